@@ -1,0 +1,64 @@
+"""Compile the native helpers into vdsoscope/_native while the package is built."""
+
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+NATIVE = Path(__file__).resolve().parent
+OUTPUT = NATIVE.parent / "vdsoscope" / "_native"
+COMMON = ["-O2", "-std=gnu11", "-Wall", "-Wextra"]
+# No libc and no headers, so that a plain gcc without multilib builds the 32-bit helpers.
+FREESTANDING = ["-ffreestanding", "-nostdlib", "-nostdinc", "-fno-stack-protector", "-Wl,-z,noexecstack"]
+PROGRAM = [*FREESTANDING, "-static", "-fno-pie", "-no-pie"]
+
+
+def recipes(machine: str) -> dict[str, list[str]]:
+    """Compiler arguments by artifact."""
+    found = {}
+    for abi in [machine, "i386"] if machine == "x86_64" else [machine]:
+        target = {"i386": ["-m32"], "aarch64": ["-mno-outline-atomics"]}.get(abi, [])
+        sources = [*sorted(map(str, NATIVE.glob("probe/*.c"))), str(NATIVE / "probe" / f"{abi}.S")]
+        found[f"probe-{abi}"] = [*target, *PROGRAM, *sources]
+        if abi == machine:
+            found["probe.so"] = [*target, *FREESTANDING, "-shared", "-fPIC", "-fvisibility=hidden", *sources]
+    return found
+
+
+def build() -> list[str]:
+    machine = platform.machine()
+    if platform.system() != "Linux" or machine not in ("x86_64", "aarch64"):
+        return []  # reading files needs no helper, and the live commands say what is missing
+    compiler = shlex.split(os.environ.get("CC") or "cc")
+    if not shutil.which(compiler[0]):
+        raise SystemExit(f"vdsoscope needs a C compiler, and '{compiler[0]}' was not found: install gcc or set CC")
+    flags = [*COMMON, *shlex.split(os.environ.get("VDSOSCOPE_CFLAGS", ""))]
+    OUTPUT.mkdir(exist_ok=True)
+
+    def compile_one(name: str, arguments: list[str]) -> str:
+        fresh = OUTPUT / f".{name}.{os.getpid()}"  # the old one may be running
+        subprocess.run([*compiler, *flags, *arguments, "-o", fresh], check=True)
+        fresh.replace(OUTPUT / name)
+        return name
+
+    wanted = recipes(machine)
+    with ThreadPoolExecutor() as pool:
+        return list(pool.map(compile_one, wanted, wanted.values()))
+
+
+class NativeHelpers(BuildHookInterface):  # type: ignore[type-arg]
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        if names := build():
+            build_data["artifacts"] += [f"/vdsoscope/_native/{name}" for name in names]
+            build_data["pure_python"] = False
+            build_data["tag"] = f"py3-none-linux_{platform.machine()}"
+
+
+if __name__ == "__main__":
+    build()

@@ -1,0 +1,1 @@
+#define LABEL(name) .globl name; .hidden name; name:

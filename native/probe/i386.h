@@ -1,0 +1,9 @@
+enum {
+    NR_read = 3, NR_write = 4, NR_mmap = 192, NR_rt_sigaction = 174, NR_rt_sigprocmask = 175,
+    NR_getpid = 20, NR_prctl = 172, NR_exit_group = 252, NR_openat = 295, NR_rseq = 386,
+};
+
+/* Word indexes into a ucontext_t. */
+#define CONTEXT_ARGUMENTS {13, 15, 14, 10, 9, 11}
+#define CONTEXT_RESULT 16
+#define MMAP_UNIT 4096 /* NR_mmap is mmap2 */

@@ -1,0 +1,55 @@
+/* Make the calls that arrive on stdin and report what happened. host/caller.py is the other end. */
+#include "probe.h"
+
+enum { DO_SYSCALL, DO_CALL, DO_CONTROL, DO_ARM };
+
+struct request {
+    u32 action;
+    u32 pointers; /* bit n: argument n is an offset into the reply's memory */
+    u64 target;   /* a syscall number, an offset into the vDSO, or a witness */
+    i64 arguments[6];
+};
+
+struct reply {
+    i64 result;
+    u32 errno_changed, syscall_count, syscalls[8];
+    u64 memory[16];
+};
+
+long call_directly(word address, const long *a, u32 *errno_changed) {
+    (void)errno_changed; /* there is no errno without libc */
+    watching = 1;
+    long result = ((long (*)(long, long, long, long, long))address)(a[0], a[1], a[2], a[3], a[4]);
+    watching = 0;
+    return result;
+}
+
+void serve(word vdso, caller *call) {
+    struct request request;
+    while (receive(&request, sizeof request)) {
+        struct reply reply = {0};
+        long arguments[6];
+        memset(reply.memory, 0xa5, sizeof reply.memory);
+        for (int i = 0; i < 6; i++)
+            arguments[i] = request.arguments[i] + (request.pointers >> i & 1 ? (long)reply.memory : 0);
+        switch (request.action) {
+        case DO_SYSCALL:
+            reply.result = gate_syscall(request.target, arguments);
+            break;
+        case DO_CALL:
+            reply.result = call(vdso + request.target, arguments, &reply.errno_changed);
+            break;
+        case DO_CONTROL:
+            watching = 1;
+            reply.result = loose_syscall(request.target, arguments);
+            watching = 0;
+            break;
+        case DO_ARM:
+            reply.result = witness_arm(request.target);
+            break;
+        }
+        reply.syscall_count = witness_take(reply.syscalls, COUNT(reply.syscalls));
+        send(&reply, sizeof reply);
+    }
+    leave(0); /* a host interpreter must not shut down under the witness */
+}

@@ -1,0 +1,10 @@
+enum {
+    NR_read = 0, NR_write = 1, NR_mmap = 9, NR_rt_sigaction = 13, NR_rt_sigprocmask = 14,
+    NR_getpid = 39, NR_prctl = 157, NR_exit_group = 231, NR_openat = 257, NR_rseq = 334,
+};
+
+/* Word indexes into a ucontext_t. */
+#define CONTEXT_ARGUMENTS {13, 14, 17, 7, 5, 6}
+#define CONTEXT_RESULT 18
+#define MMAP_UNIT 1
+#define VSYSCALL_PAGE 0xffffffffff600000

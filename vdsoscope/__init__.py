@@ -1,0 +1,46 @@
+"""See what strace cannot. `__all__` is the whole public API; everything else is internal."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from vdsoscope.errors import InputError, UnavailableError, VdsoscopeError
+
+__version__ = "0.1.0"
+__all__ = [
+    "InputError",
+    "UnavailableError",
+    "VdsoscopeError",
+    "audit_machine",
+    "disasm",
+    "dump",
+    "info",
+    "maps",
+    "symbols",
+    "verify",
+]
+
+# Loaded on first use, so that each command pays only for its own imports.
+_HOMES = {
+    "audit_machine": "auditing.machine",
+    "disasm": "image.api",
+    "dump": "image.api",
+    "info": "image.api",
+    "maps": "host.mappings",
+    "symbols": "image.api",
+    "verify": "proof.report",
+}
+
+if TYPE_CHECKING:
+    from vdsoscope.auditing.machine import audit_machine
+    from vdsoscope.host.mappings import maps
+    from vdsoscope.image.api import disasm, dump, info, symbols
+    from vdsoscope.proof.report import verify
+else:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'vdsoscope' has no attribute {name!r}")
+        return getattr(importlib.import_module(f"vdsoscope.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return [*__all__, "__version__"]

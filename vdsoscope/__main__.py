@@ -1,0 +1,3 @@
+from vdsoscope.cli import main
+
+main()

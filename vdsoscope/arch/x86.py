@@ -1,0 +1,215 @@
+"""x86_64, i386 and x32."""
+
+import functools
+import re
+
+from vdsoscope.arch import capstone
+from vdsoscope.arch.base import BRANCH, CALL, JUMP, RAW, RETURN, STOP, Arch, Insn, immediate
+from vdsoscope.arch.state import ADDRESS, NUMBER, STACK, State, Value, add, join, known, number, offset
+
+COUNTERS = {
+    "rdtsc": "reads the time-stamp counter",
+    "rdtscp": "reads the time-stamp counter, in order, and the CPU number",
+    "rdpid": "reads the CPU and node number",
+    "lsl": "reads the CPU and node number from a segment limit",
+}
+
+# Each register name: the whole register's name, and the bytes that this name covers.
+_REGISTERS: dict[str, tuple[str, int]] = {}
+for _base in ("ax", "bx", "cx", "dx", "si", "di", "bp", "sp"):
+    _low = (_base[0] + "l", _base[0] + "h") if _base[1] == "x" else (_base + "l",)
+    _REGISTERS |= {"r" + _base: (_base, 8), "e" + _base: (_base, 4), _base: (_base, 2)}
+    _REGISTERS |= dict.fromkeys(_low, (_base, 1))
+for _n in range(8, 16):
+    _REGISTERS |= {f"r{_n}{s}": (f"r{_n}", size) for s, size in (("", 8), ("d", 4), ("w", 2), ("b", 1))}
+
+_SIZES = {"byte": 1, "word": 2, "dword": 4, "qword": 8, "xmmword": 16, "ymmword": 32}
+_TERM = re.compile(r"([+-]?)\s*([\w*]+)")
+_READ_ONLY = ("cmp", "test", "bt", "nop", "jmp", "call", "mul", "div", "idiv")
+_IMPLICIT = {
+    **dict.fromkeys(("mul", "div", "idiv", "rdtsc", "rdpmc", "xgetbv", "rdpkru"), ("ax", "dx")),
+    **dict.fromkeys(("cmpxchg8b", "cmpxchg16b"), ("ax", "dx")),
+    **dict.fromkeys(("cdq", "cqo", "cwd"), ("dx",)),
+    **dict.fromkeys(("cmpxchg", "int", "sysenter", "lahf", "cbw", "cwde", "xlatb", "xbegin"), ("ax",)),
+    **dict.fromkeys(("cpuid", "enclu"), ("ax", "bx", "cx", "dx")),
+    **dict.fromkeys(("loop", "loope", "loopne"), ("cx",)),
+    **dict.fromkeys(("pushfq", "pushfd", "popfq", "popfd", "enter", "pushal"), ("sp",)),
+    **{op + size: ("ax", "cx", "si", "di") for op in ("movs", "stos", "lods", "scas", "cmps") for size in "bwdq"},  # fmt: skip
+    "rdtscp": ("ax", "cx", "dx"),
+    "syscall": ("ax", "cx", "r11"),
+}
+
+
+@functools.cache
+def memory_terms(operand: str) -> tuple[tuple[str, ...], int]:
+    """The registers (a scaled one as "reg*n") and the displacement of a memory operand."""
+    registers, displacement = [], 0
+    for sign, term in _TERM.findall(operand[operand.index("[") + 1 : operand.index("]")]):
+        if (value := immediate(term)) is None:
+            registers.append(term)
+        else:
+            displacement += -value if sign == "-" else value
+    return tuple(registers), displacement
+
+
+class X86(Arch):
+    number_register = "ax"
+    alignment = 1
+    padding = ("nop", "int3")
+
+    @property
+    def long_mode(self) -> bool:
+        return self.abi != "i386"
+
+    def _capstone(self, code: bytes, pc: int, att: bool = False) -> tuple[int, str, str]:
+        mode = capstone.MODE_64 if self.long_mode else capstone.MODE_32
+        return capstone.decode(capstone.X86, mode, code, pc, att)
+
+    def decode(self, code: bytes, pc: int) -> Insn:
+        size, mnemonic, operands = self._capstone(code, pc)
+        insn = Insn(pc, code[: size or _unknown_length(code, self.long_mode)], mnemonic, operands)
+        name = insn.mnemonic.rpartition(" ")[2]  # without lock, rep, notrack or bnd
+        if name[0] == "j" or name.startswith("loop") or name in ("call", "xbegin"):
+            insn.flow = {"jmp": JUMP, "call": CALL}.get(name, BRANCH)
+            insn.target = immediate(operands)
+        elif name.startswith(("ret", "iret")):
+            insn.flow = RETURN
+        elif name in ("ud2", "ud1", "ud0", "int3", "hlt"):
+            insn.flow = STOP
+        insn.entry = name in ("syscall", "sysenter") or (name == "int" and operands == "0x80")
+        insn.counter = COUNTERS.get(name)
+        return insn
+
+    def att_text(self, insn: Insn) -> str:
+        size, mnemonic, operands = self._capstone(insn.raw, insn.pc, att=True)
+        return f"{mnemonic} {operands}".strip() if size else insn.text
+
+    def syscall_table(self, insn: Insn) -> str:
+        return self.syscalls if insn.mnemonic == "syscall" else "i386"
+
+    def is_padding(self, insn: Insn) -> bool:
+        # 32-bit assemblers pad with instructions that copy a register to itself.
+        idle = re.fullmatch(r"(?:lea|mov|xchg) (\w+), (?:cs:)?\[?\1(?: \+ eiz)?\]?", insn.text)
+        return super().is_padding(insn) or (idle is not None and not self.long_mode)
+
+    def indirect_target(self, insn: Insn, state: State) -> Value:
+        return state.get(_REGISTERS[insn.operands][0]) if insn.operands in _REGISTERS else None
+
+    def is_callback(self, insn: Insn, state: State) -> bool:
+        # A vDSO has no relocations, so a pointer not made from the pc came from outside.
+        return insn.operands in _REGISTERS and self.indirect_target(insn, state) is None
+
+    def address_of(self, insn: Insn, operand: str, state: State) -> Value:
+        if "fs:" in operand or "gs:" in operand:
+            return None
+        registers, displacement = memory_terms(operand)
+        value: Value = number(displacement)
+        for register in registers:
+            if register in ("rip", "eip"):
+                value = add(value, known(ADDRESS, insn.after))
+            else:
+                value = add(value, state.get(_REGISTERS[register][0]) if register in _REGISTERS else None)
+        return value
+
+    def _read(self, insn: Insn, operand: str, state: State) -> Value:
+        if operand in _REGISTERS:
+            name, size = _REGISTERS[operand]
+            return state.get(name) if size >= 4 else None
+        if "[" in operand:
+            value = state.load(self.address_of(insn, operand, state))
+            return value if operand.startswith(("dword", "qword")) else None
+        if (constant := immediate(operand)) is None:
+            return None
+        return number(constant - (1 << 32) if not self.long_mode and constant >= 1 << 31 else constant)
+
+    def _write(self, insn: Insn, operand: str, state: State, value: Value) -> None:
+        if operand in _REGISTERS:
+            name, size = _REGISTERS[operand]
+            state.set(name, value if size >= 4 else None)
+        elif "[" in operand:
+            size = _SIZES.get(operand.partition(" ")[0], 64)
+            state.store(self.address_of(insn, operand, state), value, size)
+
+    def _push(self, state: State, value: Value) -> None:
+        slot = 8 if self.long_mode else 4
+        state.set("sp", offset(state.get("sp"), -slot))
+        state.store(state.get("sp"), value, slot)
+
+    def _pop(self, state: State) -> Value:
+        top = state.get("sp")
+        value = state.load(top)
+        state.store(top, None, 4)
+        state.set("sp", offset(top, 8 if self.long_mode else 4))
+        return value
+
+    def step(self, insn: Insn, state: State) -> None:
+        name, ops = insn.mnemonic.rpartition(" ")[2], insn.ops
+        if name == "nop":
+            return
+        if name == "lea":
+            value = self.address_of(insn, ops[1], state)
+            state.touch("address", value)
+            self._write(insn, ops[0], state, value)
+            return
+        values = [self._read(insn, op, state) for op in ops]
+        if name == "push":
+            self._push(state, values[0])
+        elif name == "call":
+            self._push(state, known(ADDRESS, insn.after))
+        elif name == "pop":
+            self._write(insn, ops[0], state, self._pop(state))
+        elif insn.flow == RETURN:
+            self._pop(state)
+        elif name == "leave":
+            state.set("sp", state.get("bp"))
+            state.set("bp", self._pop(state))
+        elif name in ("xchg", "xadd", "mulx"):
+            self._write(insn, ops[0], state, values[1] if name == "xchg" else None)
+            self._write(insn, ops[1], state, values[0] if name != "mulx" else None)
+        elif name == "imul" and len(ops) == 1:
+            state.forget("ax", "dx")
+        elif name in (RAW, "popal"):
+            state.cells = {"sp": top} if (top := state.get("sp")) and name == RAW else {}
+        elif ops and name not in _READ_ONLY:
+            self._write(insn, ops[0], state, _result(name, ops, values))
+        state.forget(*_IMPLICIT.get(name, ()))
+
+
+def _result(name: str, ops: list[str], values: list[Value]) -> Value:
+    first, second = values[0], values[-1]
+    constant = second.only if second and second.kind == NUMBER else None
+    if name in ("mov", "movabs", "movsxd"):
+        return second
+    if name in ("xor", "sub") and ops[0] == ops[1]:
+        return number(0)
+    if name == "add":
+        return add(first, second)
+    if name == "sub" and constant is not None:
+        return offset(first, -constant)
+    if name in ("inc", "dec"):
+        return offset(first, 1 if name == "inc" else -1)
+    if name.startswith("cmov"):
+        return join(first, second)
+    if name == "and" and first and first.kind == STACK:
+        return offset(first, -(1 << 20))  # a realigned frame: slots of its own, apart from the rest
+    return None
+
+
+def _unknown_length(code: bytes, long_mode: bool) -> int:
+    """The length of an instruction that capstone lacks. New ones all have a ModRM byte."""
+    at = len(code) - len(code.lstrip(b"\x66\x67\xf0\xf2\xf3\x2e\x3e\x26\x36\x64\x65"))
+    code = code.ljust(at + 16, b"\0")
+    at += long_mode and code[at] & 0xF0 == 0x40
+    if code[at] == 0x0F:
+        opcode_map = {0x38: 2, 0x3A: 3}.get(code[at + 1], 1)
+        at += 2 if opcode_map == 1 else 3
+    elif code[at] in (0xC4, 0xC5, 0x62) and (long_mode or code[at + 1] >= 0xC0):
+        opcode_map = 1 if code[at] == 0xC5 else code[at + 1] & 7
+        at += {0xC5: 3, 0xC4: 4, 0x62: 5}[code[at]]
+    else:
+        return 1
+    mode, base = code[at] >> 6, code[at] & 7
+    if mode != 3 and base == 4:
+        at += 1
+        base = code[at] & 7
+    return at + 1 + (4 if mode == 2 or (mode == 0 and base == 5) else mode == 1) + (opcode_map == 3)

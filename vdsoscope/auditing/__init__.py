@@ -1,0 +1,1 @@
+"""What strace will miss."""

@@ -1,0 +1,84 @@
+"""The command line: options, one library call, then text or JSON."""
+
+import gc
+import importlib
+import io
+import os
+import signal
+import sys
+from typing import Annotated
+
+import vdsoscope
+from vdsoscope.errors import VdsoscopeError
+from vdsoscope.values import printable
+
+COMMANDS = ("audit", "verify", "dump", "info", "symbols", "disasm", "maps")
+_HELP = """See what strace cannot: the calls that Linux serves from the vDSO.
+
+\b
+Examples:
+  vdsoscope audit                   what strace misses on this machine
+  vdsoscope disasm clock_gettime    how that call works
+"""
+
+
+def _run(arguments: list[str]) -> None:
+    import typer
+
+    chosen = arguments[0] if arguments and arguments[0] in COMMANDS else None
+    app = typer.Typer(
+        help=_HELP,
+        add_completion=chosen is None,
+        no_args_is_help=True,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+    def show_version(wanted: bool) -> None:
+        if wanted:
+            print(f"vdsoscope {vdsoscope.__version__}")
+            raise typer.Exit
+
+    @app.callback()
+    def options(
+        version: Annotated[
+            bool, typer.Option("--version", help="Show the version.", callback=show_version, is_eager=True)
+        ] = False,
+    ) -> None:
+        pass
+
+    for name in [chosen] if chosen else COMMANDS:  # building them all would slow every run
+        module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
+        app.command(name, **getattr(module, "SETTINGS", {}))(module.command)
+    app(arguments, prog_name="vdsoscope")
+
+
+def _fail(error: VdsoscopeError) -> int:
+    print(f"vdsoscope: {printable(error.message)}\n  {printable(error.remedy)}", file=sys.stderr)
+    return error.exit_status
+
+
+def main() -> None:
+    gc.freeze()
+    gc.set_threshold(100_000)  # start-up makes many objects and no garbage
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # a closed pipe ends the command quietly
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    status: int | str | None = 0
+    try:
+        try:
+            _run(sys.argv[1:])
+        except SystemExit as done:
+            status = done.code
+        if sys.stdout:
+            sys.stdout.flush()
+    except VdsoscopeError as error:
+        status = _fail(error)
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the flush at exit fails again
+        what = error.filename or "cannot write the output"
+        status = _fail(VdsoscopeError(f"{what}: {error.strerror}", "Check the disk and the limits (ulimit -a)."))
+    gc.freeze()
+    sys.exit(status)

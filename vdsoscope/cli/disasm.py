@@ -1,0 +1,76 @@
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+import vdsoscope
+from vdsoscope.cli import options
+from vdsoscope.cli.render import Screen, fallback_text, print_json
+
+if TYPE_CHECKING:
+    from vdsoscope.image.listing import Disassembly
+
+_COLOURS = {"kernel-entry": "red", "counter-read": "magenta", "vvar-access": "cyan", None: ""}
+
+
+def command(
+    function: Annotated[str | None, Argument(help="An export, such as clock_gettime. Default: all code.")] = None,
+    syntax: Annotated[str, Option(metavar="intel|att", help="For x86 code.")] = "intel",
+    dot: Annotated[bool, Option("--dot", help="Print the control-flow graph for Graphviz.")] = False,
+    abi: options.Abi = None,
+    pid: options.Pid = None,
+    file: options.File = None,
+    index: options.Index = None,
+    json: options.Json = False,
+) -> None:
+    """Show how a call works, instruction by instruction.
+
+    \b
+    Examples:
+      vdsoscope disasm clock_gettime
+      vdsoscope disasm time --dot | dot -Tsvg > time.svg
+    """
+    if dot and json:
+        raise vdsoscope.InputError("--dot and --json each choose the format", "Give one of them.")
+    result = vdsoscope.disasm(function, syntax=syntax, abi=abi, pid=pid, file=file, index=index)
+    if json:
+        print_json(result)
+    elif dot:
+        from vdsoscope.cli.graph import graph
+
+        print("\n".join(graph(result)))
+    else:
+        _show(Screen(), result)
+
+
+def _show(screen: Screen, result: "Disassembly") -> None:
+    names = {function.address: function.name for function in result.functions}
+    names |= {i.address: i.label for function in result.functions for i in function.instructions if i.label}
+    digits = len(f"{max(names, default=0):x}")
+    for n, function in enumerate(result.functions):
+        screen.heading(f"{function.name}:", gap=n > 0)
+        for insn in function.instructions:
+            if insn.label:
+                screen.line((f"{insn.label}:", "yellow"))
+            if insn.padding and not insn.reached:
+                continue
+            text, note = insn.text.replace(" ptr ", " "), insn.note
+            head, _, last = text.rpartition(" ")
+            if insn.target in names and last.lstrip("#")[:1].isdigit():
+                text = f"{head} {names[insn.target]}"
+                note = (note or "").removeprefix(names[insn.target]).removeprefix(", which ")
+            note = "; ".join(filter(None, (note, None if insn.reached else "not reached")))
+            address = f"  {insn.address:{digits}x}  ", "dim"
+            if note:
+                colour = _COLOURS[insn.kind]
+                screen.line(address, (f"{text:<32} ", colour), ("; ", "dim"), (note, colour or "dim"))
+            else:
+                screen.line(address, text)
+    screen.heading("Summary")
+    rows = [
+        ("reads the counters", ", ".join(result.counters) or "none"),
+        ("reads kernel data in", ", ".join(result.data_pages) or "no page that could be resolved"),
+        ("falls back to", fallback_text(result.fallbacks)),
+    ]
+    screen.table(rows, indent=2)
+    if result.limits:
+        screen.line((result.limits, "yellow"))

@@ -1,0 +1,38 @@
+import sys
+from typing import Annotated
+
+from typer import Option
+
+import vdsoscope
+from vdsoscope.cli import options
+from vdsoscope.cli.render import Screen, print_json
+
+
+def command(
+    output: Annotated[str, Option("-o", "--output", metavar="FILE", help="Where to write; - is stdout.")] = "vdso.so",
+    force: Annotated[bool, Option("--force", help="Replace an existing file.")] = False,
+    abi: options.Abi = None,
+    pid: options.Pid = None,
+    file: options.File = None,
+    index: options.Index = None,
+    json: options.Json = False,
+) -> None:
+    """Write the vDSO to a file, byte for byte.
+
+    \b
+    Example:
+      vdsoscope dump --abi i386 -o vdso32.so
+    """
+    if output == "-" and json:
+        raise vdsoscope.InputError("the image and the JSON cannot share stdout", "Give -o a file name.")
+    if output == "-" and sys.stdout.isatty() and not force:
+        raise vdsoscope.InputError("stdout is a terminal, and the image is binary", "Pipe it, or give -o a file name.")
+    result = vdsoscope.dump(None if output == "-" else output, force=force, abi=abi, pid=pid, file=file, index=index)
+    if output == "-":
+        sys.stdout.buffer.write(result.data)
+    elif json:
+        print_json(result)
+    else:
+        screen = Screen(sys.stderr if output == "/dev/stdout" else None)
+        screen.line(f"Wrote the {result.abi} vDSO to {output}: {result.size:,} bytes")
+        screen.line((f"sha256 {result.sha256}", "dim"))

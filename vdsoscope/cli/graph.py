@@ -1,0 +1,46 @@
+"""A disassembly as a control-flow graph in DOT."""
+
+from collections.abc import Iterator
+
+from vdsoscope.image.listing import Disassembly, Function, Instruction
+from vdsoscope.values import printable
+
+_FILLS = {"kernel-entry": "#ffd6d6", "counter-read": "#ecd9ff", "vvar-access": "#d9f2ff"}
+
+
+def _quoted(text: str) -> str:
+    return printable(text).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
+
+
+def _blocks(function: Function) -> list[list[Instruction]]:
+    blocks: list[list[Instruction]] = []
+    for insn in (i for i in function.instructions if i.reached):
+        before = blocks[-1][-1] if blocks else None
+        if before and not insn.label and before.successors == (insn.address,) and before.target is None:
+            blocks[-1].append(insn)
+        else:
+            blocks.append([insn])
+    return blocks
+
+
+def graph(listing: Disassembly) -> Iterator[str]:
+    yield "digraph vdso {"
+    yield '  node [shape=box, style=filled, fillcolor=white, fontname="monospace", fontsize=10];'
+    every = []
+    for function in listing.functions:
+        yield f'  subgraph cluster_{function.address:x} {{\n    label="{_quoted(function.name)}";'
+        for block in _blocks(function):
+            lines = "".join(_quoted(f"{i.address:x}  {i.text}{f'  ; {i.note}' if i.note else ''}") + "\\l" for i in block)
+            fill = next((colour for kind, colour in _FILLS.items() if any(i.kind == kind for i in block)), "white")
+            yield f'    b{block[0].address:x} [label="{lines}", fillcolor="{fill}"];'
+            every.append(block)
+        yield "  }"
+    starts = {block[0].address for block in every}
+    for block in every:
+        last = block[-1]
+        for following in filter(starts.__contains__, last.successors):
+            taken = following == last.target and len(last.successors) > 1
+            yield f"  b{block[0].address:x} -> b{following:x}{' [color=darkgreen]' * taken};"
+        if last.target in starts and last.target not in last.successors:
+            yield f"  b{block[0].address:x} -> b{last.target:x} [style=dashed];"
+    yield "}"

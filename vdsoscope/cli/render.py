@@ -1,0 +1,96 @@
+"""Text and JSON output. Every string passes through `printable` on its way to the terminal."""
+
+import os
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any, TextIO
+
+from vdsoscope.values import SCHEMA, plain, printable
+
+_STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "magenta": "35", "cyan": "36"}
+
+Cell = str | tuple[str, str]  # text, or text and its style
+
+
+def json_text(result: Any, indent: int | None = 2) -> str:
+    import json
+
+    return json.dumps({"schema": SCHEMA, **plain(result)}, indent=indent)
+
+
+def print_json(result: Any) -> None:
+    print(json_text(result))
+
+
+def count(n: int, noun: str) -> str:
+    return f"{n:,} {noun}{'' if n == 1 else 'es' if noun.endswith('s') else 's'}"
+
+
+def _text(cell: Cell) -> str:
+    return printable(cell if isinstance(cell, str) else cell[0])
+
+
+class Screen:
+    """Wraps and colours on a terminal; a pipe gets whole, plain lines."""
+
+    def __init__(self, stream: TextIO | None = None) -> None:
+        self.stream = stream or sys.stdout
+        terminal = self.stream is not None and self.stream.isatty()
+        self.width = (os.get_terminal_size(self.stream.fileno()).columns or 80) if terminal else None
+        self.colour = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+    def _paint(self, text: str, cell: Cell) -> str:
+        if isinstance(cell, str) or not (self.colour and cell[1] and text):
+            return text
+        return f"\x1b[{_STYLES[cell[1]]}m{text}\x1b[0m"
+
+    def line(self, *cells: Cell) -> None:
+        """The last cell wraps under itself, or on a line of its own if little room is left."""
+        texts = [_text(cell) for cell in cells] or [""]
+        lead = "".join(self._paint(text, cell) for text, cell in zip(texts[:-1], cells, strict=False))
+        used, pieces = sum(map(len, texts[:-1])), texts[-1:]
+        if self.width and used + len(texts[-1]) > self.width:
+            import textwrap
+
+            if self.width - used < 24:
+                print(lead.rstrip(), file=self.stream)
+                used = min(16, self.width // 4)
+                lead = " " * used
+            pieces = textwrap.wrap(texts[-1], self.width - used, break_long_words=False, break_on_hyphens=False)
+        body = f"\n{' ' * used}".join(self._paint(piece, cells[-1] if cells else "") for piece in pieces)
+        print((lead + body).rstrip(), file=self.stream)
+
+    def heading(self, text: str, gap: bool = True) -> None:
+        if gap:
+            self.line()
+        self.line((text, "bold"))
+
+    def table(self, rows: Iterable[Sequence[Cell]], header: Sequence[str] = (), indent: int = 0) -> None:
+        """A header that starts with ">" aligns its column to the right."""
+        every = [[(title.lstrip(">"), "dim") for title in header], *rows] if header else list(rows)
+        widths = [max(len(_text(cell)) for cell in column) for column in zip(*every, strict=True)]
+        for row in every:
+            cells: list[Cell] = [" " * indent]
+            for n, (cell, width) in enumerate(zip(row, widths, strict=True)):
+                last, text = n == len(widths) - 1, _text(cell)
+                text = text.rjust(width) if header and header[n][:1] == ">" else text.ljust(0 if last else width)
+                cells.append((text + "  " * (not last), "" if isinstance(cell, str) else cell[1]))
+            self.line(*cells)
+
+
+def clock_list(clocks: Iterable[str | None]) -> str:
+    """Compactly: no CLOCK_ prefix, and runs of numbers as ranges."""
+    runs: list[list[str]] = []
+    for name in filter(None, clocks):
+        if runs and name.isdigit() and runs[-1][-1] == str(int(name) - 1):
+            runs[-1][1:] = [name]
+        else:
+            runs.append([name.removeprefix("CLOCK_")])
+    return " ".join("-".join(run) for run in runs)
+
+
+def fallback_text(fallbacks: Sequence[str] | None) -> Cell:
+    if fallbacks is None:
+        return "unknown", "red"
+    names = ["any that the caller picks" if name == "*" else name for name in fallbacks]
+    return (", ".join(names), "yellow") if names else ("none", "green")

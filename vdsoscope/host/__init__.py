@@ -1,0 +1,1 @@
+"""The live machine: its helpers, processes and mappings."""

@@ -1,0 +1,99 @@
+"""Make vDSO calls and syscalls in a child process. native/probe/serve.c is the other end."""
+
+import os
+import select
+import struct
+import subprocess
+import sys
+from typing import NamedTuple, Self
+
+from vdsoscope.arch.base import syscall_names, syscall_numbers
+from vdsoscope.host.helpers import NATIVE_ABI, describe_exit, helper, start_probe
+from vdsoscope.image.vdso import Vdso
+
+_SYSCALL, _CALL, _CONTROL, _ARM = range(4)
+_REQUEST = struct.Struct("=IIQ6q")
+_REPLY = struct.Struct("=qII8I128s")
+_PATIENCE_SECONDS = 20
+WITNESSES = {"seccomp": 1, "sud": 2}
+UNTOUCHED = b"\xa5"  # what the memory holds before each call
+
+
+class Pointer(int):
+    """An argument that points at this offset of the reply's memory."""
+
+
+class Reply(NamedTuple):
+    result: int
+    errno_changed: bool
+    syscalls: tuple[str, ...]  # what the witness caught
+    memory: bytes
+
+
+class ChildDied(Exception):
+    """The text says how."""
+
+
+class Caller:
+    def __init__(self, vdso: Vdso) -> None:
+        self.vdso = vdso
+        if vdso.abi == NATIVE_ABI:
+            script = os.path.join(os.path.dirname(__file__), "ctypes_child.py")
+            command = [sys.executable, "-I", "-S", script, helper("probe.so")]
+            pipe = subprocess.PIPE
+            self.child = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, bufsize=0)
+        else:
+            self.child = start_probe(vdso.abi, "serve", stdin=subprocess.PIPE, bufsize=0)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.child.kill()
+        self.child.communicate()
+
+    @staticmethod
+    def _request(action: int, target: int, arguments: tuple[int, ...] = ()) -> bytes:
+        pointers = sum(isinstance(value, Pointer) << i for i, value in enumerate(arguments))
+        return _REQUEST.pack(action, pointers, target, *arguments, *[0] * (6 - len(arguments)))
+
+    def syscall(self, name: str, *arguments: int) -> bytes:
+        return self._request(_SYSCALL, syscall_numbers(self.vdso.arch.syscalls)[name], arguments)
+
+    def call(self, function: str, *arguments: int) -> bytes:
+        return self._request(_CALL, self.vdso.function(function).address - self.vdso.base, arguments)
+
+    def run(self, *requests: bytes) -> list[Reply]:
+        """The child runs the requests back to back, which keeps a bracket of readings tight."""
+        assert self.child.stdin and self.child.stdout
+        raw, wanted = b"", _REPLY.size * len(requests)
+        try:
+            self.child.stdin.write(b"".join(requests))
+        except BrokenPipeError:
+            raise ChildDied(describe_exit(self.child.wait())) from None
+        ready = select.poll()
+        ready.register(self.child.stdout, select.POLLIN)
+        while len(raw) < wanted:
+            if not ready.poll(1000 * _PATIENCE_SECONDS):
+                raise ChildDied(f"no return within {_PATIENCE_SECONDS} s")
+            if not (more := self.child.stdout.read(wanted - len(raw))):
+                raise ChildDied(describe_exit(self.child.wait()))
+            raw += more
+        names = syscall_names(self.vdso.arch.syscalls)
+        return [
+            Reply(result, bool(changed), tuple(names.get(nr, str(nr)) for nr in numbers[:count]), memory)
+            for result, changed, count, *numbers, memory in _REPLY.iter_unpack(raw)
+        ]
+
+    def arm(self, witness: str) -> str | None:
+        """None once the witness is in place and has caught its control; else why not."""
+        try:
+            if error := self.run(self._request(_ARM, WITNESSES[witness]))[0].result:
+                return os.strerror(-error)
+            return None if self.control() else "it missed a real syscall"
+        except ChildDied as death:
+            return f"setting it up ended in {death}"
+
+    def control(self) -> bool:
+        getpid = syscall_numbers(self.vdso.arch.syscalls)["getpid"]
+        return self.run(self._request(_CONTROL, getpid))[0].syscalls == ("getpid",)

@@ -1,0 +1,18 @@
+"""The kernel's clocksource."""
+
+from dataclasses import dataclass
+
+from vdsoscope.host.process import read_text
+
+_FOLDER = "/sys/devices/system/clocksource/clocksource0"
+
+
+@dataclass(frozen=True)
+class Clocksource:
+    current: str | None
+    available: tuple[str, ...] | None
+
+
+def clocksource() -> Clocksource:
+    available = read_text(f"{_FOLDER}/available_clocksource")
+    return Clocksource(read_text(f"{_FOLDER}/current_clocksource"), tuple(available.split()) if available else None)

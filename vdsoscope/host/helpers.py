@@ -1,0 +1,76 @@
+"""Find and run the native helpers."""
+
+import errno
+import functools
+import os
+import signal
+import subprocess
+from typing import Any
+
+from vdsoscope.errors import UnavailableError
+
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+NATIVE_ABI = os.uname().machine
+LIVE_ABIS = {"x86_64": ("x86_64", "i386"), "aarch64": ("aarch64",)}.get(NATIVE_ABI, ())
+
+
+@functools.cache
+def _newest_source() -> float:
+    """When the C sources last changed, if this is a checkout."""
+    sources = os.path.join(os.path.dirname(_PACKAGE), "native")
+    if not os.path.exists(os.path.join(sources, "hatch_build.py")):
+        return 0
+    files = (os.path.join(folder, name) for folder, _, names in os.walk(sources) for name in names)
+    return max(os.path.getmtime(file) for file in files if not file.endswith(".pyc"))
+
+
+def helper(name: str) -> str:
+    path = os.path.join(_PACKAGE, "_native", name)
+    if not LIVE_ABIS:
+        raise UnavailableError(f"live commands do not run on {NATIVE_ABI}", "Use --file with a dump instead.")
+    if not os.path.exists(path) or os.path.getmtime(path) < _newest_source():
+        raise UnavailableError(
+            f"the helper {name} is missing or older than its source",
+            "Run 'make' in a checkout, or reinstall vdsoscope.",
+        )
+    return path
+
+
+def check_live_abi(abi: str | None) -> str:
+    from vdsoscope.arch import check_abi
+
+    if abi is not None and check_abi(abi) not in LIVE_ABIS:
+        raise UnavailableError(
+            f"vdsoscope has no {abi} helper for this {NATIVE_ABI} machine",
+            f"Choose {' or '.join(LIVE_ABIS)}, or read an image with --file or --pid.",
+        )
+    return abi or NATIVE_ABI
+
+
+def start_probe(abi: str, *arguments: str, **options: Any) -> "subprocess.Popen[bytes]":
+    try:
+        return subprocess.Popen([helper(f"probe-{abi}"), *arguments], stdout=subprocess.PIPE, **options)
+    except OSError as error:
+        if error.errno == errno.ENOEXEC and abi != NATIVE_ABI:
+            raise UnavailableError(
+                "this kernel does not run 32-bit programs",
+                "Boot with ia32_emulation=1, on a kernel built with CONFIG_IA32_EMULATION.",
+            ) from None
+        raise UnavailableError(
+            f"cannot run the helper probe-{abi}: {error.strerror}",
+            "Install vdsoscope on a file system that is not mounted noexec, and check the process limit.",
+        ) from None
+
+
+def describe_exit(status: int) -> str:
+    """A helper's failure in words: it exits with an errno, or 128 plus a fault's signal."""
+    if 0 < status <= 128:
+        return os.strerror(status)
+    number = -status if status < 0 else status - 128
+    return signal.Signals(number).name if 0 < number < 32 else f"status {status}"
+
+
+def try_mechanism(name: str) -> str | None:
+    """None if it works here, else how it failed."""
+    with start_probe(NATIVE_ABI, "try", name) as child:
+        return describe_exit(child.returncode) if child.wait() else None

@@ -1,0 +1,159 @@
+"""Read a process through /proc, and say why when that is not allowed."""
+
+import contextlib
+import os
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from vdsoscope.errors import InputError, UnavailableError, VdsoscopeError
+from vdsoscope.values import decode_name
+
+AT_SYSINFO_EHDR = 33
+_CAP_SYS_PTRACE = 19
+
+
+class MapsLine(NamedTuple):
+    start: int
+    end: int
+    perms: str
+    offset: int
+    inode: int
+    name: str
+
+
+def parse_maps(text: bytes) -> list[MapsLine]:
+    lines = []
+    for line in filter(None, text.split(b"\n")):
+        span, perms, offset, _, inode, *name = line.split(None, 5)
+        start, end = (int(part, 16) for part in span.split(b"-"))
+        lines.append(MapsLine(start, end, perms.decode(), int(offset, 16), int(inode), os.fsdecode(b"".join(name))))
+    return lines
+
+
+def parse_auxv(raw: bytes, word: str) -> list[tuple[int, int]]:
+    """`word` is a struct code with its byte order, such as "<Q"."""
+    pair = struct.Struct(word + word[-1])
+    entries = []
+    for kind, value in pair.iter_unpack(raw[: len(raw) - len(raw) % pair.size]):
+        if not kind:
+            break
+        entries.append((kind, value))
+    return entries
+
+
+def read_text(path: str) -> str | None:
+    try:
+        with open(path, "rb") as file:
+            return decode_name(file.read()).strip()
+    except OSError:
+        return None
+
+
+def status_of(pid: int | str) -> dict[str, str]:
+    lines = (read_text(f"/proc/{pid}/status") or "").split("\n")
+    return {key: value.strip() for key, _, value in (line.partition(":") for line in lines) if key}
+
+
+def in_container() -> bool:
+    return any(map(os.path.exists, ("/.dockerenv", "/run/.containerenv"))) or "container" in os.environ
+
+
+def can_trace_any() -> bool:
+    return bool(int(status_of("self").get("CapEff", "0"), 16) >> _CAP_SYS_PTRACE & 1)
+
+
+def yama_scope() -> int:
+    return int(read_text("/proc/sys/kernel/yama/ptrace_scope") or 0)
+
+
+def no_such_process(pid: int) -> InputError:
+    return InputError(f"there is no process {pid}", "Find the one you mean with ps or pgrep.")
+
+
+def denial(pid: int | None) -> UnavailableError:
+    """Why the kernel refuses access to `pid`, or with None, to a child of ours."""
+    what = f"no permission to inspect process {pid}" if pid else "no permission to use ptrace"
+    capable, scope = can_trace_any(), yama_scope()
+    owners = set(status_of(pid).get("Uid", "").split()) if pid else set()
+    if scope == 3:
+        return UnavailableError(f"{what}: Yama forbids ptrace (ptrace_scope is 3)", "Only a reboot lifts that.")
+    if not capable and pid and os.geteuid() == 0:
+        return UnavailableError(
+            f"{what}: root lacks CAP_SYS_PTRACE here, as in a container",
+            "Start the container with --cap-add=SYS_PTRACE.",
+        )
+    if not capable and owners - {str(os.geteuid())}:
+        other = min(owners - {str(os.geteuid())})
+        return UnavailableError(f"{what}: it belongs to another user (uid {other})", "Run as that user, or with sudo.")
+    if not capable and pid and not os.access(f"/proc/{pid}/auxv", os.R_OK):
+        return UnavailableError(f"{what}: it has made itself non-dumpable", "Run with sudo.")
+    if not capable and scope > (0 if pid else 1):
+        return UnavailableError(
+            f"{what}: Yama restricts ptrace (ptrace_scope is {scope})",
+            "Run with sudo, or have an administrator set kernel.yama.ptrace_scope=0.",
+        )
+    if in_container() or status_of("self").get("Seccomp", "0") != "0":
+        return UnavailableError(
+            f"{what}: the container's or sandbox's policy refuses it",
+            "Allow ptrace there: for Docker, --cap-add=SYS_PTRACE.",
+        )
+    return UnavailableError(
+        f"{what}: it holds privileges that you lack, or a security module refuses",
+        "Run with sudo, and look for SELinux or AppArmor denials in the audit log.",
+    )
+
+
+class Process:
+    def __init__(self, pid: int | None = None) -> None:
+        self.pid = os.getpid() if pid is None else pid
+        self.folder = "/proc/self" if pid is None else f"/proc/{pid}"
+        if pid is not None and not read_text(f"{self.folder}/maps"):
+            # A main thread that has exited shows nothing, while the other threads go on.
+            with self._explained():
+                tasks = [f"{self.folder}/task/{tid}" for tid in os.listdir(f"{self.folder}/task")]
+            self.folder = next((task for task in tasks if read_text(f"{task}/maps")), self.folder)
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except PermissionError:
+            raise denial(self.pid) from None
+        except (FileNotFoundError, ProcessLookupError):
+            raise self._gone() from None
+
+    def _gone(self) -> VdsoscopeError:
+        if not os.path.exists("/proc/self"):
+            return UnavailableError("/proc is not mounted", "Mount it: mount -t proc proc /proc.")
+        if not os.path.exists(self.folder):
+            return no_such_process(self.pid)
+        return InputError(
+            f"process {self.pid} has no memory of its own: it is a kernel thread or a zombie",
+            "Choose a running user process.",
+        )
+
+    def _file(self, name: str) -> bytes:
+        with self._explained(), open(f"{self.folder}/{name}", "rb") as file:
+            if content := file.read():
+                return content
+        raise self._gone()
+
+    def maps(self) -> list[MapsLine]:
+        return parse_maps(self._file("maps"))
+
+    def auxv(self) -> list[tuple[int, int]]:
+        raw = self._file("auxv")
+        # Read as 64-bit, a 32-bit vector shows values in the upper halves of its types.
+        wide = parse_auxv(raw, "=Q")
+        return wide if all(kind < 1 << 16 for kind, _ in wide) else parse_auxv(raw, "=I")
+
+    def read(self, address: int, size: int) -> bytes | None:
+        with self._explained():
+            memory = os.open(f"{self.folder}/mem", os.O_RDONLY)
+        try:
+            return os.pread(memory, size, address)
+        except (OSError, OverflowError):
+            return None
+        finally:
+            os.close(memory)

@@ -1,0 +1,1 @@
+"""From bytes to what they mean: parsing, control flow and listings."""

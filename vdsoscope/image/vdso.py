@@ -1,0 +1,134 @@
+"""One vDSO image, checked and with its exports."""
+
+import functools
+from typing import NamedTuple
+
+from vdsoscope import arch
+from vdsoscope.calls import short_name
+from vdsoscope.errors import InputError
+from vdsoscope.image import elf
+from vdsoscope.image.elf import Damaged, Elf, Truncated
+from vdsoscope.values import suggest
+
+MAX_IMAGE = 1 << 20  # real ones are under 64 KiB
+MAX_SYMBOLS = 1024  # real ones have under 32
+MAX_HEADERS = 256
+_SONAMES = ("linux-vdso", "linux-gate")
+
+
+class NotVdso(Damaged):
+    """A sound ELF file of another kind; the text says which."""
+
+
+class Export(NamedTuple):
+    name: str
+    version: str | None
+    address: int
+    size: int
+    bind: int
+    type: int
+
+
+class Region(NamedTuple):
+    """A mapping beside a live vDSO, in bytes from the image's start."""
+
+    name: str
+    start: int
+    end: int
+
+
+class Vdso:
+    def __init__(self, data: bytes, origin: str, regions: tuple[Region, ...] = ()) -> None:
+        self.data = data
+        self.origin = origin  # where it came from, for the user
+        self.regions = regions
+        self.elf = Elf(data)
+        self.soname = vdso_soname(self.elf)
+        if self.elf.abi is None:
+            raise NotVdso(f"a vDSO of an ABI that vdsoscope does not know (ELF machine {self.elf.machine})")
+        self.abi = self.elf.abi
+        self.arch = arch.descriptor(self.abi)
+        self.base = self.elf.loads[0].address - self.elf.loads[0].offset
+        self.loaded = max(s.offset + s.filesz for s in self.elf.loads)
+        if any(s.address - s.offset != self.base for s in self.elf.loads) or self.base < 0:
+            raise Damaged("its segments are not laid out as one block")
+        if self.base + self.loaded > self.arch.mask:
+            raise Damaged("its segments run past the end of the address space")
+        self.exports = self._exports()
+
+    def _exports(self) -> list[Export]:
+        counts = set(self.elf.hashed_symbol_counts())
+        if len(counts) != 1:
+            raise Damaged("its hash tables disagree" if counts else "it has no symbol hash table")
+        count = counts.pop()
+        if count > MAX_SYMBOLS:
+            raise Damaged(f"it claims {count:,} symbols, and the limit is {MAX_SYMBOLS:,}")
+        versions = self.elf.version_definitions()
+        indexes = [1] * count
+        if elf.DT_VERSYM in self.elf.tags:
+            what = "the symbol versions"
+            indexes = [i & 0x7FFF for (i,) in self.elf.table("H", self.elf.tag_offset(elf.DT_VERSYM, what), count, what)]  # fmt: skip
+        exports = []
+        for symbol, index in zip(self.elf.dynamic_symbols(count), indexes, strict=True):
+            name, kind = elf.name_at(self.elf.strings, symbol.name), symbol.info & 15
+            if symbol.name >= len(self.elf.strings) or (index > 1 and index not in versions):
+                raise Damaged("a symbol's name or version lies outside its table")
+            if not name or not symbol.section or kind == elf.STT_SECTION or name in versions.values():
+                continue
+            if symbol.section != elf.SHN_ABS and not self.holds(symbol.value, symbol.size):
+                raise Damaged(f"the symbol {name} lies outside the image")
+            exports.append(Export(name, versions.get(index), symbol.value, symbol.size, symbol.info >> 4, kind))
+        return sorted(exports, key=lambda e: (e.address, not e.name.startswith("__"), e.name))
+
+    def holds(self, address: int, size: int = 1) -> bool:
+        return 0 <= address - self.base <= self.loaded - max(size, 1)
+
+    def code(self, address: int, size: int) -> bytes:
+        start = address - self.base
+        return self.data[start : min(start + size, self.loaded)]
+
+    @functools.cached_property
+    def functions(self) -> list[Export]:
+        """The exports that are code. aarch64's signal trampoline has no type."""
+        return [e for e in self.exports if e.type in (elf.STT_FUNC, elf.STT_NOTYPE) and self.holds(e.address)]
+
+    @functools.cached_property
+    def by_short_name(self) -> dict[str, Export]:
+        return {short_name(e.name): e for e in reversed(self.functions)}
+
+    def function(self, name: str) -> Export:
+        exact = next((e for e in self.functions if e.name == name), None)
+        if found := exact or self.by_short_name.get(short_name(name)):
+            return found
+        remedy = suggest(short_name(name), sorted(self.by_short_name))
+        raise InputError(f"this {self.abi} vDSO has no function '{name}'", remedy)
+
+    @property
+    def build_id(self) -> str | None:
+        return next((data.hex() for owner, kind, data in self.elf.notes() if (owner, kind) == ("GNU", 3)), None)
+
+
+def vdso_soname(file: Elf) -> str:
+    """The soname, if `file` is a whole vDSO; else an error that says what it is."""
+    kinds = {elf.ET_REL: "an object file", elf.ET_EXEC: "a program", elf.ET_CORE: "a core file"}
+    if file.type != elf.ET_DYN:
+        raise NotVdso(kinds.get(file.type, f"an ELF file of type {file.type}"))
+    if file.phnum > MAX_HEADERS:
+        raise Damaged(f"it claims {file.phnum:,} program headers, and the limit is {MAX_HEADERS}")
+    if not file.loads:
+        raise Damaged("it has no loadable segment")
+    end = max(s.offset + s.filesz for s in file.loads)
+    if end > len(file.data):
+        raise Truncated("the loaded part", end - len(file.data))
+    if not file.dynamic:
+        raise Damaged("it has no dynamic section")
+    soname = next(iter(file.tag_strings(elf.DT_SONAME)), None)
+    if soname is None and (file.entry or file.segments_of(elf.PT_INTERP)):
+        raise NotVdso("a program")
+    # Other kernels (gVisor) choose their own soname, but libc needs Linux's version names.
+    versioned = any(name.startswith("LINUX_") for name in file.version_definitions().values())
+    if soname is None or elf.DT_NEEDED in file.tags or not (soname.startswith(_SONAMES) or versioned):
+        raise NotVdso(f"a shared library ({soname})" if soname else "a shared library")
+    if end > MAX_IMAGE:
+        raise Damaged(f"it is {end:,} bytes long, and the limit is {MAX_IMAGE:,}")
+    return soname

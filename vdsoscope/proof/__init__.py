@@ -1,0 +1,1 @@
+"""Prove which vDSO calls stay in user space."""

@@ -1,0 +1,50 @@
+"""How addresses, foreign names and results are spelt."""
+
+import dataclasses
+from typing import Any
+
+SCHEMA = 1
+
+
+class Address(int):
+    """An int that prints in hex, and is a "0x…" string in JSON."""
+
+    def __repr__(self) -> str:
+        return hex(self)
+
+
+def printable(text: str) -> str:
+    """Escape whatever a terminal could act on."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def decode_name(raw: bytes) -> str:
+    return raw.decode("utf-8", "backslashreplace")
+
+
+def plain(value: Any) -> Any:
+    """A result as JSON data. Fields with repr=False are for rendering only and are left out."""
+    if isinstance(value, Address):
+        return hex(value)
+    if isinstance(value, bytes):
+        return value.hex()
+    if isinstance(value, tuple | list):
+        return [plain(item) for item in value]
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if dataclasses.is_dataclass(value):
+        fields = dataclasses.fields(value)
+        return {f.name.rstrip("_"): plain(getattr(value, f.name)) for f in fields if f.repr}
+    return value
+
+
+def suggest(word: str, known: list[str]) -> str:
+    """A remedy for an unknown name: the nearest known ones, or else all."""
+    import difflib
+
+    folded = {name.lower(): name for name in known}
+    if near := difflib.get_close_matches(word.lower()[:100], folded, n=3, cutoff=0.6):
+        return f"Did you mean {' or '.join(folded[name] for name in near)}?"
+    return f"Choose from: {', '.join(known)}." if known else "There are none to choose from."
