@@ -19,14 +19,14 @@ _OPERAND = re.compile(r"(?:\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|[^,])+")
 class Insn:
     """One decoded instruction. On arm, `pc` and `target` are odd for Thumb code."""
 
-    __slots__ = ("address", "counter", "delayed", "entry", "flow", "mnemonic", "operands", "ops", "pc", "raw", "target")  # fmt: skip
+    __slots__ = ("address", "counter", "delayed", "entry", "flow", "mnemonic", "operands", "ops", "pc", "raw", "target")
 
     def __init__(self, pc: int, raw: bytes, mnemonic: str, operands: str) -> None:
         self.pc = self.address = pc
         self.raw = raw
         self.mnemonic = mnemonic or RAW
         self.operands = operands if mnemonic else ", ".join(f"0x{byte:02x}" for byte in raw)
-        self.ops = [op.strip() for op in _OPERAND.findall(operands)]
+        self.ops: list[str] = [op.strip() for op in _OPERAND.findall(operands)]
         self.flow = NEXT
         self.target: int | None = None
         self.delayed = False  # the next instruction runs before the branch is taken

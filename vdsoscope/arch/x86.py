@@ -30,11 +30,11 @@ _IMPLICIT = {
     **dict.fromkeys(("mul", "div", "idiv", "rdtsc", "rdpmc", "xgetbv", "rdpkru"), ("ax", "dx")),
     **dict.fromkeys(("cmpxchg8b", "cmpxchg16b"), ("ax", "dx")),
     **dict.fromkeys(("cdq", "cqo", "cwd"), ("dx",)),
-    **dict.fromkeys(("cmpxchg", "int", "sysenter", "lahf", "cbw", "cwde", "xlatb", "xbegin"), ("ax",)),
+    **dict.fromkeys(("cmpxchg", "int", "lahf", "cbw", "cwde", "xlatb", "xbegin"), ("ax",)),
     **dict.fromkeys(("cpuid", "enclu"), ("ax", "bx", "cx", "dx")),
     **dict.fromkeys(("loop", "loope", "loopne"), ("cx",)),
     **dict.fromkeys(("pushfq", "pushfd", "popfq", "popfd", "enter", "pushal"), ("sp",)),
-    **{op + size: ("ax", "cx", "si", "di") for op in ("movs", "stos", "lods", "scas", "cmps") for size in "bwdq"},  # fmt: skip
+    **{op + size: ("ax", "cx", "si", "di") for op in ("movs", "stos", "lods", "scas", "cmps") for size in "bwdq"},
     "rdtscp": ("ax", "cx", "dx"),
     "syscall": ("ax", "cx", "r11"),
 }
@@ -103,13 +103,10 @@ class X86(Arch):
         if "fs:" in operand or "gs:" in operand:
             return None
         registers, displacement = memory_terms(operand)
-        value: Value = number(displacement)
-        for register in registers:
-            if register in ("rip", "eip"):
-                value = add(value, known(ADDRESS, insn.after))
-            else:
-                value = add(value, state.get(_REGISTERS[register][0]) if register in _REGISTERS else None)
-        return value
+        if registers[:1] in (("rip",), ("eip",)):
+            return known(ADDRESS, insn.after + displacement)
+        terms = [state.get(_REGISTERS[register][0]) if register in _REGISTERS else None for register in registers]
+        return offset(functools.reduce(add, terms), displacement) if terms else number(displacement)
 
     def _read(self, insn: Insn, operand: str, state: State) -> Value:
         if operand in _REGISTERS:
@@ -144,14 +141,15 @@ class X86(Arch):
 
     def step(self, insn: Insn, state: State) -> None:
         name, ops = insn.mnemonic.rpartition(" ")[2], insn.ops
-        if name == "nop":
+        # The kernel resumes after the int 0x80 that follows a 32-bit fast entry, or restarts the call there.
+        if name == "nop" or (name in ("syscall", "sysenter") and not self.long_mode):
             return
         if name == "lea":
             value = self.address_of(insn, ops[1], state)
             state.touch("address", value)
             self._write(insn, ops[0], state, value)
             return
-        values = [self._read(insn, op, state) for op in ops]
+        values = [self._read(insn, op, state) for op in ops]  # a store below overrides the "read" of its target
         if name == "push":
             self._push(state, values[0])
         elif name == "call":

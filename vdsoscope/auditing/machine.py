@@ -38,12 +38,12 @@ def audit_machine() -> MachineAudit:
     for call in proof.calls:
         group = {USER_SPACE: hidden, KERNEL: visible}.get(call.verdict, not_checked)
         group.append(Channel("vdso", call.function, call.clock, call.reason))
-    trials = [
+    trials: list[tuple[str, tuple[str, ...], str]] = [
         ("io_uring", ("io_uring",), "strace and seccomp see io_uring_enter, not the operations"),
         ("rseq", ("rseq",), "the kernel writes the CPU number into the thread's memory"),
     ]
     if NATIVE_ABI == "x86_64":
-        trials.insert(0, ("vsyscall", VSYSCALLS, "enters the kernel by a page fault: seccomp sees it"))
+        trials.insert(0, ("vsyscall", VSYSCALLS, "enters the kernel by a page fault: seccomp does see this one"))
     for kind, names, how in trials:
         if failure := try_mechanism(kind):
             unavailable.append(Channel(kind, kind, None, f"trying it gave {failure}"))
@@ -51,6 +51,8 @@ def audit_machine() -> MachineAudit:
             hidden += [Channel(kind, name, None, how) for name in names]
     for name in _INSTRUCTIONS[NATIVE_ABI]:
         failure = try_mechanism(name)
-        (unavailable if failure else hidden).append(Channel("instruction", name, None, failure and f"trying it gave {failure}"))
+        (unavailable if failure else hidden).append(
+            Channel("instruction", name, None, failure and f"trying it gave {failure}")
+        )
     groups = map(tuple, (hidden, visible, unavailable, not_checked))
     return MachineAudit("machine", proof.clocksource, proof.witness, *groups)

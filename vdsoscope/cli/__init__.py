@@ -1,5 +1,6 @@
 """The command line: options, one library call, then text or JSON."""
 
+import contextlib
 import gc
 import importlib
 import io
@@ -80,5 +81,9 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the flush at exit fails again
         what = error.filename or "cannot write the output"
         status = _fail(VdsoscopeError(f"{what}: {error.strerror}", "Check the disk and the limits (ulimit -a)."))
-    gc.freeze()
-    sys.exit(status)
+    if not isinstance(status, int | None):
+        sys.exit(status)
+    with contextlib.suppress(OSError, AttributeError):
+        sys.stdout.flush()
+        sys.stderr.flush()
+    os._exit(status or 0)  # tearing the interpreter down takes a tenth of a run

@@ -32,7 +32,8 @@ def _rows(channels: "tuple[Channel, ...]") -> list[tuple[Cell, Cell]]:
         text = clock_list(c.clock for c in members) or " ".join(c.name for c in members if c.name != title)
         if first.kind != "vdso" and first.reason:
             text = f"{text} ({first.reason})" if text else first.reason
-        rows.append(((f"{'vDSO ' * bool(first.clock)}{title.replace('vdso', 'vDSO'):<{13 if first.clock else 18}}", "cyan"), text))
+        label = f"vDSO {title}" if first.clock else title.replace("vdso", "vDSO")
+        rows.append(((label.ljust(18), "cyan"), text))
     return rows
 
 
@@ -43,7 +44,7 @@ def _show_machine(screen: Screen, result: "MachineAudit") -> None:
     screen.table(_rows(result.hidden), indent=2)
     screen.heading("They will see these, which enter the kernel")
     screen.table(_rows(result.visible), indent=2)
-    slow = next((c for c in result.visible if c.clock in map(clock_name, FINE_CLOCKS)), None)
+    slow = next((c for c in result.visible if c.clock in set(map(clock_name, FINE_CLOCKS))), None)
     if slow:
         screen.line("  ", (f"Clock reads are slow here: {slow.reason}.", "yellow"))
     if result.unavailable:
@@ -51,6 +52,8 @@ def _show_machine(screen: Screen, result: "MachineAudit") -> None:
         screen.table(_rows(result.unavailable), indent=2)
     screen.line()
     if result.not_checked:
-        names = dict.fromkeys(c.name + " (some clocks)" * (c.name in FUNCTIONS and bool(c.clock)) for c in result.not_checked)
+        names = dict.fromkeys(
+            c.name + " (some clocks)" * (c.name in FUNCTIONS and bool(c.clock)) for c in result.not_checked
+        )
         screen.line(("Not called: ", "dim"), (" ".join(names), "dim"))
     screen.line((f"Witness: {result.witness}. 'vdsoscope verify' gives the reason for each call.", "dim"))

@@ -30,7 +30,9 @@ def graph(listing: Disassembly) -> Iterator[str]:
     for function in listing.functions:
         yield f'  subgraph cluster_{function.address:x} {{\n    label="{_quoted(function.name)}";'
         for block in _blocks(function):
-            lines = "".join(_quoted(f"{i.address:x}  {i.text}{f'  ; {i.note}' if i.note else ''}") + "\\l" for i in block)
+            lines = "".join(
+                _quoted(f"{i.address:x}  {i.text}{f'  ; {i.note}' if i.note else ''}") + "\\l" for i in block
+            )
             fill = next((colour for kind, colour in _FILLS.items() if any(i.kind == kind for i in block)), "white")
             yield f'    b{block[0].address:x} [label="{lines}", fillcolor="{fill}"];'
             every.append(block)

@@ -34,4 +34,8 @@ def command(pid: options.Pid = None, json: options.Json = False) -> None:
         screen.line("  ", ("This process has no vDSO.", "yellow"))
     screen.line("  ", f"vsyscall mode is {result.vsyscall}: {_MODES[result.vsyscall]}")
     screen.heading("Auxiliary vector")
-    screen.table([(str(e.type), e.name or "unknown", f"{e.value!r}  {e.text or ''}") for e in result.auxv], (">type", "name", "value"), 2)
+    screen.table(
+        [(str(e.type), e.name or "unknown", f"{e.value!r}  {e.text or ''}") for e in result.auxv],
+        (">type", "name", "value"),
+        2,
+    )

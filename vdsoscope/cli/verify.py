@@ -42,7 +42,12 @@ def command(
             for (verdict, correct, syscalls, error, reason), clocks in alike.items():
                 label, colour = _VERDICTS[verdict]
                 value = _VALUES[correct] if verdict != "not-called" or correct is False else ""
-                lead: list[Cell] = ["  ", (f"{label:<12}", colour), value, " " * (11 - len(value if isinstance(value, str) else value[0]))]
+                lead: list[Cell] = [
+                    "  ",
+                    (f"{label:<12}", colour),
+                    value,
+                    " " * (11 - len(value if isinstance(value, str) else value[0])),
+                ]
                 how = f"syscall {', '.join(syscalls)}{f' gives {error}' if error else ''}: " if syscalls else ""
                 details: list[Cell] = [text for text in (clock_list(clocks),) if text]
                 details += [(how + reason, "dim")] if reason else []

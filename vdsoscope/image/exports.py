@@ -1,5 +1,6 @@
 """What an image exports, and the syscalls that each export can end in."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from elftools.elf.enums import ENUM_ST_INFO_BIND, ENUM_ST_INFO_TYPE
@@ -27,7 +28,7 @@ class Symbols:
     limits: str | None
 
 
-def _name(names: dict[str, int], value: int) -> str:
+def _name(names: Mapping[str, int], value: int) -> str:
     return next((name.partition("_")[2] for name, known in names.items() if known == value), str(value))
 
 

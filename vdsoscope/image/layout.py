@@ -102,7 +102,10 @@ class Layout:
                 # Code after the function's end that nothing reaches is a function of its own.
                 loose = (i for i in instructions if i.address >= own_end and i.address not in data)
                 cut = next((i.address for i in loose if not self.arch.is_padding(i)), limit)
-                for part in ([i for i in instructions if i.address < cut], [i for i in instructions if i.address >= cut]):
+                for part in (
+                    [i for i in instructions if i.address < cut],
+                    [i for i in instructions if i.address >= cut],
+                ):
                     if part:
                         bodies.append(Body(self.name_at(part[0].address), part[0].address, part))
         return bodies

@@ -138,10 +138,14 @@ def list_code(vdso: Vdso, function: str | None, syntax: str = "intel", fields: F
         bodies.sort(key=lambda body: body.address != vdso.arch.code_address(exports[0].address))
     notes = _Annotator(layout, reaches, bodies, fields)
     functions = tuple(
-        Function(body.name, Address(body.address), tuple(notes.instruction(i, syntax == "att") for i in body.instructions))
+        Function(
+            body.name, Address(body.address), tuple(notes.instruction(i, syntax == "att") for i in body.instructions)
+        )
         for body in bodies
     )
     counters = {vdso.arch.counter_name(i) for reach in reaches for i in reach.instructions.values() if i.counter}
     fallbacks = [reach.fallbacks for reach in reaches]
     merged = None if None in fallbacks else tuple(sorted({name for each in fallbacks for name in each or ()}))
-    return Disassembly(vdso.abi, functions, tuple(sorted(counters)), tuple(sorted(notes.pages)), merged, vdso.arch.limits)
+    return Disassembly(
+        vdso.abi, functions, tuple(sorted(counters)), tuple(sorted(notes.pages)), merged, vdso.arch.limits
+    )

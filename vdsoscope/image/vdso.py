@@ -67,7 +67,9 @@ class Vdso:
         indexes = [1] * count
         if elf.DT_VERSYM in self.elf.tags:
             what = "the symbol versions"
-            indexes = [i & 0x7FFF for (i,) in self.elf.table("H", self.elf.tag_offset(elf.DT_VERSYM, what), count, what)]  # fmt: skip
+            indexes = [
+                i & 0x7FFF for (i,) in self.elf.table("H", self.elf.tag_offset(elf.DT_VERSYM, what), count, what)
+            ]
         exports = []
         for symbol, index in zip(self.elf.dynamic_symbols(count), indexes, strict=True):
             name, kind = elf.name_at(self.elf.strings, symbol.name), symbol.info & 15

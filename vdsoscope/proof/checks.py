@@ -63,7 +63,10 @@ def check_clock(caller: Caller, function: Function, clock: int | None) -> Observ
         return _unchecked(calls, replies[0])
     for before, reply, after in zip(replies[::2], calls, replies[2::2], strict=False):
         if function.name == "time":
-            if reply.memory[: caller.vdso.arch.word] != reply.result.to_bytes(8, "little", signed=True)[: caller.vdso.arch.word]:
+            if (
+                reply.memory[: caller.vdso.arch.word]
+                != reply.result.to_bytes(8, "little", signed=True)[: caller.vdso.arch.word]
+            ):
                 faults.append("it stored one time and returned another")
         elif _status(reply) != before.result:
             text = f"it returns {spell_result(_status(reply))}, and the syscall {spell_result(before.result)}"

@@ -11,8 +11,8 @@ from vdsoscope.host.caller import WITNESSES, Caller, ChildDied
 from vdsoscope.host.clocksource import clocksource
 from vdsoscope.host.live import machine_vdso
 from vdsoscope.image.vdso import Vdso
-from vdsoscope.values import suggest
 from vdsoscope.proof.checks import Observation, check, error_of, spell_result
+from vdsoscope.values import suggest
 
 USER_SPACE, KERNEL, NOT_CALLED = "user-space", "kernel", "not-called"
 INVALID_CLOCK = 99

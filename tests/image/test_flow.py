@@ -1,0 +1,69 @@
+"""Control flow, on images written for the purpose."""
+
+import pytest
+
+import vdsoscope
+from fixtures.elf_writer import BUILD_ID, vdso_image
+from tests.support import output_of, run
+
+
+@pytest.fixture
+def image(tmp_path):
+    def write(abi, code, exports=None, **options):
+        code = bytes.fromhex(code)
+        (path := tmp_path / "image.so").write_bytes(vdso_image(abi, code, exports or {"f": (0, len(code))}, **options))
+        return path
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("abi", "code", "expected"),
+    [
+        ("x86_64", "31c0 c3", ()),
+        ("x86_64", "b8e4000000 0f05 c3", ("clock_gettime",)),
+        ("x86_64", "b860000000 85ff 7405 b8c9000000 0f05 c3", ("gettimeofday", "time")),
+        ("x86_64", "b8e5000000 e801000000 c3 0f05 c3", ("clock_getres",)),  # loaded here, used in a callee
+        ("x86_64", "8b07 0f05 c3", None),  # the number comes from memory
+        ("x86_64", "ff27", None),  # an indirect jump
+        ("x32", "b8e4000000 0f05 c3", ("clock_gettime",)),
+        ("i386", "cd80 c3", ("*",)),
+        ("i386", "b893010000 3e3e3ecd80 c3", ("clock_gettime64",)),
+        ("i386", "58 b877000000 cd80 b801000000 cd80", ("sigreturn",)),  # what follows is another function
+        ("aarch64", "280e80d2 010000d4 c0035fd6", ("clock_gettime",)),
+    ],
+)
+def test_fallbacks(image, abi, code, expected):
+    assert vdsoscope.symbols(file=image(abi, code)).symbols[0].fallbacks == expected
+
+
+@pytest.mark.parametrize("base", [0, 0xFFFFFFFFFF700000])
+def test_an_export_that_is_only_a_jump(image, base):
+    path = image("x86_64", "e903000000 cccccc 0f31 8b05f0c7ffff b8e4000000 0f05 c3", {"f": (0, 5)}, base=base)
+    listing = vdsoscope.disasm("f", file=path)
+    assert [f.address - base for f in listing.functions] == [0x800, 0x808]
+    assert [i.kind for i in listing.functions[1].instructions if i.kind] == [
+        "counter-read",
+        "vvar-access",
+        "kernel-entry",
+    ]
+    assert listing.fallbacks == ("clock_gettime",)
+
+
+@pytest.mark.parametrize("styles", [("sysv",), ("gnu",), ("sysv", "gnu")])
+def test_hash_styles(image, styles):
+    path = image("x86_64", "c3c3", {"a": (0, 1), "b": (1, 0), "": (1, 1)}, hash_styles=styles)
+    info = vdsoscope.info(file=path)
+    assert (info.hash_styles, info.build_id, info.kernel_version) == (styles, BUILD_ID.hex(), "6.1.2")
+    assert [(s.name, s.version) for s in vdsoscope.symbols(file=path).symbols] == [
+        ("a", "LINUX_2.6"),
+        ("b", "LINUX_2.6"),
+    ]
+
+
+def test_hostile_names_stay_text(image):
+    path = image("x86_64", "c3", {'\x1b[2J"];evil[red]\\': (0, 1)})
+    for command in ("symbols", "disasm"):
+        assert '\\x1b[2J"];evil[red]' in run(command, "--file", path).stdout
+    plain = output_of("dot", "-Tplain", input=run("disasm", "--dot", "--file", path).stdout)
+    assert plain.count("\nnode ") == 1

@@ -1,0 +1,60 @@
+import subprocess
+
+import pytest
+
+import vdsoscope
+from tests.support import MACHINE, report, run, subject, tool
+from vdsoscope.calls import clock_name
+
+WITNESSES = ["seccomp", "sud"] if MACHINE == "x86_64" else ["seccomp"]
+
+
+@pytest.mark.parametrize("witness", WITNESSES)
+def test_verdicts(abi, witness):
+    data = report("verify", "--abi", abi, "--witness", witness)
+    rows = {(row["function"], row["clock"]): row for row in data["calls"]}
+    assert data["witness"] == witness
+    assert rows["clock_gettime", "CLOCK_MONOTONIC_COARSE"]["verdict"] == "user-space"
+    cpu_time = rows["clock_gettime", "CLOCK_PROCESS_CPUTIME_ID"]
+    assert (cpu_time["verdict"], cpu_time["syscalls"], cpu_time["correct"]) == ("kernel", ["clock_gettime"], True)
+    assert rows["clock_gettime", "99"]["error"] == "-EINVAL"
+    assert all(row["reason"] for row in rows.values() if row["verdict"] != "user-space")
+    assert all(row["correct"] is not False for row in rows.values())
+
+
+def test_strace_agrees_on_every_clock():
+    verdicts = {c.clock: c.verdict for c in vdsoscope.verify().calls if c.function == "clock_gettime"}
+    for clock in range(12):
+        log = subprocess.run([tool("strace"), subject("read_clock.c"), str(clock)], capture_output=True, text=True)
+        entered = "clock_gettime(" in log.stderr.split("getppid")[1]
+        assert verdicts[clock_name(clock)] == ("kernel" if entered else "user-space")
+
+
+def test_it_works_under_strace():
+    assert report("verify", under=[tool("strace"), "-f", "-o", "/dev/null"])["calls"] == report("verify")["calls"]
+
+
+def test_require():
+    run("verify", "--require", "clock_gettime:monotonic_coarse", "--require", "__vdso_clock_getres:1")
+    assert "enters the kernel" in run("verify", "--require", "clock_gettime:2", status=1).stdout
+    assert "CLOCK_MONOTONIC" in run("verify", "--require", "clock_gettime:monotonik", status=2).stderr
+
+
+def test_no_verdict_when_the_control_is_missed(monkeypatch):
+    monkeypatch.setattr("vdsoscope.host.caller.Caller.control", lambda _: False)
+    with pytest.raises(vdsoscope.UnavailableError, match="missed a real syscall"):
+        vdsoscope.verify()
+
+
+def test_a_wrong_reading_is_caught(monkeypatch):
+    from vdsoscope.host.caller import Caller
+
+    honest = Caller.call
+
+    def swapped(self, name, first, *rest):
+        return honest(self, name, (first or 1) if name == "clock_gettime" else first, *rest)
+
+    monkeypatch.setattr(Caller, "call", swapped)
+    wrong = {(c.function, c.clock) for c in vdsoscope.verify(abi=None).calls if c.correct is False}
+    assert ("clock_gettime", "CLOCK_REALTIME") in wrong
+    assert ("clock_gettime", "CLOCK_MONOTONIC") not in wrong

@@ -1,0 +1,89 @@
+"""What many tests share."""
+
+import contextlib
+import json
+import os
+import pty
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from fixtures import subjects
+
+ROOT = Path(__file__).resolve().parent.parent
+COMMAND = [sys.executable, "-m", "vdsoscope"]
+MACHINE = os.uname().machine
+CORPUS = sorted(Path(os.environ.get("VDSOSCOPE_CORPUS") or ROOT.parent / "shared" / "corpus").glob("*.so"))
+x86_only = pytest.mark.skipif(MACHINE != "x86_64", reason="needs an x86-64 machine")
+
+
+def run(*arguments, status=0, under=(), **options):
+    options = {"text": True, "timeout": 300, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+    done = subprocess.run([*map(str, under), *COMMAND, *map(str, arguments)], **options)
+    assert "Traceback" not in str(done.stderr), done.stderr
+    assert status is None or done.returncode == status, (done.stdout, done.stderr)
+    return done
+
+
+def report(*arguments, **options):
+    data = json.loads(run(*arguments, "--json", **options).stdout)
+    assert data["schema"] == 1
+    return data
+
+
+def tool(name):
+    return shutil.which(name) or pytest.skip(f"needs {name}")
+
+
+def output_of(name, *arguments, **options):
+    return subprocess.run(
+        [tool(name), *map(str, arguments)], capture_output=True, text=True, check=True, **options
+    ).stdout
+
+
+def subject(name, *flags, compiler=None):
+    if "-m32" in flags:
+        need_i386()
+    try:
+        return subjects.build(name, *flags, compiler=compiler)
+    except subjects.MissingToolchain as missing:
+        pytest.skip(str(missing))
+
+
+def need_i386():
+    import vdsoscope
+
+    try:
+        vdsoscope.dump(abi="i386")
+    except vdsoscope.UnavailableError:
+        pytest.skip("needs a kernel that gives i386 programs a vDSO")
+
+
+@contextlib.contextmanager
+def running(*command, **options):
+    """A child that has said "ready". It ends when its stdin closes."""
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, **options) as child:
+        try:
+            assert child.stdout.readline() == "ready\n"
+            yield child
+        finally:
+            child.kill()
+
+
+def on_terminal(*arguments, columns=80, **environment):
+    import termios
+
+    master, slave = pty.openpty()
+    termios.tcsetwinsize(slave, (24, columns))
+    environment = {**{k: v for k, v in os.environ.items() if k != "NO_COLOR"}, "TERM": "xterm", **environment}
+    with subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=slave, stderr=slave, env=environment):
+        os.close(slave)
+        shown = b""
+        with contextlib.suppress(OSError):
+            while more := os.read(master, 65536):
+                shown += more
+    os.close(master)
+    return shown.decode()
