@@ -17,17 +17,31 @@ COMMON = ["-O2", "-std=gnu11", "-Wall", "-Wextra"]
 # No libc and no headers, so that a plain gcc without multilib builds the 32-bit helpers.
 FREESTANDING = ["-ffreestanding", "-nostdlib", "-nostdinc", "-fno-stack-protector", "-Wl,-z,noexecstack"]
 PROGRAM = [*FREESTANDING, "-static", "-fno-pie", "-no-pie"]
+HOOK = [*FREESTANDING, "-shared", "-fPIC", "-fvisibility=hidden", "-mgeneral-regs-only", "-fno-jump-tables"]
+HOOK += ["-fno-asynchronous-unwind-tables", "-Wl,--no-undefined,--build-id=none", f"-Wl,-T,{NATIVE}/hook/hook.ld"]
+
+
+def sources(folder: str, abi: str | None = None) -> list[str]:
+    return [*sorted(map(str, NATIVE.glob(f"{folder}/*.c"))), *([f"{NATIVE}/{folder}/{abi}.S"] if abi else [])]
 
 
 def recipes(machine: str) -> dict[str, list[str]]:
     """Compiler arguments by artifact."""
-    found = {}
+    found = {"tracer": ["-pthread", *sources("tracer")]}
     for abi in [machine, "i386"] if machine == "x86_64" else [machine]:
         target = {"i386": ["-m32"], "aarch64": ["-mno-outline-atomics"]}.get(abi, [])
-        sources = [*sorted(map(str, NATIVE.glob("probe/*.c"))), str(NATIVE / "probe" / f"{abi}.S")]
-        found[f"probe-{abi}"] = [*target, *PROGRAM, *sources]
+        # Go keeps its goroutine in x28, and looks there when a signal arrives outside the vDSO.
+        found[f"hook-{abi}"] = [*target, *HOOK, *["-ffixed-x28"] * (abi == "aarch64"), *sources("hook", abi)]
+        found[f"probe-{abi}"] = [*target, *PROGRAM, *sources("probe", abi)]
         if abi == machine:
-            found["probe.so"] = [*target, *FREESTANDING, "-shared", "-fPIC", "-fvisibility=hidden", *sources]
+            found["probe.so"] = [
+                *target,
+                *FREESTANDING,
+                "-shared",
+                "-fPIC",
+                "-fvisibility=hidden",
+                *sources("probe", abi),
+            ]
     return found
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 import vdsoscope
-from tests.support import MACHINE, need_i386
+from tests.support import MACHINE, need_i386, subject
 
 
 @pytest.fixture(params=[MACHINE, "i386"])
@@ -9,6 +9,17 @@ def abi(request):
     if request.param == "i386":
         need_i386()
     return request.param
+
+
+@pytest.fixture
+def calls(abi):
+    return subject("calls.c", *["-m32"] * (abi == "i386"))
+
+
+@pytest.fixture(scope="session")
+def slow():
+    """1 if a fine clock reading falls back to a syscall here, else 0."""
+    return int(bool(vdsoscope.verify(require=["clock_gettime:monotonic"]).failures))
 
 
 @pytest.fixture

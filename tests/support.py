@@ -7,6 +7,8 @@ import pty
 import shutil
 import subprocess
 import sys
+import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -60,6 +62,45 @@ def need_i386():
         vdsoscope.dump(abi="i386")
     except vdsoscope.UnavailableError:
         pytest.skip("needs a kernel that gives i386 programs a vDSO")
+
+
+def without_privilege():
+    """A command prefix that takes root's powers away, but leaves it its files."""
+    return [tool("setpriv"), "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
+
+
+def counted(*arguments, status=0, **options):
+    """The report of `trace -c`, with `table` added: (count, fell_back) by CALL."""
+    with tempfile.NamedTemporaryFile("r") as file:
+        done = run("trace", "-c", "--json", "-o", file.name, *arguments, status=status, **options)
+        data = json.load(file)
+    return {**data, "table": table_of(data["calls"]), "stdout": done.stdout}
+
+
+def table_of(rows):
+    table = {}
+    for row in rows:
+        # A 32-bit libc picks the 64-bit variant for itself.
+        name = row["function"].removesuffix("_time64").removesuffix("64")
+        key = f"{name}:{row['clock'].removeprefix('CLOCK_')}" if row["clock"] else name
+        count, fell = table.get(key, (0, 0))
+        table[key] = count + row.get("count", 1), fell + row["fell_back"]
+    return table
+
+
+def logged(*arguments, **options):
+    """The header, calls and last line of `trace --json`."""
+    with tempfile.NamedTemporaryFile("r") as file:
+        run("trace", "--json", "-o", file.name, *arguments, **options)
+        header, *calls, last = map(json.loads, file)
+    return header, calls, last
+
+
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
 
 
 @contextlib.contextmanager

@@ -16,6 +16,7 @@ __all__ = [
     "info",
     "maps",
     "symbols",
+    "trace",
     "verify",
 ]
 
@@ -27,6 +28,7 @@ _HOMES = {
     "info": "image.api",
     "maps": "host.mappings",
     "symbols": "image.api",
+    "trace": "tracing.api",
     "verify": "proof.report",
 }
 
@@ -35,6 +37,7 @@ if TYPE_CHECKING:
     from vdsoscope.host.mappings import maps
     from vdsoscope.image.api import disasm, dump, info, symbols
     from vdsoscope.proof.report import verify
+    from vdsoscope.tracing.api import trace
 else:
 
     def __getattr__(name: str) -> Any:

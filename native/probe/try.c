@@ -13,6 +13,15 @@ static long try_rseq(void) {
     return SYS(rseq, (long)&area, sizeof area, 0, 0) ?: area.cpu == -1u ? -EIO : 0;
 }
 
+/* The syscalls that the tracer makes in a process to hook it. */
+static long try_hook(void) {
+    long code = SYS(mmap, 1 << 30, 1 << 16, 5 /* read, execute */, 0x100022 /* private, anonymous, no replace */, -1, 0);
+    long fd = failed(code) ? code : SYS(memfd_create, (long)"vdsoscope", 3 /* close on exec, sealable */);
+    long arena = fd < 0 ? fd : SYS(mmap, 0, 1 << 24, 3 /* read, write */, 1 /* shared */, fd, 0);
+    if (!failed(arena)) arena = SYS(mmap, arena, 1 << 24, 3, 0x11 /* shared, fixed */, fd, 0);
+    return failed(arena) ? arena : SYS(close, fd) ?: SYS(munmap, code, 1 << 16);
+}
+
 #define INSTRUCTION(name, text, ...)                        \
     static long try_##name(void) {                          \
         __asm__ volatile(text ::: "cc", __VA_ARGS__);       \
@@ -46,6 +55,7 @@ long try_mechanism(const char *name) {
 #define TRY(what) if (same(name, #what)) return try_##what()
     TRY(io_uring);
     TRY(rseq);
+    TRY(hook);
 #ifdef __aarch64__
     TRY(cntvct);
     TRY(rndr);

@@ -13,11 +13,12 @@ import vdsoscope
 from vdsoscope.errors import VdsoscopeError
 from vdsoscope.values import printable
 
-COMMANDS = ("audit", "verify", "dump", "info", "symbols", "disasm", "maps")
+COMMANDS = ("trace", "audit", "verify", "dump", "info", "symbols", "disasm", "maps")
 _HELP = """See what strace cannot: the calls that Linux serves from the vDSO.
 
 \b
 Examples:
+  vdsoscope trace -- date           the calls that strace misses
   vdsoscope audit                   what strace misses on this machine
   vdsoscope disasm clock_gettime    how that call works
 """
@@ -81,6 +82,8 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the flush at exit fails again
         what = error.filename or "cannot write the output"
         status = _fail(VdsoscopeError(f"{what}: {error.strerror}", "Check the disk and the limits (ulimit -a)."))
+    if sys.argv[1:2] == ["trace"] and status in (1, 2, 3):  # any other status could be the command's
+        status = 125
     if not isinstance(status, int | None):
         sys.exit(status)
     with contextlib.suppress(OSError, AttributeError):

@@ -33,10 +33,13 @@ def _text(cell: Cell) -> str:
 class Screen:
     """Wraps and colours on a terminal; a pipe gets whole, plain lines."""
 
-    def __init__(self, stream: TextIO | None = None) -> None:
+    def __init__(self, stream: TextIO | None = None, like: int | None = None) -> None:
+        """`like` is the descriptor that the text is meant for, if `stream` only collects it."""
         self.stream = stream or sys.stdout
-        terminal = self.stream is not None and self.stream.isatty()
-        self.width = (os.get_terminal_size(self.stream.fileno()).columns or 80) if terminal else None
+        if like is None and self.stream is not None and self.stream.isatty():
+            like = self.stream.fileno()
+        terminal = like is not None and os.isatty(like)
+        self.width = (os.get_terminal_size(like or 0).columns or 80) if terminal else None
         self.colour = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
     def _paint(self, text: str, cell: Cell) -> str:

@@ -21,7 +21,7 @@ def _newest_source() -> float:
     if not os.path.exists(os.path.join(sources, "hatch_build.py")):
         return 0
     files = (os.path.join(folder, name) for folder, _, names in os.walk(sources) for name in names)
-    return max(os.path.getmtime(file) for file in files if not file.endswith(".pyc"))
+    return max(os.path.getmtime(file) for file in files if not file.endswith((".py", ".pyc")))
 
 
 def helper(name: str) -> str:
@@ -70,7 +70,7 @@ def describe_exit(status: int) -> str:
     return signal.Signals(number).name if 0 < number < 32 else f"status {status}"
 
 
-def try_mechanism(name: str) -> str | None:
+def try_mechanism(name: str, abi: str = NATIVE_ABI) -> str | None:
     """None if it works here, else how it failed."""
-    with start_probe(NATIVE_ABI, "try", name) as child:
+    with start_probe(abi, "try", name) as child:
         return describe_exit(child.returncode) if child.wait() else None

@@ -1,0 +1,131 @@
+/* What the tracer and the hook share. The layout is the same for 32- and 64-bit code.
+ * The traced program can overwrite all of an arena, so neither side trusts an index read from it. */
+#ifndef ARENA_H
+#define ARENA_H
+
+typedef __UINT8_TYPE__ u8;
+typedef __UINT16_TYPE__ u16;
+typedef __UINT32_TYPE__ u32;
+typedef __INT32_TYPE__ i32;
+typedef __UINT64_TYPE__ u64 __attribute__((aligned(8)));
+typedef __INT64_TYPE__ i64 __attribute__((aligned(8)));
+typedef unsigned long word;
+
+#define LOAD(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
+#define STORE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
+#define SWAP_IF(place, expected, value) __sync_bool_compare_and_swap(&(place), expected, value)
+#define LINE __attribute__((aligned(64)))
+#define MAGIC 0x65706f63736f7364
+
+/* In the order of FUNCTIONS in vdsoscope/calls.py. */
+enum { F_GETTIME, F_GETTIME64, F_GETRES, F_GETRES64, F_GETTIMEOFDAY, F_TIME, F_GETCPU, F_GETRANDOM, FUNCTIONS };
+static inline int takes_clock(u32 function) { return function <= F_GETRES64; }
+
+enum {
+    MODE_LOG = 1,
+    MODE_DURATION = 2,
+    MODE_CALLER = 4,
+    MODE_STACK = 8,
+    MODE_WRAP = MODE_LOG | MODE_CALLER | MODE_STACK, /* the hook must see the call return */
+    MODE_BY_THREAD = 16,
+    MODE_BY_PROCESS = 32,
+    MODE_FSGSBASE = 64,
+};
+
+/* The start of the code mapping, private to each process. vdsoscope/tracing/plan.py fills in the rest. */
+struct config {
+    u64 space, arena;  /* these four are the tracer's */
+    u32 mode, watched; /* a bit a function */
+    u64 magic, identity;
+    u32 gate;
+    u32 blind; /* a bit for each function whose fallbacks cannot all be seen */
+    u32 patches, patch_count;
+    u32 real[FUNCTIONS];    /* where each function goes on; 0 if it is not hooked */
+    u32 numbers[FUNCTIONS]; /* its fallback syscall */
+    char name[16];
+};
+
+struct patch {
+    u32 offset, size;
+    u8 before[8], after[8];
+};
+
+/* Counters: one for each common clock of each function, and one for a clock that found no room in `entries`. */
+enum { CLOCKS = 12, COUNTERS = 4 * (CLOCKS + 1) + 4, SLOTS = 4096, HINTS = 16384 };
+struct counter { u64 calls, fell; };
+
+static inline u32 counter_of(u32 function, u32 clock) {
+    return takes_clock(function) ? function * (CLOCKS + 1) + clock : 4 * CLOCKS + function;
+}
+
+/* A slot is a thread's. An address space has one too, for calls whose thread cannot be told. */
+struct who {
+    u64 thread_pointer, stack;
+    u32 space;
+    u32 sole; /* in a space's slot: its only thread's */
+    u32 pid, tid;
+};
+
+/* A counter for a rare key, or a node in the tree of stacks. */
+enum { ENTRIES = 1 << 16, NODE = 0xff };
+struct entry {
+    u32 function, clock; /* NODE and a frame, for a node */
+    u32 owner, stack;    /* a node's stack is the frames inside it */
+    struct counter counter;
+};
+
+enum { KIND_VDSO, KIND_HIDDEN /* a syscall in place of a vDSO call */, KIND_SYSCALL, KIND_VSYSCALL, KIND_URING };
+enum {
+    FELL = 1, FELL_UNKNOWN = 2, COARSE = 4, TIMED = 8, NO_RESULT = 16,
+    HAS_FIRST = 32, HAS_SECOND = 64, /* which of the output pointers were given */
+    UNTIMED = 128,
+};
+
+struct record {
+    u32 ticket; /* written last */
+    u32 pid, tid;
+    i32 clock; /* gettimeofday: the time zone; a syscall: its ABI */
+    u64 time, duration;
+    i64 result, first, second;
+    u32 stack;
+    u16 function;
+    u8 kind, flags;
+};
+
+enum { RING = 1 << 16 };
+#define PATIENCE 5000000000ull /* nanoseconds without progress */
+
+struct arena {
+    u64 magic, code;
+    u32 slots_used, entries_used;
+    u32 patient;      /* wait for room in the ring */
+    u32 counter_safe; /* the tracer sees every syscall, and none has forbidden the counter */
+    u32 head LINE;
+    u32 tail LINE;
+    u32 gave_up; /* the tail, plus one, at which a wait ran out */
+    u32 holes;
+    struct who who[SLOTS] LINE;
+    u16 hints[HINTS]; /* from a hash of the thread pointer to a slot */
+    struct counter counters[SLOTS][COUNTERS];
+    u32 index[2 * ENTRIES];
+    struct entry entries[ENTRIES];
+    /* Only mapped where MODE_WRAP needs them. */
+    u32 voided[RING]; /* a ticket to pass over, as its record is still being written for an earlier one */
+    struct record records[RING];
+};
+
+/* A record to fill and then commit with STORE(record->ticket, *ticket), or 0 if the ring is full. */
+static inline struct record *reserve(struct arena *arena, u32 *ticket) {
+    for (int tries = 0; tries < RING; tries++) {
+        u32 tail = LOAD(arena->tail), head = LOAD(arena->head);
+        if (head - tail >= RING) {
+            if (tail == LOAD(arena->tail)) break;
+        } else if (SWAP_IF(arena->head, head, head + 1)) {
+            *ticket = head + 1;
+            if (!arena->holes || arena->voided[head % RING] != head + 1) return &arena->records[head % RING];
+        }
+    }
+    return 0;
+}
+
+#endif

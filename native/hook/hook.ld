@@ -1,0 +1,11 @@
+/* One block that runs at any address, with struct config first. */
+SECTIONS {
+    . = 0x1000;
+    .text : { *(.config) *(.text*) *(.rodata*) *(.got) *(.got.plt) }
+    . = ALIGN(0x10000) + 0x10000;
+    .data : { *(.data*) *(.bss*) }
+    .rela.dyn : { *(.rela.*) }
+    .rel.dyn : { *(.rel.*) }
+    /DISCARD/ : { *(.eh_frame) *(.note*) *(.comment) }
+}
+ASSERT(SIZEOF(.data) + SIZEOF(.rela.dyn) + SIZEOF(.rel.dyn) == 0, "the hook can have no data and no relocation")

@@ -1,0 +1,20 @@
+/* Called with the function's index pushed. Keeps every register; clears ZF if hook() made the call. */
+#include "config.inc"
+
+gate:
+    push %ebp
+    mov %esp, %ebp
+.irp register, eax, edx, ecx, ebx
+    push %\register
+.endr
+    mov %esp, %eax
+    and $-16, %esp
+    sub $12, %esp
+    push %eax
+    call hook
+    test %eax, %eax
+    lea -16(%ebp), %esp
+.irp register, ebx, ecx, edx, eax, ebp
+    pop %\register
+.endr
+    ret

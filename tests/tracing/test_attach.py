@@ -1,0 +1,106 @@
+import contextlib
+import json
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import vdsoscope
+from tests.support import COMMAND, run, running, subject, table_of, wait_for
+
+ROUNDS = int(os.environ.get("VDSOSCOPE_ATTACH_ROUNDS", "200"))
+
+
+def program(name, abi):
+    return subject(name, *["-m32"] * (abi == "i386"))
+
+
+@contextlib.contextmanager
+def attached(pid, *options):
+    command = [*COMMAND, "trace", "-p", str(pid), *map(str, options)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as tracer:
+        try:
+            assert "attached to process" in tracer.stderr.readline()
+            yield tracer
+        finally:
+            tracer.send_signal(signal.SIGINT)
+
+
+def ask(child, count):
+    print(count, file=child.stdin, flush=True)
+    assert child.stdout.readline() == "done\n"
+
+
+def status(pid):
+    return Path(f"/proc/{pid}/status").read_text()
+
+
+def test_exact_counts_and_an_untouched_vdso(abi, tmp_path):
+    with running(program("on_request.c", abi)) as child:
+        before = vdsoscope.dump(pid=child.pid).data
+        for count in (1234, 56):
+            with attached(child.pid, "-c", "--json", "-o", tmp_path / "report") as tracer:
+                assert vdsoscope.dump(pid=child.pid).data != before
+                ask(child, count)
+                assert "already traced" in run("trace", "-p", child.pid, status=125).stderr
+            assert tracer.returncode == 0
+            assert (
+                table_of(json.loads((tmp_path / "report").read_text())["calls"])["clock_gettime:MONOTONIC"][0] == count
+            )
+            assert vdsoscope.dump(pid=child.pid).data == before
+            ask(child, 9)
+
+
+def test_hundreds_of_attaches_to_a_busy_process(abi, tmp_path):
+    def hook_mappings():
+        lines = Path(f"/proc/{child.pid}/maps").read_text().splitlines()
+        return sum("memfd" in line or ("r-xp" in line and len(line.split()) == 5) for line in lines)
+
+    with running(program("busy.c", abi)) as child:
+        before, total = vdsoscope.dump(pid=child.pid).data, 0
+        for n in range(ROUNDS if abi != "i386" else ROUNDS // 4):
+            report = vdsoscope.trace(pid=child.pid, duration=0.005, log=os.devnull if n % 2 else None)
+            assert [each for each in report.not_watched if each.pid] == []
+            assert report.detached
+            total += report.total
+        assert (vdsoscope.dump(pid=child.pid).data, hook_mappings()) == (before, 2)
+        assert total > 0
+        child.stdin.close()
+        assert child.wait() == 0
+
+
+@pytest.mark.parametrize("kill", [os.kill, os.killpg], ids=["python", "all"])
+def test_the_process_outlives_a_killed_vdsoscope(kill):
+    with running(subject("on_request.c")) as child:
+        before = vdsoscope.dump(pid=child.pid).data
+        with attached(child.pid, "-o", os.devnull) as tracer:
+            kill(tracer.pid, signal.SIGKILL)
+        wait_for(lambda: "TracerPid:\t0" in status(child.pid))
+        ask(child, 100_000)
+        if kill is os.killpg:  # the patches are still there, and the next trace takes them over
+            with attached(child.pid, "-c") as tracer:
+                ask(child, 77)
+                tracer.send_signal(signal.SIGINT)
+                assert "these 77 calls" in tracer.stderr.read()
+        assert vdsoscope.dump(pid=child.pid).data == before
+
+
+def test_it_is_never_held_up():
+    with running(subject("on_request.c")) as child, attached(child.pid) as tracer:
+        ask(child, 200_000)
+        tracer.send_signal(signal.SIGINT)
+        log = tracer.stderr.read()
+    assert f"these 200,000 calls; {200_000 - log.count(') = 0'):,} events lost" in log
+    assert " 0 events" not in log
+
+
+def test_a_stopped_process_stays_stopped():
+    with running(subject("on_request.c")) as child:
+        child.send_signal(signal.SIGSTOP)
+        wait_for(lambda: "T (stopped)" in status(child.pid))
+        assert vdsoscope.trace(pid=child.pid, duration=0.05).watched
+        wait_for(lambda: "T (stopped)" in status(child.pid))
+        child.send_signal(signal.SIGCONT)
+        ask(child, 1)

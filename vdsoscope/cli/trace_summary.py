@@ -1,0 +1,61 @@
+"""The table of `trace -c`, and the lines that close every trace."""
+
+import signal
+
+from vdsoscope.cli.render import Cell, Screen, count
+from vdsoscope.tracing.report import CallCount, NotWatched, Trace
+
+_MOST_NAMED = 8
+
+
+def _call(row: CallCount) -> str:
+    return " ".join(filter(None, (row.function, row.clock, f"[{row.kind}]" * (row.kind != "vdso"))))
+
+
+def _owner(row: CallCount, by: str) -> str:
+    number = row.tid if by == "thread" else row.pid
+    return f"{number} {row.program or ''}" if number else "unknown"
+
+
+def _seen(row: CallCount) -> Cell:
+    seen = row.count if row.kind == "syscall" else row.fell_back
+    return ("?", "yellow") if seen is None else (f"{seen:,}", "yellow" if seen else "dim")
+
+
+def show_counts(screen: Screen, report: Trace, by: str | None) -> None:
+    rows = [
+        (f"{row.count:,}", _seen(row), *([_owner(row, by)] if by else []), (_call(row), "cyan")) for row in report.calls
+    ]
+    if rows:
+        screen.table(rows, (">calls", ">strace sees", *([by] if by else []), "function"))
+        screen.line()
+
+
+def show_closing(screen: Screen, report: Trace, logged: bool) -> None:
+    if logged and not report.detached:
+        ending = f"killed by {_signal_name(report.signal)}" if report.signal else f"exited with {report.exit_status}"
+        screen.line((f"+++ {ending} +++", "dim"))
+    if report.watched:
+        these = "this 1 call" if report.total == 1 else f"these {report.total:,} calls"
+        headline = f"strace would have shown {report.strace_would_see:,} of {these}"
+        lost = f"{count(report.lost, 'event')} lost"
+        screen.line((f"{headline}; {lost}.", "red" if report.lost else "bold"))
+    else:
+        screen.line(("No vDSO function was watched, so no count of them means anything; 0 events lost.", "red"))
+    screen.line(("Watched:     ", "dim"), (", ".join(report.watched) or "nothing", "dim"))
+    general = [each.name for each in report.not_watched if each.pid is None]
+    screen.line(("Not watched: ", "dim"), (", ".join(general), "dim"))
+    alike: dict[str, list[NotWatched]] = {}
+    for each in report.not_watched:
+        if each.pid is not None:
+            alike.setdefault(each.reason, []).append(each)
+    for reason, members in alike.items():
+        names = ", ".join(f"{each.name} (pid {each.pid})" for each in members[:_MOST_NAMED])
+        more = f" and {len(members) - _MOST_NAMED:,} more" * (len(members) > _MOST_NAMED)
+        screen.line(" " * 13, (f"{names}{more}: {reason}", "yellow"))
+    for note in report.notes:
+        screen.line(("Note:        ", "dim"), (note, "dim"))
+
+
+def _signal_name(number: int) -> str:
+    return signal.Signals(number).name if number < 32 else f"signal {number}"
