@@ -13,6 +13,9 @@ run: all
 test: all .venv/.test
 	$(BIN)/python -m pytest $(PYTEST_ARGS)
 
+test-guests: all .venv/.test
+	$(BIN)/python -m pytest -m guest $(PYTEST_ARGS)
+
 check: all .venv/.test .venv/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .

@@ -120,7 +120,7 @@ def on_terminal(*arguments, columns=80, **environment):
     master, slave = pty.openpty()
     termios.tcsetwinsize(slave, (24, columns))
     environment = {**{k: v for k, v in os.environ.items() if k != "NO_COLOR"}, "TERM": "xterm", **environment}
-    with subprocess.Popen([*COMMAND, *map(str, arguments)], stdout=slave, stderr=slave, env=environment):
+    with subprocess.Popen([*COMMAND, *map(str, arguments)], stdin=slave, stdout=slave, stderr=slave, env=environment):
         os.close(slave)
         shown = b""
         with contextlib.suppress(OSError):

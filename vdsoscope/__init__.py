@@ -12,28 +12,34 @@ __all__ = [
     "VdsoscopeError",
     "audit_machine",
     "disasm",
+    "doctor",
     "dump",
     "info",
     "maps",
     "symbols",
     "trace",
     "verify",
+    "vvar",
 ]
 
 # Loaded on first use, so that each command pays only for its own imports.
 _HOMES = {
     "audit_machine": "auditing.machine",
     "disasm": "image.api",
+    "doctor": "diagnosis.report",
     "dump": "image.api",
     "info": "image.api",
     "maps": "host.mappings",
     "symbols": "image.api",
     "trace": "tracing.api",
     "verify": "proof.report",
+    "vvar": "datapage.decode",
 }
 
 if TYPE_CHECKING:
     from vdsoscope.auditing.machine import audit_machine
+    from vdsoscope.datapage.decode import vvar
+    from vdsoscope.diagnosis.report import doctor
     from vdsoscope.host.mappings import maps
     from vdsoscope.image.api import disasm, dump, info, symbols
     from vdsoscope.proof.report import verify

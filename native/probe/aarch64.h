@@ -1,10 +1,22 @@
 enum {
     NR_read = 63, NR_write = 64, NR_mmap = 222, NR_rt_sigaction = 134, NR_rt_sigprocmask = 135,
     NR_getpid = 172, NR_prctl = 167, NR_exit_group = 94, NR_openat = 56, NR_rseq = 293,
-    NR_memfd_create = 279, NR_close = 57, NR_munmap = 215,
+    NR_memfd_create = 279, NR_close = 57, NR_munmap = 215, NR_clock_gettime64 = 113,
 };
 
 /* Word indexes into a ucontext_t. */
 #define CONTEXT_ARGUMENTS {23, 24, 25, 26, 27, 28}
 #define CONTEXT_RESULT 23
 #define MMAP_UNIT 1
+
+static inline u64 read_counter(void) {
+    u64 value;
+    __asm__ volatile("isb; mrs %0, cntvct_el0; isb" : "=r"(value) : : "memory");
+    return value;
+}
+
+static inline long inline_syscall(long number, long a, long b, long c) {
+    register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b, x2 __asm__("x2") = c;
+    __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2) : "memory");
+    return x0;
+}

@@ -61,6 +61,10 @@ typedef long caller(word address, const long *arguments, u32 *errno_changed);
 EXPORT void serve(word vdso, caller *call);
 caller call_directly;
 
+/* loops.c */
+struct timing { i64 start[2], end[2]; u64 cycles; };
+long timed_loop(u32 way, word vdso, word target, const long *arguments, word count, struct timing *timing);
+
 /* uring.c */
 struct ring { long fd; u32 *sq_tail, *cq_head, *cq_tail, cq_mask; u8 *cqes; };
 long ring_open(struct ring *ring);
@@ -68,6 +72,7 @@ long ring_nops(struct ring *ring, u32 count);
 
 /* commands */
 long snapshot(void);
+long sample(void);
 long try_mechanism(const char *name);
 
 #pragma GCC visibility pop

@@ -1,19 +1,21 @@
 /* Make the calls that arrive on stdin and report what happened. host/caller.py is the other end. */
 #include "probe.h"
 
-enum { DO_SYSCALL, DO_CALL, DO_CONTROL, DO_ARM };
+enum { DO_SYSCALL, DO_CALL, DO_CONTROL, DO_ARM, DO_LOOP };
 
 struct request {
     u32 action;
     u32 pointers; /* bit n: argument n is an offset into the reply's memory */
     u64 target;   /* a syscall number, an offset into the vDSO, or a witness */
     i64 arguments[6];
+    u32 way, count; /* of a loop */
 };
 
 struct reply {
     i64 result;
     u32 errno_changed, syscall_count, syscalls[8];
     u64 memory[16];
+    struct timing timing;
 };
 
 long call_directly(word address, const long *a, u32 *errno_changed) {
@@ -43,6 +45,9 @@ void serve(word vdso, caller *call) {
             watching = 1;
             reply.result = loose_syscall(request.target, arguments);
             watching = 0;
+            break;
+        case DO_LOOP:
+            reply.result = timed_loop(request.way, vdso, request.target, arguments, request.count, &reply.timing);
             break;
         case DO_ARM:
             reply.result = witness_arm(request.target);

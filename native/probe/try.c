@@ -40,6 +40,16 @@ INSTRUCTION(rdseed, "rdseed %%eax", "eax")
 #endif
 
 #ifdef __x86_64__
+static long try_hypervisor(void) {
+    u32 leaf = 1, name[3];
+    __asm__ volatile("cpuid" : "+a"(leaf), "=b"(name[0]), "=c"(name[1]), "=d"(name[2]));
+    if (!(name[1] >> 31)) return 0;
+    leaf = 0x40000000;
+    __asm__ volatile("cpuid" : "+a"(leaf), "=b"(name[0]), "=c"(name[1]), "=d"(name[2]));
+    send(name, sizeof name);
+    return 0;
+}
+
 static long try_vsyscall(void) {
     long now[2] = {0};
     return ((long (*)(long *, void *))VSYSCALL_PAGE)(now, 0) ?: now[0] | now[1] ? 0 : -EIO;
@@ -67,6 +77,7 @@ long try_mechanism(const char *name) {
     TRY(rdseed);
 #endif
 #ifdef __x86_64__
+    TRY(hypervisor);
     TRY(vsyscall);
     TRY(vsyscall_read);
 #endif

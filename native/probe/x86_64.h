@@ -1,7 +1,7 @@
 enum {
     NR_read = 0, NR_write = 1, NR_mmap = 9, NR_rt_sigaction = 13, NR_rt_sigprocmask = 14,
     NR_getpid = 39, NR_prctl = 157, NR_exit_group = 231, NR_openat = 257, NR_rseq = 334,
-    NR_memfd_create = 319, NR_close = 3, NR_munmap = 11,
+    NR_memfd_create = 319, NR_close = 3, NR_munmap = 11, NR_clock_gettime64 = 228,
 };
 
 /* Word indexes into a ucontext_t. */
@@ -9,3 +9,14 @@ enum {
 #define CONTEXT_RESULT 18
 #define MMAP_UNIT 1
 #define VSYSCALL_PAGE 0xffffffffff600000
+
+static inline u64 read_counter(void) {
+    u32 low, high;
+    __asm__ volatile("lfence; rdtsc; lfence" : "=a"(low), "=d"(high) : : "memory");
+    return (u64)high << 32 | low;
+}
+
+static inline long inline_syscall(long number, long a, long b, long c) {
+    __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c) : "rcx", "r11", "memory");
+    return number;
+}

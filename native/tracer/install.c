@@ -7,8 +7,10 @@
 enum { CODE_SIZE = 1 << 16, MAX_VDSO = 1 << 20, MAX_PATCHES = 128, STACK_SCAN = 1 << 20 };
 #ifdef __x86_64__
 #define REACH (1ul << 30) /* well within a jump's */
+#define TOP 0x7ffffffff000
 #else
 #define REACH (120ul << 20)
+#define TOP (1ul << 48)
 #endif
 
 struct survey {
@@ -80,14 +82,16 @@ void foresee(int tid) {
 
 /* The free place nearest to the vDSO, away from where the stack and the heap grow. */
 static word place_near(const struct survey *s, int abi) {
-    word best = 0, nearest = abi == COMPAT ? -1ul : REACH;
-    for (size_t i = 0; i + 1 < s->count; i++) {
-        const struct mapping *below = &s->maps[i], *above = below + 1;
-        if (above->start - below->end < CODE_SIZE || above->start >> 56) continue;
-        word ends[] = {strcmp(below->name, "[heap]") ? below->end : 0, strcmp(above->name, "[stack]") ? above->start - CODE_SIZE : 0};
-        for (int end = 0; end < 2; end++) {
-            word distance = labs((long)(ends[end] - s->vdso));
-            if (ends[end] && distance < nearest) best = ends[end], nearest = distance;
+    word best = 0, nearest = abi == COMPAT ? -1ul : REACH, top = abi == COMPAT ? 0xffffe000 : TOP;
+    for (const struct mapping *below = s->maps; below < s->maps + s->count && below->end < top; below++) {
+        const struct mapping *above = below + 1 < s->maps + s->count && below[1].start < top ? below + 1 : NULL;
+        word low = below->end, high = above ? above->start : top;
+        if (high - low < CODE_SIZE) continue;
+        word places[] = {strcmp(below->name, "[heap]") ? low : 0, high - CODE_SIZE};
+        if (above && !strcmp(above->name, "[stack]")) places[1] = high - low > REACH ? high - REACH / 8 * 7 : 0;
+        for (size_t i = 0; i < COUNT(places); i++) {
+            word distance = labs((long)(places[i] - s->vdso));
+            if (places[i] && distance < nearest) best = places[i], nearest = distance;
         }
     }
     return best;

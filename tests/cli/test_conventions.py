@@ -11,7 +11,17 @@ import vdsoscope
 from tests.support import COMMAND, MACHINE, on_terminal, run, tool
 from vdsoscope.cli import COMMANDS
 
-REPORTS = [("audit",), ("verify",), ("info",), ("symbols",), ("maps",), ("disasm", "clock_gettime")]
+REPORTS = [
+    ("audit",),
+    ("verify",),
+    ("info",),
+    ("symbols",),
+    ("maps",),
+    ("vvar",),
+    ("doctor",),
+    ("trace", "-c", "true"),
+    ("disasm", "clock_gettime"),
+]
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -78,7 +88,7 @@ def test_without_a_vdso(emulator):
 
 def test_the_api_returns_frozen_dataclasses():
     assert all(getattr(vdsoscope, name).__doc__ for name in vdsoscope.__all__)
-    for name in ("dump", "info", "symbols", "disasm", "maps", "verify", "audit_machine"):
+    for name in ("dump", "info", "symbols", "disasm", "maps", "verify", "audit_machine", "vvar", "doctor"):
         result = getattr(vdsoscope, name)()
         with pytest.raises(dataclasses.FrozenInstanceError):
             setattr(result, dataclasses.fields(result)[0].name, None)

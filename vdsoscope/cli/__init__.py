@@ -13,7 +13,7 @@ import vdsoscope
 from vdsoscope.errors import VdsoscopeError
 from vdsoscope.values import printable
 
-COMMANDS = ("trace", "audit", "verify", "dump", "info", "symbols", "disasm", "maps")
+COMMANDS = ("trace", "audit", "verify", "doctor", "dump", "info", "symbols", "disasm", "maps", "vvar")
 _HELP = """See what strace cannot: the calls that Linux serves from the vDSO.
 
 \b

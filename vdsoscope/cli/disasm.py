@@ -16,6 +16,7 @@ def command(
     function: Annotated[str | None, Argument(help="An export, such as clock_gettime. Default: all code.")] = None,
     syntax: Annotated[str, Option(metavar="intel|att", help="For x86 code.")] = "intel",
     dot: Annotated[bool, Option("--dot", help="Print the control-flow graph for Graphviz.")] = False,
+    fields: Annotated[bool, Option("--fields", help="Name the [vvar] field behind each access.")] = False,
     abi: options.Abi = None,
     pid: options.Pid = None,
     file: options.File = None,
@@ -31,7 +32,7 @@ def command(
     """
     if dot and json:
         raise vdsoscope.InputError("--dot and --json each choose the format", "Give one of them.")
-    result = vdsoscope.disasm(function, syntax=syntax, abi=abi, pid=pid, file=file, index=index)
+    result = vdsoscope.disasm(function, syntax=syntax, fields=fields, abi=abi, pid=pid, file=file, index=index)
     if json:
         print_json(result)
     elif dot:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from typer import Argument, Option
 
+from vdsoscope.cli.options import chosen_format
 from vdsoscope.cli.render import Screen, json_text
-from vdsoscope.errors import InputError
 from vdsoscope.values import printable
 
 if TYPE_CHECKING:
@@ -50,9 +50,7 @@ def command(
     from vdsoscope.tracing.request import LOG_FORMATS, Request
     from vdsoscope.tracing.session import Foreground
 
-    if json and format not in (None, "json"):
-        raise InputError(f"--json and --format {format} each choose the format", "Give one of them.")
-    format = format or ("json" if json else "text")
+    format = chosen_format(format, json)
     count = (count or by is not None) and format in LOG_FORMATS
     stamps = "relative" if relative else (None, "seconds", "microseconds")[min(clock_time, 2)]
     request = Request(

@@ -7,13 +7,15 @@ import subprocess
 import sys
 from typing import NamedTuple, Self
 
+from vdsoscope.arch import descriptor
 from vdsoscope.arch.base import syscall_names, syscall_numbers
-from vdsoscope.host.helpers import NATIVE_ABI, describe_exit, helper, start_probe
+from vdsoscope.host.helpers import describe_exit, helper, start_probe
 from vdsoscope.image.vdso import Vdso
 
-_SYSCALL, _CALL, _CONTROL, _ARM = range(4)
-_REQUEST = struct.Struct("=IIQ6q")
-_REPLY = struct.Struct("=qII8I128s")
+_SYSCALL, _CALL, _CONTROL, _ARM, _LOOP = range(5)
+WAYS = ("vdso", "syscall", "order")  # as in native/probe/loops.c
+_REQUEST = struct.Struct("=IIQ6qII")
+_REPLY = struct.Struct("=qII8I128s4qQ")
 _PATIENCE_SECONDS = 20
 WITNESSES = {"seccomp": 1, "sud": 2}
 UNTOUCHED = b"\xa5"  # what the memory holds before each call
@@ -28,6 +30,8 @@ class Reply(NamedTuple):
     errno_changed: bool
     syscalls: tuple[str, ...]  # what the witness caught
     memory: bytes
+    ns: int  # that a loop took
+    cycles: int
 
 
 class ChildDied(Exception):
@@ -35,15 +39,15 @@ class ChildDied(Exception):
 
 
 class Caller:
-    def __init__(self, vdso: Vdso) -> None:
-        self.vdso = vdso
-        if vdso.abi == NATIVE_ABI:
+    def __init__(self, abi: str, vdso: Vdso | None, with_libc: bool = False) -> None:
+        self.arch, self.vdso = descriptor(abi), vdso
+        if with_libc:
             script = os.path.join(os.path.dirname(__file__), "ctypes_child.py")
             command = [sys.executable, "-I", "-S", script, helper("probe.so")]
             pipe = subprocess.PIPE
             self.child = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, bufsize=0)
         else:
-            self.child = start_probe(vdso.abi, "serve", stdin=subprocess.PIPE, bufsize=0)
+            self.child = start_probe(abi, "serve", stdin=subprocess.PIPE, bufsize=0)
 
     def __enter__(self) -> Self:
         return self
@@ -53,15 +57,25 @@ class Caller:
         self.child.communicate()
 
     @staticmethod
-    def _request(action: int, target: int, arguments: tuple[int, ...] = ()) -> bytes:
+    def _request(action: int, target: int, arguments: tuple[int, ...] = (), way: int = 0, count: int = 0) -> bytes:
         pointers = sum(isinstance(value, Pointer) << i for i, value in enumerate(arguments))
-        return _REQUEST.pack(action, pointers, target, *arguments, *[0] * (6 - len(arguments)))
+        return _REQUEST.pack(action, pointers, target, *arguments, *[0] * (6 - len(arguments)), way, count)
 
     def syscall(self, name: str, *arguments: int) -> bytes:
-        return self._request(_SYSCALL, syscall_numbers(self.vdso.arch.syscalls)[name], arguments)
+        return self._request(_SYSCALL, self.number(name), arguments)
+
+    def number(self, syscall: str) -> int:
+        return syscall_numbers(self.arch.syscalls)[syscall]
+
+    def offset(self, function: str) -> int:
+        assert self.vdso
+        return self.vdso.function(function).address - self.vdso.base
+
+    def loop(self, way: str, target: int, count: int, *arguments: int) -> bytes:
+        return self._request(_LOOP, target, arguments, WAYS.index(way), count)
 
     def call(self, function: str, *arguments: int) -> bytes:
-        return self._request(_CALL, self.vdso.function(function).address - self.vdso.base, arguments)
+        return self._request(_CALL, self.offset(function), arguments)
 
     def run(self, *requests: bytes) -> list[Reply]:
         """The child runs the requests back to back, which keeps a bracket of readings tight."""
@@ -79,11 +93,14 @@ class Caller:
             if not (more := self.child.stdout.read(wanted - len(raw))):
                 raise ChildDied(describe_exit(self.child.wait()))
             raw += more
-        names = syscall_names(self.vdso.arch.syscalls)
-        return [
-            Reply(result, bool(changed), tuple(names.get(nr, str(nr)) for nr in numbers[:count]), memory)
-            for result, changed, count, *numbers, memory in _REPLY.iter_unpack(raw)
-        ]
+        names = syscall_names(self.arch.syscalls)
+        replies = []
+        for result, changed, count, *numbers, memory, start, start_ns, end, end_ns, cycles in _REPLY.iter_unpack(raw):
+            syscalls = tuple(names.get(nr, str(nr)) for nr in numbers[:count])
+            replies.append(
+                Reply(result, bool(changed), syscalls, memory, (end - start) * 10**9 + end_ns - start_ns, cycles)
+            )
+        return replies
 
     def arm(self, witness: str) -> str | None:
         """None once the witness is in place and has caught its control; else why not."""
@@ -95,5 +112,4 @@ class Caller:
             return f"setting it up ended in {death}"
 
     def control(self) -> bool:
-        getpid = syscall_numbers(self.vdso.arch.syscalls)["getpid"]
-        return self.run(self._request(_CONTROL, getpid))[0].syscalls == ("getpid",)
+        return self.run(self._request(_CONTROL, self.number("getpid")))[0].syscalls == ("getpid",)

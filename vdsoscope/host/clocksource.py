@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from vdsoscope.host.process import read_text
 
 _FOLDER = "/sys/devices/system/clocksource/clocksource0"
+CURRENT = f"{_FOLDER}/current_clocksource"
 
 
 @dataclass(frozen=True)
@@ -15,4 +16,4 @@ class Clocksource:
 
 def clocksource() -> Clocksource:
     available = read_text(f"{_FOLDER}/available_clocksource")
-    return Clocksource(read_text(f"{_FOLDER}/current_clocksource"), tuple(available.split()) if available else None)
+    return Clocksource(read_text(CURRENT), tuple(available.split()) if available else None)

@@ -1,8 +1,9 @@
 """The public functions that read one image. Each loads only the modules that it needs."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from vdsoscope.errors import InputError
 from vdsoscope.image.source import StrPath, load
 
 if TYPE_CHECKING:
@@ -64,6 +65,7 @@ def disasm(
     function: str | None = None,
     *,
     syntax: str = "intel",
+    fields: bool = False,
     abi: str | None = None,
     pid: int | None = None,
     file: StrPath | None = None,
@@ -72,4 +74,13 @@ def disasm(
     """One export with the internal code that it reaches, or all code, annotated."""
     from vdsoscope.image.listing import list_code
 
-    return list_code(load(abi, pid, file, index)[0], function, syntax)
+    if fields and file is not None:
+        raise InputError("--fields needs the running kernel's data page", "Leave out --file, or --fields.")
+    vdso = load(abi, pid, file, index)[0]
+    if not fields:
+        return list_code(vdso, function, syntax)
+    from vdsoscope.datapage.fields import field_names
+
+    names = field_names(vdso)
+    listing = list_code(vdso, function, syntax, (names or {}).get)
+    return listing if names else replace(listing, limits="No layout of the data page validated, so no field is named.")

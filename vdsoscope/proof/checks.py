@@ -48,7 +48,7 @@ def _reading(caller: Caller, function: Function, reply: Reply) -> int:
     """In nanoseconds."""
     if function.name == "time":
         return reply.result * _SECOND
-    wide = "timespec64" in function.arguments or caller.vdso.arch.word == 8
+    wide = "timespec64" in function.arguments or caller.arch.word == 8
     seconds, fraction = struct.unpack_from("=qq" if wide else "=ii", reply.memory)
     return int(seconds * _SECOND + fraction * (1000 if function.name == "gettimeofday" else 1))
 
@@ -63,10 +63,7 @@ def check_clock(caller: Caller, function: Function, clock: int | None) -> Observ
         return _unchecked(calls, replies[0])
     for before, reply, after in zip(replies[::2], calls, replies[2::2], strict=False):
         if function.name == "time":
-            if (
-                reply.memory[: caller.vdso.arch.word]
-                != reply.result.to_bytes(8, "little", signed=True)[: caller.vdso.arch.word]
-            ):
+            if reply.memory[: caller.arch.word] != reply.result.to_bytes(8, "little", signed=True)[: caller.arch.word]:
                 faults.append("it stored one time and returned another")
         elif _status(reply) != before.result:
             text = f"it returns {spell_result(_status(reply))}, and the syscall {spell_result(before.result)}"
@@ -107,7 +104,7 @@ def check_getrandom(caller: Caller) -> Observation:
     if query.result:
         return Observation([query], False, f"its parameter query returns {spell_result(query.result)}")
     size, protection, flags = struct.unpack_from("=III", query.memory)
-    mmap = "mmap" if caller.vdso.arch.word == 8 else "mmap2"
+    mmap = "mmap" if caller.arch.word == 8 else "mmap2"
     state = caller.run(caller.syscall(mmap, 0, size, protection, flags, -1, 0))[0].result
     if -4096 < state < 0:
         return Observation([], None, f"its state cannot be mapped here: {os.strerror(-state)}")

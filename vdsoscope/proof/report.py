@@ -9,6 +9,7 @@ from vdsoscope.calls import FUNCTIONS, clock_name
 from vdsoscope.errors import InputError, UnavailableError
 from vdsoscope.host.caller import WITNESSES, Caller, ChildDied
 from vdsoscope.host.clocksource import clocksource
+from vdsoscope.host.helpers import NATIVE_ABI
 from vdsoscope.host.live import machine_vdso
 from vdsoscope.image.vdso import Vdso
 from vdsoscope.proof.checks import Observation, check, error_of, spell_result
@@ -77,7 +78,7 @@ def _verdict(function: str, clock: int | None, seen: Observation, source: str | 
 def _armed(stack: contextlib.ExitStack, vdso: Vdso, witnesses: Sequence[str]) -> tuple[Caller, str]:
     refusals = []
     for witness in witnesses:
-        caller = stack.enter_context(Caller(vdso))
+        caller = stack.enter_context(Caller(vdso.abi, vdso, with_libc=vdso.abi == NATIVE_ABI))
         if (refusal := caller.arm(witness)) is None:
             return caller, witness
         refusals.append(f"{witness}: {refusal}")

@@ -1,0 +1,54 @@
+"""Build the package and the subject programs for aarch64, in a guest, as a user there would."""
+
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+
+from fixtures.subjects import PROGRAMS
+from tests.guest.debian import cached, call, digest
+from tests.guest.qemu import boot
+from tests.support import ROOT
+
+SUBJECTS = ("calls", "busy")
+
+
+def _digest_of(folder):
+    return digest(b"".join(f.read_bytes() for f in sorted(folder.rglob("*")) if f.is_file() and f.suffix != ".pyc"))
+
+
+def _copy_package(folder):
+    shutil.copytree(ROOT / "vdsoscope", folder / "vdsoscope", ignore=shutil.ignore_patterns("_native", "__pycache__"))
+
+
+def install(folder):
+    """Put today's Python code in `folder`, with helpers from a wheel that is rebuilt when the C changes."""
+
+    def build(work):
+        _copy_package(work)
+        shutil.copytree(ROOT / "native", work / "native")
+        for name in ("pyproject.toml", "README.md"):
+            shutil.copy(ROOT / name, work)
+        boot("arm64", "6.1", "", f"cd {work} && VDSOSCOPE_CFLAGS=-Werror python3 -m hatchling build -t wheel", 900)
+
+    built = cached(f"wheel-{_digest_of(ROOT / 'native')}", build)
+    (wheel,) = built.glob("dist/*-py3-none-linux_aarch64.whl")
+    _copy_package(folder)
+    with zipfile.ZipFile(wheel) as archive:
+        for name in archive.namelist():
+            if "/_native/" in name:
+                os.chmod(archive.extract(name, folder), 0o755)
+    subprocess.run([sys.executable, "-m", "compileall", "-q", folder], capture_output=True)
+
+
+def subjects():
+    def build(work):
+        shutil.copytree(PROGRAMS, work / "source")
+        lines = [f"cc -O1 -g -D_GNU_SOURCE -pthread source/{n}.c -o {n}" for n in SUBJECTS]
+        boot("arm64", "6.1", "", f"cd {work} && {' && '.join(lines)}")
+        if shutil.which("go"):
+            environment = {**os.environ, "GOARCH": "arm64", "GOCACHE": str(work / "go"), "CGO_ENABLED": "0"}
+            call("go", "build", "-o", work / "now", PROGRAMS / "now.go", env=environment)
+
+    return cached(f"subjects-{_digest_of(PROGRAMS)}", build)

@@ -1,0 +1,111 @@
+"""The guests, what is true in each, and the commands that each runs."""
+
+import json
+import shutil
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from fixtures.subjects import build
+from tests.guest import arm64
+from tests.guest.debian import CACHE, kernel
+from tests.guest.qemu import boot
+from tests.support import ROOT
+
+N = 500
+
+
+@dataclass(frozen=True)
+class Guest:
+    arch: str
+    version: str
+    arguments: str = ""
+    source: str = "tsc"
+
+    def __str__(self):
+        return " ".join(filter(None, (self.arch, self.version, self.arguments)))
+
+    def setting(self, name, default=None):
+        return dict(word.split("=") for word in self.arguments.split()).get(name, default)
+
+    @property
+    def slow(self):
+        return self.source not in ("tsc", "arch_sys_counter")
+
+    @property
+    def has_vdso(self):
+        return self.setting("vdso") != "0"
+
+    @property
+    def runs_i386(self):
+        return self.arch == "amd64" and self.setting("ia32_emulation") != "0"
+
+    @property
+    def has_i386_vdso(self):
+        return self.runs_i386 and self.setting("vdso32") != "0"
+
+    @property
+    def thorough(self):
+        """The slower checks run where nothing but the clocksource's health differs from the defaults."""
+        return not self.arguments or self.arch == "arm64"
+
+
+GUESTS = [
+    Guest("arm64", "6.1", "", "arch_sys_counter"),
+    Guest("amd64", "6.1"),
+    Guest("amd64", "6.12"),
+    Guest("amd64", "6.1", "clocksource=hpet vsyscall=emulate pti=on", "hpet"),
+    Guest("amd64", "6.12", "clocksource=acpi_pm vsyscall=xonly pti=off", "acpi_pm"),
+    Guest("amd64", "6.1", "tsc=unstable vsyscall=xonly pti=off vdso32=0", "hpet"),
+    Guest("amd64", "6.12", "tsc=unstable vsyscall=emulate pti=on ia32_emulation=0", "hpet"),
+    Guest("amd64", "6.1", "vdso=0"),
+    Guest("amd64", "6.12", "vdso=0 vdso32=0"),
+    Guest("arm64", "6.12", "kpti=1", "arch_sys_counter"),
+    Guest("arm64", "6.1", "clocksource=jiffies highres=off nohz=off kpti=0", "jiffies"),
+]
+
+
+def steps(guest, programs):
+    calls = f"{programs}/calls"
+    found = {name: [name, "--json"] for name in ("verify", "doctor", "vvar", "maps", "audit", "symbols")}
+    found |= {
+        "doctor text": ["doctor"],
+        "count": ["trace", "-c", "--json", calls, "mixed", N],
+        "log": ["trace", "--json", "-T", calls, "mixed", N],
+    }
+    if guest.has_vdso:
+        found |= {"known layout": ["WITHOUT_BTF"], "fields": ["disasm", "clock_gettime", "--fields"]}
+        found |= {f"namespace {name}": ["TIMENS", name, "--json"] for name in ("vvar", "doctor", "verify")}
+    if guest.arch == "amd64":
+        found["verify i386"] = ["verify", "--abi", "i386", "--json"]
+    if guest.runs_i386:
+        found["count i386"] = ["trace", "-c", "--json", f"{programs}/calls32", "mixed", N]
+        found["log i386"] = ["trace", "--json", f"{programs}/calls32", "mixed", N]
+    if guest.thorough:
+        for scenario in ("threads", "forks", "spawns"):
+            found[scenario] = ["trace", "--by", "thread", "--json", calls, scenario, N]
+        found["hidden"] = ["trace", "-c", "--json", "--no-vdso", calls, "forks", N]
+        found["namespace log"] = ["TIMENS", "trace", "--json", calls, "mixed", 5]
+        found["go"] = ["trace", "--by", "thread", "--json", f"{programs}/now", 20 * N]
+    found = {name: list(map(str, words)) for name, words in found.items()}
+    return found | ({"attach": ["ATTACH", f"{programs}/busy", 8]} if guest.thorough else {})
+
+
+def survey(guest):
+    kernel(guest.arch, guest.version)
+    with tempfile.TemporaryDirectory(dir=CACHE, prefix="survey-") as name:
+        work = Path(name)
+        if guest.arch == "arm64":
+            programs, python = arm64.subjects(), "python3"
+            arm64.install(work)
+        else:
+            programs, python = work, f"PYTHONPATH={ROOT} {sys.executable}"
+            for subject in arm64.SUBJECTS:
+                shutil.copy(build(f"{subject}.c"), work / subject)
+            shutil.copy(build("calls.c", "-m32"), work / "calls32")
+            shutil.copy(build("now.go"), work / "now")
+        shutil.copy(Path(__file__).with_name("survey.py"), work)
+        (work / "steps.json").write_text(json.dumps(steps(guest, programs)))
+        boot(guest.arch, guest.version, guest.arguments, f"{python} {work}/survey.py {work}")
+        return json.loads((work / "results.json").read_text())

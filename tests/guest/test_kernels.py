@@ -1,0 +1,120 @@
+"""Each command gives the true answer under each kernel and setting."""
+
+import pytest
+
+from tests.guest.matrix import N
+from tests.support import table_of
+
+pytestmark = pytest.mark.guest
+with_vdso = pytest.mark.where(holds=lambda guest: guest.has_vdso)
+thorough = pytest.mark.where(holds=lambda guest: guest.thorough)
+FINE = {f"CLOCK_{name}" for name in ("REALTIME", "MONOTONIC", "MONOTONIC_RAW", "BOOTTIME", "TAI")}
+COARSE = {"CLOCK_REALTIME_COARSE", "CLOCK_MONOTONIC_COARSE"}
+
+
+def check_verdicts(report, guest):
+    fast = {c["clock"] for c in report["calls"] if c["function"] == "clock_gettime" and c["verdict"] == "user-space"}
+    assert fast == (COARSE if guest.slow else COARSE | FINE)
+    assert all(call["correct"] for call in report["calls"] if call["verdict"] != "not-called")
+
+
+def check_counts(table, guest):
+    assert table["clock_gettime:PROCESS_CPUTIME_ID"] == table["clock_gettime:99"] == (N, N)
+    assert table["clock_gettime:MONOTONIC_COARSE"] == (2 * N, 0)
+    wall = [table["clock_gettime:REALTIME"], table.get("gettimeofday", (0, 0))]
+    assert tuple(map(sum, zip(*wall, strict=True))) == (2 * N, 2 * N * guest.slow)
+
+
+@with_vdso
+def test_verify(guest, seen):
+    check_verdicts(seen.json("verify"), guest)
+    check_verdicts(seen.json("namespace verify"), guest)
+    assert {row["clock"] for row in seen.json("audit")["visible"]} & FINE == (FINE if guest.slow else set())
+    assert all(symbol["fallbacks"] is not None for symbol in seen.json("symbols")["symbols"])
+
+
+@pytest.mark.where(holds=lambda guest: not guest.has_vdso)
+def test_without_a_vdso(guest, seen):
+    assert all("vdso=0" in seen.text(step, status=3) for step in ("verify", "vvar", "symbols", "audit"))
+    report = seen.json("count")
+    assert (report["watched"], "no vDSO" in report["not_watched"][0]["reason"]) == ([], True)
+
+
+@pytest.mark.where(holds=lambda guest: guest.arch == "amd64")
+def test_32_bit(guest, seen):
+    if guest.has_i386_vdso:
+        check_verdicts(seen.json("verify i386"), guest)
+        check_counts(table_of(seen.json("count i386")["calls"]), guest)
+        check_counts(table_of(seen.log("log i386")[1:-1]), guest)
+    else:
+        assert ("vdso32=0" if guest.runs_i386 else "ia32_emulation") in seen.text("verify i386", status=3)
+
+
+def test_doctor(guest, seen):
+    unwell = guest.slow or not guest.has_vdso
+    report = seen.json("doctor", status=unwell)
+    assert (report["vdso"], report["clocksource"]["current"]) == (guest.has_vdso, guest.source)
+    assert report["vsyscall"] == guest.setting("vsyscall", "none")
+    if setting := guest.setting("pti") or guest.setting("kpti"):
+        assert report["pti"] == (setting in ("on", "1"))
+    assert isinstance(report["pti"], bool)
+    findings = {finding["id"]: finding for finding in report["findings"]}
+    assert [f["id"] for f in findings.values() if f["severity"] == "problem"] == [report["findings"][0]["id"]] * unwell
+    if unwell:
+        worst = report["findings"][0]
+        assert guest.arguments.split()[0] in worst["message"]
+        assert ("echo tsc" in worst["remedy"]) == (guest.slow and "tsc" in report["clocksource"]["available"])
+        assert worst["message"].split(":")[-1] in seen.text("doctor text", status=1)
+    assert (findings["trace"]["severity"] == "ok") == guest.has_vdso
+    if guest.arch == "amd64":
+        assert (findings["vdso32"]["severity"] == "warning") == (guest.setting("vdso32") == "0")
+
+
+@with_vdso
+def test_vvar(guest, seen):
+    for step in ("vvar", "known layout", "namespace vvar"):
+        page = seen.json(step)
+        assert page["validated"]
+        assert ("BTF" in page["layout"], page["clock_mode"] == 0) == (step != "known layout", guest.slow)
+        assert {check["clock"] for check in page["clocks"]} == (COARSE if guest.slow else COARSE | FINE)
+        offsets = {"monotonic_ns": 1000 * 10**9 + 5, "boottime_ns": 2000 * 10**9}
+        assert page["time_namespace"] == (offsets if "namespace" in step else None)
+        assert (page["random_generator"] is None) == (guest.version == "6.1")
+    assert "time-namespace" in seen.text("namespace doctor", status=guest.slow)
+    assert "cycle_last" in seen.text("fields")
+
+
+def test_maps(guest, seen):
+    report = seen.json("maps")
+    pages = {m["name"]: [page["readable"] for page in m["pages"]] for m in report["mappings"]}
+    assert pages.pop("[vsyscall]", None) == {"xonly": [False], "emulate": [True]}.get(guest.setting("vsyscall"))
+    if guest.has_vdso:
+        assert all(pages.pop("[vdso]"))
+        assert pages.pop("[vvar]") == [True] + [False] * (3 if guest.arch == "amd64" else 1)
+    assert pages == {}
+
+
+@with_vdso
+def test_trace(guest, seen):
+    check_counts(table_of(seen.json("count")["calls"]), guest)
+    _, *calls, last = seen.log("log")
+    check_counts(table_of(calls), guest)
+    assert last["lost"] == 0
+    assert {call["time_coarse"] for call in calls if call["clock"] == "CLOCK_REALTIME"} == {guest.slow}
+
+
+@thorough
+def test_trace_of_threads_and_children(guest, seen):
+    for scenario, counts in (("threads", [1, 2, 3, 4]), ("forks", [1, 1, 1]), ("spawns", [1, 1, 1, 1])):
+        rows = seen.json(scenario)["calls"]
+        assert sorted((row["count"], row["fell_back"]) for row in rows) == [(n * N, n * N * guest.slow) for n in counts]
+    assert table_of(seen.json("hidden")["calls"])["clock_gettime:MONOTONIC"] == (3 * N, 3 * N)
+    assert all(0 <= call["time_ns"] < 100 * 10**9 for call in seen.log("namespace log")[1:-1])
+    rows = seen.json("go")["calls"]
+    assert (table_of(rows)["clock_gettime:REALTIME"][0] // 10, all(row["tid"] for row in rows)) == (8 * N, True)
+
+
+@thorough
+def test_attach(guest, seen):
+    assert min(seen["attach"].pop("totals")) > 0
+    assert seen["attach"] == {"restored": True, "status": 0, "problems": []}

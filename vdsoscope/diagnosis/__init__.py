@@ -1,0 +1,1 @@
+"""Is anything slow or odd on this machine, why, and what to do."""

@@ -1,0 +1,14 @@
+"""One thing that doctor has to say."""
+
+from dataclasses import dataclass
+
+OK, WARNING, PROBLEM = SEVERITIES = "ok", "warning", "problem"
+
+
+@dataclass(frozen=True)
+class Finding:
+    id: str
+    severity: str
+    message: str
+    remedy: str | None = None
+    evidence: tuple[str, ...] = ()
