@@ -61,8 +61,9 @@ static inline u32 counter_of(u32 function, u32 clock) {
 /* A slot is a thread's. An address space has one too, for calls whose thread cannot be told. */
 struct who {
     u64 thread_pointer, stack;
-    u32 space;
-    u32 sole; /* in a space's slot: its only thread's */
+    u32 depth; /* how far below `stack` is surely its own */
+    u16 space;
+    u16 sole; /* in a space's slot: its only thread's */
     u32 pid, tid;
 };
 

@@ -1,7 +1,7 @@
 /* Find out which thread this is, and count its call. */
 #include "hook.h"
 
-enum { STACK_REACH = 64 << 20, FRAME_REACH = 1024 };
+enum { FRAME_REACH = 1024 };
 
 /* `shared` is set unless the slot is surely this thread's alone. */
 struct identity { u32 slot, shared; };
@@ -12,12 +12,13 @@ static inline u16 *hint_for(struct arena *arena, u32 space, word pointer) {
 
 static __attribute__((noinline)) struct identity search(struct arena *arena) {
     u32 used = arena->slots_used, space = (u32)config.space % SLOTS, nearest = space;
-    word pointer = thread_pointer(), here = (word)&used, distance = STACK_REACH;
+    word pointer = thread_pointer(), here = (word)&used, distance = -1;
     for (u32 slot = 1; slot < used && slot < SLOTS; slot++) {
         const struct who *who = &arena->who[slot];
         if (who->space != space) continue;
         if (pointer && who->thread_pointer == pointer) return *hint_for(arena, space, pointer) = slot, (struct identity){slot, 0};
-        if (who->stack && (word)who->stack - here < distance) distance = who->stack - here, nearest = slot;
+        word below = who->stack - here;
+        if (below < who->depth && below < distance) distance = below, nearest = slot;
     }
     return (struct identity){nearest, 1};
 }

@@ -86,6 +86,8 @@ void claim(struct task *task, word thread_pointer, word stack) {
         /* Once a thread has no slot, the nearest stack may be a neighbour's. */
         if (slot == task->slot || who[slot].stack == stack || !task->slot) who[slot].stack = slot == task->slot ? stack : 0;
     }
+    /* Threads that share a pointer are a runtime's own, like Go's, with small stacks among its other data. */
+    if (task->slot) who[task->slot].depth = task->shares_pointer && task->tid != task->pid ? 12 << 10 : 8 << 20;
     STORE(who[space->slot].sole, space->threaded ? 0 : task->slot);
 }
 

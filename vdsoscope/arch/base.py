@@ -49,6 +49,11 @@ def immediate(text: str) -> int | None:
         return None
 
 
+def signed(value: int, bits: int) -> int:
+    """The low `bits` of `value`, in two's complement."""
+    return (value + (1 << bits - 1) & (1 << bits) - 1) - (1 << bits - 1)
+
+
 @functools.cache
 def syscall_numbers(table: str) -> dict[str, int]:
     """One table of the system-calls package, loaded without its slow-to-import front end."""

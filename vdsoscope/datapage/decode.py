@@ -8,7 +8,6 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from vdsoscope.arch.state import ADDRESS
 from vdsoscope.calls import COARSE_CLOCKS, FINE_CLOCKS, clock_name
 from vdsoscope.datapage import layouts, paravirtual
 from vdsoscope.datapage.btf import Btf
@@ -88,9 +87,7 @@ def generator_offset(vdso: Vdso) -> int | None:
     if not (export := vdso.by_short_name.get("getrandom")):
         return None
     accesses = CodeLayout(vdso).reach(export.address).accesses.values()
-    half = vdso.arch.mask // 2 + 1
-    offsets = {(at - vdso.base + half & vdso.arch.mask) - half for _, where in accesses for at in where.choices
-               if where.kind == ADDRESS}  # fmt: skip
+    offsets = {vdso.offset_of(at) for _, where in accesses for at in where.choices}
     return min((at for at in offsets if at < 0 and at + 8 in offsets), default=None)
 
 

@@ -4,6 +4,7 @@ import functools
 from typing import NamedTuple
 
 from vdsoscope import arch
+from vdsoscope.arch.base import signed
 from vdsoscope.calls import short_name
 from vdsoscope.errors import InputError
 from vdsoscope.image import elf
@@ -84,6 +85,10 @@ class Vdso:
 
     def holds(self, address: int, size: int = 1) -> bool:
         return 0 <= address - self.base <= self.loaded - max(size, 1)
+
+    def offset_of(self, address: int) -> int:
+        """From the image's start; negative for the data pages before it, however the address has wrapped."""
+        return signed(address - self.base, 8 * self.arch.word)
 
     def code(self, address: int, size: int) -> bytes:
         start = address - self.base
