@@ -11,6 +11,7 @@ __all__ = [
     "UnavailableError",
     "VdsoscopeError",
     "audit_machine",
+    "diff",
     "disasm",
     "doctor",
     "dump",
@@ -25,6 +26,7 @@ __all__ = [
 # Loaded on first use, so that each command pays only for its own imports.
 _HOMES = {
     "audit_machine": "auditing.machine",
+    "diff": "comparing.report",
     "disasm": "image.api",
     "doctor": "diagnosis.report",
     "dump": "image.api",
@@ -38,6 +40,7 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from vdsoscope.auditing.machine import audit_machine
+    from vdsoscope.comparing.report import diff
     from vdsoscope.datapage.decode import vvar
     from vdsoscope.diagnosis.report import doctor
     from vdsoscope.host.mappings import maps

@@ -17,6 +17,7 @@ REPORTS = [
     ("info",),
     ("symbols",),
     ("maps",),
+    ("diff", "live", "live"),
     ("vvar",),
     ("doctor",),
     ("trace", "-c", "true"),

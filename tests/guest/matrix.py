@@ -76,6 +76,7 @@ def steps(guest, programs):
     }
     if guest.has_vdso:
         found |= {"known layout": ["WITHOUT_BTF"], "fields": ["disasm", "clock_gettime", "--fields"]}
+        found["diff"] = ["diff", "live", kernel(guest.arch, guest.version) / "vmlinuz", "--json"]
         found |= {f"namespace {name}": ["TIMENS", name, "--json"] for name in ("vvar", "doctor", "verify")}
     if guest.arch == "amd64":
         found["verify i386"] = ["verify", "--abi", "i386", "--json"]

@@ -121,3 +121,9 @@ def test_trace_of_threads_and_children(guest, seen):
 def test_attach(guest, seen):
     assert min(seen["attach"].pop("totals")) > 0
     assert seen["attach"] == {"restored": True, "status": 0, "problems": []}
+
+
+@with_vdso
+def test_the_live_image_differs_from_its_kernels_file_only_by_alternatives(guest, seen):
+    report = seen.json("diff", status=1)
+    assert (report["same_build"], {patch["kind"] for patch in report["patches"]}) == (True, {"alternative"})

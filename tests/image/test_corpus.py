@@ -6,20 +6,40 @@ import pytest
 
 import vdsoscope
 from tests.support import CORPUS
-from vdsoscope.arch import ABIS
 
 
 def number(value):
     return int(value, 16) if isinstance(value, str) else value
 
 
-@pytest.mark.parametrize("path", CORPUS or [None], ids=lambda path: path and path.stem)
+@pytest.fixture(params=CORPUS or [None], ids=lambda path: path and path.stem)
+def path(request):
+    return request.param or pytest.skip("needs a corpus of real images (VDSOSCOPE_CORPUS)")
+
+
+def answers(path):
+    listing = vdsoscope.disasm(file=path)
+    marked = {
+        (i.address, i.note) for f in listing.functions for i in f.instructions if i.kind and i.kind != "vvar-access"
+    }
+    return vdsoscope.symbols(file=path), marked, listing.alternatives
+
+
+def test_a_dump_without_sections_gives_the_same_answers(path, tmp_path):
+    loaded = max(s.offset + s.file_size for s in vdsoscope.info(file=path).segments if s.type == "LOAD")
+    (cut := tmp_path / "cut.so").write_bytes(path.read_bytes()[:loaded])
+    assert answers(cut) == answers(path)
+    assert vdsoscope.diff(path, cut).identical
+
+
+def test_alternatives(path):
+    sizes = [s.size for s in vdsoscope.info(file=path).sections if s.name in (".altinstructions", "__ftr_fixup")]
+    found = vdsoscope.disasm(file=path).alternatives
+    assert sum(sizes) in [len(found) * entry_size for entry_size in (12, 13, 14, 48)]
+
+
 def test_ground_truth(path):
-    if path is None:
-        pytest.skip("needs a corpus of real images (VDSOSCOPE_CORPUS)")
     truth = json.loads(path.with_suffix(".json").read_text())
-    if truth["abi"] not in ABIS:
-        pytest.skip(f"needs a descriptor for {truth['abi']}")
     info, symbols = vdsoscope.info(file=path), vdsoscope.symbols(file=path).symbols
     identity = info.abi, info.class_, info.endian, info.soname, info.build_id, info.sha256
     assert identity == tuple(map(truth.get, ("abi", "class", "endian", "soname", "build_id", "sha256")))

@@ -31,6 +31,17 @@ def image(tmp_path):
         ("i386", "b893010000 3e3e3ecd80 c3", ("clock_gettime64",)),
         ("i386", "58 b877000000 cd80 b801000000 cd80", ("sigreturn",)),  # what follows is another function
         ("aarch64", "280e80d2 010000d4 c0035fd6", ("clock_gettime",)),
+        ("arm", "4e70a0e3 000050e3 1eff2f01 000000ef 1eff2fe1", ("gettimeofday",)),  # past a conditional return
+        ("arm", "4e70a0e3 1470a003 000000ef 1eff2fe1", ("getpid", "gettimeofday")),
+        ("ppc64le", "05009f42 f6000038 02000044 2000804e", ("clock_gettime",)),
+        ("ppc64", "380000f7 4d820020 44000001 4e800020", ("clock_getres",)),  # scv
+        ("s390x", "07f0 a7190104 0a00 b904004e 07f4", ("clock_gettime",)),  # returns through r4
+        ("s390", "0a77 0a01", ("sigreturn",)),
+        ("riscv64", "734010ce 93081007 73000000 8282", ("clock_gettime",)),  # after sspush
+        ("mipsel", "02000010 a7100224 ffffffff 0c000000 0800e003 00000000", ("clock_gettime",)),  # in a delay slot
+        ("mips64el", "02001104 00000000 0c000000 0800e003 00000000", ()),  # data that looks like a syscall
+        ("mipsn32el", "ce170224 0c000000 0800e003 00000000", ("gettimeofday",)),
+        ("loongarch64", "0bc48102 8c111700 00002b00 2000004c", ("clock_gettime",)),
     ],
 )
 def test_fallbacks(image, abi, code, expected):
@@ -59,6 +70,21 @@ def test_hash_styles(image, styles):
         ("a", "LINUX_2.6"),
         ("b", "LINUX_2.6"),
     ]
+
+
+def test_thumb_code_with_a_literal_pool(image):
+    # ldr r7 from the pool; it eq; bxeq lr; svc; bx lr; then a pool whose second word reads as svc.
+    code = "024f 08bf 7047 00df 0148 7047 4e000000 00df0000"
+    (function,) = vdsoscope.disasm(file=image("arm", code, {"f": (1, 20)})).functions
+    assert [(i.text, i.note) for i in function.instructions if i.kind] == [
+        ("svc #0", "enters the kernel: gettimeofday")
+    ]
+    assert "bxeq lr" in [i.text for i in function.instructions]
+
+
+def test_decoding_goes_on_after_an_unknown_instruction(image):
+    code = vdsoscope.disasm(file=image("s390x", "e74720003c3e b278f0a0 07fe")).functions[0].instructions
+    assert [(len(i.bytes), i.text[:5], i.kind) for i in code[:2]] == [(6, ".byte", None), (4, "stcke", "counter-read")]
 
 
 def test_hostile_names_stay_text(image):

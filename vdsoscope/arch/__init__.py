@@ -22,10 +22,25 @@ ABIS = {
     "i386": Abi(3, 32, "little", "x86.X86", "i386"),
     "x32": Abi(62, 32, "little", "x86.X86", "x86_64"),  # its vDSO makes plain 64-bit syscalls
     "aarch64": Abi(183, 64, "little", "aarch64.AArch64", "arm64"),
+    "arm": Abi(40, 32, "little", "arm.Arm", "arm"),
+    "ppc64le": Abi(21, 64, "little", "ppc.Ppc", "powerpc64"),
+    "ppc64": Abi(21, 64, "big", "ppc.Ppc", "powerpc64"),
+    "s390x": Abi(22, 64, "big", "s390.S390", "s390x"),
+    "s390": Abi(22, 32, "big", "s390.S390", "s390"),
+    "riscv64": Abi(243, 64, "little", "riscv.RiscV", "riscv64"),
+    "mips64el": Abi(8, 64, "little", "mips.Mips", "mips64"),
+    "mipsel": Abi(8, 32, "little", "mips.Mips", "mipso32"),
+    "mipsn32el": Abi(8, 32, "little", "mips.Mips", "mips64n32"),
+    "loongarch64": Abi(258, 64, "little", "loongarch.LoongArch", "loongarch64"),
 }
+_EM_MIPS, _MIPS_N32, _MICROMIPS, _MIPS_RELEASE_6 = 8, 0x20, 0x2000000, 9
 
 
 def abi_of(machine: int, bits: int, endian: str, flags: int) -> str | None:
+    if machine == _EM_MIPS and (flags & _MICROMIPS or flags >> 28 >= _MIPS_RELEASE_6):
+        return None  # other encodings
+    if (machine, bits, endian) == ABIS["mipsn32el"][:3] and flags & _MIPS_N32:
+        return "mipsn32el"
     return next((name for name, abi in ABIS.items() if abi[:3] == (machine, bits, endian)), None)
 
 

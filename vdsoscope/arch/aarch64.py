@@ -1,7 +1,7 @@
 """aarch64."""
 
 from vdsoscope.arch import capstone
-from vdsoscope.arch.base import BRANCH, CALL, JUMP, RAW, RETURN, STOP, Arch, Insn, immediate
+from vdsoscope.arch.base import BRANCH, CALL, JUMP, RAW, RETURN, STOP, AlternativeFormat, Arch, Insn, immediate
 from vdsoscope.arch.state import ADDRESS, NUMBER, State, Value, add, join, known, number, offset
 
 # By encoding, without the destination register: capstone has no name for some of them.
@@ -39,6 +39,7 @@ def _shifted(ops: list[str], state: State) -> Value:
 
 class AArch64(Arch):
     number_register = "x8"
+    alternatives = (AlternativeFormat(".altinstructions", "iiHBB", "site code feature size code_size"),)
 
     def decode(self, code: bytes, pc: int) -> Insn:
         _, name, operands = capstone.decode(capstone.ARM64, 0, code[:4], pc)
@@ -75,6 +76,8 @@ class AArch64(Arch):
             state.set("x30", known(ADDRESS, insn.after))
         elif name == RAW:
             state.forget(f"x{insn.raw[0] & 31}")
+        elif literal := self.literal(insn):
+            self.transfer(state, _register(ops[0]), known(ADDRESS, literal[0]), False, literal[1])
         elif any(op[0] == "[" for op in ops):
             _transfer(name, ops, state)
         elif ops and insn.target is None and insn.flow != RETURN and name not in _READ_ONLY:
@@ -111,6 +114,9 @@ def _result(name: str, ops: list[str], state: State) -> Value:
         return known(ADDRESS, address)
     if name in ("mov", "movz"):
         return _shifted(ops[1:], state)
+    if name == "movk" and (old := _value(ops[0], state)) and old.kind == NUMBER and old.only is not None:
+        shift = immediate(ops[-1].removeprefix("lsl ")) or 0 if len(ops) > 2 else 0
+        return number(old.only & ~(0xFFFF << shift) | (immediate(ops[1]) or 0) << shift)
     if name == "add":
         return add(_value(ops[1], state), _shifted(ops[2:], state))
     if name == "sub" and (by := _shifted(ops[2:], state)) and by.kind == NUMBER and by.only is not None:

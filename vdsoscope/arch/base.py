@@ -5,7 +5,7 @@ import importlib.machinery
 import importlib.util
 import os
 import re
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from vdsoscope.arch.state import ADDRESS, NUMBER, State, Value
 
@@ -16,10 +16,31 @@ RAW = ".byte"
 _OPERAND = re.compile(r"(?:\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|[^,])+")
 
 
+class AlternativeFormat(NamedTuple):
+    """One way that a table of boot-time alternatives has been laid out."""
+
+    section: str
+    fields: str  # struct codes
+    names: str  # site, code, size, code_size and feature, in the fields' order
+
+
 class Insn:
     """One decoded instruction. On arm, `pc` and `target` are odd for Thumb code."""
 
-    __slots__ = ("address", "counter", "delayed", "entry", "flow", "mnemonic", "operands", "ops", "pc", "raw", "target")
+    __slots__ = (
+        "address",
+        "conditional",
+        "counter",
+        "delayed",
+        "entry",
+        "flow",
+        "mnemonic",
+        "operands",
+        "ops",
+        "pc",
+        "raw",
+        "target",
+    )
 
     def __init__(self, pc: int, raw: bytes, mnemonic: str, operands: str) -> None:
         self.pc = self.address = pc
@@ -30,6 +51,7 @@ class Insn:
         self.flow = NEXT
         self.target: int | None = None
         self.delayed = False  # the next instruction runs before the branch is taken
+        self.conditional = False  # arm: it may do nothing
         self.entry = False  # it enters the kernel
         self.counter: str | None = None  # what it reads from the CPU
 
@@ -47,6 +69,12 @@ def immediate(text: str) -> int | None:
         return int(text.lstrip("#"), 0)
     except ValueError:
         return None
+
+
+def displaced(operand: str) -> tuple[int, str] | None:
+    """The two parts of "8(r1)"."""
+    displacement, bracket, register = operand.rstrip(")").partition("(")
+    return (immediate(displacement or "0") or 0, register) if bracket else None
 
 
 def signed(value: int, bits: int) -> int:
@@ -74,8 +102,10 @@ class Arch:
 
     stack_pointer = "sp"
     number_register = ""  # holds the syscall number at a kernel entry
+    link_register = ""  # holds the return address at entry, if code may return through another register
     alignment = 4  # of instructions
     padding: tuple[str, ...] = ("nop",)
+    alternatives: tuple[AlternativeFormat, ...] = ()
     limits: str | None = None  # what this descriptor cannot do, for the user
 
     def __init__(self, abi: str, word: int, endian: Literal["little", "big"], syscalls: str) -> None:
@@ -88,6 +118,19 @@ class Arch:
     def decode(self, code: bytes, pc: int) -> Insn:
         """The instruction that `code` starts with; raw bytes of the right length if unknown."""
         raise NotImplementedError
+
+    def decode_run(self, code: bytes, pc: int) -> list[Insn]:
+        """That instruction, and those after it whose meaning depends on it."""
+        return [self.decode(code, pc)]
+
+    @staticmethod
+    def transfer(state: State, register: str, where: Value, stores: bool, size: int | None) -> None:
+        """A load or a store. `size` is None unless it moves the whole register."""
+        if stores:
+            state.store(where, state.get(register) if size else None, size or 4)
+        else:
+            loaded = state.load(where, size or 0)
+            state.set(register, loaded if size else None)
 
     def step(self, insn: Insn, state: State) -> None:
         """Apply `insn` to `state`. Whatever it may write and is not modelled must be forgotten."""

@@ -51,13 +51,15 @@ def _handle(family: int, mode: int, att: bool) -> int:
     return handle.value
 
 
-def decode(family: int, mode: int, code: bytes, address: int, att: bool = False) -> tuple[int, str, str]:
-    """Size, mnemonic and operands of the first instruction; size 0 if capstone does not know it."""
+def decode(family: int, mode: int, code: bytes, address: int, att: bool = False, skip: int = 0) -> tuple[int, str, str]:
+    """Size, mnemonic and operands of the instruction after the first `skip`; size 0 if capstone does not know it."""
     library = _library()
     found = ctypes.POINTER(_Insn)()
-    if not library.cs_disasm(_handle(family, mode, att), code, len(code), address, 1, ctypes.byref(found)):
-        return 0, "", ""
-    insn = found.contents
-    result = insn.size, insn.mnemonic.decode(), insn.op_str.decode().strip()
-    library.cs_free(found, 1)
+    count = library.cs_disasm(_handle(family, mode, att), code, len(code), address, skip + 1, ctypes.byref(found))
+    result = 0, "", ""
+    if count > skip:
+        insn = found[skip]
+        result = insn.size, insn.mnemonic.decode("latin-1"), insn.op_str.decode("latin-1").strip()
+    if count:
+        library.cs_free(found, count)
     return result

@@ -1,5 +1,6 @@
 """What is known of the registers and the stack at one instruction."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 NUMBER = "number"
@@ -7,6 +8,7 @@ ADDRESS = "address"  # made from the program counter
 INDEXED = "indexed"  # an ADDRESS plus something unknown
 STACK = "stack"  # an offset from the stack pointer at entry
 CALLERS = "caller's"  # whatever the caller passed
+LINK = "link"  # the address that the export returns to
 
 _MAX_CHOICES = 8
 
@@ -39,7 +41,7 @@ def _bounded(kind: str, choices: frozenset[int]) -> Value:
 
 def add(a: Value, b: Value) -> Value:
     for base, other in ((a, b), (b, a)):
-        if base and base.kind != CALLERS and other and other.kind == NUMBER:
+        if base and base.kind not in (CALLERS, LINK) and other and other.kind == NUMBER:
             return _bounded(base.kind, frozenset(x + y for x in base.choices for y in other.choices))
     for base in (a, b):
         if base and base.kind in (ADDRESS, INDEXED):
@@ -66,10 +68,11 @@ def join(a: Value, b: Value) -> Value:
 class State:
     """Registers by name and stack slots by offset. What is absent is unknown."""
 
-    __slots__ = ("cells", "touched")
+    __slots__ = ("cells", "constant", "touched")
 
-    def __init__(self, cells: dict[str | int, Known]) -> None:
+    def __init__(self, cells: dict[str | int, Known], constant: Callable[[int, int], int | None] | None = None) -> None:
         self.cells = cells
+        self.constant = constant  # reads so many bytes of the image, which no code writes
         # The last instruction's use of a pc-derived address: "read", "write" or "address".
         self.touched: tuple[str, Known] | None = None
 
@@ -90,8 +93,13 @@ class State:
         if where and where.kind in (ADDRESS, INDEXED):
             self.touched = how, where
 
-    def load(self, where: Value) -> Value:
+    def copy(self) -> "State":
+        return State(dict(self.cells), self.constant)
+
+    def load(self, where: Value, size: int = 0) -> Value:
         self.touch("read", where)
+        if size and self.constant and where and where.kind == ADDRESS and where.only is not None:
+            return None if (value := self.constant(where.only, size)) is None else number(value)
         return self.get(where.only) if where and where.kind == STACK and where.only is not None else None
 
     def store(self, where: Value, value: Value, size: int) -> None:

@@ -4,7 +4,7 @@ import functools
 import re
 
 from vdsoscope.arch import capstone
-from vdsoscope.arch.base import BRANCH, CALL, JUMP, RAW, RETURN, STOP, Arch, Insn, immediate
+from vdsoscope.arch.base import BRANCH, CALL, JUMP, RAW, RETURN, STOP, AlternativeFormat, Arch, Insn, immediate
 from vdsoscope.arch.state import ADDRESS, NUMBER, STACK, State, Value, add, join, known, number, offset
 
 COUNTERS = {
@@ -56,6 +56,10 @@ class X86(Arch):
     number_register = "ax"
     alignment = 1
     padding = ("nop", "int3")
+    alternatives = tuple(
+        AlternativeFormat(".altinstructions", fields, "site code feature size code_size")
+        for fields in ("iiIBB", "iiHBB", "iiHBBx")
+    )
 
     @property
     def long_mode(self) -> bool:
@@ -93,7 +97,7 @@ class X86(Arch):
         return super().is_padding(insn) or (idle is not None and not self.long_mode)
 
     def indirect_target(self, insn: Insn, state: State) -> Value:
-        return state.get(_REGISTERS[insn.operands][0]) if insn.operands in _REGISTERS else None
+        return self._read(insn, insn.operands, state)
 
     def is_callback(self, insn: Insn, state: State) -> bool:
         # A vDSO has no relocations, so a pointer not made from the pc came from outside.
@@ -113,8 +117,9 @@ class X86(Arch):
             name, size = _REGISTERS[operand]
             return state.get(name) if size >= 4 else None
         if "[" in operand:
-            value = state.load(self.address_of(insn, operand, state))
-            return value if operand.startswith(("dword", "qword")) else None
+            size = {"dword": 4, "qword": 8}.get(operand[:5], 0)
+            value = state.load(self.address_of(insn, operand, state), size)
+            return value if size else None
         if (constant := immediate(operand)) is None:
             return None
         return number(constant - (1 << 32) if not self.long_mode and constant >= 1 << 31 else constant)
@@ -168,7 +173,7 @@ class X86(Arch):
             state.forget("ax", "dx")
         elif name in (RAW, "popal"):
             state.cells = {"sp": top} if (top := state.get("sp")) and name == RAW else {}
-        elif ops and name not in _READ_ONLY:
+        elif ops and name not in _READ_ONLY and insn.target is None:
             self._write(insn, ops[0], state, _result(name, ops, values))
         state.forget(*_IMPLICIT.get(name, ()))
 

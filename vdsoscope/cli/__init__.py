@@ -10,10 +10,12 @@ import sys
 from typing import Annotated
 
 import vdsoscope
+import vdsoscope.progress
+from vdsoscope.cli import progress
 from vdsoscope.errors import VdsoscopeError
 from vdsoscope.values import printable
 
-COMMANDS = ("trace", "audit", "verify", "doctor", "dump", "info", "symbols", "disasm", "maps", "vvar")
+COMMANDS = ("trace", "audit", "verify", "doctor", "dump", "info", "symbols", "disasm", "diff", "maps", "vvar")
 _HELP = """See what strace cannot: the calls that Linux serves from the vDSO.
 
 \b
@@ -57,6 +59,7 @@ def _run(arguments: list[str]) -> None:
 
 
 def _fail(error: VdsoscopeError) -> int:
+    progress.clear()
     print(f"vdsoscope: {printable(error.message)}\n  {printable(error.remedy)}", file=sys.stderr)
     return error.exit_status
 
@@ -68,6 +71,8 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
+    if os.isatty(2) and os.environ.get("TERM") != "dumb":
+        vdsoscope.progress.listener = progress.show
     status: int | str | None = 0
     try:
         try:

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import vdsoscope
-from vdsoscope.cli import options
+from vdsoscope.cli import options, progress
 from vdsoscope.cli.render import Screen, fallback_text, print_json
 
 if TYPE_CHECKING:
@@ -38,6 +38,7 @@ def command(
     elif dot:
         from vdsoscope.cli.graph import graph
 
+        progress.clear()
         print("\n".join(graph(result)))
     else:
         _show(Screen(), result)
@@ -52,6 +53,13 @@ def _show(screen: Screen, result: "Disassembly") -> None:
         for insn in function.instructions:
             if insn.label:
                 screen.line((f"{insn.label}:", "yellow"))
+            for each in result.alternatives:
+                if each.address == insn.address:
+                    texts = "; ".join(f"{i.text}{f' ({i.note})' if i.kind else ''}" for i in each.instructions)
+                    screen.line(
+                        (f"  {'':{digits}}  ; ", "dim"),
+                        (f"at boot, {each.size} bytes here may become: {texts or 'no-ops'}", "green"),
+                    )
             if insn.padding and not insn.reached:
                 continue
             text, note = insn.text.replace(" ptr ", " "), insn.note
@@ -72,6 +80,8 @@ def _show(screen: Screen, result: "Disassembly") -> None:
         ("reads kernel data in", ", ".join(result.data_pages) or "no page that could be resolved"),
         ("falls back to", fallback_text(result.fallbacks)),
     ]
+    if patched_in := {i.text for each in result.alternatives for i in each.instructions if i.kind}:
+        rows.append(("may be patched to use", ", ".join(sorted(patched_in))))
     screen.table(rows, indent=2)
     if result.limits:
         screen.line((result.limits, "yellow"))

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Option
 
 import vdsoscope
-from vdsoscope.cli import options
+from vdsoscope.cli import options, progress
 from vdsoscope.cli.render import Screen, print_json
 
 
@@ -29,6 +29,7 @@ def command(
         raise vdsoscope.InputError("stdout is a terminal, and the image is binary", "Pipe it, or give -o a file name.")
     result = vdsoscope.dump(None if output == "-" else output, force=force, abi=abi, pid=pid, file=file, index=index)
     if output == "-":
+        progress.clear()
         sys.stdout.buffer.write(result.data)
     elif json:
         print_json(result)

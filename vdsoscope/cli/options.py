@@ -9,7 +9,7 @@ from vdsoscope.errors import InputError
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Abi = Annotated[str | None, Option("--abi", metavar="ABI", help="The vDSO of this ABI, such as i386.")]
 Pid = Annotated[int | None, Option("--pid", metavar="PID", help="Read a running process.")]
-File = Annotated[str | None, Option("--file", metavar="PATH", help="Read a dump.")]
+File = Annotated[str | None, Option("--file", metavar="PATH", help="Read a dump, core or kernel; - is stdin.")]
 Index = Annotated[int | None, Option("--index", metavar="N", help="Pick among the images that info lists.")]
 
 

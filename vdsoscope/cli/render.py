@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable, Sequence
 from typing import Any, TextIO
 
+from vdsoscope.cli import progress
 from vdsoscope.values import SCHEMA, plain, printable
 
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "magenta": "35", "cyan": "36"}
@@ -15,6 +16,7 @@ Cell = str | tuple[str, str]  # text, or text and its style
 def json_text(result: Any, indent: int | None = 2) -> str:
     import json
 
+    progress.clear()
     return json.dumps({"schema": SCHEMA, **plain(result)}, indent=indent)
 
 
@@ -35,6 +37,7 @@ class Screen:
 
     def __init__(self, stream: TextIO | None = None, like: int | None = None) -> None:
         """`like` is the descriptor that the text is meant for, if `stream` only collects it."""
+        progress.clear()
         self.stream = stream or sys.stdout
         if like is None and self.stream is not None and self.stream.isatty():
             like = self.stream.fileno()

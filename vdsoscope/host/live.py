@@ -7,7 +7,7 @@ from vdsoscope.errors import UnavailableError
 from vdsoscope.host.helpers import NATIVE_ABI, check_live_abi, describe_exit, start_probe
 from vdsoscope.host.process import AT_SYSINFO_EHDR, MapsLine, Process, parse_maps, read_text
 from vdsoscope.image.elf import Damaged
-from vdsoscope.image.vdso import MAX_IMAGE, Region, Vdso
+from vdsoscope.image.vdso import MAX_IMAGE, Placement, Vdso
 
 
 class NoVdso(UnavailableError):
@@ -39,9 +39,8 @@ def _no_vdso(abi: str) -> NoVdso:
 
 
 def _vdso(data: bytes, origin: str, base: int, maps: list[MapsLine]) -> Vdso:
-    beside = [m for m in maps if m.name.startswith("[v") and m.start != base and abs(m.start - base) < MAX_IMAGE]
     try:
-        return Vdso(data, origin, tuple(Region(m.name, m.start - base, m.end - base) for m in beside))
+        return Vdso(data, origin, Placement(base, tuple(maps)))
     except Damaged as error:
         raise UnavailableError(
             f"the vDSO of {origin} cannot be read: {error}",

@@ -1,12 +1,10 @@
 """An image's identity and structure."""
 
 import hashlib
-import io
 from dataclasses import dataclass
 
-from elftools.common.exceptions import ELFError
 from elftools.elf.descriptions import describe_p_flags, describe_sh_flags
-from elftools.elf.elffile import ELFFile
+from elftools.elf.structs import ELFStructs
 
 from vdsoscope.image import elf
 from vdsoscope.image.vdso import Vdso
@@ -84,14 +82,9 @@ def _type_name(value: str | int) -> str:
 
 def _structure(vdso: Vdso) -> tuple[tuple[Segment, ...], tuple[Section, ...] | None]:
     # pyelftools' own iterators parse each table's content too, and give up on a cut or odd one.
-    data = bytearray(vdso.data)
-    section_offset = 24 + 2 * vdso.elf.word
-    data[section_offset : section_offset + vdso.elf.word] = bytes(vdso.elf.word)
-    data[section_offset + vdso.elf.word + 12 : section_offset + vdso.elf.word + 16] = bytes(4)
-    try:
-        structs = ELFFile(io.BytesIO(data)).structs
-    except ELFError as error:
-        raise elf.Damaged(str(error)) from None
+    structs = ELFStructs(vdso.elf.endian == "little", vdso.elf.bits)
+    structs.create_basic_structs()
+    structs.create_advanced_structs(e_machine=structs.Elf_Ehdr.parse(vdso.data).e_machine)
     segments = []
     for n in range(len(vdso.elf.segments)):
         h = structs.Elf_Phdr.parse(vdso.data[vdso.elf.phoff + n * vdso.elf.phentsize :][: vdso.elf.phentsize])
@@ -110,7 +103,7 @@ def describe(vdso: Vdso, images: list[Vdso]) -> Info:
         ImageSummary(n, image.abi, image.build_id, len(image.data), hashlib.sha256(image.data).hexdigest())
         for n, image in enumerate(images)
     )
-    notes = tuple(_note(vdso, *note) for note in vdso.elf.notes())
+    notes = tuple(_note(vdso, *note) for note in vdso.notes)
     segments, sections = _structure(vdso)
     styles = (("sysv", elf.DT_HASH), ("gnu", elf.DT_GNU_HASH))
     return Info(

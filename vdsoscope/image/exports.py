@@ -37,7 +37,7 @@ def list_symbols(vdso: Vdso) -> Symbols:
     rows = tuple(
         Symbol(
             e.name, e.version, Address(e.address), e.size, _name(ENUM_ST_INFO_BIND, e.bind),
-            _name(ENUM_ST_INFO_TYPE, e.type), layout.reach(e.address).fallbacks if e in vdso.functions else (),
+            _name(ENUM_ST_INFO_TYPE, e.type), layout.fallbacks(e),
         )
         for e in vdso.exports
     )  # fmt: skip

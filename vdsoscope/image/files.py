@@ -1,17 +1,102 @@
-"""The vDSO images in a file."""
+"""The vDSO images in a file, whose kind is told by its content."""
+
+import contextlib
+import mmap
+import os
+import stat
+from collections.abc import Iterator
+from typing import BinaryIO
 
 from vdsoscope.errors import InputError
-from vdsoscope.image.elf import Damaged
-from vdsoscope.image.vdso import MAX_IMAGE, NotVdso, Vdso
+from vdsoscope.image import elf
+from vdsoscope.image.elf import Buffer, Damaged, Elf
+from vdsoscope.image.vdso import MAX_IMAGE, NotVdso, Vdso, vdso_soname
+
+_WHAT_WORKS = "Give a vDSO dump, a core file or a kernel image."
+
+
+class _Unknown(Exception):
+    """It is nothing that could hold a vDSO."""
+
+
+def _whole(parts: Iterator[bytes]) -> bytes:
+    """A stream's content, unless its start shows that reading on is of no use."""
+    from vdsoscope.image import compression, kernels
+
+    start = b""
+    while len(start) < kernels.SNIFFED and (part := next(parts, None)) is not None:
+        start += part
+    if not (start.startswith(elf.MAGIC) or kernels.is_wrapped(start) or compression.format_at(start, 0)):
+        return start
+    limit = compression.MAX_UNPACKED
+    with contextlib.suppress(Damaged):
+        limit = MAX_IMAGE if vdso_soname(Elf(start)) else limit
+    return compression.gather(parts, limit, start)
+
+
+def _in_elf(data: Buffer, origin: str) -> list[Vdso]:
+    file = Elf(data)
+    if file.type == elf.ET_CORE:
+        from vdsoscope.image.cores import core_vdso
+
+        return [core_vdso(file, origin)]
+    try:
+        vdso_soname(file)
+    except NotVdso:
+        from vdsoscope.image.kernels import kernel_vdsos
+
+        if file.type == elf.ET_REL or file.segments_of(elf.PT_INTERP) or elf.DT_NEEDED in file.tags:
+            raise
+        linked_high = any(load.address >> file.bits - 1 for load in file.loads)
+        if found := kernel_vdsos(data, origin, may_be_packed=linked_high):
+            return found
+        raise
+    if len(data) > MAX_IMAGE:
+        raise Damaged(f"it is {len(data):,} bytes long, and the limit for a dump is {MAX_IMAGE:,}")
+    return [Vdso(data[:], origin)]
+
+
+def images_of(data: Buffer, origin: str, depth: int = 0) -> list[Vdso]:
+    if data[:4] == elf.MAGIC:
+        return _in_elf(data, origin)
+    from vdsoscope.image import compression, kernels
+
+    if compression.format_at(data, 0) and depth < 2:
+        return images_of(_whole(compression.pieces(data)), origin, depth + 1)
+    if not kernels.is_wrapped(data):
+        raise _Unknown("is not an ELF file or a kernel image" if data[:1] else "is empty")
+    if found := kernels.kernel_vdsos(data, origin):
+        return found
+    raise _Unknown(
+        "is a Windows or EFI program, or a kernel, with no vDSO inside" if data[:2] == b"MZ" else "holds no vDSO"
+    )
+
+
+def _content(file: BinaryIO, stack: contextlib.ExitStack) -> Buffer:
+    status = os.fstat(file.fileno())
+    if stat.S_ISREG(status.st_mode) and status.st_size > MAX_IMAGE and not file.tell():
+        return stack.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    if stat.S_ISREG(status.st_mode) and 0 < status.st_size <= MAX_IMAGE:
+        return file.read(MAX_IMAGE)
+    if file.isatty():
+        raise _Unknown("is a terminal")
+    return _whole(iter(lambda: file.read(1 << 17), b""))
 
 
 def images_in(path: str) -> list[Vdso]:
+    name = "standard input" if path == "-" else path
     try:
-        with open(path, "rb") as file:
-            return [Vdso(file.read(MAX_IMAGE), path)]
+        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file, contextlib.ExitStack() as stack:
+            return images_of(_content(file, stack), name)
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}", "Check the path and its permissions.") from None
+        raise InputError(f"cannot read {name}: {error.strerror}", "Check the path and its permissions.") from None
+    except _Unknown as error:
+        raise InputError(f"{name} {error}", _WHAT_WORKS) from None
     except NotVdso as error:
-        raise InputError(f"{path} is {error}, not a vDSO", "Give a dump made by 'vdsoscope dump'.") from None
+        if "vDSO" in str(error):
+            raise InputError(f"{name} is {error}", "binutils built for that machine can read it.") from None
+        remedy = f"To see what it can do unseen by strace, run 'vdsoscope audit {path}'."
+        raise InputError(f"{name} is {error}, not a vDSO", remedy) from None
     except Damaged as error:
-        raise InputError(f"{path} is no whole vDSO: {error}", "Dump it again with 'vdsoscope dump'.") from None
+        remedy = "Unpack it to a file first." if "MiB" in str(error) else "Copy or dump it again, whole."
+        raise InputError(f"cannot get a vDSO from {name}: {error}", remedy) from None

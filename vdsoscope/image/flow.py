@@ -8,9 +8,9 @@ import heapq
 from collections.abc import Iterator
 
 from vdsoscope.arch.base import BRANCH, CALL, JUMP, MAY_RETURN, RAW, RETURN, STOP, Arch, Insn
-from vdsoscope.arch.state import CALLERS, STACK, Known, State, Value, join, known
+from vdsoscope.arch.state import ADDRESS, CALLERS, INDEXED, LINK, STACK, Known, State, Value, join, known
 
-MAX_STEPS = 100_000  # real exports take under 5,000
+MAX_STEPS = 40_000  # real exports take under 5,000
 _MAX_CALL_DEPTH = 8
 _NEVER_RETURN = {"sigreturn", "rt_sigreturn", "exit", "exit_group"}
 
@@ -24,8 +24,14 @@ class Code:
         self.arch = arch
         self.start = start
         self.data = data
-        self.budget = 10 * MAX_STEPS  # for all walks together
+        self.budget = 4 * MAX_STEPS  # for all walks together
+        self.detours: dict[int, set[int]] = {}  # where an instruction leads once the kernel has patched it
         self._decoded: dict[int, Insn] = {}
+
+    def constant(self, address: int, size: int) -> int | None:
+        offset = address - self.start
+        inside = 0 <= offset <= len(self.data) - size
+        return int.from_bytes(self.data[offset : offset + size], self.arch.endian, signed=True) if inside else None
 
     def at(self, pc: int) -> Insn | None:
         if insn := self._decoded.get(pc):
@@ -33,8 +39,11 @@ class Code:
         offset = self.arch.code_address(pc) - self.start
         if not 0 <= offset <= len(self.data) - self.arch.alignment or offset % self.arch.alignment:
             return None
-        insn = self._decoded[pc] = self.arch.decode(self.data[offset : offset + 16], pc)
-        return insn
+        run = self.arch.decode_run(self.data[offset : offset + 18].ljust(18, b"\0"), pc & self.arch.mask)
+        if offset + len(run[0].raw) > len(self.data):
+            return None
+        self._decoded.update((insn.pc, insn) for insn in run)
+        return run[0]
 
 
 class Reach:
@@ -50,11 +59,15 @@ class Reach:
         self.syscalls: dict[int, set[str] | None] = {}  # by kernel entry; None where unresolved
         self.syscalls_via: dict[int, set[str]] = {}  # by the call that leads straight to a kernel entry
         self.accesses: dict[int, tuple[str, Known]] = {}
+        self.make_addresses: set[int] = set()  # instructions that compute an address from the pc
         self.complete = True  # False if some path could not be followed
         cells: dict[str | int, Known] = {self.arch.stack_pointer: known(STACK, 0)}
         if is_entry:
             cells[self.arch.number_register] = Known(CALLERS, frozenset())
-        self._states: dict[Place, State] = {(root, ()): State(cells)}
+        if is_entry and self.arch.link_register:
+            cells[self.arch.link_register] = known(LINK, 0)
+        self._states: dict[Place, State] = {(root, ()): State(cells, code.constant)}
+        self._slots: dict[Place, State] = {}  # before each delay slot
         self._solve((root, ()))
         self._collect()
 
@@ -64,9 +77,6 @@ class Reach:
         if not self.complete or None in names:
             return None
         return tuple(sorted({name for each in names for name in each or ()}))
-
-    def states_at(self, pc: int) -> list[State]:
-        return [state for (at, _), state in self._states.items() if at == pc]
 
     def _solve(self, root: Place) -> None:
         pending, queued = [root], {root}
@@ -80,7 +90,7 @@ class Reach:
             queued.discard(place)
             for following, state in self._run(place):
                 if following not in self._states:
-                    self._states[following] = State(dict(state.cells))
+                    self._states[following] = state.copy()
                 elif not self._states[following].merge(state.cells):
                     continue
                 if following not in queued:
@@ -99,12 +109,19 @@ class Reach:
         if insn is None:
             self.complete = False
             return
-        state = State(dict(self._states[place].cells))
+        state = self._states[place].copy()
         ends = insn.entry and (self._names(insn, state) or {""}) <= _NEVER_RETURN
-        targets = self.arch.targets(insn, state)
-        if insn.flow == CALL and targets is None and self.arch.is_callback(insn, state):
+        targets, flow = self.arch.targets(insn, state), insn.flow
+        if flow in (JUMP, BRANCH) and insn.target is None:  # a return through some other register
+            value = self.arch.indirect_target(insn, state)
+            if (value and value.kind == LINK) or (calls and targets == frozenset(calls[-1:])):
+                flow = RETURN if flow == JUMP else MAY_RETURN
+        for detour in self.code.detours.get(pc, ()):
+            self.successors.setdefault(pc, set()).add(detour)
+            yield (detour, calls), state
+        if flow == CALL and targets is None and self.arch.is_callback(insn, state):
             targets = frozenset((insn.after,))  # it runs the caller's code, not the vDSO's
-            state = State({})
+            state.cells = {}
         self._execute(insn, state)
         if insn.mnemonic == RAW and self.arch.alignment == 1 and len(insn.raw) == 1:
             self.complete = False  # no instruction at all, so what follows is not known to be code
@@ -112,29 +129,31 @@ class Reach:
         after = insn.after
         edges = self.successors.setdefault(pc, set())
         if insn.delayed and (slot := self.code.at(after)):
-            self._states.setdefault((after, calls), State(dict(state.cells))).merge(state.cells)
+            self._slots[after, calls] = state.copy()
             self._execute(slot, state)
+            if insn.mnemonic.endswith("l") and flow == BRANCH:  # a "likely" branch skips its slot if not taken
+                state.merge(self._slots[after, calls].cells)
             edges.add(after)
             edges = self.successors.setdefault(after, set())
             after = slot.after
-        if insn.flow in (RETURN, MAY_RETURN) and calls:
+        if flow in (RETURN, MAY_RETURN) and calls:
             yield (calls[-1], calls[:-1]), state
-        if insn.flow in (JUMP, BRANCH, CALL):
-            if targets is None or (insn.flow == CALL and len(calls) >= _MAX_CALL_DEPTH):
+        if flow in (JUMP, BRANCH, CALL):
+            if targets is None or (flow == CALL and len(calls) >= _MAX_CALL_DEPTH):
                 self.complete = False
-                if insn.flow == CALL:
+                if flow == CALL:
                     edges.add(after)
-                    yield (after, calls), State({})
+                    yield (after, calls), State({}, self.code.constant)
             else:
                 for target in targets:
-                    if insn.flow == CALL and target != after:
+                    if flow == CALL and target != after:
                         self.callees.setdefault(pc, set()).add(target)
                         edges.add(after)
                         yield (target, (*calls, after)), state
                     else:
                         edges.add(target)
                         yield (target, calls), state
-        if insn.flow not in (JUMP, CALL, RETURN, STOP) and not ends:
+        if insn.conditional or not (ends or flow in (JUMP, CALL, RETURN, STOP)):
             edges.add(after)
             yield (after, calls), state
 
@@ -146,7 +165,7 @@ class Reach:
         """Read the facts off the final states: the earlier ones were too sure of themselves."""
         where: dict[int, Value] = {}
         how: dict[int, str] = {}
-        for (pc, calls), before in self._states.items():
+        for (pc, calls), before in (*self._states.items(), *self._slots.items()):
             if (insn := self.instructions.get(pc)) is None:
                 continue
             if insn.entry:
@@ -154,8 +173,10 @@ class Reach:
                 self.syscalls[pc] = None if names is None or others is None else names | others
                 if calls and names:
                     self.syscalls_via.setdefault(calls[-1], set()).update(names)
-            state = State(dict(before.cells))
+            state = before.copy()
             self.arch.step(insn, state)
+            if any(v.kind in (ADDRESS, INDEXED) and before.get(c) != v for c, v in state.cells.items()):
+                self.make_addresses.add(pc)
             if state.touched:
                 how[pc], value = state.touched
                 where[pc] = join(where[pc], value) if pc in where else value

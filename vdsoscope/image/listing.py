@@ -39,9 +39,20 @@ class Function:
 
 
 @dataclass(frozen=True)
+class BootAlternative:
+    """What the kernel may put in the place of `size` bytes at boot."""
+
+    address: Address
+    size: int
+    feature: int  # the kernel's own number for the CPU feature that decides it
+    instructions: tuple[Instruction, ...]  # none: no-ops
+
+
+@dataclass(frozen=True)
 class Disassembly:
     abi: str
     functions: tuple[Function, ...]
+    alternatives: tuple[BootAlternative, ...]
     counters: tuple[str, ...]
     data_pages: tuple[str, ...]
     fallbacks: tuple[str, ...] | None
@@ -53,22 +64,26 @@ class _Annotator:
         self.vdso, self.arch, self.fields = layout.vdso, layout.arch, fields
         self.reached = {pc for reach in reaches for pc in reach.instructions}
         self.pages: set[str] = set()
-        self.reaches = list(reaches)
-        covered = set(self.reached)
+        self.reaches: dict[int, list[Reach]] = {}
+        for reach in reaches:
+            self._index(reach)
         code = [insn for body in bodies for insn in body.instructions]
         for insn in code:  # what nothing reaches may still be patched in, so explain it too
-            if insn.pc not in covered and insn.mnemonic != RAW and not self.arch.is_padding(insn):
-                self.reaches.append(Reach(layout.code, insn.pc, is_entry=False))
-                covered.update(self.reaches[-1].instructions)
+            if insn.pc not in self.reaches and insn.mnemonic != RAW and not self.arch.is_padding(insn):
+                self._index(Reach(layout.code, insn.pc, is_entry=False))
         targets = {self.arch.code_address(i.target) for i in code if i.target is not None and i.flow in (JUMP, BRANCH)}
         self.names = {body.address: body.name for body in bodies}
         local = sorted(targets.intersection(i.address for i in code) - self.names.keys())
         self.labels = {address: f".L{n}" for n, address in enumerate(local, 1)}
 
+    def _index(self, reach: Reach) -> None:
+        for pc in reach.instructions:
+            self.reaches.setdefault(pc, []).append(reach)
+
     def _having(self, insn: Insn) -> list[Reach]:
         """Real paths say more than a walk that starts in the middle, so they come alone."""
         real = insn.pc in self.reached
-        return [r for r in self.reaches if insn.pc in r.instructions and (r.is_entry or not real)]
+        return [r for r in self.reaches.get(insn.pc, ()) if r.is_entry or not real]
 
     def _entry_note(self, insn: Insn) -> str:
         found = [reach.syscalls[insn.pc] for reach in self._having(insn) if insn.pc in reach.syscalls]
@@ -88,8 +103,7 @@ class _Annotator:
 
     def _access_note(self, insn: Insn) -> str | None:
         found: list[tuple[str, Known]] = [r.accesses[insn.pc] for r in self._having(insn) if insn.pc in r.accesses]
-        half = self.arch.mask // 2 + 1
-        offsets = sorted({(at - self.vdso.base + half & self.arch.mask) - half for _, v in found for at in v.choices})
+        offsets = sorted({self.vdso.offset_of(at) for _, value in found for at in value.choices})
         places = [place for place in map(self._place, offsets) if place]
         if not places:
             return None
@@ -143,9 +157,18 @@ def list_code(vdso: Vdso, function: str | None, syntax: str = "intel", fields: F
         )
         for body in bodies
     )
+    listed = {insn.address for body in bodies for insn in body.instructions}
+    alternatives = tuple(
+        BootAlternative(
+            Address(each.site), each.size, each.feature,
+            tuple(notes.instruction(i, syntax == "att") for i in layout.instructions(each.code, each.code_size)),
+        )
+        for each in layout.alternatives
+        if each.site in listed
+    )  # fmt: skip
     counters = {vdso.arch.counter_name(i) for reach in reaches for i in reach.instructions.values() if i.counter}
     fallbacks = [reach.fallbacks for reach in reaches]
     merged = None if None in fallbacks else tuple(sorted({name for each in fallbacks for name in each or ()}))
     return Disassembly(
-        vdso.abi, functions, tuple(sorted(counters)), tuple(sorted(notes.pages)), merged, vdso.arch.limits
+        vdso.abi, functions, alternatives, tuple(sorted(counters)), tuple(sorted(notes.pages)), merged, vdso.arch.limits
     )

@@ -1,7 +1,8 @@
 """One vDSO image, checked and with its exports."""
 
 import functools
-from typing import NamedTuple
+import itertools
+from typing import TYPE_CHECKING, NamedTuple
 
 from vdsoscope import arch
 from vdsoscope.arch.base import signed
@@ -11,7 +12,11 @@ from vdsoscope.image import elf
 from vdsoscope.image.elf import Damaged, Elf, Truncated
 from vdsoscope.values import suggest
 
-MAX_IMAGE = 1 << 20  # real ones are under 64 KiB
+if TYPE_CHECKING:
+    from vdsoscope.host.process import MapsLine
+
+MAX_IMAGE = 1 << 20  # with padding
+MAX_LOADED = 128 << 10  # real ones load under 16 KiB
 MAX_SYMBOLS = 1024  # real ones have under 32
 MAX_HEADERS = 256
 _SONAMES = ("linux-vdso", "linux-gate")
@@ -38,15 +43,28 @@ class Region(NamedTuple):
     end: int
 
 
+class Placement(NamedTuple):
+    """Where a process had the image."""
+
+    address: int
+    maps: "tuple[MapsLine, ...]" = ()
+
+
 class Vdso:
-    def __init__(self, data: bytes, origin: str, regions: tuple[Region, ...] = ()) -> None:
+    def __init__(self, data: bytes, origin: str, placement: Placement | None = None) -> None:
         self.data = data
         self.origin = origin  # where it came from, for the user
-        self.regions = regions
+        self.placement = placement
+        base, maps = placement or Placement(0)
+        beside = (m for m in maps if m.name.startswith("[v") and 0 < abs(m.start - base) < MAX_IMAGE)
+        self.regions = tuple(Region(m.name, m.start - base, m.end - base) for m in beside)
         self.elf = Elf(data)
         self.soname = vdso_soname(self.elf)
         if self.elf.abi is None:
-            raise NotVdso(f"a vDSO of an ABI that vdsoscope does not know (ELF machine {self.elf.machine})")
+            raise NotVdso(
+                f"a vDSO of an ABI that vdsoscope does not know (ELF machine {self.elf.machine}, "
+                f"flags {self.elf.flags:#x})"
+            )
         self.abi = self.elf.abi
         self.arch = arch.descriptor(self.abi)
         self.base = self.elf.loads[0].address - self.elf.loads[0].offset
@@ -56,6 +74,7 @@ class Vdso:
         if self.base + self.loaded > self.arch.mask:
             raise Damaged("its segments run past the end of the address space")
         self.exports = self._exports()
+        self.notes = list(itertools.islice(self.elf.notes(), MAX_HEADERS))
 
     def _exports(self) -> list[Export]:
         counts = set(self.elf.hashed_symbol_counts())
@@ -78,7 +97,12 @@ class Vdso:
                 raise Damaged("a symbol's name or version lies outside its table")
             if not name or not symbol.section or kind == elf.STT_SECTION or name in versions.values():
                 continue
-            if symbol.section != elf.SHN_ABS and not self.holds(symbol.value, symbol.size):
+            # In a process that is a patch, which is worth showing.
+            if (
+                symbol.section != elf.SHN_ABS
+                and not self.placement
+                and not self.holds(self.arch.code_address(symbol.value), symbol.size)
+            ):
                 raise Damaged(f"the symbol {name} lies outside the image")
             exports.append(Export(name, versions.get(index), symbol.value, symbol.size, symbol.info >> 4, kind))
         return sorted(exports, key=lambda e: (e.address, not e.name.startswith("__"), e.name))
@@ -112,7 +136,7 @@ class Vdso:
 
     @property
     def build_id(self) -> str | None:
-        return next((data.hex() for owner, kind, data in self.elf.notes() if (owner, kind) == ("GNU", 3)), None)
+        return next((data.hex() for owner, kind, data in self.notes if (owner, kind) == ("GNU", 3)), None)
 
 
 def vdso_soname(file: Elf) -> str:
@@ -136,6 +160,6 @@ def vdso_soname(file: Elf) -> str:
     versioned = any(name.startswith("LINUX_") for name in file.version_definitions().values())
     if soname is None or elf.DT_NEEDED in file.tags or not (soname.startswith(_SONAMES) or versioned):
         raise NotVdso(f"a shared library ({soname})" if soname else "a shared library")
-    if end > MAX_IMAGE:
-        raise Damaged(f"it is {end:,} bytes long, and the limit is {MAX_IMAGE:,}")
+    if end > MAX_LOADED:
+        raise Damaged(f"it loads {end:,} bytes, and the limit is {MAX_LOADED:,}")
     return soname

@@ -5,11 +5,11 @@ import zlib
 from typing import NamedTuple
 
 from vdsoscope.arch.base import Insn, syscall_numbers
-from vdsoscope.calls import FUNCTIONS, why_left_alone
+from vdsoscope.calls import FUNCTIONS, short_name, why_left_alone
 from vdsoscope.host.helpers import LIVE_ABIS, helper
 from vdsoscope.image.elf import Damaged, Elf
 from vdsoscope.image.layout import Layout
-from vdsoscope.image.vdso import Vdso
+from vdsoscope.image.vdso import Placement, Vdso
 from vdsoscope.tracing.thunks import THUNKS, Thunks
 from vdsoscope.tracing.windows import Window, Windows
 
@@ -84,7 +84,7 @@ def _pack(vdso: Vdso, thunks: Thunks, windows: list[Window], blind: list[str], s
 
 def make_plan(image: bytes) -> Plan:
     try:
-        vdso = Vdso(image, "the traced process")
+        vdso = Vdso(image, "the traced process", Placement(0))
     except Damaged as error:
         return Plan(b"", f"its vDSO cannot be read: {error}")
     if vdso.abi not in LIVE_ABIS:
@@ -98,6 +98,11 @@ def make_plan(image: bytes) -> Plan:
             left_alone.append((name, reason))
         else:
             hooked.append(name)
+    left_alone += [
+        (short_name(e.name), "its symbol has been pointed outside the vDSO")
+        for e in vdso.exports
+        if not vdso.holds(e.address)
+    ]
     for name in hooked:
         pc = vdso.by_short_name[name].address
         complete = layout.reach(pc).complete

@@ -1,0 +1,47 @@
+import pytest
+
+import vdsoscope
+from fixtures.elf_writer import vdso_image
+from tests.support import report, run, running, subject, x86_only
+
+
+def write(path, lead=0, number="e4", names=("f", "g"), base=0):
+    """f reads the data page and calls a helper that makes a syscall; g returns."""
+    distance = (-0x4000 + 0x80 - 0x806 - lead).to_bytes(4, "little", signed=True).hex()
+    code = b"\xcc" * lead + bytes.fromhex(f"8b05{distance} e802000000 c3 c3 b8{number}000000 0f05 c3")
+    path.write_bytes(vdso_image("x86_64", code, dict(zip(names, ((lead, 12), (lead + 12, 1)), strict=True)), base))
+    return path
+
+
+@pytest.mark.parametrize("moved", [{"lead": 48}, {"base": 0xFFFFFFFFFF700000}])
+def test_a_shift_is_no_difference(tmp_path, moved):
+    assert report("diff", write(tmp_path / "a"), write(tmp_path / "b", **moved))["identical"]
+
+
+def test_exports_fallbacks_and_code(tmp_path):
+    a, b = write(tmp_path / "a"), write(tmp_path / "b", 16, "e5", ("f", "h"))
+    data = report("diff", a, b, status=1)
+    assert (data["identical"], data["added"], data["removed"], data["changed"]) == (False, ["h"], ["g"], ["f"])
+    assert data["changes"][0]["fallbacks"] == [["clock_gettime"], ["clock_getres"]]
+    assert "\n-  mov eax, 0xe4\n+  mov eax, 0xe5\n" in run("diff", a, b, status=1).stdout
+
+
+def test_an_unpatched_process(abi):
+    with running(subject("idle.c", *["-m32"] * (abi == "i386"))) as child:
+        assert vdsoscope.diff("live", f"pid:{child.pid}").identical
+
+
+@x86_only
+@pytest.mark.parametrize("how", ["jump", "far", "symbol"])
+def test_a_patched_process(how):
+    with running(program := subject("patcher.c"), how) as child:
+        target = int(child.stdout.readline(), 16)
+        for sides in (("live", f"pid:{child.pid}"), (f"pid:{child.pid}", "live")):
+            found = vdsoscope.diff(*sides)
+            assert [(patch.kind, patch.target) for patch in found.patches] == [("patch", target)]
+            assert any("clock_gettime" in name for name in found.changed)
+        assert how == "jump" or program in run("diff", *sides, status=1).stdout
+
+
+def test_bad_sides():
+    assert "pid:1234" in run("diff", "live", "pid:me", status=2).stderr
