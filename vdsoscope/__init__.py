@@ -11,11 +11,13 @@ __all__ = [
     "UnavailableError",
     "VdsoscopeError",
     "audit_machine",
+    "bench",
     "diff",
     "disasm",
     "doctor",
     "dump",
     "info",
+    "kernel_path",
     "maps",
     "symbols",
     "trace",
@@ -26,11 +28,13 @@ __all__ = [
 # Loaded on first use, so that each command pays only for its own imports.
 _HOMES = {
     "audit_machine": "auditing.machine",
+    "bench": "timing.report",
     "diff": "comparing.report",
     "disasm": "image.api",
     "doctor": "diagnosis.report",
     "dump": "image.api",
     "info": "image.api",
+    "kernel_path": "timing.path",
     "maps": "host.mappings",
     "symbols": "image.api",
     "trace": "tracing.api",
@@ -46,6 +50,8 @@ if TYPE_CHECKING:
     from vdsoscope.host.mappings import maps
     from vdsoscope.image.api import disasm, dump, info, symbols
     from vdsoscope.proof.report import verify
+    from vdsoscope.timing.path import kernel_path
+    from vdsoscope.timing.report import bench
     from vdsoscope.tracing.api import trace
 else:
 

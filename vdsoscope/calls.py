@@ -30,6 +30,9 @@ FUNCTIONS = {
     )
 }
 
+VSYSCALL_PAGE = 0xFFFFFFFFFF600000
+VSYSCALLS = ("gettimeofday", "time", "getcpu")  # in the page's order, 1024 bytes apart
+
 _LEFT_ALONE = {
     "sigreturn": "a signal trampoline: the kernel knows its address, and it needs a signal frame",
     "sigtramp": "a signal trampoline: the kernel knows its address, and it needs a signal frame",

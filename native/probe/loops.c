@@ -1,20 +1,48 @@
-/* Timed loops. vdsoscope/host/caller.py has the same list of ways. */
+/* One loop for each way into, or around, the kernel. vdsoscope/host/caller.py has the same list. */
 #include "probe.h"
 
-enum { BY_VDSO, BY_SYSCALL, CHECK_ORDER };
+enum {
+    BY_VDSO, BY_SYSCALL, CHECK_ORDER, BY_NOTHING, BY_LIBC, BY_VSYSCALL, BY_SYSENTER, BY_GATE, BY_TRAP, BY_URING,
+    AFTERMATH,
+};
 typedef long function(long, long, long, long, long);
 
-static long call_loop(function *target, const long *a, word count) {
+EXPORT word libc_functions[8]; /* filled in by a host that has a libc */
+
+static long nothing(long a, long b, long c, long d, long e) { return (void)a, (void)b, (void)c, (void)d, (void)e, 0; }
+
+static __attribute__((noinline, aligned(64))) long call_loop(word address, const long *a, word count) {
     long result = 0, b = a[0], c = a[1], d = a[2], e = a[3], f = a[4];
-    while (count--) result = target(b, c, d, e, f);
+    __asm__("" : "+r"(address)); /* or the empty call would be optimised away */
+    while (count--) result = ((function *)address)(b, c, d, e, f);
     return result;
 }
 
-static long syscall_loop(long number, const long *a, word count) {
-    long result = 0, b = a[0], c = a[1], d = a[2];
-    while (count--) result = inline_syscall(number, b, c, d);
-    return result;
+#define SYSCALL_LOOP(name, enter)                                  \
+    static long name(long number, const long *a, word count) {     \
+        long result = 0, b = a[0], c = a[1], d = a[2];             \
+        while (count--) result = enter(number, b, c, d);           \
+        return result;                                             \
+    }
+SYSCALL_LOOP(syscall_loop, inline_syscall)
+
+#ifdef __i386__
+static word gate;
+
+static inline long by_gate(long number, long a, long b, long c) {
+    __asm__ volatile("call *%4" : "+a"(number) : "b"(a), "c"(b), "d"(c), "m"(gate) : "memory");
+    return number;
 }
+
+/* The kernel returns into __kernel_vsyscall, which pops three registers and returns. */
+static inline long by_sysenter(long number, long a, long b, long c) {
+    __asm__ volatile("call 1f; jmp 2f; 1: push %%ecx; push %%edx; push %%ebp; mov %%esp, %%ebp; sysenter; 2:"
+                     : "+a"(number) : "b"(a), "c"(b), "d"(c) : "memory");
+    return number;
+}
+SYSCALL_LOOP(gate_loop, by_gate)
+SYSCALL_LOOP(sysenter_loop, by_sysenter)
+#endif
 
 /* How often a clock stepped back, counting from the reading before this loop. */
 static long order_loop(function *gettime, long clock, word count) {
@@ -27,20 +55,42 @@ static long order_loop(function *gettime, long clock, word count) {
     return steps;
 }
 
-static long run(u32 way, word vdso, word target, const long *arguments, word count) {
+static long uring_loop(u32 batch, word count) {
+    static struct ring ring;
+    long result = ring.cqes ? 0 : ring_open(&ring);
+    while (count-- && !result) result = ring_nops(&ring, batch);
+    return result;
+}
+
+long run_loop(u32 way, word vdso, word target, const long *arguments, word count) {
+    long result = -22;
     switch (way) {
-    case BY_VDSO: return call_loop((function *)(vdso + target), arguments, count);
+    case BY_VDSO: return call_loop(vdso + target, arguments, count);
+    case BY_NOTHING: return call_loop((word)nothing, arguments, count);
+    case BY_LIBC: return libc_functions[target] ? call_loop(libc_functions[target], arguments, count) : -38;
     case BY_SYSCALL: return syscall_loop(target, arguments, count);
+    case BY_URING: return uring_loop(target, count);
     case CHECK_ORDER: return order_loop((function *)(vdso + target), arguments[0], count);
+    case AFTERMATH: return aftermath(vdso + target, arguments[0], arguments[1], (u64 *)arguments[2], count);
+#ifdef __x86_64__
+    case BY_VSYSCALL: return call_loop(VSYSCALL_PAGE + target, arguments, count);
+#elif defined(__i386__)
+    case BY_SYSENTER: return sysenter_loop(target, arguments, count);
+    case BY_GATE: return (gate = auxv_value(AT_SYSINFO)) ? gate_loop(target, arguments, count) : -38;
+#endif
+    case BY_TRAP:
+        watching = 1;
+        result = syscall_loop(target, arguments, count);
+        watching = 0;
     }
-    return -22;
+    return result;
 }
 
 long timed_loop(u32 way, word vdso, word target, const long *arguments, word count, struct timing *timing) {
     enum { MONOTONIC_RAW = 4 };
     SYS(clock_gettime64, MONOTONIC_RAW, (long)timing->start);
     u64 start = read_counter();
-    long result = run(way, vdso, target, arguments, count);
+    long result = run_loop(way, vdso, target, arguments, count);
     timing->cycles = read_counter() - start;
     SYS(clock_gettime64, MONOTONIC_RAW, (long)timing->end);
     return result;

@@ -1,7 +1,7 @@
 /* Make the calls that arrive on stdin and report what happened. host/caller.py is the other end. */
 #include "probe.h"
 
-enum { DO_SYSCALL, DO_CALL, DO_CONTROL, DO_ARM, DO_LOOP };
+enum { DO_SYSCALL, DO_CALL, DO_CONTROL, DO_ARM, DO_LOOP, DO_MARKED };
 
 struct request {
     u32 action;
@@ -48,6 +48,11 @@ void serve(word vdso, caller *call) {
             break;
         case DO_LOOP:
             reply.result = timed_loop(request.way, vdso, request.target, arguments, request.count, &reply.timing);
+            break;
+        case DO_MARKED: /* for a kernel trace: nothing between two marks, then one call before a third */
+            SYS(getppid, 0), SYS(getppid, 0);
+            reply.result = run_loop(request.way, vdso, request.target, arguments, 1);
+            SYS(getppid, 0);
             break;
         case DO_ARM:
             reply.result = witness_arm(request.target);

@@ -17,6 +17,7 @@ REPORTS = [
     ("info",),
     ("symbols",),
     ("maps",),
+    ("bench", "--quick", "--indirect"),
     ("diff", "live", "live"),
     ("vvar",),
     ("doctor",),

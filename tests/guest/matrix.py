@@ -74,6 +74,16 @@ def steps(guest, programs):
         "count": ["trace", "-c", "--json", calls, "mixed", N],
         "log": ["trace", "--json", "-T", calls, "mixed", N],
     }
+    found["bench"] = ["bench", "--quick", "--json", *["--indirect"] * guest.thorough]
+    if guest.thorough or guest.setting("vsyscall") == "xonly":
+        calls_to_follow = (
+            ("write", "clock_gettime:monotonic", "clock_gettime:2") if guest.thorough else ("gettimeofday",)
+        )
+        found |= {f"path {call}": ["kernel-path", call, "--json"] for call in calls_to_follow}
+        found["instances"] = [
+            "SHELL",
+            "mkdir /tmp/t; mount -t tracefs none /tmp/t; ls /tmp/t/instances; cat /tmp/t/current_tracer",
+        ]
     if guest.has_vdso:
         found |= {"known layout": ["WITHOUT_BTF"], "fields": ["disasm", "clock_gettime", "--fields"]}
         found["diff"] = ["diff", "live", kernel(guest.arch, guest.version) / "vmlinuz", "--json"]

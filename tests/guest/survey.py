@@ -74,7 +74,7 @@ if __name__ == "__main__":
     import typer  # noqa: F401
 
     for module in pkgutil.walk_packages(vdsoscope.__path__, "vdsoscope."):
-        if not module.name.endswith(("__main__", ".plot", ".windows_dll")) and "_native" not in module.name:
+        if not module.name.endswith("__main__") and "_native" not in module.name:
             importlib.import_module(module.name)
     folder = Path(sys.argv[1])
     special = {"ATTACH": attach, "WITHOUT_BTF": without_btf, "SHELL": subprocess.getoutput}

@@ -127,3 +127,34 @@ def test_attach(guest, seen):
 def test_the_live_image_differs_from_its_kernels_file_only_by_alternatives(guest, seen):
     report = seen.json("diff", status=1)
     assert (report["same_build"], {patch["kind"] for patch in report["patches"]}) == (True, {"alternative"})
+
+
+def test_bench(guest, seen):
+    report = seen.json("bench")
+    assert all((row["ns"] is None) != (row["reason"] is None) for row in report["results"])
+    running = {row["mechanism"] for row in report["results"] if row["ns"] and row["mechanism"] != "sysenter"}
+    expected = {"function-call", "libc", "syscall", "seccomp", "ptrace", "io_uring"}
+    for names, there in (
+        (["vdso"], guest.has_vdso or guest.has_i386_vdso),
+        (["sud-allow", "sud-trap"], guest.arch == "amd64"),
+        (["int80"], guest.runs_i386),
+        (["kernel-vsyscall"], guest.has_i386_vdso),
+        (["vsyscall"], guest.setting("vsyscall")),
+    ):
+        expected.update(names if there else ())
+    assert running == expected
+    assert ("PTI" in [each["name"] for each in report["mitigations"]]) == report["machine"]["pti"]
+    assert len(report["indirect"] or ()) == 6 * guest.thorough
+
+
+@pytest.mark.where(holds=lambda guest: guest.thorough or guest.setting("vsyscall") == "xonly")
+def test_kernel_path(guest, seen):
+    assert seen["instances"] == "nop"
+    fine = seen.json("path clock_gettime:monotonic" if guest.thorough else "path gettimeofday")["functions"]
+    assert any("ktime_get" in function["name"] for function in fine) if guest.slow else fine == []
+    if guest.thorough:
+        functions = {function["name"]: function for function in seen.json("path write")["functions"]}
+        assert functions["ksys_write"]["depth"] < functions["vfs_write"]["depth"] < functions["write_null"]["depth"]
+        assert (functions["vfs_write"]["ns"] is None) == (guest.version == "6.1")
+        assert not any("getppid" in name for name in functions)
+        assert "sys_clock_gettime" in seen.text("path clock_gettime:2")

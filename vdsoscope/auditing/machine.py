@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from vdsoscope.calls import VSYSCALLS
 from vdsoscope.host.helpers import NATIVE_ABI, try_mechanism
 from vdsoscope.proof.report import KERNEL, USER_SPACE, verify
 
-VSYSCALLS = ("gettimeofday", "time", "getcpu")  # in the page's order, 1024 bytes apart
 _INSTRUCTIONS = {"x86_64": ("rdtsc", "rdtscp", "rdpid", "rdrand", "rdseed"), "aarch64": ("cntvct", "rndr")}
 
 

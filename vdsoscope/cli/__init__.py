@@ -15,7 +15,21 @@ from vdsoscope.cli import progress
 from vdsoscope.errors import VdsoscopeError
 from vdsoscope.values import printable
 
-COMMANDS = ("trace", "audit", "verify", "doctor", "dump", "info", "symbols", "disasm", "diff", "maps", "vvar")
+COMMANDS = (
+    "trace",
+    "audit",
+    "verify",
+    "doctor",
+    "dump",
+    "info",
+    "symbols",
+    "disasm",
+    "diff",
+    "maps",
+    "vvar",
+    "bench",
+    "kernel-path",
+)
 _HELP = """See what strace cannot: the calls that Linux serves from the vDSO.
 
 \b

@@ -9,15 +9,18 @@ from typing import NamedTuple, Self
 
 from vdsoscope.arch import descriptor
 from vdsoscope.arch.base import syscall_names, syscall_numbers
+from vdsoscope.calls import FUNCTIONS
 from vdsoscope.host.helpers import describe_exit, helper, start_probe
 from vdsoscope.image.vdso import Vdso
 
-_SYSCALL, _CALL, _CONTROL, _ARM, _LOOP = range(5)
-WAYS = ("vdso", "syscall", "order")  # as in native/probe/loops.c
+_SYSCALL, _CALL, _CONTROL, _ARM, _LOOP, _MARKED = range(6)
+# As in native/probe/loops.c.
+WAYS = ("vdso", "syscall", "order", "nothing", "libc", "vsyscall", "sysenter", "gate", "trap", "uring", "aftermath")
 _REQUEST = struct.Struct("=IIQ6qII")
 _REPLY = struct.Struct("=qII8I128s4qQ")
 _PATIENCE_SECONDS = 20
 WITNESSES = {"seccomp": 1, "sud": 2}
+_SETTINGS = {**WITNESSES, "filter": 3, "ptrace": 4}
 UNTOUCHED = b"\xa5"  # what the memory holds before each call
 
 
@@ -43,11 +46,11 @@ class Caller:
         self.arch, self.vdso = descriptor(abi), vdso
         if with_libc:
             script = os.path.join(os.path.dirname(__file__), "ctypes_child.py")
-            command = [sys.executable, "-I", "-S", script, helper("probe.so")]
+            command = [sys.executable, "-I", "-S", script, helper("probe.so"), *FUNCTIONS]
             pipe = subprocess.PIPE
             self.child = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, bufsize=0)
         else:
-            self.child = start_probe(abi, "serve", stdin=subprocess.PIPE, bufsize=0)
+            self.child = start_probe(abi, "serve", stdin=subprocess.PIPE, stderr=subprocess.DEVNULL, bufsize=0)
 
     def __enter__(self) -> Self:
         return self
@@ -73,6 +76,17 @@ class Caller:
 
     def loop(self, way: str, target: int, count: int, *arguments: int) -> bytes:
         return self._request(_LOOP, target, arguments, WAYS.index(way), count)
+
+    def marked(self, way: str, target: int, *arguments: int) -> bytes:
+        return self._request(_MARKED, target, arguments, WAYS.index(way))
+
+    def set_up(self, setting: str) -> str | None:
+        """None, or why the child could not put itself under that."""
+        try:
+            error = self.run(self._request(_ARM, _SETTINGS[setting]))[0].result
+        except ChildDied as death:
+            return f"setting it up ended in {death}"
+        return os.strerror(-error) if error else None
 
     def call(self, function: str, *arguments: int) -> bytes:
         return self._request(_CALL, self.offset(function), arguments)
@@ -105,11 +119,9 @@ class Caller:
     def arm(self, witness: str) -> str | None:
         """None once the witness is in place and has caught its control; else why not."""
         try:
-            if error := self.run(self._request(_ARM, WITNESSES[witness]))[0].result:
-                return os.strerror(-error)
-            return None if self.control() else "it missed a real syscall"
+            return self.set_up(witness) or (None if self.control() else "it missed a real syscall")
         except ChildDied as death:
-            return f"setting it up ended in {death}"
+            return f"its control ended in {death}"
 
     def control(self) -> bool:
         return self.run(self._request(_CONTROL, self.number("getpid")))[0].syscalls == ("getpid",)

@@ -78,10 +78,10 @@ def _peek(process: Process, address: int, size: int) -> bytes | None:
 
 
 def _readable(process: Process, line: MapsLine, address: int) -> bool | None:
-    if line.name == "[vsyscall]":  # one page for all processes, at an address that write(2) refuses
-        return try_mechanism("vsyscall_read") is None
     if line.perms[0] != "r":
         return False
+    if line.name == "[vsyscall]":  # one page for all processes, at an address that write(2) refuses
+        return try_mechanism("vsyscall_read") is None
     if process.pid == os.getpid():
         return read_own(address, 1) is not None
     return True if _peek(process, address, 1) else None

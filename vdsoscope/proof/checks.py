@@ -99,13 +99,22 @@ def check_getcpu(caller: Caller) -> Observation:
     return _judge(calls, faults)
 
 
-def check_getrandom(caller: Caller) -> Observation:
-    query = caller.run(caller.call("getrandom", 0, 0, 0, Pointer(0), -1))[0]
-    if query.result:
-        return Observation([query], False, f"its parameter query returns {spell_result(query.result)}")
+def random_query(caller: Caller) -> Reply:
+    return caller.run(caller.call("getrandom", 0, 0, 0, Pointer(0), -1))[0]
+
+
+def random_state(caller: Caller, query: Reply) -> tuple[int, int]:
+    """Map the state that getrandom has asked for. Its address, or -errno, and its size."""
     size, protection, flags = struct.unpack_from("=III", query.memory)
     mmap = "mmap" if caller.arch.word == 8 else "mmap2"
-    state = caller.run(caller.syscall(mmap, 0, size, protection, flags, -1, 0))[0].result
+    return caller.run(caller.syscall(mmap, 0, size, protection, flags, -1, 0))[0].result, size
+
+
+def check_getrandom(caller: Caller) -> Observation:
+    query = random_query(caller)
+    if query.result:
+        return Observation([query], False, f"its parameter query returns {spell_result(query.result)}")
+    state, size = random_state(caller, query)
     if -4096 < state < 0:
         return Observation([], None, f"its state cannot be mapped here: {os.strerror(-state)}")
     length = 32

@@ -1,0 +1,77 @@
+"""A benchmark as a picture."""
+
+import importlib.util
+import io
+import os
+from typing import TYPE_CHECKING, Any
+
+from vdsoscope.errors import InputError, UnavailableError
+from vdsoscope.saving import save
+
+if TYPE_CHECKING:
+    from vdsoscope.timing.report import Benchmark, Cost
+    from vdsoscope.timing.saved import Comparison
+
+_USER, _KERNEL, _SAVED = "#2a9d8f", "#e07a3f", "#9a9a9a"
+_STAY_OUT = ("function-call", "vdso", "libc")
+
+
+def check(path: str) -> None:
+    """Before the run, not after it."""
+    if os.path.splitext(path)[1].lower() not in (".png", ".svg"):
+        raise InputError(f"cannot tell a picture's format from {path}", "End the name in .png or .svg.")
+    if os.path.isdir(path) or not os.access(os.path.dirname(path) or ".", os.W_OK):
+        raise InputError(f"cannot write {path}", "Choose a file in a folder that you can write.")
+    if not importlib.util.find_spec("matplotlib"):
+        raise UnavailableError(
+            "--plot needs matplotlib", "Install the plot extra, or run 'pip install matplotlib' beside vdsoscope."
+        )
+
+
+def _bars(axes: Any, rows: "list[tuple[str, Cost]]", comparison: "Comparison | None") -> None:
+    earlier = {(c.mechanism, c.call, c.abi, c.batch): c.saved_ns for c in (comparison.results if comparison else ())}
+    shift, height = (0.2, 0.4) if comparison else (0, 0.7)
+    named = set()
+    for y, (_, cost) in enumerate(rows):
+        kind = ("vDSO or plain call", _USER) if cost.mechanism in _STAY_OUT else ("enters the kernel", _KERNEL)
+        then = earlier.get((cost.mechanism, cost.call, cost.abi, cost.batch))
+        for ns, at, (name, colour) in ((cost.ns, y - shift, kind), (then, y + shift, ("saved run", _SAVED))):
+            if ns:
+                bars = axes.barh(at, ns, height, color=colour, label=None if name in named else name)
+                axes.bar_label(bars, [f"{ns:,.{ns < 100:d}f}"], padding=3, fontsize=8)
+                named.add(name)
+        if not cost.ns:
+            axes.text(
+                0.005, y - shift, "cannot run here", transform=axes.get_yaxis_transform(), va="center", color=_SAVED
+            )
+    axes.set_yticks(range(len(rows)), [name for name, _ in rows])
+    axes.set(xscale="log", ylim=(len(rows) - 0.4, -0.6), xlabel="ns for one gettimeofday or no-op (log scale)")
+    axes.set_xlim(0.5, 3 * max([1, *(cost.ns or 0 for _, cost in rows), *(ns or 0 for ns in earlier.values())]))
+    if named:
+        axes.legend(loc="upper right", frameon=False)
+
+
+def draw(path: str, result: "Benchmark", rows: "list[tuple[str, Cost]]", comparison: "Comparison | None") -> None:
+    from matplotlib.figure import Figure
+
+    works = list(dict.fromkeys(each.work for each in result.indirect or ()))
+    tall = 1.6 + (0.42 if comparison else 0.3) * len(rows)
+    figure = Figure(figsize=(9, tall + 2.8 * bool(works)), dpi=120, layout="constrained")
+    parts: Any = figure.subfigures(2, 1, height_ratios=[tall, 2.8]) if works else [figure]
+    machine = result.machine
+    title = f"{machine.cpu or 'Unknown CPU'}, Linux {machine.kernel}, clocksource {machine.clocksource}"
+    figure.suptitle(f"What entering the kernel costs\n{title}", fontsize=11, parse_math=False)
+    _bars(parts[0].subplots(), rows, comparison)
+    for work, axes in zip(works, parts[-1].subplots(1, len(works)) if works else (), strict=True):
+        for each in (each for each in result.indirect or () if each.work == work):
+            colour = {"nothing": _SAVED, "vdso": _USER}.get(each.after, _KERNEL)
+            axes.plot(
+                range(1, len(each.passes_ns) + 1), each.passes_ns, "o-", color=colour, label=f"after {each.after}"
+            )
+        axes.set(title=f"User code after a call: {work}", xlabel="pass of the same work", ylabel="ns")
+        axes.legend(frameon=False)
+    for axes in figure.axes:
+        axes.spines[["top", "right"]].set_visible(False)
+    picture = io.BytesIO()
+    figure.savefig(picture, format=path[-3:].lower())
+    save(path, picture.getvalue(), replace=True)

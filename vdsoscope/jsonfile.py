@@ -1,0 +1,29 @@
+"""Read a JSON file that an editor or a shell on any system may have saved."""
+
+import json
+import os
+from typing import Any
+
+from vdsoscope.errors import InputError
+
+MAX_SIZE = 8 << 20  # real ones are under 100 KiB
+
+
+def read_json(path: str | os.PathLike[str], remedy: str) -> Any:
+    name = os.fspath(path)
+    try:
+        with open(0 if name == "-" else name, "rb", closefd=name != "-") as file:
+            raw = file.read(MAX_SIZE + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {name}: {error.strerror}", "Check the path and its permissions.") from None
+    if len(raw) > MAX_SIZE:
+        raise InputError(f"{name} is larger than {MAX_SIZE >> 20} MiB, which is the limit", remedy)
+    # Bytes of a legacy code page can only be in comments and names, which decide nothing.
+    text = raw.decode(json.detect_encoding(raw), "replace").lstrip("\ufeff").rstrip("\x1a\0")
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        where = f"{error.msg}, at line {error.lineno}, column {error.colno}" if text.strip() else "it is empty"
+        raise InputError(f"{name} is not JSON: {where}", remedy) from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{name} is nested too deeply, or holds a huge number", remedy) from None
