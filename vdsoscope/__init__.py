@@ -11,6 +11,8 @@ __all__ = [
     "UnavailableError",
     "VdsoscopeError",
     "audit_machine",
+    "audit_programs",
+    "audit_seccomp",
     "bench",
     "diff",
     "disasm",
@@ -28,6 +30,8 @@ __all__ = [
 # Loaded on first use, so that each command pays only for its own imports.
 _HOMES = {
     "audit_machine": "auditing.machine",
+    "audit_programs": "auditing.report",
+    "audit_seccomp": "auditing.seccomp",
     "bench": "timing.report",
     "diff": "comparing.report",
     "disasm": "image.api",
@@ -44,6 +48,8 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from vdsoscope.auditing.machine import audit_machine
+    from vdsoscope.auditing.report import audit_programs
+    from vdsoscope.auditing.seccomp import audit_seccomp
     from vdsoscope.comparing.report import diff
     from vdsoscope.datapage.decode import vvar
     from vdsoscope.diagnosis.report import doctor

@@ -11,7 +11,7 @@ from tests.guest.debian import cached, call, digest
 from tests.guest.qemu import boot
 from tests.support import ROOT
 
-SUBJECTS = ("calls", "busy")
+SUBJECTS = ("calls", "busy", "others")
 
 
 def _digest_of(folder):
@@ -46,6 +46,7 @@ def subjects():
     def build(work):
         shutil.copytree(PROGRAMS, work / "source")
         lines = [f"cc -O1 -g -D_GNU_SOURCE -pthread source/{n}.c -o {n}" for n in SUBJECTS]
+        lines.append("cc -O1 -D_GNU_SOURCE -static -s source/others.c -o others-static")
         boot("arm64", "6.1", "", f"cd {work} && {' && '.join(lines)}")
         if shutil.which("go"):
             environment = {**os.environ, "GOARCH": "arm64", "GOCACHE": str(work / "go"), "CGO_ENABLED": "0"}

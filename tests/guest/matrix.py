@@ -82,7 +82,7 @@ def steps(guest, programs):
         found |= {f"path {call}": ["kernel-path", call, "--json"] for call in calls_to_follow}
         found["instances"] = [
             "SHELL",
-            "mkdir /tmp/t; mount -t tracefs none /tmp/t; ls /tmp/t/instances; cat /tmp/t/current_tracer",
+            "mkdir /tmp/t; /tmp/busybox mount -t tracefs none /tmp/t; ls /tmp/t/instances; cat /tmp/t/current_tracer",
         ]
     if guest.has_vdso:
         found |= {"known layout": ["WITHOUT_BTF"], "fields": ["disasm", "clock_gettime", "--fields"]}
@@ -96,6 +96,7 @@ def steps(guest, programs):
     if guest.thorough:
         for scenario in ("threads", "forks", "spawns"):
             found[scenario] = ["trace", "--by", "thread", "--json", calls, scenario, N]
+        found["audit others"] = ["audit", "--json", *sorted(Path(programs).glob("others*"))]
         found["hidden"] = ["trace", "-c", "--json", "--no-vdso", calls, "forks", N]
         found["namespace log"] = ["TIMENS", "trace", "--json", calls, "mixed", 5]
         found["go"] = ["trace", "--by", "thread", "--json", f"{programs}/now", 20 * N]

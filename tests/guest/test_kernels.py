@@ -125,8 +125,10 @@ def test_attach(guest, seen):
 
 @with_vdso
 def test_the_live_image_differs_from_its_kernels_file_only_by_alternatives(guest, seen):
-    report = seen.json("diff", status=1)
-    assert (report["same_build"], {patch["kind"] for patch in report["patches"]}) == (True, {"alternative"})
+    patched = (guest.arch, guest.version) != ("arm64", "6.1")
+    report = seen.json("diff", status=patched)
+    assert report["same_build"]
+    assert {patch["kind"] for patch in report["patches"]} == ({"alternative"} if patched else set())
 
 
 def test_bench(guest, seen):
@@ -158,3 +160,15 @@ def test_kernel_path(guest, seen):
         assert (functions["vfs_write"]["ns"] is None) == (guest.version == "6.1")
         assert not any("getppid" in name for name in functions)
         assert "sys_clock_gettime" in seen.text("path clock_gettime:2")
+
+
+@thorough
+def test_audit_of_programs(guest, seen):
+    targets = seen.json("audit others")["targets"]
+    assert targets
+    for target in targets:
+        names = {finding["name"] for finding in target["findings"]}
+        own = {"cntvct"} if guest.arch == "arm64" else {"rdtsc", "time"}
+        unnamed = {"sched_getcpu"} if "static" in target["path"] else set()  # no vDSO call marks it there
+        common = {"clock_gettime", "AT_SYSINFO_EHDR", "sched_getcpu", "io_uring_setup", "io_uring_enter", "getppid"}
+        assert names | unnamed == common | own

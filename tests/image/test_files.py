@@ -4,6 +4,7 @@ import itertools
 import os
 import resource
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -113,7 +114,8 @@ def test_kernel_images(saved, packer):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_mutated_files_give_an_answer_or_a_clear_error(seed):
-    assert [problem for _, problem in itertools.islice(fuzz.trials(seed, CORPUS[seed::5]), 250) if problem] == []
+    files = [*CORPUS[seed::5], *[Path(subject("others.c"))] * 3]
+    assert [problem for _, problem in itertools.islice(fuzz.trials(seed, files), 250) if problem] == []
 
 
 def test_every_truncation_is_right_or_refused(saved):

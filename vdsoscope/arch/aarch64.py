@@ -39,6 +39,7 @@ def _shifted(ops: list[str], state: State) -> Value:
 
 class AArch64(Arch):
     number_register = "x8"
+    preserved = ("sp", *(f"x{n}" for n in range(19, 30)))
     alternatives = (AlternativeFormat(".altinstructions", "iiHBB", "site code feature size code_size"),)
 
     def decode(self, code: bytes, pc: int) -> Insn:

@@ -103,6 +103,7 @@ class Arch:
     stack_pointer = "sp"
     number_register = ""  # holds the syscall number at a kernel entry
     link_register = ""  # holds the return address at entry, if code may return through another register
+    preserved: tuple[str, ...] = ()  # by a callee; only for the ABIs whose programs are audited
     alignment = 4  # of instructions
     padding: tuple[str, ...] = ("nop",)
     alternatives: tuple[AlternativeFormat, ...] = ()

@@ -63,3 +63,14 @@ def decode(family: int, mode: int, code: bytes, address: int, att: bool = False,
     if count:
         library.cs_free(found, count)
     return result
+
+
+def boundaries(family: int, mode: int, code: bytes) -> list[int]:
+    """The offset of each instruction, up to the first that capstone does not know."""
+    library = _library()
+    found = ctypes.POINTER(_Insn)()
+    if not (count := library.cs_disasm(_handle(family, mode, False), code, len(code), 0, 0, ctypes.byref(found))):
+        return []
+    words = memoryview(ctypes.string_at(found, count * ctypes.sizeof(_Insn))).cast("Q")
+    library.cs_free(found, count)
+    return words[_Insn.address.offset // 8 :: ctypes.sizeof(_Insn) // 8].tolist()

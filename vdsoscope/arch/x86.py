@@ -54,6 +54,7 @@ def memory_terms(operand: str) -> tuple[tuple[str, ...], int]:
 
 class X86(Arch):
     number_register = "ax"
+    preserved = ("sp", "bp", "bx", "r12", "r13", "r14", "r15")
     alignment = 1
     padding = ("nop", "int3")
     alternatives = tuple(

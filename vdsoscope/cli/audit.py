@@ -1,59 +1,99 @@
-from typing import TYPE_CHECKING
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Exit, Option
 
 import vdsoscope
 from vdsoscope.cli import options
-from vdsoscope.cli.render import Cell, Screen, clock_list, print_json
+from vdsoscope.cli.render import Screen, print_json
+from vdsoscope.errors import InputError
+from vdsoscope.values import suggest
 
 if TYPE_CHECKING:
-    from vdsoscope.auditing.machine import Channel, MachineAudit
+    from vdsoscope.auditing.seccomp import SeccompAudit
 
 
-def command(json: options.Json = False) -> None:
-    """Say what strace and seccomp will miss.
+def command(
+    paths: Annotated[
+        list[str] | None, Argument(metavar="[PATH]...", help="Programs, libraries, scripts or folders.")
+    ] = None,
+    pid: options.Pid = None,
+    root: Annotated[str | None, Option(metavar="DIR", help="Look for paths and libraries in this image.")] = None,
+    fail_on: Annotated[list[str] | None, Option(metavar="KIND,...", help="Exit 1 on such a finding.")] = None,
+    seccomp: Annotated[str | None, Option(metavar="PROFILE", help="Audit an OCI or Docker profile.")] = None,
+    json: options.Json = False,
+) -> None:
+    """Say what strace misses: here, or in a program.
 
     \b
-    Example:
+    Examples:
       vdsoscope audit
+      vdsoscope audit /usr/bin --fail-on vsyscall,io_uring
+      vdsoscope audit --seccomp profile.json
     """
-    result = vdsoscope.audit_machine()
+    of_programs = bool(paths or pid is not None or root or fail_on)
+    if seccomp is not None and of_programs:
+        raise InputError("--seccomp audits a profile, not programs", "Run the two audits apart.")
+    if of_programs:
+        raise Exit(_programs(paths or [], pid, root, fail_on or [], json))
+    if json:
+        print_json(vdsoscope.audit_machine() if seccomp is None else vdsoscope.audit_seccomp(seccomp))
+    elif seccomp is None:
+        from vdsoscope.cli.audit_machine import show_machine
+
+        show_machine(Screen(), vdsoscope.audit_machine())
+    else:
+        _show_profile(Screen(), vdsoscope.audit_seccomp(seccomp))
+
+
+def _programs(paths: list[str], pid: int | None, root: str | None, fail_on: list[str], json: bool) -> int:
+    from vdsoscope.auditing.findings import KINDS
+    from vdsoscope.cli.audit_programs import show_programs
+
+    kinds = {kind.strip() for text in fail_on for kind in text.split(",")}
+    for kind in sorted(kinds - set(KINDS)):
+        raise InputError(f"there is no kind '{kind}'", suggest(kind, list(KINDS)))
+    result = vdsoscope.audit_programs(paths, pid=pid, root=root)
     if json:
         print_json(result)
     else:
-        _show_machine(Screen(), result)
-
-
-def _rows(channels: "tuple[Channel, ...]") -> list[tuple[Cell, Cell]]:
-    groups: dict[str, list[Channel]] = {}
-    for channel in channels:
-        groups.setdefault(channel.name if channel.clock else channel.kind, []).append(channel)
-    rows: list[tuple[Cell, Cell]] = []
-    for title, members in groups.items():
-        first = members[0]
-        text = clock_list(c.clock for c in members) or " ".join(c.name for c in members if c.name != title)
-        if first.kind != "vdso" and first.reason:
-            text = f"{text} ({first.reason})" if text else first.reason
-        label = f"vDSO {title}" if first.clock else title.replace("vdso", "vDSO")
-        rows.append(((label.ljust(18), "cyan"), text))
-    return rows
-
-
-def _show_machine(screen: Screen, result: "MachineAudit") -> None:
-    from vdsoscope.calls import FINE_CLOCKS, FUNCTIONS, clock_name
-
-    screen.heading(f"strace and seccomp will miss (clocksource {result.clocksource or 'unknown'})", gap=False)
-    screen.table(_rows(result.hidden), indent=2)
-    screen.heading("They will see these, which enter the kernel")
-    screen.table(_rows(result.visible), indent=2)
-    slow = next((c for c in result.visible if c.clock in set(map(clock_name, FINE_CLOCKS))), None)
-    if slow:
-        screen.line("  ", (f"Clock reads are slow here: {slow.reason}.", "yellow"))
-    if result.unavailable:
-        screen.heading("Tried, and not available here")
-        screen.table(_rows(result.unavailable), indent=2)
-    screen.line()
-    if result.not_checked:
-        names = dict.fromkeys(
-            c.name + " (some clocks)" * (c.name in FUNCTIONS and bool(c.clock)) for c in result.not_checked
+        show_programs(Screen(), result)
+    sys.stdout.flush()
+    failing = [(target, kinds.intersection(finding.kind for finding in target.findings)) for target in result.targets]
+    for target, found in (each for each in failing if each[1]):
+        Screen(sys.stderr).line(("FAILED  ", "red"), f"{target.path} uses {', '.join(sorted(found))}")
+    if any(found for _, found in failing):
+        return 1
+    # A gate must not pass over what it could not read.
+    if unread := [target for target in result.targets if target.error and (target.named or kinds)]:
+        others = f" (and {len(unread) - 1:,} more)" * (len(unread) > 1)
+        raise InputError(
+            f"cannot audit {unread[0].path}: {unread[0].error}{others}", "Give whole programs, libraries or scripts."
         )
-        screen.line(("Not called: ", "dim"), (" ".join(names), "dim"))
-    screen.line((f"Witness: {result.witness}. 'vdsoscope verify' gives the reason for each call.", "dim"))
+    return 0
+
+
+def _show_profile(screen: Screen, result: "SeccompAudit") -> None:
+    sections = (
+        (result.bypassed, "Denied, but the vDSO serves them anyway", "No seccomp rule can stop these reads."),
+        (
+            result.fallback_denied,
+            "Denied fallbacks",
+            ("Programs work until the clocksource goes bad; then their clock reads fail. Allow these."),
+        ),
+        (
+            result.other_fallbacks_denied,
+            "Denied, and needed now and then on any machine",
+            "For CPU-time clocks, and to seed the random generator.",
+        ),
+    )
+    for n, (names, title, advice) in enumerate(sections):
+        if names or n < 2:
+            screen.heading(title, gap=n > 0)
+            shown = [
+                name + " (32-bit)" * name.endswith("64") + " (conditionally)" * (name in result.conditional)
+                for name in names
+            ]
+            screen.line("  ", (", ".join(shown), "yellow") if names else "none")
+        if names:
+            screen.line("  ", (advice, "dim"))

@@ -148,6 +148,17 @@ class Process:
         wide = parse_auxv(raw, "=Q")
         return wide if all(kind < 1 << 16 for kind, _ in wide) else parse_auxv(raw, "=I")
 
+    def file_of(self, line: MapsLine) -> str | None:
+        """A path by which we can open the very file that is mapped there, even in another mount namespace."""
+        exact = f"/proc/{self.pid}/map_files/{line.start:x}-{line.end:x}"  # for root only
+        for path in (f"{self.folder}/root{line.name}", f"{self.folder}/exe", exact):
+            with contextlib.suppress(OSError):
+                # An overlay may give the file another inode number than its mapping has.
+                present = path.endswith(line.name) and not line.name.endswith(" (deleted)")
+                if os.access(path, os.R_OK) and (present or os.stat(path).st_ino == line.inode or path == exact):
+                    return path
+        return None
+
     def read(self, address: int, size: int) -> bytes | None:
         with self._explained():
             memory = os.open(f"{self.folder}/mem", os.O_RDONLY)

@@ -6,6 +6,7 @@ seconds over a large program's symbols; dumps often lack the first, so these are
 
 import functools
 import mmap
+import operator
 import struct
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
@@ -195,14 +196,13 @@ class Elf:
     def tag_strings(self, wanted: int) -> list[str]:
         return [name_at(self.strings, value) for tag, value in self.dynamic if tag == wanted]
 
-    def symbols_at(self, offset: int, count: int) -> Iterator[RawSymbol]:
-        rows = self.table("IBBHQQ" if self.bits == 64 else "IIIBBH", offset, count, "the symbol table")
-        if self.bits == 64:
-            return (RawSymbol(r[0], r[4], r[5], r[1], r[3]) for r in rows)
-        return (RawSymbol(r[0], r[1], r[2], r[3], r[5]) for r in rows)
+    def symbol_rows(self, offset: int, count: int) -> Iterator[tuple[int, ...]]:
+        """In the order of RawSymbol's fields."""
+        rows = self.table("IBxHQQ" if self.bits == 64 else "IIIBxH", offset, count, "the symbol table")
+        return map(operator.itemgetter(0, 3, 4, 1, 2), rows) if self.bits == 64 else rows
 
     def dynamic_symbols(self, count: int) -> Iterator[RawSymbol]:
-        return self.symbols_at(self.tag_offset(DT_SYMTAB, "the symbol table"), count)
+        return map(RawSymbol._make, self.symbol_rows(self.tag_offset(DT_SYMTAB, "the symbol table"), count))
 
     def hashed_symbol_counts(self) -> list[int]:
         """How many dynamic symbols there are, by each hash table that the file has."""

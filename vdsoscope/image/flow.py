@@ -49,7 +49,8 @@ class Code:
 class Reach:
     """Everything that can run from one entry point."""
 
-    def __init__(self, code: Code, root: int, is_entry: bool = True) -> None:
+    def __init__(self, code: Code, root: int, is_entry: bool = True, follow_calls: bool = True) -> None:
+        self.follow_calls = follow_calls
         self.code = code
         self.arch = code.arch
         self.is_entry = is_entry  # False: `root` is in the middle of something
@@ -69,7 +70,8 @@ class Reach:
         self._states: dict[Place, State] = {(root, ()): State(cells, code.constant)}
         self._slots: dict[Place, State] = {}  # before each delay slot
         self._solve((root, ()))
-        self._collect()
+        if follow_calls:
+            self._collect()
 
     @property
     def fallbacks(self) -> tuple[str, ...] | None:
@@ -77,6 +79,9 @@ class Reach:
         if not self.complete or None in names:
             return None
         return tuple(sorted({name for each in names for name in each or ()}))
+
+    def state_at(self, pc: int) -> State | None:
+        return self._states.get((pc, ()))
 
     def _solve(self, root: Place) -> None:
         pending, queued = [root], {root}
@@ -110,6 +115,13 @@ class Reach:
             self.complete = False
             return
         state = self._states[place].copy()
+        if insn.flow == CALL and not self.follow_calls:
+            self.instructions[pc] = insn
+            state.cells = {
+                cell: v for cell, v in state.cells.items() if isinstance(cell, int) or cell in self.arch.preserved
+            }
+            yield (insn.after, ()), state
+            return
         ends = insn.entry and (self._names(insn, state) or {""}) <= _NEVER_RETURN
         targets, flow = self.arch.targets(insn, state), insn.flow
         if flow in (JUMP, BRANCH) and insn.target is None:  # a return through some other register

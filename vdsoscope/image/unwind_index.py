@@ -1,6 +1,8 @@
 """Where functions start, from .eh_frame_hdr. Stripped files keep it."""
 
-from vdsoscope.image.elf import PT_GNU_EH_FRAME, Damaged, Elf
+from collections.abc import Iterator
+
+from vdsoscope.image.elf import PT_GNU_EH_FRAME, Damaged, Elf, Section
 
 _USUAL_ENCODING = b"\x01\x1b\x03\x3b"  # the only one that linkers emit with a table
 
@@ -15,7 +17,17 @@ def frame_table(file: Elf) -> list[tuple[int, int]]:
                 return [(segment.address + start, segment.address + fde) for start, fde in rows]
         except Damaged:
             break
-    return []
+    section = file.section(".eh_frame")  # a static program has no index
+    return sorted(_walk(file, section)) if section and section.offset + section.size <= len(file.data) else []
+
+
+def _walk(file: Elf, section: Section) -> Iterator[tuple[int, int]]:
+    head, at = file.layout("IIi"), 0
+    while at + head.size <= section.size:
+        length, common, begin = head.unpack_from(file.data, section.offset + at)
+        if common and length:
+            yield section.address + at + 8 + begin, section.address + at
+        at += 4 + length
 
 
 def function_size(file: Elf, start: int, fde: int) -> int:

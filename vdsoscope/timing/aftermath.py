@@ -62,7 +62,8 @@ def _summary(work: str, after: str, rounds: list[list[float]], base: list[list[f
     recovered = next((n for n in range(_PASSES) if extra[n] <= noise), None)
     return Aftermath(
         work, after, tuple(round(ns, 1) for ns in passes), tuple(round(ns, 1) for ns in extra), round(noise, 1),
-        abs(extra[0]) > noise, recovered, WORK[work][0] if counted else None, round(extra_events, 2) if counted else None,
+        abs(extra[0]) > noise, recovered,
+        WORK[work][0] if counted else None, round(extra_events, 2) if counted else None,
     )  # fmt: skip
 
 

@@ -1,0 +1,25 @@
+"""audit of node with its libraries, beside objdump and grep on node alone; and of all /usr/bin."""
+
+import json
+import os
+import shutil
+
+from benchmarks.harness import VDSOSCOPE, fastest, measure, show
+
+SITES = r"\t(syscall|sysenter|int +\$0x80|rdtscp?|rdrand|rdseed|rdpid)\b"
+
+if __name__ == "__main__":
+    print(__doc__)
+    if node := shutil.which("node"):
+        node = os.path.realpath(node)
+        peer = ["sh", "-c", f"objdump -d {node} | grep -P '{SITES}'"]
+        runs = fastest({"audit": [*VDSOSCOPE, "audit", "--json", node], "objdump": peer}, 2)
+        show(f"audit of {os.path.getsize(node) / 1e6:.0f} MB", runs["audit"].seconds, "s")
+        show("audit / objdump", runs["audit"].seconds / runs["objdump"].seconds, "x", 1 / 8)
+        show("memory", runs["audit"].megabytes, "MB", 300)
+        ours = {int(f["address"], 16) for f in json.loads(runs["audit"].output)["targets"][0]["findings"]}
+        for line in runs["objdump"].output.splitlines():
+            if int(line.partition(":")[0], 16) not in ours:
+                print(f"  objdump alone, to be checked for data: {' '.join(line.split())}")
+    whole = measure([*VDSOSCOPE, "audit", "--json", "/usr/bin"])
+    show(f"/usr/bin, {len(json.loads(whole.output)['targets']):,} programs", whole.seconds, "s")

@@ -1,0 +1,1 @@
+"""Ordinary ELF programs and libraries: their functions, names and imports."""
