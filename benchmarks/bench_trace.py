@@ -20,7 +20,7 @@ def costs(commands: Mapping[str, Sequence[str]], count: int = 5) -> dict[str, fl
 def per_call(timed: str, folder: str) -> None:
     for threads in "12":
         loop = [timed, "clock", "5000000", threads]
-        commands = {"untraced": loop, "-c": [*COUNT, *loop]}
+        commands = {"untraced": loop, "-c": [*COUNT, *loop], "--by caller": [*COUNT, "--by", "caller", *loop]}
         commands["uftrace"] = [
             "uftrace",
             "record",
@@ -37,7 +37,7 @@ def per_call(timed: str, folder: str) -> None:
         found = costs(commands)
         show(f"untraced call, {threads} thread(s)", untraced := found.pop("untraced"), "ns")
         for name, cost in found.items():
-            show(f"{name} / untraced", cost / untraced, "x", {"-c": 1.35}.get(name))
+            show(f"{name} / untraced", cost / untraced, "x", {"-c": 1.35, "--by caller": 6}.get(name))
 
 
 def full_log(timed: str, folder: str) -> None:
@@ -58,6 +58,9 @@ def full_log(timed: str, folder: str) -> None:
 def elsewhere(timed: str) -> None:
     found = costs({"untraced": [timed, "syscall", "3000000"], "-c": [*COUNT, timed, "syscall", "3000000"]})
     show("syscall, -c / untraced", found["-c"] / found["untraced"], "x", 1.05)
+    loop = [timed, "syscall", "30000"]
+    found = costs({"--all": [*TRACE, "--all", "-o", "/dev/null", *loop], "strace": ["strace", "-fo/dev/null", *loop]})
+    show("syscall, --all / strace -f", found["--all"] / found["strace"], "x", 1)
     for kind in ("thread", "exec"):
         found = costs({"untraced": [timed, kind, "500"], "-c": [*COUNT, timed, kind, "500"]}, 3)
         show(

@@ -47,4 +47,4 @@ def suggest(word: str, known: list[str]) -> str:
     folded = {name.lower(): name for name in known}
     if near := difflib.get_close_matches(word.lower()[:100], folded, n=3, cutoff=0.6):
         return f"Did you mean {' or '.join(folded[name] for name in near)}?"
-    return f"Choose from: {', '.join(known)}." if known else "There are none to choose from."
+    return f"Choose from: {', '.join(known)}." if 0 < len(known) < 40 else "Check its spelling."

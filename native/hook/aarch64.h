@@ -16,4 +16,8 @@ static inline void increment(u64 *count, int shared) {
     __atomic_fetch_add(count, 1, __ATOMIC_RELAXED);
 }
 
+static inline word return_address(const struct saved *s) { return s->link; }
+static inline word caller_stack(const struct saved *s) { return (word)&s->above; }
+static inline word without_signature(word address) { return address & ((1ul << 48) - 1); }
+
 static inline void relax(void) { __asm__ volatile("yield"); }

@@ -34,8 +34,10 @@ enum {
 
 /* The start of the code mapping, private to each process. vdsoscope/tracing/plan.py fills in the rest. */
 struct config {
-    u64 space, arena;  /* these four are the tracer's */
-    u32 mode, watched; /* a bit a function */
+    u64 space, arena; /* up to `magic`, these are the tracer's */
+    u32 mode;
+    u32 quick_clocks; /* CLOCKS if clock_gettime is only counted, else 0 */
+    u32 watched;      /* a bit a function */
     u64 magic, identity;
     u32 gate;
     u32 blind; /* a bit for each function whose fallbacks cannot all be seen */
@@ -75,6 +77,21 @@ struct entry {
     struct counter counter;
 };
 
+/* How to get from a return address to the next one; or for a key with IS_PAGE, whether that page can be read. */
+enum { RULES = 1 << 16, MAX_DEPTH = 128, ASKED = 1, ANSWERED = 2, FRAME_LOST = 1, FRAME_TOO_DEEP = 2 };
+enum { FROM_STACK, FROM_FRAME, FROM_CFA };
+enum { WRAPPER = 1, OUTERMOST = 2, LOST = 4, CFA_STORED = 8, FRAME_SAVED = 16, SIGNAL = 32, CHECKED = 64 };
+#define IS_PAGE (1ull << 63)
+struct rule {
+    u64 key;
+    u32 pid, state;
+    u64 code, mark_at, mark; /* the 8 bytes before the address, and 8 of its object's build id */
+    u32 frame;               /* its number in the report */
+    i32 cfa_offset, return_offset, frame_offset;
+    u8 cfa_base, return_base, frame_base, flags;
+    u32 padding;
+};
+
 enum { KIND_VDSO, KIND_HIDDEN /* a syscall in place of a vDSO call */, KIND_SYSCALL, KIND_VSYSCALL, KIND_URING };
 enum {
     FELL = 1, FELL_UNKNOWN = 2, COARSE = 4, TIMED = 8, NO_RESULT = 16,
@@ -95,12 +112,14 @@ struct record {
 
 enum { RING = 1 << 16 };
 #define PATIENCE 5000000000ull /* nanoseconds without progress */
+#define ATTACHED_PATIENCE 250000000ull /* for a rule, never for the log */
 
 struct arena {
     u64 magic, code;
     u32 slots_used, entries_used;
     u32 patient;      /* wait for room in the ring */
     u32 counter_safe; /* the tracer sees every syscall, and none has forbidden the counter */
+    u32 listening, rules_used, answers, unanswered;
     u32 head LINE;
     u32 tail LINE;
     u32 gave_up; /* the tail, plus one, at which a wait ran out */
@@ -113,6 +132,8 @@ struct arena {
     /* Only mapped where MODE_WRAP needs them. */
     u32 voided[RING]; /* a ticket to pass over, as its record is still being written for an earlier one */
     struct record records[RING];
+    u32 rule_index[2 * RULES];
+    struct rule rules[RULES];
 };
 
 /* A record to fill and then commit with STORE(record->ticket, *ticket), or 0 if the ring is full. */

@@ -1,8 +1,10 @@
 /* struct config, with the one field that only the linker knows. */
+#include "offsets.h"
+
 .section .config, "ax"
 .globl config
 .hidden config
 config:
-    .skip 40
+    .skip CONFIG_GATE
     .long gate - config
-    .skip 144 - 44
+    .skip CONFIG_SIZE - CONFIG_GATE - 4

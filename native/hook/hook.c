@@ -76,29 +76,19 @@ static __attribute__((noinline)) int wrap(struct saved *saved, u32 function) {
     struct record record;
     record.function = function;
     record.clock = clock;
-    record.stack = 0;
     saved->result = logged_call(saved, &mark, &record);
     int fell = mark == mark_at(&mark, FALLEN_CALL);
     mark = 0;
     if (config.watched >> function & 1) {
         struct identity me = identify(arena);
-        count(arena, me, function, clock, record.stack, 1, fell);
         record.pid = arena->who[me.slot].pid;
         record.tid = arena->who[me.slot].tid;
+        record.stack = config.mode & (MODE_CALLER | MODE_STACK) ? unwind(arena, saved, record.tid ?: record.pid) : 0;
+        count(arena, me, function, clock, config.mode & MODE_LOG ? 0 : record.stack, 1, fell);
         if (config.mode & MODE_LOG) publish(arena, &record);
     }
     return 1;
 }
-
-#ifdef __x86_64__
-/* The common case of counting, which the gate tries before it saves every register. True if it did not apply. */
-__attribute__((no_caller_saved_registers)) int quick(u32 clock, u32 function) {
-    if (function != F_GETTIME || clock >= CLOCKS || config.mode & MODE_WRAP || !(config.watched & 1)) return 1;
-    u32 slot = known_slot(the_arena());
-    if (slot) increment(&the_arena()->counters[slot][clock].calls, 0);
-    return !slot;
-}
-#endif
 
 /* True if the call has been made, with its result in `saved`. */
 int hook(struct saved *saved) {

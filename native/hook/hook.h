@@ -4,11 +4,24 @@
 #define HOOK_H
 
 #include "arena.h"
+#include "offsets.h"
 
 #pragma GCC visibility push(hidden)
 
 extern volatile const struct config config;
-_Static_assert(sizeof config <= 144 && __builtin_offsetof(struct config, gate) == 40, "see config.inc");
+
+#define LIES_AT(type, field, offset) _Static_assert(__builtin_offsetof(struct type, field) == offset, "see offsets.h")
+LIES_AT(config, arena, CONFIG_ARENA);
+LIES_AT(config, mode, CONFIG_MODE);
+LIES_AT(config, quick_clocks, CONFIG_QUICK_CLOCKS);
+LIES_AT(config, gate, CONFIG_GATE);
+LIES_AT(arena, who, ARENA_WHO);
+LIES_AT(arena, hints, ARENA_HINTS);
+LIES_AT(arena, counters, ARENA_COUNTERS);
+LIES_AT(who, space, WHO_SPACE);
+LIES_AT(who, sole, WHO_SOLE);
+_Static_assert(sizeof config == CONFIG_SIZE && sizeof(struct who) == WHO_SIZE && SLOTS == SLOT_MASK + 1 &&
+               COUNTERS == SLOT_COUNTERS && MODE_FSGSBASE == HAS_FSGSBASE, "see offsets.h");
 
 /* `struct saved` is what the gate in the .S file and the thunk before it have pushed. */
 #if defined(__x86_64__)
@@ -32,6 +45,9 @@ static inline long call_real(u32 function, word a, word b, word c, word d, word 
 
 /* table.c */
 u32 intern(struct arena *arena, u32 function, u32 clock, u32 owner, u32 stack);
+
+/* unwind.c */
+u32 unwind(struct arena *arena, const struct saved *saved, u32 pid);
 
 /* log.c */
 u64 coarse_time(void);

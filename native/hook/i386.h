@@ -19,4 +19,8 @@ static inline void increment(u64 *count, int shared) {
     else __asm__ volatile("addl $1, %0; adcl $0, %1" : "+m"(half[0]), "+m"(half[1]));
 }
 
+static inline word return_address(const struct saved *s) { return s->above; }
+static inline word caller_stack(const struct saved *s) { return (word)(&s->above + 1); }
+static inline word without_signature(word address) { return address; }
+
 static inline void relax(void) { __asm__ volatile("pause"); }

@@ -18,4 +18,8 @@ static inline void increment(u64 *count, int shared) {
     else __asm__ volatile("incq %0" : "+m"(*count));
 }
 
+static inline word return_address(const struct saved *s) { return s->above; }
+static inline word caller_stack(const struct saved *s) { return (word)(&s->above + 1); }
+static inline word without_signature(word address) { return address; }
+
 static inline void relax(void) { __asm__ volatile("pause"); }

@@ -17,8 +17,8 @@ static long try_rseq(void) {
 static long try_hook(void) {
     long code = SYS(mmap, 1 << 30, 1 << 16, 5 /* read, execute */, 0x100022 /* private, anonymous, no replace */, -1, 0);
     long fd = failed(code) ? code : SYS(memfd_create, (long)"vdsoscope", 3 /* close on exec, sealable */);
-    long arena = fd < 0 ? fd : SYS(mmap, 0, 1 << 24, 3 /* read, write */, 1 /* shared */, fd, 0);
-    if (!failed(arena)) arena = SYS(mmap, arena, 1 << 24, 3, 0x11 /* shared, fixed */, fd, 0);
+    long arena = fd < 0 ? fd : SYS(mmap, 0, 1 << 25, 3 /* read, write */, 1 /* shared */, fd, 0);
+    if (!failed(arena)) arena = SYS(mmap, arena, 1 << 25, 3, 0x11 /* shared, fixed */, fd, 0);
     return failed(arena) ? arena : SYS(close, fd) ?: SYS(munmap, code, 1 << 16);
 }
 

@@ -24,6 +24,16 @@ static bool freeze(void) {
     }
 }
 
+/* io_uring's threads are listed with the others, but never run the program's code. */
+static bool is_io_worker(int tid) {
+    enum { PF_IO_WORKER = 0x10 };
+    char *text = proc_text(tid, "stat", NULL), *fields = text ? strrchr(text, ')') : NULL;
+    unsigned flags = 0;
+    if (fields) sscanf(fields, ") %*c %*d %*d %*d %*d %*d %u", &flags);
+    free(text);
+    return flags & PF_IO_WORKER;
+}
+
 /* How many threads were new. Those that a seized one starts come by themselves. */
 static int seize_threads(int pid) {
     char path[32];
@@ -32,7 +42,7 @@ static int seize_threads(int pid) {
     DIR *folder = opendir(path);
     for (struct dirent *entry; folder && (entry = readdir(folder));) {
         int tid = atoi(entry->d_name);
-        if (!tid || find_task(tid)) continue;
+        if (!tid || find_task(tid) || is_io_worker(tid)) continue;
         if (ptrace(PTRACE_SEIZE, tid, 0, trace_options())) {
             int error = errno;
             long tracer = status_field(tid, "TracerPid");
@@ -56,6 +66,7 @@ static void hook_process(int pid, bool stopped) {
     EACH_TASK(task) if (task->pid == pid && task != chosen) task->space = space, space->users++, space->threaded = true;
     if (stopped && chosen->status >> 16 == PTRACE_EVENT_STOP) install(chosen, true);
     else space->problem = "unstoppable";
+    if (options.all) find_rings(chosen);
     if (space->problem) report_problem(space, space->problem, space->error);
     EACH_TASK(task) {
         registers r;
@@ -109,6 +120,7 @@ void attach(int pid) {
 
 void detach(void) {
     freeze();
+    poll_rings();
     EACH_TASK(task) if (task->held) restore(task);
     EACH_TASK(task) {
         struct space *space = task->space;

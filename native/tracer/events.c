@@ -33,7 +33,8 @@ static void on_exec(struct task *task) {
     struct task *caller = find_task(former);
     if (caller && caller != task) { /* a thread has taken over its leader's id */
         end_syscall(task, false, 0);
-        task->call = caller->call, caller->call.open = false;
+        free(task->call.opcodes);
+        task->call = caller->call, caller->call.open = false, caller->call.opcodes = NULL;
         remove_task(caller);
     }
     if (attaching) return;

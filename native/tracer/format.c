@@ -5,10 +5,12 @@
 
 #include "text.h"
 
+const char *const kind_names[] = {"vdso", "syscall", "syscall", "vsyscall", "io_uring"};
+
 static bool is_decoded(const struct record *r) { return r->kind == KIND_VDSO || r->kind == KIND_HIDDEN; }
 static bool has_failed(const struct record *r) { return r->result < 0 && r->result > -4096; }
 
-static char *put_function(char *p, const struct record *r) {
+char *put_function(char *p, const struct record *r) {
     int table = r->kind == KIND_SYSCALL ? NAMES_SYSCALL + r->clock : r->kind == KIND_URING ? NAMES_URING : NAMES_FUNCTION;
     if (!name_of(table, r->function)) r->kind == KIND_SYSCALL ? PUT("syscall_") : PUT("op_");
     return put_name(p, table, r->function);
@@ -110,12 +112,11 @@ static char *put_value(char *p, const struct record *r) {
 }
 
 static char *put_json(char *p, const struct record *r) {
-    static const char *const kinds[] = {"vdso", "syscall", "syscall", "vsyscall", "io_uring"};
 #define NULLABLE(label, known, value) ((known) ? FIELD_OF(label, value) : PUT(label "null"))
     NULLABLE("{\"time_ns\":", !(r->flags & UNTIMED), r->time - options.start_ns);
     NULLABLE(",\"pid\":", r->pid, r->pid);
     NULLABLE(",\"tid\":", r->tid, r->tid);
-    PUT(",\"kind\":\""), p = stpcpy(p, kinds[r->kind]);
+    PUT(",\"kind\":\""), p = stpcpy(p, kind_names[r->kind]);
     PUT("\",\"function\":\""), p = put_function(p, r);
     if (is_decoded(r) && takes_clock(r->function)) PUT("\",\"clock\":\""), p = put_name(p, NAMES_CLOCK, r->clock), PUT("\"");
     else PUT("\",\"clock\":null");
@@ -127,14 +128,32 @@ static char *put_json(char *p, const struct record *r) {
     return p;
 }
 
+/* Innermost first. In JSON the frames are a list, and otherwise lines. */
+char *put_stack(char *p, const struct record *r, const struct region *region) {
+    u32 frames[MAX_DEPTH + 1];
+    int count = frames_of(region->arena, r->stack, frames), cut = frames[0] <= FRAME_TOO_DEEP;
+    if (options.format != JSON) {
+        while (count--) p = stpcpy(p, frame_text(frames[count]));
+        return p;
+    }
+    PUT(",\"stack\":[");
+    for (int i = count - 1; i >= cut; i--) p = stpcpy(p, frame_text(frames[i])), p = stpcpy(p, i > cut ? "," : "");
+    return cut ? PUT("],\"stack_complete\":false") : PUT("],\"stack_complete\":true");
+}
+
 void format_record(const struct record *r, struct region *region) {
     static bool told_of_coarse;
-    (void)region;
     if (r->kind > KIND_URING || (is_decoded(r) && r->function >= FUNCTIONS)) return;
     if (r->kind == KIND_SYSCALL && (u32)r->clock >= ABIS) return;
     if (r->flags & COARSE && !told_of_coarse) told_of_coarse = true, tell("coarse");
-    char *p = output_room(1024);
-    p = options.format == JSON ? put_json(p, r) : put_text(p, r);
-    options.format == JSON ? PUT("}\n") : PUT("\n");
+    bool has_stack = options.mode & MODE_STACK && r->kind == KIND_VDSO;
+    char *p = output_room(1024 + has_stack * (MAX_DEPTH + 1) * (MAX_FRAME_TEXT + 1));
+    if (options.format == PERFETTO) {
+        p = put_packets(p, r, region);
+    } else {
+        p = options.format == JSON ? put_json(p, r) : put_text(p, r);
+        if (has_stack) p = put_stack(p, r, region);
+        options.format == JSON ? PUT("}\n") : PUT("\n");
+    }
     output_advance(p);
 }

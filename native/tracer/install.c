@@ -4,7 +4,7 @@
 #include <elf.h>
 #include <sys/auxv.h>
 
-enum { CODE_SIZE = 1 << 16, MAX_VDSO = 1 << 20, MAX_PATCHES = 128, STACK_SCAN = 1 << 20 };
+enum { MAX_VDSO = 1 << 20, MAX_PATCHES = 128, STACK_SCAN = 1 << 20 };
 #ifdef __x86_64__
 #define REACH (1ul << 30) /* well within a jump's */
 #define TOP 0x7ffffffff000
@@ -23,13 +23,13 @@ struct survey {
     int plan_index;
 };
 
-static word vdso_by_auxv(int tid) {
+static word from_auxv(int tid, u32 type) {
     size_t size = 0;
     u32 *v = (u32 *)proc_text(tid, "auxv", &size);
     word found = 0;
     size_t step = size >= 16 && v[1] ? 2 : 4; /* a 64-bit type has an empty upper half */
     for (size_t i = 0; i + step <= size / 4 && v[i]; i += step)
-        if (v[i] == AT_SYSINFO_EHDR) found = step == 2 ? v[i + 1] : v[i + 2] | (word)v[i + 3] << 32;
+        if (v[i] == type) found = step == 2 ? v[i + 1] : v[i + 2] | (word)v[i + 3] << 32;
     free(v);
     return found;
 }
@@ -54,7 +54,7 @@ static bool undo(int tid, word code, word vdso, u8 *image, size_t size, bool liv
 static const char *survey(int tid, struct survey *s, bool live) {
     *s = (struct survey){0};
     if (!(s->count = read_maps(tid, &s->maps, &s->text))) return "unreadable";
-    word by_auxv = vdso_by_auxv(tid);
+    word by_auxv = from_auxv(tid, AT_SYSINFO_EHDR);
     for (struct mapping *m = s->maps; m < s->maps + s->count; m++) {
         bool pointed = by_auxv == m->start && m->permissions[2] == 'x';
         if (pointed || (!s->vdso && !strcmp(m->name, "[vdso]"))) s->vdso = m->start, s->size = m->end - m->start;
@@ -179,8 +179,12 @@ static const char *hook_space(struct task *task, struct survey *s, bool running,
     if (*error) return "set-up";
 
     struct config *config = (struct config *)code;
+    for (int function = 0; function < FUNCTIONS; function++) space->covered |= !!config->real[function] << function;
+    space->covered &= ~config->blind;
+    if (options.all && space->abi == COMPAT) space->gate = from_auxv(task->tid, AT_SYSINFO);
     config->space = space->slot;
     config->watched = options.watched;
+    config->quick_clocks = options.watched & 1 << F_GETTIME && !(options.mode & MODE_WRAP) ? CLOCKS : 0;
     config->mode = options.mode | (getauxval(AT_HWCAP2) & 2 ? MODE_FSGSBASE : 0);
     bool written = poke(task->tid, space->code, config, offsetof(struct config, magic));
     if (running && written) EACH_TASK(thread) if (thread->space == space) move_out(thread, s);

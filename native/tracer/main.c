@@ -72,6 +72,7 @@ static void follow(void) {
         if (time - checked < SECOND / 2) continue;
         checked = time;
         free_strays();
+        poll_rings();
         if (options.live) tell("progress %llu", (unsigned long long)calls_so_far());
     }
 }
@@ -92,7 +93,8 @@ int main(int count, char **arguments) {
     own_filters = status_field(getpid(), "Seccomp_filters");
     load_names();
     if (!options.pid) launch(arguments + 1, &original);
-    if (options.mode & MODE_LOG) start_draining(); /* its thread keeps every signal blocked */
+    if (options.mode & MODE_LOG) start_draining(); /* these threads keep every signal blocked */
+    if (options.mode & (MODE_CALLER | MODE_STACK)) start_serving();
     take_signals();
     if (options.pid) attach(options.pid);
     follow();
@@ -100,6 +102,7 @@ int main(int count, char **arguments) {
     must_leave = 0;
     if (options.mode & MODE_LOG) finish_draining();
     if (!options.pid && launch_error()) give_up("exec", launch_error());
+    if (has_vsyscall_filter()) tell("vsyscall");
     report_tally();
     tell("done %d %llu %d", root_status, (unsigned long long)LOAD(records_written), output_error);
     _exit(0);

@@ -7,7 +7,7 @@
 u64 records_written;
 volatile int output_error;
 
-static char buffer[1 << 18];
+static char buffer[1 << 19];
 static size_t used, records;
 
 /* A write to a pipe is whole only up to PIPE_BUF. */

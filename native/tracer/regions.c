@@ -5,7 +5,8 @@
 
 /* A process that is attached to again gets the new arena in the old one's place, so there all have one size. */
 size_t region_size(void) {
-    size_t size = options.pid || options.mode & MODE_WRAP ? sizeof(struct arena) : offsetof(struct arena, voided);
+    size_t size = options.mode & MODE_LOG ? offsetof(struct arena, rule_index) : offsetof(struct arena, voided);
+    if (options.pid || options.mode & (MODE_CALLER | MODE_STACK)) size = sizeof(struct arena);
     return (size + 0xffff) & ~0xfffful;
 }
 
@@ -30,10 +31,11 @@ struct region *open_region(int tid, int remote) {
     if (fd >= 0) close(fd);
     if (arena == MAP_FAILED) return errno = error, NULL;
     struct region *region = allocate(sizeof *region);
-    *region = (struct region){.arena = arena, .size = size, .slots_used = 1};
+    *region = (struct region){.arena = arena, .size = size, .slots_used = 1, .pid = tid};
     arena->magic = MAGIC;
     arena->patient = !options.pid;
     arena->counter_safe = options.all && !options.pid && !options.duration_ms && !counter_forbidden;
+    if (remote >= 0 && options.mode & (MODE_CALLER | MODE_STACK)) serve_region(region, true);
     if (options.mode & MODE_LOG) {
         region->clock_offset = remote < 0 ? 0 : monotonic_offset(tid) - monotonic_offset(getpid());
         drain_region(region);
@@ -95,12 +97,14 @@ void free_region(struct region *region) {
 void release_region(struct region *region) {
     if (--region->users) return;
     struct arena *arena = region->arena;
+    if (options.mode & (MODE_CALLER | MODE_STACK)) serve_region(region, false);
     if (arena->magic == MAGIC) harvest_counters(arena, 0, 0, 0);
     for (u32 i = entries_in(arena); i; i--) {
         struct entry e = arena->entries[i];
         if (e.function >= FUNCTIONS || !(e.counter.calls || e.counter.fell)) continue;
         struct key key = {.clock = takes_clock(e.function) ? (i32)e.clock : NO_CLOCK, .function = e.function};
         *(options.mode & MODE_BY_THREAD ? &key.tid : &key.pid) = e.owner;
+        key.stack = e.stack ? report_stack(arena, e.stack) : 0;
         tally(key, e.counter.calls, e.counter.fell);
     }
     arena->patient = arena->counter_safe = 0;

@@ -48,9 +48,15 @@ size_t read_maps(int tid, struct mapping **mappings, char **text) {
     return count;
 }
 
+static bool read_plainly(int tid, word address, void *to, size_t size) {
+    return process_vm_readv(tid, &(struct iovec){to, size}, 1, &(struct iovec){(void *)address, size}, 1, 0) == (ssize_t)size;
+}
+
+/* By the process itself: /proc/PID/mem reads through a guard page. */
+bool is_readable(int tid, word address) { return read_plainly(tid, address, &(char){0}, 1); }
+
 bool peek(int tid, word address, void *to, size_t size) {
-    if (process_vm_readv(tid, &(struct iovec){to, size}, 1, &(struct iovec){(void *)address, size}, 1, 0) == (ssize_t)size)
-        return true;
+    if (read_plainly(tid, address, to, size)) return true;
     int fd = open_proc(tid, "mem", O_RDONLY);
     bool whole = fd >= 0 && pread(fd, to, size, address) == (ssize_t)size;
     if (fd >= 0) close(fd);

@@ -22,6 +22,7 @@ struct task *add_task(int tid) {
 void leave_space(struct task *task) {
     struct space *space = task->space;
     if (!space) return;
+    if (options.all && task->tid == task->pid) drop_rings(task->pid, -1);
     if (task->slot) harvest_slot(space, task->slot, task->pid, task->tid);
     task->space = NULL, task->slot = 0;
     if (--space->users) return;
@@ -38,6 +39,7 @@ void remove_task(struct task *task) {
     *link = task->bucket;
     *(task->previous ? &task->previous->next : &tasks) = task->next;
     if (task->next) task->next->previous = task->previous;
+    free(task->call.opcodes);
     free(task);
 }
 
@@ -60,7 +62,8 @@ void new_space(struct task *task) {
 
 void seat_space(struct space *space, struct region *region) {
     space->region = region;
-    region->users++;
+    if (!region->users++) /* a timeline takes only UTF-8 */
+        for (size_t i = 0; i < sizeof space->name; i++) region->name[i] = space->name[i] & 128 ? '?' : space->name[i];
     space->slot = take_slot(region, 0, space->pid, 0);
 }
 

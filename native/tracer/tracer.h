@@ -30,7 +30,7 @@ enum { STAMP_NONE, STAMP_SECONDS, STAMP_MICROSECONDS, STAMP_RELATIVE };
 
 /* All are numbers, given as NAME=VALUE. */
 #define OPTIONS(X) X(link) X(output) X(pid) X(mode) X(watched) X(format) X(stamp) X(duration_ms) X(no_vdso) \
-    X(all) X(vsyscall) X(force) X(rehearsed) X(foreground) X(live) X(start_ns) X(wall_ns)
+    X(all) X(unnamed) X(vsyscall) X(force) X(rehearsed) X(foreground) X(live) X(start_ns) X(wall_ns)
 #define FIELD(name) long name;
 extern struct options { OPTIONS(FIELD) } options;
 
@@ -43,6 +43,10 @@ struct region {
     u32 slots_used;
     i64 clock_offset; /* of its time namespace */
     struct reader *reader;
+    struct region *next_served;
+    u32 rules_answered;
+    int pid; /* the first that used it */
+    char name[17];
 };
 
 /* An address space. */
@@ -52,6 +56,8 @@ struct space {
     u32 slot;
     bool threaded, stacks_known, blurred, restored;
     word vdso, vdso_size, code; /* code is 0 unless it is hooked */
+    u32 covered;                /* a bit for each function whose fallbacks the hook sees */
+    word gate;                  /* __kernel_vsyscall */
     const char *problem;        /* why it is not */
     int error;
     char name[16];
@@ -65,7 +71,14 @@ struct task {
     bool shares_pointer, held, listening, in_vfork, dead;
     int status; /* its last stop */
     u64 since;
-    struct { bool open; int abi; long number; u64 arguments[6], time; } call;
+    struct { /* the syscall under way */
+        bool open, polled;
+        int abi;
+        long number;
+        u64 arguments[6], time;
+        u32 head, opcode_count;
+        u16 *opcodes;
+    } call;
     struct task *next, *previous, *bucket;
 };
 
@@ -99,6 +112,7 @@ char *proc_text(int tid, const char *name, size_t *size);
 long status_field(int tid, const char *name);
 size_t read_maps(int tid, struct mapping **mappings, char **text);
 bool peek(int tid, word address, void *to, size_t size);
+bool is_readable(int tid, word address);
 bool poke(int tid, word address, const void *from, size_t size);
 typedef struct user_regs_struct registers;
 int get_registers(int tid, registers *to);
@@ -114,6 +128,7 @@ u64 clone_flags(int tid, const registers *r, int abi, int event);
 #endif
 
 /* inject.c: make syscalls in a stopped task */
+enum { CODE_SIZE = 1 << 16 };
 enum { DO_MMAP, DO_MUNMAP, DO_MEMFD, DO_CLOSE };
 struct injection { struct task *task; word at; registers saved; u64 mask; bool stop_pending; };
 bool settle(struct task *task, bool *stop_pending);
@@ -165,15 +180,32 @@ void free_strays(void);
 /* launch.c, attach.c */
 void launch(char **command, const sigset_t *mask);
 int launch_error(void);
+bool has_vsyscall_filter(void);
 void attach(int pid);
 void detach(void);
 
 /* syscalls.c */
+enum { NR_URING_SETUP = 425, NR_URING_ENTER, NR_URING_REGISTER, OUR_FILTER = 0x7673 };
 void on_syscall(struct task *task);
 void first_exec(struct task *task);
 void end_syscall(struct task *task, bool returned, i64 result);
 void log_event(struct task *task, struct record *record);
 extern bool counter_forbidden;
+
+/* uring.c */
+void find_rings(struct task *task);
+void before_submission(struct task *task);
+void after_uring_call(struct task *task, i64 result);
+void poll_rings(void);
+void drop_rings(int pid, int fd);
+
+/* stacks.c */
+enum { MAX_FRAME_TEXT = 1500 };
+void start_serving(void);
+void serve_region(struct region *region, bool wanted);
+int frames_of(const struct arena *arena, u32 node, u32 frames[MAX_DEPTH + 1]);
+u32 report_stack(const struct arena *arena, u32 node);
+const char *frame_text(u32 frame);
 
 /* tally.c */
 #define NO_CLOCK (1ll << 32)
@@ -182,12 +214,16 @@ void tally(struct key key, u64 calls, u64 fell);
 u64 tallied(void);
 void report_tally(void);
 
-/* drain.c, format.c, output.c */
+/* drain.c, format.c, perfetto.c, output.c */
 void start_draining(void);
 void drain_region(struct region *region);
 void close_reader(struct reader *reader);
 void finish_draining(void);
 void format_record(const struct record *record, struct region *region);
+extern const char *const kind_names[];
+char *put_function(char *p, const struct record *record);
+char *put_stack(char *p, const struct record *record, const struct region *region);
+char *put_packets(char *p, const struct record *record, const struct region *region);
 char *output_room(size_t size);
 void output_advance(char *end);
 void flush_output(void);

@@ -72,7 +72,7 @@ def test_a_static_program_whose_code_comes_after_libc():
             "-Wl,--sort-section=alignment",
         )
     )
-    assert (found(target), len(target.warnings)) == ({("vdso", "clock_gettime")}, 1)
+    assert ([f.name for f in target.findings if f.evidence == "code"], len(target.warnings)) == (["clock_gettime"], 1)
 
 
 def test_through_libstdcxx():

@@ -84,6 +84,9 @@ def steps(guest, programs):
             "SHELL",
             "mkdir /tmp/t; /tmp/busybox mount -t tracefs none /tmp/t; ls /tmp/t/instances; cat /tmp/t/current_tracer",
         ]
+    found["all"] = ["trace", "--all", "--json", f"{programs}/others", "in_turn", 3]
+    if guest.setting("vsyscall"):
+        found["vsyscalls"] = ["trace", "--all", "-c", "--json", f"{programs}/others", "vsyscall", N]
     if guest.has_vdso:
         found |= {"known layout": ["WITHOUT_BTF"], "fields": ["disasm", "clock_gettime", "--fields"]}
         found["diff"] = ["diff", "live", kernel(guest.arch, guest.version) / "vmlinuz", "--json"]
@@ -97,6 +100,12 @@ def steps(guest, programs):
         for scenario in ("threads", "forks", "spawns"):
             found[scenario] = ["trace", "--by", "thread", "--json", calls, scenario, N]
         found["audit others"] = ["audit", "--json", *sorted(Path(programs).glob("others*"))]
+        found["callers"] = ["trace", "--by", "caller", "--json", calls, "threads", N]
+        found["go callers"] = ["trace", "--by", "caller", "--json", f"{programs}/now", N]
+        found["folded"] = ["trace", "--format", "folded", calls, "signals", 20 * N]
+        found |= {
+            name: ["trace", "--all", "-c", "--json", f"{programs}/others", name, N] for name in ("uring", "polled")
+        }
         found["hidden"] = ["trace", "-c", "--json", "--no-vdso", calls, "forks", N]
         found["namespace log"] = ["TIMENS", "trace", "--json", calls, "mixed", 5]
         found["go"] = ["trace", "--by", "thread", "--json", f"{programs}/now", 20 * N]

@@ -1,5 +1,7 @@
 """Each command gives the true answer under each kernel and setting."""
 
+import re
+
 import pytest
 
 from tests.guest.matrix import N
@@ -172,3 +174,30 @@ def test_audit_of_programs(guest, seen):
         unnamed = {"sched_getcpu"} if "static" in target["path"] else set()  # no vDSO call marks it there
         common = {"clock_gettime", "AT_SYSINFO_EHDR", "sched_getcpu", "io_uring_setup", "io_uring_enter", "getppid"}
         assert names | unnamed == common | own
+
+
+def test_trace_all(guest, seen):
+    calls = [call for call in seen.log("all")[1:-1] if call["function"] in ("clock_gettime", "getppid")]
+    kind = "vdso" if guest.has_vdso else "syscall"
+    assert [(c["kind"], c["fell_back"]) for c in calls] == [
+        (kind, False),
+        ("syscall", False),
+        (kind, guest.has_vdso),
+    ] * 3
+    if guest.setting("vsyscall"):
+        assert [(r["function"], r["count"]) for r in seen.json("vsyscalls")["calls"] if r["kind"] == "vsyscall"] == [
+            ("time", N)
+        ]
+
+
+@thorough
+def test_trace_of_callers_and_io_uring(guest, seen):
+    assert {row["caller"]["symbol"] for row in seen.json("callers")["calls"]} <= {"read_clock", "in_thread"}
+    assert seen.json("callers")["total"] == 10 * N
+    go = [row["count"] for row in seen.json("go callers")["calls"] if row["caller"]["symbol"] == "main.poll"]
+    assert go == ([] if (guest.arch, guest.version) == ("arm64", "6.12") else [4 * N] * 2)
+    assert re.search(r"^_start;.*;main;.*clock_gettime:CLOCK_MONOTONIC \d+$", seen.text("folded"), re.M)
+    for scenario, opcode in (("uring", "read"), ("polled", "unknown")):
+        assert [(r["function"], r["count"]) for r in seen.json(scenario)["calls"] if r["kind"] == "io_uring"] == [
+            (opcode, N)
+        ]

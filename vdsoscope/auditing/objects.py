@@ -20,7 +20,6 @@ from vdsoscope.values import Address
 _CXX_CLOCK = re.compile(r"_ZNSt(3__1)?6chrono.*clock3nowEv")
 _CXX_RANDOM = "_ZNSt13random_device9_M_getvalEv"
 _GO_FUNCTIONS = ("time.now", "runtime.walltime", "runtime.walltime1", "runtime.nanotime1", "runtime.vgetrandom1")
-_DT_FLAGS_1, _DF_1_PIE = 0x6FFFFFFB, 1 << 27
 _MOST_SEARCHES = 64  # for call sites; each reads all the code
 
 
@@ -80,9 +79,7 @@ def analyse(program: Program) -> Analysis:
     decoder, imports = Decoder(program), Imports(program)
     code = [*sites.instruction_sites(decoder), *sites.vsyscall_sites(decoder)]
     strings = list(_strings(program))
-    is_program = program.elf.type == elf.ET_EXEC or program.elf.tags.get(_DT_FLAGS_1, 0) & _DF_1_PIE
-    is_static = is_program and not program.interpreter and elf.DT_NEEDED not in program.elf.tags
-    libc = StaticLibc(decoder, code) if is_static else None
+    libc = StaticLibc(decoder, code) if program.is_static else None
     if libc and libc.start is not None:
         wrapped, lookups = libc.syscall_callers(code), libc.getauxval_callers()
         code = [*(site for site in code if not libc.holds(site.address)), *libc.vdso_uses(code)]
@@ -107,6 +104,6 @@ def analyse(program: Program) -> Analysis:
         places = calls or program.imports[symbol][:1]
         findings += [finding(Site(kind, name, address, demangled(symbol)), "import") for address in places]
     warning = "its own code cannot be surely told from its static libc's" if libc and libc.is_guess else None
-    if not program.elf.sections and not program.frames and is_static and not code:
+    if not program.elf.sections and not program.frames and program.is_static and not code:
         warning = "it has no section headers or unwind tables, and may be packed: little of its code can be read"
     return Analysis(tuple(findings), _language(program), libc.name if libc else None, warning)

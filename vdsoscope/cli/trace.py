@@ -5,18 +5,23 @@ import os
 import resource
 import signal
 import sys
+import time
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from typer import Argument, Option
 
+import vdsoscope.progress
+from vdsoscope.cli import progress
 from vdsoscope.cli.options import chosen_format
 from vdsoscope.cli.render import Screen, json_text
-from vdsoscope.values import printable
+from vdsoscope.errors import InputError
+from vdsoscope.values import printable, suggest
 
 if TYPE_CHECKING:
     from vdsoscope.tracing.report import Trace
     from vdsoscope.tracing.request import Request
 
+_FORMATS = ["text", "json", "perfetto", "folded"]
 SETTINGS = {"context_settings": {"allow_interspersed_args": False}}
 
 
@@ -24,7 +29,7 @@ def command(
     words: Annotated[list[str] | None, Argument(metavar="[--] COMMAND...", help="The program to run.")] = None,
     pid: Annotated[int | None, Option("-p", "--pid", metavar="PID", help="Attach to a running process.")] = None,
     count: Annotated[bool, Option("-c", "--count", help="Count the calls instead of listing them.")] = False,
-    by: Annotated[str | None, Option(metavar="thread|process", help="Count by this too.")] = None,
+    by: Annotated[str | None, Option(metavar="thread|process|caller", help="Count by this too.")] = None,
     only: Annotated[list[str] | None, Option("-e", metavar="NAME,...", help="Only these; !NAME for all but.")] = None,
     output: Annotated[str | None, Option("-o", "--output", metavar="FILE", help="Write here, not to stderr.")] = None,
     clock_time: Annotated[
@@ -32,11 +37,15 @@ def command(
     ] = 0,
     relative: Annotated[bool, Option("-r", help="Time since the call before.")] = False,
     durations: Annotated[bool, Option("-T", help="Time spent in each call.")] = False,
+    stacks: Annotated[bool, Option("-k", help="A stack with each call.")] = False,
+    everything: Annotated[bool, Option("--all", help="Syscalls, vsyscalls and io_uring too.")] = False,
     follow: Annotated[bool, Option("-f", help="Accepted: children are always followed.")] = False,
     duration: Annotated[float | None, Option(metavar="SECONDS", help="Detach after this long.")] = None,
     no_vdso: Annotated[bool, Option("--no-vdso", help="Hide the vDSO; show the syscalls made instead.")] = False,
     force_hook: Annotated[bool, Option("--force-hook", help="Hook even under an unknown seccomp filter.")] = False,
-    format: Annotated[str | None, Option(metavar="text|json", help="Default: text.")] = None,
+    format: Annotated[
+        str | None, Option("--format", metavar="FORMAT", help="text (default), json, perfetto or folded.")
+    ] = None,
     json: Annotated[bool, Option("--json", help="Short for --format json.")] = False,
 ) -> None:
     """Show the calls of a program that strace misses.
@@ -47,19 +56,27 @@ def command(
       vdsoscope trace -c -p 1234 --duration 5
     """
     from vdsoscope.tracing.api import LogFailed, opened, run_with_log, write_all
-    from vdsoscope.tracing.request import LOG_FORMATS, Request
+    from vdsoscope.tracing.request import Request
     from vdsoscope.tracing.session import Foreground
 
     format = chosen_format(format, json)
-    count = (count or by is not None) and format in LOG_FORMATS
+    if format not in _FORMATS:
+        raise InputError(f"there is no format '{format}'", suggest(format, _FORMATS))
+    count = count or by is not None or format == "folded"
+    if format == "perfetto" and (count or not output):
+        raise InputError(
+            "a Perfetto trace is a binary file of single calls", "Give -o FILE, and leave out -c and --by."
+        )
+    stacks = format == "folded" or (stacks and not count)
     stamps = "relative" if relative else (None, "seconds", "microseconds")[min(clock_time, 2)]
     request = Request(
         tuple(words or ()), pid, None if count else format, tuple(only or ()), by, duration, stamps, durations,
-        no_vdso, force_hook,
+        no_vdso, force_hook, everything, stacks,
     )  # fmt: skip
 
     def say(text: str) -> None:
         if output or format == "text":  # else stderr holds the JSON
+            progress.clear()
             write_all(2, f"vdsoscope: {printable(text)}\n".encode(errors="backslashreplace"))
 
     signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # the command must be seen to its end
@@ -67,7 +84,9 @@ def command(
         say("warning: some programs break without a vDSO, and all run slower")
     with opened(output) if output else contextlib.nullcontext(2) as descriptor:
         try:
-            report = run_with_log(request, descriptor, Foreground(say))
+            live = _Rates().show if count and vdsoscope.progress.listener else None
+            report = run_with_log(request, descriptor, Foreground(say, live))
+            progress.clear()
             closing = _closing(report, request, format, descriptor)
             if error := write_all(descriptor, closing.encode(errors="backslashreplace")):
                 raise LogFailed(error, report)
@@ -76,21 +95,39 @@ def command(
                 raise
             report = failure.report
     gaps = sum(each.pid is not None for each in report.not_watched)
-    if output and (report.lost or gaps):
+    if output and format in ("perfetto", "folded"):  # their files have no room for it
+        write_all(2, _closing(report, request, "closing", 2).encode(errors="backslashreplace"))
+    elif output and (report.lost or gaps):
         say(f"{report.lost:,} events lost, {gaps:,} processes not fully watched: see the end of {output}")
     _end_like(report, attached=pid is not None)
 
 
-def _closing(report: "Trace", request: "Request", format: str, descriptor: int) -> str:
-    from vdsoscope.cli.trace_summary import show_closing, show_counts
+class _Rates:
+    def __init__(self) -> None:
+        self.start = self.time = time.monotonic()
+        self.calls = 0
 
-    if format == "json":
+    def show(self, calls: int) -> None:
+        now = time.monotonic()
+        if now - self.start >= 1:
+            rate = max(calls - self.calls, 0) / (now - self.time)
+            progress.status(f"vdsoscope: {calls:,} calls in {now - self.start:.0f} s, now {rate:,.0f} a second")
+        self.time, self.calls = now, calls
+
+
+def _closing(report: "Trace", request: "Request", format: str, descriptor: int) -> str:
+    """What follows the log, or stands in its place. With the format "closing", only what every run ends by saying."""
+    from vdsoscope.cli.trace_summary import folded, show_closing, show_counts
+
+    if format in ("json", "perfetto"):
         return "" if request.log else json_text(report) + "\n"
     text = io.StringIO()
-    screen = Screen(text, like=descriptor)
-    if not request.log:
+    screen = Screen(text, like=None if format == "folded" else descriptor)
+    if format == "text" and not request.log:
         show_counts(screen, report, request.by)
-    show_closing(screen, report, logged=request.log is not None)
+    show_closing(screen, report, logged=request.log == "text")
+    if format == "folded":
+        return folded(report) + "".join(f"# {line}\n" for line in text.getvalue().splitlines() if descriptor == 2)
     return text.getvalue()
 
 

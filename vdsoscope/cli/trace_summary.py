@@ -1,9 +1,14 @@
 """The table of `trace -c`, and the lines that close every trace."""
 
+import os
 import signal
+from collections import Counter
+from dataclasses import replace
 
+from vdsoscope.calls import spell
 from vdsoscope.cli.render import Cell, Screen, count
 from vdsoscope.tracing.report import CallCount, NotWatched, Trace
+from vdsoscope.values import printable
 
 _MOST_NAMED = 8
 
@@ -22,13 +27,48 @@ def _seen(row: CallCount) -> Cell:
     return ("?", "yellow") if seen is None else (f"{seen:,}", "yellow" if seen else "dim")
 
 
+def _place(row: CallCount) -> str:
+    caller = row.caller
+    if not caller:
+        return "no stack is taken of this kind"
+    if caller.file:
+        return f"{caller} at {os.path.basename(caller.file)}:{caller.line}"
+    return (
+        f"{caller} in {os.path.basename(caller.object)}+{caller.address:#x}"
+        if caller.symbol and caller.object
+        else str(caller)
+    )
+
+
 def show_counts(screen: Screen, report: Trace, by: str | None) -> None:
-    rows = [
-        (f"{row.count:,}", _seen(row), *([_owner(row, by)] if by else []), (_call(row), "cyan")) for row in report.calls
-    ]
+    alike: dict[object, CallCount] = {}  # one source line can be several calls
+    for row in report.calls:
+        key = (_call(row), _place(row)) if by == "caller" else row
+        if first := alike.get(key):
+            fell_back = None if first.fell_back is None else first.fell_back + (row.fell_back or 0)
+            row = replace(first, count=first.count + row.count, fell_back=fell_back)
+        alike[key] = row
+    rows: list[tuple[Cell, ...]] = []
+    for row in sorted(alike.values(), key=lambda row: -row.count):
+        call: Cell = (_call(row), "cyan")
+        last = [call, _place(row)] if by == "caller" else [_owner(row, by), call] if by else [call]
+        rows.append((f"{row.count:,}", _seen(row), *last))
     if rows:
-        screen.table(rows, (">calls", ">strace sees", *([by] if by else []), "function"))
+        titles = ["function", by] if by == "caller" else [by, "function"] if by else ["function"]
+        screen.table(rows, (">calls", ">strace sees", *titles))
         screen.line()
+
+
+def folded(report: Trace) -> str:
+    """For flame-graph tools: frames, outermost first, and a count."""
+    totals: Counter[str] = Counter()
+    for row in report.calls:
+        owner = [f"{row.program or 'process'}-{row.tid or row.pid}"] if row.pid else []
+        leaf = spell(row.function, row.clock) + f"_[{row.kind}]" * (row.kind != "vdso")
+        totals[";".join(printable(frame).replace(";", ",") for frame in (*owner, *(row.stack or ()), leaf))] += (
+            row.count
+        )
+    return "".join(f"{stack} {calls}\n" for stack, calls in sorted(totals.items()))
 
 
 def show_closing(screen: Screen, report: Trace, logged: bool) -> None:

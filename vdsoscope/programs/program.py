@@ -15,6 +15,7 @@ from vdsoscope.image.unwind_index import frame_table, function_size
 from vdsoscope.programs import go
 
 MAX_SYMBOLS = 1 << 22  # a browser has under a million
+_DT_FLAGS_1, _DF_1_PIE = 0x6FFFFFFB, 1 << 27
 _DT_PLTRELSZ, _DT_RELA, _DT_RELASZ, _DT_REL, _DT_RELSZ, _DT_PLTREL, _DT_JMPREL = 2, 7, 8, 17, 18, 20, 23
 
 
@@ -47,10 +48,11 @@ def mapped(path: str) -> Iterator[Buffer]:
 
 
 class Program:
-    def __init__(self, data: Buffer) -> None:
+    def __init__(self, data: Buffer, is_whole: bool = True) -> None:
+        """A separate debug file is not whole: it has the headers, but not the code."""
         self.data = data
         self.elf = Elf(data)
-        if (missing := max((s.offset + s.filesz for s in self.elf.loads), default=0) - len(data)) > 0:
+        if (missing := max((s.offset + s.filesz for s in self.elf.loads), default=0) - len(data)) > 0 and is_whole:
             raise Truncated("the loaded part", missing)
         self._table = self.elf.section(".symtab") or self.elf.section(".dynsym")
 
@@ -92,6 +94,11 @@ class Program:
     def interpreter(self) -> str | None:
         found = self.elf.segments_of(elf.PT_INTERP)
         return os.fsdecode(self.data[found[0].offset : found[0].offset + 4096].partition(b"\0")[0]) if found else None
+
+    @property
+    def is_static(self) -> bool:
+        is_program = self.elf.type == elf.ET_EXEC or self.elf.tags.get(_DT_FLAGS_1, 0) & _DF_1_PIE
+        return bool(is_program) and not self.interpreter and elf.DT_NEEDED not in self.elf.tags
 
     @functools.cached_property
     def go(self) -> go.GoTable | None:

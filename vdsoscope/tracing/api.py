@@ -86,6 +86,8 @@ def trace(
     by: str | None = None,
     log: StrPath | None = None,
     format: str = "json",
+    stacks: bool = False,
+    all: bool = False,
     no_vdso: bool = False,
     force_hook: bool = False,
 ) -> Trace:
@@ -93,7 +95,16 @@ def trace(
     words = tuple(os.fspath(word) for word in ([command] if isinstance(command, str | os.PathLike) else command))
     names = (only,) if isinstance(only, str) else tuple(only)
     request = Request(
-        words, pid, None if log is None else format, names, by, duration, no_vdso=no_vdso, force_hook=force_hook
+        words,
+        pid,
+        None if log is None else format,
+        names,
+        by,
+        duration,
+        no_vdso=no_vdso,
+        force_hook=force_hook,
+        everything=all,
+        stacks=stacks,
     )
     with contextlib.nullcontext(None) if log is None else opened(log) as output:
         return run_with_log(request, output)

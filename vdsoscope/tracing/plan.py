@@ -13,7 +13,7 @@ from vdsoscope.image.vdso import Placement, Vdso
 from vdsoscope.tracing.thunks import THUNKS, Thunks
 from vdsoscope.tracing.windows import Window, Windows
 
-_CONFIG = struct.Struct("<24xQQIIII8I8I16s")
+_CONFIG = struct.Struct("<32xQQIIII8I8I16s")
 _MAGIC = 0x65706F63736F7364
 
 

@@ -1,13 +1,19 @@
 """Turn the tracer's raw facts into a report."""
 
+import functools
 import os
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from vdsoscope.calls import FUNCTIONS
+from vdsoscope.host.mappings import vsyscall_mode
 from vdsoscope.tracing.names import FUNCTION_NAMES, call_name
 from vdsoscope.tracing.plan import Plan
 from vdsoscope.tracing.request import Request
 from vdsoscope.values import decode_name
+
+if TYPE_CHECKING:
+    from vdsoscope.tracing.callers import Caller, Callers
 
 _FORCE = "--force-hook takes that risk"
 _PROBLEMS = {
@@ -22,6 +28,7 @@ _PROBLEMS = {
     "orphan": "not hooked: its parent was killed while forking it",
     "not-hidden": "its vDSO could not be hidden, so its calls are not counted",
     "set-id": "it is set-uid or set-gid, and ran without those privileges because it was traced; try sudo",
+    "polled-ring": "the operations of its polled io_uring are not counted: the ring could not be mapped",
     "scribbled": "it overwrote the memory that it shares with the tracer, so counts are missing",
     "not-restored": "its vDSO could not be restored, and goes on counting into memory that nobody reads",
 }
@@ -37,6 +44,8 @@ class CallCount:
     pid: int | None = None  # only where grouped by it, and where it could be told
     tid: int | None = None
     program: str | None = None
+    caller: "Caller | None" = None
+    stack: tuple[str, ...] | None = None  # outermost first
 
 
 @dataclass(frozen=True)
@@ -69,7 +78,15 @@ class Facts:
     counts: list[list[int]] = field(default_factory=list)
     programs: dict[int, str] = field(default_factory=dict)
     processes: dict[int, int] = field(default_factory=dict)  # by thread
+    stacks: dict[int, list[int]] = field(default_factory=dict)
     coarse: bool = False
+    sees_vsyscalls: bool = False
+
+    @functools.cached_property
+    def callers(self) -> "Callers":
+        from vdsoscope.tracing.callers import Callers
+
+        return Callers()
 
     def add_name(self, pid: str, tid: str, name: str) -> None:
         self.programs[int(pid)] = _name(name)
@@ -84,18 +101,45 @@ class Facts:
         self.problems[problem] = None
         return problem
 
+    def _row(self, kind: int, function: int, clock: int, pid: int, tid: int, stack: int) -> CallCount:
+        """Without its figures."""
+        process = (self.processes.get(tid) if tid else pid) or None
+        row = CallCount(*call_name(kind, function, clock), 0, 0, process, tid or None, self.programs.get(process or 0))
+        frames = self.stacks.get(stack, [0])
+        if row.kind == "vdso" and self.request.by == "caller":
+            return replace(row, caller=self.callers.caller(frames[0]))
+        if row.kind == "vdso" and self.request.stacks and not self.request.log:
+            return replace(row, stack=tuple(map(self.callers.label, frames)))
+        return row
+
     def _rows(self, blind: set[str]) -> list[CallCount]:
-        sums: dict[tuple[str, str, str | None, int | None, int | None], tuple[int, int]] = {}
-        for kind, function, clock, pid, tid, _, calls, fell in self.counts:
-            key = *call_name(kind, function, clock), (self.processes.get(tid) if tid else pid) or None, tid or None
-            before = sums.get(key, (0, 0))
-            sums[key] = before[0] + calls, before[1] + min(fell, calls)  # one under way at an attach has no call
+        sums: dict[CallCount, tuple[int, int]] = {}
+        for *key, calls, fell in self.counts:
+            before = sums.get(row := self._row(*key), (0, 0))
+            sums[row] = before[0] + calls, before[1] + min(fell, calls)  # one under way at an attach has no call
         rows = [
-            CallCount(kind, name, clock, calls, None if kind == "vdso" and name in blind else fell, pid, tid,
-                      self.programs.get(pid or 0))
-            for (kind, name, clock, pid, tid), (calls, fell) in sums.items()
-        ]  # fmt: skip
+            replace(row, count=calls, fell_back=None if row.kind == "vdso" and row.function in blind else fell)
+            for row, (calls, fell) in sums.items()
+        ]
         return sorted(rows, key=lambda row: (-row.count, row.function, row.clock or "", row.pid or 0, row.tid or 0))
+
+    def _beyond_the_vdso(self) -> tuple[list[str], list[tuple[str, str]]]:
+        """What else was watched, and what was not."""
+        everything, has_page = self.request.everything, vsyscall_mode() != "none"
+        watched = ["syscalls", "io_uring", *["vsyscall"] * self.sees_vsyscalls] if everything else []
+        left = [] if everything else [("io_uring", "its operations do not pass through the vDSO; --all shows them")]
+        if has_page and not self.sees_vsyscalls:
+            reason = (
+                "it takes a seccomp filter, which cannot be taken off again"
+                if everything
+                else "--all shows calls to it"
+            )
+            left.append(("vsyscall page", reason))
+        return watched, [
+            *left,
+            ("counter instructions", "a program can read the counter itself, with no call at all"),
+            ("rseq", "glibc's sched_getcpu reads the CPU number from memory, with no call"),
+        ]
 
     def _notes(self) -> list[str]:
         notes = []
@@ -103,6 +147,10 @@ class Facts:
             notes.append(
                 "Calls that do not read the CPU's counter themselves, or that fell back, are stamped by the coarse "
                 "clock and not timed: a fine reading could fault or enter the kernel."
+            )
+        if any(call_name(*count[:3])[:2] == ("io_uring", "unknown") for count in self.counts):
+            notes.append(
+                "An io_uring opcode is unknown where the kernel took it from the ring before it could be read."
             )
         if self.request.no_vdso:
             notes.append("The vDSO was hidden, so these are real syscalls. Some programs break without a vDSO.")
@@ -117,12 +165,8 @@ class Facts:
             (f"fallbacks of {name}", "some of its code could not be followed or diverted") for name in sorted(blind)
         ]
         left += [(name, "left out by the filter") for name in FUNCTION_NAMES if name in hooked - wanted]
-        left += [
-            ("vsyscall page", "calls to it do not pass through the vDSO"),
-            ("io_uring", "its operations do not pass through the vDSO"),
-            ("counter instructions", "a program can read the counter itself, with no call at all"),
-            ("rseq", "glibc's sched_getcpu reads the CPU number from memory, with no call"),
-        ]
+        others, unseen = self._beyond_the_vdso()
+        left += unseen
         not_watched = (*self.problems, *(NotWatched(name, None, reason) for name, reason in dict.fromkeys(left)))
         rows = self._rows(blind)
         total = sum(row.count for row in rows)
@@ -131,7 +175,7 @@ class Facts:
         status = os.waitstatus_to_exitcode(wait_status) if ended else 0
         return Trace(
             tuple(rows), max(total - written, 0) if self.request.log else 0,
-            tuple(name for name in FUNCTION_NAMES if name in hooked & wanted), not_watched,
+            (*(name for name in FUNCTION_NAMES if name in hooked & wanted), *others), not_watched,
             status if status >= 0 else 128 - status, -status if status < 0 else None, not ended, total, seen,
             tuple(self._notes()),
         )  # fmt: skip

@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from vdsoscope.calls import FUNCTIONS, short_name
 from vdsoscope.errors import InputError, UnavailableError
 from vdsoscope.host.process import can_trace_any, no_such_process, status_of
+from vdsoscope.tracing.names import every_name
 from vdsoscope.values import suggest
 
-GROUPINGS = ("thread", "process")
-LOG_FORMATS = ("text", "json")
+GROUPINGS = ("thread", "process", "caller")
+LOG_FORMATS = ("text", "json", "perfetto")
 STAMPS = (None, "seconds", "microseconds", "relative")
 _MAX_DURATION = 1e9
 
@@ -44,6 +45,8 @@ class Request:
     durations: bool = False
     no_vdso: bool = False
     force_hook: bool = False
+    everything: bool = False  # syscalls, vsyscalls and io_uring too
+    stacks: bool = False  # in the log, or without one, in the counts
 
     def __post_init__(self) -> None:
         if bool(self.command) == (self.pid is not None):
@@ -55,6 +58,10 @@ class Request:
             raise InputError(f"a duration of {self.duration:g} s is out of range", "Give a positive number of seconds.")
         if self.no_vdso and self.pid is not None:
             raise InputError("a running process has already found its vDSO", "Use --no-vdso with a command.")
+        if self.by == "caller" and (self.log or self.stacks):
+            raise InputError("callers are for counts", "For a log or a flame graph, use stacks (-k) alone.")
+        if self.no_vdso and (self.by == "caller" or self.stacks):
+            raise InputError("stacks are taken in the vDSO, which --no-vdso hides", "Leave one of the two out.")
         self.wanted()
         if self.pid is None:
             self._check_command()
@@ -68,18 +75,16 @@ class Request:
             raise no_such_process(self.pid)
         return int(group)
 
-    def known_names(self) -> list[str]:
-        return list(FUNCTIONS)
-
     def wanted(self) -> set[str]:
         """The names that pass the filter. As in strace, "!" before a list means all but those."""
-        known = self.known_names()
+        known = every_name(self.everything)
         wanted = set() if self.only else set(known)
         for text in self.only:
             text = text.strip().removeprefix("trace=")
             names = {short_name(name.strip()) for name in text.removeprefix("!").split(",")}
             for name in sorted(names - {"all", *known}):
-                raise InputError(f"there is no function '{name}' to trace", suggest(name, known))
+                hint = "Add --all for syscalls and io_uring." if name in every_name(True) else suggest(name, known)
+                raise InputError(f"there is no function '{name}' to trace", hint)
             # A 32-bit libc calls the 64-bit variant when the program calls the plain one.
             names |= {name + suffix for name in names for suffix in ("64", "_time64") if name + suffix in FUNCTIONS}
             names = set(known) if "all" in names else names

@@ -14,6 +14,7 @@ from typing import NamedTuple
 
 from vdsoscope.errors import InputError, UnavailableError, VdsoscopeError
 from vdsoscope.host.helpers import LIVE_ABIS, describe_exit, helper, try_mechanism
+from vdsoscope.host.mappings import vsyscall_mode
 from vdsoscope.host.process import denial, read_text, status_of
 from vdsoscope.tracing.names import FUNCTION_NAMES, name_tables
 from vdsoscope.tracing.plan import make_plan
@@ -31,7 +32,7 @@ _PASSED_ON = (
     signal.SIGALRM,
 )
 _TERMINAL_STOPS = (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
-_MODE_BY = {"thread": 16, "process": 32}
+_MODES = {"log": 1, "durations": 2, "caller": 4, "stacks": 8, "thread": 16, "process": 32}  # as in native/hook/arena.h
 
 
 class Foreground(NamedTuple):
@@ -52,8 +53,10 @@ class Start(NamedTuple):
 
 def _rehearsed() -> int:
     """A bit for each ABI whose set-up the seccomp filters that we inherited allow."""
+    if status_of("self").get("Seccomp", "0") == "0":
+        return -1
     allowed = 0
-    for bit, abi in enumerate(LIVE_ABIS if status_of("self").get("Seccomp", "0") != "0" else ()):
+    for bit, abi in enumerate(LIVE_ABIS):
         with contextlib.suppress(UnavailableError):
             allowed |= (try_mechanism("hook", abi) is None) << bit
     return allowed
@@ -61,14 +64,20 @@ def _rehearsed() -> int:
 
 def _options(request: Request, start: Start, foreground: Foreground | None) -> dict[str, int]:
     wanted = request.wanted()
+    timed = request.log == "perfetto" or (request.log and request.durations)
+    modes = {"log": request.log, "durations": timed, "stacks": request.stacks, request.by: True}
+    can_filter = request.pid is None and not request.duration  # it could not be taken off at a detach
     return {
         "pid": 0 if request.pid is None else request.process(),
-        "mode": (1 | request.durations << 1 if request.log else 0) | _MODE_BY.get(request.by or "", 0),
+        "mode": sum(bit for name, bit in _MODES.items() if modes.get(name)),
         "watched": sum(1 << n for n, name in enumerate(FUNCTION_NAMES) if name in wanted),
         "format": LOG_FORMATS.index(request.log or "text"),
         "stamp": STAMPS.index(request.stamps),
         "duration_ms": math.ceil((request.duration or 0) * 1000),
         "no_vdso": request.no_vdso,
+        "all": request.everything,
+        "unnamed": not request.only or any("!" in text for text in request.only),
+        "vsyscall": request.everything and can_filter and vsyscall_mode() != "none",
         "force": request.force_hook,
         "rehearsed": _rehearsed(),
         "foreground": foreground is not None,
@@ -137,10 +146,18 @@ def _converse(link: socket.socket, facts: Facts, foreground: Foreground | None) 
             elif what == "named":
                 facts.add_name(*words)
             elif what == "names":
-                answer(name_tables(request))
+                answer(name_tables(request.wanted(), request.everything or request.no_vdso))
             elif what == "plan":
                 facts.plans.append(make_plan(bytes.fromhex(words[0])))
                 answer(facts.plans[-1].packed)
+            elif what == "rule":
+                answer(facts.callers.rule(*map(int, words)))
+            elif what == "frame":
+                answer(facts.callers.text(int(words[0]), as_json=request.log == "json"))
+            elif what == "stack":
+                facts.stacks[int(words[0])] = list(map(int, words[1:]))
+            elif what == "vsyscall":
+                facts.sees_vsyscalls = True
             elif what == "hooked":
                 facts.used_plans.add(int(words[0]))
             elif what == "coarse":
@@ -166,6 +183,8 @@ def _converse(link: socket.socket, facts: Facts, foreground: Foreground | None) 
 def run(request: Request, output: int | None, start: Start, foreground: Foreground | None = None) -> tuple[Trace, int]:
     """The report, and the errno that stopped the log on descriptor `output`, or 0."""
     options, facts = _options(request, start, foreground), Facts(request)
+    if request.pid is not None and (request.stacks or request.by == "caller"):
+        facts.callers.prepare(request.pid)
     with contextlib.ExitStack() as stack:
         ours, theirs = socket.socketpair()
         with theirs, contextlib.ExitStack() as lent:

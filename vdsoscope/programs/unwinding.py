@@ -1,0 +1,179 @@
+"""How to get from a return address to the next one: by Go's tables, by DWARF's, or by reading the code."""
+
+import heapq
+import io
+from typing import Any, NamedTuple
+
+from vdsoscope.arch import descriptor
+from vdsoscope.arch.base import BRANCH, CALL, JUMP, RAW, RETURN, STOP, signed
+from vdsoscope.arch.state import LINK, STACK, Known, State, Value, known
+from vdsoscope.image.flow import Code
+from vdsoscope.programs.go import GoFunction, GoTable
+from vdsoscope.programs.program import Program
+
+FROM_STACK, FROM_FRAME, FROM_CFA = range(3)
+Place = tuple[int, int]  # one of those three, and an offset
+
+# DWARF's numbers for the stack pointer, the frame pointer and the return address; and our name for the second.
+_REGISTERS = {"x86_64": (7, 6, 16, "bp"), "i386": (4, 5, 8, "bp"), "aarch64": (31, 29, 30, "x29")}
+_GO_OUTERMOST = ("goexit", "mstart", "rt0_go", "mcall", "systemstack", "morestack", "sigtramp", "asmcgocall", "clone")
+_GO_ON_ANOTHER_STACK = ("time.now", "runtime.nanotime1", "runtime.walltime", "runtime.walltime1", "runtime.vgetrandom1")
+# Where a signal frame keeps the stack pointer, the pc and the frame pointer.
+_SIGNAL_FRAMES = {
+    ("x86_64", "rt_sigreturn"): (160, 168, 120),
+    ("i386", "sigreturn"): (32, 60, 28),
+    ("i386", "rt_sigreturn"): (188, 216, 184),
+    ("aarch64", "rt_sigreturn"): (560, 568, 544),
+}
+_DW_OP_BREG0, _DW_OP_DEREF = 0x70, 0x06
+_FRAME_BASE = 1 << 30  # stands for the frame pointer among offsets from the stack pointer
+_MOST_STEPS = 2000
+
+
+class Step(NamedTuple):
+    cfa: Place  # the caller's stack pointer
+    returns_to: Place | None  # None: this is the outermost frame
+    frame: Place | None = None  # where the caller's frame pointer is saved, if it is
+    cfa_is_stored: bool = False
+    is_signal: bool = False
+
+
+_OUTERMOST = Step((FROM_STACK, 0), None)
+
+
+def _go_step(table: GoTable, function: GoFunction, pc: int, abi: str) -> Step | None:
+    name, word = table.name(function), table.file.word
+    if name.removeprefix("runtime.") in _GO_OUTERMOST:
+        return _OUTERMOST
+    if name in _GO_ON_ANOTHER_STACK:  # they call the vDSO on the system stack, and leave the frame pointer behind
+        size = next(filter(None, (table.frame_size(function, function.start + n) for n in range(0, 64, 4))), 0)
+        if abi == "aarch64":
+            return Step((FROM_FRAME, 8 + size), (FROM_FRAME, 8), (FROM_FRAME, 0))
+        return Step(
+            (FROM_FRAME, 16 if word == 8 else size + 4), (FROM_CFA, -word), (FROM_FRAME, 0) if word == 8 else None
+        )
+    if (depth := table.frame_size(function, pc)) is None:
+        return None
+    if abi == "aarch64":
+        return Step((FROM_STACK, depth), (FROM_STACK, 0), (FROM_STACK, -8)) if depth else None
+    return Step((FROM_STACK, depth + word), (FROM_CFA, -word), (FROM_CFA, -16) if depth and word == 8 else None)
+
+
+def _expression(code: list[int], abi: str) -> tuple[Place, bool] | None:
+    """Only a register plus a constant, perhaps read from: that covers signal frames and realigned stacks."""
+    length = next((n for n, byte in enumerate(code[1:], 1) if byte < 128), 0)
+    value = signed(sum((byte & 127) << 7 * n for n, byte in enumerate(code[1 : length + 1])), 7 * max(length, 1))
+    if (
+        not length
+        or code[0] - _DW_OP_BREG0 not in _REGISTERS[abi][:2]
+        or code[length + 1 :] not in ([], [_DW_OP_DEREF])
+    ):
+        return None
+    return (_REGISTERS[abi].index(code[0] - _DW_OP_BREG0), value), bool(code[length + 1 :])
+
+
+def _saved_at(rule: Any, abi: str) -> Place | None:
+    if rule.type == "OFFSET":
+        return FROM_CFA, rule.arg
+    found = _expression(rule.arg, abi) if rule.type == "EXPRESSION" else None
+    return found[0] if found and not found[1] else None
+
+
+def _dwarf_step(program: Program, entry: int, pc: int, abi: str) -> Step | None:
+    from elftools.dwarf.callframe import CallFrameInfo
+    from elftools.dwarf.structs import DWARFStructs
+
+    length, back = program.elf.layout("II").unpack(program.bytes_at(entry, 8))
+    common = entry + 4 - back
+    data: Any = io.BytesIO(program.data) if isinstance(program.data, bytes) else program.data
+    offset = program.elf.offset_of(entry, "an unwind entry")
+    frames = CallFrameInfo(data, offset + length + 4, entry - offset, DWARFStructs(True, 32, program.elf.word), True)
+    fde: Any = frames._parse_entry_at(offset)  # the public way parses every entry, which takes seconds
+    row = next(row for row in reversed(fde.get_decoded().table) if row["pc"] <= pc)
+    stack, frame, link, _ = _REGISTERS[abi]
+    if link in row and row[link].type == "UNDEFINED":
+        return _OUTERMOST
+    rule = row["cfa"]
+    cfa = (
+        ((rule.reg == frame, rule.offset), False)
+        if rule.reg in (stack, frame)
+        else rule.expr and _expression(rule.expr, abi)
+    )
+    returns_to = _saved_at(row[link], abi) if link in row else None
+    is_signal = b"S" in program.bytes_at(common + 9, 8).partition(b"\0")[0]
+    return (
+        Step(cfa[0], returns_to, _saved_at(row[frame], abi) if frame in row else None, cfa[1], is_signal)
+        if cfa and returns_to
+        else None
+    )
+
+
+class _Unwritten(State):
+    """A stack slot that the code has not written holds what was saved there."""
+
+    def load(self, where: Value, size: int = 0) -> Value:
+        if where and where.kind == STACK and where.only is not None and where.only not in self.cells:
+            return known(LINK, where.only)
+        return super().load(where, size)
+
+
+def _place(value: Value, kind: str) -> Place | None:
+    if not value or value.kind != kind or value.only is None:
+        return None
+    return (FROM_FRAME, value.only - _FRAME_BASE) if value.only > _FRAME_BASE // 2 else (FROM_STACK, value.only)
+
+
+def read_ahead(program: Program, pc: int) -> tuple[Step | None, set[str]]:
+    """Run on from a return address to the function's own return, and note the syscalls on the way.
+
+    Paths without a call go first: one that does not come back would lead into the next function.
+    """
+    arch, span = descriptor(program.elf.abi or ""), program.span_at(pc)
+    start = max(pc - 8192, span.address) if span else pc
+    code, frame = Code(arch, start, program.bytes_at(start, 16384)), _REGISTERS[arch.abi][3]
+    pending: list[tuple[int, int, int, dict[str | int, Known]]] = [
+        (0, pc, 0, {"sp": known(STACK, 0), frame: known(STACK, _FRAME_BASE)})
+    ]
+    seen, syscalls, found = set[int](), set[str](), None
+    while pending and len(seen) < _MOST_STEPS:
+        calls, pc, _, cells = heapq.heappop(pending)
+        if pc in seen or (found and calls) or not (insn := code.at(pc)) or insn.mnemonic == RAW or insn.flow == STOP:
+            continue
+        seen.add(pc)
+        state = _Unwritten({**cells})
+        if insn.entry or insn.text == "call dword ptr gs:[0x10]":
+            syscalls |= (names := arch.syscalls_at(insn, arch.syscall_number(insn, state)) or set())
+            places = next(filter(None, (_SIGNAL_FRAMES.get((arch.abi, name)) for name in names)), None)
+            if places and len(seen) <= 4:  # the whole of a signal trampoline
+                top, link_at, frame_at = ((FROM_STACK, at) for at in places)
+                return Step(top, link_at, frame_at, cfa_is_stored=True, is_signal=True), syscalls
+            if places or any(name.startswith("exit") for name in names):
+                continue
+        if insn.flow == RETURN:
+            link = _place(state.get("x30") if arch.abi == "aarch64" else state.load(state.get("sp")), LINK)
+            arch.step(insn, state)
+            cfa, saved = _place(state.get("sp"), STACK), state.get(frame)
+            if cfa and link and not found and (_place(saved, LINK) or saved == known(STACK, _FRAME_BASE)):
+                found = Step(cfa, link, _place(saved, LINK))
+            continue
+        if insn.flow == CALL:
+            state.cells = {
+                cell: v for cell, v in state.cells.items() if isinstance(cell, int) or cell in arch.preserved
+            }
+        else:
+            arch.step(insn, state)
+        following = [insn.after] * (insn.flow != JUMP) + [insn.target or 0] * (insn.flow in (JUMP, BRANCH))
+        for n, each in enumerate(following):
+            heapq.heappush(pending, (calls + (insn.flow == CALL), each, 2 * len(seen) + n, state.cells))
+    return found, syscalls
+
+
+def step_at(program: Program, pc: int) -> Step | None:
+    """`pc` is a return address, as linked."""
+    abi = program.elf.abi or ""
+    if program.go and (function := program.go.function_at(pc - 1)):
+        return _go_step(program.go, function, pc - 1, abi)
+    if frame := program.frame_at(pc - 1):
+        return _dwarf_step(program, frame[2], pc - 1, abi)
+    step = read_ahead(program, pc)[0]
+    return _OUTERMOST if 0 < pc - program.elf.entry < 64 and not (step and step.is_signal) else step
