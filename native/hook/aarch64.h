@@ -1,6 +1,8 @@
 struct saved {
     word frame, thunk;
-    union { word result, x[19]; };
+    union {
+        word result, x[19];
+    };
     word flags, x16, link, above;
 };
 #define which x[16]

@@ -54,7 +54,9 @@ struct patch {
 
 /* Counters: one for each common clock of each function, and one for a clock that found no room in `entries`. */
 enum { CLOCKS = 12, COUNTERS = 4 * (CLOCKS + 1) + 4, SLOTS = 4096, HINTS = 16384 };
-struct counter { u64 calls, fell; };
+struct counter {
+    u64 calls, fell;
+};
 
 static inline u32 counter_of(u32 function, u32 clock) {
     return takes_clock(function) ? function * (CLOCKS + 1) + clock : 4 * CLOCKS + function;
@@ -94,8 +96,13 @@ struct rule {
 
 enum { KIND_VDSO, KIND_HIDDEN /* a syscall in place of a vDSO call */, KIND_SYSCALL, KIND_VSYSCALL, KIND_URING };
 enum {
-    FELL = 1, FELL_UNKNOWN = 2, COARSE = 4, TIMED = 8, NO_RESULT = 16,
-    HAS_FIRST = 32, HAS_SECOND = 64, /* which of the output pointers were given */
+    FELL = 1,
+    FELL_UNKNOWN = 2,
+    COARSE = 4,
+    TIMED = 8,
+    NO_RESULT = 16,
+    HAS_FIRST = 32,
+    HAS_SECOND = 64, /* which of the output pointers were given */
     UNTIMED = 128,
 };
 
@@ -111,7 +118,7 @@ struct record {
 };
 
 enum { RING = 1 << 16 };
-#define PATIENCE 5000000000ull /* nanoseconds without progress */
+#define PATIENCE 5000000000ull         /* nanoseconds without progress */
 #define ATTACHED_PATIENCE 250000000ull /* for a rule, never for the log */
 
 struct arena {

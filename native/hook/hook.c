@@ -4,7 +4,9 @@
 enum { FRAME_REACH = 1024 };
 
 /* `shared` is set unless the slot is surely this thread's alone. */
-struct identity { u32 slot, shared; };
+struct identity {
+    u32 slot, shared;
+};
 
 static inline u16 *hint_for(struct arena *arena, u32 space, word pointer) {
     return &arena->hints[((u32)(pointer >> 6) + space) * 0x9e3779b1u >> 18];
@@ -16,7 +18,8 @@ static __attribute__((noinline)) struct identity search(struct arena *arena) {
     for (u32 slot = 1; slot < used && slot < SLOTS; slot++) {
         const struct who *who = &arena->who[slot];
         if (who->space != space) continue;
-        if (pointer && who->thread_pointer == pointer) return *hint_for(arena, space, pointer) = slot, (struct identity){slot, 0};
+        if (pointer && who->thread_pointer == pointer)
+            return *hint_for(arena, space, pointer) = slot, (struct identity){slot, 0};
         word below = who->stack - here;
         if (below < who->depth && below < distance) distance = below, nearest = slot;
     }
@@ -37,7 +40,8 @@ static inline struct identity identify(struct arena *arena) {
     return slot ? (struct identity){slot, 0} : search(arena);
 }
 
-static inline void count(struct arena *arena, struct identity me, u32 function, u32 clock, u32 stack, int call, int fell) {
+static inline void count(struct arena *arena, struct identity me, u32 function, u32 clock, u32 stack, int call,
+                         int fell) {
     struct counter *counter = &arena->counters[me.slot][counter_of(function, clock < CLOCKS ? clock : CLOCKS)];
     if (clock >= CLOCKS || stack) {
         const struct who *who = &arena->who[me.slot];

@@ -21,7 +21,8 @@ LIES_AT(arena, counters, ARENA_COUNTERS);
 LIES_AT(who, space, WHO_SPACE);
 LIES_AT(who, sole, WHO_SOLE);
 _Static_assert(sizeof config == CONFIG_SIZE && sizeof(struct who) == WHO_SIZE && SLOTS == SLOT_MASK + 1 &&
-               COUNTERS == SLOT_COUNTERS && MODE_FSGSBASE == HAS_FSGSBASE, "see offsets.h");
+                   COUNTERS == SLOT_COUNTERS && MODE_FSGSBASE == HAS_FSGSBASE,
+               "see offsets.h");
 
 /* `struct saved` is what the gate in the .S file and the thunk before it have pushed. */
 #if defined(__x86_64__)
@@ -37,7 +38,10 @@ static inline struct arena *the_arena(void) { return (struct arena *)(word)confi
 /* A call under way leaves a mark on the stack, which the hook at a fallback site looks for and changes. */
 enum { PROGRAMS_CALL, FALLEN_CALL, OUR_CALL };
 static inline word mark_at(volatile const word *place, word state) { return (word)place ^ (word)MAGIC ^ state; }
-struct own_reading { volatile word mark; i64 time[2]; };
+struct own_reading {
+    volatile word mark;
+    i64 time[2];
+};
 
 static inline long call_real(u32 function, word a, word b, word c, word d, word e) {
     return ((long (*)(word, word, word, word, word))((word)&config + config.real[function]))(a, b, c, d, e);

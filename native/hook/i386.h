@@ -1,4 +1,6 @@
-struct saved { word ebx, ecx, edx, result, frame, thunk, which, above, arguments[]; };
+struct saved {
+    word ebx, ecx, edx, result, frame, thunk, which, above, arguments[];
+};
 
 static inline word argument(const struct saved *s, int n) { return s->arguments[n]; }
 static inline u32 syscall_number(const struct saved *s) { return s->result; }
@@ -8,7 +10,8 @@ static inline word syscall_argument(const struct saved *s, int n) { return n ? s
 static inline word thread_pointer(void) {
     word selector, self = 0;
     __asm__ volatile("mov %%gs, %0" : "=r"(selector));
-    if ((u16)selector >= 0x63 && (u16)selector <= 0x73 && !(selector & 4)) __asm__ volatile("mov %%gs:0, %0" : "=r"(self));
+    if ((u16)selector >= 0x63 && (u16)selector <= 0x73 && !(selector & 4))
+        __asm__ volatile("mov %%gs:0, %0" : "=r"(self));
     return self;
 }
 

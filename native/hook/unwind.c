@@ -20,7 +20,8 @@ static __attribute__((noinline)) int wait_for(struct arena *arena, const struct 
 static inline int still_holds(const struct rule *rule) {
     typedef u64 unaligned __attribute__((aligned(1)));
     if (!(rule->flags & CHECKED)) return 1;
-    return *(unaligned *)(word)(rule->key - 8) == rule->code && (!rule->mark_at || *(unaligned *)(word)rule->mark_at == rule->mark);
+    return *(unaligned *)(word)(rule->key - 8) == rule->code &&
+           (!rule->mark_at || *(unaligned *)(word)rule->mark_at == rule->mark);
 }
 
 static const struct rule *look_up(struct arena *arena, u64 key, u32 pid) {
@@ -42,7 +43,11 @@ static const struct rule *look_up(struct arena *arena, u64 key, u32 pid) {
     return 0;
 }
 
-struct walk { struct arena *arena; u32 pid; word page, bases[3]; };
+struct walk {
+    struct arena *arena;
+    u32 pid;
+    word page, bases[3];
+};
 
 /* Unwind tables can be wrong, so a page is read only once the tracer has read it. */
 static inline int fetch(struct walk *walk, word address, word *to) {

@@ -1,4 +1,6 @@
-struct saved { word r11, r10, r9, r8, rcx, rdx, rsi, rdi, result, frame, thunk, which, above; };
+struct saved {
+    word r11, r10, r9, r8, rcx, rdx, rsi, rdi, result, frame, thunk, which, above;
+};
 
 static inline word argument(const struct saved *s, int n) {
     return n == 0 ? s->rdi : n == 1 ? s->rsi : n == 2 ? s->rdx : n == 3 ? s->rcx : s->r8;

@@ -1,8 +1,24 @@
 enum {
-    NR_read = 63, NR_write = 64, NR_mmap = 222, NR_rt_sigaction = 134, NR_rt_sigprocmask = 135,
-    NR_getpid = 172, NR_prctl = 167, NR_exit_group = 94, NR_openat = 56, NR_rseq = 293, NR_memfd_create = 279,
-    NR_close = 57, NR_munmap = 215, NR_clock_gettime64 = 113, NR_gettimeofday = 169, NR_clone = 220,
-    NR_ptrace = 117, NR_kill = 129, NR_wait4 = 260, NR_getppid = 173,
+    NR_read = 63,
+    NR_write = 64,
+    NR_mmap = 222,
+    NR_rt_sigaction = 134,
+    NR_rt_sigprocmask = 135,
+    NR_getpid = 172,
+    NR_prctl = 167,
+    NR_exit_group = 94,
+    NR_openat = 56,
+    NR_rseq = 293,
+    NR_memfd_create = 279,
+    NR_close = 57,
+    NR_munmap = 215,
+    NR_clock_gettime64 = 113,
+    NR_gettimeofday = 169,
+    NR_clone = 220,
+    NR_ptrace = 117,
+    NR_kill = 129,
+    NR_wait4 = 260,
+    NR_getppid = 173,
 };
 
 /* Word indexes into a ucontext_t. */

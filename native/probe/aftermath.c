@@ -7,11 +7,13 @@ enum { AFTER_NOTHING, AFTER_VDSO, AFTER_SYSCALL };
 static u8 pattern[BRANCHES];
 static void *memory[PAGES * PAGE / sizeof(void *)] __attribute__((aligned(PAGE)));
 
-#define STEP(n) static void step##n(void) { __asm__ volatile(".rept " #n "; nop; .endr"); }
-STEP(0) STEP(1) STEP(2) STEP(3)
+#define STEP(n) \
+    static void step##n(void) { __asm__ volatile(".rept " #n "; nop; .endr"); }
+STEP(0)
+STEP(1) STEP(2) STEP(3)
 
-/* Conditional and indirect branches in a pattern that a warm predictor has learnt. */
-static __attribute__((noinline)) void branches(void) {
+    /* Conditional and indirect branches in a pattern that a warm predictor has learnt. */
+    static __attribute__((noinline)) void branches(void) {
     void (*volatile steps[4])(void);
     steps[0] = step0, steps[1] = step1, steps[2] = step2, steps[3] = step3;
     for (int i = 0; i < BRANCHES; i++) {

@@ -1,8 +1,24 @@
 enum {
-    NR_read = 3, NR_write = 4, NR_mmap = 192, NR_rt_sigaction = 174, NR_rt_sigprocmask = 175, NR_getpid = 20,
-    NR_prctl = 172, NR_exit_group = 252, NR_openat = 295, NR_rseq = 386, NR_memfd_create = 356, NR_close = 6,
-    NR_munmap = 91, NR_clock_gettime64 = 403, NR_gettimeofday = 78, NR_clone = 120, NR_ptrace = 26,
-    NR_kill = 37, NR_wait4 = 114, NR_getppid = 64,
+    NR_read = 3,
+    NR_write = 4,
+    NR_mmap = 192,
+    NR_rt_sigaction = 174,
+    NR_rt_sigprocmask = 175,
+    NR_getpid = 20,
+    NR_prctl = 172,
+    NR_exit_group = 252,
+    NR_openat = 295,
+    NR_rseq = 386,
+    NR_memfd_create = 356,
+    NR_close = 6,
+    NR_munmap = 91,
+    NR_clock_gettime64 = 403,
+    NR_gettimeofday = 78,
+    NR_clone = 120,
+    NR_ptrace = 26,
+    NR_kill = 37,
+    NR_wait4 = 114,
+    NR_getppid = 64,
 };
 
 /* Word indexes into a ucontext_t. */

@@ -2,7 +2,16 @@
 #include "probe.h"
 
 enum {
-    BY_VDSO, BY_SYSCALL, CHECK_ORDER, BY_NOTHING, BY_LIBC, BY_VSYSCALL, BY_SYSENTER, BY_GATE, BY_TRAP, BY_URING,
+    BY_VDSO,
+    BY_SYSCALL,
+    CHECK_ORDER,
+    BY_NOTHING,
+    BY_LIBC,
+    BY_VSYSCALL,
+    BY_SYSENTER,
+    BY_GATE,
+    BY_TRAP,
+    BY_URING,
     AFTERMATH,
 };
 typedef long function(long, long, long, long, long);
@@ -18,11 +27,11 @@ static __attribute__((noinline, aligned(64))) long call_loop(word address, const
     return result;
 }
 
-#define SYSCALL_LOOP(name, enter)                                  \
-    static long name(long number, const long *a, word count) {     \
-        long result = 0, b = a[0], c = a[1], d = a[2];             \
-        while (count--) result = enter(number, b, c, d);           \
-        return result;                                             \
+#define SYSCALL_LOOP(name, enter)                              \
+    static long name(long number, const long *a, word count) { \
+        long result = 0, b = a[0], c = a[1], d = a[2];         \
+        while (count--) result = enter(number, b, c, d);       \
+        return result;                                         \
     }
 SYSCALL_LOOP(syscall_loop, inline_syscall)
 
@@ -37,7 +46,9 @@ static inline long by_gate(long number, long a, long b, long c) {
 /* The kernel returns into __kernel_vsyscall, which pops three registers and returns. */
 static inline long by_sysenter(long number, long a, long b, long c) {
     __asm__ volatile("call 1f; jmp 2f; 1: push %%ecx; push %%edx; push %%ebp; mov %%esp, %%ebp; sysenter; 2:"
-                     : "+a"(number) : "b"(a), "c"(b), "d"(c) : "memory");
+                     : "+a"(number)
+                     : "b"(a), "c"(b), "d"(c)
+                     : "memory");
     return number;
 }
 SYSCALL_LOOP(gate_loop, by_gate)

@@ -49,7 +49,11 @@ word auxv_value(word type);
 
 /* witness.c */
 enum { WITNESS_SECCOMP = 1, WITNESS_SUD = 2, PLAIN_FILTER, PTRACED };
-struct filter { u16 code; u8 yes, no; u32 value; };
+struct filter {
+    u16 code;
+    u8 yes, no;
+    u32 value;
+};
 long install_filter(const struct filter *code, u16 length);
 long dispatch_syscalls(volatile char *selector);
 long witness_arm(long kind);
@@ -62,7 +66,10 @@ EXPORT void serve(word vdso, caller *call);
 caller call_directly;
 
 /* loops.c */
-struct timing { i64 start[2], end[2]; u64 cycles; };
+struct timing {
+    i64 start[2], end[2];
+    u64 cycles;
+};
 long run_loop(u32 way, word vdso, word target, const long *arguments, word count);
 long timed_loop(u32 way, word vdso, word target, const long *arguments, word count, struct timing *timing);
 
@@ -71,7 +78,11 @@ long aftermath(word gettimeofday, long cache, long after, u64 *sums, word count)
 long become_traced(void);
 
 /* uring.c */
-struct ring { long fd; u32 *sq_tail, *cq_head, *cq_tail, cq_mask; u8 *cqes; };
+struct ring {
+    long fd;
+    u32 *sq_tail, *cq_head, *cq_tail, cq_mask;
+    u8 *cqes;
+};
 long ring_open(struct ring *ring);
 long ring_nops(struct ring *ring, u32 count);
 

@@ -3,7 +3,15 @@
 
 /* Returns only in the child, or with an error. */
 long become_traced(void) {
-    enum { TRACEME = 0, SYSCALL = 24, SETOPTIONS = 0x4200, EXITKILL = 1 << 20, SIGTRAP = 5, SIGCHLD = 17, SIGSTOP = 19 };
+    enum {
+        TRACEME = 0,
+        SYSCALL = 24,
+        SETOPTIONS = 0x4200,
+        EXITKILL = 1 << 20,
+        SIGTRAP = 5,
+        SIGCHLD = 17,
+        SIGSTOP = 19
+    };
     long child = SYS(clone, SIGCHLD);
     if (child <= 0) return child ?: SYS(ptrace, TRACEME) ?: SYS(kill, SYS(getpid, 0), SIGSTOP);
     for (int status, first = 1; SYS(wait4, child, (long)&status) == child; first = 0) {

@@ -35,12 +35,8 @@ void serve(word vdso, caller *call) {
         for (int i = 0; i < 6; i++)
             arguments[i] = request.arguments[i] + (request.pointers >> i & 1 ? (long)reply.memory : 0);
         switch (request.action) {
-        case DO_SYSCALL:
-            reply.result = gate_syscall(request.target, arguments);
-            break;
-        case DO_CALL:
-            reply.result = call(vdso + request.target, arguments, &reply.errno_changed);
-            break;
+        case DO_SYSCALL: reply.result = gate_syscall(request.target, arguments); break;
+        case DO_CALL: reply.result = call(vdso + request.target, arguments, &reply.errno_changed); break;
         case DO_CONTROL:
             watching = 1;
             reply.result = loose_syscall(request.target, arguments);
@@ -54,9 +50,7 @@ void serve(word vdso, caller *call) {
             reply.result = run_loop(request.way, vdso, request.target, arguments, 1);
             SYS(getppid, 0);
             break;
-        case DO_ARM:
-            reply.result = witness_arm(request.target);
-            break;
+        case DO_ARM: reply.result = witness_arm(request.target); break;
         }
         reply.syscall_count = witness_take(reply.syscalls, COUNT(reply.syscalls));
         send(&reply, sizeof reply);

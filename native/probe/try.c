@@ -9,23 +9,26 @@ static long try_io_uring(void) {
 }
 
 static long try_rseq(void) {
-    static volatile struct { u32 cpu_start, cpu, rest[6]; } __attribute__((aligned(32))) area = {.cpu = -1};
+    static volatile struct {
+        u32 cpu_start, cpu, rest[6];
+    } __attribute__((aligned(32))) area = {.cpu = -1};
     return SYS(rseq, (long)&area, sizeof area, 0, 0) ?: area.cpu == -1u ? -EIO : 0;
 }
 
 /* The syscalls that the tracer makes in a process to hook it. */
 static long try_hook(void) {
-    long code = SYS(mmap, 1 << 30, 1 << 16, 5 /* read, execute */, 0x100022 /* private, anonymous, no replace */, -1, 0);
+    long code =
+        SYS(mmap, 1 << 30, 1 << 16, 5 /* read, execute */, 0x100022 /* private, anonymous, no replace */, -1, 0);
     long fd = failed(code) ? code : SYS(memfd_create, (long)"vdsoscope", 3 /* close on exec, sealable */);
     long arena = fd < 0 ? fd : SYS(mmap, 0, 1 << 25, 3 /* read, write */, 1 /* shared */, fd, 0);
     if (!failed(arena)) arena = SYS(mmap, arena, 1 << 25, 3, 0x11 /* shared, fixed */, fd, 0);
     return failed(arena) ? arena : SYS(close, fd) ?: SYS(munmap, code, 1 << 16);
 }
 
-#define INSTRUCTION(name, text, ...)                        \
-    static long try_##name(void) {                          \
-        __asm__ volatile(text ::: "cc", __VA_ARGS__);       \
-        return 0;                                           \
+#define INSTRUCTION(name, text, ...)                 \
+    static long try_##name(void) {                   \
+        __asm__ volatile(text::: "cc", __VA_ARGS__); \
+        return 0;                                    \
     }
 
 #ifdef __aarch64__
@@ -62,7 +65,8 @@ static long try_vsyscall_read(void) {
 #endif
 
 long try_mechanism(const char *name) {
-#define TRY(what) if (same(name, #what)) return try_##what()
+#define TRY(what) \
+    if (same(name, #what)) return try_##what()
     TRY(io_uring);
     TRY(rseq);
     TRY(hook);

@@ -10,8 +10,12 @@ static u8 *map_part(long fd, word size, word offset) {
 long ring_open(struct ring *ring) {
     struct {
         u32 sq_entries, cq_entries, unused[8];
-        struct { u32 head, tail, mask, entries, flags, dropped, array, unused[3]; } sq;
-        struct { u32 head, tail, mask, entries, overflow, cqes, unused[4]; } cq;
+        struct {
+            u32 head, tail, mask, entries, flags, dropped, array, unused[3];
+        } sq;
+        struct {
+            u32 head, tail, mask, entries, overflow, cqes, unused[4];
+        } cq;
     } p = {0};
     long fd = SYS(io_uring_setup, ENTRIES, (long)&p);
     if (fd < 0) return fd;
@@ -19,8 +23,12 @@ long ring_open(struct ring *ring) {
     u8 *cq = map_part(fd, p.cq.cqes + p.cq_entries * CQE_SIZE, 0x8000000);
     if (failed((long)sq) || failed((long)cq)) return failed((long)sq) ? (long)sq : (long)cq;
     /* The submission entries start out zeroed, which is IORING_OP_NOP, and so does the index array. */
-    *ring = (struct ring){fd, (u32 *)(sq + p.sq.tail), (u32 *)(cq + p.cq.head), (u32 *)(cq + p.cq.tail),
-                          p.cq_entries - 1, cq + p.cq.cqes};
+    *ring = (struct ring){fd,
+                          (u32 *)(sq + p.sq.tail),
+                          (u32 *)(cq + p.cq.head),
+                          (u32 *)(cq + p.cq.tail),
+                          p.cq_entries - 1,
+                          cq + p.cq.cqes};
     return 0;
 }
 

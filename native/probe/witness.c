@@ -16,7 +16,10 @@ static void on_sigsys(int signal, void *info, void *context) {
 
 long install_filter(const struct filter *code, u16 length) {
     enum { PR_SET_SECCOMP = 22, PR_SET_NO_NEW_PRIVS = 38, SECCOMP_MODE_FILTER = 2 };
-    struct { u16 length; const struct filter *code; } program = {length, code};
+    struct {
+        u16 length;
+        const struct filter *code;
+    } program = {length, code};
     SYS(prctl, PR_SET_NO_NEW_PRIVS, 1);
     return SYS(prctl, PR_SET_SECCOMP, SECCOMP_MODE_FILTER, (long)&program);
 }
@@ -28,7 +31,8 @@ long dispatch_syscalls(volatile char *selector) {
 
 long witness_arm(long kind) {
     enum { LOAD = 0x20, IF_EQUAL = 0x15, IF_AT_LEAST = 0x35, RETURN = 0x06 };
-    const struct filter plain[] = {{LOAD, 0, 0, 0}, {IF_EQUAL, 0, 1, NR_ptrace}, {RETURN, 0, 0, 0x50001}, {RETURN, 0, 0, 0x7fff0000}};
+    const struct filter plain[] = {
+        {LOAD, 0, 0, 0}, {IF_EQUAL, 0, 1, NR_ptrace}, {RETURN, 0, 0, 0x50001}, {RETURN, 0, 0, 0x7fff0000}};
     if (kind == PLAIN_FILTER) return install_filter(plain, COUNT(plain)); /* one denial, as a container's has many */
     if (kind == PTRACED) return become_traced();
     long error = on_signal(31, on_sigsys);

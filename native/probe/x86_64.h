@@ -1,8 +1,24 @@
 enum {
-    NR_read = 0, NR_write = 1, NR_mmap = 9, NR_rt_sigaction = 13, NR_rt_sigprocmask = 14, NR_getpid = 39,
-    NR_prctl = 157, NR_exit_group = 231, NR_openat = 257, NR_rseq = 334, NR_memfd_create = 319, NR_close = 3,
-    NR_munmap = 11, NR_clock_gettime64 = 228, NR_gettimeofday = 96, NR_clone = 56, NR_ptrace = 101,
-    NR_kill = 62, NR_wait4 = 61, NR_getppid = 110,
+    NR_read = 0,
+    NR_write = 1,
+    NR_mmap = 9,
+    NR_rt_sigaction = 13,
+    NR_rt_sigprocmask = 14,
+    NR_getpid = 39,
+    NR_prctl = 157,
+    NR_exit_group = 231,
+    NR_openat = 257,
+    NR_rseq = 334,
+    NR_memfd_create = 319,
+    NR_close = 3,
+    NR_munmap = 11,
+    NR_clock_gettime64 = 228,
+    NR_gettimeofday = 96,
+    NR_clone = 56,
+    NR_ptrace = 101,
+    NR_kill = 62,
+    NR_wait4 = 61,
+    NR_getppid = 110,
 };
 
 /* Word indexes into a ucontext_t. */

@@ -11,7 +11,8 @@ static bool has_ended(int tid) {
 /* Whether all stopped in time. One that has not is in the kernel, and stops before it runs again. */
 static bool freeze(void) {
     holding = true;
-    EACH_TASK(task) if (!task->held) ptrace(PTRACE_INTERRUPT, task->tid, 0, 0);
+    EACH_TASK(task)
+        if (!task->held) ptrace(PTRACE_INTERRUPT, task->tid, 0, 0);
     for (u64 start = now();; attend()) {
         u64 waited = now() - start;
         bool all = true;
@@ -59,11 +60,13 @@ static int seize_threads(int pid) {
 
 static void hook_process(int pid, bool stopped) {
     struct task *chosen = NULL; /* it must be in no syscall and hold no signal */
-    EACH_TASK(task) if (task->pid == pid && task->held && (!chosen || task->status >> 16 == PTRACE_EVENT_STOP)) chosen = task;
+    EACH_TASK(task)
+        if (task->pid == pid && task->held && (!chosen || task->status >> 16 == PTRACE_EVENT_STOP)) chosen = task;
     if (!chosen) return;
     new_space(chosen);
     struct space *space = chosen->space;
-    EACH_TASK(task) if (task->pid == pid && task != chosen) task->space = space, space->users++, space->threaded = true;
+    EACH_TASK(task)
+        if (task->pid == pid && task != chosen) task->space = space, space->users++, space->threaded = true;
     if (stopped && chosen->status >> 16 == PTRACE_EVENT_STOP) install(chosen, true);
     else space->problem = "unstoppable";
     if (options.all) find_rings(chosen);
@@ -73,9 +76,11 @@ static void hook_process(int pid, bool stopped) {
         if (task->space != space) continue;
         task->thread_pointer = task->held ? thread_pointer_of(task->tid, &r, get_registers(task->tid, &r)) : 0;
         for (struct task *other = tasks; other != task; other = other->next)
-            if (other->space == space && other->thread_pointer == task->thread_pointer) other->shares_pointer = task->shares_pointer = true;
+            if (other->space == space && other->thread_pointer == task->thread_pointer)
+                other->shares_pointer = task->shares_pointer = true;
     }
-    EACH_TASK(task) if (task->space == space) seat(task), claim(task, task->thread_pointer, 0);
+    EACH_TASK(task)
+        if (task->space == space) seat(task), claim(task, task->thread_pointer, 0);
 }
 
 /* Let each task that stopped for a signal or an event finish with it, and stop again. A vfork's child
@@ -106,9 +111,12 @@ void attach(int pid) {
     while (seize_threads(pid)) continue;
     if (!tasks) give_up("gone", 0);
     bool stopped = freeze_cleanly();
-    EACH_TASK(task) if (!task->space) task->pid = status_field(task->tid, "Tgid"); /* some were born meanwhile */
-    EACH_TASK(task) if (!task->space) hook_process(task->pid, stopped);
-    EACH_TASK(task) if (!task->space) new_space(task), report_problem(task->space, task->space->problem = "unstoppable", 0);
+    EACH_TASK(task)
+        if (!task->space) task->pid = status_field(task->tid, "Tgid"); /* some were born meanwhile */
+    EACH_TASK(task)
+        if (!task->space) hook_process(task->pid, stopped);
+    EACH_TASK(task)
+        if (!task->space) new_space(task), report_problem(task->space, task->space->problem = "unstoppable", 0);
     holding = attaching = false;
     int threads = 0;
     EACH_TASK(task) {
@@ -121,7 +129,8 @@ void attach(int pid) {
 void detach(void) {
     freeze();
     poll_rings();
-    EACH_TASK(task) if (task->held) restore(task);
+    EACH_TASK(task)
+        if (task->held) restore(task);
     EACH_TASK(task) {
         struct space *space = task->space;
         if (space && space->code && !space->restored && !has_ended(task->tid))

@@ -75,7 +75,8 @@ static void begin_round(struct reader *reader, bool last) {
     struct arena *arena = reader->region->arena;
     reader->old_head = reader->head;
     reader->head = LOAD(arena->head);
-    if (reader->head - reader->tail > RING) arena->head = reader->head = reader->old_head = reader->tail; /* scribbled */
+    if (reader->head - reader->tail > RING)
+        arena->head = reader->head = reader->old_head = reader->tail; /* scribbled */
     if (arena->tail != reader->tail) STORE(arena->tail, reader->tail);
     if (last) reader->old_head = reader->head;
     for (u32 i = 0; i < reader->hole_count; i++) {

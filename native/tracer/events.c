@@ -23,7 +23,9 @@ void resume(struct task *task) {
     task->listening = event == PTRACE_EVENT_STOP && signal != SIGTRAP; /* job control has stopped it */
     task->in_vfork = event == PTRACE_EVENT_VFORK;
     if (task->pid == root && event == PTRACE_EVENT_STOP) mirror(task->listening);
-    int request = task->listening ? PTRACE_LISTEN : task->space && (options.all || options.no_vdso) ? PTRACE_SYSCALL : PTRACE_CONT;
+    int request = task->listening                                   ? PTRACE_LISTEN
+                  : task->space && (options.all || options.no_vdso) ? PTRACE_SYSCALL
+                                                                    : PTRACE_CONT;
     ptrace(request, task->tid, 0, event || signal == (SIGTRAP | 0x80) ? 0 : signal);
 }
 
@@ -81,10 +83,15 @@ void handle(int tid, int status) {
     task->status = status, task->in_vfork = false;
     switch (status >> 16) {
     case PTRACE_EVENT_EXEC: on_exec(task); break;
-    case PTRACE_EVENT_CLONE: case PTRACE_EVENT_FORK: case PTRACE_EVENT_VFORK: on_clone(task, status >> 16); break;
-    case PTRACE_EVENT_VFORK_DONE: if (task->space) claim(task, task->thread_pointer, task->stack); break;
+    case PTRACE_EVENT_CLONE:
+    case PTRACE_EVENT_FORK:
+    case PTRACE_EVENT_VFORK: on_clone(task, status >> 16); break;
+    case PTRACE_EVENT_VFORK_DONE:
+        if (task->space) claim(task, task->thread_pointer, task->stack);
+        break;
     case PTRACE_EVENT_SECCOMP: on_syscall(task); break;
-    default: if (WSTOPSIG(status) == (SIGTRAP | 0x80)) on_syscall(task);
+    default:
+        if (WSTOPSIG(status) == (SIGTRAP | 0x80)) on_syscall(task);
     }
     resume(task);
 }

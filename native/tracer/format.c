@@ -11,7 +11,9 @@ static bool is_decoded(const struct record *r) { return r->kind == KIND_VDSO || 
 static bool has_failed(const struct record *r) { return r->result < 0 && r->result > -4096; }
 
 char *put_function(char *p, const struct record *r) {
-    int table = r->kind == KIND_SYSCALL ? NAMES_SYSCALL + r->clock : r->kind == KIND_URING ? NAMES_URING : NAMES_FUNCTION;
+    int table = r->kind == KIND_SYSCALL ? NAMES_SYSCALL + r->clock
+                : r->kind == KIND_URING ? NAMES_URING
+                                        : NAMES_FUNCTION;
     if (!name_of(table, r->function)) r->kind == KIND_SYSCALL ? PUT("syscall_") : PUT("op_");
     return put_name(p, table, r->function);
 }
@@ -56,28 +58,29 @@ static char *put_arguments(char *p, const struct record *r) {
     case F_GETTIMEOFDAY:
         first ? FIELD_OF("{tv_sec=", r->first), FIELD_OF(", tv_usec=", r->second), PUT("}") : ABSENT(HAS_FIRST);
         PUT(", ");
-        second ? FIELD_OF("{tz_minuteswest=", WEST(r)), FIELD_OF(", tz_dsttime=", DST(r)), PUT("}") : ABSENT(HAS_SECOND);
+        second       ? FIELD_OF("{tz_minuteswest=", WEST(r)), FIELD_OF(", tz_dsttime=", DST(r)),
+            PUT("}") : ABSENT(HAS_SECOND);
         return p;
-    case F_TIME:
-        first ? FIELD_OF("[", r->result), PUT("]") : ABSENT(HAS_FIRST);
-        return p;
+    case F_TIME: first ? FIELD_OF("[", r->result), PUT("]") : ABSENT(HAS_FIRST); return p;
     case F_GETCPU:
         first ? FIELD_OF("[", r->first), PUT("]") : ABSENT(HAS_FIRST);
         PUT(", ");
         second ? FIELD_OF("[", r->second), PUT("]") : ABSENT(HAS_SECOND);
         return p;
     case F_GETRANDOM:
-        r->clock ? PUT("/* parameter query */") : (ABSENT(HAS_FIRST), FIELD_OF(", ", r->first), FIELD_OF(", ", r->second));
+        r->clock ? PUT("/* parameter query */")
+                 : (ABSENT(HAS_FIRST), FIELD_OF(", ", r->first), FIELD_OF(", ", r->second));
         return p;
     }
     p = put_name(p, NAMES_CLOCK, r->clock);
-    first ? FIELD_OF(", {tv_sec=", r->first), FIELD_OF(", tv_nsec=", r->second), PUT("}") : (PUT(", "), ABSENT(HAS_FIRST));
+    first        ? FIELD_OF(", {tv_sec=", r->first), FIELD_OF(", tv_nsec=", r->second),
+        PUT("}") : (PUT(", "), ABSENT(HAS_FIRST));
     return p;
 }
 
 static char *put_text(char *p, const struct record *r) {
     r->tid ? FIELD_OF("[pid ", r->tid), PUT("] ") : PUT("[pid ?] ");
-    if (options.stamp) r->flags & UNTIMED ? PUT("?") : (p = put_stamp(p, r)), PUT(" ");
+    if (options.stamp) r->flags &UNTIMED ? PUT("?") : (p = put_stamp(p, r)), PUT(" ");
     p = put_function(p, r);
     PUT("(");
     is_decoded(r) ? p = put_arguments(p, r) : PUT("...");
@@ -85,7 +88,7 @@ static char *put_text(char *p, const struct record *r) {
     if (r->flags & NO_RESULT) PUT("?");
     else if (has_failed(r)) PUT("-1 "), p = put_name(p, NAMES_ERRNO, -r->result);
     else p = put_number(p, r->result);
-    if (options.mode & MODE_DURATION) PUT(" <"), r->flags & TIMED ? p = put_seconds(p, r->duration) : PUT("?"), PUT(">");
+    if (options.mode & MODE_DURATION) PUT(" <"), r->flags &TIMED ? p = put_seconds(p, r->duration) : PUT("?"), PUT(">");
     if (r->kind == KIND_VDSO && r->flags & FELL) PUT(" [fell back to a syscall]");
     if (r->kind == KIND_HIDDEN || r->kind == KIND_SYSCALL) PUT(" [syscall]");
     if (r->kind == KIND_VSYSCALL) PUT(" [vsyscall]");
@@ -98,13 +101,16 @@ static char *put_value(char *p, const struct record *r) {
     if (is_decoded(r) && !has_failed(r) && !(r->flags & NO_RESULT)) {
         bool first = r->flags & HAS_FIRST, second = r->flags & HAS_SECOND;
         if (takes_clock(r->function) && first) FIELD_OF(",\"tv_sec\":", r->first), FIELD_OF(",\"tv_nsec\":", r->second);
-        if (r->function == F_GETTIMEOFDAY && first) FIELD_OF(",\"tv_sec\":", r->first), FIELD_OF(",\"tv_usec\":", r->second);
-        if (r->function == F_GETTIMEOFDAY && second) FIELD_OF(",\"tz_minuteswest\":", WEST(r)), FIELD_OF(",\"tz_dsttime\":", DST(r));
+        if (r->function == F_GETTIMEOFDAY && first)
+            FIELD_OF(",\"tv_sec\":", r->first), FIELD_OF(",\"tv_usec\":", r->second);
+        if (r->function == F_GETTIMEOFDAY && second)
+            FIELD_OF(",\"tz_minuteswest\":", WEST(r)), FIELD_OF(",\"tz_dsttime\":", DST(r));
         if (r->function == F_TIME) FIELD_OF(",\"time\":", r->result);
         if (r->function == F_GETCPU && first) FIELD_OF(",\"cpu\":", r->first);
         if (r->function == F_GETCPU && second) FIELD_OF(",\"node\":", r->second);
         if (r->function == F_GETRANDOM)
-            r->clock ? PUT(",\"query\":true") : (FIELD_OF(",\"length\":", r->first), FIELD_OF(",\"flags\":", r->second));
+            r->clock ? PUT(",\"query\":true")
+                     : (FIELD_OF(",\"length\":", r->first), FIELD_OF(",\"flags\":", r->second));
     }
     p += p == start;
     *start = '{';
@@ -118,12 +124,15 @@ static char *put_json(char *p, const struct record *r) {
     NULLABLE(",\"tid\":", r->tid, r->tid);
     PUT(",\"kind\":\""), p = stpcpy(p, kind_names[r->kind]);
     PUT("\",\"function\":\""), p = put_function(p, r);
-    if (is_decoded(r) && takes_clock(r->function)) PUT("\",\"clock\":\""), p = put_name(p, NAMES_CLOCK, r->clock), PUT("\"");
+    if (is_decoded(r) && takes_clock(r->function))
+        PUT("\",\"clock\":\""), p = put_name(p, NAMES_CLOCK, r->clock), PUT("\"");
     else PUT("\",\"clock\":null");
     NULLABLE(",\"result\":", !(r->flags & NO_RESULT), r->result);
     PUT(",\"value\":"), p = put_value(p, r);
-    r->flags & FELL ? PUT(",\"fell_back\":true") : r->flags & FELL_UNKNOWN ? PUT(",\"fell_back\":null") : PUT(",\"fell_back\":false");
-    r->flags & COARSE ? PUT(",\"time_coarse\":true") : PUT(",\"time_coarse\":false");
+    r->flags &FELL            ? PUT(",\"fell_back\":true")
+    : r->flags & FELL_UNKNOWN ? PUT(",\"fell_back\":null")
+                              : PUT(",\"fell_back\":false");
+    r->flags &COARSE ? PUT(",\"time_coarse\":true") : PUT(",\"time_coarse\":false");
     if (options.mode & MODE_DURATION) NULLABLE(",\"duration_ns\":", r->flags & TIMED, r->duration);
     return p;
 }

@@ -18,7 +18,8 @@ static int origin_of_filters(int pid) {
 
 /* Filters can only be added, so as many as a common ancestor has are the same ones. */
 static bool only_inherited(const struct task *task) {
-    if (own_filters < 0 || status_field(task->tid, "Seccomp_filters") != own_filters + has_vsyscall_filter()) return false;
+    if (own_filters < 0 || status_field(task->tid, "Seccomp_filters") != own_filters + has_vsyscall_filter())
+        return false;
     static int related = -1; /* what the attached process starts later descends from it */
     if (related < 0) related = !options.pid || origin_of_filters(task->pid) == origin_of_filters(getpid());
     return related;

@@ -10,14 +10,15 @@ static bool step(struct task *task, int request, bool *stop_pending) {
     for (;;) {
         siginfo_t info;
         if (task->dead || ptrace(request, task->tid, 0, 0)) return task->dead = true, false;
-        if (TEMP_FAILURE_RETRY(waitid(P_PID, task->tid, &info, WEXITED | WNOWAIT | __WALL)) || info.si_code != CLD_TRAPPED)
+        if (TEMP_FAILURE_RETRY(waitid(P_PID, task->tid, &info, WEXITED | WNOWAIT | __WALL)) ||
+            info.si_code != CLD_TRAPPED)
             return task->dead = true, false;
         task->status = info.si_status << 8 | 0x7f;
         waitid(P_PID, task->tid, &info, WSTOPPED | WNOHANG | __WALL);
         int event = task->status >> 16;
         if (request == PTRACE_SYSCALL ? is_syscall_stop(task->status) : event == PTRACE_EVENT_STOP) return true;
         if (!event && WSTOPSIG(task->status) == SIGSTOP) *stop_pending = true; /* the one that cannot be blocked */
-        else if (!event && request == PTRACE_SYSCALL) return false;           /* our syscall was trapped */
+        else if (!event && request == PTRACE_SYSCALL) return false;            /* our syscall was trapped */
         if (request == PTRACE_CONT) ptrace(PTRACE_INTERRUPT, task->tid, 0, 0);
     }
 }

@@ -5,7 +5,9 @@
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
 
-static volatile struct { int error, filtered; } *outcome;
+static volatile struct {
+    int error, filtered;
+} *outcome;
 
 int launch_error(void) { return outcome->error; }
 bool has_vsyscall_filter(void) { return outcome && outcome->filtered; }
@@ -20,7 +22,8 @@ static bool report_vsyscalls(void) {
     };
     struct sock_fprog program = {COUNT(code), code};
     if (!prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program)) return true;
-    return errno == EACCES && !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) && !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
+    return errno == EACCES && !prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) &&
+           !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
 }
 
 void launch(char **command, const sigset_t *mask) {

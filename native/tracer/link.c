@@ -53,21 +53,29 @@ void give_up(const char *what, int detail) {
 }
 
 const char *hex_of(const void *bytes, size_t size, char *text) {
-    for (size_t i = 0; i < 2 * size; i++) text[i] = "0123456789abcdef"[((const u8 *)bytes)[i / 2] >> (i % 2 ? 0 : 4) & 15];
+    for (size_t i = 0; i < 2 * size; i++)
+        text[i] = "0123456789abcdef"[((const u8 *)bytes)[i / 2] >> (i % 2 ? 0 : 4) & 15];
     text[2 * size] = 0;
     return text;
 }
 
 /* NULL if this image cannot be hooked. `index` counts the questions asked. */
 const struct plan *plan_for(const u8 *image, size_t size, int *index) {
-    static struct known { struct known *next; struct plan *plan; int index; size_t size; u8 image[]; } *list;
+    static struct known {
+        struct known *next;
+        struct plan *plan;
+        int index;
+        size_t size;
+        u8 image[];
+    } *list;
     struct known *known = list;
     while (known && (known->size != size || memcmp(known->image, image, size))) known = known->next;
     if (!known) {
         char *text = allocate(2 * size + 1);
         u32 ignored;
         known = allocate(sizeof *known + size);
-        *known = (struct known){list, ask(&ignored, "plan %s", hex_of(image, size, text)), list ? list->index + 1 : 0, size};
+        *known =
+            (struct known){list, ask(&ignored, "plan %s", hex_of(image, size, text)), list ? list->index + 1 : 0, size};
         memcpy(known->image, image, size);
         list = known;
         free(text);

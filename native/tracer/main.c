@@ -21,9 +21,7 @@ u64 now(void) {
     return time.tv_sec * SECOND + time.tv_nsec;
 }
 
-void *allocate(size_t size) {
-    return calloc(1, size) ?: (give_up("memory", ENOMEM), NULL);
-}
+void *allocate(size_t size) { return calloc(1, size) ?: (give_up("memory", ENOMEM), NULL); }
 
 static void on_signal(int signal, siginfo_t *info, void *context) {
     static u64 seen[COUNT(passed_on)];
@@ -59,7 +57,8 @@ static void take_signals(void) {
 void attend(void) {
     int status, tid = waitpid(-1, &status, __WALL);
     if (tid > 0) handle(tid, status);
-    else if (errno == ECHILD) EACH_TASK(task) remove_task(task);
+    else if (errno == ECHILD)
+        EACH_TASK(task) remove_task(task);
 }
 
 static void follow(void) {
@@ -82,7 +81,8 @@ int main(int count, char **arguments) {
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &original);
     for (arguments++, count--; count && strcmp(*arguments, "--"); arguments++, count--) {
-#define PARSE(name) if (sscanf(*arguments, #name "=%ld", &options.name) == 1) continue;
+#define PARSE(name) \
+    if (sscanf(*arguments, #name "=%ld", &options.name) == 1) continue;
         OPTIONS(PARSE)
         return 2;
     }

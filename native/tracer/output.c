@@ -15,7 +15,8 @@ static size_t piece(const char *from, size_t size) {
     static int shared_pipe = -1;
     struct stat ours, theirs;
     if (shared_pipe < 0)
-        shared_pipe = !fstat(options.output, &ours) && !fstat(2, &theirs) && S_ISFIFO(ours.st_mode) && ours.st_ino == theirs.st_ino;
+        shared_pipe = !fstat(options.output, &ours) && !fstat(2, &theirs) && S_ISFIFO(ours.st_mode) &&
+                      ours.st_ino == theirs.st_ino;
     const char *end = shared_pipe && size > 4096 ? memrchr(from, '\n', 4096) : NULL;
     return end ? (size_t)(end + 1 - from) : size;
 }

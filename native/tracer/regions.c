@@ -25,8 +25,11 @@ struct region *open_region(int tid, int remote) {
     int fd = remote < 0 ? -1 : open(path, O_RDWR | O_CLOEXEC);
     size_t size = region_size();
     /* Sealed, so that the program cannot shrink it under us. */
-    bool ready = remote < 0 || (fd >= 0 && !ftruncate(fd, size) && !fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL));
-    struct arena *arena = ready ? mmap(0, size, PROT_READ | PROT_WRITE, remote < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, 0) : MAP_FAILED;
+    bool ready =
+        remote < 0 || (fd >= 0 && !ftruncate(fd, size) && !fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL));
+    struct arena *arena =
+        ready ? mmap(0, size, PROT_READ | PROT_WRITE, remote < 0 ? MAP_PRIVATE | MAP_ANONYMOUS : MAP_SHARED, fd, 0)
+              : MAP_FAILED;
     int error = errno;
     if (fd >= 0) close(fd);
     if (arena == MAP_FAILED) return errno = error, NULL;

@@ -49,7 +49,8 @@ size_t read_maps(int tid, struct mapping **mappings, char **text) {
 }
 
 static bool read_plainly(int tid, word address, void *to, size_t size) {
-    return process_vm_readv(tid, &(struct iovec){to, size}, 1, &(struct iovec){(void *)address, size}, 1, 0) == (ssize_t)size;
+    return process_vm_readv(tid, &(struct iovec){to, size}, 1, &(struct iovec){(void *)address, size}, 1, 0) ==
+           (ssize_t)size;
 }
 
 /* By the process itself: /proc/PID/mem reads through a guard page. */
@@ -90,7 +91,8 @@ bool set_registers(int tid, const registers *from) { return !ptrace(PTRACE_SETRE
 word thread_pointer_of(int tid, const registers *r, int abi) {
     u32 descriptor[4], self = 0;
     if (abi == NATIVE) return r->fs_base;
-    if (r->gs && !ptrace(PTRACE_GET_THREAD_AREA, tid, r->gs >> 3, descriptor)) peek(tid, descriptor[1], &self, sizeof self);
+    if (r->gs && !ptrace(PTRACE_GET_THREAD_AREA, tid, r->gs >> 3, descriptor))
+        peek(tid, descriptor[1], &self, sizeof self);
     return self;
 }
 #define NUMBER(r) ((r)->orig_rax & 0xffff)

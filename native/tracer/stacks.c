@@ -56,7 +56,8 @@ void serve_region(struct region *region, bool wanted) {
 /* Outermost first. With no node, there was no room to record the stack. */
 int frames_of(const struct arena *arena, u32 node, u32 frames[MAX_DEPTH + 1]) {
     int count = 0;
-    for (; node && node < ENTRIES && count <= MAX_DEPTH; node = arena->entries[node].stack) frames[count++] = arena->entries[node].clock;
+    for (; node && node < ENTRIES && count <= MAX_DEPTH; node = arena->entries[node].stack)
+        frames[count++] = arena->entries[node].clock;
     if (!count) frames[count++] = FRAME_LOST;
     return count;
 }
@@ -77,6 +78,7 @@ const char *frame_text(u32 frame) {
     static char *texts[1 << 20];
     u32 size;
     if (frame >= COUNT(texts)) frame = FRAME_LOST;
-    if (!texts[frame] && (texts[frame] = ask(&size, "frame %u", frame)) && size > MAX_FRAME_TEXT) texts[frame][MAX_FRAME_TEXT] = 0;
+    if (!texts[frame] && (texts[frame] = ask(&size, "frame %u", frame)) && size > MAX_FRAME_TEXT)
+        texts[frame][MAX_FRAME_TEXT] = 0;
     return texts[frame] ?: "";
 }

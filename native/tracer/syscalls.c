@@ -10,7 +10,8 @@ bool counter_forbidden;
 void log_event(struct task *task, struct record *record) {
     static struct region *own;
     bool clocked = record->kind == KIND_SYSCALL || (record->kind == KIND_HIDDEN && takes_clock(record->function));
-    struct key key = {clocked ? record->clock : NO_CLOCK, record->kind, record->function, record->pid, record->tid, 0, 0};
+    struct key key = {
+        clocked ? record->clock : NO_CLOCK, record->kind, record->function, record->pid, record->tid, 0, 0};
     tally(key, 1, record->kind == KIND_HIDDEN);
     if (!(options.mode & MODE_LOG)) return;
     struct region *region = (task->space ? task->space->region : NULL) ?: own ?: (own = open_region(0, -1));
@@ -76,7 +77,12 @@ void first_exec(struct task *task) {
     task->call.open = options.all, task->call.abi = NATIVE, task->call.number = SYS_execve, task->call.time = now();
 }
 
-struct stop { u8 kind; u32 arch; u64 pc, sp, value, arguments[6]; u32 data; };
+struct stop {
+    u8 kind;
+    u32 arch;
+    u64 pc, sp, value, arguments[6];
+    u32 data;
+};
 
 /* The hook shows it, as the vDSO call that it is. On i386 libc's own syscalls pass through the vDSO too. */
 static bool is_fallback(const struct task *task, const struct stop *stop, const struct name *name) {
@@ -99,7 +105,8 @@ static void begin_syscall(struct task *task, const struct stop *stop) {
     if (task->call.number == NR_URING_ENTER) before_submission(task);
     if (!strcmp(name->text, "close")) drop_rings(task->pid, arguments[0] & 0x7fffffff);
     bool is_prctl = !strcmp(name->text, "prctl");
-    if (!strcmp(name->text, "seccomp") || (is_prctl && (arguments[0] == PR_SET_SECCOMP || arguments[0] == PR_SET_TSC))) {
+    if (!strcmp(name->text, "seccomp") ||
+        (is_prctl && (arguments[0] == PR_SET_SECCOMP || arguments[0] == PR_SET_TSC))) {
         counter_forbidden = true;
         if (task->space && task->space->region) task->space->region->arena->counter_safe = 0;
     }
@@ -115,7 +122,8 @@ static void on_filter(struct task *task, const struct stop *stop) {
 #ifdef __x86_64__
     /* The program's own filter asks for a tracer. Without one, the syscall would fail. */
     registers r;
-    if (stop->data != OUR_FILTER && get_registers(task->tid, &r) >= 0) r.orig_rax = -1, r.rax = -ENOSYS, set_registers(task->tid, &r);
+    if (stop->data != OUR_FILTER && get_registers(task->tid, &r) >= 0)
+        r.orig_rax = -1, r.rax = -ENOSYS, set_registers(task->tid, &r);
 #endif
 }
 

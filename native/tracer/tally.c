@@ -1,7 +1,10 @@
 /* The totals, by whatever the report is to tell apart. */
 #include "tracer.h"
 
-static struct row { struct key key; u64 calls, fell; } *rows;
+static struct row {
+    struct key key;
+    u64 calls, fell;
+} *rows;
 static size_t room, used;
 static u64 total;
 
@@ -37,7 +40,7 @@ void report_tally(void) {
     for (struct row *row = rows; row < rows + room; row++) {
         const struct key *k = &row->key;
         if (row->calls)
-            tell("count %u %u %lld %u %u %u %llu %llu", k->kind, k->function, (long long)k->clock, k->pid, k->tid, k->stack,
-                 (unsigned long long)row->calls, (unsigned long long)row->fell);
+            tell("count %u %u %lld %u %u %u %llu %llu", k->kind, k->function, (long long)k->clock, k->pid, k->tid,
+                 k->stack, (unsigned long long)row->calls, (unsigned long long)row->fell);
     }
 }

@@ -87,7 +87,8 @@ void claim(struct task *task, word thread_pointer, word stack) {
         if (slot == task->slot || who[slot].thread_pointer == thread_pointer)
             who[slot].thread_pointer = slot == task->slot ? thread_pointer : 0;
         /* Once a thread has no slot, the nearest stack may be a neighbour's. */
-        if (slot == task->slot || who[slot].stack == stack || !task->slot) who[slot].stack = slot == task->slot ? stack : 0;
+        if (slot == task->slot || who[slot].stack == stack || !task->slot)
+            who[slot].stack = slot == task->slot ? stack : 0;
     }
     /* Threads that share a pointer are a runtime's own, like Go's, with small stacks among its other data. */
     if (task->slot) who[task->slot].depth = task->shares_pointer && task->tid != task->pid ? 12 << 10 : 8 << 20;

@@ -29,10 +29,14 @@ enum { TEXT, JSON, PERFETTO };
 enum { STAMP_NONE, STAMP_SECONDS, STAMP_MICROSECONDS, STAMP_RELATIVE };
 
 /* All are numbers, given as NAME=VALUE. */
-#define OPTIONS(X) X(link) X(output) X(pid) X(mode) X(watched) X(format) X(stamp) X(duration_ms) X(no_vdso) \
-    X(all) X(unnamed) X(vsyscall) X(force) X(rehearsed) X(foreground) X(live) X(start_ns) X(wall_ns)
+#define OPTIONS(X)                                                                                                 \
+    X(link)                                                                                                        \
+    X(output) X(pid) X(mode) X(watched) X(format) X(stamp) X(duration_ms) X(no_vdso) X(all) X(unnamed) X(vsyscall) \
+        X(force) X(rehearsed) X(foreground) X(live) X(start_ns) X(wall_ns)
 #define FIELD(name) long name;
-extern struct options { OPTIONS(FIELD) } options;
+extern struct options {
+    OPTIONS(FIELD)
+} options;
 
 /* One memfd, shared by a program and all that it forks. */
 struct region {
@@ -94,10 +98,18 @@ struct plan {
     u32 code_size, syscall_at, relocation_count, move_count;
     u8 content[]; /* code, relocations, moves */
 };
-struct relocation { u32 at, bits; i32 vdso, code; }; /* add these multiples of the two addresses */
-struct move { u32 from, to; };                       /* a displaced instruction's old and new offset */
+struct relocation {
+    u32 at, bits;
+    i32 vdso, code;
+}; /* add these multiples of the two addresses */
+struct move {
+    u32 from, to;
+}; /* a displaced instruction's old and new offset */
 enum { NAMES_FUNCTION, NAMES_CLOCK, NAMES_ERRNO, NAMES_URING, NAMES_SYSCALL, NAME_TABLES = NAMES_SYSCALL + ABIS };
-struct name { const char *text; u8 size, wanted, function; };
+struct name {
+    const char *text;
+    u8 size, wanted, function;
+};
 __attribute__((format(printf, 1, 2))) void tell(const char *format, ...);
 __attribute__((format(printf, 2, 3))) void *ask(u32 *size, const char *format, ...);
 __attribute__((noreturn)) void give_up(const char *what, int detail);
@@ -107,7 +119,11 @@ void load_names(void);
 const struct name *name_of(int table, u64 index);
 
 /* remote.c: a task's files, memory and registers */
-struct mapping { word start, end; char permissions[5]; const char *name; };
+struct mapping {
+    word start, end;
+    char permissions[5];
+    const char *name;
+};
 char *proc_text(int tid, const char *name, size_t *size);
 long status_field(int tid, const char *name);
 size_t read_maps(int tid, struct mapping **mappings, char **text);
@@ -130,7 +146,13 @@ u64 clone_flags(int tid, const registers *r, int abi, int event);
 /* inject.c: make syscalls in a stopped task */
 enum { CODE_SIZE = 1 << 16 };
 enum { DO_MMAP, DO_MUNMAP, DO_MEMFD, DO_CLOSE };
-struct injection { struct task *task; word at; registers saved; u64 mask; bool stop_pending; };
+struct injection {
+    struct task *task;
+    word at;
+    registers saved;
+    u64 mask;
+    bool stop_pending;
+};
 bool settle(struct task *task, bool *stop_pending);
 bool begin_injection(struct injection *injection, struct task *task, word at);
 long inject(struct injection *injection, int which, const word arguments[6]);
@@ -141,8 +163,24 @@ extern long own_filters;
 const char *clear_way(struct task *task, bool *suspended);
 void check_set_id(struct task *task);
 
-/* install.c */
+/* survey.c */
+struct survey {
+    struct mapping *maps;
+    char *text;
+    size_t count, size;
+    word vdso, old_code, old_arena;
+    u8 *image; /* without the patches that a killed tracer has left */
+    const struct plan *plan;
+    int plan_index;
+};
+word from_auxv(int tid, u32 type);
+bool undo(int tid, word code, word vdso, u8 *image, size_t size, bool live);
+const char *survey(int tid, struct survey *s, bool live);
+void forget(struct survey *s);
 void foresee(int tid);
+word place_near(const struct survey *s, int abi);
+
+/* install.c, hide.c */
 void install(struct task *task, bool running);
 void restore(struct task *task);
 void hide_vdso(struct task *task);
@@ -209,7 +247,10 @@ const char *frame_text(u32 frame);
 
 /* tally.c */
 #define NO_CLOCK (1ll << 32)
-struct key { i64 clock; u32 kind, function, pid, tid, stack, padding; };
+struct key {
+    i64 clock;
+    u32 kind, function, pid, tid, stack, padding;
+};
 void tally(struct key key, u64 calls, u64 fell);
 u64 tallied(void);
 void report_tally(void);

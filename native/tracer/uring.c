@@ -7,7 +7,9 @@
 enum { SETUP_POLLED = 1 << 1, SETUP_WIDE = 1 << 10, SETUP_NO_ARRAY = 1 << 16, ENTER_REGISTERED = 1 << 4 };
 enum { REGISTER_RING = 20, NR_PIDFD_OPEN = 434, NR_PIDFD_GETFD = 438, UNKNOWN = 1023, MAX_ENTRIES = 32768 };
 
-struct parameters { u32 entries, unused, flags, more[7], head, tail, others[4], array; };
+struct parameters {
+    u32 entries, unused, flags, more[7], head, tail, others[4], array;
+};
 
 struct ring {
     struct ring *next;
@@ -18,7 +20,9 @@ struct ring {
 };
 static struct ring *rings;
 
-static size_t queue_size(const struct ring *ring) { return ring->p.flags & SETUP_NO_ARRAY ? 4096 : ring->p.array + 4ul * ring->p.entries; }
+static size_t queue_size(const struct ring *ring) {
+    return ring->p.flags & SETUP_NO_ARRAY ? 4096 : ring->p.array + 4ul * ring->p.entries;
+}
 static size_t entry_size(const struct ring *ring) { return ring->p.flags & SETUP_WIDE ? 128 : 64; }
 static u32 head_of(const struct ring *ring) { return LOAD(*(u32 *)(ring->queue + ring->p.head)); }
 
@@ -36,7 +40,8 @@ static void add_ring(struct task *task, int fd, const struct parameters *p) {
     bool sound = p->entries && p->entries <= MAX_ENTRIES && p->head < 4092 && p->tail < 4092 && p->array < 1 << 24;
     ring->queue = sound ? mmap(0, queue_size(ring), PROT_READ, MAP_SHARED, ours, 0) : MAP_FAILED;
     bool needs_entries = ring->queue != MAP_FAILED && !(p->flags & SETUP_POLLED);
-    ring->entries = needs_entries ? mmap(0, p->entries * entry_size(ring), PROT_READ, MAP_SHARED, ours, 0x10000000) : MAP_FAILED;
+    ring->entries =
+        needs_entries ? mmap(0, p->entries * entry_size(ring), PROT_READ, MAP_SHARED, ours, 0x10000000) : MAP_FAILED;
     close(ours), close(process);
     if (ring->queue != MAP_FAILED) ring->counted = head_of(ring);
     else if (p->flags & SETUP_POLLED) report_problem(task->space, "polled-ring", 0);
@@ -48,7 +53,8 @@ static void count_polled(struct ring *ring) {
     if (!(ring->p.flags & SETUP_POLLED) || ring->queue == MAP_FAILED || !task) return;
     u32 head = head_of(ring);
     if (head - ring->counted > 1u << 28) ring->counted = head; /* overwritten by the program */
-    for (u64 time = now(); ring->counted != head; ring->counted++) log_operation(task, ring->pid, UNKNOWN, time, UNTIMED);
+    for (u64 time = now(); ring->counted != head; ring->counted++)
+        log_operation(task, ring->pid, UNKNOWN, time, UNTIMED);
 }
 
 void poll_rings(void) {
@@ -88,8 +94,12 @@ void find_rings(struct task *task) {
     DIR *folder = opendir(path);
     for (struct dirent *entry; folder && (entry = readdir(folder));) {
         ssize_t size = readlinkat(dirfd(folder), entry->d_name, target, sizeof target);
-        char *description = size == 21 && !memcmp(target, "anon_inode:[io_uring]", 21) ? describe(task->tid, atoi(entry->d_name)) : NULL;
-        if (is_polled(description)) add_ring(task, atoi(entry->d_name), &(struct parameters){.entries = 1, .flags = SETUP_POLLED | SETUP_NO_ARRAY});
+        char *description = size == 21 && !memcmp(target, "anon_inode:[io_uring]", 21)
+                                ? describe(task->tid, atoi(entry->d_name))
+                                : NULL;
+        if (is_polled(description))
+            add_ring(task, atoi(entry->d_name),
+                     &(struct parameters){.entries = 1, .flags = SETUP_POLLED | SETUP_NO_ARRAY});
         free(description);
     }
     if (folder) closedir(folder);
@@ -97,14 +107,16 @@ void find_rings(struct task *task) {
 
 static struct ring *ring_of(const struct task *task, int fd, bool registered) {
     struct ring *ring = rings;
-    while (ring && !(registered ? ring->registered_by == task->tid && ring->registered_as == fd : ring->pid == task->pid && ring->fd == fd))
+    while (ring && !(registered ? ring->registered_by == task->tid && ring->registered_as == fd
+                                : ring->pid == task->pid && ring->fd == fd))
         ring = ring->next;
     return ring;
 }
 
 /* For a ring whose set-up we did not see, the kernel lists what is waiting. */
 static void read_description(struct task *task, u32 wanted) {
-    char *description = describe(task->tid, task->call.arguments[0]), *at = description ? strstr(description, "\nSQEs:") : NULL;
+    char *description = describe(task->tid, task->call.arguments[0]),
+         *at = description ? strstr(description, "\nSQEs:") : NULL;
     task->call.polled = is_polled(description);
     while (at && task->call.opcode_count < wanted && (at = strstr(at, "opcode:"))) {
         size_t size = strcspn(at += 7, ",");
@@ -135,13 +147,15 @@ void before_submission(struct task *task) {
     for (; head != tail && task->call.opcode_count < wanted; head++) {
         u32 index = head & (ring->p.entries - 1);
         if (!(ring->p.flags & SETUP_NO_ARRAY)) index = ((u32 *)(ring->queue + ring->p.array))[index];
-        task->call.opcodes[task->call.opcode_count++] = index < ring->p.entries ? ring->entries[index * entry_size(ring)] : UNKNOWN;
+        task->call.opcodes[task->call.opcode_count++] =
+            index < ring->p.entries ? ring->entries[index * entry_size(ring)] : UNKNOWN;
     }
 }
 
 void after_uring_call(struct task *task, i64 result) {
     const u64 *arguments = task->call.arguments;
-    struct ring *ring = ring_of(task, arguments[0], task->call.number == NR_URING_ENTER && arguments[3] & ENTER_REGISTERED);
+    struct ring *ring =
+        ring_of(task, arguments[0], task->call.number == NR_URING_ENTER && arguments[3] & ENTER_REGISTERED);
     struct parameters p;
     u32 update[4];
     if (task->call.number == NR_URING_SETUP && result >= 0 && peek(task->tid, arguments[1], &p, sizeof p)) {
@@ -152,8 +166,10 @@ void after_uring_call(struct task *task, i64 result) {
             ring->registered_by = task->tid, ring->registered_as = update[0];
     } else if (task->call.number == NR_URING_ENTER && !task->call.polled && (u32)arguments[1]) {
         /* If our ring's head has not moved as far, the descriptor now means another ring. */
-        if (ring && ring->entries != MAP_FAILED && head_of(ring) - task->call.head < result) task->call.opcode_count = 0;
+        if (ring && ring->entries != MAP_FAILED && head_of(ring) - task->call.head < result)
+            task->call.opcode_count = 0;
         for (i64 i = 0; i < result; i++)
-            log_operation(task, task->pid, i < task->call.opcode_count ? task->call.opcodes[i] : UNKNOWN, task->call.time, 0);
+            log_operation(task, task->pid, i < task->call.opcode_count ? task->call.opcodes[i] : UNKNOWN,
+                          task->call.time, 0);
     }
 }
