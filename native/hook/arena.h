@@ -30,6 +30,7 @@ enum {
     MODE_BY_THREAD = 16,
     MODE_BY_PROCESS = 32,
     MODE_FSGSBASE = 64,
+    MODE_COMPACT = 128, /* plain counting maps little, as every byte counts against the limit for mlockall */
 };
 
 /* The start of the code mapping, private to each process. vdsoscope/tracing/plan.py fills in the rest. */
@@ -38,6 +39,7 @@ struct config {
     u32 mode;
     u32 quick_clocks; /* CLOCKS if clock_gettime is only counted, else 0 */
     u32 watched;      /* a bit a function */
+    u32 slot_mask;
     u64 magic, identity;
     u32 gate;
     u32 blind; /* a bit for each function whose fallbacks cannot all be seen */
@@ -72,7 +74,7 @@ struct who {
 };
 
 /* A counter for a rare key, or a node in the tree of stacks. */
-enum { ENTRIES = 1 << 16, NODE = 0xff };
+enum { ENTRIES = 1 << 16, FEW_ENTRIES = 1 << 12, FEW_SLOTS = 1024, NODE = 0xff };
 struct entry {
     u32 function, clock; /* NODE and a frame, for a node */
     u32 owner, stack;    /* a node's stack is the frames inside it */
@@ -133,7 +135,9 @@ struct arena {
     u32 holes;
     struct who who[SLOTS] LINE;
     u16 hints[HINTS]; /* from a hash of the thread pointer to a slot */
-    struct counter counters[SLOTS][COUNTERS];
+    u32 few_index[2 * FEW_ENTRIES];
+    struct entry few_entries[FEW_ENTRIES];
+    struct counter counters[SLOTS][COUNTERS]; /* MODE_COMPACT ends after FEW_SLOTS of them */
     u32 index[2 * ENTRIES];
     struct entry entries[ENTRIES];
     /* Only mapped where MODE_WRAP needs them. */
@@ -142,6 +146,17 @@ struct arena {
     u32 rule_index[2 * RULES];
     struct rule rules[RULES];
 };
+
+struct table {
+    u32 *index;
+    struct entry *entries;
+    u32 size;
+};
+
+static inline struct table table_of(struct arena *arena, u32 mode) {
+    if (mode & MODE_COMPACT) return (struct table){arena->few_index, arena->few_entries, FEW_ENTRIES};
+    return (struct table){arena->index, arena->entries, ENTRIES};
+}
 
 /* A record to fill and then commit with STORE(record->ticket, *ticket), or 0 if the ring is full. */
 static inline struct record *reserve(struct arena *arena, u32 *ticket) {

@@ -15,7 +15,7 @@ static inline u16 *hint_for(struct arena *arena, u32 space, word pointer) {
 static __attribute__((noinline)) struct identity search(struct arena *arena) {
     u32 used = arena->slots_used, space = (u32)config.space % SLOTS, nearest = space;
     word pointer = thread_pointer(), here = (word)&used, distance = -1;
-    for (u32 slot = 1; slot < used && slot < SLOTS; slot++) {
+    for (u32 slot = 1; slot < used && slot <= config.slot_mask; slot++) {
         const struct who *who = &arena->who[slot];
         if (who->space != space) continue;
         if (pointer && who->thread_pointer == pointer)
@@ -28,10 +28,10 @@ static __attribute__((noinline)) struct identity search(struct arena *arena) {
 
 /* This thread's own slot if it is at hand, else 0. */
 static inline __attribute__((always_inline)) u32 known_slot(struct arena *arena) {
-    u32 space = (u32)config.space % SLOTS, slot = arena->who[space].sole % SLOTS;
+    u32 space = (u32)config.space % SLOTS, slot = arena->who[space].sole & config.slot_mask;
     if (slot) return slot;
     word pointer = thread_pointer();
-    slot = *hint_for(arena, space, pointer) % SLOTS;
+    slot = *hint_for(arena, space, pointer) & config.slot_mask;
     return pointer && arena->who[slot].thread_pointer == pointer && arena->who[slot].space == space ? slot : 0;
 }
 
@@ -47,7 +47,7 @@ static inline void count(struct arena *arena, struct identity me, u32 function, 
         const struct who *who = &arena->who[me.slot];
         u32 owner = config.mode & MODE_BY_THREAD ? who->tid : config.mode & MODE_BY_PROCESS ? who->pid : me.slot;
         u32 entry = intern(arena, function, clock, owner, stack);
-        if (entry) counter = &arena->entries[entry].counter, me.shared = 1;
+        if (entry) counter = &table_of(arena, config.mode).entries[entry].counter, me.shared = 1;
     }
     if (call) increment(&counter->calls, me.shared);
     if (fell) increment(&counter->fell, me.shared);

@@ -14,14 +14,15 @@ extern volatile const struct config config;
 LIES_AT(config, arena, CONFIG_ARENA);
 LIES_AT(config, mode, CONFIG_MODE);
 LIES_AT(config, quick_clocks, CONFIG_QUICK_CLOCKS);
+LIES_AT(config, slot_mask, CONFIG_SLOT_MASK);
 LIES_AT(config, gate, CONFIG_GATE);
 LIES_AT(arena, who, ARENA_WHO);
 LIES_AT(arena, hints, ARENA_HINTS);
 LIES_AT(arena, counters, ARENA_COUNTERS);
 LIES_AT(who, space, WHO_SPACE);
 LIES_AT(who, sole, WHO_SOLE);
-_Static_assert(sizeof config == CONFIG_SIZE && sizeof(struct who) == WHO_SIZE && SLOTS == SLOT_MASK + 1 &&
-                   COUNTERS == SLOT_COUNTERS && MODE_FSGSBASE == HAS_FSGSBASE,
+_Static_assert(sizeof config == CONFIG_SIZE && sizeof(struct who) == WHO_SIZE && COUNTERS == SLOT_COUNTERS &&
+                   MODE_FSGSBASE == HAS_FSGSBASE,
                "see offsets.h");
 
 /* `struct saved` is what the gate in the .S file and the thunk before it have pushed. */

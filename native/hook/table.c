@@ -6,14 +6,15 @@ enum { PROBES = 64 };
 /* The key's entry, or 0 if there is no room. */
 u32 intern(struct arena *arena, u32 function, u32 clock, u32 owner, u32 stack) {
     u32 hash = (((function * 0x9e3779b1u + clock) * 0x9e3779b1u + owner) * 0x9e3779b1u + stack) * 0x9e3779b1u >> 15;
+    struct table table = table_of(arena, config.mode);
     for (u32 probe = 0; probe < PROBES; probe++) {
-        u32 *link = &arena->index[(hash + probe) % (2 * ENTRIES)], found = LOAD(*link) % ENTRIES;
-        struct entry *entry = &arena->entries[found];
+        u32 *link = &table.index[(hash + probe) & (2 * table.size - 1)], found = LOAD(*link) & (table.size - 1);
+        struct entry *entry = &table.entries[found];
         if (!found) {
-            if (arena->entries_used >= ENTRIES - 1) break;
+            if (arena->entries_used >= table.size - 1) break;
             found = __atomic_add_fetch(&arena->entries_used, 1, __ATOMIC_RELAXED);
-            if (found >= ENTRIES) break;
-            entry = &arena->entries[found];
+            if (found >= table.size) break;
+            entry = &table.entries[found];
             entry->function = function, entry->clock = clock, entry->owner = owner, entry->stack = stack;
             STORE(*link, found);
             return found;

@@ -12,7 +12,7 @@ gate:
     mov config + CONFIG_ARENA(%rip), %rcx
     imul $WHO_SIZE, config(%rip), %eax
     movzwl ARENA_WHO + WHO_SOLE(%rcx, %rax), %eax
-    and $SLOT_MASK, %eax
+    and config + CONFIG_SLOT_MASK(%rip), %eax
     jz by_thread_pointer
 count:
     imul $SLOT_COUNTERS, %eax, %eax
@@ -36,7 +36,7 @@ by_thread_pointer:
     imul $0x9e3779b1, %eax, %eax
     shr $18, %eax
     movzwl ARENA_HINTS(%rcx, %rax, 2), %eax
-    and $SLOT_MASK, %eax
+    and config + CONFIG_SLOT_MASK(%rip), %eax
     imul $WHO_SIZE, %eax, %esi
     test %rdx, %rdx
     jz 1f

@@ -97,6 +97,7 @@ static const char *hook_space(struct task *task, struct survey *s, bool running,
     space->covered &= ~config->blind;
     if (options.all && space->abi == COMPAT) space->gate = from_auxv(task->tid, AT_SYSINFO);
     config->space = space->slot;
+    config->slot_mask = slot_count() - 1;
     config->watched = options.watched;
     config->quick_clocks = options.watched & 1 << F_GETTIME && !(options.mode & MODE_WRAP) ? CLOCKS : 0;
     config->mode = options.mode | (getauxval(AT_HWCAP2) & 2 ? MODE_FSGSBASE : 0);

@@ -86,6 +86,7 @@ int main(int count, char **arguments) {
         OPTIONS(PARSE)
         return 2;
     }
+    if (!options.mode && !options.pid) options.mode = MODE_COMPACT;
     fcntl(options.link, F_SETFD, FD_CLOEXEC);
     fcntl(options.output, F_SETFD, FD_CLOEXEC);
     prctl(PR_SET_PDEATHSIG, SIG_ORPHANED);

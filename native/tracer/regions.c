@@ -5,6 +5,7 @@
 
 /* A process that is attached to again gets the new arena in the old one's place, so there all have one size. */
 size_t region_size(void) {
+    if (options.mode & MODE_COMPACT) return (offsetof(struct arena, counters[FEW_SLOTS]) + 0xffff) & ~0xfffful;
     size_t size = options.mode & MODE_LOG ? offsetof(struct arena, rule_index) : offsetof(struct arena, voided);
     if (options.pid || options.mode & (MODE_CALLER | MODE_STACK)) size = sizeof(struct arena);
     return (size + 0xffff) & ~0xfffful;
@@ -46,9 +47,11 @@ struct region *open_region(int tid, int remote) {
     return region;
 }
 
+u32 slot_count(void) { return options.mode & MODE_COMPACT ? FEW_SLOTS : SLOTS; }
+
 /* 0 if all are taken. */
 u32 take_slot(struct region *region, u32 space, int pid, int tid) {
-    const bool *unused = memchr(region->taken + 1, false, SLOTS - 1);
+    const bool *unused = memchr(region->taken + 1, false, slot_count() - 1);
     if (!unused) return 0;
     u32 slot = unused - region->taken;
     region->taken[slot] = true;
@@ -85,9 +88,9 @@ void harvest_slot(struct space *space, u32 slot, int pid, int tid) {
     space->region->taken[slot] = false;
 }
 
-static u32 entries_in(const struct arena *arena) {
-    u32 used = LOAD(arena->entries_used);
-    return arena->magic != MAGIC ? 0 : used < ENTRIES ? used : ENTRIES - 1;
+static u32 entries_in(struct arena *arena) {
+    u32 used = LOAD(arena->entries_used), size = table_of(arena, options.mode).size;
+    return arena->magic != MAGIC ? 0 : used < size ? used : size - 1;
 }
 
 void free_region(struct region *region) {
@@ -103,7 +106,7 @@ void release_region(struct region *region) {
     if (options.mode & (MODE_CALLER | MODE_STACK)) serve_region(region, false);
     if (arena->magic == MAGIC) harvest_counters(arena, 0, 0, 0);
     for (u32 i = entries_in(arena); i; i--) {
-        struct entry e = arena->entries[i];
+        struct entry e = table_of(arena, options.mode).entries[i];
         if (e.function >= FUNCTIONS || !(e.counter.calls || e.counter.fell)) continue;
         struct key key = {.clock = takes_clock(e.function) ? (i32)e.clock : NO_CLOCK, .function = e.function};
         *(options.mode & MODE_BY_THREAD ? &key.tid : &key.pid) = e.owner;
@@ -124,7 +127,8 @@ u64 calls_so_far(void) {
             region->users = -region->users;
             for (u32 i = 0; !pass && i < region->slots_used * COUNTERS; i++)
                 calls += region->arena->counters[i / COUNTERS][i % COUNTERS].calls;
-            for (u32 i = pass ? 0 : entries_in(region->arena); i; i--) calls += region->arena->entries[i].counter.calls;
+            for (u32 i = pass ? 0 : entries_in(region->arena); i; i--)
+                calls += table_of(region->arena, options.mode).entries[i].counter.calls;
         }
     return calls;
 }

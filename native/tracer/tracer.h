@@ -29,10 +29,11 @@ enum { TEXT, JSON, PERFETTO };
 enum { STAMP_NONE, STAMP_SECONDS, STAMP_MICROSECONDS, STAMP_RELATIVE };
 
 /* All are numbers, given as NAME=VALUE. */
-#define OPTIONS(X)                                                                                                 \
-    X(link)                                                                                                        \
-    X(output) X(pid) X(mode) X(watched) X(format) X(stamp) X(duration_ms) X(no_vdso) X(all) X(unnamed) X(vsyscall) \
-        X(force) X(rehearsed) X(foreground) X(live) X(start_ns) X(wall_ns)
+#define OPTIONS(X)                                                                                                \
+    X(link)                                                                                                       \
+    X(output)                                                                                                     \
+    X(pid) X(mode) X(watched) X(format) X(stamp) X(duration_ms) X(no_vdso) X(all) X(unnamed) X(vsyscall) X(force) \
+        X(rehearsed) X(foreground) X(live) X(start_ns) X(wall_ns)
 #define FIELD(name) long name;
 extern struct options {
     OPTIONS(FIELD)
@@ -204,6 +205,7 @@ size_t region_size(void);
 struct region *open_region(int tid, int fd);
 void release_region(struct region *region);
 void free_region(struct region *region);
+u32 slot_count(void);
 u32 take_slot(struct region *region, u32 space, int pid, int tid);
 void harvest_slot(struct space *space, u32 slot, int pid, int tid);
 u64 calls_so_far(void);

@@ -75,6 +75,13 @@ def test_a_static_program_whose_code_comes_after_libc():
     assert ([f.name for f in target.findings if f.evidence == "code"], len(target.warnings)) == (["clock_gettime"], 1)
 
 
+@pytest.mark.parametrize(("compiler", "flags"), [("cc", ()), ("cc", ("-static",)), ("musl-gcc", ("-static", "-s"))])
+@x86_only
+def test_a_switch_a_stored_pointer_and_the_syscall_function(compiler, flags):
+    expected = {("instruction", "rdtsc"), ("vdso", "clock_gettime"), ("io_uring", "io_uring_setup")}
+    assert found(audit(subject("roundabout.c", *flags, compiler=compiler))) == expected
+
+
 def test_through_libstdcxx():
     assert audit(subject("chrono.cpp", "-DSILENT")).findings == ()
     target = audit(subject("chrono.cpp"))
@@ -141,7 +148,7 @@ def test_libraries_are_the_loaders(program):
 
 
 def test_a_script_leads_to_its_interpreter(tmp_path):
-    (script := tmp_path / "script").write_text("#!/usr/bin/env -S A=b date -u\r\n")
+    (script := tmp_path / "script").write_text("#!/usr/bin/env -S -u X A=b date -u\r\n")
     assert (audit(script).interpreter, found(audit(script))) == (
         shutil.which("date"),
         found(audit(shutil.which("date"))),

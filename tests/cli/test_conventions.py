@@ -58,6 +58,10 @@ def test_a_closed_pipe_is_quiet():
     os.close(writer)
 
 
+def test_a_closed_stdout():
+    assert "stdout is closed" in run("dump", "-o", "-", preexec_fn=lambda: os.close(1), status=2).stderr
+
+
 def test_a_full_disk():
     with open("/dev/full", "w") as full:
         assert "No space left" in run("symbols", stdout=full, status=2).stderr

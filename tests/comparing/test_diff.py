@@ -26,6 +26,21 @@ def test_exports_fallbacks_and_code(tmp_path):
     assert "\n-  mov eax, 0xe4\n+  mov eax, 0xe5\n" in run("diff", a, b, status=1).stdout
 
 
+def test_a_constant_beside_an_address_is_a_difference(tmp_path):
+    for name in "12":
+        (tmp_path / name).write_bytes(vdso_image("x86_64", bytes.fromhex(f"f60500c0ffff0{name} c3"), {"f": (0, 8)}))
+    assert vdsoscope.diff(tmp_path / "1", tmp_path / "2").changed == ("f",)
+
+
+@x86_only
+def test_a_patch_cannot_pass_for_an_alternative(tmp_path):
+    image = bytearray(vdsoscope.dump().data)
+    site = next(each for each in vdsoscope.disasm("clock_gettime").alternatives if each.size >= 4)
+    image[site.address : site.address + site.size] = b"\x31\xc0\x31\xd2".ljust(site.size, b"\x90")
+    (tmp_path / "faked").write_bytes(image)
+    assert [patch.kind for patch in vdsoscope.diff("live", tmp_path / "faked").patches] == ["patch"]
+
+
 def test_an_unpatched_process(abi):
     with running(subject("idle.c", *["-m32"] * (abi == "i386"))) as child:
         assert vdsoscope.diff("live", f"pid:{child.pid}").identical

@@ -54,6 +54,9 @@ def test_a_pipe():
 
 
 def test_cut_too_short(saved):
+    assert (
+        "bytes are missing" in run("info", "--file", saved(kernels([IMAGE], bytes)["vmlinux"][:999]), status=2).stderr
+    )
     assert "7 bytes are missing" in run("symbols", "--file", saved(IMAGE[: LOADED - 7]), status=2).stderr
     assert "cut short" in run("symbols", "--file", saved(PACKERS["xz"](IMAGE)[:-30]), status=2).stderr
 

@@ -61,6 +61,10 @@ def test_the_same_surroundings(command, tmp_path):
     assert (traced.stdout, traced.stderr) == (plain.stdout, plain.stderr)
 
 
+def test_counting_leaves_room_under_a_tight_memory_limit():
+    assert counted("sh", "-c", f"ulimit -v 6000; exec {subject('read_clock.c')} 1")["total"] == 1
+
+
 def test_a_fatal_signal_is_raised_again():
     assert "killed by SIGSEGV" in run("trace", "sh", "-c", "kill -SEGV $$", status=-signal.SIGSEGV).stderr
 

@@ -86,6 +86,11 @@ def test_libraries_that_come_and_go_at_one_address(tmp_path):
     assert by_caller("-e", "clock_gettime", "sh", "-c", script, key="object") == {first: 40, str(gone): 20}
 
 
+def test_a_program_that_is_emptied_afterwards(tmp_path):
+    shutil.copy(subject("read_clock.c"), program := tmp_path / "program")
+    assert by_caller("sh", "-c", f"{program} 7; : >{program}") == {"main": 1}
+
+
 def test_a_stack_a_call():
     _, (call,), _ = logged("-k", subject("read_clock.c"), 7)
     assert ([frame["symbol"] for frame in call["stack"]][1::3], call["stack_complete"]) == (["main", "_start"], True)

@@ -134,7 +134,7 @@ class Decoder:
         return start == self.program.elf.entry or (self._budget > 0 and bool(calls_to(self.program, start)))
 
     def _by_appearance(
-        self, code: Code, address: int, trusted: bool, may_run_on: bool = False
+        self, code: Code, address: int, trusted: bool, has_table: bool = False
     ) -> tuple[Insn, Walk] | None:
         """For a switch's case, a landing pad, or code that no table lists. `trusted`: within a function."""
         found = self._run_around(code, max(address - 4 * _LEAD_IN & -self.arch.alignment, code.start), address)
@@ -145,9 +145,9 @@ class Decoder:
         if not real or any(map(_is_junk, real)):
             return None
         ordinary = sum(bool(_ORDINARY.match(insn.mnemonic)) or insn.flow == BRANCH for insn in real)
-        closes = may_run_on or real[-1].flow in (*_ENDS, CALL) or len(run) >= _LONGEST_RUN
+        closes = real[-1].flow in (*_ENDS, CALL) or len(run) >= _LONGEST_RUN
         quiet = trusted or not any(_is_junk(insn) for insn in around if any(insn.raw))
-        if (closes and quiet and ordinary and 3 * ordinary >= len(real) - 1) or self._is_called(run[0].pc):
+        if has_table or (closes and quiet and ordinary and 3 * ordinary >= len(real) - 1) or self._is_called(run[0].pc):
             return here, self._walk(code, run[0].pc, False)
         return None
 
@@ -181,12 +181,12 @@ class Decoder:
         return self._by_appearance(code, address, trusted=bool(bounds))
 
     def _in_gap(self, span: Span, walk: Walk, address: int) -> tuple[Insn, Walk] | None:
-        """Between reached instructions of a function. With a jump table, such code may run on into what follows."""
+        """Between reached instructions of a function. With a jump table, anything that decodes well is a case."""
         reached = walk.instructions.values()
         start = max((insn.after for insn in reached if insn.after <= address), default=walk.root)
         end = min((insn.pc for insn in reached if insn.pc > address), default=walk.code.start + len(walk.code.data))
         has_table = any(insn.flow == JUMP and insn.target is None for insn in reached)
-        return self._by_appearance(self._code(span, start, end), address, trusted=True, may_run_on=has_table)
+        return self._by_appearance(self._code(span, start, end), address, trusted=True, has_table=has_table)
 
     def first_argument(self, call: Insn, state: State) -> Value:
         if self.arch.abi == "i386":

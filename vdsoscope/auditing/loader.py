@@ -166,6 +166,7 @@ class Loader:
     def interpreter_of(self, first_line: bytes) -> str:
         """What a script's #! line runs, seen through env."""
         program, *words = os.fsdecode(first_line[2:].replace(b"\0", b" ")).split() or [""]
+        words = re.sub(r"(^| )(-[uC]|--unset|--chdir) \S+|^-S", "", " ".join(words)).split()
         name = next((word for word in words if not word.startswith("-") and "=" not in word), None)
         if os.path.basename(program) != "env" or not name:
             return program

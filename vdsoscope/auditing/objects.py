@@ -98,7 +98,9 @@ def analyse(program: Program) -> Analysis:
             code.append(
                 Site("vdso", "getrandom" if "random" in name else "clock_gettime", function.start, "Go's runtime")
             )
-    findings = [finding(site, "code") for site in dict.fromkeys(code)] + [finding(site, "string") for site in strings]
+    findings = [
+        finding(site, "code" if program.span_at(site.address) else "string") for site in dict.fromkeys(code)
+    ] + [finding(site, "string") for site in strings]
     for n, (kind, name, symbol) in enumerate(_imports(program)):
         calls = imports.calls_to(symbol) if n < _MOST_SEARCHES else []
         places = calls or program.imports[symbol][:1]

@@ -14,7 +14,9 @@ from vdsoscope.auditing.decoding import Decoder
 from vdsoscope.auditing.findings import CLOCK_SYSCALLS, LIBC_FUNCTIONS
 from vdsoscope.auditing.references import calls_to
 from vdsoscope.auditing.sites import Site
+from vdsoscope.image.elf import PF_W
 from vdsoscope.image.flow import Code
+from vdsoscope.programs.program import Span
 
 _MUSL_STARTS = (
     b"\x48\x31\xed\x48\x89\xe7\x48\x8d\x35",
@@ -22,7 +24,7 @@ _MUSL_STARTS = (
     b"\x1d\0\x80\xd2\x1e\0\x80\xd2\xe0\x03\0\x91",
 )
 _LOADS_33 = {"x86_64": b"\xbf\x21\0\0\0", "i386": b"\x6a\x21", "aarch64": b"\x20\x04\x80\xd2"}
-_THIN = 200  # bytes in a wrapper such as musl's time()
+_THIN = 256  # bytes in a wrapper such as musl's time()
 _MOST_OWN = 40  # different raw syscalls that a program is believed to make itself
 _MOST_LOOKUPS = 400
 
@@ -135,13 +137,20 @@ class StaticLibc:
                 bounds = self.program.function_at(call)
                 yield from self._uses(outer, 1) if (bounds[1] - start if bounds else 3 * (call - start)) < _THIN else ()
 
+    def _pointers(self, function: int) -> list[int]:
+        """Where its address is stored. libc calls these functions only by name."""
+        word = self.decoder.arch.word
+        data = [Span(s.address, s.offset, s.filesz) for s in self.program.elf.loads[:64] if s.flags & PF_W]
+        return [
+            at
+            for at in itertools.islice(self.program.find(function.to_bytes(word, "little"), data), 16)
+            if not at % word
+        ]
+
     def named_callers(self, name: str) -> list[int]:
-        symbol = self.program.symbol_named(name)
-        return (
-            [call for call in self._callers(symbol.start) if not self.holds(call)]
-            if symbol and self.holds(symbol.start)
-            else []
-        )
+        if not (symbol := self.program.symbol_named(name)) or not self.holds(symbol.start):
+            return []
+        return [*(call for call in self._callers(symbol.start) if not self.holds(call)), *self._pointers(symbol.start)]
 
     def getauxval_callers(self) -> list[int]:
         """Without symbols: calls with AT_SYSINFO_EHDR of a short function that only steps through pairs of words."""
@@ -165,7 +174,8 @@ class StaticLibc:
             wanted = {"x86_64": "mov rax, rdi", "aarch64": "mov x8, x0"}.get(
                 self.decoder.arch.abi, "mov eax, dword ptr [esp + 0x14]"
             )
-            before = [insn.text for insn in self._from(site.address - 64, 40) if insn.pc < site.address]
+            swept = [insn for insn in self._from(site.address - _THIN, _THIN) if insn.pc < site.address]
+            before = [insn.text for insn in itertools.takewhile(lambda insn: insn.flow != RETURN, reversed(swept))]
             if (
                 wanted in before
                 or (self.decoder.arch.abi == "aarch64" and "uxtw x8, w0" in before)
@@ -198,5 +208,5 @@ class StaticLibc:
             if start in seen or not (indirect or reads_rseq):
                 continue
             seen.add(start)
-            for call in self._uses(callers):
+            for call in (*self._uses(callers), *self._pointers(start)):
                 yield Site("rseq", "sched_getcpu", call, "libc") if reads_rseq else Site("vdso", name, call, "libc")

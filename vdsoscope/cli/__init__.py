@@ -89,6 +89,9 @@ def main() -> None:
         vdsoscope.progress.listener = progress.show
     status: int | str | None = 0
     try:
+        sys.stderr = sys.stderr or io.StringIO()
+        if sys.stdout is None and sys.argv[1:2] != ["trace"]:
+            raise VdsoscopeError("stdout is closed", "Redirect it to a file, or to /dev/null.")
         try:
             _run(sys.argv[1:])
         except SystemExit as done:

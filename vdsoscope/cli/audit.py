@@ -57,7 +57,7 @@ def _programs(paths: list[str], pid: int | None, root: str | None, fail_on: list
     if json:
         print_json(result)
     else:
-        show_programs(Screen(), result)
+        show_programs(Screen(), result, pid)
     sys.stdout.flush()
     failing = [(target, kinds.intersection(finding.kind for finding in target.findings)) for target in result.targets]
     for target, found in (each for each in failing if each[1]):

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import shlex
 from collections import Counter
 
 import vdsoscope
@@ -131,7 +132,7 @@ def _in_brief(screen: Screen, targets: list[Target]) -> None:
     screen.line(("Audit one file, or add --json, for the evidence.", "dim"))
 
 
-def show_programs(screen: Screen, result: ProgramAudit) -> None:
+def show_programs(screen: Screen, result: ProgramAudit, pid: int | None) -> None:
     read = [target for target in result.targets if not target.error]
     if len(read) > _MOST_IN_DETAIL or not result.targets:
         _in_brief(screen, read)
@@ -141,7 +142,11 @@ def show_programs(screen: Screen, result: ProgramAudit) -> None:
     for target in (target for target in result.targets if target.error and len(result.targets) > 1):
         screen.line(("not audited  ", "red"), f"{target.path}: {target.error}")
     if any(target.abi for target in read):
-        name = os.path.basename(read[0].path) if len(read) == 1 else "PROGRAM"
+        what = (
+            f"-p {pid}"
+            if pid
+            else f"-- {shlex.quote(os.path.join('.', read[0].path)) if len(read) == 1 else 'PROGRAM'}"
+        )
         screen.line()
         limits = "Reading a file cannot see generated code, libraries opened with dlopen, or what libc calls by itself."
-        screen.line((f"{limits} 'vdsoscope trace -- {name}' shows what really runs.", "dim"))
+        screen.line((f"{limits} 'vdsoscope trace {what}' shows what really runs.", "dim"))

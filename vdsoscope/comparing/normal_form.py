@@ -8,6 +8,7 @@ from vdsoscope.image.layout import Layout
 
 _NUMBER = re.compile(r"(?: [-+] |-)?\b(?:0x[0-9a-f]+|\d+)\b")
 _LAST_NUMBER = re.compile(r"#?-?(?:0x[0-9a-f]+|\d+)$")
+_MEMORY = re.compile(r"\[[^\]]*\]|-?\w*\([^)]*\)")
 _NEAR = 1 << 20
 
 
@@ -21,7 +22,8 @@ def _text(layout: Layout, reach: Reach, insn: Insn, names: dict[int, str]) -> st
     if access := reach.accesses.get(insn.pc):
         offsets = sorted(map(vdso.offset_of, access[1].choices))
         places = dict.fromkeys(f"[vvar]+{offset % 4096:#x}" if offset < 0 else "the image" for offset in offsets)
-        return f"{_NUMBER.sub('', text)}  ; {' or '.join(places)}"
+        bare, found = _MEMORY.subn(lambda operand: _NUMBER.sub("", operand[0]), text)
+        return f"{bare if found else _LAST_NUMBER.sub('', text)}  ; {' or '.join(places)}"
     return _NUMBER.sub("", text) if insn.pc in reach.make_addresses else text
 
 

@@ -32,14 +32,26 @@ def _essence(layout: Layout, start: int, size: int) -> list[str]:
     return [f"{i.flow} {i.target}" if i.target else i.text for i in code if i.target != start + size]
 
 
-def _is_alternative(clean: Layout, patched: Layout, site: int) -> bool:
-    """Only if it holds what the table allows, lest a patch hide at such a site."""
-    entries = [each for each in clean.alternatives if each.site == site]
-    allowed = [_essence(clean, each.code, each.code_size) for each in entries]
-    size = max(each.size for each in entries)
-    # Of two files, either may be the one as built.
-    suspects = [patched] if patched.vdso.placement else [patched, clean]
-    return any(_essence(side, site, size) in allowed for side in suspects)
+def _replacement_at(table: Layout, side: Layout, site: int) -> list[str] | None:
+    """What `side` holds there, if it is one of the replacements that `table` allows."""
+    entries = [each for each in table.alternatives if each.site == site]
+    held = _essence(side, site, max(each.size for each in entries))
+    return held if any(held == _essence(table, each.code, each.code_size) for each in entries) else None
+
+
+def _alternative_sites(clean: Layout, patched: Layout) -> set[int]:
+    """Lest a patch hide at such a site, each side must hold a replacement there, or be the image as it was built."""
+    held = {
+        each.site: [_replacement_at(clean, side, each.site) for side in (clean, patched)] for each in clean.alternatives
+    }
+    booted = any(first and first == second for first, second in held.values())  # then both have been through a boot
+    as_built = [not booted and not side.vdso.placement for side in (clean, patched)]
+    return {
+        site
+        for site, pair in held.items()
+        if pair != [None, None]
+        and all(each is not None or excused for each, excused in zip(pair, as_built, strict=True))
+    }
 
 
 def _describe(vdso: Vdso, address: int) -> str:
@@ -127,14 +139,14 @@ def patches(a: Layout, b: Layout) -> list[Patch]:
     code = [(insn, body.name) for body in everything for insn in body.instructions]
     starts = [insn.address for insn, _ in code]
     sites = {each.site: each.site + each.size for each in clean.alternatives}
-    found = []
+    allowed, found = _alternative_sites(clean, patched), []
     for start, end in _runs(a.vdso, b.vdso, {*sites, *sites.values()}):
         at = bisect.bisect(starts, start) - 1
         if at < 0 or start >= code[at][0].address + len(code[at][0].raw):
             found.append(_table_patch(a, b, patched.vdso, start, end))
             continue
         site = next((site for site, site_end in sites.items() if site <= start and end <= site_end), None)
-        alternative = site is not None and _is_alternative(clean, patched, site)
+        alternative = site in allowed
         pc, end = (site, sites[site]) if site is not None and alternative else (code[at][0].pc, end)
         texts = [
             tuple(i.text.replace(" ptr ", " ") for i in side.instructions(pc, end - pc)[:_MOST_SHOWN])

@@ -9,8 +9,8 @@ from typing import BinaryIO
 
 from vdsoscope.errors import InputError
 from vdsoscope.image import elf
-from vdsoscope.image.elf import Buffer, Damaged, Elf
-from vdsoscope.image.vdso import MAX_IMAGE, NotVdso, Vdso, vdso_soname
+from vdsoscope.image.elf import Buffer, Damaged, Elf, Truncated
+from vdsoscope.image.vdso import MAX_IMAGE, SONAMES, NotVdso, Vdso, vdso_soname
 
 _WHAT_WORKS = "Give a vDSO dump, a core file or a kernel image."
 
@@ -45,9 +45,18 @@ def _in_elf(data: Buffer, origin: str) -> list[Vdso]:
     except NotVdso:
         from vdsoscope.image.kernels import kernel_vdsos
 
+        if (
+            any(name.encode() in data[:4096] for name in SONAMES)
+            and len(data) <= MAX_IMAGE
+            and elf.DT_NEEDED not in file.tags
+            and file.type == elf.ET_DYN
+        ):
+            raise Damaged("it has a vDSO's name, but its tables are garbled") from None
         if file.type == elf.ET_REL or file.segments_of(elf.PT_INTERP) or elf.DT_NEEDED in file.tags:
             raise
         linked_high = any(load.address >> file.bits - 1 for load in file.loads)
+        if (missing := max((load.offset + load.filesz for load in file.loads), default=0) - len(data)) > 0:
+            raise Truncated("the loaded part", missing) from None
         if found := kernel_vdsos(data, origin, may_be_packed=linked_high):
             return found
         raise

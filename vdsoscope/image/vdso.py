@@ -19,7 +19,7 @@ MAX_IMAGE = 1 << 20  # with padding
 MAX_LOADED = 128 << 10  # real ones load under 16 KiB
 MAX_SYMBOLS = 1024  # real ones have under 32
 MAX_HEADERS = 256
-_SONAMES = ("linux-vdso", "linux-gate")
+SONAMES = ("linux-vdso", "linux-gate")
 
 
 class NotVdso(Damaged):
@@ -158,7 +158,7 @@ def vdso_soname(file: Elf) -> str:
         raise NotVdso("a program")
     # Other kernels (gVisor) choose their own soname, but libc needs Linux's version names.
     versioned = any(name.startswith("LINUX_") for name in file.version_definitions().values())
-    if soname is None or elf.DT_NEEDED in file.tags or not (soname.startswith(_SONAMES) or versioned):
+    if soname is None or elf.DT_NEEDED in file.tags or not (soname.startswith(SONAMES) or versioned):
         raise NotVdso(f"a shared library ({soname})" if soname else "a shared library")
     if end > MAX_LOADED:
         raise Damaged(f"it loads {end:,} bytes, and the limit is {MAX_LOADED:,}")

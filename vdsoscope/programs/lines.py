@@ -17,7 +17,7 @@ class Lines:
     def __init__(self, program: Program) -> None:
         from elftools.elf.elffile import ELFFile
 
-        stream: Any = program.data
+        stream: Any = program.stream()
         self.dwarf = ELFFile(stream).get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
         self.ranges = self.dwarf.get_aranges()
         self._rows = functools.cache(self._parse)

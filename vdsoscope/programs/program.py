@@ -3,6 +3,7 @@
 import bisect
 import contextlib
 import functools
+import io
 import mmap
 import os
 import stat
@@ -64,6 +65,14 @@ class Program:
         if sum(span.size for span in spans) > len(self.data):
             raise Damaged("its code sections overlap")
         return sorted(spans)
+
+    def stream(self) -> io.BytesIO | mmap.mmap:
+        return io.BytesIO(self.data) if isinstance(self.data, bytes) else self.data
+
+    @property
+    def has_shrunk(self) -> bool:
+        """Touching a mapped file past its new end would be a SIGBUS."""
+        return isinstance(self.data, mmap.mmap) and self.data.size() < len(self.data)
 
     def span_at(self, address: int) -> Span | None:
         at = bisect.bisect(self.code, address, key=lambda span: span.address) - 1

@@ -1,7 +1,6 @@
 """How to get from a return address to the next one: by Go's tables, by DWARF's, or by reading the code."""
 
 import heapq
-import io
 from typing import Any, NamedTuple
 
 from vdsoscope.arch import descriptor
@@ -85,7 +84,7 @@ def _dwarf_step(program: Program, entry: int, pc: int, abi: str) -> Step | None:
 
     length, back = program.elf.layout("II").unpack(program.bytes_at(entry, 8))
     common = entry + 4 - back
-    data: Any = io.BytesIO(program.data) if isinstance(program.data, bytes) else program.data
+    data: Any = program.stream()
     offset = program.elf.offset_of(entry, "an unwind entry")
     frames = CallFrameInfo(data, offset + length + 4, entry - offset, DWARFStructs(True, 32, program.elf.word), True)
     fde: Any = frames._parse_entry_at(offset)  # the public way parses every entry, which takes seconds

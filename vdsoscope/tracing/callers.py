@@ -1,6 +1,6 @@
 """Answer the hook's questions about return addresses, and name the frames afterwards.
 
-Each file stays mapped here from the first question on, so a frame can be named after its process has ended.
+Each file is kept from the first question on, so a frame can be named after its process has ended.
 """
 
 import contextlib
@@ -28,6 +28,7 @@ LOST, TOO_DEEP = 1, 2
 _WRAPPER, _OUTERMOST, _LOST, _CFA_STORED, _FRAME_SAVED, _SIGNAL, _CHECKED = (1 << n for n in range(7))
 _RULE = struct.Struct("<8sQ8sIiiiBBBB4x")
 ENDINGS = {LOST: "[could not be unwound further]", TOO_DEEP: "[deeper than 128 frames]"}
+_MOST_COPIED = 48 << 20
 _THIN = 512  # bytes
 _LONGEST_TEXT = 1400
 
@@ -93,6 +94,8 @@ class _Object:
         return libc.start if libc and libc.start and not libc.is_guess else 1 << 64
 
     def symbol(self, address: int) -> str | None:
+        if self.program.has_shrunk:
+            return None
         with contextlib.suppress(Damaged):
             name = self.program.name_at(address) or self.debug.name_at(address)
             return demangled(re.sub(r"\.(cold|part|isra|constprop)\b.*", "", name)) if name else None
@@ -108,6 +111,8 @@ class _Object:
         return pc >= self.static_libc or any(syscall in FUNCTIONS for syscall in read_ahead(self.program, start)[1])
 
     def caller(self, address: int) -> Caller:
+        if self.program.has_shrunk:
+            return Caller(None, self.name, Address(address))
         place, go = None, self.program.go
         with contextlib.suppress(Exception):
             function = go.function_at(address) if go else None
@@ -134,6 +139,7 @@ class Callers:
         self._numbers: dict[tuple[_Object | str | None, int], int] = {}
         self._frames: list[tuple[_Object | str | None, int]] = []
         self._steps: dict[int, tuple[Step | None, bool]] = {}
+        self._room = _MOST_COPIED
         self.caller = functools.cache(self._caller)
 
     def _object(self, process: Process, line: MapsLine) -> _Object | None:
@@ -144,7 +150,10 @@ class Callers:
             with contextlib.suppress(OSError, Damaged):
                 if path:
                     with mapped(path) as data:
-                        self._objects[key] = _Object(line.name, data)
+                        # A copy outlasts a rewrite of the file, as when a script builds and runs in turn.
+                        is_small = len(data) <= min(_MOST_COPIED // 8, self._room)
+                        self._room -= len(data) * is_small
+                        self._objects[key] = _Object(line.name, data[:] if is_small else data)
                 elif line.name == "[vdso]":
                     self._objects[key] = _Object(line.name, process.read(line.start, line.end - line.start) or b"")
         return self._objects[key]
