@@ -95,15 +95,20 @@ class Decoder:
         whole = self._reach(walk.code, walk.root, walk.is_entry).state_at(insn.pc)
         return read(whole) if whole else None
 
-    def _surely_inside_another(self, span: Span, address: int, floor: int) -> bool:
+    def _surely_inside_another(self, span: Span, address: int, floor: int, start: int = 0) -> bool:
         """The quick test that dismisses nearly all chance matches. It is not sure after a jump over data."""
-        start = max(address - _LEAD_IN, floor)
+        start = start or max(address - _LEAD_IN, floor)
         window = self.program.data[span.offset + start - span.address : span.offset + address - span.address + 16]
         mode = capstone.MODE_64 if self.arch.word == 8 else capstone.MODE_32
         starts = capstone.boundaries(capstone.X86, mode, window)
         at = address - start
-        if not starts or starts[-1] <= at:
-            return False
+        if not starts or starts[-1] <= at:  # out of step, it may have met something invalid; then try nearer
+            nearer = start + (starts[-1] if starts else 0) + 1
+            return (
+                floor < start
+                and nearer < address - _LEAD_IN // 2
+                and self._surely_inside_another(span, address, floor, nearer)
+            )
         lead = window[starts[bisect.bisect(starts, at) - 1] : at]
         if not lead.strip(bytes([0x66, 0x67, 0xF2, 0xF3, 0x2E, 0x3E, *range(0x40, 0x50)])):
             return False

@@ -66,9 +66,7 @@ def _strings(program: Program) -> Iterator[Site]:
 def _language(program: Program) -> str | None:
     if program.go:
         return "Go"
-    if program.contains(b"RUST_BACKTRACE") or program.contains(b"/rustc/"):
-        return "Rust"
-    return None
+    return "Rust" if program.contains(b"RUST_BACKTRACE") else None
 
 
 def analyse(program: Program) -> Analysis:

@@ -26,7 +26,7 @@ def _fields(program: Program, spans: list[Span], targets: range, before: bytes =
     """The address, file offset and target of each field that holds the distance to one of `targets`."""
     data, is_arm = program.data, program.elf.abi == "aarch64"
     scale, bits, bias = (4, 26, 0) if is_arm else (1, 32, 4)
-    block, field, top = scale << 16, struct.Struct("<I").unpack_from, 1 << program.elf.bits
+    block, field, top = scale << 16, struct.Struct("<H").unpack_from, 1 << program.elf.bits
     low = targets.start - top * (targets.start >> 63)  # the vsyscall page is reached by wrapping around
     high = low + len(targets) - 1
     for span in spans:
@@ -34,10 +34,11 @@ def _fields(program: Program, spans: list[Span], targets: range, before: bytes =
         for upper in range((low - bias - span.address - span.size) // block, (high - bias - span.address) // block + 1):
             first = max(low - bias - (upper + 1) * block + 1, span.address) + shift + 2
             end = min(high - bias - upper * block + 4, span.address + span.size) + shift
+            origin = bias + upper * block - shift
             for half in [upper & 0x3FF | 0x1400, upper & 0x3FF | 0x9400] if is_arm else [upper & 0xFFFF]:  # b and bl
                 for found in _pattern(half, before).finditer(data, first, max(end, 0)):
                     offset = found.start() - 2
-                    target = offset - shift + bias + upper * block + scale * (field(data, offset)[0] & 0xFFFF)
+                    target = offset + origin + scale * field(data, offset)[0]
                     if low <= target <= high and (offset - shift) % scale == 0 and abs(upper) <= 1 << bits - 17:
                         yield offset - shift, offset, target % top
 

@@ -12,6 +12,7 @@ from vdsoscope.calls import VSYSCALL_PAGE, VSYSCALLS
 from vdsoscope.image.elf import ET_EXEC
 
 _X86 = re.compile(rb"\x0f(?:[\x05\x31\x34]|\x01\xf9|\xc7[\xf0-\xff])")
+_VSYSCALL_CONSTANT = re.compile(rb"\x60\xff(?<=\0[\0\x04\x08]..)", re.S)
 _X86_READS = ("rdtsc", "rdtscp", "rdrand", "rdseed", "rdpid")
 _GATE_CALL = b"\x65\xff\x15\x10\0\0\0"  # call *%gs:0x10, glibc's way to __kernel_vsyscall
 _ARM_READS = {0xE040: "cntvct", 0xE0C0: "cntvct", 0xE020: "cntpct", 0xE0A0: "cntpct", 0x2400: "rndr", 0x2420: "rndrrs"}
@@ -25,18 +26,19 @@ class Site(NamedTuple):
     via: str
 
 
+def _matches(decoder: Decoder, pattern: re.Pattern[bytes]) -> Iterator[int]:
+    for span in decoder.program.code:
+        for found in pattern.finditer(decoder.program.data, span.offset, span.offset + span.size):
+            yield span.address + found.start() - span.offset
+
+
 def _candidates(decoder: Decoder) -> list[int]:
     program = decoder.program
     if decoder.arch.abi == "aarch64":
         reads = (at - 2 for at in program.find(b"\x3b\xd5", program.code) if at % 4 == 2)
         wanted = [at for at in reads if int.from_bytes(program.elf.at(at, 2, "code"), "little") & ~31 in _ARM_READS]
         return sorted([*wanted, *program.find(b"\x01\0\0\xd4", program.code)])
-    found = [*program.find(b"\xcd\x80", program.code)]
-    for span in program.code:
-        found += [
-            span.address + m.start() - span.offset
-            for m in _X86.finditer(program.data, span.offset, span.offset + span.size)
-        ]
+    found = [*program.find(b"\xcd\x80", program.code), *_matches(decoder, _X86)]
     return sorted([*found, *(program.find(_GATE_CALL, program.code) if decoder.arch.abi == "i386" else ())])
 
 
@@ -69,7 +71,7 @@ def vsyscall_sites(decoder: Decoder) -> Iterator[Site]:
     if decoder.arch.abi != "x86_64":
         return
     direct = calls_into(program, range(VSYSCALL_PAGE, VSYSCALL_PAGE + 4096)) if program.elf.type == ET_EXEC else {}
-    constants = [at - 2 for at in program.find(b"\x60\xff", program.code)]
+    constants = [at - 2 for at in _matches(decoder, _VSYSCALL_CONSTANT)]
     for target, name in VSYSCALL_ADDRESSES.items():
         loads = [at for at in constants if program.bytes_at(at, 2) == (target & 0xFFFF).to_bytes(2, "little")]
         for address in sorted([*direct.get(target, ()), *loads]):

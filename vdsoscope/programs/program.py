@@ -210,5 +210,5 @@ class Program:
                         slots.setdefault(row[1] >> shift, []).append(row[0])
         if not slots:
             return {}
-        symbols = enumerate(file.dynamic_symbols(max(slots) + 1))
-        return {name_at(file.strings, s.name): slots[n] for n, s in symbols if n in slots and not s.section}
+        rows = enumerate(file.symbol_rows(file.tag_offset(elf.DT_SYMTAB, "the symbols"), max(slots) + 1))
+        return {name_at(file.strings, row[0]): slots[n] for n, row in rows if n in slots and not row[4]}
