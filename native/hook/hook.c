@@ -75,7 +75,8 @@ static __attribute__((noinline)) int at_fallback(struct saved *saved) {
 
 static __attribute__((noinline)) int wrap(struct saved *saved, u32 function) {
     struct arena *arena = the_arena();
-    volatile word mark = mark_at(&mark, PROGRAMS_CALL);
+    volatile word mark = 0;
+    mark = mark_at(&mark, PROGRAMS_CALL);
     u32 clock = takes_clock(function) ? argument(saved, 0) : 0;
     struct record record;
     record.function = function;

@@ -72,7 +72,7 @@ static void hook_process(int pid, bool stopped) {
     if (options.all) find_rings(chosen);
     if (space->problem) report_problem(space, space->problem, space->error);
     EACH_TASK(task) {
-        registers r;
+        registers r = {0};
         if (task->space != space) continue;
         task->thread_pointer = task->held ? thread_pointer_of(task->tid, &r, get_registers(task->tid, &r)) : 0;
         for (struct task *other = tasks; other != task; other = other->next)

@@ -20,6 +20,15 @@
 
 #include "../hook/arena.h"
 
+#ifndef TEMP_FAILURE_RETRY /* musl lacks it */
+#define TEMP_FAILURE_RETRY(call)                                     \
+    ({                                                               \
+        long result_;                                                \
+        while ((result_ = (call)) == -1 && errno == EINTR) continue; \
+        result_;                                                     \
+    })
+#endif
+
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 #define MILLISECOND 1000000ull
 #define SECOND 1000000000ull
@@ -29,10 +38,11 @@ enum { TEXT, JSON, PERFETTO };
 enum { STAMP_NONE, STAMP_SECONDS, STAMP_MICROSECONDS, STAMP_RELATIVE };
 
 /* All are numbers, given as NAME=VALUE. */
-#define OPTIONS(X)                                                                                                \
-    X(link)                                                                                                       \
-    X(output)                                                                                                     \
-    X(pid) X(mode) X(watched) X(format) X(stamp) X(duration_ms) X(no_vdso) X(all) X(unnamed) X(vsyscall) X(force) \
+#define OPTIONS(X)                                                                                         \
+    X(link)                                                                                                \
+    X(output)                                                                                              \
+    X(pid)                                                                                                 \
+    X(mode) X(watched) X(format) X(stamp) X(duration_ms) X(no_vdso) X(all) X(unnamed) X(vsyscall) X(force) \
         X(rehearsed) X(foreground) X(live) X(start_ns) X(wall_ns)
 #define FIELD(name) long name;
 extern struct options {

@@ -12,6 +12,8 @@ def test_mappings_and_auxv_of_a_process(abi):
         expected = {line.split()[-1]: hex(int(line.split("-")[0], 16)) for line in maps if " [v" in line}
         data = report("maps", "--pid", child.pid)
     assert {m["name"]: m["start"] for m in data["mappings"]} == expected
+    own = {mapping.name: [page.readable for page in mapping.pages] for mapping in vdsoscope.maps().mappings}
+    assert [[page["readable"] for page in m["pages"]] for m in data["mappings"] if m["name"] == "[vvar]"] == [own["[vvar]"]]
     auxv = {entry["name"]: entry["value"] for entry in data["auxv"]}
     assert (auxv["AT_SYSINFO_EHDR"], auxv["AT_PAGESZ"]) == (expected["[vdso]"], os.sysconf("SC_PAGESIZE"))
 

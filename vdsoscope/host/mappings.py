@@ -77,6 +77,13 @@ def _peek(process: Process, address: int, size: int) -> bytes | None:
         return None  # Yama allows auxv and maps, but not memory
 
 
+def _time_namespace(process: Process) -> str | None:
+    try:
+        return os.readlink(f"{process.folder}/ns/time")
+    except OSError:
+        return None
+
+
 def _readable(process: Process, line: MapsLine, address: int) -> bool | None:
     if line.perms[0] != "r":
         return False
@@ -84,7 +91,12 @@ def _readable(process: Process, line: MapsLine, address: int) -> bool | None:
         return try_mechanism("vsyscall_read") is None
     if process.pid == os.getpid():
         return read_own(address, 1) is not None
-    return True if _peek(process, address, 1) else None
+    if _peek(process, address, 1):
+        return True
+    # The kernel refuses these to other processes, but within a time namespace all have the very same pages.
+    ours = next((m for m in Process().maps() if (m.name, m.end - m.start) == (line.name, line.end - line.start)), None)
+    is_shared = line.name.startswith("[vvar") and _time_namespace(process) == _time_namespace(Process())
+    return read_own(ours.start + address - line.start, 1) is not None if ours and is_shared else None
 
 
 def _auxv_entry(process: Process, kind: int, value: int) -> AuxvEntry:
