@@ -3,11 +3,6 @@
 
 #include <dirent.h>
 
-static bool has_ended(int tid) {
-    long state = status_field(tid, "State");
-    return state < 0 || state == 'Z' || state == 'X';
-}
-
 /* Whether all stopped in time. One that has not is in the kernel, and stops before it runs again. */
 static bool freeze(void) {
     holding = true;

@@ -10,9 +10,10 @@ static bool step(struct task *task, int request, bool *stop_pending) {
     for (;;) {
         siginfo_t info;
         if (task->dead || ptrace(request, task->tid, 0, 0)) return task->dead = true, false;
-        if (TEMP_FAILURE_RETRY(waitid(P_PID, task->tid, &info, WEXITED | WNOWAIT | __WALL)) ||
-            info.si_code != CLD_TRAPPED)
-            return task->dead = true, false;
+        /* A killed leader is not reported while its threads are unreaped, so look at each tick. */
+        while (waitid(P_PID, task->tid, &info, WEXITED | WNOWAIT | __WALL))
+            if (errno != EINTR || has_ended(task->tid)) return task->dead = true, false;
+        if (info.si_code != CLD_TRAPPED) return task->dead = true, false;
         task->status = info.si_status << 8 | 0x7f;
         waitid(P_PID, task->tid, &info, WSTOPPED | WNOHANG | __WALL);
         int event = task->status >> 16;

@@ -1,6 +1,7 @@
 /* Start the command with the descriptors, signal mask and dispositions that we were given. */
 #include "tracer.h"
 
+#include <dirent.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/prctl.h>
@@ -26,6 +27,18 @@ static bool report_vsyscalls(void) {
            !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
 }
 
+/* A pipe must reach its end when the command closes it, so we keep no copy. */
+static void let_go_of_descriptors(void) {
+    DIR *folder = opendir("/proc/self/fd");
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    for (struct dirent *entry; folder && (entry = readdir(folder));) {
+        int fd = entry->d_name[0] == '.' ? 2 : atoi(entry->d_name);
+        if (fd != 2 && fcntl(fd, F_GETFD) == 0) dup3(null, fd, O_CLOEXEC);
+    }
+    if (folder) closedir(folder);
+    close(null);
+}
+
 void launch(char **command, const sigset_t *mask) {
     int gate[2];
     outcome = mmap(0, sizeof *outcome, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -49,4 +62,5 @@ void launch(char **command, const sigset_t *mask) {
     add_task(root);
     if (write(gate[1], "", 1) != 1) give_up("fork", errno);
     close(gate[0]), close(gate[1]);
+    let_go_of_descriptors();
 }

@@ -34,6 +34,11 @@ long status_field(int tid, const char *name) {
     return value;
 }
 
+bool has_ended(int tid) {
+    long state = status_field(tid, "State");
+    return state < 0 || state == 'Z' || state == 'X';
+}
+
 /* The caller frees both results. */
 size_t read_maps(int tid, struct mapping **mappings, char **text) {
     size_t size = 0, count = 0;

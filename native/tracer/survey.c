@@ -55,8 +55,8 @@ const char *survey(int tid, struct survey *s, bool live) {
         u64 header[2];
         if (strncmp(m->name, "/memfd:vdsoscope ", 17) || !peek(tid, m->start, header, sizeof header)) continue;
         if (header[0] != MAGIC || !undo(tid, header[1], s->vdso, s->image, s->size, live)) continue;
-        if (m->end - m->start >= region_size()) s->old_arena = m->start;
-        s->old_code = header[1];
+        /* A thread may still be in that hook, so its code serves again only if its arena can be replaced in place. */
+        if (m->end - m->start >= region_size()) s->old_arena = m->start, s->old_code = header[1];
     }
     return (s->plan = plan_for(s->image, s->size, &s->plan_index)) ? NULL : "plan";
 }

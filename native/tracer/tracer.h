@@ -38,12 +38,13 @@ enum { TEXT, JSON, PERFETTO };
 enum { STAMP_NONE, STAMP_SECONDS, STAMP_MICROSECONDS, STAMP_RELATIVE };
 
 /* All are numbers, given as NAME=VALUE. */
-#define OPTIONS(X)                                                                                         \
-    X(link)                                                                                                \
-    X(output)                                                                                              \
-    X(pid)                                                                                                 \
-    X(mode) X(watched) X(format) X(stamp) X(duration_ms) X(no_vdso) X(all) X(unnamed) X(vsyscall) X(force) \
-        X(rehearsed) X(foreground) X(live) X(start_ns) X(wall_ns)
+#define OPTIONS(X)                                                                                              \
+    X(link)                                                                                                     \
+    X(output)                                                                                                   \
+    X(pid)                                                                                                      \
+    X(mode)                                                                                                     \
+    X(watched) X(format) X(stamp) X(duration_ms) X(no_vdso) X(all) X(unnamed) X(vsyscall) X(force) X(rehearsed) \
+        X(foreground) X(live) X(start_ns) X(wall_ns)
 #define FIELD(name) long name;
 extern struct options {
     OPTIONS(FIELD)
@@ -137,6 +138,7 @@ struct mapping {
 };
 char *proc_text(int tid, const char *name, size_t *size);
 long status_field(int tid, const char *name);
+bool has_ended(int tid);
 size_t read_maps(int tid, struct mapping **mappings, char **text);
 bool peek(int tid, word address, void *to, size_t size);
 bool is_readable(int tid, word address);

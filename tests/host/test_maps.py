@@ -13,7 +13,9 @@ def test_mappings_and_auxv_of_a_process(abi):
         data = report("maps", "--pid", child.pid)
     assert {m["name"]: m["start"] for m in data["mappings"]} == expected
     own = {mapping.name: [page.readable for page in mapping.pages] for mapping in vdsoscope.maps().mappings}
-    assert [[page["readable"] for page in m["pages"]] for m in data["mappings"] if m["name"] == "[vvar]"] == [own["[vvar]"]]
+    assert [[page["readable"] for page in m["pages"]] for m in data["mappings"] if m["name"] == "[vvar]"] == [
+        own["[vvar]"]
+    ]
     auxv = {entry["name"]: entry["value"] for entry in data["auxv"]}
     assert (auxv["AT_SYSINFO_EHDR"], auxv["AT_PAGESZ"]) == (expected["[vdso]"], os.sysconf("SC_PAGESIZE"))
 

@@ -65,6 +65,11 @@ def test_counting_leaves_room_under_a_tight_memory_limit():
     assert counted("sh", "-c", f"ulimit -v 6000; exec {subject('read_clock.c')} 1")["total"] == 1
 
 
+def test_a_pipe_ends_when_the_command_closes_it():
+    with running(*TRACE, "sh", "-c", "echo ready; exec >&-; read line", stderr=subprocess.DEVNULL) as child:
+        assert (child.stdout.read(), child.poll()) == ("", None)
+
+
 def test_a_fatal_signal_is_raised_again():
     assert "killed by SIGSEGV" in run("trace", "sh", "-c", "kill -SEGV $$", status=-signal.SIGSEGV).stderr
 

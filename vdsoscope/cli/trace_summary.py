@@ -75,6 +75,8 @@ def show_closing(screen: Screen, report: Trace, logged: bool) -> None:
     if logged and not report.detached:
         ending = f"killed by {_signal_name(report.signal)}" if report.signal else f"exited with {report.exit_status}"
         screen.line((f"+++ {ending} +++", "dim"))
+    elif logged:
+        screen.line(("+++ detached +++", "dim"))
     if report.watched:
         these = "this 1 call" if report.total == 1 else f"these {report.total:,} calls"
         headline = f"strace would have shown {report.strace_would_see:,} of {these}"

@@ -95,6 +95,15 @@ def _original_environment() -> dict[bytes, bytes] | None:
     return None
 
 
+def _let_go_of_descriptors(keep: int | None) -> None:
+    """Those that we only passed on. A pipe must reach its end when the command closes it."""
+    with open(os.devnull, "r+b") as null:
+        for descriptor in {*map(int, os.listdir("/proc/self/fd"))} - {2, keep}:
+            with contextlib.suppress(OSError):
+                if os.get_inheritable(descriptor):
+                    os.dup2(null.fileno(), descriptor, inheritable=False)
+
+
 @contextlib.contextmanager
 def _signals_passed_to(tracer: "subprocess.Popen[bytes]", attached: bool) -> Iterator[None]:
     def pass_on(number: int, _: object) -> None:
@@ -203,6 +212,7 @@ def run(request: Request, output: int | None, start: Start, foreground: Foregrou
             )
         if foreground:
             stack.enter_context(_signals_passed_to(tracer, request.pid is not None))
+            _let_go_of_descriptors(output)
         try:
             figures = _converse(ours, facts, foreground)
         except BaseException:
