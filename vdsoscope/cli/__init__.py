@@ -12,8 +12,8 @@ from typing import Annotated
 import vdsoscope
 import vdsoscope.progress
 from vdsoscope.cli import progress
+from vdsoscope.cli.render import Screen
 from vdsoscope.errors import VdsoscopeError
-from vdsoscope.values import printable
 
 COMMANDS = (
     "trace",
@@ -73,8 +73,10 @@ def _run(arguments: list[str]) -> None:
 
 
 def _fail(error: VdsoscopeError) -> int:
-    progress.clear()
-    print(f"vdsoscope: {printable(error.message)}\n  {printable(error.remedy)}", file=sys.stderr)
+    with contextlib.suppress(OSError):  # stderr may be what failed
+        screen = Screen(sys.stderr)
+        screen.line("vdsoscope: ", error.message)
+        screen.line("  ", error.remedy)
     return error.exit_status
 
 
