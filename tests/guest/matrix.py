@@ -82,7 +82,10 @@ def steps(guest, programs):
         found |= {f"path {call}": ["kernel-path", call, "--json"] for call in calls_to_follow}
         found["instances"] = [
             "SHELL",
-            "mkdir /tmp/t; /tmp/busybox mount -t tracefs none /tmp/t; ls /tmp/t/instances; cat /tmp/t/current_tracer",
+            (
+                "/tmp/busybox mount -t tracefs none /sys/kernel/tracing; cd /sys/kernel/tracing; "
+                "ls instances; cat current_tracer"
+            ),
         ]
     found["all"] = ["trace", "--all", "--json", f"{programs}/others", "in_turn", 3]
     if guest.setting("vsyscall"):

@@ -19,7 +19,7 @@ share() {{ mkdir -p "$2" && mount -t 9p -o trans=virtio,version=9p2000.L,msize=5
 share root /lower ro,cache=loose
 mount -t tmpfs layer /layer && mkdir /layer/upper /layer/work
 mount -t overlay -o lowerdir=/lower,upperdir=/layer/upper,workdir=/layer/work overlay /new
-for pair in proc:proc sysfs:sys devtmpfs:dev tmpfs:tmp; do
+for pair in proc:proc sysfs:sys devtmpfs:dev; do
   mkdir -p /new/${{pair#*:}} && mount -t ${{pair%:*}} none /new/${{pair#*:}}
 done
 share cache /new{cache} rw,cache=mmap
