@@ -2,10 +2,9 @@
 
 import bisect
 import re
-from collections.abc import Iterator
 
 from vdsoscope.arch import descriptor
-from vdsoscope.arch.base import CALL, JUMP, RETURN, Insn, immediate
+from vdsoscope.arch.base import CALL, JUMP, RETURN, immediate
 from vdsoscope.auditing.findings import Finding
 from vdsoscope.image.elf import Damaged
 from vdsoscope.image.flow import Code
@@ -24,16 +23,10 @@ _FIELDS = {
 _LEAD_IN = 256
 
 
-def _sweep(code: Code, pc: int, end: int) -> Iterator[Insn]:
-    while pc < end and (insn := code.at(pc)):
-        yield insn
-        pc = insn.after
-
-
 def _stub_number(code: Code, pc: int) -> int | None:
     """A stub loads its number first, and then enters the kernel, or on 32-bit Windows calls through edx."""
     number = None
-    for n, insn in enumerate(_sweep(code, pc, pc + 32)):
+    for n, insn in enumerate(code.sweep(pc, pc + 32)):
         if insn.mnemonic == "svc" and n == 0:
             return immediate(insn.operands)
         if insn.mnemonic == "mov" and insn.ops[0] == "eax" and n < 2:
@@ -78,7 +71,7 @@ def analyse_pe(data: bytes) -> tuple[Finding, ...]:
                 findings.append(Finding("syscall", name, "", Address(address), name, "code", "syscall stub", number))
         for address in (first + hit.start() for hit in re.finditer(rb"[\x00-\x0f]\xfe\x7f", code.data)):
             function = max([first, *starts[: bisect.bisect(starts, address)][-1:]])
-            *_, insn = None, *_sweep(code, max(function, address - _LEAD_IN), address)
+            *_, insn = None, *code.sweep(max(function, address - _LEAD_IN), address)
             if insn and insn.after > address and insn.target is None and (found := _SHARED.search(insn.operands)):
                 offset = int(found[1], 16)
                 field = _FIELDS.get(offset, f"KUSER_SHARED_DATA+{offset:#x}")

@@ -7,7 +7,7 @@ import vdsoscope
 from vdsoscope.cli import options
 from vdsoscope.cli.render import Screen, count, print_json
 from vdsoscope.diagnosis.finding import OK, PROBLEM, SEVERITIES, WARNING
-from vdsoscope.values import printable, suggest
+from vdsoscope.values import printable
 
 if TYPE_CHECKING:
     from vdsoscope.diagnosis.report import Diagnosis
@@ -26,9 +26,7 @@ def command(
     Example:
       vdsoscope doctor --format prometheus
     """
-    format = options.chosen_format(format, json)
-    if format not in _FORMATS:
-        raise vdsoscope.InputError(f"there is no format '{format}'", suggest(format, _FORMATS))
+    format = options.chosen_format(format, json, _FORMATS)
     result = vdsoscope.doctor()
     if format == "json":
         print_json(result)

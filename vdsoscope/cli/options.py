@@ -5,6 +5,7 @@ from typing import Annotated
 from typer import Option
 
 from vdsoscope.errors import InputError
+from vdsoscope.values import suggest
 
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Abi = Annotated[str | None, Option("--abi", metavar="ABI", help="The vDSO of this ABI, such as i386.")]
@@ -13,7 +14,10 @@ File = Annotated[str | None, Option("--file", metavar="PATH", help="Read a dump,
 Index = Annotated[int | None, Option("--index", metavar="N", help="Pick among the images that info lists.")]
 
 
-def chosen_format(format: str | None, json: bool) -> str:
+def chosen_format(format: str | None, json: bool, formats: list[str]) -> str:
     if json and format not in (None, "json"):
         raise InputError(f"--json and --format {format} each choose the format", "Give one of them.")
-    return format or ("json" if json else "text")
+    chosen = format or ("json" if json else "text")
+    if chosen not in formats:
+        raise InputError(f"there is no format '{chosen}'", suggest(chosen, formats))
+    return chosen

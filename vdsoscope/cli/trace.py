@@ -15,7 +15,7 @@ from vdsoscope.cli import progress
 from vdsoscope.cli.options import chosen_format
 from vdsoscope.cli.render import Screen, json_text
 from vdsoscope.errors import InputError
-from vdsoscope.values import printable, suggest
+from vdsoscope.values import printable
 
 if TYPE_CHECKING:
     from vdsoscope.tracing.report import Trace
@@ -59,9 +59,7 @@ def command(
     from vdsoscope.tracing.request import Request
     from vdsoscope.tracing.session import Foreground
 
-    format = chosen_format(format, json)
-    if format not in _FORMATS:
-        raise InputError(f"there is no format '{format}'", suggest(format, _FORMATS))
+    format = chosen_format(format, json, _FORMATS)
     count = count or by is not None or format == "folded"
     if format == "perfetto" and (count or not output):
         raise InputError(

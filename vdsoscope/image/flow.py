@@ -45,6 +45,12 @@ class Code:
         self._decoded.update((insn.pc, insn) for insn in run)
         return run[0]
 
+    def sweep(self, pc: int, end: int) -> Iterator[Insn]:
+        """One instruction after another up to `end`, wherever they jump."""
+        while pc < end and (insn := self.at(pc)):
+            yield insn
+            pc = insn.after
+
 
 class Reach:
     """Everything that can run from one entry point."""

@@ -31,12 +31,7 @@ class Layout:
             self._add_detours(each)
 
     def instructions(self, pc: int, size: int) -> list[Insn]:
-        found: list[Insn] = []
-        end = pc + size
-        while pc < end and (insn := self.code.at(pc)):
-            found.append(insn)
-            pc = insn.after
-        return found
+        return list(self.code.sweep(pc, pc + size))
 
     def _add_detours(self, each: Alternative) -> None:
         """A patch can take a jump away or put one in, and so uncover code that the file never reaches."""
