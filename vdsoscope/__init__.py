@@ -29,36 +29,39 @@ __all__ = [
 
 # Loaded on first use, so that each command pays only for its own imports.
 _HOMES = {
-    "audit_machine": "auditing.machine",
-    "audit_programs": "auditing.report",
-    "audit_seccomp": "auditing.seccomp",
-    "bench": "timing.report",
-    "diff": "comparing.report",
-    "disasm": "image.api",
-    "doctor": "diagnosis.report",
-    "dump": "image.api",
-    "info": "image.api",
-    "kernel_path": "timing.path",
-    "maps": "host.mappings",
-    "symbols": "image.api",
-    "trace": "tracing.api",
-    "verify": "proof.report",
-    "vvar": "datapage.decode",
+    "audit_machine": "commands.audit.machine",
+    "audit_programs": "commands.audit.report",
+    "audit_seccomp": "commands.audit.seccomp",
+    "bench": "commands.bench.report",
+    "diff": "commands.diff.report",
+    "disasm": "commands.disasm.report",
+    "doctor": "commands.doctor.report",
+    "dump": "commands.dump.report",
+    "info": "commands.info.report",
+    "kernel_path": "commands.kernel_path.report",
+    "maps": "commands.maps.report",
+    "symbols": "commands.symbols.report",
+    "trace": "commands.trace.api",
+    "verify": "commands.verify.report",
+    "vvar": "commands.vvar.report",
 }
 
 if TYPE_CHECKING:
-    from vdsoscope.auditing.machine import audit_machine
-    from vdsoscope.auditing.report import audit_programs
-    from vdsoscope.auditing.seccomp import audit_seccomp
-    from vdsoscope.comparing.report import diff
-    from vdsoscope.datapage.decode import vvar
-    from vdsoscope.diagnosis.report import doctor
-    from vdsoscope.host.mappings import maps
-    from vdsoscope.image.api import disasm, dump, info, symbols
-    from vdsoscope.proof.report import verify
-    from vdsoscope.timing.path import kernel_path
-    from vdsoscope.timing.report import bench
-    from vdsoscope.tracing.api import trace
+    from vdsoscope.commands.audit.machine import audit_machine
+    from vdsoscope.commands.audit.report import audit_programs
+    from vdsoscope.commands.audit.seccomp import audit_seccomp
+    from vdsoscope.commands.bench.report import bench
+    from vdsoscope.commands.diff.report import diff
+    from vdsoscope.commands.disasm.report import disasm
+    from vdsoscope.commands.doctor.report import doctor
+    from vdsoscope.commands.dump.report import dump
+    from vdsoscope.commands.info.report import info
+    from vdsoscope.commands.kernel_path.report import kernel_path
+    from vdsoscope.commands.maps.report import maps
+    from vdsoscope.commands.symbols.report import symbols
+    from vdsoscope.commands.trace.api import trace
+    from vdsoscope.commands.verify.report import verify
+    from vdsoscope.commands.vvar.report import vvar
 else:
 
     def __getattr__(name: str) -> Any:

@@ -1,9 +1,12 @@
 """How addresses, foreign names and results are spelt."""
 
 import dataclasses
+import errno
+import os
 from typing import Any
 
 SCHEMA = 1
+StrPath = str | os.PathLike[str]
 
 
 class Address(int):
@@ -48,3 +51,7 @@ def suggest(word: str, known: list[str]) -> str:
     if near := difflib.get_close_matches(word.lower()[:100], folded, n=3, cutoff=0.6):
         return f"Did you mean {' or '.join(folded[name] for name in near)}?"
     return f"Choose from: {', '.join(known)}." if 0 < len(known) < 40 else "Check its spelling."
+
+
+def spell_result(result: int) -> str:
+    return f"-{errno.errorcode[-result]}" if -result in errno.errorcode else str(result)

@@ -62,7 +62,7 @@ def attach(program, rounds):
 
 
 def without_btf():
-    from vdsoscope.datapage.btf import Btf
+    from vdsoscope.host.datapage.btf import Btf
 
     original, Btf.of_kernel = Btf.of_kernel, lambda: Btf(b"")
     result = run(["vvar", "--json"])

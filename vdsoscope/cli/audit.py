@@ -10,7 +10,7 @@ from vdsoscope.errors import InputError
 from vdsoscope.values import suggest
 
 if TYPE_CHECKING:
-    from vdsoscope.auditing.seccomp import SeccompAudit
+    from vdsoscope.commands.audit.seccomp import SeccompAudit
 
 
 def command(
@@ -47,8 +47,8 @@ def command(
 
 
 def _programs(paths: list[str], pid: int | None, root: str | None, fail_on: list[str], json: bool) -> int:
-    from vdsoscope.auditing.findings import KINDS
     from vdsoscope.cli.audit_programs import show_programs
+    from vdsoscope.commands.audit.findings import KINDS
 
     kinds = {kind.strip() for text in fail_on for kind in text.split(",")}
     for kind in sorted(kinds - set(KINDS)):

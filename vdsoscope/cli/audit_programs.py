@@ -6,11 +6,11 @@ import shlex
 from collections import Counter
 
 import vdsoscope
-from vdsoscope.auditing.findings import KINDS, Finding
-from vdsoscope.auditing.report import ProgramAudit, Target, needless_syscalls
 from vdsoscope.calls import FINE_CLOCKS, clock_name
 from vdsoscope.cli.render import Cell, Screen, count
-from vdsoscope.host.mappings import vsyscall_mode
+from vdsoscope.commands.audit.findings import KINDS, Finding
+from vdsoscope.commands.audit.report import ProgramAudit, Target, needless_syscalls
+from vdsoscope.host.vsyscall import vsyscall_mode
 
 _MOST_IN_DETAIL = 3
 _MOST_SITES = 3

@@ -9,8 +9,8 @@ from vdsoscope.cli.render import Cell, Screen, print_json
 from vdsoscope.values import plain
 
 if TYPE_CHECKING:
-    from vdsoscope.timing.report import Benchmark, Cost
-    from vdsoscope.timing.saved import Comparison, CostChange
+    from vdsoscope.commands.bench.report import Benchmark, Cost
+    from vdsoscope.commands.bench.saved import Comparison, CostChange
 
 _IN_MATRIX = ("vdso", "libc", "syscall")
 
@@ -31,7 +31,7 @@ def command(
       vdsoscope bench --only vdso,syscall --compare before.json
     """
     from vdsoscope.cli import plot as plotting
-    from vdsoscope.timing import saved
+    from vdsoscope.commands.bench import saved
 
     earlier = None if compare is None else saved.load(compare)
     if plot is not None:
@@ -63,7 +63,7 @@ def _number(value: float | None) -> str:
 
 
 def _spread(cost: "Cost") -> Cell:
-    from vdsoscope.timing.report import NOISY
+    from vdsoscope.commands.bench.report import NOISY
 
     return "" if cost.spread is None else (f"{cost.spread:.0%}", "yellow" if cost.spread > NOISY else "dim")
 

@@ -8,7 +8,7 @@ from vdsoscope.cli import options
 from vdsoscope.cli.render import Screen, count, fallback_text, print_json
 
 if TYPE_CHECKING:
-    from vdsoscope.comparing.report import Change, Difference
+    from vdsoscope.commands.diff.report import Change, Difference
 
 _SIDE = "A dump, a core file, a kernel image, live or pid:PID."
 _COLOURS = {"-": "red", "+": "green", "@": "dim", " ": ""}

@@ -7,7 +7,7 @@ from vdsoscope.cli import options, progress
 from vdsoscope.cli.render import Screen, fallback_text, print_json
 
 if TYPE_CHECKING:
-    from vdsoscope.image.listing import Disassembly
+    from vdsoscope.commands.disasm.listing import Disassembly
 
 _COLOURS = {"kernel-entry": "red", "counter-read": "magenta", "vvar-access": "cyan", None: ""}
 

@@ -6,11 +6,11 @@ from typer import Exit, Option
 import vdsoscope
 from vdsoscope.cli import options
 from vdsoscope.cli.render import Screen, count, print_json
-from vdsoscope.diagnosis.finding import OK, PROBLEM, SEVERITIES, WARNING
+from vdsoscope.commands.doctor.finding import OK, PROBLEM, SEVERITIES, WARNING
 from vdsoscope.values import printable
 
 if TYPE_CHECKING:
-    from vdsoscope.diagnosis.report import Diagnosis
+    from vdsoscope.commands.doctor.report import Diagnosis
 
 _FORMATS = ["text", "json", "prometheus"]
 _LABELS = {OK: ("ok       ", "green"), WARNING: ("warning  ", "yellow"), PROBLEM: ("PROBLEM  ", "red")}

@@ -9,8 +9,8 @@ from vdsoscope.errors import InputError, UnavailableError
 from vdsoscope.saving import save
 
 if TYPE_CHECKING:
-    from vdsoscope.timing.report import Benchmark, Cost
-    from vdsoscope.timing.saved import Comparison
+    from vdsoscope.commands.bench.report import Benchmark, Cost
+    from vdsoscope.commands.bench.saved import Comparison
 
 _USER, _KERNEL, _SAVED = "#2a9d8f", "#e07a3f", "#9a9a9a"
 _STAY_OUT = ("function-call", "vdso", "libc")

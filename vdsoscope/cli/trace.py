@@ -18,8 +18,8 @@ from vdsoscope.errors import InputError
 from vdsoscope.values import printable
 
 if TYPE_CHECKING:
-    from vdsoscope.tracing.report import Trace
-    from vdsoscope.tracing.request import Request
+    from vdsoscope.commands.trace.report import Trace
+    from vdsoscope.commands.trace.request import Request
 
 _FORMATS = ["text", "json", "perfetto", "folded"]
 SETTINGS = {"context_settings": {"allow_interspersed_args": False}}
@@ -55,9 +55,9 @@ def command(
       vdsoscope trace -- date
       vdsoscope trace -c -p 1234 --duration 5
     """
-    from vdsoscope.tracing.api import LogFailed, opened, run_with_log, write_all
-    from vdsoscope.tracing.request import Request
-    from vdsoscope.tracing.session import Foreground
+    from vdsoscope.commands.trace.api import LogFailed, opened, run_with_log, write_all
+    from vdsoscope.commands.trace.request import Request
+    from vdsoscope.commands.trace.session import Foreground
 
     format = chosen_format(format, json, _FORMATS)
     count = count or by is not None or format == "folded"

@@ -10,7 +10,7 @@ from vdsoscope.cli import options
 from vdsoscope.cli.render import Screen, json_text, print_json
 
 if TYPE_CHECKING:
-    from vdsoscope.datapage.decode import Vvar
+    from vdsoscope.host.datapage.decode import Vvar
 
 
 def command(
@@ -37,7 +37,7 @@ def _seconds(ns: int) -> str:
 
 
 def _watch(screen: Screen, json: bool) -> None:
-    from vdsoscope.datapage.decode import readings
+    from vdsoscope.commands.vvar.report import readings
 
     for n, page in enumerate(readings()):
         if json:

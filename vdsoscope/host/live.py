@@ -5,7 +5,8 @@ import struct
 
 from vdsoscope.errors import UnavailableError
 from vdsoscope.host.helpers import NATIVE_ABI, check_live_abi, describe_exit, start_probe
-from vdsoscope.host.process import AT_SYSINFO_EHDR, MapsLine, Process, parse_maps, read_text
+from vdsoscope.host.process import Process, read_text
+from vdsoscope.image.address_space import AT_SYSINFO_EHDR, MapsLine, parse_maps
 from vdsoscope.image.elf import Damaged
 from vdsoscope.image.vdso import MAX_IMAGE, Placement, Vdso
 

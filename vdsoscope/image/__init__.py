@@ -1,1 +1,1 @@
-"""From bytes to what they mean: parsing, control flow and listings."""
+"""From bytes to what they mean: parsing and control flow."""

@@ -1,6 +1,6 @@
 """The vDSO in a core file. Only the headers, the notes and the image itself are read."""
 
-from vdsoscope.host.process import AT_SYSINFO_EHDR, parse_auxv
+from vdsoscope.image.address_space import AT_SYSINFO_EHDR, parse_auxv
 from vdsoscope.image.elf import PT_LOAD, Damaged, Elf
 from vdsoscope.image.vdso import MAX_IMAGE, Placement, Vdso
 

@@ -13,7 +13,7 @@ from vdsoscope.image.elf import Damaged, Elf, Truncated
 from vdsoscope.values import suggest
 
 if TYPE_CHECKING:
-    from vdsoscope.host.process import MapsLine
+    from vdsoscope.image.address_space import MapsLine
 
 MAX_IMAGE = 1 << 20  # with padding
 MAX_LOADED = 128 << 10  # real ones load under 16 KiB

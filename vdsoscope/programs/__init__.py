@@ -1,1 +1,1 @@
-"""Ordinary ELF programs and libraries: their functions, names and imports."""
+"""Ordinary ELF programs and libraries: their functions, names, imports and code."""

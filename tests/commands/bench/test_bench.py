@@ -1,0 +1,77 @@
+import json
+
+import pytest
+
+from tests.support import MACHINE, report, run
+from vdsoscope.commands.bench import aftermath, saved
+from vdsoscope.host.timing.cases import MECHANISMS, Case
+from vdsoscope.host.timing.workshop import CannotRun, Workshop
+
+
+@pytest.fixture(scope="module")
+def quick(tmp_path_factory):
+    picture = tmp_path_factory.mktemp("bench") / "costs.svg"
+    return {**report("bench", "--quick", "--indirect", "--plot", picture), "picture": picture.read_text()}
+
+
+def test_every_mechanism_has_a_figure_or_a_reason(quick):
+    rows = quick["results"]
+    assert {row["mechanism"] for row in rows} == set(MECHANISMS)
+    assert all((row["ns"] is None) == (row["spread"] is None) != (row["reason"] is None) for row in rows)
+    assert [row["batch"] for row in rows if row["mechanism"] == "io_uring"] == [1, 8, 64]
+    figures = {(row["mechanism"], row["call"], row["abi"]) for row in rows if row["ns"]}
+    assert {(name, "clock_gettime:CLOCK_MONOTONIC", MACHINE) for name in ("vdso", "libc", "syscall")} <= figures
+
+
+def test_indirect_and_the_picture(quick):
+    assert [len(each["passes_ns"]) for each in quick["indirect"]] == [8] * 6
+    assert not any(each["significant"] for each in quick["indirect"] if each["after"] == "nothing")
+    assert "<svg" in quick["picture"]
+
+
+def test_a_wrong_result_is_no_figure():
+    with Workshop() as workshop, pytest.raises(CannotRun, match="wrong result"):
+        job = workshop.prepare(Case("syscall", "gettimeofday"))
+        workshop.run(job._replace(target=job.caller.number("sched_yield")), 1)
+
+
+def test_a_perf_counter_counts_the_child():
+    with Workshop() as workshop:
+        job = workshop.prepare(Case("vdso", "gettimeofday"))
+        with aftermath.user_counter(job.caller, 1, 1) as counter:  # the task clock, which needs no hardware
+            if counter is None:
+                pytest.skip("needs perf_event_open")
+            workshop.run(job, 1000)
+            assert aftermath.events(counter) > 0
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
+def test_a_saved_run_from_another_system(quick, tmp_path, encoding):
+    (tmp_path / "plain").write_text(json.dumps(quick))
+    (tmp_path / "other").write_bytes(json.dumps(quick, indent=1).replace("\n", "\r\n").encode(encoding))
+    assert saved.load(tmp_path / "other") == saved.load(tmp_path / "plain")
+
+
+def test_compare_names_the_settings_that_differ(quick, tmp_path):
+    other = {**quick, "machine": {**quick["machine"], "pti": not quick["machine"]["pti"]}}
+    (path := tmp_path / "saved").write_text(json.dumps(other))
+    text = run("bench", "--quick", "--only", "function-call", "--compare", path).stdout
+    assert "pti: o" in text
+    assert "kernel:" not in text
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [("", "empty"), ("{", "line 1"), ("[" * 99999, "nested"), ('{"schema": 1, "calls": []}', "no results"),
+     ('{"schema": 2, "results": [1]}', "schema"), ('{"schema": 1, "results": [{"ns": "fast"}]}', "result 1")],
+    ids=range(6),
+)  # fmt: skip
+def test_a_bad_saved_run(tmp_path, content, words):
+    (tmp_path / "saved").write_text(content)
+    assert words in run("bench", "--compare", tmp_path / "saved", status=2).stderr
+
+
+def test_bad_options():
+    assert "Did you mean syscall" in run("bench", "--only", "sycall", status=2).stderr
+    assert ".svg" in run("bench", "--plot", "costs.gif", status=2).stderr
+    assert "Did you mean write" in run("kernel-path", "wrte", status=2).stderr

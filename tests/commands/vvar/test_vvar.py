@@ -1,0 +1,77 @@
+import json
+import signal
+import struct
+import subprocess
+import time
+
+import pytest
+
+import vdsoscope
+from tests.support import COMMAND, report, run, tool
+from vdsoscope.host.datapage import layouts, paravirtual
+from vdsoscope.host.datapage.btf import Btf
+from vdsoscope.host.datapage.sampler import Sampler
+from vdsoscope.host.live import machine_vdso
+
+
+def test_the_arithmetic_can_be_checked_by_hand(slow):
+    before = time.monotonic_ns()
+    page = report("vvar")
+    assert (page["validated"], page["seq"] % 2, page["clock_mode"] == 0) == (True, 0, bool(slow))
+    assert all(check["error_ns"] <= 1000 for check in page["clocks"])
+    for c in (check for check in page["clocks"] if check["clock"] == "CLOCK_MONOTONIC"):
+        fraction = c["base_fraction"] + (c["cycles"] - c["cycle_last"]) * c["mult"] >> c["shift"]
+        assert before < c["base_seconds"] * 10**9 + fraction + c["namespace_offset_ns"] < time.monotonic_ns()
+
+
+def test_the_known_layouts_agree_with_btf(monkeypatch):
+    first = vdsoscope.vvar()
+    monkeypatch.setattr(Btf, "of_kernel", lambda: Btf(b"not BTF"))
+    second = vdsoscope.vvar()
+    assert (second.validated, second.shift, second.clock_mode) == (True, first.shift, first.clock_mode)
+    assert second.layout.startswith("known")
+
+
+def test_a_wrong_layout_gives_raw_bytes_and_no_fields(monkeypatch):
+    wrong = [layout._replace(main=layout.main + 16) for layout in layouts.candidates(Btf.of_kernel())]
+    monkeypatch.setattr(layouts, "candidates", lambda _: wrong)
+    page = vdsoscope.vvar()
+    assert (page.validated, page.layout, page.mult, page.clocks, len(page.raw)) == (False, None, None, (), 4096)
+    assert "no field is named" in vdsoscope.disasm("clock_gettime", fields=True).limits
+
+
+def test_a_time_namespace():
+    under = [tool("unshare"), "--map-root-user", "--time", "--monotonic=500", "--boottime=-1", "--fork"]
+    if subprocess.run([*under, "true"], capture_output=True).returncode:
+        pytest.skip("needs user and time namespaces")
+    assert report("vvar", under=under)["time_namespace"] == {"monotonic_ns": 500 * 10**9, "boottime_ns": -(10**9)}
+
+
+def test_pvclock_arithmetic_keeps_time():
+    vdso = machine_vdso()
+    with Sampler(vdso) as sampler:
+        at = paravirtual.clock_pages(vdso).get("pvclock")
+        if not any(sampler.pages.get(at, b"")):
+            pytest.skip("needs a hypervisor's clock page")
+        first = sampler.sample(at, 4)
+        time.sleep(0.05)
+        second = sampler.sample(at, 4)
+    start, end = (paravirtual.cycles("pvclock", s.page, s.counter) for s in (first, second))
+    assert 0.999 * (second.before - first.after) < end - start < 1.001 * (second.after - first.before)
+
+
+def test_hyper_v_arithmetic():
+    assert paravirtual.cycles("hvclock", struct.pack("IIQq", 1, 0, 1 << 62, -5), 400) == 95
+
+
+def test_watch_shows_the_page_changing():
+    with subprocess.Popen([*COMMAND, "vvar", "--watch", "--json"], stdout=subprocess.PIPE) as child:
+        first, second = (json.loads(child.stdout.readline()) for _ in range(2))
+        child.send_signal(signal.SIGINT)
+    assert (child.returncode, first["seq"] < second["seq"]) == (0, True)
+
+
+def test_fields(abi):
+    text = run("disasm", "clock_gettime", "--fields", "--abi", abi).stdout
+    assert all(f": {name}" in text for name in ("seq", "clock_mode"))
+    assert "running kernel" in run("disasm", "--fields", "--file", "vdso.so", status=2).stderr

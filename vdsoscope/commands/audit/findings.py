@@ -1,0 +1,19 @@
+"""What an audit finds."""
+
+from dataclasses import dataclass
+
+from vdsoscope.values import Address
+
+KINDS = ("vdso", "vsyscall", "io_uring", "rseq", "instruction", "shared-data", "syscall")
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str
+    name: str | None  # None: a syscall whose number is not a constant
+    object: str
+    address: Address | None  # as linked
+    symbol: str | None  # that encloses it
+    evidence: str  # "code", "import" or "string"
+    via: str | None = None  # the instruction, library function or string
+    number: int | None = None  # of a Windows syscall

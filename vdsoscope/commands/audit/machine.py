@@ -1,0 +1,58 @@
+"""What strace will miss on this machine, each mechanism found by trying it."""
+
+from dataclasses import dataclass
+
+from vdsoscope.calls import VSYSCALLS
+from vdsoscope.commands.verify.report import KERNEL, USER_SPACE, verify
+from vdsoscope.host.helpers import NATIVE_ABI, try_mechanism
+
+_INSTRUCTIONS = {"x86_64": ("rdtsc", "rdtscp", "rdpid", "rdrand", "rdseed"), "aarch64": ("cntvct", "rndr")}
+
+
+@dataclass(frozen=True)
+class Channel:
+    kind: str
+    name: str
+    clock: str | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class MachineAudit:
+    mode: str
+    clocksource: str | None
+    witness: str
+    hidden: tuple[Channel, ...]
+    visible: tuple[Channel, ...]
+    unavailable: tuple[Channel, ...]  # tried, and does not work here
+    not_checked: tuple[Channel, ...]
+
+
+def audit_machine() -> MachineAudit:
+    """What strace and seccomp will miss here, and what they will see."""
+    proof = verify()
+    hidden: list[Channel] = []
+    visible: list[Channel] = []
+    unavailable: list[Channel] = []
+    not_checked: list[Channel] = []
+    for call in proof.calls:
+        group = {USER_SPACE: hidden, KERNEL: visible}.get(call.verdict, not_checked)
+        group.append(Channel("vdso", call.function, call.clock, call.reason))
+    trials: list[tuple[str, tuple[str, ...], str]] = [
+        ("io_uring", ("io_uring",), "strace and seccomp see io_uring_enter, not the operations"),
+        ("rseq", ("rseq",), "the kernel writes the CPU number into the thread's memory"),
+    ]
+    if NATIVE_ABI == "x86_64":
+        trials.insert(0, ("vsyscall", VSYSCALLS, "enters the kernel by a page fault: seccomp does see this one"))
+    for kind, names, how in trials:
+        if failure := try_mechanism(kind):
+            unavailable.append(Channel(kind, kind, None, f"trying it gave {failure}"))
+        else:
+            hidden += [Channel(kind, name, None, how) for name in names]
+    for name in _INSTRUCTIONS[NATIVE_ABI]:
+        failure = try_mechanism(name)
+        (unavailable if failure else hidden).append(
+            Channel("instruction", name, None, failure and f"trying it gave {failure}")
+        )
+    groups = map(tuple, (hidden, visible, unavailable, not_checked))
+    return MachineAudit("machine", proof.clocksource, proof.witness, *groups)

@@ -1,0 +1,1 @@
+"""What each way into, or around, the kernel costs."""

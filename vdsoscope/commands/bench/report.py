@@ -1,0 +1,156 @@
+"""Time every case, in interleaved rounds."""
+
+import os
+import statistics
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from vdsoscope import progress
+from vdsoscope.commands.bench import aftermath
+from vdsoscope.errors import InputError, UnavailableError
+from vdsoscope.host.caller import ChildDied
+from vdsoscope.host.clocksource import clocksource
+from vdsoscope.host.helpers import NATIVE_ABI, helper
+from vdsoscope.host.live import boot_argument
+from vdsoscope.host.machine import cpu_name, hypervisor
+from vdsoscope.host.mitigations import Mitigation, mitigations, pti
+from vdsoscope.host.timing.cases import COMMON, MECHANISMS, OVER_A_SYSCALL, Case, cases
+from vdsoscope.host.timing.workshop import CannotRun, Job, Workshop
+from vdsoscope.host.vsyscall import vsyscall_mode
+from vdsoscope.values import suggest
+
+NOISY = 0.15
+_LOOP_NS = 1_000_000  # short, so that some rounds escape every interrupt
+_ARGUMENTS = ("mitigations", "pti", "nopti", "kpti", "spectre_v2", "spectre_bhi", "retbleed", "mds", "vdso", "vdso32")
+
+
+@dataclass(frozen=True)
+class Cost:
+    mechanism: str
+    call: str
+    abi: str
+    batch: int
+    ns: float | None  # an operation, in the fastest round
+    spread: float | None
+    cycles: float | None
+    reason: str | None
+    ratio: float | None = None  # to the same call through the native vDSO, or else to gettimeofday there
+    overhead_ns: float | None = None  # over the plain syscall
+
+
+@dataclass(frozen=True)
+class Machine:
+    cpu: str | None
+    kernel: str
+    clocksource: str | None
+    hypervisor: str | None
+    pti: bool | None
+    vsyscall: str
+    boot_arguments: str  # those that bear on these costs
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    results: tuple[Cost, ...]
+    mitigations: tuple[Mitigation, ...]
+    machine: Machine
+    pinned_to: int
+    rounds: int
+    noisy: bool
+    indirect: tuple[aftermath.Aftermath, ...] | None
+
+
+def _calibrate(workshop: Workshop, job: Job) -> tuple[int, int]:
+    """Iterations for a round, and the nanoseconds that an empty loop takes. A slow clock gets longer rounds."""
+    overhead = min(workshop.run(job, 1).ns, *(job.caller.run(job.request(0))[0].ns for _ in range(2)))
+    tick = round(time.clock_getres(time.CLOCK_MONOTONIC_RAW) * 1e9)
+    wanted, count = max(_LOOP_NS, 50 * overhead, 5 * tick), 8
+    while (taken := workshop.run(job, count).ns) < wanted / 4 and count < 1 << 28:
+        count *= 8
+    return max(8, int(count * wanted / max(taken, 1))), overhead
+
+
+def _time(workshop: Workshop, wanted: list[Case], seconds: float) -> tuple[dict[Case, Cost], int]:
+    jobs: dict[Job, tuple[int, int]] = {}
+    reasons: dict[Case, str] = {}
+    samples: dict[Case, list[tuple[float, float]]] = {case: [] for case in wanted}
+    for n, case in enumerate(wanted):
+        progress.report("Calibrating", n, len(wanted))
+        try:
+            job = workshop.prepare(case)
+            jobs[job] = _calibrate(workshop, job)
+        except (CannotRun, ChildDied) as error:
+            reasons[case] = str(error)
+    start, rounds = time.monotonic(), 0
+    while jobs and rounds < 400 and (rounds < 3 or time.monotonic() - start < seconds):
+        rounds += 1
+        for job, (count, overhead) in list(jobs.items()):
+            progress.report("Timing", int(1000 * (time.monotonic() - start)), int(1000 * seconds))
+            try:
+                reply = workshop.run(job, count // 8, count)
+            except CannotRun as error:
+                reasons[job.case] = str(error)
+                del jobs[job]
+                continue
+            operations = count * job.case.batch
+            if reply.ns > overhead:
+                samples[job.case].append(((reply.ns - overhead) / operations, reply.cycles / operations))
+    costs = {}
+    for case, found in samples.items():
+        cost = Cost(case.mechanism, case.call, case.abi, case.batch, None, None, None, reasons.get(case))
+        if found and not cost.reason:
+            ns, cycles = min(found)
+            spread = statistics.median(each for each, _ in found) / ns - 1
+            cost = replace(cost, ns=round(ns, 2), spread=round(spread, 3), cycles=round(cycles, 2))
+        costs[case] = cost if cost.ns or cost.reason else replace(cost, reason="the clock is too coarse to time it")
+    return costs, rounds
+
+
+def _related(case: Case, costs: dict[Case, Cost]) -> Cost:
+    def ns(other: Case) -> float | None:
+        return costs[other].ns if other in costs else None
+
+    cost = costs[case]
+    reference = ns(Case("vdso", case.function, case.clock)) or ns(Case("vdso", COMMON))
+    plain = ns(Case("syscall", case.function)) if case.mechanism in OVER_A_SYSCALL else None
+    return replace(
+        cost,
+        ratio=round(cost.ns / reference, 2) if cost.ns and reference else None,
+        overhead_ns=round(cost.ns - plain, 2) if cost.ns and plain else None,
+    )
+
+
+def bench(*, quick: bool = False, only: Sequence[str] = (), indirect: bool = False) -> Benchmark:
+    """What each way into, or around, the kernel costs here."""
+    chosen = [name.strip() for text in ([only] if isinstance(only, str) else only) for name in text.split(",")]
+    for name in chosen:
+        if name not in MECHANISMS:
+            raise InputError(f"there is no mechanism '{name}'", suggest(name, list(MECHANISMS)))
+    helper(f"probe-{NATIVE_ABI}")
+    shown = [case for case in cases() if not chosen or case.mechanism in chosen]
+    references = [Case("vdso", case.function, case.clock) for case in shown if case.mechanism != "io_uring"]
+    timed = dict.fromkeys(
+        [*shown, *filter(set(cases()).__contains__, references), Case("vdso", COMMON), Case("syscall", COMMON)]
+    )
+    with Workshop() as workshop:
+        costs, rounds = _time(workshop, list(timed), (2.5 if quick else 18) - 0.6 * indirect)
+        try:
+            after = aftermath.measure(workshop, 0.8 if quick else 4) if indirect else None
+        except (CannotRun, ChildDied) as error:
+            raise UnavailableError(f"--indirect cannot run here: {error}", "Run outside the sandbox.") from None
+    results = tuple(_related(case, costs) for case in shown)
+    spreads = [cost.spread for cost in results if cost.spread is not None]
+    arguments = " ".join(filter(None, map(boot_argument, _ARGUMENTS)))
+    machine = Machine(
+        cpu_name(), os.uname().release, clocksource().current, hypervisor(), pti(), vsyscall_mode(), arguments
+    )
+    return Benchmark(
+        results,
+        mitigations(),
+        machine,
+        workshop.cpu,
+        rounds,
+        bool(spreads) and statistics.median(spreads) > NOISY,
+        after,
+    )

@@ -1,0 +1,87 @@
+"""Set a run beside one that was saved with --json."""
+
+import os
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from vdsoscope.commands.bench.report import Benchmark
+from vdsoscope.errors import InputError
+from vdsoscope.jsonfile import read_json
+from vdsoscope.values import SCHEMA, plain
+
+_REMEDY = "Give a file saved from 'vdsoscope bench --json'."
+
+
+class Saved(NamedTuple):
+    costs: dict[tuple[str, str, str, int], float | None]
+    settings: dict[str, str | None]
+
+
+@dataclass(frozen=True)
+class SettingChange:
+    name: str
+    saved: str | None
+    now: str | None
+
+
+@dataclass(frozen=True)
+class CostChange:
+    mechanism: str
+    call: str
+    abi: str
+    batch: int
+    saved_ns: float | None
+    ns: float | None
+    ratio: float | None  # now to then
+
+
+@dataclass(frozen=True)
+class Comparison:
+    settings: tuple[SettingChange, ...]
+    results: tuple[CostChange, ...]
+
+
+def _settings(report: dict[str, Any]) -> dict[str, str | None]:
+    machine, found = report.get("machine"), report.get("mitigations")
+    settings: dict[str, str | None] = {}
+    for name, value in machine.items() if isinstance(machine, dict) else ():
+        settings[name] = (
+            ("on" if value else "off") if isinstance(value, bool) else None if value is None else str(value)
+        )
+    if isinstance(found, list):
+        settings["mitigations"] = ", ".join(str(each.get("name") if isinstance(each, dict) else each) for each in found)
+    return settings
+
+
+def load(path: str | os.PathLike[str]) -> Saved:
+    report, name = read_json(path, _REMEDY), os.fspath(path)
+    if not isinstance(report, dict) or not isinstance(rows := report.get("results"), list) or not rows:
+        raise InputError(f"{name} is not a report of bench: it has no results", _REMEDY)
+    if report.get("schema") != SCHEMA:
+        raise InputError(f"{name} is not of schema {SCHEMA}", f"Upgrade vdsoscope if it is newer. {_REMEDY}")
+    costs: dict[tuple[str, str, str, int], float | None] = {}
+    for n, row in enumerate(rows, 1):
+        match row:
+            case {"mechanism": str(mechanism), "call": str(call), "abi": str(abi), "batch": int(batch), "ns": ns} if (
+                ns is None or (type(ns) in (int, float) and 1e-3 < ns < 1e15)
+            ):
+                costs[mechanism, call, abi, batch] = ns
+            case _:
+                raise InputError(f"result {n} in {name} lacks a mechanism, call, abi, batch or positive ns", _REMEDY)
+    return Saved(costs, _settings(report))
+
+
+def compare(run: Benchmark, saved: Saved) -> Comparison:
+    now = _settings(plain(run))
+    settings = [SettingChange(name, saved.settings.get(name), value) for name, value in now.items()]
+    # A native row stands beside the other machine's native row.
+    native = {
+        (mechanism, call, batch): ns for (mechanism, call, abi, batch), ns in saved.costs.items() if abi != "i386"
+    }
+    rows = []
+    for cost in run.results:
+        other = None if cost.abi == "i386" else native.get((cost.mechanism, cost.call, cost.batch))
+        then = saved.costs.get((cost.mechanism, cost.call, cost.abi, cost.batch), other)
+        ratio = round(cost.ns / then, 2) if cost.ns and then else None
+        rows.append(CostChange(cost.mechanism, cost.call, cost.abi, cost.batch, then, cost.ns, ratio))
+    return Comparison(tuple(each for each in settings if each.saved != each.now), tuple(rows))

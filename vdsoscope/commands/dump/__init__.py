@@ -1,0 +1,1 @@
+"""A vDSO as a file."""

@@ -1,0 +1,1 @@
+"""Which image this is."""

@@ -1,0 +1,1 @@
+"""What one call runs in the kernel."""

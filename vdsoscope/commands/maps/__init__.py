@@ -1,0 +1,1 @@
+"""Where a process has its vDSO."""

@@ -1,0 +1,109 @@
+"""A whole trace: its log from first line to last, and its report."""
+
+import contextlib
+import errno
+import json
+import os
+import select
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from vdsoscope.commands.trace.report import Trace
+from vdsoscope.commands.trace.request import Request
+from vdsoscope.commands.trace.session import Foreground, Start, run
+from vdsoscope.errors import InputError
+from vdsoscope.values import SCHEMA, StrPath, plain
+
+
+class LogFailed(InputError):
+    """The trace ran to its end, but its log did not."""
+
+    def __init__(self, error: int, report: Trace | None = None) -> None:
+        cause = "nobody read it" if error == errno.EINTR else os.strerror(error)
+        lost = f", so {report.lost:,} of {report.total:,} events are lost" if report and report.lost else ""
+        super().__init__(
+            f"cannot write the trace: {cause}{lost}", "Make room, choose another -o FILE, or count with -c."
+        )
+        self.errno, self.report = error, report
+
+
+@contextlib.contextmanager
+def opened(path: StrPath) -> Iterator[int]:
+    try:
+        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOCTTY, 0o666)
+    except OSError as error:
+        raise InputError(
+            f"cannot write {os.fspath(path)}: {error.strerror}", "Choose a file that you can write."
+        ) from None
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def write_all(output: int, data: bytes) -> int:
+    """0, or an errno."""
+    while data:
+        try:
+            data = data[os.write(output, data) :]
+        except BlockingIOError:
+            select.select([], [output], [])
+        except OSError as error:
+            return error.errno or errno.EIO
+    return 0
+
+
+def _json_line(data: dict[str, Any]) -> bytes:
+    return json.dumps(data).encode() + b"\n"
+
+
+def run_with_log(request: Request, output: int | None, foreground: Foreground | None = None) -> Trace:
+    start = Start.now()
+    if output is not None and request.log == "json":
+        header = {
+            "schema": SCHEMA,
+            "wall_time_ns": start.wall_ns,
+            "command": request.command or None,
+            "pid": request.pid,
+        }
+        if error := write_all(output, _json_line(header)):
+            raise LogFailed(error)
+    report, error = run(request, output if request.log else None, start, foreground)
+    if output is not None and request.log == "json" and not error:
+        error = write_all(output, _json_line({key: value for key, value in plain(report).items() if key != "calls"}))
+    if error:
+        raise LogFailed(error, report)
+    return report
+
+
+def trace(
+    command: Sequence[StrPath] = (),
+    *,
+    pid: int | None = None,
+    duration: float | None = None,
+    only: Sequence[str] = (),
+    by: str | None = None,
+    log: StrPath | None = None,
+    format: str = "json",
+    stacks: bool = False,
+    all: bool = False,
+    no_vdso: bool = False,
+    force_hook: bool = False,
+) -> Trace:
+    """Run `command`, or attach to `pid`, and count its vDSO calls. With `log`, each is also written to that file."""
+    words = tuple(os.fspath(word) for word in ([command] if isinstance(command, str | os.PathLike) else command))
+    names = (only,) if isinstance(only, str) else tuple(only)
+    request = Request(
+        words,
+        pid,
+        None if log is None else format,
+        names,
+        by,
+        duration,
+        no_vdso=no_vdso,
+        force_hook=force_hook,
+        everything=all,
+        stacks=stacks,
+    )
+    with contextlib.nullcontext(None) if log is None else opened(log) as output:
+        return run_with_log(request, output)

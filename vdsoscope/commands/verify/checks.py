@@ -1,0 +1,129 @@
+"""Call one function under a witness, and hold what it returns against the real syscall."""
+
+import errno
+import os
+import struct
+from typing import NamedTuple
+
+from vdsoscope.calls import AUXILIARY_CLOCKS, Function
+from vdsoscope.host.caller import UNTOUCHED, Caller, Pointer, Reply
+from vdsoscope.host.getrandom import random_query, random_state
+from vdsoscope.values import spell_result
+
+ROUNDS = 3
+_SECOND = 10**9
+_OTHER = Pointer(64)  # where a second output goes
+
+
+class Observation(NamedTuple):
+    replies: list[Reply]  # of the calls that the verdict is about
+    correct: bool | None
+    remark: str | None = None  # why `correct` is not True
+    first: Reply | None = None  # getrandom's call on a fresh state
+
+
+def _status(reply: Reply) -> int:
+    """The result of a function that returns an int: the register's upper half means nothing."""
+    return (reply.result + 2**31) % 2**32 - 2**31
+
+
+def _refused(reference: Reply) -> bool:
+    return reference.result in (-errno.EPERM, -errno.EACCES, -errno.ENOSYS)
+
+
+def _unchecked(replies: list[Reply], reference: Reply) -> Observation:
+    remark = f"not checked, as the real syscall is refused here ({spell_result(reference.result)})"
+    return Observation(replies, None, remark)
+
+
+def _judge(replies: list[Reply], faults: list[str]) -> Observation:
+    if any(reply.errno_changed for reply in replies):
+        faults.append("it changed errno")
+    return Observation(replies, not faults, faults[0] if faults else None)
+
+
+def _reading(caller: Caller, function: Function, reply: Reply) -> int:
+    """In nanoseconds."""
+    if function.name == "time":
+        return reply.result * _SECOND
+    wide = "timespec64" in function.arguments or caller.arch.word == 8
+    seconds, fraction = struct.unpack_from("=qq" if wide else "=ii", reply.memory)
+    return int(seconds * _SECOND + fraction * (1000 if function.name == "gettimeofday" else 1))
+
+
+def check_clock(caller: Caller, function: Function, clock: int | None) -> Observation:
+    """A reading must lie between two syscall readings; a resolution or an error must equal theirs."""
+    arguments = (Pointer(0), _OTHER) if clock is None else (clock, Pointer(0))
+    reference = caller.syscall(function.syscall, *arguments)
+    replies = caller.run(reference, *[caller.call(function.name, *arguments), reference] * ROUNDS)
+    calls, faults = replies[1::2], []
+    if _refused(replies[0]) and _status(calls[0]) != replies[0].result:
+        return _unchecked(calls, replies[0])
+    for before, reply, after in zip(replies[::2], calls, replies[2::2], strict=False):
+        if function.name == "time":
+            if reply.memory[: caller.arch.word] != reply.result.to_bytes(8, "little", signed=True)[: caller.arch.word]:
+                faults.append("it stored one time and returned another")
+        elif _status(reply) != before.result:
+            text = f"it returns {spell_result(_status(reply))}, and the syscall {spell_result(before.result)}"
+            if clock is not None and clock in AUXILIARY_CLOCKS and before.result < 0:
+                return Observation(calls, None, f"warning: {text}; no such auxiliary clock is enabled")
+            faults.append(text)
+        if before.result >= 0 and not faults:
+            low, value, high = (_reading(caller, function, each) for each in (before, reply, after))
+            if not low <= value <= high and low <= high:  # else the clock was stepped meanwhile
+                faults.append(f"its result is {max(low - value, value - high):,} ns away from the syscall's")
+            if reply.memory[_OTHER:] != before.memory[_OTHER:]:
+                faults.append("its time zone is not the syscall's")
+    return _judge(calls, faults)
+
+
+def check_getcpu(caller: Caller) -> Observation:
+    arguments = Pointer(0), Pointer(4), 0
+    allowed = os.sched_getaffinity(caller.child.pid)
+    calls, faults = [], []
+    for cpu in sorted(allowed):
+        try:
+            os.sched_setaffinity(caller.child.pid, {cpu})
+        except OSError as error:
+            remark = f"not checked, as the child cannot be moved to CPU {cpu} ({error.strerror})"
+            return Observation(caller.run(caller.call("getcpu", *arguments)), None, remark)
+        reference, reply = caller.run(caller.syscall("getcpu", *arguments), caller.call("getcpu", *arguments))
+        calls.append(reply)
+        got = struct.unpack_from("=II", reply.memory)
+        node = got[1] if reference.result else struct.unpack_from("=II", reference.memory)[1]
+        if _status(reply) or got != (cpu, node):
+            faults.append(f"on CPU {cpu} of node {node} it says CPU {got[0]} of node {got[1]}")
+    os.sched_setaffinity(caller.child.pid, allowed)
+    return _judge(calls, faults)
+
+
+def check_getrandom(caller: Caller) -> Observation:
+    query = random_query(caller)
+    if query.result:
+        return Observation([query], False, f"its parameter query returns {spell_result(query.result)}")
+    state, size = random_state(caller, query)
+    if -4096 < state < 0:
+        return Observation([], None, f"its state cannot be mapped here: {os.strerror(-state)}")
+    length = 32
+    first, *calls = caller.run(*[caller.call("getrandom", Pointer(0), length, 0, state, size)] * (ROUNDS + 2))
+    faults = [f"it returns {spell_result(r.result)} for {length} bytes" for r in calls if r.result != length]
+    if faults and all(map(_refused, calls)):
+        return _unchecked(calls, calls[0])._replace(first=first)
+    if len({reply.memory[:length] for reply in (first, *calls)} - {UNTOUCHED * length}) <= len(calls):
+        faults.append("it gave the same bytes twice, or none")
+    if any(reply.memory[length:].strip(UNTOUCHED) for reply in calls):
+        faults.append("it wrote past the buffer")
+    if sum(bool(reply.syscalls) for reply in calls) == 1:  # the kernel reseeded meanwhile
+        calls = [reply for reply in calls if not reply.syscalls]
+    return _judge(calls, faults)._replace(first=first)
+
+
+def check(caller: Caller, function: Function, clock: int | None) -> Observation:
+    if function.name == "getcpu":
+        return check_getcpu(caller)
+    return check_getrandom(caller) if function.name == "getrandom" else check_clock(caller, function, clock)
+
+
+def error_of(observation: Observation) -> int | None:
+    status = _status(observation.replies[0]) if observation.replies else 0
+    return status if -4096 < status < 0 else None

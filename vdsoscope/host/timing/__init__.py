@@ -1,0 +1,1 @@
+"""Each way into, or around, the kernel, made ready to be run in a loop."""

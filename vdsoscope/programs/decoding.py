@@ -1,0 +1,205 @@
+"""Is the byte pattern at this address an instruction that can run, and what is known there?"""
+
+import bisect
+import functools
+import re
+from collections.abc import Callable
+from typing import NamedTuple
+
+from vdsoscope.arch import capstone, descriptor
+from vdsoscope.arch.base import BRANCH, CALL, JUMP, NEXT, RAW, RETURN, STOP, Insn
+from vdsoscope.arch.state import NUMBER, STACK, State, Value, known, offset
+from vdsoscope.image import elf
+from vdsoscope.image.flow import Code, Reach
+from vdsoscope.programs.program import Program, Span
+from vdsoscope.programs.references import calls_to
+
+_LEAD_IN = 96  # x86 decoding that starts anywhere falls into step well within this
+_CONTEXT = 6
+_LONGEST_RUN = 400
+_SEARCH_BUDGET = 1 << 29  # bytes that may be searched for callers, so that time stays linear
+_ENDS = (JUMP, RETURN, STOP)
+# What compilers do not emit, and random bytes are full of.
+_JUNK = re.compile(
+    r"(?:\.byte|in|out|ins[bwd]|outs[bwd]|cl[ic]|st[icd]|cmc|[ls]ahf|loop\w*|j.cxz|l(?:call|jmp)|retfq?|iret\w*|int1|into"
+    r"|enter|wait|xlatb|rc[lr]|aa[adms]|da[as]|arpl|bound|l[de]s|salc|popal|pushal|fi[a-z]+|udf|scas[bwd]|lods[bwd])$"
+)
+_ORDINARY = re.compile(r"mov|lea|push|pop|xor|or|and|add|sub|sh|sa|cmp|test|call|set|cset|ld|st|bl$|adr|orr|lfence|isb")
+
+
+def _is_junk(insn: Insn) -> bool:
+    return bool(_JUNK.match(insn.mnemonic.rpartition(" ")[2])) or insn.text.startswith(("add byte ptr [", "ret 0x"))
+
+
+class Walk(NamedTuple):
+    """What can run from `root` without leaving the function."""
+
+    code: Code
+    root: int
+    is_entry: bool
+    instructions: dict[int, Insn]
+    targets: set[int]
+
+
+class Decoder:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.arch = descriptor(program.elf.abi or "")
+        self._budget = _SEARCH_BUDGET
+        self._steps = 500_000 + sum(span.size for span in program.code) // 8  # then only appearance decides
+        self._walk = functools.lru_cache(4)(self._descend)
+        self._reach = functools.lru_cache(4)(self._analyse)
+        self._code = functools.lru_cache(4)(self._bytes)
+
+    def _bytes(self, span: Span, start: int, end: int) -> Code:
+        return Code(
+            self.arch, start, self.program.data[span.offset + start - span.address : span.offset + end - span.address]
+        )
+
+    def _descend(self, code: Code, root: int, is_entry: bool) -> Walk:
+        walk, pending = Walk(code, root, is_entry, {}, {root}), [root]
+        while pending and self._steps > 0:
+            pc = pending.pop()
+            while pc not in walk.instructions and (insn := code.at(pc)):
+                walk.instructions[pc] = insn
+                self._steps -= 1
+                if insn.target is not None and insn.flow != CALL:
+                    walk.targets.add(insn.target)
+                    pending.append(insn.target)
+                if insn.flow in _ENDS or (insn.mnemonic == RAW and len(insn.raw) == 1):
+                    break
+                pc = insn.after
+        return walk
+
+    def _analyse(self, code: Code, root: int, is_entry: bool) -> Reach:
+        code.budget = self._steps
+        reach = Reach(code, root, is_entry, follow_calls=False)
+        self._steps = code.budget
+        return reach
+
+    def constant(self, insn: Insn, walk: Walk, read: Callable[[State], Value]) -> Value:
+        """Most are set in the same basic block. Only for the rest is the whole function analysed."""
+        block, first = list[Insn](), insn
+        while first.pc not in walk.targets and len(block) < 16:
+            before = (walk.instructions.get(first.pc - back) for back in range(1, 16))
+            if not (
+                previous := next((i for i in before if i and i.after == first.pc and i.flow in (NEXT, BRANCH)), None)
+            ):
+                break
+            block.append(first := previous)
+        state = State({self.arch.stack_pointer: known(STACK, 0)})
+        for each in reversed(block):
+            self.arch.step(each, state)
+        if (value := read(state)) and value.kind == NUMBER:
+            return value
+        whole = self._reach(walk.code, walk.root, walk.is_entry).state_at(insn.pc)
+        return read(whole) if whole else None
+
+    def _surely_inside_another(self, span: Span, address: int, floor: int, start: int = 0) -> bool:
+        """The quick test that dismisses nearly all chance matches. It is not sure after a jump over data."""
+        start = start or max(address - _LEAD_IN, floor)
+        window = self.program.data[span.offset + start - span.address : span.offset + address - span.address + 16]
+        mode = capstone.MODE_64 if self.arch.word == 8 else capstone.MODE_32
+        starts = capstone.boundaries(capstone.X86, mode, window)
+        at = address - start
+        if not starts or starts[-1] <= at:  # out of step, it may have met something invalid; then try nearer
+            nearer = start + (starts[-1] if starts else 0) + 1
+            return (
+                floor < start
+                and nearer < address - _LEAD_IN // 2
+                and self._surely_inside_another(span, address, floor, nearer)
+            )
+        lead = window[starts[bisect.bisect(starts, at) - 1] : at]
+        if not lead.strip(bytes([0x66, 0x67, 0xF2, 0xF3, 0x2E, 0x3E, *range(0x40, 0x50)])):
+            return False
+        return all(
+            n + 2 + window[n + 1] in starts or window[n + 1] > at - n for n in starts if n < at and window[n] == 0xEB
+        )
+
+    def _run_around(self, code: Code, start: int, address: int) -> tuple[list[Insn], list[Insn], Insn] | None:
+        """A sweep's instructions between two ends of control flow, those on either side, and the one at `address`."""
+        swept: list[Insn] = []
+        first, last, pc = 0, None, start
+        while len(swept) < (2 * _LONGEST_RUN if last is None else last + _CONTEXT) and (insn := code.at(pc)):
+            swept.append(insn)
+            if insn.after <= address and (
+                insn.flow in _ENDS or (self.arch.is_padding(insn) and first == len(swept) - 1)
+            ):
+                first = len(swept)
+            elif insn.after > address and insn.flow in _ENDS and last is None:
+                last = len(swept)
+            pc = insn.after
+        here = next((insn for insn in swept if insn.pc <= address < insn.after), None)
+        skip = 4 * (start != code.start)  # the first few may be out of step
+        around = swept[max(first - _CONTEXT, skip) : first] + swept[last or len(swept) :]
+        return (swept[max(first, min(skip, swept.index(here))) : last], around, here) if here else None
+
+    def _is_called(self, start: int) -> bool:
+        self._budget -= sum(span.size for span in self.program.code)
+        return start == self.program.elf.entry or (self._budget > 0 and bool(calls_to(self.program, start)))
+
+    def _by_appearance(
+        self, code: Code, address: int, trusted: bool, has_table: bool = False
+    ) -> tuple[Insn, Walk] | None:
+        """For a switch's case, a landing pad, or code that no table lists. `trusted`: within a function."""
+        found = self._run_around(code, max(address - 4 * _LEAD_IN & -self.arch.alignment, code.start), address)
+        if not found:
+            return None
+        run, around, here = found
+        real = [insn for insn in run if not self.arch.is_padding(insn)]
+        if not real or any(map(_is_junk, real)):
+            return None
+        ordinary = sum(bool(_ORDINARY.match(insn.mnemonic)) or insn.flow == BRANCH for insn in real)
+        closes = real[-1].flow in (*_ENDS, CALL) or len(run) >= _LONGEST_RUN
+        quiet = trusted or not any(_is_junk(insn) for insn in around if any(insn.raw))
+        if has_table or (closes and quiet and ordinary and 3 * ordinary >= len(real) - 1) or self._is_called(run[0].pc):
+            return here, self._walk(code, run[0].pc, False)
+        return None
+
+    def instruction_at(self, address: int, is_opcode: bool = True) -> tuple[Insn, Walk] | None:
+        """The instruction that covers `address`, if that is code. `is_opcode`: only prefixes may come before."""
+        program, span = self.program, self.program.span_at(address)
+        if not span or address % self.arch.alignment:
+            return None
+        bounds = program.function_at(address)
+        floor = max(bounds[0], span.address) if bounds else span.address
+        if is_opcode and bounds and self.arch.alignment == 1 and self._surely_inside_another(span, address, floor):
+            return None
+        symbol = None if bounds else program.symbol_at(address)
+        if symbol and symbol.type == elf.STT_OBJECT:
+            return None
+        if not bounds:
+            at = bisect.bisect(program.frames, address, key=lambda frame: frame[0])
+            before = program.function_at(program.frames[at - 1][0]) if at else None
+            floor = max(floor, address - 4096, symbol.start if symbol else 0, before[1] if before else 0)
+        code = self._code(span, floor, min(bounds[1] if bounds else address + 4096, span.address + span.size))
+        starts_here = (
+            bounds or floor == program.elf.entry or (symbol and symbol.type == elf.STT_FUNC and floor == symbol.start)
+        )
+        if starts_here:
+            walk = self._walk(code, floor, True)
+            covering = (walk.instructions.get(address - back) for back in range(15))
+            if insn := next((insn for insn in covering if insn and address < insn.after), None):
+                return (insn, walk) if insn.mnemonic != RAW else None
+            if bounds and self._steps > 0:
+                return self._in_gap(span, walk, address)
+        return self._by_appearance(code, address, trusted=bool(bounds))
+
+    def _in_gap(self, span: Span, walk: Walk, address: int) -> tuple[Insn, Walk] | None:
+        """Between reached instructions of a function. With a jump table, anything that decodes well is a case."""
+        reached = walk.instructions.values()
+        start = max((insn.after for insn in reached if insn.after <= address), default=walk.root)
+        end = min((insn.pc for insn in reached if insn.pc > address), default=walk.code.start + len(walk.code.data))
+        has_table = any(insn.flow == JUMP and insn.target is None for insn in reached)
+        return self._by_appearance(self._code(span, start, end), address, trusted=True, has_table=has_table)
+
+    def first_argument(self, call: Insn, state: State) -> Value:
+        if self.arch.abi == "i386":
+            return state.load(offset(state.get("sp"), 0 if call.flow == CALL else 4))
+        return state.get("di" if self.arch.abi == "x86_64" else "x0")
+
+    def argument(self, call: int) -> frozenset[int] | None:
+        """The first argument of the call at this address, if it is a constant."""
+        found = self.instruction_at(call)
+        value = self.constant(*found, functools.partial(self.first_argument, found[0])) if found else None
+        return value.choices if value and value.kind == NUMBER else None

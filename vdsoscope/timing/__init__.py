@@ -1,1 +1,0 @@
-"""What each way into, or around, the kernel costs, and what it runs there."""
