@@ -18,8 +18,8 @@ from vdsoscope.errors import InputError
 from vdsoscope.values import printable
 
 if TYPE_CHECKING:
-    from vdsoscope.commands.trace.report import Trace
     from vdsoscope.commands.trace.request import Request
+    from vdsoscope.commands.trace.results import Trace
 
 _FORMATS = ["text", "json", "perfetto", "folded"]
 SETTINGS = {"context_settings": {"allow_interspersed_args": False}}

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from vdsoscope.calls import spell
 from vdsoscope.cli.render import Cell, Screen, count
-from vdsoscope.commands.trace.report import CallCount, NotWatched, Trace
+from vdsoscope.commands.trace.results import CallCount, NotWatched, Trace
 from vdsoscope.values import printable
 
 _MOST_NAMED = 8

@@ -8,8 +8,8 @@ import select
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from vdsoscope.commands.trace.report import Trace
 from vdsoscope.commands.trace.request import Request
+from vdsoscope.commands.trace.results import Trace
 from vdsoscope.commands.trace.session import Foreground, Start, run
 from vdsoscope.errors import InputError
 from vdsoscope.values import SCHEMA, StrPath, plain

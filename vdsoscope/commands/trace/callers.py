@@ -9,9 +9,9 @@ import json
 import os
 import re
 import struct
-from dataclasses import dataclass
 
 from vdsoscope.calls import FUNCTIONS
+from vdsoscope.commands.trace.results import NOT_UNWOUND, Caller
 from vdsoscope.errors import VdsoscopeError
 from vdsoscope.host.process import Process
 from vdsoscope.image.address_space import MapsLine
@@ -28,7 +28,7 @@ from vdsoscope.values import Address, plain, printable
 LOST, TOO_DEEP = 1, 2
 _WRAPPER, _OUTERMOST, _LOST, _CFA_STORED, _FRAME_SAVED, _SIGNAL, _CHECKED = (1 << n for n in range(7))
 _RULE = struct.Struct("<8sQ8sIiiiBBBB4x")
-ENDINGS = {LOST: "[could not be unwound further]", TOO_DEEP: "[deeper than 128 frames]"}
+ENDINGS = {LOST: NOT_UNWOUND, TOO_DEEP: "[deeper than 128 frames]"}
 _MOST_COPIED = 48 << 20
 _THIN = 512  # bytes
 _LONGEST_TEXT = 1400
@@ -40,21 +40,6 @@ _WRAPPERS = re.compile(
     r"|<?std::(time::(Instant|SystemTime)|sys::.*time::.*)>?::(now|elapsed)"
     r"|time\.([nN]ow|Since|Until|runtimeNano|runtimeNow)|runtime\.((nanotime|walltime|vgetrandom)1?|time_runtime\w+)"
 )
-
-
-@dataclass(frozen=True)
-class Caller:
-    symbol: str | None
-    object: str | None  # None: generated code
-    address: Address | None  # within the call, as the object was linked; None: the stack could not be unwound
-    file: str | None = None
-    line: int | None = None
-
-    def __str__(self) -> str:
-        if self.address is None:
-            return ENDINGS[LOST]
-        name = os.path.basename(self.object) if self.object else None
-        return self.symbol or (f"{name}+{self.address:#x}" if name else f"[generated code at {self.address:#x}]")
 
 
 class _Object:

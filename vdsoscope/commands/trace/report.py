@@ -9,11 +9,12 @@ from vdsoscope.calls import FUNCTIONS
 from vdsoscope.commands.trace.names import FUNCTION_NAMES, call_name
 from vdsoscope.commands.trace.plan import Plan
 from vdsoscope.commands.trace.request import Request
+from vdsoscope.commands.trace.results import CallCount, NotWatched, Trace
 from vdsoscope.host.vsyscall import vsyscall_mode
 from vdsoscope.values import decode_name
 
 if TYPE_CHECKING:
-    from vdsoscope.commands.trace.callers import Caller, Callers
+    from vdsoscope.commands.trace.callers import Callers
 
 _FORCE = "--force-hook takes that risk"
 _PROBLEMS = {
@@ -32,41 +33,6 @@ _PROBLEMS = {
     "scribbled": "it overwrote the memory that it shares with the tracer, so counts are missing",
     "not-restored": "its vDSO could not be restored, and goes on counting into memory that nobody reads",
 }
-
-
-@dataclass(frozen=True)
-class CallCount:
-    kind: str
-    function: str
-    clock: str | None
-    count: int
-    fell_back: int | None  # None: not all of this function's fallbacks could be watched
-    pid: int | None = None  # only where grouped by it, and where it could be told
-    tid: int | None = None
-    program: str | None = None
-    caller: "Caller | None" = None
-    stack: tuple[str, ...] | None = None  # outermost first
-
-
-@dataclass(frozen=True)
-class NotWatched:
-    name: str
-    pid: int | None  # None: in every process
-    reason: str
-
-
-@dataclass(frozen=True)
-class Trace:
-    calls: tuple[CallCount, ...]
-    lost: int
-    watched: tuple[str, ...]
-    not_watched: tuple[NotWatched, ...]
-    exit_status: int
-    signal: int | None  # that killed the command
-    detached: bool
-    total: int
-    strace_would_see: int
-    notes: tuple[str, ...]
 
 
 @dataclass

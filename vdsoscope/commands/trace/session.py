@@ -14,8 +14,9 @@ from typing import NamedTuple
 
 from vdsoscope.commands.trace.names import FUNCTION_NAMES, name_tables
 from vdsoscope.commands.trace.plan import make_plan
-from vdsoscope.commands.trace.report import Facts, Trace
+from vdsoscope.commands.trace.report import Facts
 from vdsoscope.commands.trace.request import LOG_FORMATS, STAMPS, CannotRun, Request
+from vdsoscope.commands.trace.results import Trace
 from vdsoscope.errors import InputError, UnavailableError, VdsoscopeError
 from vdsoscope.host.helpers import LIVE_ABIS, describe_exit, helper, try_mechanism
 from vdsoscope.host.process import denial, read_text, status_of

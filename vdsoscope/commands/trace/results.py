@@ -1,0 +1,66 @@
+"""What a trace comes to. This module is light, so that anything may import it."""
+
+import os
+from dataclasses import dataclass
+
+from vdsoscope.values import Address
+
+NOT_UNWOUND = "[could not be unwound further]"
+
+
+@dataclass(frozen=True)
+class Caller:
+    """The place in a program that made a call, past libc's and the runtime's wrappers. `str()` gives a short name."""
+
+    symbol: str | None
+    object: str | None  # None: generated code
+    address: Address | None  # within the call, as the object was linked; None: the stack could not be unwound
+    file: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        if self.address is None:
+            return NOT_UNWOUND
+        name = os.path.basename(self.object) if self.object else None
+        return self.symbol or (f"{name}+{self.address:#x}" if name else f"[generated code at {self.address:#x}]")
+
+
+@dataclass(frozen=True)
+class CallCount:
+    """How often one function was called with one clock, and how many of those calls fell back to a real syscall."""
+
+    kind: str
+    function: str
+    clock: str | None
+    count: int
+    fell_back: int | None  # None: not all of this function's fallbacks could be watched
+    pid: int | None = None  # only where grouped by it, and where it could be told
+    tid: int | None = None
+    program: str | None = None
+    caller: Caller | None = None
+    stack: tuple[str, ...] | None = None  # outermost first
+
+
+@dataclass(frozen=True)
+class NotWatched:
+    """A function, a mechanism or a process whose calls a trace does not count, and why."""
+
+    name: str
+    pid: int | None  # None: in every process
+    reason: str
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What `trace` saw: the counts, most frequent first, what was and was not watched, and how the command ended."""
+
+    calls: tuple[CallCount, ...]
+    lost: int  # events that were counted, but are missing from the log
+    watched: tuple[str, ...]
+    not_watched: tuple[NotWatched, ...]
+    exit_status: int  # 128 plus the signal, if one killed the command
+    signal: int | None  # that killed the command
+    detached: bool
+    total: int
+    strace_would_see: int
+    notes: tuple[str, ...]
