@@ -4,12 +4,17 @@ pyelftools needs section headers for symbol versions, misreads s390x's hash tabl
 seconds over a large program's symbols; dumps often lack the first, so these are read directly.
 """
 
+import contextlib
 import functools
 import mmap
 import operator
 import struct
+import zlib
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
+
+from elftools.common.exceptions import DWARFError, ELFError
+from elftools.construct import ConstructError
 
 from vdsoscope.arch import abi_of
 from vdsoscope.values import decode_name
@@ -41,6 +46,22 @@ class Truncated(Damaged):
     def __init__(self, what: str, missing: int) -> None:
         super().__init__(f"{missing:,} bytes are missing from the end of {what}")
         self.missing = missing
+
+
+# pyelftools checks little of what it reads, so bad input mostly surfaces as whatever Python makes of it.
+_PARSER_ERRORS = (
+    ELFError, DWARFError, ConstructError, struct.error, zlib.error, ArithmeticError, AssertionError, AttributeError,
+    LookupError, MemoryError, NotImplementedError, RecursionError, StopIteration, TypeError, ValueError,
+)  # fmt: skip
+
+
+@contextlib.contextmanager
+def parsing(what: str) -> Iterator[None]:
+    """Put around each use of pyelftools: the one place where its failures become `Damaged`."""
+    try:
+        yield
+    except _PARSER_ERRORS as error:
+        raise Damaged(f"{what} cannot be parsed") from error
 
 
 class Segment(NamedTuple):

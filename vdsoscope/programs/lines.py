@@ -5,6 +5,7 @@ import functools
 import os
 from typing import Any
 
+from vdsoscope.image.elf import parsing
 from vdsoscope.programs.program import Program
 from vdsoscope.values import decode_name
 
@@ -12,14 +13,15 @@ _Row = tuple[int, int, str, int]  # start, end, file and line
 
 
 class Lines:
-    """Only the units that are asked about are parsed."""
+    """Only the units that are asked about are parsed. Debug information that cannot be read is `Damaged`."""
 
     def __init__(self, program: Program) -> None:
         from elftools.elf.elffile import ELFFile
 
         stream: Any = program.stream()
-        self.dwarf = ELFFile(stream).get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
-        self.ranges = self.dwarf.get_aranges()
+        with parsing("the debug information"):
+            self.dwarf = ELFFile(stream).get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+            self.ranges = self.dwarf.get_aranges()
         self._rows = functools.cache(self._parse)
 
     @functools.cached_property
@@ -54,6 +56,10 @@ class Lines:
         return sorted(rows)
 
     def place(self, address: int) -> tuple[str, int] | None:
+        with parsing("the debug information"):
+            return self._place(address)
+
+    def _place(self, address: int) -> tuple[str, int] | None:
         listed = self.ranges.cu_offset_at_addr(address) if self.ranges else None
         for offset in [listed] if listed is not None else (o for o in self._unlisted if self._may_hold(o, address)):
             rows = self._rows(offset)

@@ -1,11 +1,13 @@
 """How to get from a return address to the next one: by Go's tables, by DWARF's, or by reading the code."""
 
 import heapq
+import io
 from typing import Any, NamedTuple
 
 from vdsoscope.arch import descriptor
 from vdsoscope.arch.base import BRANCH, CALL, JUMP, RAW, RETURN, STOP, signed
 from vdsoscope.arch.state import LINK, STACK, Known, State, Value, known
+from vdsoscope.image.elf import Damaged, Elf, parsing
 from vdsoscope.image.flow import Code
 from vdsoscope.programs.go import GoFunction, GoTable
 from vdsoscope.programs.program import Program
@@ -15,6 +17,7 @@ Place = tuple[int, int]  # one of those three, and an offset
 
 # DWARF's numbers for the stack pointer, the frame pointer and the return address; and our name for the second.
 _REGISTERS = {"x86_64": (7, 6, 16, "bp"), "i386": (4, 5, 8, "bp"), "aarch64": (31, 29, 30, "x29")}
+UNWOUND_ABIS = tuple(_REGISTERS)
 _GO_OUTERMOST = ("goexit", "mstart", "rt0_go", "mcall", "systemstack", "morestack", "sigtramp", "asmcgocall", "clone")
 _GO_ON_ANOTHER_STACK = ("time.now", "runtime.nanotime1", "runtime.walltime", "runtime.walltime1", "runtime.vgetrandom1")
 # Where a signal frame keeps the stack pointer, the pc and the frame pointer.
@@ -27,6 +30,8 @@ _SIGNAL_FRAMES = {
 _DW_OP_BREG0, _DW_OP_DEREF = 0x70, 0x06
 _FRAME_BASE = 1 << 30  # stands for the frame pointer among offsets from the stack pointer
 _MOST_STEPS = 2000
+_LONGEST_ENTRY = 1 << 20  # of .eh_frame, in bytes
+_FIELD = 4  # an entry starts with two such: its length, and in an FDE the distance back to its CIE
 
 
 class Step(NamedTuple):
@@ -38,6 +43,12 @@ class Step(NamedTuple):
 
 
 _OUTERMOST = Step((FROM_STACK, 0), None)
+
+
+def _abi(program: Program) -> str:
+    if program.elf.abi is None or program.elf.abi not in UNWOUND_ABIS:
+        raise Damaged(f"only code for {', '.join(UNWOUND_ABIS)} can be unwound")
+    return program.elf.abi
 
 
 def _go_step(table: GoTable, function: GoFunction, pc: int, abi: str) -> Step | None:
@@ -78,33 +89,55 @@ def _saved_at(rule: Any, abi: str) -> Place | None:
     return found[0] if found and not found[1] else None
 
 
-def _dwarf_step(program: Program, entry: int, pc: int, abi: str) -> Step | None:
+def _entry_at(file: Elf, address: int) -> bytes:
+    what = "an unwind entry"
+    length = int.from_bytes(file.at(address, _FIELD, what), file.endian)
+    if not _FIELD <= length <= _LONGEST_ENTRY:
+        raise Damaged(f"{what} has an invalid length")
+    return file.at(address, _FIELD + length, what)
+
+
+def _rules_at(file: Elf, entry: int, pc: int) -> tuple[dict[str | int, Any], bool]:
+    """The row for `pc` of the FDE at `entry`, and whether that describes a signal frame.
+
+    pyelftools parses every entry of the table it is given, which takes seconds in a large program.
+    So it is given a table of two: the CIE, moved up to just before the FDE, whose address must not change.
+    """
     from elftools.dwarf.callframe import CallFrameInfo
     from elftools.dwarf.structs import DWARFStructs
 
-    length, back = program.elf.layout("II").unpack(program.bytes_at(entry, 8))
-    common = entry + 4 - back
-    data: Any = program.stream()
-    offset = program.elf.offset_of(entry, "an unwind entry")
-    frames = CallFrameInfo(data, offset + length + 4, entry - offset, DWARFStructs(True, 32, program.elf.word), True)
-    fde: Any = frames._parse_entry_at(offset)  # the public way parses every entry, which takes seconds
-    row = next(row for row in reversed(fde.get_decoded().table) if row["pc"] <= pc)
-    stack, frame, link, _ = _REGISTERS[abi]
-    if link in row and row[link].type == "UNDEFINED":
+    fde = _entry_at(file, entry)
+    cie = _entry_at(file, entry + _FIELD - int.from_bytes(fde[_FIELD : 2 * _FIELD], file.endian))
+    distance = (len(cie) + _FIELD).to_bytes(_FIELD, file.endian)
+    table = cie + fde[:_FIELD] + distance + fde[2 * _FIELD :]
+    with parsing("an unwind entry"):
+        structs = DWARFStructs(little_endian=file.endian == "little", dwarf_format=32, address_size=file.word)
+        frames = CallFrameInfo(io.BytesIO(table), len(table), entry - len(cie), structs, for_eh_frame=True)
+        entries: list[Any] = frames.get_entries()
+        common, function = entries
+        rows = [row for row in function.get_decoded().table if row["pc"] <= pc]
+        return rows[-1], b"S" in common["augmentation"]
+
+
+def _cfa(rule: Any, abi: str) -> tuple[Place, bool] | None:
+    """Where the caller's stack pointer is, and whether it is stored there."""
+    stack, frame, _, _ = _REGISTERS[abi]
+    if rule.reg in (stack, frame) and rule.offset is not None:
+        return (FROM_FRAME if rule.reg == frame else FROM_STACK, rule.offset), False
+    return _expression(rule.expr, abi) if rule.expr else None
+
+
+def _dwarf_step(program: Program, entry: int, pc: int, abi: str) -> Step | None:
+    row, is_signal = _rules_at(program.elf, entry, pc)
+    _, frame, link, _ = _REGISTERS[abi]
+    if link not in row:
+        return None
+    if row[link].type == "UNDEFINED":
         return _OUTERMOST
-    rule = row["cfa"]
-    cfa = (
-        ((rule.reg == frame, rule.offset), False)
-        if rule.reg in (stack, frame)
-        else rule.expr and _expression(rule.expr, abi)
-    )
-    returns_to = _saved_at(row[link], abi) if link in row else None
-    is_signal = b"S" in program.bytes_at(common + 9, 8).partition(b"\0")[0]
-    return (
-        Step(cfa[0], returns_to, _saved_at(row[frame], abi) if frame in row else None, cfa[1], is_signal)
-        if cfa and returns_to
-        else None
-    )
+    cfa, returns_to = _cfa(row["cfa"], abi), _saved_at(row[link], abi)
+    if not cfa or not returns_to:
+        return None
+    return Step(cfa[0], returns_to, _saved_at(row[frame], abi) if frame in row else None, cfa[1], is_signal)
 
 
 class _Unwritten(State):
@@ -127,7 +160,7 @@ def read_ahead(program: Program, pc: int) -> tuple[Step | None, set[str]]:
 
     Paths without a call go first: one that does not come back would lead into the next function.
     """
-    arch, span = descriptor(program.elf.abi or ""), program.span_at(pc)
+    arch, span = descriptor(_abi(program)), program.span_at(pc)
     start = max(pc - 8192, span.address) if span else pc
     code, frame = Code(arch, start, program.bytes_at(start, 16384)), _REGISTERS[arch.abi][3]
     pending: list[tuple[int, int, int, dict[str | int, Known]]] = [
@@ -169,7 +202,7 @@ def read_ahead(program: Program, pc: int) -> tuple[Step | None, set[str]]:
 
 def step_at(program: Program, pc: int) -> Step | None:
     """`pc` is a return address, as linked."""
-    abi = program.elf.abi or ""
+    abi = _abi(program)
     if program.go and (function := program.go.function_at(pc - 1)):
         return _go_step(program.go, function, pc - 1, abi)
     if frame := program.frame_at(pc - 1):

@@ -21,7 +21,7 @@ from vdsoscope.programs.lines import Lines
 from vdsoscope.programs.names import demangled
 from vdsoscope.programs.program import Program, mapped
 from vdsoscope.programs.static_libc import StaticLibc
-from vdsoscope.programs.unwinding import Step, read_ahead, step_at
+from vdsoscope.programs.unwinding import UNWOUND_ABIS, Step, read_ahead, step_at
 from vdsoscope.values import Address, plain, printable
 
 # As in native/hook/arena.h.
@@ -69,14 +69,15 @@ class _Object:
 
     @functools.cached_property
     def lines(self) -> Lines | None:
-        with contextlib.suppress(Exception):  # pyelftools raises all kinds on what it does not know
+        with contextlib.suppress(Damaged):
             return Lines(self.debug) if self.debug.elf.section(".debug_line") else None
         return None
 
     @functools.cached_property
     def static_libc(self) -> int:
         """Where a libc that was linked in starts; past every address if there is none."""
-        libc = StaticLibc(Decoder(self.program), []) if self.program.is_static else None
+        can_tell = self.program.is_static and self.program.elf.abi in UNWOUND_ABIS
+        libc = StaticLibc(Decoder(self.program), []) if can_tell else None
         return libc.start if libc and libc.start and not libc.is_guess else 1 << 64
 
     def symbol(self, address: int) -> str | None:
@@ -100,7 +101,7 @@ class _Object:
         if self.program.has_shrunk:
             return Caller(None, self.name, Address(address))
         place, go = None, self.program.go
-        with contextlib.suppress(Exception):
+        with contextlib.suppress(Damaged):
             function = go.function_at(address) if go else None
             place = (
                 go.place(function, address) if go and function else self.lines.place(address) if self.lines else None
@@ -149,8 +150,8 @@ class Callers:
         with contextlib.suppress(VdsoscopeError, OSError):
             process = Process(pid)
             for line in (line for line in process.maps() if "x" in line.perms and line.inode):
-                with contextlib.suppress(Exception):
-                    if found := self._object(process, line):
+                with contextlib.suppress(VdsoscopeError, OSError, Damaged):
+                    if (found := self._object(process, line)) and found.program.code:
                         middle = max(found.program.code, key=lambda span: span.size)
                         found.symbol(middle.address)
                         step_at(found.program, middle.address + middle.size // 2)
@@ -177,7 +178,7 @@ class Callers:
         frame = self._number(holder, linked - 1)
         if frame not in self._steps:
             self._steps[frame] = None, False
-            with contextlib.suppress(Exception):  # tables that cannot be read end the stack, and it says so
+            with contextlib.suppress(Damaged):  # tables that cannot be read end the stack, and it says so
                 self._steps[frame] = None, holder.is_wrapper(linked)
                 self._steps[frame] = step_at(holder.program, linked), self._steps[frame][1]
         step, is_wrapper = self._steps[frame]
