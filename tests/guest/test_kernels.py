@@ -5,6 +5,7 @@ import re
 import pytest
 
 from tests.guest.matrix import N
+from tests.release.kept import RELEASES, changed_forms, load
 from tests.support import table_of
 
 pytestmark = pytest.mark.guest
@@ -162,6 +163,8 @@ def test_kernel_path(guest, seen):
         assert (functions["vfs_write"]["ns"] is None) == (guest.version == "6.1")
         assert not any("getppid" in name for name in functions)
         assert "sys_clock_gettime" in seen.text("path clock_gettime:2")
+        for release in RELEASES:  # tests/release cannot check this on a host without ftrace
+            assert list(changed_forms(load(release / "kernel-path.json"), seen.json("path write"), r"\.ns$")) == []
 
 
 @thorough

@@ -1,0 +1,47 @@
+"""A program written against a released API still runs. The API may only grow."""
+
+import inspect
+
+import vdsoscope
+from fixtures.released.surface import parameters_of, result_of
+from tests.release.kept import RELEASES, each_entry, load
+
+
+def check_calls_bind(function, released):
+    """The shortest and the longest released calls, by position and by name, reach the same parameters."""
+    signature = inspect.signature(function)
+    everything = {each["name"]: each["name"] for each in released}
+    positional = [each["name"] for each in released if each["kind"] == "positional_or_keyword"]
+    keywords = {name: name for name in everything if name not in positional}
+    assert signature.bind(*positional, **keywords).arguments == everything
+    assert signature.bind(**everything).arguments == everything
+    signature.bind(**{each["name"]: None for each in released if each["default"] is None})
+    defaults = {each["name"]: each["default"] for each in released if each["default"] is not None}
+    assert {each["name"]: each["default"] for each in parameters_of(function) if each["name"] in defaults} == defaults
+
+
+def test_every_name_is_still_exported():
+    released = {name for release in RELEASES for name in load(release / "api.json")["all"]}
+    assert "trace" in released
+    assert released - set(vdsoscope.__all__) == set()
+
+
+@each_entry("api.json", "functions")
+def test_released_calls_bind_with_the_same_defaults(release, name, entry):
+    check_calls_bind(getattr(vdsoscope, name), entry["parameters"])
+
+
+@each_entry("api.json", "functions")
+def test_results_keep_their_fields_in_order_and_their_types(release, name, entry):
+    released, today = entry["result"], result_of(getattr(vdsoscope, name))
+    assert [path for path in today if path in released] == list(released)
+    assert {path: today[path] for path, types in released.items() if not set(today[path]) <= set(types)} == {}
+
+
+@each_entry("api.json", "errors")
+def test_errors(release, name, entry):
+    kind = getattr(vdsoscope, name)
+    check_calls_bind(kind, entry["parameters"])
+    assert set(entry["bases"]) <= {base.__name__ for base in kind.__mro__}
+    error = kind("the cause", "The remedy.")
+    assert (error.message, error.remedy, error.exit_status) == ("the cause", "The remedy.", entry["exit_status"])

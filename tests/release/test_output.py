@@ -1,0 +1,85 @@
+"""What a release stored still opens, and its command lines give the same answers, or answers of the same form."""
+
+import shutil
+
+import pytest
+
+from tests.release.kept import RELEASES, changed_answers, changed_forms, each_entry, load, parse
+from tests.support import run, subject
+
+# What a machine need not have, or a run need not come across.
+DEPENDS_ON_THE_MACHINE = "|".join(
+    [
+        r"\.(reason|remedy|notes|evidence|unavailable|not_checked|first_call_syscalls|mitigations|settings)\b",
+        r"\.(build_id|pti|hypervisor|cpu|random_generator|overhead_ns|recovered_after|duration_ns)\b",
+        r"\.(cycles|cycle_last|mult|shift)$",  # of vvar, under a slow clocksource
+        r"\((syscall \w+|vdso time|vdso getcpu)\)",
+    ]
+)
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+
+
+def run_again(release, name, entry, folder):
+    """The status and the answer of a recorded command line, given the files that the release stored."""
+    words = entry["line"].split()
+    for word in words:
+        if word.startswith("./"):
+            shutil.copy(subject(f"{word[2:]}.c"), folder / word)
+        elif (release / word).is_file():
+            shutil.copy(release / word, folder)
+    done = run(*words, cwd=folder, status=None)
+    if done.returncode == 3:
+        pytest.skip(f"needs a machine that can run {words[0]}: {done.stderr.splitlines()[0]}")
+    text = (folder / "output").read_text() if "output" in words else done.stdout
+    assert text, done.stderr
+    return done.returncode, parse(name, text)
+
+
+@each_entry("commands.json", where=lambda name, entry: entry["of_stored_files"])
+def test_stored_files_give_the_same_answers(release, name, entry, tmp_path):
+    status, answer = run_again(release, name, entry, tmp_path)
+    assert list(changed_answers(load(release / name), answer)) == []
+    assert status == entry["status"]
+
+
+@each_entry("commands.json", where=lambda name, entry: not entry["of_stored_files"])
+def test_json_has_the_released_keys_and_types(release, name, entry, tmp_path):
+    status, answer = run_again(release, name, entry, tmp_path)
+    assert list(changed_forms(load(release / name), answer, DEPENDS_ON_THE_MACHINE)) == []
+    assert answer.get("header", answer)["schema"] == 1
+    assert status in ((0, 1) if name == "doctor.json" else (entry["status"],))
+    if name.endswith(".jsonl"):
+        check_log(answer, entry["line"].split())
+    if "--compare" in entry["line"]:
+        check_comparison(answer["comparison"], load(release / "bench.json"))
+
+
+def check_comparison(comparison, saved):
+    costs = {(row["mechanism"], row["call"]): row["ns"] for row in saved["results"] if row["abi"] != "i386"}
+    rows = comparison["results"]
+    assert {row["mechanism"] for row in rows if row["ratio"] is not None} == {"function-call", "syscall"}
+    assert [row["saved_ns"] for row in rows] == [costs.get((row["mechanism"], row["call"])) for row in rows]
+
+
+def check_log(log, words):
+    """The format that docs/trace.md gives."""
+    header, calls, last = log["header"], log["calls"], log["last"]
+    assert (header["schema"], type(header["wall_time_ns"])) == (1, int)
+    keys = {"time_ns", "pid", "tid", "kind", "function", "clock", "result", "value", "fell_back", "time_coarse"}
+    keys |= {"duration_ns"} if "-T" in words else set()
+    keys |= {"stack", "stack_complete"} if "-k" in words else set()
+    assert [keys - set(call) for call in calls] == [set()] * len(calls)
+    assert all(0 <= call["time_ns"] < 600 * 10**9 and type(call["value"]) is dict for call in calls)
+    assert (last["lost"], last["total"], last["exit_status"]) == (0, len(calls), 0)
+    assert last["strace_would_see"] == sum(call["fell_back"] or call["kind"] == "syscall" for call in calls)
+    assert {"watched", "not_watched", "signal", "detached", "notes"} <= set(last) - {"calls"}
+
+
+@each_entry("commands.json", where=lambda name, entry: name.endswith(".jsonl"))
+def test_a_stored_log_is_in_the_documented_format(release, name, entry):
+    check_log(load(release / name), entry["line"].split())
+
+
+@each_release
+def test_a_stored_dump_is_dumped_byte_for_byte(release):
+    assert run("dump", "--file", release / "old.so", "-o", "-", text=False).stdout == (release / "old.so").read_bytes()
