@@ -7,9 +7,61 @@ from vdsoscope.errors import InputError, UnavailableError, VdsoscopeError
 
 __version__ = "0.1.0"
 __all__ = [
+    "Address",
+    "Aftermath",
+    "AuditFailure",
+    "AuditFinding",
+    "AuditTarget",
+    "AuxvEntry",
+    "Benchmark",
+    "BenchmarkComparison",
+    "BenchmarkMachine",
+    "BootAlternative",
+    "CallCount",
+    "CallVerdict",
+    "Caller",
+    "Channel",
+    "ClockCheck",
+    "Clocksource",
+    "Cost",
+    "CostChange",
+    "Diagnosis",
+    "DiffSide",
+    "Difference",
+    "DisassembledFunction",
+    "Disassembly",
+    "DoctorFinding",
+    "Dump",
+    "ExportChange",
+    "ImageSummary",
+    "Info",
     "InputError",
+    "Instruction",
+    "KernelFunction",
+    "KernelMapping",
+    "KernelPath",
+    "MachineAudit",
+    "MappedPage",
+    "Maps",
+    "Mitigation",
+    "NotWatched",
+    "Note",
+    "Patch",
+    "ProgramAudit",
+    "RandomGenerator",
+    "SeccompAudit",
+    "Section",
+    "Segment",
+    "SettingChange",
+    "Symbol",
+    "Symbols",
+    "TimeNamespace",
+    "TimeZone",
+    "Trace",
     "UnavailableError",
     "VdsoscopeError",
+    "Verification",
+    "Vvar",
     "audit_machine",
     "audit_programs",
     "audit_seccomp",
@@ -21,7 +73,12 @@ __all__ = [
     "info",
     "kernel_path",
     "maps",
+    "save_plot",
     "symbols",
+    "to_dot",
+    "to_folded",
+    "to_json",
+    "to_prometheus",
     "trace",
     "verify",
     "vvar",
@@ -29,45 +86,92 @@ __all__ = [
 
 # Loaded on first use, so that each command pays only for its own imports.
 _HOMES = {
-    "audit_machine": "commands.audit.machine",
-    "audit_programs": "commands.audit.report",
-    "audit_seccomp": "commands.audit.seccomp",
-    "bench": "commands.bench.report",
-    "diff": "commands.diff.report",
-    "disasm": "commands.disasm.report",
-    "doctor": "commands.doctor.report",
-    "dump": "commands.dump.report",
-    "info": "commands.info.report",
-    "kernel_path": "commands.kernel_path.report",
-    "maps": "commands.maps.report",
-    "symbols": "commands.symbols.report",
-    "trace": "commands.trace.api",
-    "verify": "commands.verify.report",
-    "vvar": "commands.vvar.report",
+    "commands.audit.findings": ("AuditFinding",),
+    "commands.audit.machine": ("Channel", "MachineAudit", "audit_machine"),
+    "commands.audit.report": ("AuditFailure", "AuditTarget", "ProgramAudit", "audit_programs"),
+    "commands.audit.seccomp": ("SeccompAudit", "audit_seccomp"),
+    "commands.bench.aftermath": ("Aftermath",),
+    "commands.bench.report": ("bench",),
+    "commands.bench.results": (
+        "Benchmark",
+        "BenchmarkComparison",
+        "BenchmarkMachine",
+        "Cost",
+        "CostChange",
+        "SettingChange",
+    ),
+    "commands.diff.patches": ("Patch",),
+    "commands.diff.report": ("DiffSide", "Difference", "ExportChange", "diff"),
+    "commands.disasm.listing": ("BootAlternative", "DisassembledFunction", "Disassembly", "Instruction"),
+    "commands.disasm.report": ("disasm",),
+    "commands.doctor.finding": ("DoctorFinding",),
+    "commands.doctor.report": ("Diagnosis", "doctor"),
+    "commands.dump.report": ("Dump", "dump"),
+    "commands.info.report": ("ImageSummary", "Info", "Note", "Section", "Segment", "info"),
+    "commands.kernel_path.report": ("KernelFunction", "KernelPath", "kernel_path"),
+    "commands.maps.report": ("AuxvEntry", "KernelMapping", "MappedPage", "Maps", "maps"),
+    "commands.symbols.report": ("Symbol", "Symbols", "symbols"),
+    "commands.trace.api": ("trace",),
+    "commands.trace.folded": ("to_folded",),
+    "commands.trace.results": ("CallCount", "Caller", "NotWatched", "Trace"),
+    "commands.verify.report": ("CallVerdict", "Verification", "verify"),
+    "commands.vvar.report": ("vvar",),
+    "host.clocksource": ("Clocksource",),
+    "host.datapage.decode": ("ClockCheck", "RandomGenerator", "TimeNamespace", "TimeZone", "Vvar"),
+    "host.mitigations": ("Mitigation",),
+    "render.dot": ("to_dot",),
+    "render.json": ("to_json",),
+    "render.plot": ("save_plot",),
+    "render.prometheus": ("to_prometheus",),
+    "values": ("Address",),
 }
 
 if TYPE_CHECKING:
-    from vdsoscope.commands.audit.machine import audit_machine
-    from vdsoscope.commands.audit.report import audit_programs
-    from vdsoscope.commands.audit.seccomp import audit_seccomp
+    from vdsoscope.commands.audit.findings import AuditFinding
+    from vdsoscope.commands.audit.machine import Channel, MachineAudit, audit_machine
+    from vdsoscope.commands.audit.report import AuditFailure, AuditTarget, ProgramAudit, audit_programs
+    from vdsoscope.commands.audit.seccomp import SeccompAudit, audit_seccomp
+    from vdsoscope.commands.bench.aftermath import Aftermath
     from vdsoscope.commands.bench.report import bench
-    from vdsoscope.commands.diff.report import diff
+    from vdsoscope.commands.bench.results import (
+        Benchmark,
+        BenchmarkComparison,
+        BenchmarkMachine,
+        Cost,
+        CostChange,
+        SettingChange,
+    )
+    from vdsoscope.commands.diff.patches import Patch
+    from vdsoscope.commands.diff.report import Difference, DiffSide, ExportChange, diff
+    from vdsoscope.commands.disasm.listing import BootAlternative, DisassembledFunction, Disassembly, Instruction
     from vdsoscope.commands.disasm.report import disasm
-    from vdsoscope.commands.doctor.report import doctor
-    from vdsoscope.commands.dump.report import dump
-    from vdsoscope.commands.info.report import info
-    from vdsoscope.commands.kernel_path.report import kernel_path
-    from vdsoscope.commands.maps.report import maps
-    from vdsoscope.commands.symbols.report import symbols
+    from vdsoscope.commands.doctor.finding import DoctorFinding
+    from vdsoscope.commands.doctor.report import Diagnosis, doctor
+    from vdsoscope.commands.dump.report import Dump, dump
+    from vdsoscope.commands.info.report import ImageSummary, Info, Note, Section, Segment, info
+    from vdsoscope.commands.kernel_path.report import KernelFunction, KernelPath, kernel_path
+    from vdsoscope.commands.maps.report import AuxvEntry, KernelMapping, MappedPage, Maps, maps
+    from vdsoscope.commands.symbols.report import Symbol, Symbols, symbols
     from vdsoscope.commands.trace.api import trace
-    from vdsoscope.commands.verify.report import verify
+    from vdsoscope.commands.trace.folded import to_folded
+    from vdsoscope.commands.trace.results import CallCount, Caller, NotWatched, Trace
+    from vdsoscope.commands.verify.report import CallVerdict, Verification, verify
     from vdsoscope.commands.vvar.report import vvar
+    from vdsoscope.host.clocksource import Clocksource
+    from vdsoscope.host.datapage.decode import ClockCheck, RandomGenerator, TimeNamespace, TimeZone, Vvar
+    from vdsoscope.host.mitigations import Mitigation
+    from vdsoscope.render.dot import to_dot
+    from vdsoscope.render.json import to_json
+    from vdsoscope.render.plot import save_plot
+    from vdsoscope.render.prometheus import to_prometheus
+    from vdsoscope.values import Address
 else:
 
     def __getattr__(name: str) -> Any:
-        if name not in _HOMES:
-            raise AttributeError(f"module 'vdsoscope' has no attribute {name!r}")
-        return getattr(importlib.import_module(f"vdsoscope.{_HOMES[name]}"), name)
+        for module, names in _HOMES.items():
+            if name in names:
+                return getattr(importlib.import_module(f"vdsoscope.{module}"), name)
+        raise AttributeError(f"module 'vdsoscope' has no attribute {name!r}")
 
     def __dir__() -> list[str]:
         return [*__all__, "__version__"]

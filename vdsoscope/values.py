@@ -28,7 +28,7 @@ def decode_name(raw: bytes) -> str:
 
 
 def plain(value: Any) -> Any:
-    """A result as JSON data. Fields with repr=False are for rendering only and are left out."""
+    """A result as JSON data. Fields with repr=False are for the library and for rendering, and are left out."""
     if isinstance(value, Address):
         return hex(value)
     if isinstance(value, bytes):

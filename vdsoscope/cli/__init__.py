@@ -11,9 +11,9 @@ from typing import Annotated
 
 import vdsoscope
 import vdsoscope.progress
-from vdsoscope.cli import progress
-from vdsoscope.cli.render import Screen
 from vdsoscope.errors import VdsoscopeError
+from vdsoscope.render import progress
+from vdsoscope.render.screen import Screen
 
 COMMANDS = (
     "trace",

@@ -1,16 +1,13 @@
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Exit, Option
 
 import vdsoscope
 from vdsoscope.cli import options
-from vdsoscope.cli.render import Screen, print_json
 from vdsoscope.errors import InputError
-from vdsoscope.values import suggest
-
-if TYPE_CHECKING:
-    from vdsoscope.commands.audit.seccomp import SeccompAudit
+from vdsoscope.render.json import print_json
+from vdsoscope.render.screen import Screen
 
 
 def command(
@@ -39,61 +36,32 @@ def command(
     if json:
         print_json(vdsoscope.audit_machine() if seccomp is None else vdsoscope.audit_seccomp(seccomp))
     elif seccomp is None:
-        from vdsoscope.cli.audit_machine import show_machine
+        from vdsoscope.render.audit_machine import show_machine
 
         show_machine(Screen(), vdsoscope.audit_machine())
     else:
-        _show_profile(Screen(), vdsoscope.audit_seccomp(seccomp))
+        from vdsoscope.render.audit_seccomp import show_seccomp
+
+        show_seccomp(Screen(), vdsoscope.audit_seccomp(seccomp))
 
 
 def _programs(paths: list[str], pid: int | None, root: str | None, fail_on: list[str], json: bool) -> int:
-    from vdsoscope.cli.audit_programs import show_programs
-    from vdsoscope.commands.audit.findings import KINDS
+    from vdsoscope.commands.audit.here import on_this_machine
+    from vdsoscope.render.audit_programs import show_failures, show_programs
 
-    kinds = {kind.strip() for text in fail_on for kind in text.split(",")}
-    for kind in sorted(kinds - set(KINDS)):
-        raise InputError(f"there is no kind '{kind}'", suggest(kind, list(KINDS)))
-    result = vdsoscope.audit_programs(paths, pid=pid, root=root)
+    result = vdsoscope.audit_programs(paths, pid=pid, root=root, fail_on=fail_on)
     if json:
         print_json(result)
     else:
-        show_programs(Screen(), result, pid)
+        show_programs(Screen(), result, on_this_machine(result), pid)
     sys.stdout.flush()
-    failing = [(target, kinds.intersection(finding.kind for finding in target.findings)) for target in result.targets]
-    for target, found in (each for each in failing if each[1]):
-        Screen(sys.stderr).line(("FAILED  ", "red"), f"{target.path} uses {', '.join(sorted(found))}")
-    if any(found for _, found in failing):
+    if any(failure.kinds for failure in result.failures):
+        show_failures(Screen(sys.stderr), result)
         return 1
-    # A gate must not pass over what it could not read.
-    if unread := [target for target in result.targets if target.error and (target.named or kinds)]:
-        others = f" (and {len(unread) - 1:,} more)" * (len(unread) > 1)
+    if result.failures:
+        first, *others = result.failures
+        more = f" (and {len(others):,} more)" if others else ""
         raise InputError(
-            f"cannot audit {unread[0].path}: {unread[0].error}{others}", "Give whole programs, libraries or scripts."
+            f"cannot audit {first.path}: {first.error}{more}", "Give whole programs, libraries or scripts."
         )
     return 0
-
-
-def _show_profile(screen: Screen, result: "SeccompAudit") -> None:
-    sections = (
-        (result.bypassed, "Denied, but the vDSO serves them anyway", "No seccomp rule can stop these reads."),
-        (
-            result.fallback_denied,
-            "Denied fallbacks",
-            ("Programs work until the clocksource goes bad; then their clock reads fail. Allow these."),
-        ),
-        (
-            result.other_fallbacks_denied,
-            "Denied, and needed now and then on any machine",
-            "For CPU-time clocks, and to seed the random generator.",
-        ),
-    )
-    for n, (names, title, advice) in enumerate(sections):
-        if names or n < 2:
-            screen.heading(title, gap=n > 0)
-            shown = [
-                name + " (32-bit)" * name.endswith("64") + " (conditionally)" * (name in result.conditional)
-                for name in names
-            ]
-            screen.line("  ", (", ".join(shown), "yellow") if names else "none")
-        if names:
-            screen.line("  ", (advice, "dim"))

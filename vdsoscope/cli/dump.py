@@ -4,8 +4,11 @@ from typing import Annotated
 from typer import Option
 
 import vdsoscope
-from vdsoscope.cli import options, progress
-from vdsoscope.cli.render import Screen, print_json
+from vdsoscope.cli import options
+from vdsoscope.render import progress
+from vdsoscope.render.dump import show_dump
+from vdsoscope.render.json import print_json
+from vdsoscope.render.screen import Screen
 
 
 def command(
@@ -34,6 +37,4 @@ def command(
     elif json:
         print_json(result)
     else:
-        screen = Screen(sys.stderr if output == "/dev/stdout" else None)
-        screen.line(f"Wrote the {result.abi} vDSO to {output}: {result.size:,} bytes")
-        screen.line((f"sha256 {result.sha256}", "dim"))
+        show_dump(Screen(sys.stderr if output == "/dev/stdout" else None), result)

@@ -1,6 +1,8 @@
 import vdsoscope
 from vdsoscope.cli import options
-from vdsoscope.cli.render import Screen, print_json
+from vdsoscope.render.info import show_info
+from vdsoscope.render.json import print_json
+from vdsoscope.render.screen import Screen
 
 
 def command(
@@ -19,33 +21,5 @@ def command(
     info = vdsoscope.info(abi=abi, pid=pid, file=file, index=index)
     if json:
         print_json(info)
-        return
-    screen = Screen()
-    screen.heading(f"{info.soname} from {info.source}", gap=False)
-    facts = {
-        "ABI": f"{info.abi}, ELF{info.class_}, {info.endian}-endian",
-        "kernel": info.kernel_version or "not recorded",
-        "build id": info.build_id or "not recorded",
-        "size": f"{info.size:,} bytes, linked at {info.link_address:#x}",
-        "sha256": info.sha256,
-        "hash style": " and ".join(info.hash_styles),
-        "versions": " ".join(info.versions) or "none",
-    }
-    screen.table([((key, "dim"), value) for key, value in facts.items()], indent=2)
-    if len(info.images) > 1:
-        screen.heading("Images in this file (pick with --abi or --index)")
-        shown = {info.sha256: "shown"}
-        rows = [(str(i.index), i.abi, f"{i.size:,}", i.build_id or "", shown.get(i.sha256, "")) for i in info.images]
-        screen.table(rows, (">index", "ABI", ">bytes", "build id", ""), indent=2)
-    screen.heading("Segments")
-    rows = [(s.type, s.flags, hex(s.offset), hex(s.address), f"{s.file_size:,}") for s in info.segments]
-    screen.table(rows, ("type", "flags", ">offset", ">address", ">bytes"), indent=2)
-    screen.heading("Sections")
-    if info.sections:
-        rows = [(s.name, s.type, s.flags, hex(s.address), f"{s.size:,}") for s in info.sections]
-        screen.table(rows, ("name", "type", "flags", ">address", ">bytes"), indent=2)
     else:
-        screen.line("  The section headers are missing; nothing else needs them.")
-    if info.notes:
-        screen.heading("Notes")
-        screen.table([(n.owner, n.name or f"type {n.type:#x}", n.value or "(empty)") for n in info.notes], indent=2)
+        show_info(Screen(), info)

@@ -4,7 +4,9 @@ from typer import Argument, Option
 
 import vdsoscope
 from vdsoscope.cli import options
-from vdsoscope.cli.render import Screen, count, print_json
+from vdsoscope.render.json import print_json
+from vdsoscope.render.kernel_path import show_kernel_path
+from vdsoscope.render.screen import Screen
 
 
 def command(
@@ -24,18 +26,5 @@ def command(
     result = vdsoscope.kernel_path(call, mechanism=mechanism)
     if json:
         print_json(result)
-        return
-    screen = Screen()
-    title = f"{result.call} by {result.mechanism} runs"
-    if not result.functions:
-        screen.line(f"{title} ", ("no kernel function: it never enters the kernel.", "green"))
-        return
-    screen.heading(f"{title} {count(len(result.functions), 'kernel function')}", gap=False)
-    timed = result.tracer == "function_graph"
-    for function in result.functions:
-        time = "" if function.ns is None else f"{function.ns:,} ns"
-        screen.line((f"{time:>12}" * timed + "  ", "dim"), "  " * function.depth + function.name)
-    note = (
-        "Times include callees and ftrace's own cost." if timed else "No times: an instance here has no function_graph."
-    )
-    screen.line((f"{note} Entry code and inlined functions cannot be traced.", "dim"))
+    else:
+        show_kernel_path(Screen(), result)

@@ -1,12 +1,8 @@
 import vdsoscope
 from vdsoscope.cli import options
-from vdsoscope.cli.render import Screen, print_json
-
-_MODES = {
-    "none": "the page is not there, and a call to it is a SIGSEGV",
-    "xonly": "the page can be called, but not read",
-    "emulate": "the page can be called and read",
-}
+from vdsoscope.render.json import print_json
+from vdsoscope.render.maps import show_maps
+from vdsoscope.render.screen import Screen
 
 
 def command(pid: options.Pid = None, json: options.Json = False) -> None:
@@ -19,23 +15,5 @@ def command(pid: options.Pid = None, json: options.Json = False) -> None:
     result = vdsoscope.maps(pid=pid)
     if json:
         print_json(result)
-        return
-    screen = Screen()
-    screen.heading(f"Kernel mappings in process {result.pid}", gap=False)
-    marks = {True: "yes", False: "no", None: "?"}
-    rows = [
-        (m.name, f"{m.start:x}-{m.end:x}", m.perms, " ".join(marks[page.readable] for page in m.pages))
-        for m in result.mappings
-    ]
-    screen.table(rows, ("name", "addresses", "perms", "pages readable"), indent=2)
-    if any(page.readable is None for mapping in result.mappings for page in mapping.pages):
-        screen.line("  ", ("?: the kernel does not let one process read this page of another", "dim"))
-    if not any(mapping.name == "[vdso]" for mapping in result.mappings):
-        screen.line("  ", ("This process has no vDSO.", "yellow"))
-    screen.line("  ", f"vsyscall mode is {result.vsyscall}: {_MODES[result.vsyscall]}")
-    screen.heading("Auxiliary vector")
-    screen.table(
-        [(str(e.type), e.name or "unknown", f"{e.value!r}  {e.text or ''}") for e in result.auxv],
-        (">type", "name", "value"),
-        2,
-    )
+    else:
+        show_maps(Screen(), result)

@@ -1,8 +1,8 @@
-import itertools
-
 import vdsoscope
 from vdsoscope.cli import options
-from vdsoscope.cli.render import Cell, Screen, fallback_text, print_json
+from vdsoscope.render.json import print_json
+from vdsoscope.render.screen import Screen
+from vdsoscope.render.symbols import show_symbols
 
 
 def command(
@@ -21,15 +21,5 @@ def command(
     result = vdsoscope.symbols(abi=abi, pid=pid, file=file, index=index)
     if json:
         print_json(result)
-        return
-    screen = Screen()
-    by_version = sorted(result.symbols, key=lambda symbol: symbol.version or "")
-    for n, (version, members) in enumerate(itertools.groupby(by_version, lambda symbol: symbol.version)):
-        screen.heading(f"{result.abi} exports, {f'version {version}' if version else 'without a version'}", n > 0)
-        rows: list[tuple[Cell, ...]] = []
-        for _, (first, *aliases) in itertools.groupby(members, lambda symbol: symbol.address):
-            rows.append((hex(first.address), str(first.size), first.name, fallback_text(first.fallbacks)))
-            rows += [("", "", (f"  = {alias.name} ({alias.bind.lower()})", "dim"), "") for alias in aliases]
-        screen.table(rows, (">address", ">size", "name", "can end in the syscall"))
-    if result.limits:
-        screen.line((result.limits, "yellow"))
+    else:
+        show_symbols(Screen(), result)

@@ -1,27 +1,22 @@
 import contextlib
 import errno
-import io
 import os
 import resource
 import signal
 import sys
-import time
 from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from typer import Argument, Option
 
 import vdsoscope.progress
-from vdsoscope.cli import progress
 from vdsoscope.cli.options import chosen_format
-from vdsoscope.cli.render import Screen, json_text
 from vdsoscope.errors import InputError
+from vdsoscope.render import progress
 from vdsoscope.values import printable
 
 if TYPE_CHECKING:
-    from vdsoscope.commands.trace.request import Request
     from vdsoscope.commands.trace.results import Trace
 
-_FORMATS = ["text", "json", "perfetto", "folded"]
 SETTINGS = {"context_settings": {"allow_interspersed_args": False}}
 
 
@@ -55,11 +50,12 @@ def command(
       vdsoscope trace -- date
       vdsoscope trace -c -p 1234 --duration 5
     """
-    from vdsoscope.commands.trace.api import LogFailed, opened, run_with_log, write_all
+    from vdsoscope.commands.trace.api import FORMATS, LogFailed, opened, run_with_log, write_all
     from vdsoscope.commands.trace.request import Request
     from vdsoscope.commands.trace.session import Foreground
+    from vdsoscope.render.trace import LiveRate, closing_text, ending
 
-    format = chosen_format(format, json, _FORMATS)
+    format = chosen_format(format, json, FORMATS)
     count = count or by is not None or format == "folded"
     if format == "perfetto" and (count or not output):
         raise InputError(
@@ -82,10 +78,10 @@ def command(
         say("warning: some programs break without a vDSO, and all run slower")
     with opened(output) if output else contextlib.nullcontext(2) as descriptor:
         try:
-            live = _Rates().show if count and vdsoscope.progress.listener else None
+            live = LiveRate().show if count and vdsoscope.progress.listener else None
             report = run_with_log(request, descriptor, Foreground(say, live))
             progress.clear()
-            closing = _closing(report, request, format, descriptor)
+            closing = ending(report, request, format, descriptor)
             if error := write_all(descriptor, closing.encode(errors="backslashreplace")):
                 raise LogFailed(error, report)
         except LogFailed as failure:
@@ -94,39 +90,10 @@ def command(
             report = failure.report
     gaps = sum(each.pid is not None for each in report.not_watched)
     if output and format in ("perfetto", "folded"):  # their files have no room for it
-        write_all(2, _closing(report, request, "closing", 2).encode(errors="backslashreplace"))
+        write_all(2, closing_text(report, 2).encode(errors="backslashreplace"))
     elif output and (report.lost or gaps):
         say(f"{report.lost:,} events lost, {gaps:,} processes not fully watched: see the end of {output}")
     _end_like(report, attached=pid is not None)
-
-
-class _Rates:
-    def __init__(self) -> None:
-        self.start = self.time = time.monotonic()
-        self.calls = 0
-
-    def show(self, calls: int) -> None:
-        now = time.monotonic()
-        if now - self.start >= 1:
-            rate = max(calls - self.calls, 0) / (now - self.time)
-            progress.status(f"vdsoscope: {calls:,} calls in {now - self.start:.0f} s, now {rate:,.0f} a second")
-        self.time, self.calls = now, calls
-
-
-def _closing(report: "Trace", request: "Request", format: str, descriptor: int) -> str:
-    """What follows the log, or stands in its place. With the format "closing", only what every run ends by saying."""
-    from vdsoscope.cli.trace_summary import folded, show_closing, show_counts
-
-    if format in ("json", "perfetto"):
-        return "" if request.log else json_text(report) + "\n"
-    text = io.StringIO()
-    screen = Screen(text, like=None if format == "folded" else descriptor)
-    if format == "text" and not request.log:
-        show_counts(screen, report, request.by)
-    show_closing(screen, report, logged=request.log == "text")
-    if format == "folded":
-        return folded(report) + "".join(f"# {line}\n" for line in text.getvalue().splitlines() if descriptor == 2)
-    return text.getvalue()
 
 
 def _end_like(report: "Trace", attached: bool) -> NoReturn:

@@ -10,6 +10,8 @@ CURRENT = f"{_FOLDER}/current_clocksource"
 
 @dataclass(frozen=True)
 class Clocksource:
+    """The kernel's clocksource, and those that it could use. None where sysfs does not say."""
+
     current: str | None
     available: tuple[str, ...] | None
 

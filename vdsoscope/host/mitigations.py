@@ -25,6 +25,8 @@ _SIGNS = (
 
 @dataclass(frozen=True)
 class Mitigation:
+    """A mitigation in force, what it adds to a kernel entry, and how it was found."""
+
     name: str
     effect: str
     evidence: str

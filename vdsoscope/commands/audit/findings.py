@@ -8,7 +8,9 @@ KINDS = ("vdso", "vsyscall", "io_uring", "rseq", "instruction", "shared-data", "
 
 
 @dataclass(frozen=True)
-class Finding:
+class AuditFinding:
+    """One place in an object that can reach the vDSO, the kernel or a counter, and the evidence for it."""
+
     kind: str
     name: str | None  # None: a syscall whose number is not a constant
     object: str

@@ -11,6 +11,8 @@ _INSTRUCTIONS = {"x86_64": ("rdtsc", "rdtscp", "rdpid", "rdrand", "rdseed"), "aa
 
 @dataclass(frozen=True)
 class Channel:
+    """One way to the time or to the kernel: a vDSO call, an instruction, io_uring or the like."""
+
     kind: str
     name: str
     clock: str | None = None
@@ -19,6 +21,8 @@ class Channel:
 
 @dataclass(frozen=True)
 class MachineAudit:
+    """What strace and seccomp will miss on this machine, and what they will see."""
+
     mode: str
     clocksource: str | None
     witness: str

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from vdsoscope.calls import FUNCTIONS
-from vdsoscope.commands.audit.findings import Finding
+from vdsoscope.commands.audit.findings import AuditFinding
 from vdsoscope.image import elf
 from vdsoscope.image.address_space import AT_SYSINFO_EHDR
 from vdsoscope.programs import sites
@@ -25,7 +25,7 @@ _MOST_SEARCHES = 64  # for call sites; each reads all the code
 
 
 class Analysis(NamedTuple):
-    findings: tuple[Finding, ...]  # with an empty `object`
+    findings: tuple[AuditFinding, ...]  # with an empty `object`
     language: str | None
     static_libc: str | None
     warning: str | None = None
@@ -71,9 +71,11 @@ def _language(program: Program) -> str | None:
 
 
 def analyse(program: Program) -> Analysis:
-    def finding(site: Site, evidence: str) -> Finding:
+    def finding(site: Site, evidence: str) -> AuditFinding:
         name = program.name_at(site.address)
-        return Finding(site.kind, site.name, "", Address(site.address), name and demangled(name), evidence, site.via)
+        return AuditFinding(
+            site.kind, site.name, "", Address(site.address), name and demangled(name), evidence, site.via
+        )
 
     decoder, imports = Decoder(program), Imports(program)
     code = [*sites.instruction_sites(decoder), *sites.vsyscall_sites(decoder)]

@@ -8,14 +8,14 @@ from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
 
 from vdsoscope import progress
-from vdsoscope.commands.audit.findings import KINDS, Finding
+from vdsoscope.commands.audit.findings import KINDS, AuditFinding
 from vdsoscope.commands.audit.objects import Analysis, analyse
 from vdsoscope.commands.audit.targets import Member, Plan, explain, plan_of_process, plans_of_paths
 from vdsoscope.errors import InputError
 from vdsoscope.image.elf import Damaged
 from vdsoscope.programs.libc import CLOCK_SYSCALLS
 from vdsoscope.programs.program import Program, mapped
-from vdsoscope.values import StrPath
+from vdsoscope.values import StrPath, suggest
 
 UNFORESEEN = "its analysis failed, which is a fault of vdsoscope's"
 MAX_PE = 512 << 20
@@ -27,22 +27,43 @@ _RSEQ_SINCE, _GETRANDOM_SINCE = 35, 41
 
 
 @dataclass(frozen=True)
-class Target:
+class AuditTarget:
+    """A program, library, script or process with its libraries: its findings, or in `error` why it was not read."""
+
     path: str
     error: str | None
     runtime: str | None
-    findings: tuple[Finding, ...]
+    findings: tuple[AuditFinding, ...]
     abi: str | None
     interpreter: str | None  # of a script
     libraries: tuple[str, ...]
     warnings: tuple[str, ...]
-    named: bool = field(repr=False)
+    named: bool = field(repr=False)  # asked for by name, not found in a folder
+
+    @property
+    def needless_syscalls(self) -> tuple[AuditFinding, ...]:
+        """Raw clock syscalls, but for those in an object that looks the vDSO up itself, which are its fallbacks."""
+        looks_up = {f.object for f in self.findings if f.kind == "vdso" and f.evidence == "string"}
+        raw = (f for f in self.findings if f.kind == "syscall" and f.name in CLOCK_SYSCALLS)
+        return tuple(f for f in raw if f.object not in looks_up)
+
+
+@dataclass(frozen=True)
+class AuditFailure:
+    """A target that does not pass: it uses some of the kinds in `fail_on`, or it had to be read and could not be."""
+
+    path: str
+    kinds: tuple[str, ...]  # sorted; none if it could not be read
+    error: str | None
 
 
 @dataclass(frozen=True)
 class ProgramAudit:
+    """What `audit_programs` found. `failures` is empty just when the command exits 0."""
+
     mode: str
-    targets: tuple[Target, ...]
+    targets: tuple[AuditTarget, ...]
+    failures: tuple[AuditFailure, ...] = field(default=(), repr=False)
 
 
 def _analyse_file(real: str, is_pe: bool) -> Analysis | str:
@@ -96,7 +117,7 @@ def _is_ordinary(member: Member) -> bool:
     return os.path.basename(member.shown).startswith(("libgcc_s", "libcrypt"))
 
 
-def _through_libc(finding: Finding, abi: str | None, glibc: int) -> Finding | None:
+def _through_libc(finding: AuditFinding, abi: str | None, glibc: int) -> AuditFinding | None:
     """What an import comes to with this libc."""
     if finding.via == "sched_getcpu" and glibc >= _RSEQ_SINCE:
         return replace(finding, kind="rseq", name="sched_getcpu")
@@ -121,14 +142,14 @@ def _runtime(plan: Plan, main: Analysis, glibc: int) -> str:
     return ", ".join(filter(None, (engine, libc))) or "unknown"
 
 
-def _target(plan: Plan, results: dict[str, Analysis | str]) -> Target:
+def _target(plan: Plan, results: dict[str, Analysis | str]) -> AuditTarget:
     main = results[plan.members[0].real] if plan.members else plan.error or ""
     if isinstance(main, str):
-        return Target(plan.path, main, None, (), None, plan.interpreter, (), tuple(plan.warnings), plan.named)
+        return AuditTarget(plan.path, main, None, (), None, plan.interpreter, (), tuple(plan.warnings), plan.named)
     header = plan.members[0].header
     abi = header.abi if header else None
     glibc = max((m.header.glibc for m in plan.members if m.header and _is_libc(m)), default=0)
-    findings: list[Finding] = []
+    findings: list[AuditFinding] = []
     warnings = [*plan.warnings, *filter(None, [main.warning])]
     for member in sorted(
         plan.members, key=lambda m: m is not plan.members[0] and bool(_CXX.match(os.path.basename(m.shown)))
@@ -149,7 +170,7 @@ def _target(plan: Plan, results: dict[str, Analysis | str]) -> Target:
         findings += [replace(f, object=member.shown) for f in found if f]
     findings.sort(key=lambda finding: KINDS.index(finding.kind))
     libraries = tuple(member.shown for member in plan.members[1:])
-    return Target(
+    return AuditTarget(
         plan.path,
         None,
         _runtime(plan, main, glibc),
@@ -162,16 +183,34 @@ def _target(plan: Plan, results: dict[str, Analysis | str]) -> Target:
     )
 
 
-def needless_syscalls(target: Target) -> list[Finding]:
-    """Raw clock syscalls, but for those in an object that looks the vDSO up itself, which are its fallbacks."""
-    looks_up = {f.object for f in target.findings if f.kind == "vdso" and f.evidence == "string"}
-    return [f for f in target.findings if f.kind == "syscall" and f.name in CLOCK_SYSCALLS and f.object not in looks_up]
+def _kinds(fail_on: Sequence[str]) -> set[str]:
+    texts = [fail_on] if isinstance(fail_on, str) else fail_on
+    kinds = {kind.strip() for text in texts for kind in text.split(",")}
+    for kind in sorted(kinds - set(KINDS)):
+        raise InputError(f"there is no kind '{kind}'", suggest(kind, list(KINDS)))
+    return kinds
+
+
+def _failures(targets: Sequence[AuditTarget], kinds: set[str]) -> Iterator[AuditFailure]:
+    for target in targets:
+        found = kinds.intersection(finding.kind for finding in target.findings)
+        must_be_read = target.named or bool(kinds)  # a gate must not pass over what it could not read
+        if found or (target.error and must_be_read):
+            yield AuditFailure(target.path, tuple(sorted(found)), target.error)
 
 
 def audit_programs(
-    paths: StrPath | Sequence[StrPath] = (), *, pid: int | None = None, root: StrPath | None = None
+    paths: StrPath | Sequence[StrPath] = (),
+    *,
+    pid: int | None = None,
+    root: StrPath | None = None,
+    fail_on: Sequence[str] = (),
 ) -> ProgramAudit:
-    """What these programs, folders or this process can do that strace will miss. Nothing is run."""
+    """What these programs, folders or this process can do that strace will miss. Nothing is run.
+
+    A target with a finding of one of the kinds in `fail_on` is listed in the result's `failures`.
+    """
+    kinds = _kinds(fail_on)
     names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     if bool(names) == (pid is not None) or (root is not None and not names):
         raise InputError("audit needs either paths, with or without --root, or --pid", "Give one of the two.")
@@ -183,4 +222,5 @@ def audit_programs(
     members = {m.real: m for plan in plans for m in plan.members if m is plan.members[0] or not _is_libc(m)}
     largest_first = sorted(members, key=lambda real: -os.path.getsize(real) if os.path.exists(real) else 0)
     results = _analyse_all({real: members[real].header is None for real in largest_first})
-    return ProgramAudit("programs", tuple(_target(plan, results) for plan in plans))
+    targets = tuple(_target(plan, results) for plan in plans)
+    return ProgramAudit("programs", targets, tuple(_failures(targets, kinds)))

@@ -23,6 +23,8 @@ _DOCKER_ARCHES = {"x86_64": {"amd64", "x86_64", "x86", "386"}, "aarch64": {"arm6
 
 @dataclass(frozen=True)
 class SeccompAudit:
+    """The syscalls that a seccomp profile denies in vain, and those whose denial breaks a fallback."""
+
     mode: str
     bypassed: tuple[str, ...]  # denied, and served by the vDSO all the same
     fallback_denied: tuple[str, ...]  # denied, and needed once the clocksource is slow

@@ -124,7 +124,7 @@ def plans_of_paths(paths: list[str], root: str | None) -> list[Plan]:
             is_folder = False
         for plan in _walk(loader, shown, path) if is_folder else _plan(loader, shown, path, named=True):
             plans.append(plan)
-            progress.report("Finding programs", len(plans))
+            progress.report("AuditFinding programs", len(plans))
     return plans
 
 

@@ -5,7 +5,7 @@ import re
 
 from vdsoscope.arch import descriptor
 from vdsoscope.arch.base import CALL, JUMP, RETURN, immediate
-from vdsoscope.commands.audit.findings import Finding
+from vdsoscope.commands.audit.findings import AuditFinding
 from vdsoscope.image.elf import Damaged
 from vdsoscope.image.flow import Code
 from vdsoscope.values import Address, decode_name
@@ -42,7 +42,7 @@ def _stub_number(code: Code, pc: int) -> int | None:
     return None
 
 
-def analyse_pe(data: bytes) -> tuple[Finding, ...]:
+def analyse_pe(data: bytes) -> tuple[AuditFinding, ...]:
     import io
 
     import lief
@@ -68,7 +68,9 @@ def analyse_pe(data: bytes) -> tuple[Finding, ...]:
         code = Code(descriptor(abi), first, data[section.pointerto_raw_data :][: section.sizeof_raw_data])
         for address, name in exports:
             if (number := _stub_number(code, address)) is not None:
-                findings.append(Finding("syscall", name, "", Address(address), name, "code", "syscall stub", number))
+                findings.append(
+                    AuditFinding("syscall", name, "", Address(address), name, "code", "syscall stub", number)
+                )
         for address in (first + hit.start() for hit in re.finditer(rb"[\x00-\x0f]\xfe\x7f", code.data)):
             function = max([first, *starts[: bisect.bisect(starts, address)][-1:]])
             *_, insn = None, *code.sweep(max(function, address - _LEAD_IN), address)
@@ -77,7 +79,7 @@ def analyse_pe(data: bytes) -> tuple[Finding, ...]:
                 field = _FIELDS.get(offset, f"KUSER_SHARED_DATA+{offset:#x}")
                 inside = address < ends.get(function, function + 64)
                 findings.append(
-                    Finding(
+                    AuditFinding(
                         "shared-data",
                         field,
                         "",

@@ -24,6 +24,8 @@ _FLOOR = 0.01  # a change of code alignment alone does as much
 
 @dataclass(frozen=True)
 class Aftermath:
+    """How long some warm user code takes after a syscall, after a vDSO call, or after nothing."""
+
     work: str
     after: str
     passes_ns: tuple[float, ...]  # the same work, again and again

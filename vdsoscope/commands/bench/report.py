@@ -4,61 +4,26 @@ import os
 import statistics
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from vdsoscope import progress
-from vdsoscope.commands.bench import aftermath
+from vdsoscope.commands.bench import aftermath, saved
+from vdsoscope.commands.bench.results import Benchmark, BenchmarkMachine, Cost
 from vdsoscope.errors import InputError, UnavailableError
 from vdsoscope.host.caller import ChildDied
 from vdsoscope.host.clocksource import clocksource
 from vdsoscope.host.helpers import NATIVE_ABI, helper
 from vdsoscope.host.live import boot_argument
 from vdsoscope.host.machine import cpu_name, hypervisor
-from vdsoscope.host.mitigations import Mitigation, mitigations, pti
+from vdsoscope.host.mitigations import mitigations, pti
 from vdsoscope.host.timing.cases import COMMON, MECHANISMS, OVER_A_SYSCALL, Case, cases
 from vdsoscope.host.timing.workshop import CannotRun, Job, Workshop
 from vdsoscope.host.vsyscall import vsyscall_mode
-from vdsoscope.values import suggest
+from vdsoscope.values import StrPath, suggest
 
 NOISY = 0.15
 _LOOP_NS = 1_000_000  # short, so that some rounds escape every interrupt
 _ARGUMENTS = ("mitigations", "pti", "nopti", "kpti", "spectre_v2", "spectre_bhi", "retbleed", "mds", "vdso", "vdso32")
-
-
-@dataclass(frozen=True)
-class Cost:
-    mechanism: str
-    call: str
-    abi: str
-    batch: int
-    ns: float | None  # an operation, in the fastest round
-    spread: float | None
-    cycles: float | None
-    reason: str | None
-    ratio: float | None = None  # to the same call through the native vDSO, or else to gettimeofday there
-    overhead_ns: float | None = None  # over the plain syscall
-
-
-@dataclass(frozen=True)
-class Machine:
-    cpu: str | None
-    kernel: str
-    clocksource: str | None
-    hypervisor: str | None
-    pti: bool | None
-    vsyscall: str
-    boot_arguments: str  # those that bear on these costs
-
-
-@dataclass(frozen=True)
-class Benchmark:
-    results: tuple[Cost, ...]
-    mitigations: tuple[Mitigation, ...]
-    machine: Machine
-    pinned_to: int
-    rounds: int
-    noisy: bool
-    indirect: tuple[aftermath.Aftermath, ...] | None
 
 
 def _calibrate(workshop: Workshop, job: Job) -> tuple[int, int]:
@@ -121,8 +86,11 @@ def _related(case: Case, costs: dict[Case, Cost]) -> Cost:
     )
 
 
-def bench(*, quick: bool = False, only: Sequence[str] = (), indirect: bool = False) -> Benchmark:
-    """What each way into, or around, the kernel costs here."""
+def bench(
+    *, quick: bool = False, only: Sequence[str] = (), indirect: bool = False, compare: StrPath | None = None
+) -> Benchmark:
+    """What each way into, or around, the kernel costs here. `compare` names a run that was saved as JSON."""
+    earlier = None if compare is None else saved.load(compare)
     chosen = [name.strip() for text in ([only] if isinstance(only, str) else only) for name in text.split(",")]
     for name in chosen:
         if name not in MECHANISMS:
@@ -142,10 +110,10 @@ def bench(*, quick: bool = False, only: Sequence[str] = (), indirect: bool = Fal
     results = tuple(_related(case, costs) for case in shown)
     spreads = [cost.spread for cost in results if cost.spread is not None]
     arguments = " ".join(filter(None, map(boot_argument, _ARGUMENTS)))
-    machine = Machine(
+    machine = BenchmarkMachine(
         cpu_name(), os.uname().release, clocksource().current, hypervisor(), pti(), vsyscall_mode(), arguments
     )
-    return Benchmark(
+    run = Benchmark(
         results,
         mitigations(),
         machine,
@@ -154,3 +122,4 @@ def bench(*, quick: bool = False, only: Sequence[str] = (), indirect: bool = Fal
         bool(spreads) and statistics.median(spreads) > NOISY,
         after,
     )
+    return run if earlier is None else replace(run, comparison=saved.compare(run, earlier))

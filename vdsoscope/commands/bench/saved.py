@@ -1,10 +1,9 @@
 """Set a run beside one that was saved with --json."""
 
 import os
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from vdsoscope.commands.bench.report import Benchmark
+from vdsoscope.commands.bench.results import Benchmark, BenchmarkComparison, CostChange, SettingChange
 from vdsoscope.errors import InputError
 from vdsoscope.jsonfile import read_json
 from vdsoscope.values import SCHEMA, plain
@@ -15,30 +14,6 @@ _REMEDY = "Give a file saved from 'vdsoscope bench --json'."
 class Saved(NamedTuple):
     costs: dict[tuple[str, str, str, int], float | None]
     settings: dict[str, str | None]
-
-
-@dataclass(frozen=True)
-class SettingChange:
-    name: str
-    saved: str | None
-    now: str | None
-
-
-@dataclass(frozen=True)
-class CostChange:
-    mechanism: str
-    call: str
-    abi: str
-    batch: int
-    saved_ns: float | None
-    ns: float | None
-    ratio: float | None  # now to then
-
-
-@dataclass(frozen=True)
-class Comparison:
-    settings: tuple[SettingChange, ...]
-    results: tuple[CostChange, ...]
 
 
 def _settings(report: dict[str, Any]) -> dict[str, str | None]:
@@ -71,7 +46,7 @@ def load(path: str | os.PathLike[str]) -> Saved:
     return Saved(costs, _settings(report))
 
 
-def compare(run: Benchmark, saved: Saved) -> Comparison:
+def compare(run: Benchmark, saved: Saved) -> BenchmarkComparison:
     now = _settings(plain(run))
     settings = [SettingChange(name, saved.settings.get(name), value) for name, value in now.items()]
     # A native row stands beside the other machine's native row.
@@ -84,4 +59,4 @@ def compare(run: Benchmark, saved: Saved) -> Comparison:
         then = saved.costs.get((cost.mechanism, cost.call, cost.abi, cost.batch), other)
         ratio = round(cost.ns / then, 2) if cost.ns and then else None
         rows.append(CostChange(cost.mechanism, cost.call, cost.abi, cost.batch, then, cost.ns, ratio))
-    return Comparison(tuple(each for each in settings if each.saved != each.now), tuple(rows))
+    return BenchmarkComparison(tuple(each for each in settings if each.saved != each.now), tuple(rows))

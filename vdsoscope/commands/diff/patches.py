@@ -17,6 +17,8 @@ _MOST_SHOWN = 12
 
 @dataclass(frozen=True)
 class Patch:
+    """A run of bytes in which two copies of one build differ, with what stands there in each."""
+
     address: Address  # as linked
     size: int
     place: str  # the function or the table that it is in

@@ -18,14 +18,18 @@ _MOST_DIFFED = 5000  # lines; a real function has under 1,000, and the matching 
 
 
 @dataclass(frozen=True)
-class Side:
+class DiffSide:
+    """One of the two images that were compared."""
+
     source: str
     abi: str
     build_id: str | None
 
 
 @dataclass(frozen=True)
-class Change:
+class ExportChange:
+    """How an export that both images have differs between them."""
+
     name: str
     version: tuple[str | None, str | None] | None  # each of these: in A and in B, or None if they agree
     binding: tuple[int, int] | None
@@ -35,14 +39,16 @@ class Change:
 
 @dataclass(frozen=True)
 class Difference:
+    """What differs between two vDSOs. `added`, `removed` and `changed` name exports, going from `a` to `b`."""
+
     identical: bool
     added: tuple[str, ...]
     removed: tuple[str, ...]
     changed: tuple[str, ...]
-    a: Side
-    b: Side
+    a: DiffSide
+    b: DiffSide
     same_build: bool
-    changes: tuple[Change, ...]
+    changes: tuple[ExportChange, ...]
     patches: tuple[Patch, ...]
 
 
@@ -107,7 +113,7 @@ def diff(a: StrPath, b: StrPath, *, abi: str | None = None) -> Difference:
             (was, old_code), (now, new_code) = _facts(first, x), _facts(second, y)
             seen[x.address, y.address] = was, now, _code_diff(old_code, new_code)
         was, now, code = seen[x.address, y.address]
-        change = Change(
+        change = ExportChange(
             name, None if x.version == y.version else (x.version, y.version),
             None if x.bind == y.bind else (x.bind, y.bind), None if was == now else (was, now), code,
         )  # fmt: skip
@@ -127,7 +133,7 @@ def diff(a: StrPath, b: StrPath, *, abi: str | None = None) -> Difference:
     )
     found = tuple(patches(first, second)) if same_build else ()
     added, removed = tuple(sorted(new.keys() - old.keys())), tuple(sorted(old.keys() - new.keys()))
-    sides = [Side(side.vdso.origin, side.vdso.abi, side.vdso.build_id) for side in (first, second)]
+    sides = [DiffSide(side.vdso.origin, side.vdso.abi, side.vdso.build_id) for side in (first, second)]
     identical = not (added or removed or changes or found) and sides[0].abi == sides[1].abi
     changed = tuple(sorted(change.name for change in changes))
     return Difference(identical, added, removed, changed, sides[0], sides[1], same_build, tuple(changes), found)

@@ -19,6 +19,8 @@ _VERBS = {"read": "reads", "write": "writes", "address": "address of"}
 
 @dataclass(frozen=True)
 class Instruction:
+    """One instruction. `kind` is "kernel-entry", "counter-read", "vvar-access" or None; `note` explains it."""
+
     address: Address
     bytes: bytes
     text: str
@@ -32,7 +34,9 @@ class Instruction:
 
 
 @dataclass(frozen=True)
-class Function:
+class DisassembledFunction:
+    """An export, or internal code that one reaches, with its instructions in order of address."""
+
     name: str
     address: Address
     instructions: tuple[Instruction, ...]
@@ -50,8 +54,10 @@ class BootAlternative:
 
 @dataclass(frozen=True)
 class Disassembly:
+    """Annotated code, with the counters and the kernel data that it reads and the syscalls that it can end in."""
+
     abi: str
-    functions: tuple[Function, ...]
+    functions: tuple[DisassembledFunction, ...]
     alternatives: tuple[BootAlternative, ...]
     counters: tuple[str, ...]
     data_pages: tuple[str, ...]
@@ -152,7 +158,7 @@ def list_code(vdso: Vdso, function: str | None, syntax: str = "intel", fields: F
         bodies.sort(key=lambda body: body.address != vdso.arch.code_address(exports[0].address))
     notes = _Annotator(layout, reaches, bodies, fields)
     functions = tuple(
-        Function(
+        DisassembledFunction(
             body.name, Address(body.address), tuple(notes.instruction(i, syntax == "att") for i in body.instructions)
         )
         for body in bodies

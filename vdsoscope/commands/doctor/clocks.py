@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from vdsoscope.calls import COARSE_CLOCKS, FINE_CLOCKS, clock_name, spell
 from vdsoscope.commands.doctor.causes import Clues, explain
-from vdsoscope.commands.doctor.finding import OK, PROBLEM, WARNING, Finding
+from vdsoscope.commands.doctor.finding import OK, PROBLEM, WARNING, DoctorFinding
 from vdsoscope.commands.verify.report import KERNEL, USER_SPACE, verify
 from vdsoscope.errors import UnavailableError
 from vdsoscope.host.caller import Caller, Pointer
@@ -51,7 +51,7 @@ def _clues(vdso: Vdso) -> Clues:
     return Clues(clocksource(), arguments, kernel_log(), cpu_flags(), paravirtual.is_stable(page) if page else None)
 
 
-def check_clocks(vdso: Vdso, costs: Costs, steps_back: int) -> Iterator[Finding]:
+def check_clocks(vdso: Vdso, costs: Costs, steps_back: int) -> Iterator[DoctorFinding]:
     source = clocksource().current or "unknown"
     measured = (
         f"CLOCK_MONOTONIC takes {costs.fine:,.0f} ns, its coarse twin {costs.coarse:,.0f} ns, "
@@ -59,7 +59,7 @@ def check_clocks(vdso: Vdso, costs: Costs, steps_back: int) -> Iterator[Finding]
     )
     broken = "Update the firmware, the hypervisor and the kernel; meanwhile try another available clocksource."
     if steps_back:
-        yield Finding(
+        yield DoctorFinding(
             "backward-clock",
             PROBLEM,
             f"CLOCK_MONOTONIC stepped back {steps_back} times, with clocksource {source}",
@@ -69,25 +69,27 @@ def check_clocks(vdso: Vdso, costs: Costs, steps_back: int) -> Iterator[Finding]
         calls = verify().calls
     except UnavailableError as error:
         message = "whether clock reads enter the kernel could not be proven"
-        yield Finding("clock-speed", WARNING, message, error.remedy, (error.message, measured))
+        yield DoctorFinding("clock-speed", WARNING, message, error.remedy, (error.message, measured))
         return
     if wrong := tuple(f"{spell(c.function, c.clock)}: {c.reason}" for c in calls if c.correct is False):
-        yield Finding("wrong-clock", PROBLEM, f"the vDSO gives wrong results, with clocksource {source}", broken, wrong)
+        yield DoctorFinding(
+            "wrong-clock", PROBLEM, f"the vDSO gives wrong results, with clocksource {source}", broken, wrong
+        )
     servable = (None, *map(clock_name, FINE_CLOCKS + COARSE_CLOCKS))
     readings = [c for c in calls if c.function in ("clock_gettime", "gettimeofday", "time") and c.clock in servable]
     if slow := [spell(c.function, c.clock) for c in readings if c.verdict == KERNEL]:
         cause, evidence, remedy = explain(_clues(vdso))
         message = f"clock reads enter the kernel and cost {costs.fine:,.0f} ns each, with clocksource {source}: {cause}"
         price = f"{measured}; 100,000 reads a second take {costs.fine / 100:.1f}% of a CPU"
-        yield Finding(
+        yield DoctorFinding(
             "clock-speed", PROBLEM, message, remedy, (f"enter the kernel: {' '.join(slow)}", price, *evidence)
         )
     elif unproven := tuple(f"{spell(c.function, c.clock)}: {c.reason}" for c in readings if c.verdict != USER_SPACE):
-        yield Finding(
+        yield DoctorFinding(
             "clock-speed", WARNING, "some clock reads could not be checked", "Run outside the sandbox.", unproven
         )
     else:
         message = f"clock reads stay in user space: {costs.fine:,.0f} ns with clocksource {source}"
-        yield Finding("clock-speed", OK, message, None, (measured,))
+        yield DoctorFinding("clock-speed", OK, message, None, (measured,))
     if not wrong and not steps_back:
-        yield Finding("clock-values", OK, "no reading was wrong or stepped back")
+        yield DoctorFinding("clock-values", OK, "no reading was wrong or stepped back")

@@ -6,7 +6,9 @@ OK, WARNING, PROBLEM = SEVERITIES = "ok", "warning", "problem"
 
 
 @dataclass(frozen=True)
-class Finding:
+class DoctorFinding:
+    """The outcome of one check. `severity` is "ok", "warning" or "problem"."""
+
     id: str
     severity: str
     message: str

@@ -8,6 +8,8 @@ from vdsoscope.values import StrPath
 
 @dataclass(frozen=True)
 class Dump:
+    """An image's bytes, and the file that they were written to, if any."""
+
     path: str | None
     size: int
     sha256: str

@@ -14,6 +14,8 @@ from vdsoscope.values import Address, StrPath, decode_name
 
 @dataclass(frozen=True)
 class Segment:
+    """One program header of an image."""
+
     type: str
     flags: str
     offset: int
@@ -24,6 +26,8 @@ class Segment:
 
 @dataclass(frozen=True)
 class Section:
+    """One section header of an image."""
+
     name: str
     type: str
     flags: str
@@ -33,6 +37,8 @@ class Section:
 
 @dataclass(frozen=True)
 class Note:
+    """One ELF note of an image, with its value as text."""
+
     owner: str
     type: int
     name: str | None
@@ -41,6 +47,8 @@ class Note:
 
 @dataclass(frozen=True)
 class ImageSummary:
+    """One of the images that a source holds. `index` picks it."""
+
     index: int
     abi: str
     build_id: str | None
@@ -50,6 +58,8 @@ class ImageSummary:
 
 @dataclass(frozen=True)
 class Info:
+    """An image's identity and structure. `class_` is its ELF class, 32 or 64."""
+
     source: str
     abi: str
     class_: int

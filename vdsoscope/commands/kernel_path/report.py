@@ -22,6 +22,8 @@ _INITIAL_PID_NAMESPACE = "pid:[4026531836]"
 
 @dataclass(frozen=True)
 class KernelFunction:
+    """One function on a path through the kernel, and how deeply it is nested."""
+
     name: str
     depth: int
     ns: int | None  # with its callees, and the tracer's own cost
@@ -29,6 +31,8 @@ class KernelFunction:
 
 @dataclass(frozen=True)
 class KernelPath:
+    """The kernel functions that one call ran, in order, and the ftrace tracer that saw them."""
+
     call: str
     mechanism: str
     tracer: str

@@ -26,22 +26,28 @@ _ORDINARY = ("[heap]", "[stack", "[anon", "[tstack")
 
 
 @dataclass(frozen=True)
-class Page:
+class MappedPage:
+    """One page of a mapping, and whether reading it works."""
+
     address: Address
     readable: bool | None  # None: it cannot be told from outside the process
 
 
 @dataclass(frozen=True)
-class Mapping:
+class KernelMapping:
+    """A mapping that the kernel put into a process, such as [vdso] or [vvar]."""
+
     name: str
     start: Address
     end: Address
     perms: str
-    pages: tuple[Page, ...]
+    pages: tuple[MappedPage, ...]
 
 
 @dataclass(frozen=True)
 class AuxvEntry:
+    """One entry of a process's auxiliary vector. `name` is None for an unknown type."""
+
     type: int
     name: str | None
     value: int  # an Address for pointers and bit masks
@@ -50,8 +56,10 @@ class AuxvEntry:
 
 @dataclass(frozen=True)
 class Maps:
+    """The kernel's mappings in a process, its auxiliary vector, and the vsyscall mode: "none", "xonly" or "emulate"."""
+
     pid: int
-    mappings: tuple[Mapping, ...]
+    mappings: tuple[KernelMapping, ...]
     auxv: tuple[AuxvEntry, ...]
     vsyscall: str
 
@@ -115,7 +123,7 @@ def maps(*, pid: int | None = None) -> Maps:
             line = vdso._replace(name="[vdso]")
         if line.name.startswith("[") and not line.name.startswith(_ORDINARY):
             addresses = range(line.start, line.end, mmap.PAGESIZE)
-            pages = tuple(Page(Address(at), _readable(process, line, at)) for at in addresses)
-            mappings.append(Mapping(line.name, Address(line.start), Address(line.end), line.perms, pages))
+            pages = tuple(MappedPage(Address(at), _readable(process, line, at)) for at in addresses)
+            mappings.append(KernelMapping(line.name, Address(line.start), Address(line.end), line.perms, pages))
     entries = tuple(_auxv_entry(process, kind, value) for kind, value in auxv)
     return Maps(process.pid, tuple(mappings), entries, vsyscall_mode())

@@ -13,6 +13,8 @@ from vdsoscope.values import Address, StrPath
 
 @dataclass(frozen=True)
 class Symbol:
+    """One export. `fallbacks` are the syscalls that it can end in: ("*",) if its caller picks, None if unresolved."""
+
     name: str
     version: str | None
     address: Address
@@ -24,6 +26,8 @@ class Symbol:
 
 @dataclass(frozen=True)
 class Symbols:
+    """An image's exports, a row for each alias. `limits` says what could not be worked out for its ABI."""
+
     abi: str
     symbols: tuple[Symbol, ...]
     limits: str | None

@@ -8,11 +8,14 @@ import select
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from vdsoscope.commands.trace.request import Request
+from vdsoscope.commands.trace.folded import to_folded
+from vdsoscope.commands.trace.request import LOG_FORMATS, Request
 from vdsoscope.commands.trace.results import Trace
 from vdsoscope.commands.trace.session import Foreground, Start, run
 from vdsoscope.errors import InputError
-from vdsoscope.values import SCHEMA, StrPath, plain
+from vdsoscope.values import SCHEMA, StrPath, plain, suggest
+
+FORMATS = [*LOG_FORMATS, "folded"]
 
 
 class LogFailed(InputError):
@@ -76,6 +79,16 @@ def run_with_log(request: Request, output: int | None, foreground: Foreground | 
     return report
 
 
+def _check_log(format: str | None, timestamps: str | None, call_durations: bool) -> None:
+    """`format` is None where there is no log."""
+    if format is not None and format not in FORMATS:
+        raise InputError(f"there is no format '{format}'", suggest(format, FORMATS))
+    if timestamps is not None and format != "text":
+        raise InputError("timestamps are for a text log", 'Give a log and format="text", or leave them out.')
+    if call_durations and format not in LOG_FORMATS:
+        raise InputError("call_durations needs a log of single calls", "Give a text, json or perfetto log.")
+
+
 def trace(
     command: Sequence[StrPath] = (),
     *,
@@ -89,21 +102,37 @@ def trace(
     all: bool = False,
     no_vdso: bool = False,
     force_hook: bool = False,
+    timestamps: str | None = None,
+    call_durations: bool = False,
 ) -> Trace:
-    """Run `command`, or attach to `pid`, and count its vDSO calls. With `log`, each is also written to that file."""
+    """Run `command`, or attach to `pid`, and count its vDSO calls.
+
+    With `log`, each call is also written to that file, in the `format` "json", "text" or "perfetto"; "folded" writes
+    the counts by stack instead. `timestamps` begins each line of a text log with the time of day, in "seconds" or
+    "microseconds", or with the time "relative" to the call before. `call_durations` adds the time spent in each call.
+    """
+    _check_log(None if log is None else format, timestamps, call_durations)
+    folded = log is not None and format == "folded"
     words = tuple(os.fspath(word) for word in ([command] if isinstance(command, str | os.PathLike) else command))
     names = (only,) if isinstance(only, str) else tuple(only)
     request = Request(
         words,
         pid,
-        None if log is None else format,
+        None if log is None or folded else format,
         names,
         by,
         duration,
+        stamps=timestamps,
+        durations=call_durations,
         no_vdso=no_vdso,
         force_hook=force_hook,
         everything=all,
-        stacks=stacks,
+        stacks=stacks or folded,
     )
     with contextlib.nullcontext(None) if log is None else opened(log) as output:
-        return run_with_log(request, output)
+        report = run_with_log(request, output)
+        if folded and output is not None:
+            error = write_all(output, to_folded(report).encode(errors="backslashreplace"))
+            if error:
+                raise LogFailed(error, report)
+    return report

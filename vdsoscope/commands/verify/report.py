@@ -22,6 +22,8 @@ _CLOCK_IDS = (*range(12), *calls.AUXILIARY_CLOCKS, INVALID_CLOCK)
 
 @dataclass(frozen=True)
 class CallVerdict:
+    """What one function did with one clock. `verdict` is "user-space", "kernel" or "not-called"."""
+
     function: str
     clock: str | None
     verdict: str
@@ -34,6 +36,8 @@ class CallVerdict:
 
 @dataclass(frozen=True)
 class Verification:
+    """Which calls of a vDSO stayed in user space, as the kernel witnessed it."""
+
     abi: str
     witness: str
     clocksource: str | None

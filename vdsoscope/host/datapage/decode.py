@@ -24,6 +24,8 @@ _MODES = {"x86_64": ("none", "tsc", "pvclock", "hvclock"), "aarch64": ("none", "
 
 @dataclass(frozen=True)
 class ClockCheck:
+    """One clock as computed from the data page. `error_ns` is its distance outside two real readings."""
+
     clock: str
     base_seconds: int
     base_fraction: int  # nanoseconds; shifted left by `shift` for a fine clock
@@ -40,24 +42,32 @@ class ClockCheck:
 
 @dataclass(frozen=True)
 class TimeNamespace:
+    """What a time namespace adds to the monotonic and boot-time clocks."""
+
     monotonic_ns: int
     boottime_ns: int
 
 
 @dataclass(frozen=True)
 class TimeZone:
+    """The kernel's time zone, as gettimeofday gives it."""
+
     minutes_west: int
     dst: int
 
 
 @dataclass(frozen=True)
 class RandomGenerator:
+    """The state of the kernel's random generator, as the vDSO's getrandom sees it."""
+
     ready: bool
     generation: int
 
 
 @dataclass(frozen=True)
 class Vvar:
+    """One reading of the kernel's data page. Unless it is `validated`, it holds only `raw` bytes."""
+
     layout: str | None
     validated: bool
     clock_mode: int | None = None

@@ -1,8 +1,8 @@
 """The screen of `audit` without a target."""
 
 from vdsoscope.calls import FINE_CLOCKS, FUNCTIONS, clock_name
-from vdsoscope.cli.render import Cell, Screen, clock_list
 from vdsoscope.commands.audit.machine import Channel, MachineAudit
+from vdsoscope.render.screen import Cell, Screen, clock_list
 
 
 def _rows(channels: tuple[Channel, ...]) -> list[tuple[Cell, Cell]]:

@@ -1,16 +1,13 @@
 """The text of `audit PATH`: a verdict first, then the evidence."""
 
-import functools
 import os
 import shlex
 from collections import Counter
 
-import vdsoscope
-from vdsoscope.calls import FINE_CLOCKS, clock_name
-from vdsoscope.cli.render import Cell, Screen, count
-from vdsoscope.commands.audit.findings import KINDS, Finding
-from vdsoscope.commands.audit.report import ProgramAudit, Target, needless_syscalls
-from vdsoscope.host.vsyscall import vsyscall_mode
+from vdsoscope.commands.audit.findings import KINDS, AuditFinding
+from vdsoscope.commands.audit.here import Here
+from vdsoscope.commands.audit.report import AuditTarget, ProgramAudit
+from vdsoscope.render.screen import Cell, Screen, count
 
 _MOST_IN_DETAIL = 3
 _MOST_SITES = 3
@@ -25,26 +22,16 @@ _VERDICTS = {
 }
 
 
-@functools.cache
-def _here(abi: str | None) -> dict[str, str]:
-    """What verify finds on this machine, by function."""
-    try:
-        calls = vdsoscope.verify(abi=abi).calls
-    except vdsoscope.VdsoscopeError:
-        return {}
-    return {call.function: call.verdict for call in calls if call.clock in (None, clock_name(FINE_CLOCKS[1]))}
-
-
-def _remark(target: Target, kind: str, names: list[str]) -> str | None:
+def _remark(here: Here, target: AuditTarget, kind: str, names: list[str]) -> str | None:
     if kind == "vsyscall":
         return (
             "On this machine that page is not mapped, so a call crashes."
-            if vsyscall_mode() == "none"
+            if here.vsyscall == "none"
             else "On this machine that works."
         )
     if kind != "vdso":
         return None
-    verdicts = _here(target.abi)
+    verdicts = here.verdicts.get(target.abi, {})
     if slow := [name for name in names if verdicts.get(name) == "kernel"]:
         return f"On this machine {', '.join(slow)} enters the kernel: see 'vdsoscope doctor'."
     if fast := [name for name in names if verdicts.get(name) == "user-space"]:
@@ -52,7 +39,7 @@ def _remark(target: Target, kind: str, names: list[str]) -> str | None:
     return "That could not be verified on this machine."
 
 
-def _verdict(screen: Screen, target: Target) -> None:
+def _verdict(screen: Screen, here: Here, target: AuditTarget) -> None:
     for kind in KINDS:
         if not (found := [finding for finding in target.findings if finding.kind == kind]):
             continue
@@ -61,9 +48,9 @@ def _verdict(screen: Screen, target: Target) -> None:
         listed = ", ".join(names[:6]) + f" and {len(names) - 6:,} more" * (len(names) > 6)
         text = _VERDICTS[kind] if target.abi or kind != "syscall" else f"exports {count(len(found), 'syscall stub')}"
         weak = " Only a string says so." * all(finding.evidence == "string" for finding in found)
-        remark = _remark(target, kind, names)
+        remark = _remark(here, target, kind, names)
         screen.line("  ", (f"{kind:<13}", "cyan"), f"It {text}{': ' * bool(listed)}{listed}.{weak} {remark or ''}")
-    if needless := sorted({finding.name or "" for finding in needless_syscalls(target)}):
+    if needless := sorted({finding.name or "" for finding in target.needless_syscalls}):
         screen.line(
             "  ",
             (f"{'slow':<13}", "yellow"),
@@ -73,8 +60,8 @@ def _verdict(screen: Screen, target: Target) -> None:
         screen.line("  ", ("Nothing was found that strace would miss.", "green"))
 
 
-def _evidence(screen: Screen, target: Target) -> None:
-    by_object: dict[str, dict[tuple[str, str | None, str], list[Finding]]] = {}
+def _evidence(screen: Screen, target: AuditTarget) -> None:
+    by_object: dict[str, dict[tuple[str, str | None, str], list[AuditFinding]]] = {}
     for finding in target.findings:
         by_object.setdefault(finding.object, {}).setdefault((finding.kind, finding.name, finding.evidence), []).append(
             finding
@@ -105,40 +92,40 @@ def _brief(symbol: str) -> str:
     return symbol.replace("(anonymous namespace)::", "").partition("(")[0] if "::" in symbol else symbol
 
 
-def _in_detail(screen: Screen, target: Target, gap: bool) -> None:
+def _in_detail(screen: Screen, here: Here, target: AuditTarget, gap: bool) -> None:
     through = f"a script for {target.interpreter}" if target.interpreter else None
     libraries = (
         f"{len(target.libraries):,} librar{'y' if len(target.libraries) == 1 else 'ies'}" if target.libraries else None
     )
     screen.heading(f"{target.path}: {', '.join(filter(None, (through, target.abi, target.runtime, libraries)))}", gap)
-    _verdict(screen, target)
+    _verdict(screen, here, target)
     for warning in target.warnings:
         screen.line("  ", (f"{'warning':<13}", "yellow"), warning)
     _evidence(screen, target)
 
 
-def _in_brief(screen: Screen, targets: list[Target]) -> None:
+def _in_brief(screen: Screen, here: Here, targets: list[AuditTarget]) -> None:
     totals = Counter(kind for target in targets for kind in {finding.kind for finding in target.findings})
     summary = ", ".join(f"{totals[kind]:,} {kind}" for kind in KINDS if totals[kind]) or "nothing found"
     screen.heading(f"{count(len(targets), 'program')}: {summary}", gap=False)
     if totals["vdso"]:
-        screen.line(_remark(next(t for t in targets if t.abi), "vdso", ["clock_gettime"]) or "")
+        screen.line(_remark(here, next(t for t in targets if t.abi), "vdso", ["clock_gettime"]) or "")
     for target in targets:
         kinds = [kind for kind in KINDS if any(finding.kind == kind for finding in target.findings)]
-        if kinds := kinds + ["(raw clock syscalls)"] * bool(needless_syscalls(target)):
+        if kinds := kinds + ["(raw clock syscalls)"] * bool(target.needless_syscalls):
             screen.line(f"  {target.path:<30}  ", (" ".join(kinds), "cyan"))
         for warning in target.warnings:
             screen.line(f"  {target.path:<30}  ", (warning, "yellow"))
     screen.line(("Audit one file, or add --json, for the evidence.", "dim"))
 
 
-def show_programs(screen: Screen, result: ProgramAudit, pid: int | None) -> None:
+def show_programs(screen: Screen, result: ProgramAudit, here: Here, pid: int | None) -> None:
     read = [target for target in result.targets if not target.error]
     if len(read) > _MOST_IN_DETAIL or not result.targets:
-        _in_brief(screen, read)
+        _in_brief(screen, here, read)
     else:
         for n, target in enumerate(read):
-            _in_detail(screen, target, gap=n > 0)
+            _in_detail(screen, here, target, gap=n > 0)
     for target in (target for target in result.targets if target.error and len(result.targets) > 1):
         screen.line(("not audited  ", "red"), f"{target.path}: {target.error}")
     if any(target.abi for target in read):
@@ -150,3 +137,9 @@ def show_programs(screen: Screen, result: ProgramAudit, pid: int | None) -> None
         screen.line()
         limits = "Reading a file cannot see generated code, libraries opened with dlopen, or what libc calls by itself."
         screen.line((f"{limits} 'vdsoscope trace {what}' shows what really runs.", "dim"))
+
+
+def show_failures(screen: Screen, result: ProgramAudit) -> None:
+    for failure in result.failures:
+        if failure.kinds:
+            screen.line(("FAILED  ", "red"), f"{failure.path} uses {', '.join(failure.kinds)}")

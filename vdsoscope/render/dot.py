@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from vdsoscope.commands.disasm.listing import Disassembly, Function, Instruction
+from vdsoscope.commands.disasm.listing import DisassembledFunction, Disassembly, Instruction
 from vdsoscope.values import printable
 
 _FILLS = {"kernel-entry": "#ffd6d6", "counter-read": "#ecd9ff", "vvar-access": "#d9f2ff"}
@@ -12,7 +12,7 @@ def _quoted(text: str) -> str:
     return printable(text).replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;")
 
 
-def _blocks(function: Function) -> list[list[Instruction]]:
+def _blocks(function: DisassembledFunction) -> list[list[Instruction]]:
     blocks: list[list[Instruction]] = []
     for insn in (i for i in function.instructions if i.reached):
         before = blocks[-1][-1] if blocks else None
@@ -23,7 +23,7 @@ def _blocks(function: Function) -> list[list[Instruction]]:
     return blocks
 
 
-def graph(listing: Disassembly) -> Iterator[str]:
+def _lines(listing: Disassembly) -> Iterator[str]:
     yield "digraph vdso {"
     yield '  node [shape=box, style=filled, fillcolor=white, fontname="monospace", fontsize=10];'
     every = []
@@ -46,3 +46,8 @@ def graph(listing: Disassembly) -> Iterator[str]:
         if last.target in starts and last.target not in last.successors:
             yield f"  b{block[0].address:x} -> b{last.target:x} [style=dashed];"
     yield "}"
+
+
+def to_dot(result: Disassembly) -> str:
+    """The control-flow graph that `disasm --dot` prints, for Graphviz."""
+    return "".join(f"{line}\n" for line in _lines(result))

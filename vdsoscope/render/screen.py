@@ -1,27 +1,16 @@
-"""Text and JSON output. Every string passes through `printable` on its way to the terminal."""
+"""Text for a terminal or a pipe. Every string passes through `printable` on its way to the terminal."""
 
 import os
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any, TextIO
+from typing import TextIO
 
-from vdsoscope.cli import progress
-from vdsoscope.values import SCHEMA, plain, printable
+from vdsoscope.render import progress
+from vdsoscope.values import printable
 
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "magenta": "35", "cyan": "36"}
 
 Cell = str | tuple[str, str]  # text, or text and its style
-
-
-def json_text(result: Any, indent: int | None = 2) -> str:
-    import json
-
-    progress.clear()
-    return json.dumps({"schema": SCHEMA, **plain(result)}, indent=indent)
-
-
-def print_json(result: Any) -> None:
-    print(json_text(result))
 
 
 def count(n: int, noun: str) -> str:

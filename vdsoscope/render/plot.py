@@ -3,21 +3,20 @@
 import importlib.util
 import io
 import os
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from vdsoscope.commands.bench.results import Benchmark, BenchmarkComparison, Cost
 from vdsoscope.errors import InputError, UnavailableError
+from vdsoscope.render.bench import headline, label
 from vdsoscope.saving import save
-
-if TYPE_CHECKING:
-    from vdsoscope.commands.bench.report import Benchmark, Cost
-    from vdsoscope.commands.bench.saved import Comparison
+from vdsoscope.values import StrPath
 
 _USER, _KERNEL, _SAVED = "#2a9d8f", "#e07a3f", "#9a9a9a"
 _STAY_OUT = ("function-call", "vdso", "libc")
 
 
-def check(path: str) -> None:
-    """Before the run, not after it."""
+def check_plot(path: str) -> None:
+    """Refuse a picture that could not be saved. This can be asked before a long run."""
     if os.path.splitext(path)[1].lower() not in (".png", ".svg"):
         raise InputError(f"cannot tell a picture's format from {path}", "End the name in .png or .svg.")
     if os.path.isdir(path) or not os.access(os.path.dirname(path) or ".", os.W_OK):
@@ -28,7 +27,7 @@ def check(path: str) -> None:
         )
 
 
-def _bars(axes: Any, rows: "list[tuple[str, Cost]]", comparison: "Comparison | None") -> None:
+def _bars(axes: Any, rows: list[tuple[str, Cost]], comparison: BenchmarkComparison | None) -> None:
     earlier = {(c.mechanism, c.call, c.abi, c.batch): c.saved_ns for c in (comparison.results if comparison else ())}
     shift, height = (0.2, 0.4) if comparison else (0, 0.7)
     named = set()
@@ -51,9 +50,13 @@ def _bars(axes: Any, rows: "list[tuple[str, Cost]]", comparison: "Comparison | N
         axes.legend(loc="upper right", frameon=False)
 
 
-def draw(path: str, result: "Benchmark", rows: "list[tuple[str, Cost]]", comparison: "Comparison | None") -> None:
+def save_plot(result: Benchmark, path: StrPath) -> None:
+    """Draw a benchmark as `bench --plot` does, into a .png or .svg file. It needs matplotlib."""
+    path = os.fspath(path)
+    check_plot(path)
     from matplotlib.figure import Figure
 
+    rows, comparison = [(label(cost), cost) for cost in headline(result)], result.comparison
     works = list(dict.fromkeys(each.work for each in result.indirect or ()))
     tall = 1.6 + (0.42 if comparison else 0.3) * len(rows)
     figure = Figure(figsize=(9, tall + 2.8 * bool(works)), dpi=120, layout="constrained")

@@ -1,16 +1,20 @@
 """The table of `trace -c`, and the lines that close every trace."""
 
+import io
 import os
 import signal
-from collections import Counter
+import time
 from dataclasses import replace
 
-from vdsoscope.calls import spell
-from vdsoscope.cli.render import Cell, Screen, count
+from vdsoscope.commands.trace.folded import to_folded
+from vdsoscope.commands.trace.request import Request
 from vdsoscope.commands.trace.results import CallCount, NotWatched, Trace
-from vdsoscope.values import printable
+from vdsoscope.render import progress
+from vdsoscope.render.json import to_json
+from vdsoscope.render.screen import Cell, Screen, count
 
 _MOST_NAMED = 8
+_STDERR = 2
 
 
 def _call(row: CallCount) -> str:
@@ -59,18 +63,6 @@ def show_counts(screen: Screen, report: Trace, by: str | None) -> None:
         screen.line()
 
 
-def folded(report: Trace) -> str:
-    """For flame-graph tools: frames, outermost first, and a count."""
-    totals: Counter[str] = Counter()
-    for row in report.calls:
-        owner = [f"{row.program or 'process'}-{row.tid or row.pid}"] if row.pid else []
-        leaf = spell(row.function, row.clock) + f"_[{row.kind}]" * (row.kind != "vdso")
-        totals[";".join(printable(frame).replace(";", ",") for frame in (*owner, *(row.stack or ()), leaf))] += (
-            row.count
-        )
-    return "".join(f"{stack} {calls}\n" for stack, calls in sorted(totals.items()))
-
-
 def show_closing(screen: Screen, report: Trace, logged: bool) -> None:
     if logged and not report.detached:
         ending = f"killed by {_signal_name(report.signal)}" if report.signal else f"exited with {report.exit_status}"
@@ -101,3 +93,40 @@ def show_closing(screen: Screen, report: Trace, logged: bool) -> None:
 
 def _signal_name(number: int) -> str:
     return signal.Signals(number).name if number < 32 else f"signal {number}"
+
+
+def closing_text(report: Trace, descriptor: int | None) -> str:
+    """What every run ends by saying, for a file that has no room for it."""
+    text = io.StringIO()
+    show_closing(Screen(text, like=descriptor), report, logged=False)
+    return text.getvalue()
+
+
+def ending(report: Trace, request: Request, format: str, descriptor: int) -> str:
+    """What follows the log on `descriptor`, or stands in its place."""
+    if format in ("json", "perfetto"):
+        return "" if request.log else to_json(report)
+    if format == "folded":
+        comments = closing_text(report, None).splitlines() if descriptor == _STDERR else []
+        return to_folded(report) + "".join(f"# {line}\n" for line in comments)
+    text = io.StringIO()
+    screen = Screen(text, like=descriptor)
+    if not request.log:
+        show_counts(screen, report, request.by)
+    show_closing(screen, report, logged=bool(request.log))
+    return text.getvalue()
+
+
+class LiveRate:
+    """The line that a long count shows on a terminal."""
+
+    def __init__(self) -> None:
+        self.start = self.time = time.monotonic()
+        self.calls = 0
+
+    def show(self, calls: int) -> None:
+        now = time.monotonic()
+        if now - self.start >= 1:
+            rate = max(calls - self.calls, 0) / (now - self.time)
+            progress.status(f"vdsoscope: {calls:,} calls in {now - self.start:.0f} s, now {rate:,.0f} a second")
+        self.time, self.calls = now, calls

@@ -1,0 +1,82 @@
+"""The text of `vvar`."""
+
+import itertools
+from typing import TYPE_CHECKING
+
+from vdsoscope.render.screen import Screen
+
+if TYPE_CHECKING:
+    from vdsoscope.host.datapage.decode import Vvar
+
+
+def _seconds(ns: int) -> str:
+    return f"{'-' * (ns < 0)}{abs(ns) // 10**9}.{abs(ns) % 10**9:09}"
+
+
+def _show_raw(screen: Screen, raw: bytes) -> None:
+    screen.line(("No layout gave the right time, so these are the raw bytes; rows of zeros are left out.", "yellow"))
+    for at, row in zip(itertools.count(0, 16), (raw[at : at + 16] for at in range(0, len(raw), 16))):
+        if any(row):
+            screen.line((f"  {at:04x}  ", "dim"), row.hex(" "))
+
+
+def show_vvar(screen: Screen, page: "Vvar") -> None:
+    if not page.validated or not page.time_zone:
+        _show_raw(screen, page.raw or b"")
+        return
+    screen.heading(f"[vvar]: {page.layout}", gap=False)
+    slow = page.clock_mode_name == "none"
+    unused = " (not in use)" * slow
+    namespace, generator = page.time_namespace, page.random_generator
+    offsets = (
+        namespace and f"monotonic {_seconds(namespace.monotonic_ns)} s, boottime {_seconds(namespace.boottime_ns)} s"
+    )
+    state = generator and f"{'ready' if generator.ready else 'not ready'}, generation {generator.generation}"
+    facts = {
+        "seq": page.seq,
+        "clock_mode": f"{page.clock_mode} ({page.clock_mode_name or 'unknown'}){': fine clocks need a syscall' * slow}",
+        "cycle_last": f"{page.cycle_last}{unused}",
+        "mult, shift": f"{page.mult}, {page.shift}{unused}",
+        "resolution": f"{page.resolution_ns} ns",
+        "time zone": f"{page.time_zone.minutes_west} minutes west, dst {page.time_zone.dst}",
+        "time namespace": offsets or "none",
+        "random generator": state or "none that this vDSO reads",
+    }
+    screen.table([((name, "dim"), str(value)) for name, value in facts.items()], indent=2)
+    screen.heading("Each clock, recomputed from the page and held against two real calls")
+    rows = [
+        (c.clock.removeprefix("CLOCK_"), _seconds(c.base_seconds * 10**9 + (c.base_fraction >> (c.shift or 0))),
+         _seconds(c.computed_ns), (f"{c.error_ns} ns", "yellow" if c.error_ns else "green"))
+        for c in page.clocks
+    ]  # fmt: skip
+    screen.table(rows, ("clock", ">base", ">computed", ">error"), indent=2)
+    check = next(c for c in page.clocks if c.clock.startswith("CLOCK_MONOTONIC"))
+    screen.heading(f"The arithmetic, for {check.clock}")
+    steps = [("time", f"= {check.base_seconds} s + {check.base_fraction} ns")]
+    if check.cycles is not None and check.cycle_last is not None:
+        delta = check.cycles - check.cycle_last
+        steps = [
+            ("delta", f"= counter - cycle_last = {check.cycles} - {check.cycle_last}"),
+            ("time", "= base.sec + ((base.nsec + delta * mult) >> shift) ns"),
+            ("", f"= {check.base_seconds} + (({check.base_fraction} + {delta} * {check.mult}) >> {check.shift}) ns"),
+        ]
+    if check.namespace_offset_ns:
+        steps.append(("", f"  + the namespace's {_seconds(check.namespace_offset_ns)} s"))
+    steps += [
+        ("", f"= {_seconds(check.computed_ns)}"),
+        ("real", f"  {_seconds(check.before_ns)} before, {_seconds(check.after_ns)} after"),
+    ]
+    screen.table(steps, indent=2)
+
+
+def show_reading(screen: Screen, page: "Vvar", first: bool) -> None:
+    """One line of `vvar --watch`."""
+    if not page.validated:
+        show_vvar(screen, page)
+        return
+    if first:
+        screen.line((f"{'seq':>10}  {'mode':<9} {'cycle_last':>20} {'mult':>10}  MONOTONIC_COARSE base", "dim"))
+    coarse = next(check for check in page.clocks if check.clock == "CLOCK_MONOTONIC_COARSE")
+    mode = page.clock_mode_name or page.clock_mode
+    base = _seconds(coarse.computed_ns - coarse.namespace_offset_ns)
+    screen.line(f"{page.seq:>10}  {mode:<9} {page.cycle_last:>20} {page.mult:>10}  {base}")
