@@ -43,7 +43,7 @@ class AArch64(Arch):
     alternatives = (AlternativeFormat(".altinstructions", "iiHBB", "site code feature size code_size"),)
 
     def decode(self, code: bytes, pc: int) -> Insn:
-        _, name, operands = capstone.decode(capstone.ARM64, 0, code[:4], pc)
+        _, name, operands = capstone.decode("a64", code[:4], pc)
         word = int.from_bytes(code[:4], "little")
         if counter := COUNTERS.get(word & ~31):
             name, operands = "mrs", f"x{word & 31}, {counter[0]}".replace("x31", "xzr")

@@ -43,9 +43,7 @@ class Arm(Arch):
 
     def _decode(self, code: bytes, pc: int, skip: int, at: int) -> Insn:
         thumb = pc & 1
-        size, mnemonic, operands = capstone.decode(
-            capstone.ARM, capstone.MODE_THUMB * thumb, code, pc - thumb, skip=skip
-        )
+        size, mnemonic, operands = capstone.decode("thumb" if thumb else "arm", code, pc - thumb, skip=skip)
         insn = Insn(
             pc + at, code[at : at + (size or (4 if not thumb or code[at + 1] >= 0xE8 else 2))], mnemonic, operands
         )

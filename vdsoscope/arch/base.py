@@ -1,11 +1,10 @@
 """What an architecture descriptor provides."""
 
 import functools
-import importlib.machinery
-import importlib.util
-import os
 import re
 from typing import Literal, NamedTuple
+
+import system_calls
 
 from vdsoscope.arch.state import ADDRESS, NUMBER, State, Value
 
@@ -84,12 +83,8 @@ def signed(value: int, bits: int) -> int:
 
 @functools.cache
 def syscall_numbers(table: str) -> dict[str, int]:
-    """One table of the system-calls package, loaded without its slow-to-import front end."""
-    package = importlib.util.find_spec("system_calls")
-    path = os.path.join(os.path.dirname(package.origin or "") if package else "", "tables", f"{table}.py")
-    names: dict[str, dict[str, int]] = {}
-    exec(importlib.machinery.SourceFileLoader(table, path).get_code(table) or "", names)
-    return names[f"syscalls_{table}"]
+    numbers: dict[str, int] = system_calls.syscalls().load_arch_table(table)
+    return numbers
 
 
 @functools.cache

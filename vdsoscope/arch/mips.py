@@ -16,7 +16,7 @@ class Mips(Arch):
     number_register = "$v0"
 
     def decode(self, code: bytes, pc: int) -> Insn:
-        _, name, operands = capstone.decode(capstone.MIPS, capstone.MODE_64, code[:4], pc)
+        _, name, operands = capstone.decode("mips", code[:4], pc)
         word = int.from_bytes(code[:4], "little")
         is_rdhwr = word & 0xFFE007FF == 0x7C00003B
         if is_rdhwr:

@@ -33,8 +33,7 @@ class Ppc(Arch):
     alternatives = (AlternativeFormat("__ftr_fixup", "QQqqqq", "feature _ site site_end code code_end"),)
 
     def decode(self, code: bytes, pc: int) -> Insn:
-        mode = capstone.MODE_64 | capstone.MODE_BIG_ENDIAN * (self.endian == "big")
-        _, name, operands = capstone.decode(capstone.PPC, mode, code[:4], pc)
+        _, name, operands = capstone.decode("ppc-big" if self.endian == "big" else "ppc-little", code[:4], pc)
         word = int.from_bytes(code[:4], self.endian)
         opcode, extended, first = word >> 26, word >> 1 & 0x3FF, word >> 21 & 31
         counter = (

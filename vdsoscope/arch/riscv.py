@@ -23,7 +23,6 @@ _NAMES = [
 ]  # fmt: skip
 _LINKS = (1, 5)  # a jump through ra or t0 is a return
 _COUNTERS = {0xC00: ("rdcycle", "reads the cycle counter"), 0xC01: ("rdtime", "reads the time counter")}
-_RV64_WITH_COMPRESSED = 6
 
 
 def _register_jump(insn: Insn) -> tuple[int, int, int] | None:
@@ -44,7 +43,7 @@ class RiscV(Arch):
 
     def decode(self, code: bytes, pc: int) -> Insn:
         raw = code[: 4 if code[0] & 3 == 3 else 2]
-        _, mnemonic, operands = capstone.decode(capstone.RISCV, _RV64_WITH_COMPRESSED, raw, pc)
+        _, mnemonic, operands = capstone.decode("riscv", raw, pc)
         word, name = int.from_bytes(raw, "little"), mnemonic.removeprefix("c.")
         counter = _COUNTERS.get(word >> 20) if word & 0xFF07F == 0x2073 else None
         head, _, last = operands.rpartition(" ")

@@ -43,7 +43,7 @@ class S390(Arch):
 
     def decode(self, code: bytes, pc: int) -> Insn:
         raw = code[: (2, 4, 4, 6)[code[0] >> 6]]
-        size, name, operands = capstone.decode(capstone.SYSZ, capstone.MODE_BIG_ENDIAN, raw, pc)
+        size, name, operands = capstone.decode("s390", raw, pc)
         insn = Insn(pc, raw, name if size == len(raw) else "", operands)
         first, high, low = raw[0], raw[1] >> 4, raw[1] & 15
         relative = pc + 2 * signed(int.from_bytes(raw[2:4]), 16)

@@ -67,8 +67,7 @@ class X86(Arch):
         return self.abi != "i386"
 
     def _capstone(self, code: bytes, pc: int, att: bool = False) -> tuple[int, str, str]:
-        mode = capstone.MODE_64 if self.long_mode else capstone.MODE_32
-        return capstone.decode(capstone.X86, mode, code, pc, att)
+        return capstone.decode("x86-64" if self.long_mode else "x86-32", code, pc, att)
 
     def decode(self, code: bytes, pc: int) -> Insn:
         size, mnemonic, operands = self._capstone(code, pc)

@@ -28,9 +28,10 @@ def _embedded(data: Buffer, origin: str) -> list[Vdso]:
         if data[at : at + 4] != elf.MAGIC or b"linux-" not in data[at : at + 2 * _PAGE]:
             continue
         try:
-            header = Elf(data[at : at + MAX_IMAGE])
-            end = max([header.shoff + header.shnum * header.shentsize, *(s.offset + s.filesz for s in header.loads)])
-            found.append(Vdso(header.data[:end], origin))
+            file = Elf(data[at : at + MAX_IMAGE])
+            sections_end = file.header.e_shoff + file.header.e_shnum * file.header.e_shentsize
+            end = max([sections_end, *(s.offset + s.filesz for s in file.loads)])
+            found.append(Vdso(file.data[:end], origin))
         except NotVdso:
             continue
         except Damaged as error:

@@ -1,4 +1,7 @@
-"""Where functions start, from .eh_frame_hdr. Stripped files keep it."""
+"""Where functions start, from .eh_frame_hdr. Stripped files keep it.
+
+pyelftools does not read this index, and takes seconds to parse all of a large .eh_frame.
+"""
 
 from collections.abc import Iterator
 

@@ -63,7 +63,7 @@ class Vdso:
         if self.elf.abi is None:
             raise NotVdso(
                 f"a vDSO of an ABI that vdsoscope does not know (ELF machine {self.elf.machine}, "
-                f"flags {self.elf.flags:#x})"
+                f"flags {self.elf.header.e_flags:#x})"
             )
         self.abi = self.elf.abi
         self.arch = arch.descriptor(self.abi)
@@ -84,18 +84,13 @@ class Vdso:
         if count > MAX_SYMBOLS:
             raise Damaged(f"it claims {count:,} symbols, and the limit is {MAX_SYMBOLS:,}")
         versions = self.elf.version_definitions()
-        indexes = [1] * count
-        if elf.DT_VERSYM in self.elf.tags:
-            what = "the symbol versions"
-            indexes = [
-                i & 0x7FFF for (i,) in self.elf.table("H", self.elf.tag_offset(elf.DT_VERSYM, what), count, what)
-            ]
+        indexes = self.elf.version_indexes(count)
         exports = []
         for symbol, index in zip(self.elf.dynamic_symbols(count), indexes, strict=True):
-            name, kind = elf.name_at(self.elf.strings, symbol.name), symbol.info & 15
+            name = elf.name_at(self.elf.strings, symbol.name)
             if symbol.name >= len(self.elf.strings) or (index > 1 and index not in versions):
                 raise Damaged("a symbol's name or version lies outside its table")
-            if not name or not symbol.section or kind == elf.STT_SECTION or name in versions.values():
+            if not name or not symbol.section or symbol.type == elf.STT_SECTION or name in versions.values():
                 continue
             # In a process that is a patch, which is worth showing.
             if (
@@ -104,7 +99,7 @@ class Vdso:
                 and not self.holds(self.arch.code_address(symbol.value), symbol.size)
             ):
                 raise Damaged(f"the symbol {name} lies outside the image")
-            exports.append(Export(name, versions.get(index), symbol.value, symbol.size, symbol.info >> 4, kind))
+            exports.append(Export(name, versions.get(index), symbol.value, symbol.size, symbol.bind, symbol.type))
         return sorted(exports, key=lambda e: (e.address, not e.name.startswith("__"), e.name))
 
     def holds(self, address: int, size: int = 1) -> bool:
@@ -144,8 +139,8 @@ def vdso_soname(file: Elf) -> str:
     kinds = {elf.ET_REL: "an object file", elf.ET_EXEC: "a program", elf.ET_CORE: "a core file"}
     if file.type != elf.ET_DYN:
         raise NotVdso(kinds.get(file.type, f"an ELF file of type {file.type}"))
-    if file.phnum > MAX_HEADERS:
-        raise Damaged(f"it claims {file.phnum:,} program headers, and the limit is {MAX_HEADERS}")
+    if (count := file.header.e_phnum) > MAX_HEADERS:
+        raise Damaged(f"it claims {count:,} program headers, and the limit is {MAX_HEADERS}")
     if not file.loads:
         raise Damaged("it has no loadable segment")
     end = max(s.offset + s.filesz for s in file.loads)

@@ -99,8 +99,7 @@ class Decoder:
         """The quick test that dismisses nearly all chance matches. It is not sure after a jump over data."""
         start = start or max(address - _LEAD_IN, floor)
         window = self.program.data[span.offset + start - span.address : span.offset + address - span.address + 16]
-        mode = capstone.MODE_64 if self.arch.word == 8 else capstone.MODE_32
-        starts = capstone.boundaries(capstone.X86, mode, window)
+        starts = capstone.boundaries("x86-64" if self.arch.word == 8 else "x86-32", window)
         at = address - start
         if not starts or starts[-1] <= at:  # out of step, it may have met something invalid; then try nearer
             nearer = start + (starts[-1] if starts else 0) + 1

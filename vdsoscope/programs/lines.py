@@ -16,11 +16,8 @@ class Lines:
     """Only the units that are asked about are parsed. Debug information that cannot be read is `Damaged`."""
 
     def __init__(self, program: Program) -> None:
-        from elftools.elf.elffile import ELFFile
-
-        stream: Any = program.stream()
         with parsing("the debug information"):
-            self.dwarf = ELFFile(stream).get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
+            self.dwarf = program.elf.parser.get_dwarf_info(relocate_dwarf_sections=False, follow_links=False)
             self.ranges = self.dwarf.get_aranges()
         self._rows = functools.cache(self._parse)
 

@@ -3,7 +3,6 @@
 import bisect
 import contextlib
 import functools
-import io
 import mmap
 import os
 import stat
@@ -65,9 +64,6 @@ class Program:
         if sum(span.size for span in spans) > len(self.data):
             raise Damaged("its code sections overlap")
         return sorted(spans)
-
-    def stream(self) -> io.BytesIO | mmap.mmap:
-        return io.BytesIO(self.data) if isinstance(self.data, bytes) else self.data
 
     @property
     def has_shrunk(self) -> bool:
@@ -194,6 +190,7 @@ class Program:
     @functools.cached_property
     def imports(self) -> dict[str, list[int]]:
         """Each undefined symbol that a relocation names, with the addresses that the loader fills in."""
+        # In bulk: pyelftools takes seconds over a large program's relocations.
         file, tags = self.elf, self.elf.tags
         plt_addends = tags.get(_DT_PLTREL) == _DT_RELA
         slots: dict[int, list[int]] = {}

@@ -4,7 +4,6 @@ import hashlib
 from dataclasses import dataclass
 
 from elftools.elf.descriptions import describe_p_flags, describe_sh_flags
-from elftools.elf.structs import ELFStructs
 
 from vdsoscope.host.source import load
 from vdsoscope.image import elf
@@ -92,18 +91,13 @@ def _type_name(value: str | int) -> str:
 
 
 def _structure(vdso: Vdso) -> tuple[tuple[Segment, ...], tuple[Section, ...] | None]:
-    # pyelftools' own iterators parse each table's content too, and give up on a cut or odd one.
-    structs = ELFStructs(vdso.elf.endian == "little", vdso.elf.bits)
-    structs.create_basic_structs()
-    structs.create_advanced_structs(e_machine=structs.Elf_Ehdr.parse(vdso.data).e_machine)
     segments = []
-    for n in range(len(vdso.elf.segments)):
-        h = structs.Elf_Phdr.parse(vdso.data[vdso.elf.phoff + n * vdso.elf.phentsize :][: vdso.elf.phentsize])
+    for h in vdso.elf.program_headers():
         flags = describe_p_flags(h.p_flags).replace(" ", "")
         segments.append(Segment(_type_name(h.p_type), flags, h.p_offset, Address(h.p_vaddr), h.p_filesz, h.p_memsz))
     sections = []
-    for n, named in list(enumerate(vdso.elf.sections))[1:]:
-        h = structs.Elf_Shdr.parse(vdso.data[vdso.elf.shoff + n * vdso.elf.shentsize :][: vdso.elf.shentsize])
+    headers = vdso.elf.section_headers() if vdso.elf.sections else ()
+    for named, h in list(zip(vdso.elf.sections, headers, strict=True))[1:]:
         flags = describe_sh_flags(h.sh_flags)
         sections.append(Section(named.name, _type_name(h.sh_type), flags, Address(h.sh_addr), h.sh_size))
     return tuple(segments), tuple(sections) or None
