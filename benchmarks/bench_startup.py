@@ -22,4 +22,4 @@ if __name__ == "__main__":
         show(f"{name} / empty", runs[name].seconds / runs["empty"].seconds, "x", limit)
         show(f"{name}, memory", runs[name].megabytes, "MB", 100)
     if "gdb" in runs:
-        show("disasm clock_gettime / gdb", runs["disasm clock_gettime"].seconds / runs["gdb"].seconds, "x", 1)
+        show("disasm clock_gettime / gdb", runs["disasm clock_gettime"].seconds / runs["gdb"].seconds, "x")

@@ -54,7 +54,10 @@ class Program:
         self.elf = Elf(data)
         if (missing := max((s.offset + s.filesz for s in self.elf.loads), default=0) - len(data)) > 0 and is_whole:
             raise Truncated("the loaded part", missing)
-        self._table = self.elf.section(".symtab") or self.elf.section(".dynsym")
+
+    @functools.cached_property
+    def _table(self) -> elf.Section | None:
+        return self.elf.section(".symtab") or self.elf.section(".dynsym")
 
     @functools.cached_property
     def code(self) -> list[Span]:
