@@ -32,6 +32,12 @@ static inline u64 read_counter(void) {
     return value;
 }
 
+static inline u64 stated_counter_hz(void) {
+    u64 hz;
+    __asm__ volatile("mrs %0, cntfrq_el0" : "=r"(hz));
+    return hz;
+}
+
 static inline long inline_syscall(long number, long a, long b, long c) {
     register long x8 __asm__("x8") = number, x0 __asm__("x0") = a, x1 __asm__("x1") = b, x2 __asm__("x2") = c;
     __asm__ volatile("svc 0" : "+r"(x0) : "r"(x8), "r"(x1), "r"(x2) : "memory");

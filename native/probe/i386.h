@@ -32,6 +32,9 @@ static inline u64 read_counter(void) {
     return (u64)high << 32 | low;
 }
 
+/* Few x86 CPUs state it, and hypervisors often hide it. */
+static inline u64 stated_counter_hz(void) { return 0; }
+
 static inline long inline_syscall(long number, long a, long b, long c) {
     __asm__ volatile("int $0x80" : "+a"(number) : "b"(a), "c"(b), "d"(c) : "memory");
     return number;

@@ -13,6 +13,7 @@ enum {
     BY_TRAP,
     BY_URING,
     AFTERMATH,
+    CLOCK_STEPS,
 };
 typedef long function(long, long, long, long, long);
 
@@ -83,6 +84,7 @@ long run_loop(u32 way, word vdso, word target, const long *arguments, word count
     case BY_URING: return uring_loop(target, count);
     case CHECK_ORDER: return order_loop((function *)(vdso + target), arguments[0], count);
     case AFTERMATH: return aftermath(vdso + target, arguments[0], arguments[1], (u64 *)arguments[2], count);
+    case CLOCK_STEPS: return watch_clock((struct clock_steps *)arguments[0]);
 #ifdef __x86_64__
     case BY_VSYSCALL: return call_loop(VSYSCALL_PAGE + target, arguments, count);
 #elif defined(__i386__)
@@ -98,11 +100,10 @@ long run_loop(u32 way, word vdso, word target, const long *arguments, word count
 }
 
 long timed_loop(u32 way, word vdso, word target, const long *arguments, word count, struct timing *timing) {
-    enum { MONOTONIC_RAW = 4 };
-    SYS(clock_gettime64, MONOTONIC_RAW, (long)timing->start);
+    SYS(clock_gettime64, CLOCK_MONOTONIC_RAW, (long)timing->start);
     u64 start = read_counter();
     long result = run_loop(way, vdso, target, arguments, count);
     timing->cycles = read_counter() - start;
-    SYS(clock_gettime64, MONOTONIC_RAW, (long)timing->end);
+    SYS(clock_gettime64, CLOCK_MONOTONIC_RAW, (long)timing->end);
     return result;
 }

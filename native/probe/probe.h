@@ -19,6 +19,7 @@ typedef unsigned long word;
 
 enum { NR_io_uring_setup = 425, NR_io_uring_enter = 426 };
 enum { AT_SYSINFO = 32, AT_SYSINFO_EHDR = 33, PAGE = 4096 };
+enum { CLOCK_MONOTONIC_RAW = 4 };
 
 #define EXPORT __attribute__((visibility("default")))
 #define COUNT(array) (sizeof(array) / sizeof *(array))
@@ -72,6 +73,19 @@ struct timing {
 };
 long run_loop(u32 way, word vdso, word target, const long *arguments, word count);
 long timed_loop(u32 way, word vdso, word target, const long *arguments, word count, struct timing *timing);
+
+/* clock_steps.c */
+struct clock_step {
+    u64 ns;       /* by the clock */
+    u64 cycles;   /* by the CPU's counter */
+    u64 readings; /* of the clock, until it changed */
+};
+struct clock_steps {
+    u64 counter_hz;             /* 0 if the CPU does not state it */
+    struct clock_step steps[5]; /* as many as fill a reply's memory */
+};
+/* 0, or the negative errno of the clock's syscall. */
+long watch_clock(struct clock_steps *seen);
 
 /* aftermath.c, ptraced.c */
 long aftermath(word gettimeofday, long cache, long after, u64 *sums, word count);

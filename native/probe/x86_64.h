@@ -33,6 +33,9 @@ static inline u64 read_counter(void) {
     return (u64)high << 32 | low;
 }
 
+/* Few x86 CPUs state it, and hypervisors often hide it. */
+static inline u64 stated_counter_hz(void) { return 0; }
+
 static inline long inline_syscall(long number, long a, long b, long c) {
     __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c) : "rcx", "r11", "memory");
     return number;

@@ -1,6 +1,7 @@
 """Each command gives the true answer under each kernel and setting."""
 
 import re
+import statistics
 
 import pytest
 
@@ -148,6 +149,9 @@ def test_bench(guest, seen):
     ):
         expected.update(names if there else ())
     assert running == expected
+    if guest.source == "jiffies":  # timed by its ticks, rows would be far from their cycles at any one rate
+        rates = [row["ns"] / row["cycles"] for row in report["results"] if row["ns"]]
+        assert rates == pytest.approx([statistics.median(rates)] * len(rates), rel=0.05)
     assert ("PTI" in [each["name"] for each in report["mitigations"]]) == report["machine"]["pti"]
     assert len(report["indirect"] or ()) == 6 * guest.thorough
 

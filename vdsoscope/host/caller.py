@@ -15,7 +15,10 @@ from vdsoscope.image.vdso import Vdso
 
 _SYSCALL, _CALL, _CONTROL, _ARM, _LOOP, _MARKED = range(6)
 # As in native/probe/loops.c.
-WAYS = ("vdso", "syscall", "order", "nothing", "libc", "vsyscall", "sysenter", "gate", "trap", "uring", "aftermath")
+WAYS = (
+    "vdso", "syscall", "order", "nothing", "libc", "vsyscall", "sysenter", "gate", "trap", "uring", "aftermath",
+    "clock-steps",
+)  # fmt: skip
 _REQUEST = struct.Struct("=IIQ6qII")
 _REPLY = struct.Struct("=qII8I128s4qQ")
 _PATIENCE_SECONDS = 20
@@ -33,7 +36,7 @@ class Reply(NamedTuple):
     errno_changed: bool
     syscalls: tuple[str, ...]  # what the witness caught
     memory: bytes
-    ns: int  # that a loop took
+    ns: int  # that a loop took by the kernel's clock, which may be coarse: ask a Stopwatch
     cycles: int
 
 

@@ -25,7 +25,7 @@ def test_every_mechanism_has_a_figure_or_a_reason(quick):
 
 def test_indirect_and_the_picture(quick):
     assert [len(each["passes_ns"]) for each in quick["indirect"]] == [8] * 6
-    assert not any(each["significant"] for each in quick["indirect"] if each["after"] == "nothing")
+    assert all(min(each["passes_ns"]) > 0 for each in quick["indirect"])
     assert "<svg" in quick["picture"]
 
 

@@ -86,7 +86,7 @@ def measure(workshop: Workshop, seconds: float) -> tuple[Aftermath, ...]:
                     request = caller.loop("aftermath", job.target, _TRIALS, index, AFTER.index(after), Pointer(0))
                     before = events(counter)
                     reply = caller.run(request, request)[-1]
-                    scale = reply.ns / max(reply.cycles, 1) / _TRIALS
+                    scale = workshop.stopwatch.ns(reply) / max(reply.cycles, 1) / _TRIALS
                     passes = [cycles * scale for cycles in struct.unpack_from(f"={_PASSES}Q", reply.memory)]
                     rounds[after].append([*passes, (events(counter) - before) / (2 * _TRIALS)])
             counted = events(counter) > 0

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from vdsoscope import progress
 from vdsoscope.commands.bench import aftermath, saved
+from vdsoscope.commands.bench.loop import Loop, Sample
 from vdsoscope.commands.bench.results import Benchmark, BenchmarkMachine, Cost
 from vdsoscope.errors import InputError, UnavailableError
 from vdsoscope.host.caller import ChildDied
@@ -17,59 +18,48 @@ from vdsoscope.host.live import boot_argument
 from vdsoscope.host.machine import cpu_name, hypervisor
 from vdsoscope.host.mitigations import mitigations, pti
 from vdsoscope.host.timing.cases import COMMON, MECHANISMS, OVER_A_SYSCALL, Case, cases
-from vdsoscope.host.timing.workshop import CannotRun, Job, Workshop
+from vdsoscope.host.timing.workshop import CannotRun, Workshop
 from vdsoscope.host.vsyscall import vsyscall_mode
 from vdsoscope.values import StrPath, suggest
 
 NOISY = 0.15
-_LOOP_NS = 1_000_000  # short, so that some rounds escape every interrupt
 _ARGUMENTS = ("mitigations", "pti", "nopti", "kpti", "spectre_v2", "spectre_bhi", "retbleed", "mds", "vdso", "vdso32")
 
 
-def _calibrate(workshop: Workshop, job: Job) -> tuple[int, int]:
-    """Iterations for a round, and the nanoseconds that an empty loop takes. A slow clock gets longer rounds."""
-    overhead = min(workshop.run(job, 1).ns, *(job.caller.run(job.request(0))[0].ns for _ in range(2)))
-    tick = round(time.clock_getres(time.CLOCK_MONOTONIC_RAW) * 1e9)
-    wanted, count = max(_LOOP_NS, 50 * overhead, 5 * tick), 8
-    while (taken := workshop.run(job, count).ns) < wanted / 4 and count < 1 << 28:
-        count *= 8
-    return max(8, int(count * wanted / max(taken, 1))), overhead
+def _cost(case: Case, samples: list[Sample], reason: str | None) -> Cost:
+    cost = Cost(case.mechanism, case.call, case.abi, case.batch, None, None, None, reason)
+    if reason:
+        return cost
+    fastest = min(samples)
+    spread = statistics.median(sample.ns for sample in samples) / fastest.ns - 1
+    return replace(cost, ns=round(fastest.ns, 2), spread=round(spread, 3), cycles=round(fastest.cycles, 2))
 
 
 def _time(workshop: Workshop, wanted: list[Case], seconds: float) -> tuple[dict[Case, Cost], int]:
-    jobs: dict[Job, tuple[int, int]] = {}
+    try:
+        stopwatch = workshop.stopwatch
+    except (CannotRun, UnavailableError) as error:
+        return {case: _cost(case, [], str(error)) for case in wanted}, 0
+    loops: dict[Case, Loop] = {}
     reasons: dict[Case, str] = {}
-    samples: dict[Case, list[tuple[float, float]]] = {case: [] for case in wanted}
+    samples: dict[Case, list[Sample]] = {case: [] for case in wanted}
     for n, case in enumerate(wanted):
         progress.report("Calibrating", n, len(wanted))
         try:
-            job = workshop.prepare(case)
-            jobs[job] = _calibrate(workshop, job)
+            loops[case] = Loop(workshop, workshop.prepare(case), stopwatch)
         except (CannotRun, ChildDied) as error:
             reasons[case] = str(error)
     start, rounds = time.monotonic(), 0
-    while jobs and rounds < 400 and (rounds < 3 or time.monotonic() - start < seconds):
+    while loops and rounds < 400 and (rounds < 3 or time.monotonic() - start < seconds):
         rounds += 1
-        for job, (count, overhead) in list(jobs.items()):
+        for case, loop in list(loops.items()):
             progress.report("Timing", int(1000 * (time.monotonic() - start)), int(1000 * seconds))
             try:
-                reply = workshop.run(job, count // 8, count)
+                samples[case].append(loop.time_a_round())
             except CannotRun as error:
-                reasons[job.case] = str(error)
-                del jobs[job]
-                continue
-            operations = count * job.case.batch
-            if reply.ns > overhead:
-                samples[job.case].append(((reply.ns - overhead) / operations, reply.cycles / operations))
-    costs = {}
-    for case, found in samples.items():
-        cost = Cost(case.mechanism, case.call, case.abi, case.batch, None, None, None, reasons.get(case))
-        if found and not cost.reason:
-            ns, cycles = min(found)
-            spread = statistics.median(each for each, _ in found) / ns - 1
-            cost = replace(cost, ns=round(ns, 2), spread=round(spread, 3), cycles=round(cycles, 2))
-        costs[case] = cost if cost.ns or cost.reason else replace(cost, reason="the clock is too coarse to time it")
-    return costs, rounds
+                reasons[case] = str(error)
+                del loops[case]
+    return {case: _cost(case, samples[case], reasons.get(case)) for case in wanted}, rounds
 
 
 def _related(case: Case, costs: dict[Case, Cost]) -> Cost:

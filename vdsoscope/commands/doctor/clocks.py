@@ -16,6 +16,7 @@ from vdsoscope.host.datapage import paravirtual
 from vdsoscope.host.datapage.sampler import Sampler
 from vdsoscope.host.live import boot_argument
 from vdsoscope.host.machine import cpu_flags, kernel_log
+from vdsoscope.host.timing.stopwatch import choose_stopwatch
 from vdsoscope.image.vdso import Vdso
 
 _MOST_CPUS = 32
@@ -29,19 +30,28 @@ class Costs(NamedTuple):
     syscall: float
 
 
-def measure(vdso: Vdso) -> tuple[Costs, int]:
-    """The costs, and how often the monotonic clock stepped back, on one CPU or between two."""
+def _costs(caller: Caller, function: int, count: int) -> Costs | None:
+    try:
+        stopwatch = choose_stopwatch(caller)
+    except UnavailableError:
+        return None
+    loops = [caller.loop("vdso", function, count, clock, Pointer(0)) for clock in (1, 6)]
+    loops.append(caller.loop("syscall", caller.number("clock_gettime"), count, 1, Pointer(0)))
+    replies = caller.run(*loops * 5)
+    return Costs(*(min(map(stopwatch.ns, replies[n::3])) / count for n in range(3)))
+
+
+def measure(vdso: Vdso) -> tuple[Costs | None, int]:
+    """The costs, if they can be timed, and how often the monotonic clock stepped back, on one CPU or between two."""
     with Caller(vdso.abi, vdso) as caller:
         function, count = caller.offset("clock_gettime"), 2000
-        loops = [caller.loop("vdso", function, count, clock, Pointer(0)) for clock in (1, 6)]
-        loops.append(caller.loop("syscall", caller.number("clock_gettime"), count, 1, Pointer(0)))
-        replies = caller.run(*loops * 5)
+        costs = _costs(caller, function, count)
         steps, cpus = 0, sorted(os.sched_getaffinity(0))
         for cpu in cpus[:: -(-len(cpus) // _MOST_CPUS)] * 2:
             with contextlib.suppress(OSError):
                 os.sched_setaffinity(caller.child.pid, {cpu})
             steps += caller.run(caller.loop("order", function, count // 2, 1))[0].result
-    return Costs(*(min(reply.ns for reply in replies[n::3]) / count for n in range(3))), steps
+    return costs, steps
 
 
 def _clues(vdso: Vdso) -> Clues:
@@ -51,12 +61,16 @@ def _clues(vdso: Vdso) -> Clues:
     return Clues(clocksource(), arguments, kernel_log(), cpu_flags(), paravirtual.is_stable(page) if page else None)
 
 
-def check_clocks(vdso: Vdso, costs: Costs, steps_back: int) -> Iterator[DoctorFinding]:
+def check_clocks(vdso: Vdso, costs: Costs | None, steps_back: int) -> Iterator[DoctorFinding]:
     source = clocksource().current or "unknown"
-    measured = (
-        f"CLOCK_MONOTONIC takes {costs.fine:,.0f} ns, its coarse twin {costs.coarse:,.0f} ns, "
-        f"its syscall {costs.syscall:,.0f} ns"
-    )
+    each = "an unknown time"
+    measured = price = "no clock here could time a reading"
+    if costs:
+        each = f"{costs.fine:,.0f} ns"
+        measured = (
+            f"CLOCK_MONOTONIC takes {each}, its coarse twin {costs.coarse:,.0f} ns, its syscall {costs.syscall:,.0f} ns"
+        )
+        price = f"{measured}; 100,000 reads a second take {costs.fine / 100:.1f}% of a CPU"
     broken = "Update the firmware, the hypervisor and the kernel; meanwhile try another available clocksource."
     if steps_back:
         yield DoctorFinding(
@@ -79,8 +93,7 @@ def check_clocks(vdso: Vdso, costs: Costs, steps_back: int) -> Iterator[DoctorFi
     readings = [c for c in calls if c.function in ("clock_gettime", "gettimeofday", "time") and c.clock in servable]
     if slow := [spell(c.function, c.clock) for c in readings if c.verdict == KERNEL]:
         cause, evidence, remedy = explain(_clues(vdso))
-        message = f"clock reads enter the kernel and cost {costs.fine:,.0f} ns each, with clocksource {source}: {cause}"
-        price = f"{measured}; 100,000 reads a second take {costs.fine / 100:.1f}% of a CPU"
+        message = f"clock reads enter the kernel and cost {each} each, with clocksource {source}: {cause}"
         yield DoctorFinding(
             "clock-speed", PROBLEM, message, remedy, (f"enter the kernel: {' '.join(slow)}", price, *evidence)
         )
@@ -89,7 +102,7 @@ def check_clocks(vdso: Vdso, costs: Costs, steps_back: int) -> Iterator[DoctorFi
             "clock-speed", WARNING, "some clock reads could not be checked", "Run outside the sandbox.", unproven
         )
     else:
-        message = f"clock reads stay in user space: {costs.fine:,.0f} ns with clocksource {source}"
+        message = f"clock reads stay in user space: {each} with clocksource {source}"
         yield DoctorFinding("clock-speed", OK, message, None, (measured,))
     if not wrong and not steps_back:
         yield DoctorFinding("clock-values", OK, "no reading was wrong or stepped back")

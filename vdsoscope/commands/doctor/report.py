@@ -44,7 +44,7 @@ def doctor() -> Diagnosis:
     else:
         try:
             costs, steps_back = measure(vdso)
-            cost = round(costs.fine, 1) or None
+            cost = round(costs.fine, 1) if costs else None
             findings += check_clocks(vdso, costs, steps_back)
         except (ChildDied, UnavailableError) as error:
             findings.append(

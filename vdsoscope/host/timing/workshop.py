@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import functools
 import os
 import struct
 import time
@@ -16,6 +17,7 @@ from vdsoscope.host.helpers import LIVE_ABIS, NATIVE_ABI
 from vdsoscope.host.live import machine_vdso
 from vdsoscope.host.machine import cpu_info
 from vdsoscope.host.timing.cases import MECHANISMS, Case
+from vdsoscope.host.timing.stopwatch import Stopwatch, choose_stopwatch
 from vdsoscope.host.vsyscall import vsyscall_mode
 from vdsoscope.image.vdso import Vdso
 from vdsoscope.values import spell_result
@@ -50,6 +52,13 @@ class Workshop(contextlib.ExitStack):
         self.cpu: int = current if current in allowed else max(allowed)
         self._callers: dict[tuple[str, str], Caller] = {}
         self._images: dict[str, Vdso] = {}
+
+    @functools.cached_property
+    def stopwatch(self) -> Stopwatch:
+        try:
+            return choose_stopwatch(self._caller(Case("function-call", "empty")))
+        except ChildDied as death:
+            raise CannotRun(f"reading the clock ends in {death}") from None
 
     def _vdso(self, abi: str) -> Vdso:
         if abi not in self._images:
