@@ -60,7 +60,18 @@ def test_stacks_through_threads_and_signal_handlers(compiler, flags):
     assert sum(stacks.values()) == 100_000
     handled = [stack for stack in stacks if "on_alarm" in stack]
     assert handled
+    # A signal that interrupts the hook ends the stack there.
     assert all(re.search("main;.*on_alarm", stack) or "unwound" in stack for stack in handled)
+
+
+@builds
+def test_a_stack_goes_on_through_a_signal_frame(compiler, flags):
+    stacks = {
+        stack.rpartition("CLOCK_")[2]: stack for stack in folded(subject("handlers.c", *flags, compiler=compiler))
+    }
+    assert re.search(";main;send_signal;.+;on_plain;read_clock;", stacks["BOOTTIME"])
+    assert re.search(";main;send_signal;.+;on_detailed;read_clock;", stacks["TAI"])
+    assert re.search(";main;trap_at_once[^;]*;[^;]+;on_trap;read_clock;", stacks["MONOTONIC_RAW"])
 
 
 def test_cxx():
