@@ -56,6 +56,22 @@ def test_an_allow_list_that_forgets_time64(saved):
 
 
 @pytest.mark.parametrize(
+    ("rule", "denied", "conditional"),
+    [
+        ({"action": "SCMP_ACT_LOG"}, False, False),
+        ({"action": "SCMP_ACT_NOTIFY"}, True, True),
+        ({"action": DENY, "args": [{"index": 0, "value": 1, "op": "SCMP_CMP_EQ"}]}, True, True),
+        ({"action": DENY, "includes": {"minKernel": "3.10"}}, True, False),
+        ({"action": DENY, "includes": {"minKernel": "999.0"}}, False, False),
+        ({"action": DENY, "excludes": {"minKernel": "3.10"}}, False, False),
+    ],
+)
+def test_what_a_rule_decides(saved, rule, denied, conditional):
+    result = vdsoscope.audit_seccomp(saved({"defaultAction": ALLOW, "syscalls": [{"name": "gettimeofday", **rule}]}))
+    assert (bool(result.fallback_denied), bool(result.conditional)) == (denied, conditional)
+
+
+@pytest.mark.parametrize(
     ("content", "words"),
     [([], "no seccomp profile"), ({"linux": {}}, "no seccomp profile"), ({"defaultAction": "allow"}, "no known action"),
      ({"defaultAction": ALLOW, "syscalls": [{"names": "time", "action": DENY}]}, "rule 1")],

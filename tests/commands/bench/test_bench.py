@@ -60,6 +60,13 @@ def test_compare_names_the_settings_that_differ(quick, tmp_path):
     assert "kernel:" not in text
 
 
+def test_compare_gives_now_over_then(quick, tmp_path):
+    (path := tmp_path / "saved").write_text(json.dumps({**quick, "results": [{**quick["results"][0], "ns": 0.01}]}))
+    now = report("bench", "--quick", "--only", "function-call", "--compare", path)
+    (row,) = now["comparison"]["results"]
+    assert (row["saved_ns"], row["ratio"]) == (0.01, pytest.approx(100 * now["results"][0]["ns"]))
+
+
 @pytest.mark.parametrize(
     ("content", "words"),
     [("", "empty"), ("{", "line 1"), ("[" * 99999, "nested"), ('{"schema": 1, "calls": []}', "no results"),

@@ -26,6 +26,15 @@ def test_exports_fallbacks_and_code(tmp_path):
     assert "\n-  mov eax, 0xe4\n+  mov eax, 0xe5\n" in run("diff", a, b, status=1).stdout
 
 
+def test_a_new_version_or_binding_is_a_difference(tmp_path):
+    old = write(tmp_path / "old")
+    (tmp_path / "version").write_bytes(old.read_bytes().replace(b"LINUX_2.6", b"LINUX_9.9"))
+    # A symbol's type and binding, visibility and section: a global function becomes a weak one.
+    (tmp_path / "binding").write_bytes(old.read_bytes().replace(b"\x12\0\1\0", b"\x22\0\1\0", 1))
+    assert [c.version for c in vdsoscope.diff(old, tmp_path / "version").changes] == [("LINUX_2.6", "LINUX_9.9")] * 2
+    assert [(c.name, c.binding) for c in vdsoscope.diff(old, tmp_path / "binding").changes] == [("f", (1, 2))]
+
+
 def test_a_constant_beside_an_address_is_a_difference(tmp_path):
     for name in "12":
         (tmp_path / name).write_bytes(vdso_image("x86_64", bytes.fromhex(f"f60500c0ffff0{name} c3"), {"f": (0, 8)}))

@@ -1,7 +1,9 @@
 import json
+from dataclasses import replace
 
 import pytest
 
+import vdsoscope
 from tests.support import output_of, run, tool
 from vdsoscope.commands.doctor.causes import Clues, explain
 from vdsoscope.commands.doctor.clocks import Costs, check_clocks
@@ -36,6 +38,18 @@ def test_valgrind_gets_a_full_report():
 def test_it_knows_when_trace_cannot_work():
     report = json.loads(run("doctor", "--json", under=[tool("strace"), "-fo/dev/null"], status=None).stdout)
     assert [f["severity"] for f in report["findings"] if f["id"] == "trace"] == ["warning"]
+
+
+@pytest.mark.parametrize(
+    ("function", "change", "problem"),
+    [("gettimeofday", {"verdict": "kernel"}, "clock-speed"), ("clock_getres", {"correct": False}, "wrong-clock")],
+)
+def test_a_slow_or_wrong_call_is_a_problem(monkeypatch, function, change, problem):
+    proof = vdsoscope.verify()
+    calls = tuple(replace(call, **change) if call.function == function else call for call in proof.calls)
+    monkeypatch.setattr("vdsoscope.commands.doctor.clocks.verify", lambda: replace(proof, calls=calls))
+    (finding,) = (each for each in vdsoscope.doctor().findings if each.id == problem)
+    assert (finding.severity, function in finding.evidence[0]) == ("problem", True)
 
 
 def test_a_backward_step_is_a_problem():

@@ -9,15 +9,17 @@ from vdsoscope.host import process
 
 def test_mappings_and_auxv_of_a_process(abi):
     with running(subject("idle.c", *["-m32"] * (abi == "i386"))) as child, open(f"/proc/{child.pid}/maps") as maps:
-        expected = {line.split()[-1]: hex(int(line.split("-")[0], 16)) for line in maps if " [v" in line}
+        lines = {words[-1]: words[:2] for words in map(str.split, maps) if words[-1].startswith("[v")}
         data = report("maps", "--pid", child.pid)
-    assert {m["name"]: m["start"] for m in data["mappings"]} == expected
+    starts = {m["name"]: m["start"] for m in data["mappings"]}
+    spans = {m["name"]: f"{int(m['start'], 16):08x}-{int(m['end'], 16):08x}" for m in data["mappings"]}
+    assert {m["name"]: [spans[m["name"]], m["perms"]] for m in data["mappings"]} == lines
     own = {mapping.name: [page.readable for page in mapping.pages] for mapping in vdsoscope.maps().mappings}
     assert [[page["readable"] for page in m["pages"]] for m in data["mappings"] if m["name"] == "[vvar]"] == [
         own["[vvar]"]
     ]
     auxv = {entry["name"]: entry["value"] for entry in data["auxv"]}
-    assert (auxv["AT_SYSINFO_EHDR"], auxv["AT_PAGESZ"]) == (expected["[vdso]"], os.sysconf("SC_PAGESIZE"))
+    assert (auxv["AT_SYSINFO_EHDR"], auxv["AT_PAGESZ"]) == (starts["[vdso]"], os.sysconf("SC_PAGESIZE"))
 
 
 def test_readable_pages_are_those_that_do_not_fault():

@@ -3,8 +3,9 @@ import subprocess
 import pytest
 
 import vdsoscope
-from tests.support import MACHINE, report, run, subject, tool
+from tests.support import MACHINE, report, run, subject, tool, x86_only
 from vdsoscope.calls import clock_name
+from vdsoscope.host.caller import Caller
 
 WITNESSES = ["seccomp", "sud"] if MACHINE == "x86_64" else ["seccomp"]
 
@@ -46,15 +47,26 @@ def test_no_verdict_when_the_control_is_missed(monkeypatch):
         vdsoscope.verify()
 
 
-def test_a_wrong_reading_is_caught(monkeypatch):
-    from vdsoscope.host.caller import Caller
-
+# CLOCK_REALTIME, 0, is decades ahead of CLOCK_MONOTONIC, 1.
+@pytest.mark.parametrize(("asked", "read"), [(0, 1), (1, 0)], ids=["too early", "too late"])
+def test_a_wrong_reading_is_caught(monkeypatch, asked, read):
     honest = Caller.call
 
     def swapped(self, name, first, *rest):
-        return honest(self, name, (first or 1) if name == "clock_gettime" else first, *rest)
+        return honest(self, name, read if (name, first) == ("clock_gettime", asked) else first, *rest)
 
     monkeypatch.setattr(Caller, "call", swapped)
-    wrong = {(c.function, c.clock) for c in vdsoscope.verify(abi=None).calls if c.correct is False}
-    assert ("clock_gettime", "CLOCK_REALTIME") in wrong
-    assert ("clock_gettime", "CLOCK_MONOTONIC") not in wrong
+    result = vdsoscope.verify()
+    assert [(c.function, c.clock) for c in result.calls if c.correct is False] == [("clock_gettime", clock_name(asked))]
+    assert [f"{clock_name(asked)} is wrong" in failure for failure in result.failures] == [True]
+
+
+@x86_only
+def test_a_wrong_cpu_is_caught(monkeypatch):
+    honest = Caller.call
+
+    def without_output(self, name, first, *rest):
+        return honest(self, name, 0 if name == "getcpu" else first, *rest)
+
+    monkeypatch.setattr(Caller, "call", without_output)
+    assert [c.function for c in vdsoscope.verify().calls if c.correct is False] == ["getcpu"]

@@ -40,6 +40,17 @@ def test_a_wrong_layout_gives_raw_bytes_and_no_fields(monkeypatch):
     assert "no field is named" in vdsoscope.disasm("clock_gettime", fields=True).limits
 
 
+def test_a_page_that_gives_another_time_does_not_validate(monkeypatch):
+    honest = Sampler.sample
+
+    def a_second_off(self, *arguments):
+        sample = honest(self, *arguments)
+        return sample and sample._replace(before=sample.before + 10**9, after=sample.after + 10**9)
+
+    monkeypatch.setattr(Sampler, "sample", a_second_off)
+    assert not vdsoscope.vvar().validated
+
+
 def test_a_time_namespace():
     under = [tool("unshare"), "--map-root-user", "--time", "--monotonic=500", "--boottime=-1", "--fork"]
     if subprocess.run([*under, "true"], capture_output=True).returncode:
