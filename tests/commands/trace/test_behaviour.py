@@ -88,6 +88,8 @@ def test_a_signal_for_vdsoscope_reaches_the_command_once(send):
 def test_job_control():
     pid, terminal = pty.fork()
     if not pid:
+        for number in (signal.SIGINT, signal.SIGTSTP, signal.SIGHUP):  # a test run in the background ignores some
+            signal.signal(number, signal.SIG_DFL)
         os.execvpe(tool("bash"), ["bash", "--norc", "-i"], {**os.environ, "TERM": "dumb"})
     shown = b""
 
