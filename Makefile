@@ -1,9 +1,10 @@
 # `make run` and `make test` set up all that they need, in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
-NATIVE := $(filter-out %.pyc,$(wildcard native/*.py native/*/*))
+OTHER_MACHINE := $(filter-out $(shell uname -m),x86_64 aarch64)
+NATIVE := $(shell find native -type f ! -name '*.pyc') vdsoscope/calls.py
 
-.PHONY: all run test test-guests check benchmarks clean
+.PHONY: all run test test-guests check check-c sanitize benchmarks clean
 
 all: vdsoscope/_native/.built
 
@@ -16,16 +17,39 @@ test: all .venv/.test
 test-guests: all .venv/.test
 	$(BIN)/python -m pytest -m guest $(PYTEST_ARGS)
 
-check: all .venv/.test .venv/.lint
+check: all .venv/.test .venv/.lint check-c
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# native/probe is older than these checks. The hook is checked for each of its ABIs.
+CHECKED_C = $(shell find native/protocol native/hook native/tracer tests/native -name '*.[ch]')
+TIDY = xargs -P $(shell nproc) -I {} clang-tidy --quiet {} -- -std=gnu11 -Wall -Wextra -Inative -Ibuild/include
+
+check-c: all
+	clang-format --dry-run --Werror $(CHECKED_C)
+	find native/tracer tests/native -name '*.c' ! -name '$(OTHER_MACHINE).c' | $(TIDY) -D_GNU_SOURCE
+	set -e; for target in x86_64 i386 aarch64; do ls native/hook/*.c | $(TIDY) -ffreestanding -target $$target-linux; done
+
+# In a copy of the tree, so that the usual helpers stay as they are. Any report fails it, even if the tests pass.
+SANITIZED := $(CURDIR)/build/sanitized
+IN_SANITIZED := cd $(SANITIZED) && PYTHONPATH=$(SANITIZED) \
+	VDSOSCOPE_HOSTED_CFLAGS='-g -fsanitize=address,undefined -fno-sanitize-recover=all -static-libasan -static-libubsan' \
+	ASAN_OPTIONS=log_path=$(SANITIZED)/reports/asan UBSAN_OPTIONS=log_path=$(SANITIZED)/reports/ubsan \
+	$(CURDIR)/$(BIN)/python
+
+sanitize: all .venv/.test .venv/.lint
+	rm -rf $(SANITIZED) && mkdir -p $(SANITIZED)/reports
+	cp -r native vdsoscope tests fixtures pyproject.toml $(SANITIZED)
+	$(IN_SANITIZED) native/hatch_build.py
+	$(IN_SANITIZED) -m pytest tests/native tests/commands/trace $(PYTEST_ARGS)
+	! grep -r '' $(SANITIZED)/reports
 
 benchmarks: all
 	set -e; for script in benchmarks/bench_*.py; do $(BIN)/python -m benchmarks.$$(basename $$script .py); done
 
 clean:
-	rm -rf .venv vdsoscope/_native
+	rm -rf .venv build vdsoscope/_native
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "vdsoscope needs Python 3.11 or later: set PYTHON")'

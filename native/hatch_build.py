@@ -5,6 +5,7 @@ import platform
 import shlex
 import shutil
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,10 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 NATIVE = Path(__file__).resolve().parent
 OUTPUT = NATIVE.parent / "vdsoscope" / "_native"
+MACHINES = ("x86_64", "aarch64")
+GENERATED = NATIVE.parent / "build" / "include"
+INCLUDES = [f"-I{NATIVE}", f"-I{GENERATED}"]
+HOSTED = ["-pthread", "-D_GNU_SOURCE"]
 COMMON = ["-O2", "-std=gnu11", "-Wall", "-Wextra"]
 # No libc and no headers, so that a plain gcc without multilib builds the 32-bit helpers.
 FREESTANDING = ["-ffreestanding", "-nostdlib", "-nostdinc", "-fno-stack-protector", "-Wl,-z,noexecstack"]
@@ -25,9 +30,28 @@ def sources(folder: str, abi: str | None = None) -> list[str]:
     return [*sorted(map(str, NATIVE.glob(f"{folder}/*.c"))), *([f"{NATIVE}/{folder}/{abi}.S"] if abi else [])]
 
 
+def tracer_sources(machine: str) -> list[str]:
+    others = {f"{each}.c" for each in MACHINES if each != machine}
+    return [str(path) for path in sorted(NATIVE.glob("tracer/**/*.c")) if path.name not in others]
+
+
+def extra_flags(variable: str) -> list[str]:
+    return shlex.split(os.environ.get(variable, ""))
+
+
+def write_protocol(compiler: list[str]) -> list[str]:
+    sys.path.insert(0, str(NATIVE.parent))  # the package is not installed yet
+    from native.protocol.generate import write_views
+
+    GENERATED.mkdir(parents=True, exist_ok=True)
+    (OUTPUT / "__init__.py").write_text('"""What the build has made of native/."""\n')
+    write_views([*compiler, *INCLUDES], GENERATED, OUTPUT / "protocol.py")
+    return ["__init__.py", "protocol.py"]
+
+
 def recipes(machine: str) -> dict[str, list[str]]:
     """Compiler arguments by artifact."""
-    found = {"tracer": ["-pthread", *sources("tracer")]}
+    found = {"tracer": [*HOSTED, *extra_flags("VDSOSCOPE_HOSTED_CFLAGS"), *tracer_sources(machine)]}
     for abi in [machine, "i386"] if machine == "x86_64" else [machine]:
         target = {"i386": ["-m32"], "aarch64": ["-mno-outline-atomics"]}.get(abi, [])
         # Go keeps its goroutine in x28, and looks there when a signal arrives outside the vDSO.
@@ -47,12 +71,12 @@ def recipes(machine: str) -> dict[str, list[str]]:
 
 def build() -> list[str]:
     machine = platform.machine()
-    if platform.system() != "Linux" or machine not in ("x86_64", "aarch64"):
+    if platform.system() != "Linux" or machine not in MACHINES:
         return []  # reading files needs no helper, and the live commands say what is missing
     compiler = shlex.split(os.environ.get("CC") or "cc")
     if not shutil.which(compiler[0]):
         raise SystemExit(f"vdsoscope needs a C compiler, and '{compiler[0]}' was not found: install gcc or set CC")
-    flags = [*COMMON, *shlex.split(os.environ.get("VDSOSCOPE_CFLAGS", ""))]
+    flags = [*COMMON, *INCLUDES, *extra_flags("VDSOSCOPE_CFLAGS")]
     OUTPUT.mkdir(exist_ok=True)
 
     def compile_one(name: str, arguments: list[str]) -> str:
@@ -61,9 +85,10 @@ def build() -> list[str]:
         fresh.replace(OUTPUT / name)
         return name
 
+    modules = write_protocol(compiler)
     wanted = recipes(machine)
     with ThreadPoolExecutor() as pool:
-        return list(pool.map(compile_one, wanted, wanted.values()))
+        return [*modules, *pool.map(compile_one, wanted, wanted.values())]
 
 
 class NativeHelpers(BuildHookInterface):  # type: ignore[type-arg]

@@ -1,4 +1,4 @@
-"""What each vDSO function and clock is. verify, trace, bench and audit all read this table."""
+"""What each vDSO function and clock is. Every command reads this table, and the build gives it to the C."""
 
 from typing import NamedTuple
 
@@ -10,6 +10,7 @@ class Function(NamedTuple):
     name: str
     arguments: tuple[str, ...]  # "timespec64" is 64 bits wide on a 32-bit ABI too
     syscall: str
+    result: str = "int"  # or "long"
 
     @property
     def takes_clock(self) -> bool:
@@ -24,9 +25,9 @@ FUNCTIONS = {
         Function("clock_getres", ("clock", "timespec"), "clock_getres"),
         Function("clock_getres_time64", ("clock", "timespec64"), "clock_getres_time64"),
         Function("gettimeofday", ("timeval", "timezone"), "gettimeofday"),
-        Function("time", ("time",), "time"),
+        Function("time", ("time",), "time", "long"),
         Function("getcpu", ("cpu", "node", "unused"), "getcpu"),
-        Function("getrandom", ("buffer", "length", "flags", "state", "state_length"), "getrandom"),
+        Function("getrandom", ("buffer", "length", "flags", "state", "state_length"), "getrandom", "long"),
     )
 }
 

@@ -1,4 +1,4 @@
-/* Called with the function's index in x16. Keeps every other register; x16 says if hook() made the call. */
+/* Called with the function's index in x16. Keeps every other register; x16 says if enter_hook() made the call. */
 #include "config.inc"
 
 .macro registers op
@@ -20,8 +20,8 @@ gate:
     mrs x0, nzcv
     stp x18, x0, [sp, 160]
     mov x0, sp
-    bl hook
-    mov w0, w0
+    bl enter_hook
+    and w0, w0, 1
     str x0, [sp, 144]
     ldp x18, x0, [sp, 160]
     msr nzcv, x0

@@ -1,10 +1,14 @@
-/* struct config, with the one field that only the linker knows. */
-#include "offsets.h"
+/* Room for struct config, at the start of the code. */
+#include "assembly_view.h"
 
 .section .config, "ax"
 .globl config
 .hidden config
 config:
-    .skip CONFIG_GATE
-    .long gate - config
-    .skip CONFIG_SIZE - CONFIG_GATE - 4
+    .skip SIZE_OF_CONFIG
+
+#define SETTING(member) config + CONFIG__SETTINGS + HOOK_SETTINGS__##member
+
+.text
+.globl gate
+.hidden gate

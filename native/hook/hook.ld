@@ -1,4 +1,5 @@
-/* One block that runs at any address, with struct config first. */
+/* One block that runs at any address, with struct config first. The entry point tells Python where the gate is. */
+ENTRY(gate)
 SECTIONS {
     . = 0x1000;
     .text : { *(.config) *(.text*) *(.rodata*) *(.got) *(.got.plt) }

@@ -1,4 +1,4 @@
-/* Called with the function's index pushed. Keeps every register; clears ZF if hook() made the call. */
+/* Called with the function's index pushed. Keeps every register; clears ZF if enter_hook() made the call. */
 #include "config.inc"
 
 gate:
@@ -11,8 +11,8 @@ gate:
     and $-16, %esp
     sub $12, %esp
     push %eax
-    call hook
-    test %eax, %eax
+    call enter_hook
+    test %al, %al
     lea -16(%ebp), %esp
 .irp register, ebx, ecx, edx, eax, ebp
     pop %\register

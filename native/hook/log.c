@@ -1,95 +1,118 @@
-/* Make the real call, and record it. */
-#include "hook.h"
+#include "hook/log.h"
 
-enum { MONOTONIC = 1, MONOTONIC_COARSE = 6, FINE_CLOCKS = 1 << 0 | 1 << 1 | 1 << 4 | 1 << 7 | 1 << 11 };
-enum { TIMESTAMPS = sizeof(word) == 4 ? F_GETTIME64 : F_GETTIME };
+#include "protocol/capture.h"
 
-/* 0 if the clock could only be had from the kernel: the fallback site leaves our syscall out. */
-static __attribute__((noinline)) u64 read_clock(word clock) {
-    struct own_reading now;
-    now.mark = mark_at(&now.mark, OUR_CALL);
-    int usable = config.real[TIMESTAMPS] && (clock == MONOTONIC_COARSE || !(config.blind >> TIMESTAMPS & 1));
-    int failed = !usable || (int)call_real(TIMESTAMPS, clock, (word)now.time, 0, 0, 0);
-    now.mark = 0;
-    return failed ? 0 : now.time[0] * 1000000000 + now.time[1];
+enum { SPINS_BETWEEN_LOOKS = 64 };
+
+static bool is_clock_gettime(u32 function) {
+    return function == FUNCTION_CLOCK_GETTIME || function == FUNCTION_CLOCK_GETTIME64;
 }
 
-u64 coarse_time(void) { return read_clock(MONOTONIC_COARSE); }
-
-/* A thread may have been forbidden the counter. Reading it is safe where the call itself will. */
-static int may_read_counter(u32 function, word first) {
-    if (function <= F_GETTIME64 && (u32)first < CLOCKS && FINE_CLOCKS >> (u32)first & 1) return 1;
-    return (function == F_GETTIMEOFDAY && first) || the_arena()->counter_safe;
-}
-
-static void take_pair(struct record *record, word address, int wide) {
-    record->first = wide ? ((i64 *)address)[0] : ((long *)address)[0];
-    record->second = wide ? ((i64 *)address)[1] : ((long *)address)[1];
-}
-
-/* Only what a successful call has just written is read, so this cannot fault. */
-static void take_outputs(struct record *record, word a, word b, word c) {
-    u32 function = record->function;
-    if (takes_clock(function)) a = b, b = 0;
-    record->flags |= (a ? HAS_FIRST : 0) | (b ? HAS_SECOND : 0);
-    if (function == F_GETRANDOM) record->first = b, record->second = (u32)c;
-    if (function >= F_TIME && function != F_GETCPU) return;
-    if (record->result) return;
-    if (function == F_GETCPU) {
-        if (a) record->first = *(u32 *)a;
-        if (b) record->second = *(u32 *)b;
-        return;
+/* A thread may have been forbidden the CPU's counter. Reading it is safe where the call itself will. */
+static bool may_read_counter(u32 function, word first_argument) {
+    u32 clock = (u32)first_argument;
+    if (is_clock_gettime(function) && clock < COMMON_CLOCKS && has_bit(FINE_CLOCK_BITS, clock)) {
+        return true;
     }
-    if (a) take_pair(record, a, function == F_GETTIME64 || function == F_GETRES64);
-    if (b) record->clock = (u16)((i32 *)b)[0] | (u32)((i32 *)b)[1] << 16;
+    if (function == FUNCTION_GETTIMEOFDAY && first_argument != 0) {
+        return true;
+    }
+    return the_arena()->counter_is_safe;
 }
 
-long logged_call(struct saved *saved, volatile const word *mark, struct record *record) {
-    u32 function = record->function, logged = config.mode & MODE_LOG && config.watched >> function & 1;
-    int count = function == F_GETRANDOM ? 5 : function == F_GETCPU ? 3 : function == F_TIME ? 1 : 2;
-#define ARGUMENT(n) (n < count ? argument(saved, n) : 0)
-    word a = ARGUMENT(0), b = ARGUMENT(1), c = ARGUMENT(2), e = ARGUMENT(4);
-    int timed = config.mode & MODE_DURATION, tells_time = !timed && function <= F_GETTIME64 && (u32)a == MONOTONIC;
-    u64 start = logged && !tells_time && may_read_counter(function, a) ? read_clock(MONOTONIC) : 0;
-    long result = call_real(function, a, b, c, ARGUMENT(3), e);
-    if (!logged) return result;
-    u64 end = start && timed ? read_clock(MONOTONIC) : 0;
+/* Then the call's own output is its timestamp, which saves a reading. */
+static bool tells_own_time(u32 function, word first_argument) {
+    return is_clock_gettime(function) && (u32)first_argument == ID_OF_CLOCK_MONOTONIC && !in_mode(MODE_DURATION);
+}
+
+static i64 read_own_integer(int tid, word address, u32 size) {
+    (void)tid;
+    if (size == sizeof(i64)) {
+        return *(const i64 *)address;
+    }
+    return *(const i32 *)address;
+}
+
+static void record_outcome(struct record *record, const word arguments[MOST_ARGUMENTS], struct outcome outcome) {
+    u32 function = record->call.function;
+    record->flags |= RECORD_HAS_RESULT;
+    if (outcome.fell_back) {
+        record->flags |= RECORD_FELL_BACK;
+    } else if (is_blind(function)) {
+        record->flags |= RECORD_MAY_HAVE_FALLEN_BACK;
+    }
+    if (traits_of(function)->returns_long) {
+        record->result = outcome.result;
+    } else {
+        record->result = (int)outcome.result;
+    }
+    if (record->result == 0) {
+        const struct caller_memory memory = {.read_integer = read_own_integer, .word_size = sizeof(word)};
+        capture_outputs(&record->call, arguments, &memory);
+    }
+}
+
+struct outcome call_and_record(u32 function, const word arguments[MOST_ARGUMENTS], struct record *record) {
     record->kind = KIND_VDSO;
-    int fell = *mark == mark_at(mark, FALLEN_CALL);
-    record->flags = (fell ? FELL : config.blind >> function & 1 ? FELL_UNKNOWN : 0) | (end ? TIMED : 0);
-    record->duration = end - start;
-    record->result = function == F_TIME || function == F_GETRANDOM ? result : (int)result;
-    record->first = record->second = 0;
-    take_outputs(record, a, b, c);
-    if (function == F_GETRANDOM) record->clock = e == -1UL && !a && !b; /* the parameter query */
-    if (tells_time && !record->result && !(record->flags & FELL_UNKNOWN))
-        start = record->first * 1000000000 + record->second;
-    if (!start) record->flags |= COARSE;
-    record->time = start ?: coarse_time();
-    return result;
-}
+    record->flags = 0;
+    record->time = 0;
+    record->duration = 0;
+    record->call = (struct call_event){.function = (u16)function};
+    capture_inputs(&record->call, arguments);
 
-/* Spinning is the only way to wait without a syscall. Once a wait has run out, none follows until the tracer moves. */
-static __attribute__((noinline)) int wait_for_room(struct arena *arena) {
-    u32 tail = LOAD(arena->tail);
-    if (LOAD(arena->head) - tail < RING) return 1;
-    if (!arena->patient || arena->gave_up == tail + 1) return 0;
-    for (u64 start = coarse_time(); start && LOAD(arena->patient) && coarse_time() - start < PATIENCE;) {
-        for (int i = 0; i < 64; i++) relax();
-        if (LOAD(arena->tail) != tail) return 1;
+    bool is_own_timestamp = tells_own_time(function, arguments[0]);
+    if (!is_own_timestamp && may_read_counter(function, arguments[0])) {
+        record->time = fine_time();
     }
-    arena->gave_up = tail + 1;
-    return LOAD(arena->tail) != tail;
+    struct outcome outcome = call_for_program(function, arguments);
+    if (record->time != 0 && in_mode(MODE_DURATION)) {
+        u64 end = fine_time();
+        if (end != 0) {
+            record->duration = end - record->time;
+            record->flags |= RECORD_HAS_DURATION;
+        }
+    }
+    record_outcome(record, arguments, outcome);
+
+    if (is_own_timestamp && record->result == 0 && !(record->flags & RECORD_MAY_HAVE_FALLEN_BACK)) {
+        record->time = record->call.clock.seconds * SECOND + record->call.clock.nanoseconds;
+    }
+    if (record->time == 0) {
+        record->time = coarse_time();
+        record->flags |= RECORD_TIME_IS_COARSE;
+    }
+    return outcome;
 }
 
-void publish(struct arena *arena, const struct record *from) {
-    u32 ticket;
-    struct record *to;
-    while (!(to = reserve(arena, &ticket)))
-        if (!wait_for_room(arena)) return;
-    to->pid = from->pid, to->tid = from->tid, to->clock = from->clock;
-    to->time = from->time, to->duration = from->duration;
-    to->result = from->result, to->first = from->first, to->second = from->second;
-    to->stack = from->stack, to->function = from->function, to->kind = from->kind, to->flags = from->flags;
-    STORE(to->ticket, ticket);
+/* Spinning is the only way to wait without a syscall. */
+static bool wait_for_room(struct arena *arena) {
+    struct ring *ring = &arena->ring;
+    u32 tail = LOAD(ring->tail);
+    if (LOAD(ring->head) - tail < RING_SIZE) {
+        return true;
+    }
+    if (!arena->is_patient || ring_is_stuck(ring)) {
+        return false;
+    }
+    u64 start = coarse_time();
+    while (start != 0 && LOAD(arena->is_patient) && coarse_time() - start < PATIENCE) {
+        for (int spin = 0; spin < SPINS_BETWEEN_LOOKS; spin++) {
+            relax();
+        }
+        if (LOAD(ring->tail) != tail) {
+            return true;
+        }
+    }
+    ring->gave_up_at = ticket_for(tail);
+    return LOAD(ring->tail) != tail;
+}
+
+void publish(struct arena *arena, const struct record *record) {
+    u32 position = 0;
+    while (!ring_reserve(&arena->ring, &position)) {
+        if (!wait_for_room(arena)) {
+            return;
+        }
+    }
+    ring_commit(&arena->ring, position, record);
 }

@@ -1,58 +1,67 @@
-/* Called with the function's index pushed. Keeps every register; clears ZF if hook() made the call. */
+/* Called with the function's index pushed. Keeps every register; clears ZF if enter_hook() made the call. */
 #include "config.inc"
 
-/* Counting a clock_gettime by a thread whose slot is at hand is done here, as known_slot() and count() would. */
+/* A clock_gettime that is only counted, by a thread whose slot is at hand, is done here. It is what known_slot()
+ * and count_call() would do. */
 gate:
-    cmpl $0, 8(%rsp)
+    cmpl $FUNCTION_CLOCK_GETTIME, 8(%rsp)
     jne save_all
-    cmp config + CONFIG_QUICK_CLOCKS(%rip), %edi
+    cmp SETTING(QUICK_CLOCKS)(%rip), %edi
     jae save_all
     push %rax
     push %rcx
-    mov config + CONFIG_ARENA(%rip), %rcx
-    imul $WHO_SIZE, config(%rip), %eax
-    movzwl ARENA_WHO + WHO_SOLE(%rcx, %rax), %eax
-    and config + CONFIG_SLOT_MASK(%rip), %eax
+    mov SETTING(ARENA)(%rip), %rcx
+    imul $SIZE_OF_SLOT, SETTING(SPACE)(%rip), %eax
+    movzwl ARENA__SLOTS + SLOT__SOLE_THREAD(%rcx, %rax), %eax
+    and SETTING(SLOT_MASK)(%rip), %eax
     jz by_thread_pointer
+
+/* eax is the slot. */
 count:
-    imul $SLOT_COUNTERS, %eax, %eax
+.if FUNCTION_CLOCK_GETTIME != 0 || SIZE_OF_COUNTER != 1 << 4
+.error "the gate takes clock_gettime's counters to be a slot's first, and of 16 bytes each"
+.endif
+    imul $COUNTERS_PER_SLOT, %eax, %eax
     add %edi, %eax
     shl $4, %eax
-    incq ARENA_COUNTERS(%rcx, %rax)
+    incq ARENA__COUNTERS + COUNTER__CALLS(%rcx, %rax)
     xor %eax, %eax
     pop %rcx
     pop %rax
     ret
 
 by_thread_pointer:
-    testb $HAS_FSGSBASE, config + CONFIG_MODE(%rip)
-    jz 2f
+    testb $MODE_FSGSBASE, SETTING(MODE)(%rip)
+    jz no_thread_pointer
     push %rdx
     push %rsi
     rdfsbase %rdx
     mov %rdx, %rax
-    shr $6, %rax
-    add config(%rip), %eax
-    imul $0x9e3779b1, %eax, %eax
-    shr $18, %eax
-    movzwl ARENA_HINTS(%rcx, %rax, 2), %eax
-    and config + CONFIG_SLOT_MASK(%rip), %eax
-    imul $WHO_SIZE, %eax, %esi
+    shr $THREAD_POINTER_SHIFT, %rax
+    add SETTING(SPACE)(%rip), %eax
+    imul $HASH_FACTOR, %eax, %eax
+    shr $32 - HINT_BITS, %eax
+    movzwl ARENA__HINTS(%rcx, %rax, 2), %eax
+    and SETTING(SLOT_MASK)(%rip), %eax
+    imul $SIZE_OF_SLOT, %eax, %esi
     test %rdx, %rdx
-    jz 1f
-    cmp %rdx, ARENA_WHO(%rcx, %rsi)
-    jne 1f
-    movzwl ARENA_WHO + WHO_SPACE(%rcx, %rsi), %esi
-    cmp config(%rip), %esi
-    jne 1f
+    jz wrong_hint
+    cmp %rdx, ARENA__SLOTS + SLOT__THREAD_POINTER(%rcx, %rsi)
+    jne wrong_hint
+    movzwl ARENA__SLOTS + SLOT__SPACE(%rcx, %rsi), %esi
+    cmp SETTING(SPACE)(%rip), %esi
+    jne wrong_hint
     pop %rsi
     pop %rdx
     jmp count
-1:  pop %rsi
+wrong_hint:
+    pop %rsi
     pop %rdx
-2:  pop %rcx
+no_thread_pointer:
+    pop %rcx
     pop %rax
 
+/* Builds the struct saved of x86_64.h. */
 save_all:
     push %rbp
     mov %rsp, %rbp
@@ -61,9 +70,9 @@ save_all:
 .endr
     mov %rsp, %rdi
     and $-16, %rsp
-    call hook
-    test %eax, %eax
-    lea -72(%rbp), %rsp
+    call enter_hook
+    test %al, %al
+    lea -9 * 8(%rbp), %rsp
 .irp register, r11, r10, r9, r8, rcx, rdx, rsi, rdi, rax, rbp
     pop %\register
 .endr

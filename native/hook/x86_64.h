@@ -1,27 +1,71 @@
+/* See machine.h. */
+#ifndef HOOK_X86_64_H
+#define HOOK_X86_64_H
+
+#include "hook/settings.h"
+
 struct saved {
-    word r11, r10, r9, r8, rcx, rdx, rsi, rdi, result, frame, thunk, which, above;
+    word r11, r10, r9, r8, rcx, rdx, rsi, rdi, rax, rbp;
+    word thunk;
+    word function;
+    word above[]; /* the stack as the vDSO had it */
 };
 
-static inline word argument(const struct saved *s, int n) {
-    return n == 0 ? s->rdi : n == 1 ? s->rsi : n == 2 ? s->rdx : n == 3 ? s->rcx : s->r8;
+static inline u32 function_of(const struct saved *saved) {
+    return (u32)saved->function;
 }
-static inline u32 syscall_number(const struct saved *s) { return s->result; }
-static inline word syscall_argument(const struct saved *s, int n) { return n ? s->rsi : s->rdi; }
+
+static inline word argument_of(const struct saved *saved, u32 index) {
+    const word arguments[MOST_ARGUMENTS] = {saved->rdi, saved->rsi, saved->rdx, saved->rcx, saved->r8};
+    return arguments[index];
+}
+
+static inline word return_address_of(const struct saved *saved) {
+    return saved->above[0];
+}
+
+static inline word caller_stack_of(const struct saved *saved) {
+    return (word)&saved->above[1];
+}
+
+static inline word frame_pointer_of(const struct saved *saved) {
+    return saved->rbp;
+}
+
+static inline u32 syscall_number_of(const struct saved *saved) {
+    return (u32)saved->rax;
+}
+
+static inline word syscall_argument_of(const struct saved *saved, u32 index) {
+    return argument_of(saved, index);
+}
+
+static inline void set_result(struct saved *saved, long result) {
+    saved->rax = result;
+}
 
 static inline word thread_pointer(void) {
     word base = 0;
-    if (config.mode & MODE_FSGSBASE) __asm__ volatile("rdfsbase %0" : "=r"(base));
+    if (in_mode(MODE_FSGSBASE)) {
+        __asm__ volatile("rdfsbase %0" : "=r"(base));
+    }
     return base;
 }
 
-/* One instruction either way, so that a signal cannot split it. */
-static inline void increment(u64 *count, int shared) {
-    if (shared) __asm__ volatile("lock incq %0" : "+m"(*count));
-    else __asm__ volatile("incq %0" : "+m"(*count));
+static inline void increment(u64 *count, bool is_shared) {
+    if (is_shared) {
+        __atomic_fetch_add(count, 1, __ATOMIC_RELAXED);
+    } else {
+        __asm__ volatile("incq %0" : "+m"(*count));
+    }
 }
 
-static inline word return_address(const struct saved *s) { return s->above; }
-static inline word caller_stack(const struct saved *s) { return (word)(&s->above + 1); }
-static inline word without_signature(word address) { return address; }
+static inline word without_signature(word address) {
+    return address;
+}
 
-static inline void relax(void) { __asm__ volatile("pause"); }
+static inline void relax(void) {
+    __asm__ volatile("pause");
+}
+
+#endif

@@ -1,110 +1,140 @@
-/* tracer NAME=VALUE... [-- COMMAND...] */
-#include "tracer.h"
+/* tracer SOCKET [COMMAND...]
+ *
+ * Starts or attaches to a process, hooks its vDSO, and collects what the hook records. Python runs it, holds the
+ * other end of the socket, plans the patches, and puts the facts into words. */
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
 
-#include <sys/prctl.h>
-#include <sys/time.h>
-#include <time.h>
+#include "tracer/base/clock.h"
+#include "tracer/base/memory.h"
+#include "tracer/control/attach.h"
+#include "tracer/control/detach.h"
+#include "tracer/control/launch.h"
+#include "tracer/control/recording.h"
+#include "tracer/control/signals.h"
+#include "tracer/control/stops.h"
+#include "tracer/control/uring.h"
 
-struct options options;
-volatile sig_atomic_t must_leave;
-int parent_pid, root, root_status = -1;
+enum { BETWEEN_CHORES = 500 * MILLISECOND, PAUSE_FOR_LOG = 500 * MICROSECOND };
 
-/* Python passes a signal on as SIGRTMIN plus its place here. */
-static const int passed_on[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM};
-enum { ENDING = 4 }; /* the first so many ask for an end */
-#define SIG_ORPHANED SIGRTMAX
-#define SIG_TICK SIGALRM
-
-u64 now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * SECOND + time.tv_nsec;
-}
-
-void *allocate(size_t size) { return calloc(1, size) ?: (give_up("memory", ENOMEM), NULL); }
-
-static void on_signal(int signal, siginfo_t *info, void *context) {
-    static u64 seen[COUNT(passed_on)];
-    int saved = errno;
-    (void)context;
-    must_leave |= signal == SIG_ORPHANED;
-    for (size_t i = 0; i < COUNT(passed_on); i++) {
-        bool direct = signal == passed_on[i] && (signal != SIG_TICK || info->si_code <= 0);
-        if (!direct && signal != SIGRTMIN + (int)i) continue;
-        if (options.pid || root_status >= 0) must_leave |= i < ENDING;
-        else if (direct) seen[i] = now();
-        /* If we got it too, it went to the whole process group, and the command has it already. */
-        else if (now() - seen[i] > 500 * MILLISECOND) kill(root, passed_on[i]);
+static struct session *open_session(int socket) {
+    struct session *session = allocate(sizeof *session);
+    struct context *context = &session->context;
+    session->parent_pid = getppid();
+    if (!context_open(context, socket)) {
+        _exit(TRACER_EXIT_FAILED);
     }
-    errno = saved;
+    session->patcher = new_patcher(context, ptrace_options_for(&context->settings));
+    session->harvest = (struct harvest){.context = context, .tally.mode = context->settings.mode};
+    return session;
 }
 
-/* No handler restarts a wait, and the tick bounds how long one can miss a flag. */
-static void take_signals(void) {
-    struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO};
-    sigset_t open;
-    sigfillset(&action.sa_mask);
-    sigemptyset(&open);
-    for (size_t i = 0; i < COUNT(passed_on); i++) sigaddset(&open, passed_on[i]), sigaddset(&open, SIGRTMIN + i);
-    sigaddset(&open, SIG_ORPHANED);
-    for (int signal = 1; signal <= SIGRTMAX; signal++)
-        if (sigismember(&open, signal) == 1) sigaction(signal, &action, NULL);
-    setitimer(ITIMER_REAL, &(struct itimerval){{0, 20000}, {0, 20000}}, NULL);
-    sigprocmask(SIG_UNBLOCK, &open, NULL);
+static void start_threads(struct session *session) {
+    if (has_mode(&session->context, MODE_LOG)) {
+        session->log = start_log(&session->context);
+    }
+    if (has_mode(&session->context, MODES_THAT_UNWIND)) {
+        start_rule_server(&session->rule_server, &session->context);
+    }
 }
 
-/* Deal with one event, or return at the next tick. */
-void attend(void) {
-    int status, tid = waitpid(-1, &status, __WALL);
-    if (tid > 0) handle(tid, status);
-    else if (errno == ECHILD)
-        EACH_TASK(task) remove_task(task);
+static bool is_told_to_leave(const struct session *session) {
+    return session->must_leave || LOAD(session->context.link.is_broken);
 }
 
-static void follow(void) {
-    u64 start = now(), checked = start;
-    while (tasks && !must_leave) {
-        attend();
+static bool is_time_to_detach(const struct session *session, u64 elapsed) {
+    u64 duration = session->context.settings.duration_ns;
+    if (is_told_to_leave(session) || (duration != 0 && elapsed >= duration)) {
+        return true;
+    }
+    /* A command must be seen to its end, but an attach is only for its log. */
+    return is_attach(&session->context) && session->log != NULL && outcome_of_log(session->log).error != 0;
+}
+
+static void do_chores(struct session *session) {
+    release_orphans(session);
+    count_polled_operations(session);
+    if (session->context.settings.wants_progress) {
+        struct progress_message message = {.calls = calls_so_far(session)};
+        link_tell(&session->context.link, MESSAGE_PROGRESS, &message, sizeof message);
+    }
+}
+
+static void follow(struct session *session) {
+    u64 start = now();
+    u64 last_chores = start;
+    while (session->tasks.first != NULL && !is_told_to_leave(session)) {
+        attend(session);
         u64 time = now();
-        if (options.duration_ms && time - start >= options.duration_ms * MILLISECOND) break;
-        if (output_error && options.pid) break;
-        if (time - checked < SECOND / 2) continue;
-        checked = time;
-        free_strays();
-        poll_rings();
-        if (options.live) tell("progress %llu", (unsigned long long)calls_so_far());
+        if (is_time_to_detach(session, time - start)) {
+            return;
+        }
+        if (time - last_chores >= BETWEEN_CHORES) {
+            last_chores = time;
+            do_chores(session);
+        }
     }
 }
 
-int main(int count, char **arguments) {
-    sigset_t all, original;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, &original);
-    for (arguments++, count--; count && strcmp(*arguments, "--"); arguments++, count--) {
-#define PARSE(name) \
-    if (sscanf(*arguments, #name "=%ld", &options.name) == 1) continue;
-        OPTIONS(PARSE)
-        return 2;
+/* A log that nobody reads would keep us for ever, so a signal ends the wait. */
+static struct log_outcome wait_for_log(struct session *session) {
+    session->must_leave = false;
+    finish_log(session->log);
+    while (!is_log_finished(session->log)) {
+        if (is_told_to_leave(session) || getppid() != session->parent_pid) {
+            struct log_outcome outcome = outcome_of_log(session->log);
+            if (outcome.error == 0) {
+                outcome.error = EINTR;
+            }
+            return outcome;
+        }
+        pause_for(PAUSE_FOR_LOG);
     }
-    if (!options.mode && !options.pid) options.mode = MODE_COMPACT;
-    fcntl(options.link, F_SETFD, FD_CLOEXEC);
-    fcntl(options.output, F_SETFD, FD_CLOEXEC);
-    prctl(PR_SET_PDEATHSIG, SIG_ORPHANED);
-    parent_pid = getppid();
-    own_filters = status_field(getpid(), "Seccomp_filters");
-    load_names();
-    if (!options.pid) launch(arguments + 1, &original);
-    if (options.mode & MODE_LOG) start_draining(); /* these threads keep every signal blocked */
-    if (options.mode & (MODE_CALLER | MODE_STACK)) start_serving();
-    take_signals();
-    if (options.pid) attach(options.pid);
-    follow();
-    if (tasks) detach();
-    must_leave = 0;
-    if (options.mode & MODE_LOG) finish_draining();
-    if (!options.pid && launch_error()) give_up("exec", launch_error());
-    if (has_vsyscall_filter()) tell("vsyscall");
-    report_tally();
-    tell("done %d %llu %d", root_status, (unsigned long long)LOAD(records_written), output_error);
-    _exit(0);
+    return outcome_of_log(session->log);
+}
+
+static void tell_outcome(struct session *session, struct log_outcome log) {
+    struct link *link = &session->context.link;
+    if (session->launch != NULL && session->launch->exec_error != 0) {
+        link_fail(link, (struct failed_message){.failure = FAILURE_EXEC, .error = session->launch->exec_error});
+    }
+    tell_counts(&session->harvest);
+    struct done_message done = {
+        .records_written = log.records_written,
+        .log_error = log.error,
+        .logged_coarse_times = log.has_coarse_times,
+        .wait_status = session->root_status,
+        .command_has_ended = session->root_has_ended,
+        .watched_vsyscalls = session->launch != NULL && session->launch->has_vsyscall_filter,
+    };
+    link_tell(link, MESSAGE_DONE, &done, sizeof done);
+}
+
+int main(int argument_count, char **arguments) {
+    sigset_t original_mask;
+    block_all_signals(&original_mask);
+    if (argument_count < 2) {
+        return TRACER_EXIT_BAD_MESSAGE;
+    }
+    struct session *session = open_session((int)strtol(arguments[1], NULL, 10));
+    if (!is_attach(&session->context)) {
+        launch(session, &arguments[2], &original_mask);
+    }
+    start_threads(session);
+    take_signals(session);
+    if (is_attach(&session->context)) {
+        attach(session, session->context.settings.pid);
+    }
+    follow(session);
+    if (session->tasks.first != NULL) {
+        detach(session);
+    }
+    struct log_outcome log = {0};
+    if (session->log != NULL) {
+        log = wait_for_log(session);
+    }
+    tell_outcome(session, log);
+    /* The other threads may still run, so no exit handler must. */
+    _exit(TRACER_EXIT_DONE);
 }

@@ -51,8 +51,7 @@ def command(
       vdsoscope trace -c -p 1234 --duration 5
     """
     from vdsoscope.commands.trace.api import FORMATS, LogFailed, opened, run_with_log, write_all
-    from vdsoscope.commands.trace.request import Request
-    from vdsoscope.commands.trace.session import Foreground
+    from vdsoscope.commands.trace.request import Foreground, Request
     from vdsoscope.render.trace import LiveRate, closing_text, ending
 
     format = chosen_format(format, json, FORMATS)

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from vdsoscope.commands.trace.folded import to_folded
-from vdsoscope.commands.trace.request import LOG_FORMATS, Request
+from vdsoscope.commands.trace.request import LOG_FORMATS, Foreground, Request, Start
 from vdsoscope.commands.trace.results import Trace
-from vdsoscope.commands.trace.session import Foreground, Start, run
 from vdsoscope.errors import InputError
+from vdsoscope.host.helpers import helper
 from vdsoscope.values import SCHEMA, StrPath, plain, suggest
 
 FORMATS = [*LOG_FORMATS, "folded"]
@@ -61,6 +61,9 @@ def _json_line(data: dict[str, Any]) -> bytes:
 
 
 def run_with_log(request: Request, output: int | None, foreground: Foreground | None = None) -> Trace:
+    helper("tracer")  # the session needs the protocol, which is built with it
+    from vdsoscope.commands.trace.session import run
+
     start = Start.now()
     if output is not None and request.log == "json":
         header = {

@@ -8,8 +8,9 @@ import functools
 import json
 import os
 import re
-import struct
 
+from vdsoscope._native import protocol
+from vdsoscope._native.protocol import Base, Frame, StepFlag
 from vdsoscope.calls import FUNCTIONS
 from vdsoscope.commands.trace.results import NOT_UNWOUND, Caller
 from vdsoscope.errors import VdsoscopeError
@@ -21,17 +22,14 @@ from vdsoscope.programs.lines import Lines
 from vdsoscope.programs.names import demangled
 from vdsoscope.programs.program import Program, mapped
 from vdsoscope.programs.static_libc import StaticLibc
-from vdsoscope.programs.unwinding import UNWOUND_ABIS, Step, read_ahead, step_at
+from vdsoscope.programs.unwinding import FROM_CFA, FROM_FRAME, FROM_STACK, UNWOUND_ABIS, Step, read_ahead, step_at
 from vdsoscope.values import Address, plain, printable
 
-# As in native/hook/arena.h.
-LOST, TOO_DEEP = 1, 2
-_WRAPPER, _OUTERMOST, _LOST, _CFA_STORED, _FRAME_SAVED, _SIGNAL, _CHECKED = (1 << n for n in range(7))
-_RULE = struct.Struct("<8sQ8sIiiiBBBB4x")
-ENDINGS = {LOST: NOT_UNWOUND, TOO_DEEP: "[deeper than 128 frames]"}
+ENDINGS: dict[int, str] = {Frame.LOST: NOT_UNWOUND, Frame.TOO_DEEP: f"[deeper than {protocol.DEEPEST_STACK} frames]"}
+_BASES = {FROM_STACK: Base.STACK_POINTER, FROM_FRAME: Base.FRAME_POINTER, FROM_CFA: Base.CFA}
 _MOST_COPIED = 48 << 20
 _THIN = 512  # bytes
-_LONGEST_TEXT = 1400
+_LONGEST_TEXT = protocol.LONGEST_FRAME_TEXT - 100  # with room for what goes around it
 
 _WRAPPERS = re.compile(
     r"_*(GI_+|libc_|vsyscall_)?(clock_get(time|res)|gettimeofday|time|timespec_get(res)?|ftime|clock|(sched_)?getcpu"
@@ -109,15 +107,18 @@ class _Object:
         return Caller(self.symbol(address), self.name, Address(address), *(place or ()))
 
 
-def _packed(frame: int, step: Step | None, flags: int = 0, checks: tuple[bytes, int, bytes] = (b"", 0, b"")) -> bytes:
-    places = [step.cfa, step.returns_to or (0, 0), step.frame or (0, 0)] if step else []
+def _for_the_hook(frame: int, step: Step | None, is_wrapper: bool = False) -> protocol.Step:
+    answer = protocol.Step(frame=frame, flags=StepFlag.IS_WRAPPER * is_wrapper)
+    places = [step.cfa, step.returns_to or step.cfa, step.frame or step.cfa] if step else []
     if not step or any(abs(offset) >= 1 << 31 for _, offset in places):
-        places, flags = [(0, 0)] * 3, flags | _LOST
-    else:
-        flags |= _OUTERMOST * (not step.returns_to) | _FRAME_SAVED * bool(step.frame)
-        flags |= _CFA_STORED * step.cfa_is_stored | _SIGNAL * step.is_signal
-    bases, offsets = zip(*places, strict=True)
-    return _RULE.pack(*checks, frame, *offsets, *bases, flags | _CHECKED * bool(checks[0]))
+        answer.flags |= StepFlag.IS_UNKNOWN
+        return answer
+    answer.cfa, answer.return_address, answer.frame_pointer = (
+        protocol.Place(offset=offset, base=_BASES[base]) for base, offset in places
+    )
+    answer.flags |= StepFlag.IS_OUTERMOST * (not step.returns_to) | StepFlag.FRAME_POINTER_IS_SAVED * bool(step.frame)
+    answer.flags |= StepFlag.CFA_IS_STORED * step.cfa_is_stored | StepFlag.IS_SIGNAL_FRAME * step.is_signal
+    return answer
 
 
 class Callers:
@@ -158,11 +159,11 @@ class Callers:
 
     def _number(self, holder: _Object | str | None, address: int) -> int:
         if (holder, address) not in self._numbers:
-            self._numbers[holder, address] = len(self._frames) + TOO_DEEP + 1
+            self._numbers[holder, address] = Frame.FIRST_REAL + len(self._frames)
             self._frames.append((holder, address))
         return self._numbers[holder, address]
 
-    def rule(self, pid: int, pc: int) -> bytes:
+    def step(self, pid: int, pc: int) -> protocol.Step:
         try:
             process = Process(pid)
             maps = process.maps()
@@ -170,34 +171,43 @@ class Callers:
             holder, offset = self._object(process, line), pc - line.start + line.offset
             code = process.read(pc - 8, 8) if "r" in line.perms and pc - line.start >= 8 and line.inode else None
         except (VdsoscopeError, OSError, StopIteration):
-            return _packed(LOST, None)
+            return _for_the_hook(Frame.LOST, None)
         loads = holder.program.elf.loads if holder else ()
         linked = next((s.address + offset - s.offset for s in loads if 0 < offset - s.offset <= s.filesz), None)
         if not holder or linked is None:
-            return _packed(self._number(line.name, offset - 1) if line.inode else self._number(None, pc - 1), None)
+            frame = self._number(line.name, offset - 1) if line.inode else self._number(None, pc - 1)
+            return _for_the_hook(frame, None)
         frame = self._number(holder, linked - 1)
         if frame not in self._steps:
             self._steps[frame] = None, False
             with contextlib.suppress(Damaged):  # tables that cannot be read end the stack, and it says so
                 self._steps[frame] = None, holder.is_wrapper(linked)
                 self._steps[frame] = step_at(holder.program, linked), self._steps[frame][1]
-        step, is_wrapper = self._steps[frame]
+        answer = _for_the_hook(frame, *self._steps[frame])
         mark_at = 0 if holder.mark_at is None else holder.mark_at + pc - linked
         # V8 maps a part of its own code a second time, with nothing around it.
         is_mapped = any(m.start <= mark_at <= m.end - 8 and m.inode == line.inode and "r" in m.perms for m in maps)
         mark = process.read(mark_at, 8) if is_mapped else None
-        return _packed(frame, step, _WRAPPER * is_wrapper, (code or b"", mark_at if mark else 0, mark or b""))
+        if code:
+            answer.flags |= StepFlag.IS_CHECKED
+            answer.code = int.from_bytes(code, "little")
+        if mark:
+            answer.mark_address, answer.mark = mark_at, int.from_bytes(mark, "little")
+        return answer
+
+    def _is_known(self, frame: int) -> bool:
+        return 0 <= frame - Frame.FIRST_REAL < len(self._frames)
 
     def _caller(self, frame: int) -> Caller:
-        if not TOO_DEEP < frame <= TOO_DEEP + len(self._frames):
+        if not self._is_known(frame):
             return Caller(None, None, None)
-        holder, address = self._frames[frame - TOO_DEEP - 1]
+        holder, address = self._frames[frame - Frame.FIRST_REAL]
         return holder.caller(address) if isinstance(holder, _Object) else Caller(None, holder, Address(address))
 
     def label(self, frame: int) -> str:
-        if frame in ENDINGS or not TOO_DEEP < frame <= TOO_DEEP + len(self._frames):
-            return ENDINGS.get(frame, ENDINGS[LOST])
-        holder, address = self._frames[frame - TOO_DEEP - 1]
+        if not self._is_known(frame):
+            return ENDINGS.get(frame, NOT_UNWOUND)
+        holder, address = self._frames[frame - Frame.FIRST_REAL]
         if isinstance(holder, _Object):  # without the line, which is slow to find
             return str(Caller(holder.symbol(address), holder.name, Address(address)))
         return str(self.caller(frame))

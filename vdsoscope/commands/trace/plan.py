@@ -1,11 +1,13 @@
-"""Work out how to hook one vDSO image. The structs are those of native/hook/arena.h and native/tracer/tracer.h."""
+"""Work out how to hook one vDSO image."""
 
-import struct
+import ctypes
 import zlib
 from typing import NamedTuple
 
+from vdsoscope._native import protocol
 from vdsoscope.arch.base import Insn, syscall_numbers
 from vdsoscope.calls import FUNCTIONS, short_name, why_left_alone
+from vdsoscope.commands.trace.link import byte_array
 from vdsoscope.commands.trace.thunks import THUNKS, Thunks
 from vdsoscope.commands.trace.windows import Window, Windows
 from vdsoscope.host.helpers import LIVE_ABIS, helper
@@ -13,8 +15,7 @@ from vdsoscope.image.elf import Damaged, Elf
 from vdsoscope.image.layout import Layout
 from vdsoscope.image.vdso import Placement, Vdso
 
-_CONFIG = struct.Struct("<32xQQIIII8I8I16s")
-_MAGIC = 0x65706F63736F7364
+_NO_SYSCALL = 2**32 - 1
 
 
 class Plan(NamedTuple):
@@ -25,12 +26,13 @@ class Plan(NamedTuple):
     blind: tuple[str, ...] = ()  # hooked, but not all of their fallbacks are
 
 
-def _hook_code(abi: str) -> bytes:
+def hook_code(abi: str) -> tuple[bytes, int]:
+    """The code, and the offset of its gate."""
     with open(helper(f"hook-{abi}"), "rb") as file:
         hook = Elf(file.read())
     text = hook.section(".text")
     assert text
-    return hook.read(text.offset, text.size, "the hook")
+    return hook.read(text.offset, text.size, "the hook"), hook.entry - text.address
 
 
 def _fallback_sites(layout: Layout, pc: int) -> list[Insn]:
@@ -41,14 +43,14 @@ def _fallback_sites(layout: Layout, pc: int) -> list[Insn]:
     return [reach.instructions[at] for at in sorted({*reach.syscalls, *calls}) if at not in inside]
 
 
-def _assemble(thunks: Thunks, window: Window, real: dict[str, int], moves: list[int]) -> int:
+def _assemble(thunks: Thunks, window: Window, real: dict[str, int], moves: list[protocol.Move]) -> int:
     thunks.align()
     start = len(thunks.code)
     if window.function:
         real[window.function] = thunks.entry(list(FUNCTIONS).index(window.function), window.kept)
     for insn in window.instructions:
         if 0 < insn.pc - window.start < thunks.jump_size:
-            moves += insn.pc - thunks.source.start, len(thunks.code)
+            moves.append(protocol.Move(vdso_offset=insn.pc - thunks.source.start, code_offset=len(thunks.code)))
         if insn in window.sites:
             thunks.fallback(insn, moved=True)
         thunks.move(insn)
@@ -59,27 +61,43 @@ def _assemble(thunks: Thunks, window: Window, real: dict[str, int], moves: list[
     return start
 
 
+def _emit_patch(vdso: Vdso, thunks: Thunks, window: Window, target: int) -> None:
+    """The jump is assembled in its place in the struct, so that the tracer relocates it there."""
+    before = byte_array(vdso.code(window.start, thunks.jump_size), protocol.PATCH_ROOM)
+    patch = bytes(protocol.Patch(offset=window.start - vdso.base, size=thunks.jump_size, before=before))
+    jump_at = vars(protocol.Patch)["after"].offset
+    thunks.emit(patch[:jump_at])
+    thunks.jump_from_vdso(window.start, target)
+    thunks.emit(patch[jump_at + thunks.jump_size :])
+
+
 def _pack(vdso: Vdso, thunks: Thunks, windows: list[Window], blind: list[str], syscall_at: int) -> bytes:
     real: dict[str, int] = {}
-    moves: list[int] = []
+    moves: list[protocol.Move] = []
     targets = [_assemble(thunks, window, real, moves) for window in windows]
     thunks.align()
     patches = len(thunks.code)
     for window, target in zip(windows, targets, strict=True):
-        size = thunks.jump_size
-        thunks.emit(struct.pack("<II8s", window.start - vdso.base, size, vdso.code(window.start, size)))
-        thunks.jump_from_vdso(window.start, target)
-        thunks.emit(bytes(8 - size))
+        _emit_patch(vdso, thunks, window, target)
     numbers = syscall_numbers(vdso.arch.syscalls)
-    _CONFIG.pack_into(
-        thunks.code, 0, _MAGIC, zlib.crc32(thunks.code) << 32 | zlib.adler32(thunks.code), thunks.gate,
-        sum(1 << n for n, name in enumerate(FUNCTIONS) if name in blind), patches, len(windows),
-        *(real.get(name, 0) for name in FUNCTIONS),
-        *(numbers.get(function.syscall, 2**32 - 1) for function in FUNCTIONS.values()), b"vdsoscope",
-    )  # fmt: skip
-    header = struct.pack("<4I", len(thunks.code), syscall_at, len(thunks.relocations), len(moves) // 2)
-    relocations = b"".join(struct.pack("<IIii", *relocation) for relocation in thunks.relocations)
-    return header + thunks.code + relocations + struct.pack(f"<{len(moves)}I", *moves)
+    layout = protocol.HookLayout(
+        magic=protocol.MAGIC,
+        identity=zlib.crc32(thunks.code) << 32 | zlib.adler32(thunks.code),
+        blind=sum(1 << n for n, name in enumerate(FUNCTIONS) if name in blind),
+        patches=patches,
+        patch_count=len(windows),
+        real=tuple(real.get(name, 0) for name in FUNCTIONS),
+        fallback_syscalls=tuple(numbers.get(function.syscall, _NO_SYSCALL) for function in FUNCTIONS.values()),
+        memfd_name=byte_array(b"vdsoscope", protocol.MEMFD_NAME_ROOM),
+    )
+    thunks.code[: ctypes.sizeof(protocol.Config)] = bytes(protocol.Config(layout=layout))
+    header = protocol.PlanHeader(
+        code_size=len(thunks.code),
+        relocation_count=len(thunks.relocations),
+        move_count=len(moves),
+        syscall_offset=syscall_at,
+    )
+    return b"".join([bytes(header), thunks.code, *map(bytes, thunks.relocations), *map(bytes, moves)])
 
 
 def make_plan(image: bytes) -> Plan:
@@ -89,8 +107,8 @@ def make_plan(image: bytes) -> Plan:
         return Plan(b"", f"its vDSO cannot be read: {error}")
     if vdso.abi not in LIVE_ABIS:
         return Plan(b"", f"vdsoscope cannot hook {vdso.abi} programs")
-    layout, hook = Layout(vdso), _hook_code(vdso.abi)
-    thunks = THUNKS[vdso.abi](layout.code, hook, _CONFIG.unpack_from(hook)[2])
+    layout = Layout(vdso)
+    thunks = THUNKS[vdso.abi](layout.code, *hook_code(vdso.abi))
     windows = Windows(layout, thunks)
     hooked, left_alone, blind = [], [], []
     for name, export in sorted(vdso.by_short_name.items()):

@@ -5,8 +5,11 @@ import os
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from vdsoscope.calls import FUNCTIONS
-from vdsoscope.commands.trace.names import FUNCTION_NAMES, call_name
+from vdsoscope._native import protocol
+from vdsoscope._native.protocol import Kind, Problem
+from vdsoscope.arch.base import syscall_names
+from vdsoscope.calls import FUNCTIONS, clock_name
+from vdsoscope.commands.trace.names import FUNCTION_NAMES, OPCODES, SYSCALL_TABLES, UNKNOWN_OPERATION
 from vdsoscope.commands.trace.plan import Plan
 from vdsoscope.commands.trace.request import Request
 from vdsoscope.commands.trace.results import CallCount, NotWatched, Trace
@@ -16,22 +19,38 @@ from vdsoscope.values import decode_name
 if TYPE_CHECKING:
     from vdsoscope.commands.trace.callers import Callers
 
+_KINDS = {
+    Kind.VDSO: "vdso",
+    Kind.HIDDEN: "syscall",
+    Kind.VSYSCALL: "vsyscall",
+    Kind.SYSCALL: "syscall",
+    Kind.URING: "io_uring",
+}
 _FORCE = "--force-hook takes that risk"
-_PROBLEMS = {
-    "no-vdso": "not hooked: it has no vDSO, so its clock reads are syscalls that strace sees",
-    "unreadable": "not hooked: its memory cannot be read, as it is not dumpable or its file is unreadable; try sudo",
-    "seccomp": f"not hooked: a seccomp filter that vdsoscope cannot suspend might kill it for the set-up; {_FORCE}",
-    "rehearsal": f"not hooked: the seccomp filter inherited here refused a rehearsal of the set-up; {_FORCE}",
-    "strict": "not hooked: seccomp's strict mode would kill it for the set-up, and only root can suspend that",
-    "dispatch": f"not hooked: it uses Syscall User Dispatch, which would trap the set-up; {_FORCE}",
-    "set-up": "not hooked: the set-up failed: {error}",
-    "unstoppable": "not hooked: one of its threads could not be stopped in time",
-    "orphan": "not hooked: its parent was killed while forking it",
-    "not-hidden": "its vDSO could not be hidden, so its calls are not counted",
-    "set-id": "it is set-uid or set-gid, and ran without those privileges because it was traced; try sudo",
-    "polled-ring": "the operations of its polled io_uring are not counted: the ring could not be mapped",
-    "scribbled": "it overwrote the memory that it shares with the tracer, so counts are missing",
-    "not-restored": "its vDSO could not be restored, and goes on counting into memory that nobody reads",
+PROBLEMS = {
+    Problem.NO_PLAN: "not hooked: {refusal}",
+    Problem.NO_VDSO: "not hooked: it has no vDSO, so its clock reads are syscalls that strace sees",
+    Problem.UNREADABLE: (
+        "not hooked: its memory cannot be read, as it is not dumpable or its file is unreadable; try sudo"
+    ),
+    Problem.SECCOMP: (
+        f"not hooked: a seccomp filter that vdsoscope cannot suspend might kill it for the set-up; {_FORCE}"
+    ),
+    Problem.REHEARSAL_FAILED: (
+        f"not hooked: the seccomp filter inherited here refused a rehearsal of the set-up; {_FORCE}"
+    ),
+    Problem.STRICT_SECCOMP: (
+        "not hooked: seccomp's strict mode would kill it for the set-up, and only root can suspend that"
+    ),
+    Problem.USER_DISPATCH: f"not hooked: it uses Syscall User Dispatch, which would trap the set-up; {_FORCE}",
+    Problem.SET_UP_FAILED: "not hooked: the set-up failed: {error}",
+    Problem.UNSTOPPABLE: "not hooked: one of its threads could not be stopped in time",
+    Problem.ORPHAN: "not hooked: its parent was killed while forking it",
+    Problem.NOT_HIDDEN: "its vDSO could not be hidden, so its calls are not counted",
+    Problem.SET_ID: "it is set-uid or set-gid, and ran without those privileges because it was traced; try sudo",
+    Problem.POLLED_RING: "the operations of its polled io_uring are not counted: the ring could not be mapped",
+    Problem.SCRIBBLED: "it overwrote the memory that it shares with the tracer, so counts are missing",
+    Problem.NOT_RESTORED: "its vDSO could not be restored, and goes on counting into memory that nobody reads",
 }
 
 
@@ -41,12 +60,9 @@ class Facts:
     plans: list[Plan] = field(default_factory=list)
     used_plans: set[int] = field(default_factory=set)
     problems: dict[NotWatched, None] = field(default_factory=dict)
-    counts: list[list[int]] = field(default_factory=list)
+    counts: list[protocol.CountMessage] = field(default_factory=list)
     programs: dict[int, str] = field(default_factory=dict)
-    processes: dict[int, int] = field(default_factory=dict)  # by thread
     stacks: dict[int, list[int]] = field(default_factory=dict)
-    coarse: bool = False
-    sees_vsyscalls: bool = False
 
     @functools.cached_property
     def callers(self) -> "Callers":
@@ -54,47 +70,49 @@ class Facts:
 
         return Callers()
 
-    def add_name(self, pid: str, tid: str, name: str) -> None:
-        self.programs[int(pid)] = _name(name)
-        self.processes[int(tid)] = int(pid)
+    def add_program(self, program: protocol.ProgramMessage) -> None:
+        self.programs[program.pid] = _name(program)
 
-    def add_problem(self, pid: str, code: str, detail: str, name: str) -> NotWatched:
-        if code == "plan":
-            reason = f"not hooked: {self.plans[int(detail)].refusal or 'vdsoscope cannot hook its ABI'}"
-        else:
-            reason = _PROBLEMS[code].format(error=os.strerror(int(detail)))
-        problem = NotWatched(_name(name), int(pid), reason)
+    def add_problem(self, message: protocol.ProblemMessage) -> NotWatched:
+        trouble = message.trouble
+        refusal = self.plans[trouble.plan].refusal if trouble.problem == Problem.NO_PLAN else None
+        reason = PROBLEMS[Problem(trouble.problem)].format(
+            error=os.strerror(trouble.error), refusal=refusal or "vdsoscope cannot hook its ABI"
+        )
+        problem = NotWatched(_name(message.program), message.program.pid, reason)
         self.problems[problem] = None
         return problem
 
-    def _row(self, kind: int, function: int, clock: int, pid: int, tid: int, stack: int) -> CallCount:
+    def _row(self, key: protocol.CountKey) -> CallCount:
         """Without its figures."""
-        process = (self.processes.get(tid) if tid else pid) or None
-        row = CallCount(*call_name(kind, function, clock), 0, 0, process, tid or None, self.programs.get(process or 0))
-        frames = self.stacks.get(stack, [0])
+        clock = clock_name(key.clock) if key.has_clock else None
+        owner = key.pid or None, key.tid or None, self.programs.get(key.pid)
+        row = CallCount(_KINDS[Kind(key.kind)], _event_name(key), clock, 0, 0, *owner)
         if row.kind == "vdso" and self.request.by == "caller":
-            return replace(row, caller=self.callers.caller(frames[0]))
+            return replace(row, caller=self.callers.caller(key.caller))
         if row.kind == "vdso" and self.request.stacks and not self.request.log:
+            frames = self.stacks.get(key.stack, [protocol.Frame.LOST])
             return replace(row, stack=tuple(map(self.callers.label, frames)))
         return row
 
     def _rows(self, blind: set[str]) -> list[CallCount]:
         sums: dict[CallCount, tuple[int, int]] = {}
-        for *key, calls, fell in self.counts:
-            before = sums.get(row := self._row(*key), (0, 0))
-            sums[row] = before[0] + calls, before[1] + min(fell, calls)  # one under way at an attach has no call
+        for count in self.counts:
+            before = sums.get(row := self._row(count.key), (0, 0))
+            fell = min(count.fell_back, count.calls)  # one under way at an attach has no call
+            sums[row] = before[0] + count.calls, before[1] + fell
         rows = [
             replace(row, count=calls, fell_back=None if row.kind == "vdso" and row.function in blind else fell)
             for row, (calls, fell) in sums.items()
         ]
         return sorted(rows, key=lambda row: (-row.count, row.function, row.clock or "", row.pid or 0, row.tid or 0))
 
-    def _beyond_the_vdso(self) -> tuple[list[str], list[tuple[str, str]]]:
+    def _beyond_the_vdso(self, sees_vsyscalls: bool) -> tuple[list[str], list[tuple[str, str]]]:
         """What else was watched, and what was not."""
         everything, has_page = self.request.everything, vsyscall_mode() != "none"
-        watched = ["syscalls", "io_uring", *["vsyscall"] * self.sees_vsyscalls] if everything else []
+        watched = ["syscalls", "io_uring", *["vsyscall"] * sees_vsyscalls] if everything else []
         left = [] if everything else [("io_uring", "its operations do not pass through the vDSO; --all shows them")]
-        if has_page and not self.sees_vsyscalls:
+        if has_page and not sees_vsyscalls:
             reason = (
                 "it takes a seccomp filter, which cannot be taken off again"
                 if everything
@@ -107,14 +125,14 @@ class Facts:
             ("rseq", "glibc's sched_getcpu reads the CPU number from memory, with no call"),
         ]
 
-    def _notes(self) -> list[str]:
+    def _notes(self, has_coarse_times: bool) -> list[str]:
         notes = []
-        if self.coarse and (self.request.log != "text" or self.request.stamps or self.request.durations):
+        if has_coarse_times and (self.request.log != "text" or self.request.stamps or self.request.durations):
             notes.append(
                 "Calls that do not read the CPU's counter themselves, or that fell back, are stamped by the coarse "
                 "clock and not timed: a fine reading could fault or enter the kernel."
             )
-        if any(call_name(*count[:3])[:2] == ("io_uring", "unknown") for count in self.counts):
+        if any(count.key.opcode == protocol.UNKNOWN_OPCODE for count in self.counts):
             notes.append(
                 "An io_uring opcode is unknown where the kernel took it from the ring before it could be read."
             )
@@ -122,7 +140,7 @@ class Facts:
             notes.append("The vDSO was hidden, so these are real syscalls. Some programs break without a vDSO.")
         return notes
 
-    def report(self, wait_status: int, written: int) -> Trace:
+    def report(self, done: protocol.DoneMessage) -> Trace:
         plans, wanted = [self.plans[index] for index in sorted(self.used_plans)], self.request.wanted()
         hooked = set(FUNCTIONS if self.request.no_vdso else (name for plan in plans for name in plan.hooked))
         blind = {name for plan in plans for name in plan.blind} & wanted
@@ -131,21 +149,31 @@ class Facts:
             (f"fallbacks of {name}", "some of its code could not be followed or diverted") for name in sorted(blind)
         ]
         left += [(name, "left out by the filter") for name in FUNCTION_NAMES if name in hooked - wanted]
-        others, unseen = self._beyond_the_vdso()
+        others, unseen = self._beyond_the_vdso(bool(done.watched_vsyscalls))
         left += unseen
         not_watched = (*self.problems, *(NotWatched(name, None, reason) for name, reason in dict.fromkeys(left)))
         rows = self._rows(blind)
         total = sum(row.count for row in rows)
         seen = sum(row.count if row.kind == "syscall" else row.fell_back or 0 for row in rows)
-        ended = wait_status >= 0
-        status = os.waitstatus_to_exitcode(wait_status) if ended else 0
+        ended = bool(done.command_has_ended)
+        status = os.waitstatus_to_exitcode(done.wait_status) if ended else 0
         return Trace(
-            tuple(rows), max(total - written, 0) if self.request.log else 0,
+            tuple(rows), max(total - done.records_written, 0) if self.request.log else 0,
             (*(name for name in FUNCTION_NAMES if name in hooked & wanted), *others), not_watched,
             status if status >= 0 else 128 - status, -status if status < 0 else None, not ended, total, seen,
-            tuple(self._notes()),
+            tuple(self._notes(bool(done.logged_coarse_times))),
         )  # fmt: skip
 
 
-def _name(text: str) -> str:
-    return decode_name(bytes.fromhex(text).partition(b"\0")[0])
+def _name(program: protocol.ProgramMessage) -> str:
+    return decode_name(bytes(program.name).partition(b"\0")[0])
+
+
+def _event_name(key: protocol.CountKey) -> str:
+    if key.kind == Kind.SYSCALL:
+        return syscall_names(SYSCALL_TABLES[key.abi]).get(key.syscall, f"syscall_{key.syscall}")
+    if key.kind == Kind.URING and key.opcode == protocol.UNKNOWN_OPCODE:
+        return UNKNOWN_OPERATION
+    if key.kind == Kind.URING:
+        return OPCODES.get(key.opcode, f"op_{key.opcode}")
+    return FUNCTION_NAMES[key.function]

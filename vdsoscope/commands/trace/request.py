@@ -3,8 +3,10 @@
 import os
 import shutil
 import stat
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from vdsoscope.calls import FUNCTIONS, short_name
 from vdsoscope.commands.trace.names import every_name
@@ -26,6 +28,22 @@ class CannotRun(InputError):
         remedy = "Check its name, its interpreter and PATH." if missing else "Check that it is an executable program."
         super().__init__(f"cannot run {command}: {os.strerror(error)}", remedy)
         self.exit_status = 127 if missing else 126
+
+
+class Foreground(NamedTuple):
+    """For a trace that stands in for its command, as the command line's does."""
+
+    say: Callable[[str], None]
+    progress: Callable[[int], None] | None = None
+
+
+class Start(NamedTuple):
+    monotonic_ns: int
+    wall_ns: int
+
+    @classmethod
+    def now(cls) -> "Start":
+        return cls(time.monotonic_ns(), time.time_ns())
 
 
 def _choose(value: str | None, known: Sequence[str | None], what: str) -> None:

@@ -4,20 +4,11 @@ It is assembled as if the vDSO and the code both lay at address 0; the tracer ap
 """
 
 import struct
-from typing import NamedTuple
 
+from vdsoscope._native.protocol import AT_FALLBACK, Relocation, RelocationForm
 from vdsoscope.arch.base import BRANCH, CALL, JUMP, RAW, Insn
 from vdsoscope.arch.x86 import memory_terms
 from vdsoscope.image.flow import Code
-
-FALLBACK = 127  # in place of a function's index
-
-
-class Relocation(NamedTuple):
-    at: int
-    bits: int
-    vdso: int  # how many times to add each address
-    code: int
 
 
 class Thunks:
@@ -34,8 +25,9 @@ class Thunks:
     def emit(self, data: bytes) -> None:
         self.code += data
 
-    def relocated(self, data: bytes, bits: int, vdso: int, code: int) -> None:
-        self.relocations.append(Relocation(len(self.code), bits, vdso, code))
+    def relocated(self, data: bytes, form: RelocationForm, vdso: int, code: int) -> None:
+        """`vdso` and `code` are how many times to add each address."""
+        self.relocations.append(Relocation(offset=len(self.code), form=form, vdso_factor=vdso, code_factor=code))
         self.emit(data)
 
     def align(self) -> None:
@@ -85,13 +77,15 @@ class X86Thunks(Thunks):
 
     def _towards(self, opcode: bytes, pc: int, following: int = 0) -> None:
         self.emit(opcode)
-        self.relocated(struct.pack("<i", pc - self.source.start - len(self.code) - 4 - following), 32, 1, -1)
+        self.relocated(
+            struct.pack("<i", pc - self.source.start - len(self.code) - 4 - following), RelocationForm.BITS_32, 1, -1
+        )
 
     def move(self, insn: Insn) -> None:
         relative = next((op for op in insn.ops if "[rip" in op), None)
         if insn.flow == CALL and (insn.target == insn.after or self._pc_register(insn) is not None):
             self.emit(b"\x68" if insn.target == insn.after else bytes([0xB8 + (self._pc_register(insn) or 0)]))
-            self.relocated(struct.pack("<I", insn.after - self.source.start), 32, 1, 0)
+            self.relocated(struct.pack("<I", insn.after - self.source.start), RelocationForm.BITS_32, 1, 0)
         elif insn.target is not None:
             condition = insn.raw[-2 if len(insn.raw) < 6 else -5] & 15
             self._towards({JUMP: b"\xe9", CALL: b"\xe8"}.get(insn.flow, bytes([0x0F, 0x80 | condition])), insn.target)
@@ -116,7 +110,7 @@ class X86Thunks(Thunks):
         return len(self.code)
 
     def fallback(self, site: Insn, moved: bool) -> None:
-        self._call_gate(FALLBACK, 128 * self.wide)  # compilers keep no flags across a syscall
+        self._call_gate(AT_FALLBACK, 128 * self.wide)  # compilers keep no flags across a syscall
         if moved:
             self.emit(bytes([0x75, len(site.raw)]))
         else:
@@ -127,7 +121,7 @@ class X86Thunks(Thunks):
 
     def jump_from_vdso(self, pc: int, target: int) -> None:
         self.emit(b"\xe9")
-        self.relocated(struct.pack("<i", target - (pc - self.source.start) - 5), 32, -1, 1)
+        self.relocated(struct.pack("<i", target - (pc - self.source.start) - 5), RelocationForm.BITS_32, -1, 1)
 
 
 def _words(*words: int) -> bytes:
@@ -153,7 +147,7 @@ class AArch64Thunks(Thunks):
         if insn.mnemonic in ("adr", "adrp"):
             self.emit(_words(0x58000040 | word & 31, _branch(12)))  # load the literal, and step over it
             address = int(insn.ops[1].lstrip("#"), 0) - self.source.start
-            self.relocated(struct.pack("<Q", address % 2**64), 64, 1, 0)
+            self.relocated(struct.pack("<Q", address % 2**64), RelocationForm.BITS_64, 1, 0)
         elif insn.target is None:
             self.emit(insn.raw)
         else:
@@ -179,15 +173,15 @@ class AArch64Thunks(Thunks):
         return real
 
     def fallback(self, site: Insn, moved: bool) -> None:
-        self._call_gate(FALLBACK, 1)
+        self._call_gate(AT_FALLBACK, 1)
         self.jump_to_vdso(site.after)
         self.emit(_words(self._POP))
 
     def jump_to_vdso(self, pc: int) -> None:
-        self.relocated(_words(_branch(pc - self.source.start - len(self.code))), 26, 1, -1)
+        self.relocated(_words(_branch(pc - self.source.start - len(self.code))), RelocationForm.AARCH64_BRANCH, 1, -1)
 
     def jump_from_vdso(self, pc: int, target: int) -> None:
-        self.relocated(_words(_branch(target - (pc - self.source.start))), 26, -1, 1)
+        self.relocated(_words(_branch(target - (pc - self.source.start))), RelocationForm.AARCH64_BRANCH, -1, 1)
 
 
 THUNKS: dict[str, type[Thunks]] = {"x86_64": X86Thunks, "i386": X86Thunks, "aarch64": AArch64Thunks}

@@ -1,0 +1,61 @@
+/* Choose the counter for a call. Owns the slots' counters. */
+#ifndef HOOK_COUNT_H
+#define HOOK_COUNT_H
+
+#include "hook/identity.h"
+#include "hook/tables.h"
+
+/* `caller` and `stack` are 0 unless the counts are by them. */
+struct call_site {
+    u32 function;
+    u32 clock; /* 0 if the function takes none */
+    u32 caller;
+    u32 stack;
+};
+
+struct chosen_counter {
+    struct counter *counter;
+    bool is_shared;
+};
+
+static inline struct entry_key key_for(const struct arena *arena, u32 slot, const struct call_site *site) {
+    struct entry_key key = {
+        .function = (u16)site->function,
+        .clock = (i32)site->clock,
+        .caller = site->caller,
+        .stack = site->stack,
+    };
+    if (!in_mode(MODES_BY_OWNER)) {
+        key.slot = (u16)slot;
+        return key;
+    }
+    key.pid = arena->slots[slot].pid;
+    if (in_mode(MODE_BY_THREAD)) {
+        key.tid = arena->slots[slot].tid;
+    }
+    return key;
+}
+
+/* If the entries are used up, the call still counts, in its slot and without its rare clock or its caller. */
+ALWAYS_INLINE struct chosen_counter choose_counter(struct arena *arena, struct identity self,
+                                                   const struct call_site *site) {
+    if (site->clock >= COMMON_CLOCKS || site->caller != 0 || site->stack != 0) {
+        struct entry_key key = key_for(arena, self.slot, site);
+        struct counter *counter = counter_for_key(arena, &key);
+        if (counter != NULL) {
+            return (struct chosen_counter){.counter = counter, .is_shared = true};
+        }
+    }
+    struct counter *own = &arena->counters[self.slot][counter_index(site->function, site->clock)];
+    return (struct chosen_counter){.counter = own, .is_shared = self.is_shared};
+}
+
+static inline void count_call(struct chosen_counter chosen) {
+    increment(&chosen.counter->calls, chosen.is_shared);
+}
+
+static inline void count_fallback(struct chosen_counter chosen) {
+    increment(&chosen.counter->fell_back, chosen.is_shared);
+}
+
+#endif

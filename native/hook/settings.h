@@ -1,0 +1,36 @@
+/* The hook is the code that runs inside a traced process. It makes no syscall, uses no libc, TLS or vector register,
+ * needs little stack, and may be entered again from a signal handler at any point.
+ *
+ * This is its view of the config and the arena. It owns no memory of its own. */
+#ifndef HOOK_SETTINGS_H
+#define HOOK_SETTINGS_H
+
+#include "protocol/arena.h"
+
+/* Everything is reached by relative address, as nobody relocates the hook. */
+#pragma GCC visibility push(hidden)
+
+extern const volatile struct config config;
+
+static inline struct arena *the_arena(void) {
+    return (struct arena *)(word)config.settings.arena;
+}
+
+static inline bool in_mode(u32 modes) {
+    return (config.settings.mode & modes) != 0;
+}
+
+static inline bool is_watched(u32 function) {
+    return has_bit(config.settings.watched, function);
+}
+
+static inline bool is_hooked(u32 function) {
+    return config.layout.real[function] != 0;
+}
+
+/* Some of the function's syscall instructions do not lead through the hook. */
+static inline bool is_blind(u32 function) {
+    return has_bit(config.layout.blind, function);
+}
+
+#endif

@@ -1,0 +1,68 @@
+#include "hook/tables.h"
+
+u32 take_place(u32 *used, u32 room) {
+    /* Looking first keeps the count from growing for ever, and wrapping round, once the table is full. */
+    if (*used >= room - 1) {
+        return 0;
+    }
+    u32 place = __atomic_add_fetch(used, 1, __ATOMIC_RELAXED);
+    if (place >= room) {
+        return 0;
+    }
+    return place;
+}
+
+static bool are_equal(const struct entry_key *a, const struct entry_key *b) {
+    return a->caller == b->caller && a->stack == b->stack && a->clock == b->clock && a->function == b->function &&
+           a->slot == b->slot && a->pid == b->pid && a->tid == b->tid;
+}
+
+static u32 hash_of(const struct entry_key *key) {
+    u32 hash = hash_in(0, key->function);
+    hash = hash_in(hash, (u32)key->clock);
+    hash = hash_in(hash, key->slot + key->pid + key->tid);
+    return hash_in(hash, key->caller + key->stack);
+}
+
+struct counter *counter_for_key(struct arena *arena, const struct entry_key *key) {
+    struct entry_table table = entry_table_of(arena, config.settings.mode);
+    u32 hash = hash_of(key);
+    for (u32 probe = 0; probe < MOST_PROBES; probe++) {
+        u32 *link = &table.index[link_index(hash, probe, table.room)];
+        u32 place = LOAD(*link) & (table.room - 1);
+        if (place == 0) {
+            place = take_place(&arena->entries_used, table.room);
+            if (place == 0) {
+                return NULL;
+            }
+            table.entries[place].key = *key;
+            STORE(*link, place);
+            return &table.entries[place].counter;
+        }
+        if (are_equal(&table.entries[place].key, key)) {
+            return &table.entries[place].counter;
+        }
+    }
+    return NULL;
+}
+
+u32 node_for(struct arena *arena, u32 frame, u32 inner) {
+    struct node_table *table = &arena->node_table;
+    u32 hash = hash_in(hash_in(0, frame), inner);
+    for (u32 probe = 0; probe < MOST_PROBES; probe++) {
+        u32 *link = &table->index[link_index(hash, probe, NODE_ROOM)];
+        u32 place = LOAD(*link) % NODE_ROOM;
+        if (place == 0) {
+            place = take_place(&arena->nodes_used, NODE_ROOM);
+            if (place != 0) {
+                table->nodes[place] = (struct node){.frame = frame, .inner = inner};
+                STORE(*link, place);
+            }
+            return place;
+        }
+        if (table->nodes[place].frame == frame && table->nodes[place].inner == inner) {
+            return place;
+        }
+    }
+    return 0;
+}

@@ -1,0 +1,120 @@
+/* The memory that the tracer shares with a program and all that it forks. docs/architecture.md tells its life.
+ * The program can overwrite all of it, so neither side trusts an index that it reads here. */
+#ifndef PROTOCOL_ARENA_H
+#define PROTOCOL_ARENA_H
+
+#include "protocol/config.h"
+#include "protocol/ring.h"
+#include "protocol/rules.h"
+
+enum { SLOT_ROOM = 4096, COMPACT_SLOT_ROOM = 1024, HINT_BITS = 14 };
+enum { ENTRY_ROOM = 1 << 16, COMPACT_ENTRY_ROOM = 1 << 12, NODE_ROOM = 1 << 16 };
+
+/* A thread pointer is hashed without its low bits, which its alignment fixes. The factor is 2^32 / golden ratio. */
+enum { THREAD_POINTER_SHIFT = 6, HASH_FACTOR = 0x9e3779b1 };
+
+/* How long a thread waits for a tracer that makes no progress. An attached process never waits for the log. */
+#define PATIENCE (5 * SECOND)
+#define ATTACHED_PATIENCE (250 * MILLISECOND)
+
+struct counter {
+    u64 calls;
+    u64 fell_back;
+};
+
+/* A slot has a counter for each function, and before it one for each common clock if the function takes a clock. */
+enum { COMMON_CLOCKS = 12, COUNTERS_PER_SLOT = FUNCTION_COUNT + CLOCK_FUNCTION_COUNT * COMMON_CLOCKS };
+
+/* The counter that a function has for any other clock serves only when the entries are used up. */
+static inline u32 counter_index(u32 function, u32 clock) {
+    u32 first = function + traits_of(function)->clock_functions_before * COMMON_CLOCKS;
+    if (!takes_clock(function)) {
+        return first;
+    }
+    if (clock >= COMMON_CLOCKS) {
+        return first + COMMON_CLOCKS;
+    }
+    return first + clock;
+}
+
+/* Each thread has a slot. So has each address space, for calls whose thread cannot be told. Slot 0 is nobody's.
+ * Only the tracer writes a slot, and the thread that it describes is stopped or has ended by then. */
+struct slot {
+    u64 thread_pointer; /* 0 if it does not tell this thread from the others */
+    u64 stack_top;      /* 0 if it is not known */
+    u32 stack_depth;    /* how far below the top the stack is surely this thread's */
+    u16 space;          /* in a thread's slot: its address space's */
+    u16 sole_thread;    /* in an address space's slot: its thread's, as long as it has had only one */
+    u32 pid;
+    u32 tid;
+};
+
+/* What a count is of, where a slot's own counters cannot say it. Fields that the mode does not use are 0. */
+struct entry_key {
+    u16 function;
+    u16 slot; /* only keeps threads off each other's cache lines */
+    i32 clock;
+    u32 pid;
+    u32 tid;
+    u32 caller; /* a frame */
+    u32 stack;  /* a node */
+};
+
+struct entry {
+    struct entry_key key;
+    struct counter counter;
+};
+
+/* Stacks are a tree that grows outwards from the call. */
+struct node {
+    u32 frame;
+    u32 inner; /* the node of the frames inside this one; 0 for none */
+};
+
+struct node_table {
+    u32 index[2 * NODE_ROOM];
+    struct node nodes[NODE_ROOM];
+};
+
+/* The hook writes the counters and the tables, which only grow; place 0 of a table stays empty. */
+struct arena {
+    u64 magic;           /* the tracer, at set-up */
+    u64 code;            /* the tracer, at set-up: where the hook lies, for the next attach to find */
+    u32 slots_used;      /* the tracer: all slots from this one on are empty */
+    u32 is_patient;      /* the tracer: wait for room in the ring */
+    u32 counter_is_safe; /* the tracer: it sees every syscall, and none has forbidden the CPU's counter */
+    u32 is_listening;    /* the tracer: it answers questions about rules */
+    u32 answers;         /* the tracer: how many it has answered */
+    u32 gave_up_at;      /* the hook: `answers`, plus one, when a wait for a rule last ran out */
+    u32 entries_used;    /* the hook, as for the next two: the last place taken */
+    u32 nodes_used;
+    u32 rules_used;
+
+    struct slot slots[SLOT_ROOM] ON_ITS_OWN_CACHE_LINE;
+    u16 hints[1 << HINT_BITS]; /* the hook: from a hash of the thread pointer to the slot that had it last */
+    u32 compact_entry_index[2 * COMPACT_ENTRY_ROOM];
+    struct entry compact_entries[COMPACT_ENTRY_ROOM];
+    struct counter counters[SLOT_ROOM][COUNTERS_PER_SLOT]; /* MODE_COMPACT maps COMPACT_SLOT_ROOM of them */
+    u32 entry_index[2 * ENTRY_ROOM];
+    struct entry entries[ENTRY_ROOM];
+
+    /* What follows is mapped only in the modes that need it. */
+    struct ring ring;
+    struct node_table node_table;
+    struct rule_table rule_table;
+};
+
+struct entry_table {
+    u32 *index; /* twice as long as `entries` */
+    struct entry *entries;
+    u32 room;
+};
+
+static inline struct entry_table entry_table_of(struct arena *arena, u32 mode) {
+    if (mode & MODE_COMPACT) {
+        return (struct entry_table){arena->compact_entry_index, arena->compact_entries, COMPACT_ENTRY_ROOM};
+    }
+    return (struct entry_table){arena->entry_index, arena->entries, ENTRY_ROOM};
+}
+
+#endif

@@ -1,0 +1,205 @@
+/* What the tracer and Python say to each other over their socket.
+ *
+ * Only the tracer speaks first. A message is a header, the struct of the same name if there is one, and for some a
+ * tail. A question is answered under the same header. Either side takes a type that it does not expect as an error. */
+#ifndef PROTOCOL_MESSAGES_H
+#define PROTOCOL_MESSAGES_H
+
+#include "protocol/config.h"
+#include "protocol/plan.h"
+#include "protocol/record.h"
+#include "protocol/rules.h"
+
+enum message {
+    /* Questions, and what answers them. */
+    MESSAGE_SETTINGS = 1, /* struct settings */
+    MESSAGE_NAMES,        /* a list of struct name */
+    MESSAGE_PLAN,         /* its tail is a vDSO image. struct plan_header and the rest; nothing if it has no plan */
+    MESSAGE_STEP,         /* struct step */
+    MESSAGE_FRAME_TEXT,   /* the frame as the log shows it, in at most LONGEST_FRAME_TEXT bytes */
+    /* News. */
+    MESSAGE_ATTACHED,
+    MESSAGE_HOOKED,
+    MESSAGE_PROBLEM,
+    MESSAGE_PROGRESS,
+    MESSAGE_PROGRAM,
+    MESSAGE_STACK, /* its tail is the frames, a u32 each, outermost first */
+    MESSAGE_COUNT,
+    /* The last message is one of these. */
+    MESSAGE_FAILED,
+    MESSAGE_DONE,
+};
+
+struct message_header {
+    u32 type;
+    u32 size; /* of what follows */
+};
+
+/* The tracer's exit status, for what it cannot put into a message. */
+enum tracer_exit { TRACER_EXIT_DONE, TRACER_EXIT_FAILED, TRACER_EXIT_BAD_MESSAGE, TRACER_EXIT_NO_MEMORY };
+
+/* Python passes each of these on as SIGRTMIN plus its number here. SIGRTMAX tells the tracer to detach and end. */
+enum passed {
+    PASSED_SIGHUP,
+    PASSED_SIGINT,
+    PASSED_SIGQUIT,
+    PASSED_SIGTERM,
+    PASSED_SIGUSR1,
+    PASSED_SIGUSR2,
+    PASSED_SIGALRM
+};
+
+enum format { FORMAT_TEXT, FORMAT_JSON, FORMAT_PERFETTO };
+enum stamp { STAMP_NONE, STAMP_SECONDS, STAMP_MICROSECONDS, STAMP_RELATIVE };
+
+struct settings {
+    u64 start_ns;    /* CLOCK_MONOTONIC at the start of the trace */
+    u64 wall_ns;     /* CLOCK_REALTIME at that moment */
+    u64 duration_ns; /* 0: until the end */
+    i32 pid;         /* to attach to; 0 to start the command */
+    i32 output;      /* the log's descriptor; -1 for none */
+    u32 mode;
+    u32 watched;        /* a bit a function */
+    u32 rehearsed_abis; /* a bit for each ABI whose set-up the seccomp filters that we inherited allow */
+    u16 format;
+    u16 stamp;
+    bool hides_vdso;
+    bool watches_syscalls;
+    bool wants_unnamed_syscalls;
+    bool watches_vsyscalls;
+    bool forces_hook;
+    bool is_foreground; /* a shell waits for vdsoscope in the command's place */
+    bool wants_progress;
+    bool unused;
+};
+
+enum name_table {
+    NAME_TABLE_FUNCTION,
+    NAME_TABLE_CLOCK,
+    NAME_TABLE_ERRNO,
+    NAME_TABLE_OPCODE,
+    NAME_TABLE_NATIVE_SYSCALL,
+    NAME_TABLE_COMPAT_SYSCALL,
+};
+
+enum { NAMES_PER_TABLE = 1024, NAME_ROOM = 40, NO_FUNCTION = 255, LONGEST_FRAME_TEXT = 1500, PROGRAM_NAME_ROOM = 16 };
+
+struct name {
+    u16 number;
+    u8 table;
+    u8 function;    /* the vDSO function that falls back to this syscall, or NO_FUNCTION */
+    bool is_wanted; /* the user's filter lets it pass */
+    u8 size;
+    u8 text[NAME_ROOM];
+};
+
+struct step_message {
+    u64 return_address;
+    u32 tid;
+    u32 unused;
+};
+
+struct frame_text_message {
+    u32 frame;
+};
+
+struct attached_message {
+    u32 threads;
+};
+
+/* Plans are numbered from 0, in the order in which they were asked for. */
+struct hooked_message {
+    u32 plan;
+};
+
+/* Why a process is not watched, or not wholly. */
+enum problem {
+    PROBLEM_NONE,
+    PROBLEM_NO_VDSO,
+    PROBLEM_UNREADABLE,
+    PROBLEM_NO_PLAN,
+    PROBLEM_SECCOMP,
+    PROBLEM_REHEARSAL_FAILED,
+    PROBLEM_STRICT_SECCOMP,
+    PROBLEM_USER_DISPATCH,
+    PROBLEM_SET_UP_FAILED,
+    PROBLEM_UNSTOPPABLE,
+    PROBLEM_ORPHAN,
+    PROBLEM_NOT_HIDDEN,
+    PROBLEM_SET_ID,
+    PROBLEM_POLLED_RING,
+    PROBLEM_SCRIBBLED,
+    PROBLEM_NOT_RESTORED,
+};
+
+struct trouble {
+    u32 problem;
+    i32 error; /* with PROBLEM_SET_UP_FAILED */
+    u32 plan;  /* with PROBLEM_NO_PLAN */
+};
+
+struct program_message {
+    i32 pid;
+    u8 name[PROGRAM_NAME_ROOM];
+};
+
+struct problem_message {
+    struct program_message program;
+    struct trouble trouble;
+};
+
+struct progress_message {
+    u64 calls;
+};
+
+struct stack_message {
+    u32 stack;
+};
+
+/* What a count is of. Fields that its kind or the mode does not use are 0. */
+struct count_key {
+    u32 kind;
+    u32 function;
+    u32 has_clock;
+    i32 clock;
+    u32 abi;
+    u32 syscall;
+    u32 opcode;
+    u32 pid;
+    u32 tid;
+    u32 caller; /* a frame */
+    u32 stack;  /* of a MESSAGE_STACK */
+    u32 unused;
+};
+
+struct count_message {
+    struct count_key key;
+    u64 calls;
+    u64 fell_back;
+};
+
+enum failure {
+    FAILURE_RESOURCES,
+    FAILURE_EXEC,
+    FAILURE_PTRACE,
+    FAILURE_ALREADY_TRACED,
+    FAILURE_CHILD_ALREADY_TRACED,
+    FAILURE_GONE,
+};
+
+struct failed_message {
+    u32 failure;
+    i32 error;
+    i32 other_tracer; /* with FAILURE_ALREADY_TRACED */
+};
+
+struct done_message {
+    u64 records_written;
+    i32 wait_status; /* if the command has ended */
+    i32 log_error;   /* the errno that stopped the log, or 0 */
+    u32 command_has_ended;
+    u16 watched_vsyscalls;
+    u16 logged_coarse_times;
+};
+
+#endif

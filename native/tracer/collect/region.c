@@ -1,0 +1,128 @@
+#include "tracer/collect/region.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "tracer/base/memory.h"
+#include "tracer/target/proc.h"
+
+enum { LARGEST_PAGE = 1 << 16 };
+
+static size_t size_needed(const struct context *context) {
+    /* A process that is attached to again gets the new arena in the old one's place, so there all have one size. */
+    if (is_attach(context) || has_mode(context, MODES_THAT_UNWIND)) {
+        return sizeof(struct arena);
+    }
+    if (has_mode(context, MODE_LOG)) {
+        return offsetof(struct arena, node_table);
+    }
+    if (has_mode(context, MODE_COMPACT)) {
+        return offsetof(struct arena, counters[COMPACT_SLOT_ROOM]);
+    }
+    return offsetof(struct arena, ring);
+}
+
+size_t region_size(const struct context *context) {
+    return (size_needed(context) + LARGEST_PAGE - 1) / LARGEST_PAGE * LARGEST_PAGE;
+}
+
+static struct region *map_region(const struct context *context, int flags, int file) {
+    size_t size = region_size(context);
+    struct arena *arena = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, file, 0);
+    if (arena == MAP_FAILED) {
+        return NULL;
+    }
+    arena->magic = MAGIC;
+    arena->is_patient = !is_attach(context);
+
+    struct region *region = allocate(sizeof *region);
+    region->arena = arena;
+    region->size = size;
+    region->holders = 1;
+    region->slots_used = 1;
+    region->slot_room = SLOT_ROOM;
+    if (has_mode(context, MODE_COMPACT)) {
+        region->slot_room = COMPACT_SLOT_ROOM;
+    }
+    return region;
+}
+
+struct region *open_shared_region(const struct context *context, int tid, int remote_memfd) {
+    char name[PROC_PATH_ROOM];
+    snprintf(name, sizeof name, "fd/%d", remote_memfd);
+    int memfd = proc_open(tid, name, O_RDWR);
+    if (memfd < 0) {
+        return NULL;
+    }
+    struct region *region = NULL;
+    /* Sealed, so that the program cannot shrink it under us. */
+    if (ftruncate(memfd, (off_t)region_size(context)) == 0 &&
+        fcntl(memfd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) == 0) {
+        region = map_region(context, MAP_SHARED, memfd);
+    }
+    int error = errno;
+    close(memfd);
+    if (region == NULL) {
+        errno = error;
+        return NULL;
+    }
+    region->outlives_trace = is_attach(context);
+    if (has_mode(context, MODE_LOG)) {
+        region->clock_offset = monotonic_offset(tid) - monotonic_offset(getpid());
+    }
+    return region;
+}
+
+struct region *open_private_region(const struct context *context) {
+    return map_region(context, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+}
+
+void hold_region(struct region *region) {
+    __atomic_add_fetch(&region->holders, 1, __ATOMIC_ACQ_REL);
+}
+
+void release_region(struct region *region) {
+    if (__atomic_sub_fetch(&region->holders, 1, __ATOMIC_ACQ_REL) > 0) {
+        return;
+    }
+    /* Give the pages back, but for the first, by which a later attach finds the hook. */
+    if (region->outlives_trace) {
+        madvise((char *)region->arena + LARGEST_PAGE, region->size - LARGEST_PAGE, MADV_REMOVE);
+    }
+    munmap(region->arena, region->size);
+    free(region);
+}
+
+void withdraw_promises(struct region *region) {
+    region->arena->is_patient = false;
+    region->arena->counter_is_safe = false;
+}
+
+u32 assign_counter_slot(struct region *region, u32 space, int pid, int tid) {
+    const bool *unused = memchr(&region->is_taken[1], false, region->slot_room - 1);
+    if (unused == NULL) {
+        return 0;
+    }
+    u32 slot = unused - region->is_taken;
+    region->is_taken[slot] = true;
+    region->arena->slots[slot] = (struct slot){.space = (u16)space, .pid = pid, .tid = tid};
+    if (slot >= region->slots_used) {
+        region->slots_used = slot + 1;
+        region->arena->slots_used = region->slots_used;
+    }
+    return slot;
+}
+
+void free_counter_slot(struct region *region, u32 slot) {
+    region->arena->slots[slot] = (struct slot){0};
+    region->is_taken[slot] = false;
+}
+
+bool is_intact(const struct region *region) {
+    return region->arena->magic == MAGIC;
+}

@@ -1,0 +1,49 @@
+/* The tracer's end of an arena: its mapping, and which of its slots are taken.
+ *
+ * The main thread makes a region and owns its slots. The log's thread holds it until it has read the last record, so
+ * the mapping goes with whichever holder lets go last. */
+#ifndef COLLECT_REGION_H
+#define COLLECT_REGION_H
+
+#include "protocol/arena.h"
+#include "tracer/base/context.h"
+
+struct region {
+    struct arena *arena;
+    size_t size;
+    int holders;                    /* atomic */
+    bool is_closed;                 /* atomic: no address space uses it any more, so no record will come */
+    bool outlives_trace;            /* the process keeps its mapping after we have gone */
+    i64 clock_offset;               /* what its time namespace adds to our clock */
+    struct program_message program; /* the first that used it */
+
+    /* The main thread's. The arena has copies, but the program can overwrite those. */
+    int spaces;
+    u32 slot_room;
+    u32 slots_used;
+    bool is_taken[SLOT_ROOM];
+    struct region *next_open;
+};
+
+size_t region_size(const struct context *context);
+
+/* Size and map the memfd that a task has made. NULL, with errno, on failure. */
+struct region *open_shared_region(const struct context *context, int tid, int remote_memfd);
+
+/* For events of processes that have no hook. NULL on failure. */
+struct region *open_private_region(const struct context *context);
+
+void hold_region(struct region *region);
+void release_region(struct region *region);
+
+/* Its processes may run on without us: they must no longer wait for the log, or trust the CPU's counter. */
+void withdraw_promises(struct region *region);
+
+/* 0 if all are taken. `space` is 0 for an address space's own slot. */
+u32 assign_counter_slot(struct region *region, u32 space, int pid, int tid);
+void free_counter_slot(struct region *region, u32 slot);
+
+/* False if the program has overwritten its start. */
+bool is_intact(const struct region *region);
+
+#endif

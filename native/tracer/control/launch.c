@@ -1,0 +1,104 @@
+#include "tracer/control/launch.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include "tracer/control/syscalls.h"
+#include "tracer/target/proc.h"
+
+enum { EXIT_TRACER_GONE = 125, EXIT_NOT_RUN = 127 };
+enum { READ_END, WRITE_END };
+
+/* A vsyscall is a page fault, which ptrace's syscall stops miss and seccomp sees. Only its page lies so high. */
+static bool add_vsyscall_filter(void) {
+    enum { UPPER_HALF_OF_ADDRESS = offsetof(struct seccomp_data, instruction_pointer) + sizeof(u32) };
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, UPPER_HALF_OF_ADDRESS),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ~0U, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRACE | VSYSCALL_FILTER_DATA),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog program = {.len = LENGTH_OF(code), .filter = code};
+    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0) {
+        return true;
+    }
+    return errno == EACCES && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
+           prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
+}
+
+/* A pipe must reach its end when the command closes it, so we keep no copy. Our own descriptors close on exec. */
+static void let_go_of_descriptors(void) {
+    DIR *descriptors = opendir("/proc/self/fd");
+    if (descriptors == NULL) {
+        return;
+    }
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    for (int each = next_number_in(descriptors); each >= 0; each = next_number_in(descriptors)) {
+        if (each != STDERR_FILENO && fcntl(each, F_GETFD) == 0) {
+            dup3(null, each, O_CLOEXEC);
+        }
+    }
+    close(null);
+    closedir(descriptors);
+}
+
+/* In the child. A byte on `seized` says that it is traced. */
+__attribute__((noreturn)) static void run_command(const struct session *session, char **command, int seized,
+                                                  const sigset_t *mask) {
+    char byte = 0;
+    if (read(seized, &byte, 1) != 1) {
+        _exit(EXIT_TRACER_GONE);
+    }
+    sigprocmask(SIG_SETMASK, mask, NULL);
+    if (session->context.settings.watches_vsyscalls) {
+        session->launch->has_vsyscall_filter = add_vsyscall_filter();
+    }
+    execvp(command[0], command);
+    session->launch->exec_error = errno;
+    _exit(EXIT_NOT_RUN);
+}
+
+static void require(struct session *session, bool has_worked) {
+    if (!has_worked) {
+        link_fail(&session->context.link, (struct failed_message){.failure = FAILURE_RESOURCES, .error = errno});
+    }
+}
+
+static void seize_child(struct session *session, int child) {
+    if (ptrace(PTRACE_SEIZE, child, 0, ptrace_options_for(&session->context.settings)) != 0) {
+        struct failed_message failure = {.failure = FAILURE_PTRACE, .error = errno};
+        if (status_number(child, "TracerPid") > 0) {
+            failure.failure = FAILURE_CHILD_ALREADY_TRACED;
+        }
+        link_fail(&session->context.link, failure);
+    }
+    session->root_pid = child;
+    add_task(&session->tasks, child);
+}
+
+void launch(struct session *session, char **command, const sigset_t *original_mask) {
+    session->launch = mmap(NULL, sizeof *session->launch, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    require(session, session->launch != MAP_FAILED);
+    int seized[2];
+    require(session, pipe2(seized, O_CLOEXEC) == 0);
+
+    /* If we ignored SIGCHLD, there would be no status to wait for. */
+    void (*inherited_disposition)(int) = signal(SIGCHLD, SIG_DFL);
+    int child = fork();
+    require(session, child >= 0);
+    if (child == 0) {
+        close(seized[WRITE_END]);
+        signal(SIGCHLD, inherited_disposition);
+        run_command(session, command, seized[READ_END], original_mask);
+    }
+    seize_child(session, child);
+    require(session, write(seized[WRITE_END], "", 1) == 1);
+    close(seized[READ_END]);
+    close(seized[WRITE_END]);
+    let_go_of_descriptors();
+}

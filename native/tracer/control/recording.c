@@ -1,0 +1,98 @@
+#include "tracer/control/recording.h"
+
+#include "tracer/base/clock.h"
+
+enum { PAUSE_FOR_ROOM = 200 * MICROSECOND };
+
+/* Only then will we know before a thread is forbidden the counter, and be there to tell the hook. */
+static bool sees_every_syscall(const struct context *context) {
+    return context->settings.watches_syscalls && !is_attach(context) && context->settings.duration_ns == 0;
+}
+
+void join_region(struct session *session, const struct space *space) {
+    struct region *region = space->hook.region;
+    region->spaces++;
+    if (region->spaces > 1) {
+        return;
+    }
+    region->program = space->program;
+    region->arena->counter_is_safe = sees_every_syscall(&session->context) && !session->counter_may_be_forbidden;
+    region->next_open = session->open_regions;
+    session->open_regions = region;
+    if (has_mode(&session->context, MODES_THAT_UNWIND)) {
+        start_serving(&session->rule_server, region);
+    }
+    if (session->log != NULL) {
+        add_to_log(session->log, region);
+    }
+}
+
+void leave_region(struct session *session, struct region *region) {
+    region->spaces--;
+    if (region->spaces > 0) {
+        return;
+    }
+    struct region **link = &session->open_regions;
+    while (*link != region) {
+        link = &(*link)->next_open;
+    }
+    *link = region->next_open;
+    if (has_mode(&session->context, MODES_THAT_UNWIND)) {
+        stop_serving(&session->rule_server, region);
+    }
+    harvest_region(&session->harvest, region);
+    withdraw_promises(region);
+    STORE(region->is_closed, true);
+    release_region(region);
+}
+
+/* NULL if there is no memory for one. */
+static struct region *region_for_events(struct session *session, const struct space *space) {
+    if (is_hooked(space)) {
+        return space->hook.region;
+    }
+    if (session->private_region == NULL) {
+        session->private_region = open_private_region(&session->context);
+        if (session->private_region != NULL) {
+            add_to_log(session->log, session->private_region);
+        }
+    }
+    return session->private_region;
+}
+
+/* With the hook's patience: the task is stopped for as long as we wait. */
+static bool reserve_patiently(const struct context *context, struct ring *ring, u32 *position) {
+    u64 start = now();
+    while (!ring_reserve(ring, position)) {
+        if (is_attach(context) || ring_is_stuck(ring)) {
+            return false;
+        }
+        if (now() - start >= PATIENCE) {
+            ring->gave_up_at = ticket_for(LOAD(ring->tail));
+            return false;
+        }
+        pause_for(PAUSE_FOR_ROOM);
+    }
+    return true;
+}
+
+void record_event(struct session *session, const struct space *space, struct record record) {
+    tally_add(&session->harvest.tally, key_of_record(&record), 1, (record.flags & RECORD_FELL_BACK) != 0);
+    if (session->log == NULL) {
+        return;
+    }
+    struct region *region = region_for_events(session, space);
+    u32 position = 0;
+    if (region != NULL && reserve_patiently(&session->context, &region->arena->ring, &position)) {
+        record.time += region->clock_offset;
+        ring_commit(&region->arena->ring, position, &record);
+    }
+}
+
+u64 calls_so_far(const struct session *session) {
+    u64 calls = session->harvest.tally.calls;
+    for (const struct region *region = session->open_regions; region != NULL; region = region->next_open) {
+        calls += calls_waiting_in(&session->harvest, region);
+    }
+    return calls;
+}

@@ -1,0 +1,17 @@
+/* Connect a region to those who read it, for as long as an address space uses it; and add the events that the tracer
+ * sees itself. Owns the session's list of open regions. */
+#ifndef CONTROL_RECORDING_H
+#define CONTROL_RECORDING_H
+
+#include "tracer/control/session.h"
+
+/* The first address space to join opens the region. The last to leave has it harvested, and releases it. */
+void join_region(struct session *session, const struct space *space);
+void leave_region(struct session *session, struct region *region);
+
+/* Count an event, and log it in the ring of that address space's calls, which keeps the two in order. */
+void record_event(struct session *session, const struct space *space, struct record record);
+
+u64 calls_so_far(const struct session *session);
+
+#endif

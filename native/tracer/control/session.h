@@ -1,0 +1,60 @@
+/* All that one trace holds. The main thread owns it, but for what the log and the rule server say is theirs, and the
+ * two fields that it shares with its signal handler. */
+#ifndef CONTROL_SESSION_H
+#define CONTROL_SESSION_H
+
+#include "tracer/collect/harvest.h"
+#include "tracer/collect/rule_server.h"
+#include "tracer/control/task.h"
+#include "tracer/sinks/log.h"
+
+/* The command's process writes this before its exec, in memory that it shares with us. */
+struct launch_outcome {
+    int exec_error;
+    bool has_vsyscall_filter;
+};
+
+struct uring;
+
+struct session {
+    struct context context;
+    struct task_table tasks;
+    struct patcher patcher;
+    struct harvest harvest;
+    struct rule_server rule_server; /* runs only in the modes that unwind */
+    struct log *log;                /* NULL if calls are only counted */
+    struct region *open_regions;
+    struct region *private_region; /* for events of processes that are not hooked */
+    struct uring *urings;
+
+    int parent_pid; /* Python */
+    int root_pid;   /* the command, or the process that was attached to */
+    int root_status;
+    volatile sig_atomic_t root_has_ended;
+    volatile sig_atomic_t must_leave;
+    volatile struct launch_outcome *launch; /* NULL on an attach */
+
+    bool is_holding;   /* tasks stay stopped, and new programs are not hooked */
+    bool is_attaching; /* no task has an address space yet */
+    bool has_stopped_parent;
+    bool counter_may_be_forbidden; /* some task has called seccomp or PR_SET_TSC */
+};
+
+static inline long ptrace_options_for(const struct settings *settings) {
+    long options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK |
+                   PTRACE_O_TRACEVFORK | PTRACE_O_TRACEVFORKDONE;
+    if (settings->watches_vsyscalls) {
+        options |= PTRACE_O_TRACESECCOMP;
+    }
+    return options;
+}
+
+static inline void report_trouble(struct session *session, const struct space *space, struct trouble trouble) {
+    link_tell_trouble(&session->context.link, &space->program, trouble);
+}
+
+static inline void report_problem(struct session *session, const struct space *space, enum problem problem) {
+    report_trouble(session, space, (struct trouble){.problem = problem});
+}
+
+#endif

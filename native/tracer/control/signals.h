@@ -1,0 +1,14 @@
+/* The tracer's own signals: those that it passes on to the command, those that end a trace, and its tick.
+ * Owns the one pointer by which the handler finds the session. */
+#ifndef CONTROL_SIGNALS_H
+#define CONTROL_SIGNALS_H
+
+#include "tracer/control/session.h"
+
+/* The first thing that the tracer does. Threads started from then on never get a signal. */
+void block_all_signals(sigset_t *original_mask);
+
+/* For the calling thread alone. No handler restarts a wait, and the tick bounds how long one can miss a flag. */
+void take_signals(struct session *session);
+
+#endif

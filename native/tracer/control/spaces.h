@@ -1,0 +1,21 @@
+/* How a task gets an address space, by exec, attach or clone, and how it leaves one. Owns the spaces. */
+#ifndef CONTROL_SPACES_H
+#define CONTROL_SPACES_H
+
+#include "tracer/control/session.h"
+
+/* One that is not hooked yet, for a task that has just been attached to or has run a new program. */
+void enter_new_space(struct task *task);
+
+void join_space(struct task *task, struct space *space);
+
+/* `tids` are its threads that have already run. A problem stays with the space, for the caller to report. */
+void hook_space(struct session *session, struct task *task, const int *tids, size_t tid_count);
+
+/* Its counts are harvested now, and with the last task its address space's. */
+void leave_space(struct session *session, struct task *task);
+
+/* Both are stopped, at the parent's `event`. */
+void adopt_child(struct session *session, struct task *parent, struct task *child, int event);
+
+#endif

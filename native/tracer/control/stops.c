@@ -1,0 +1,217 @@
+#include "tracer/control/stops.h"
+
+#include <errno.h>
+#include <unistd.h>
+
+#include "tracer/base/clock.h"
+#include "tracer/control/identity.h"
+#include "tracer/control/spaces.h"
+#include "tracer/control/syscalls.h"
+#include "tracer/patch/hide.h"
+
+#define WAIT_FOR_PARENT (2 * SECOND)
+
+/* The shell waits for vdsoscope, not for the command, so vdsoscope stops and goes on with it. */
+static void mirror_job_control(struct session *session, bool is_stopped) {
+    const struct context *context = &session->context;
+    if (!context->settings.is_foreground || is_attach(context) || is_stopped == session->has_stopped_parent ||
+        getppid() != session->parent_pid) {
+        return;
+    }
+    session->has_stopped_parent = is_stopped;
+    if (is_stopped) {
+        kill(session->parent_pid, SIGSTOP);
+    } else {
+        kill(session->parent_pid, SIGCONT);
+    }
+}
+
+static int request_to_resume(const struct session *session, const struct task *task) {
+    const struct settings *settings = &session->context.settings;
+    if (is_group_stop(task->tracee.status)) {
+        return PTRACE_LISTEN;
+    }
+    if (task->space != NULL && (settings->watches_syscalls || settings->hides_vdso)) {
+        return PTRACE_SYSCALL;
+    }
+    return PTRACE_CONT;
+}
+
+void resume(struct session *session, struct task *task) {
+    int status = task->tracee.status;
+    task->is_held = session->is_holding;
+    if (task->is_held) {
+        return;
+    }
+    task->is_in_vfork = event_of(status) == PTRACE_EVENT_VFORK;
+    if (task->tracee.pid == session->root_pid && event_of(status) == PTRACE_EVENT_STOP) {
+        mirror_job_control(session, is_group_stop(status));
+    }
+    ptrace(request_to_resume(session, task), task->tracee.tid, 0, signal_of(status));
+}
+
+void remove_task(struct session *session, struct task *task) {
+    abandon_syscall(session, task);
+    leave_space(session, task);
+    delete_task(&session->tasks, task);
+}
+
+void remove_all_tasks(struct session *session) {
+    while (session->tasks.first != NULL) {
+        remove_task(session, session->tasks.first);
+    }
+}
+
+void leave_unhooked(struct session *session, struct task *task, enum problem problem) {
+    enter_new_space(task);
+    task->space->hook.trouble.problem = problem;
+    report_problem(session, task->space, problem);
+}
+
+/* A thread that execs takes over its leader's id. The leader's task goes on as that thread. */
+static void merge_with_former_self(struct session *session, struct task *task) {
+    unsigned long former_tid = task->tracee.tid;
+    ptrace(PTRACE_GETEVENTMSG, task->tracee.tid, 0, &former_tid);
+    struct task *former = find_task(&session->tasks, (int)former_tid);
+    if (former == NULL || former == task) {
+        return;
+    }
+    abandon_syscall(session, task);
+    struct syscall leaders = task->syscall;
+    task->syscall = former->syscall;
+    former->syscall = leaders;
+    remove_task(session, former);
+}
+
+static void prepare_new_program(struct session *session, struct task *task) {
+    struct space *space = task->space;
+    space->stacks_are_known = true;
+    if (has_lost_privileges(task->tracee.tid)) {
+        report_problem(session, space, PROBLEM_SET_ID);
+    }
+    if (!session->context.settings.hides_vdso) {
+        hook_space(session, task, NULL, 0);
+    } else if (!hide_vdso(task->tracee.tid)) {
+        space->hook.trouble.problem = PROBLEM_NOT_HIDDEN;
+    }
+    if (space->hook.trouble.problem != PROBLEM_NONE && !task->tracee.is_dead) {
+        report_trouble(session, space, space->hook.trouble);
+    }
+    give_slot_to_thread(task);
+    publish_identity(task, 0, task->stack_top);
+}
+
+static void on_exec(struct session *session, struct task *task) {
+    merge_with_former_self(session, task);
+    if (session->is_attaching) {
+        return;
+    }
+    if (task->space == NULL) {
+        session->patcher.guard.has_vsyscall_filter = session->launch != NULL && session->launch->has_vsyscall_filter;
+        note_first_exec(session, task);
+    }
+    finish_syscall(session, task, 0);
+    leave_space(session, task);
+    enter_new_space(task);
+    if (!session->is_holding) {
+        prepare_new_program(session, task);
+    }
+}
+
+/* NULL if it has ended first. */
+static struct task *wait_for_new_child(struct session *session, int tid) {
+    int status = 0;
+    while (waitpid(tid, &status, __WALL) < 0) {
+        if (errno != EINTR) {
+            return NULL;
+        }
+    }
+    if (!WIFSTOPPED(status)) {
+        return NULL;
+    }
+    struct task *child = add_task(&session->tasks, tid);
+    child->tracee.status = status;
+    child->is_held = true;
+    return child;
+}
+
+static void on_clone(struct session *session, struct task *parent, int event) {
+    unsigned long tid = 0;
+    if (ptrace(PTRACE_GETEVENTMSG, parent->tracee.tid, 0, &tid) != 0) {
+        return;
+    }
+    struct task *child = find_task(&session->tasks, (int)tid);
+    if (child == NULL) {
+        child = wait_for_new_child(session, (int)tid);
+    }
+    /* An attach may have found it first. */
+    if (child == NULL || child->space != NULL || !child->is_held) {
+        return;
+    }
+    if (parent->space != NULL) {
+        adopt_child(session, parent, child, event);
+    }
+    resume(session, child);
+}
+
+static void on_stop(struct session *session, struct task *task, int status) {
+    task->tracee.status = status;
+    task->is_in_vfork = false;
+    int event = event_of(status);
+    if (event == PTRACE_EVENT_EXEC) {
+        on_exec(session, task);
+    } else if (event == PTRACE_EVENT_CLONE || event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK) {
+        on_clone(session, task, event);
+    } else if (event == PTRACE_EVENT_VFORK_DONE && task->space != NULL) {
+        publish_identity(task, task->thread_pointer, task->stack_top);
+    } else if (event == PTRACE_EVENT_SECCOMP || is_syscall_stop(status)) {
+        on_syscall_stop(session, task);
+    }
+    resume(session, task);
+}
+
+static void on_death(struct session *session, int tid, int status) {
+    if (tid == session->root_pid && !session->root_has_ended) {
+        session->root_status = status;
+        session->root_has_ended = true;
+        mirror_job_control(session, false);
+    }
+    struct task *task = find_task(&session->tasks, tid);
+    if (task != NULL) {
+        remove_task(session, task);
+    }
+}
+
+void attend(struct session *session) {
+    int status = 0;
+    int tid = waitpid(-1, &status, __WALL);
+    if (tid < 0) {
+        if (errno == ECHILD) {
+            remove_all_tasks(session);
+        }
+        return;
+    }
+    if (!WIFSTOPPED(status)) {
+        on_death(session, tid, status);
+        return;
+    }
+    struct task *task = find_task(&session->tasks, tid);
+    if (task != NULL) {
+        on_stop(session, task, status);
+        return;
+    }
+    /* A new child, which waits until its parent has told us of it. */
+    task = add_task(&session->tasks, tid);
+    task->tracee.status = status;
+    task->is_held = true;
+}
+
+void release_orphans(struct session *session) {
+    u64 time = now();
+    FOR_EACH_TASK (task, &session->tasks) {
+        if (task->space == NULL && task->is_held && time - task->added_at >= WAIT_FOR_PARENT) {
+            leave_unhooked(session, task, PROBLEM_ORPHAN);
+            resume(session, task);
+        }
+    }
+}

@@ -1,0 +1,48 @@
+#include "tracer/control/task.h"
+
+#include <stdlib.h>
+
+#include "tracer/base/clock.h"
+#include "tracer/base/memory.h"
+
+struct task *find_task(const struct task_table *table, int tid) {
+    struct task *task = table->buckets[tid % TASK_BUCKETS];
+    while (task != NULL && task->tracee.tid != tid) {
+        task = task->next_in_bucket;
+    }
+    return task;
+}
+
+struct task *add_task(struct task_table *table, int tid) {
+    struct task *task = allocate(sizeof *task);
+    task->tracee = (struct tracee){.tid = tid, .pid = tid};
+    task->added_at = now();
+
+    task->next_in_bucket = table->buckets[tid % TASK_BUCKETS];
+    table->buckets[tid % TASK_BUCKETS] = task;
+    task->next = table->first;
+    if (task->next != NULL) {
+        task->next->previous = task;
+    }
+    table->first = task;
+    return task;
+}
+
+void delete_task(struct task_table *table, struct task *task) {
+    struct task **link = &table->buckets[task->tracee.tid % TASK_BUCKETS];
+    while (*link != task) {
+        link = &(*link)->next_in_bucket;
+    }
+    *link = task->next_in_bucket;
+
+    if (table->first == task) {
+        table->first = task->next;
+    } else {
+        task->previous->next = task->next;
+    }
+    if (task->next != NULL) {
+        task->next->previous = task->previous;
+    }
+    free(task->syscall.submission.opcodes);
+    free(task);
+}

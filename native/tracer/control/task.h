@@ -1,0 +1,76 @@
+/* The traced threads and their address spaces, and the table that finds a thread by its id.
+ * The main thread owns them all. */
+#ifndef CONTROL_TASK_H
+#define CONTROL_TASK_H
+
+#include "tracer/patch/install.h"
+#include "tracer/target/registers.h"
+
+/* It is freed with the last task that leaves it. */
+struct space {
+    struct program_message program;
+    int users;
+    struct installed_hook hook;
+    word syscall_gate; /* i386's __kernel_vsyscall, where syscalls are watched */
+    bool is_threaded;
+    bool stacks_are_known; /* we have seen each of its threads start */
+    bool is_blurred;       /* two processes carry its number, so no call can be told to be either's */
+    bool is_restored;
+};
+
+/* What an io_uring_enter is about to submit. */
+struct submission {
+    bool is_polled;
+    u32 head;
+    u32 count;
+    u16 *opcodes; /* owned */
+};
+
+struct syscall {
+    bool is_open; /* it is under way, and is to be shown */
+    enum abi abi;
+    long number;
+    word arguments[SYSCALL_ARGUMENTS];
+    u64 start_time;
+    struct submission submission;
+};
+
+struct task {
+    struct tracee tracee;
+    struct space *space; /* none before the first exec, or before its parent has reported it */
+    u32 slot;            /* 0 if it counts in its address space's */
+    word thread_pointer;
+    word stack_top;
+    bool shares_thread_pointer;
+    bool is_held; /* it is stopped, and we have not let it go on */
+    bool is_in_vfork;
+    u64 added_at;
+    struct syscall syscall;
+    struct task *next;
+    struct task *previous;
+    struct task *next_in_bucket;
+};
+
+enum { TASK_BUCKETS = 4096 };
+
+struct task_table {
+    struct task *first;
+    struct task *buckets[TASK_BUCKETS];
+};
+
+/* The body must not remove a task. */
+#define FOR_EACH_TASK(each, table) for (struct task * (each) = (table)->first; (each) != NULL; (each) = (each)->next)
+
+struct task *find_task(const struct task_table *table, int tid);
+
+/* As a process of its own, without an address space. */
+struct task *add_task(struct task_table *table, int tid);
+
+/* It must have left its address space. */
+void delete_task(struct task_table *table, struct task *task);
+
+static inline bool is_hooked(const struct space *space) {
+    return space != NULL && space->hook.region != NULL;
+}
+
+#endif

@@ -1,0 +1,29 @@
+/* The plan for each vDSO image that has been met. Python is asked once for each; the main thread owns the answers. */
+#ifndef PATCH_PLANS_H
+#define PATCH_PLANS_H
+
+#include "tracer/base/link.h"
+
+struct plan {
+    struct plan *next;
+    u32 number;
+    struct bytes image;
+    bool can_hook; /* if not, what follows is empty */
+    struct plan_header header;
+    const u8 *code;
+    const struct relocation *relocations;
+    const struct move *moves;
+};
+
+struct plans {
+    struct link *link;
+    struct plan *known;
+    u32 count;
+};
+
+const struct plan *plan_for(struct plans *plans, const u8 *image, size_t size);
+
+/* The plan's code as it must be for these two addresses. The caller frees it. */
+u8 *relocate_code(const struct plan *plan, word vdso, word code);
+
+#endif

@@ -1,0 +1,230 @@
+#include "tracer/sinks/log.h"
+
+#include <stdlib.h>
+
+#include "tracer/base/clock.h"
+#include "tracer/base/memory.h"
+#include "tracer/collect/ring_reader.h"
+#include "tracer/sinks/frame_texts.h"
+#include "tracer/sinks/output.h"
+
+/* After a round with this many records the next follows at once. */
+enum { BUSY_ROUND = 4096, ACTIVE_PAUSE = 200 * MICROSECOND, IDLE_PAUSE = MILLISECOND };
+
+struct source {
+    struct source *next;
+    struct source *next_busy; /* of those that still have records in this round */
+    struct region *region;
+    struct ring_reader reader;
+    bool is_in_last_round;
+    u64 latest_time;
+};
+
+struct log {
+    struct context *context;
+    struct source *arrivals; /* atomic: the main thread pushes, and the log's thread takes them all */
+    bool must_finish;        /* atomic: the main thread sets it */
+    bool is_finished;        /* atomic, as the next: the log's thread sets it */
+    bool has_coarse_times;
+    struct source *sources;
+    struct sink *sink;
+    struct output output;
+    struct frame_texts frame_texts;
+};
+
+/* The traced program can write anything into a ring. */
+static bool is_well_formed(const struct record *record) {
+    if (is_call(record->kind)) {
+        return record->call.function < FUNCTION_COUNT;
+    }
+    if (record->kind == KIND_SYSCALL) {
+        return record->syscall.abi < ABI_COUNT;
+    }
+    return record->kind == KIND_URING;
+}
+
+/* By the tracer's clock. A coarse clock lags, but the call came after those before it in the ring. */
+static u64 time_of(const struct source *source, const struct record *record) {
+    u64 time = record->time - source->region->clock_offset;
+    if ((record->flags & RECORD_TIME_IS_COARSE) && (record->time == 0 || time < source->latest_time)) {
+        return source->latest_time;
+    }
+    return time;
+}
+
+static void write_record(struct log *log, struct source *source, struct record record) {
+    if (!is_well_formed(&record)) {
+        return;
+    }
+    record.time = time_of(source, &record);
+    u64 end = record.time;
+    if (record.flags & RECORD_HAS_DURATION) {
+        end += record.duration;
+    }
+    if (end > source->latest_time) {
+        source->latest_time = end;
+    }
+    if (record.flags & RECORD_TIME_IS_COARSE) {
+        STORE(log->has_coarse_times, true);
+    }
+
+    struct event event = {.record = &record, .program = &source->region->program};
+    struct stack_texts spelt;
+    size_t room = ROOM_FOR_EVENT;
+    if (has_mode(log->context, MODE_STACK) && record.kind == KIND_VDSO) {
+        struct stack stack;
+        read_stack(source->region->arena, record.call.stack, &stack);
+        spell_stack(&log->frame_texts, &stack, &spelt);
+        event.stack = &spelt;
+        room += ROOM_FOR_STACK;
+    }
+    struct line line = begin_record(&log->output, room);
+    log->sink->put_event(log->sink, &line, &event);
+    end_record(&log->output, line);
+}
+
+static void take_arrivals(struct log *log) {
+    struct source *arrival = __atomic_exchange_n(&log->arrivals, NULL, __ATOMIC_ACQUIRE);
+    while (arrival != NULL) {
+        struct source *next = arrival->next;
+        arrival->next = log->sources;
+        log->sources = arrival;
+        arrival = next;
+    }
+}
+
+/* Returns the list of busy sources. */
+static struct source *begin_rounds(struct log *log, bool is_last) {
+    struct source *busy = NULL;
+    for (struct source *source = log->sources; source != NULL; source = source->next) {
+        source->is_in_last_round = is_last || LOAD(source->region->is_closed);
+        begin_round(&source->reader, source->is_in_last_round);
+        struct record late;
+        while (take_late_record(&source->reader, &late)) {
+            write_record(log, source, late);
+        }
+        source->next_busy = busy;
+        busy = source;
+    }
+    return busy;
+}
+
+/* False if no source has a record left. Those without one leave the list. */
+static bool write_earliest_record(struct log *log, struct source **busy) {
+    struct source *first = NULL;
+    const struct record *earliest = NULL;
+    struct source **link = busy;
+    while (*link != NULL) {
+        struct source *source = *link;
+        const struct record *record = next_record(&source->reader);
+        if (record == NULL) {
+            *link = source->next_busy;
+            continue;
+        }
+        if (first == NULL || time_of(source, record) < time_of(first, earliest)) {
+            first = source;
+            earliest = record;
+        }
+        link = &source->next_busy;
+    }
+    if (first == NULL) {
+        return false;
+    }
+    write_record(log, first, *earliest);
+    pass_record(&first->reader);
+    return true;
+}
+
+static void drop_ended_sources(struct log *log) {
+    struct source **link = &log->sources;
+    while (*link != NULL) {
+        struct source *source = *link;
+        if (source->is_in_last_round) {
+            *link = source->next;
+            release_region(source->region);
+            free(source);
+        } else {
+            link = &source->next;
+        }
+    }
+}
+
+/* All that the rings hold now. Returns how many records that was. */
+static size_t drain_once(struct log *log, bool is_last) {
+    take_arrivals(log);
+    struct source *busy = begin_rounds(log, is_last);
+    size_t written = 0;
+    while (write_earliest_record(log, &busy)) {
+        written++;
+    }
+    drop_ended_sources(log);
+    return written;
+}
+
+static void *drain(void *argument) {
+    struct log *log = argument;
+    while (!LOAD(log->must_finish)) {
+        size_t written = drain_once(log, false);
+        if (written >= BUSY_ROUND) {
+            continue;
+        }
+        flush_output(&log->output);
+        if (written > 0) {
+            pause_for(ACTIVE_PAUSE);
+        } else {
+            pause_for(IDLE_PAUSE);
+        }
+    }
+    drain_once(log, true);
+    flush_output(&log->output);
+    STORE(log->is_finished, true);
+    return NULL;
+}
+
+static struct sink *new_sink(const struct settings *settings, const struct names *names) {
+    switch (settings->format) {
+    case FORMAT_JSON:
+        return new_json_sink(settings, names);
+    case FORMAT_PERFETTO:
+        return new_perfetto_sink(settings, names);
+    default:
+        return new_text_sink(settings, names);
+    }
+}
+
+struct log *start_log(struct context *context) {
+    struct log *log = allocate(sizeof *log);
+    log->context = context;
+    log->sink = new_sink(&context->settings, &context->names);
+    log->frame_texts.link = &context->link;
+    open_output(&log->output, context->settings.output);
+    start_thread(context, drain, log);
+    return log;
+}
+
+void add_to_log(struct log *log, struct region *region) {
+    struct source *source = allocate(sizeof *source);
+    hold_region(region);
+    source->region = region;
+    source->reader.ring = &region->arena->ring;
+    source->latest_time = now();
+    do {
+        source->next = LOAD(log->arrivals);
+    } while (!SWAP_IF(log->arrivals, source->next, source));
+}
+
+void finish_log(struct log *log) {
+    STORE(log->must_finish, true);
+}
+
+bool is_log_finished(const struct log *log) {
+    return LOAD(log->is_finished);
+}
+
+struct log_outcome outcome_of_log(const struct log *log) {
+    return (struct log_outcome){
+        .records_written = LOAD(log->output.records_written),
+        .error = LOAD(log->output.error),
+        .has_coarse_times = LOAD(log->has_coarse_times),
+    };
+}

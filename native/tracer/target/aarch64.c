@@ -1,0 +1,86 @@
+/* registers.h on aarch64. */
+#include "tracer/target/registers.h"
+
+#include <elf.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+
+enum { SYSCALL_NUMBER_REGISTER = 8 };
+
+static const u32 syscall_numbers[] = {
+    [KNOWN_MMAP] = 222, [KNOWN_MUNMAP] = 215, [KNOWN_MEMFD_CREATE] = 279,
+    [KNOWN_CLOSE] = 57, [KNOWN_CLONE] = 220,  [KNOWN_CLONE3] = 435,
+};
+
+bool read_registers(int tid, struct registers *registers) {
+    *registers = (struct registers){.abi = ABI_NATIVE, .is_understood = true};
+    struct iovec place = {.iov_base = &registers->values, .iov_len = sizeof registers->values};
+    if (ptrace(PTRACE_GETREGSET, tid, NT_PRSTATUS, &place) != 0) {
+        return false;
+    }
+    if (place.iov_len != sizeof registers->values) {
+        registers->abi = ABI_COMPAT;
+        registers->is_understood = false;
+    }
+    return true;
+}
+
+bool write_registers(int tid, const struct registers *registers) {
+    struct user_regs_struct values = registers->values;
+    struct iovec place = {.iov_base = &values, .iov_len = sizeof values};
+    return ptrace(PTRACE_SETREGSET, tid, NT_PRSTATUS, &place) == 0;
+}
+
+word program_counter(const struct registers *registers) {
+    return registers->values.pc;
+}
+
+void set_program_counter(struct registers *registers, word address) {
+    registers->values.pc = address;
+}
+
+word stack_pointer(const struct registers *registers) {
+    return registers->values.sp;
+}
+
+word thread_pointer_of(int tid, const struct registers *registers) {
+    (void)registers;
+    word pointer = 0;
+    struct iovec place = {.iov_base = &pointer, .iov_len = sizeof pointer};
+    ptrace(PTRACE_GETREGSET, tid, NT_ARM_TLS, &place);
+    return pointer;
+}
+
+bool is_in_syscall(const struct registers *registers, enum known_syscall which) {
+    return registers->is_understood && registers->values.regs[SYSCALL_NUMBER_REGISTER] == syscall_numbers[which];
+}
+
+word first_syscall_argument(const struct registers *registers) {
+    return registers->values.regs[0];
+}
+
+void load_syscall(struct registers *registers, enum known_syscall which, const word arguments[SYSCALL_ARGUMENTS]) {
+    for (int i = 0; i < SYSCALL_ARGUMENTS; i++) {
+        registers->values.regs[i] = arguments[i];
+    }
+    registers->values.regs[SYSCALL_NUMBER_REGISTER] = syscall_numbers[which];
+}
+
+word syscall_result_register(const struct registers *registers) {
+    return registers->values.regs[0];
+}
+
+/* Seccomp stops are asked for only to see vsyscalls, which aarch64 does not have. */
+void refuse_syscall(int tid) {
+    (void)tid;
+}
+
+struct address_limits address_limits_of(enum abi abi) {
+    (void)abi;
+    static const struct address_limits limits = {.top = 1UL << 48, .reach = 120UL << 20, .room_for_stack = 105UL << 20};
+    return limits;
+}
+
+bool has_fsgsbase(void) {
+    return false;
+}

@@ -1,0 +1,165 @@
+#include "tracer/target/proc.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "tracer/base/memory.h"
+
+enum { DECIMAL = 10 };
+
+void proc_path(char path[PROC_PATH_ROOM], int tid, const char *name) {
+    snprintf(path, PROC_PATH_ROOM, "/proc/%d/%s", tid, name);
+}
+
+int proc_open(int tid, const char *name, int flags) {
+    char path[PROC_PATH_ROOM];
+    proc_path(path, tid, name);
+    return open(path, flags | O_CLOEXEC);
+}
+
+DIR *proc_list(int tid, const char *name) {
+    char path[PROC_PATH_ROOM];
+    proc_path(path, tid, name);
+    return opendir(path);
+}
+
+int next_number_in(DIR *folder) {
+    for (const struct dirent *entry = readdir(folder); entry != NULL; entry = readdir(folder)) {
+        if (isdigit((unsigned char)entry->d_name[0])) {
+            return (int)strtol(entry->d_name, NULL, DECIMAL);
+        }
+    }
+    return -1;
+}
+
+char *proc_read(int tid, const char *name, size_t *size) {
+    int file = proc_open(tid, name, O_RDONLY);
+    if (file < 0) {
+        return NULL;
+    }
+    size_t room = SMALLEST_PAGE;
+    size_t used = 0;
+    char *text = allocate(room);
+    for (;;) {
+        ssize_t got = read(file, text + used, room - used - 1);
+        if (got < 0 && errno == EINTR) {
+            continue;
+        }
+        if (got <= 0) {
+            break;
+        }
+        used += got;
+        if (used == room - 1) {
+            room *= 2;
+            text = reallocate(text, room);
+        }
+    }
+    close(file);
+    text[used] = '\0';
+    if (size != NULL) {
+        *size = used;
+    }
+    return text;
+}
+
+/* What follows "name:" and a tab; NULL if there is no such line. */
+static const char *find_status_line(const char *status, const char *name) {
+    if (status == NULL) {
+        return NULL;
+    }
+    char key[PROC_PATH_ROOM];
+    int length = snprintf(key, sizeof key, "\n%s:\t", name);
+    const char *line = strstr(status, key);
+    if (line == NULL) {
+        return NULL;
+    }
+    return line + length;
+}
+
+long status_number(int tid, const char *name) {
+    char *status = proc_read(tid, "status", NULL);
+    const char *value = find_status_line(status, name);
+    long number = -1;
+    if (value != NULL) {
+        number = strtol(value, NULL, DECIMAL);
+    }
+    free(status);
+    return number;
+}
+
+bool has_ended(int tid) {
+    char *status = proc_read(tid, "status", NULL);
+    const char *state = find_status_line(status, "State");
+    bool ended = state == NULL || *state == 'Z' || *state == 'X';
+    free(status);
+    return ended;
+}
+
+bool is_io_worker(int tid) {
+    enum { PF_IO_WORKER = 0x10 };
+    char *stat = proc_read(tid, "stat", NULL);
+    if (stat == NULL) {
+        return false;
+    }
+    unsigned flags = 0;
+    const char *after_name = strrchr(stat, ')');
+    if (after_name != NULL) {
+        sscanf(after_name, ") %*c %*d %*d %*d %*d %*d %u", &flags);
+    }
+    free(stat);
+    return (flags & PF_IO_WORKER) != 0;
+}
+
+struct program_message describe_program(int pid) {
+    struct program_message program = {.pid = pid};
+    char *name = proc_read(pid, "comm", NULL);
+    if (name != NULL) {
+        name[strcspn(name, "\n")] = '\0';
+        memcpy(program.name, name, strnlen(name, sizeof program.name));
+    }
+    free(name);
+    return program;
+}
+
+word auxv_value(int tid, u32 type) {
+    size_t size = 0;
+    char *vector = proc_read(tid, "auxv", &size);
+    /* The first entry's type has an empty upper half only if the entries are of 64-bit words. */
+    u32 after_first_type = 0;
+    if (size >= sizeof(u64)) {
+        memcpy(&after_first_type, vector + sizeof(u32), sizeof(u32));
+    }
+    size_t width = sizeof(u64);
+    if (after_first_type != 0) {
+        width = sizeof(u32);
+    }
+    word found = 0;
+    for (size_t at = 0; at + 2 * width <= size; at += 2 * width) {
+        word entry_type = 0;
+        memcpy(&entry_type, vector + at, width);
+        if (entry_type == 0) {
+            break;
+        }
+        if (entry_type == type) {
+            memcpy(&found, vector + at + width, width);
+        }
+    }
+    free(vector);
+    return found;
+}
+
+i64 monotonic_offset(int tid) {
+    long long seconds = 0;
+    long long nanoseconds = 0;
+    char *offsets = proc_read(tid, "timens_offsets", NULL);
+    if (offsets != NULL) {
+        sscanf(offsets, "%*s %lld %lld", &seconds, &nanoseconds);
+    }
+    free(offsets);
+    return seconds * (i64)SECOND + nanoseconds;
+}

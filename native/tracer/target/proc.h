@@ -1,0 +1,38 @@
+/* A task's files in /proc. Owns nothing: the caller frees or closes what it gets. */
+#ifndef TARGET_PROC_H
+#define TARGET_PROC_H
+
+#include <dirent.h>
+
+#include "protocol/messages.h"
+
+enum { PROC_PATH_ROOM = 64 };
+
+void proc_path(char path[PROC_PATH_ROOM], int tid, const char *name);
+int proc_open(int tid, const char *name, int flags);
+DIR *proc_list(int tid, const char *name);
+
+/* The next entry of such a folder that is a number; -1 at its end. */
+int next_number_in(DIR *folder);
+
+/* The whole file, with a 0 byte after it; NULL if it cannot be opened. `size` may be NULL. */
+char *proc_read(int tid, const char *name, size_t *size);
+
+/* A line of its status, such as "TracerPid"; -1 if there is none. */
+long status_number(int tid, const char *name);
+
+/* It is gone, or a zombie. */
+bool has_ended(int tid);
+
+/* io_uring's threads are listed with the others, but never run the program's code. */
+bool is_io_worker(int tid);
+
+struct program_message describe_program(int pid);
+
+/* 0 if its auxiliary vector has no such entry. */
+word auxv_value(int tid, u32 type);
+
+/* What its time namespace adds to CLOCK_MONOTONIC. */
+i64 monotonic_offset(int tid);
+
+#endif

@@ -1,0 +1,71 @@
+/* A stopped task's registers, and all else that differs between architectures. x86_64.c or aarch64.c defines it. */
+#ifndef TARGET_REGISTERS_H
+#define TARGET_REGISTERS_H
+
+#include <sys/user.h>
+
+#include "protocol/record.h"
+
+enum { SYSCALL_ARGUMENTS = 6 };
+
+struct registers {
+    struct user_regs_struct values;
+    enum abi abi;
+    bool is_understood; /* not so for 32-bit arm, whose `values` mean nothing here */
+};
+
+/* The syscalls that the tracer makes in a task, or looks for. Their numbers differ between the ABIs. */
+enum known_syscall { KNOWN_MMAP, KNOWN_MUNMAP, KNOWN_MEMFD_CREATE, KNOWN_CLOSE, KNOWN_CLONE, KNOWN_CLONE3 };
+
+/* Where in an address space the hook can lie. */
+struct address_limits {
+    word top;
+    word reach; /* from the vDSO, well within a jump's */
+    word room_for_stack;
+};
+
+bool read_registers(int tid, struct registers *registers);
+bool write_registers(int tid, const struct registers *registers);
+
+word program_counter(const struct registers *registers);
+void set_program_counter(struct registers *registers, word address);
+word stack_pointer(const struct registers *registers);
+
+/* As the hook's thread_pointer() will see it. */
+word thread_pointer_of(int tid, const struct registers *registers);
+
+/* For a task that is stopped inside a syscall. */
+bool is_in_syscall(const struct registers *registers, enum known_syscall which);
+word first_syscall_argument(const struct registers *registers);
+
+/* Make the next syscall instruction do this. */
+void load_syscall(struct registers *registers, enum known_syscall which, const word arguments[SYSCALL_ARGUMENTS]);
+word syscall_result_register(const struct registers *registers);
+
+/* At a seccomp stop: fail the syscall as the kernel does when there is no tracer. */
+void refuse_syscall(int tid);
+
+struct address_limits address_limits_of(enum abi abi);
+
+/* Whether the hook can read the thread pointer of 64-bit code with an instruction. */
+bool has_fsgsbase(void);
+
+static inline u32 word_size_of(enum abi abi) {
+    if (abi == ABI_COMPAT) {
+        return sizeof(u32);
+    }
+    return sizeof(u64);
+}
+
+/* A 32-bit result is signed only if it is an error: an address can have its top bit set. */
+static inline i64 widen_result(enum abi abi, u64 result) {
+    if (abi != ABI_COMPAT) {
+        return (i64)result;
+    }
+    if (is_error((i32)result)) {
+        return (i32)result;
+    }
+    return (u32)result;
+}
+
+#endif

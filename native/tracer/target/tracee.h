@@ -1,0 +1,42 @@
+/* One thread under ptrace, and what its wait statuses mean. Only the main thread, which is its tracer, touches it. */
+#ifndef TARGET_TRACEE_H
+#define TARGET_TRACEE_H
+
+#include <signal.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+#include "protocol/types.h"
+
+enum { EVENT_SHIFT = 16, SYSCALL_STOP_SIGNAL = SIGTRAP | 0x80 };
+
+struct tracee {
+    int tid;
+    int pid;
+    int status;   /* of its last stop */
+    bool is_dead; /* it ended during an injection, and the main loop has yet to hear of it */
+};
+
+/* A PTRACE_EVENT, or 0. */
+static inline int event_of(int status) {
+    return status >> EVENT_SHIFT;
+}
+
+static inline bool is_syscall_stop(int status) {
+    return WSTOPSIG(status) == SYSCALL_STOP_SIGNAL;
+}
+
+/* Job control has stopped it, as against our own interrupt. */
+static inline bool is_group_stop(int status) {
+    return event_of(status) == PTRACE_EVENT_STOP && WSTOPSIG(status) != SIGTRAP;
+}
+
+/* The signal that it was about to receive; 0 at any other stop. */
+static inline int signal_of(int status) {
+    if (event_of(status) != 0 || is_syscall_stop(status)) {
+        return 0;
+    }
+    return WSTOPSIG(status);
+}
+
+#endif

@@ -1,0 +1,108 @@
+/* registers.h on x86-64, for 64- and 32-bit tasks. */
+#include "tracer/target/registers.h"
+
+#include <asm/ldt.h>
+#include <errno.h>
+#include <sys/auxv.h>
+#include <sys/ptrace.h>
+
+#include "tracer/target/remote.h"
+
+enum { COMPAT_CODE_SELECTOR = 0x23, SELECTOR_INDEX_SHIFT = 3, X32_SYSCALL_BIT = 0x40000000 };
+
+static const u32 syscall_numbers[][ABI_COUNT] = {
+    [KNOWN_MMAP] = {9, 192}, /* mmap2 */
+    [KNOWN_MUNMAP] = {11, 91}, [KNOWN_MEMFD_CREATE] = {319, 356}, [KNOWN_CLOSE] = {3, 6},
+    [KNOWN_CLONE] = {56, 120}, [KNOWN_CLONE3] = {435, 435},
+};
+
+bool read_registers(int tid, struct registers *registers) {
+    *registers = (struct registers){.abi = ABI_NATIVE, .is_understood = true};
+    if (ptrace(PTRACE_GETREGS, tid, 0, &registers->values) != 0) {
+        return false;
+    }
+    if (registers->values.cs == COMPAT_CODE_SELECTOR) {
+        registers->abi = ABI_COMPAT;
+    }
+    return true;
+}
+
+bool write_registers(int tid, const struct registers *registers) {
+    return ptrace(PTRACE_SETREGS, tid, 0, &registers->values) == 0;
+}
+
+word program_counter(const struct registers *registers) {
+    return registers->values.rip;
+}
+
+void set_program_counter(struct registers *registers, word address) {
+    registers->values.rip = address;
+}
+
+word stack_pointer(const struct registers *registers) {
+    return registers->values.rsp;
+}
+
+/* 32-bit code reads it from the first word of the segment that gs selects. */
+word thread_pointer_of(int tid, const struct registers *registers) {
+    if (registers->abi == ABI_NATIVE) {
+        return registers->values.fs_base;
+    }
+    word selector = registers->values.gs;
+    struct user_desc segment = {0};
+    if (selector == 0 || ptrace(PTRACE_GET_THREAD_AREA, tid, selector >> SELECTOR_INDEX_SHIFT, &segment) != 0) {
+        return 0;
+    }
+    return (u32)peek_integer(tid, segment.base_addr, sizeof(u32));
+}
+
+bool is_in_syscall(const struct registers *registers, enum known_syscall which) {
+    u32 number = (u32)registers->values.orig_rax & ~(u32)X32_SYSCALL_BIT;
+    return number == syscall_numbers[which][registers->abi];
+}
+
+word first_syscall_argument(const struct registers *registers) {
+    if (registers->abi == ABI_COMPAT) {
+        return (u32)registers->values.rbx;
+    }
+    return registers->values.rdi;
+}
+
+void load_syscall(struct registers *registers, enum known_syscall which, const word arguments[SYSCALL_ARGUMENTS]) {
+    struct user_regs_struct *values = &registers->values;
+    unsigned long long *const places[ABI_COUNT][SYSCALL_ARGUMENTS] = {
+        [ABI_NATIVE] = {&values->rdi, &values->rsi, &values->rdx, &values->r10, &values->r8, &values->r9},
+        [ABI_COMPAT] = {&values->rbx, &values->rcx, &values->rdx, &values->rsi, &values->rdi, &values->rbp},
+    };
+    for (int i = 0; i < SYSCALL_ARGUMENTS; i++) {
+        *places[registers->abi][i] = arguments[i];
+    }
+    values->rax = syscall_numbers[which][registers->abi];
+    values->orig_rax = -1; /* or the kernel might restart the syscall that the stop interrupted */
+}
+
+word syscall_result_register(const struct registers *registers) {
+    return registers->values.rax;
+}
+
+void refuse_syscall(int tid) {
+    struct registers registers;
+    if (read_registers(tid, &registers)) {
+        registers.values.orig_rax = -1;
+        registers.values.rax = -ENOSYS;
+        write_registers(tid, &registers);
+    }
+}
+
+struct address_limits address_limits_of(enum abi abi) {
+    static const struct address_limits limits[ABI_COUNT] = {
+        [ABI_NATIVE] = {.top = 0x7ffffffff000, .reach = 1UL << 30, .room_for_stack = 896UL << 20},
+        [ABI_COMPAT] = {.top = 0xffffe000, .reach = 1UL << 32, .room_for_stack = 896UL << 20}, /* a jump wraps round */
+    };
+    return limits[abi];
+}
+
+bool has_fsgsbase(void) {
+    enum { FSGSBASE_IS_ENABLED = 1 << 1 };
+    return (getauxval(AT_HWCAP2) & FSGSBASE_IS_ENABLED) != 0;
+}

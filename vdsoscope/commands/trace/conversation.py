@@ -1,0 +1,133 @@
+"""Answer the tracer's questions, and note its news."""
+
+import ctypes
+import errno
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import assert_never
+
+from vdsoscope._native import protocol
+from vdsoscope._native.protocol import Failure, Message, NameTable
+from vdsoscope.arch.base import syscall_names
+from vdsoscope.calls import CLOCKS, FUNCTIONS
+from vdsoscope.commands.trace import names
+from vdsoscope.commands.trace.link import Link, byte_array, unpack
+from vdsoscope.commands.trace.plan import make_plan
+from vdsoscope.commands.trace.report import Facts
+from vdsoscope.commands.trace.request import CannotRun, Foreground, Request
+from vdsoscope.errors import InputError, UnavailableError, VdsoscopeError
+from vdsoscope.host.process import denial, read_text, status_of
+
+
+def _name_list(request: Request) -> bytes:
+    tables: dict[NameTable, Mapping[int, str]] = {
+        NameTable.FUNCTION: dict(enumerate(FUNCTIONS)),
+        NameTable.CLOCK: CLOCKS,
+        NameTable.ERRNO: names.ERRORS,
+        NameTable.OPCODE: {**names.OPCODES, protocol.UNKNOWN_OPCODE: names.UNKNOWN_OPERATION},
+    }
+    if request.everything or request.no_vdso:
+        tables[NameTable.NATIVE_SYSCALL], tables[NameTable.COMPAT_SYSCALL] = map(syscall_names, names.SYSCALL_TABLES)
+    wanted = request.wanted()
+    functions = {function.syscall: n for n, function in enumerate(FUNCTIONS.values())}
+    entries = (
+        protocol.Name(
+            number=number,
+            table=table,
+            function=functions.get(name, protocol.NO_FUNCTION),
+            is_wanted=name in wanted,
+            size=len(name),
+            text=byte_array(name.encode(), protocol.NAME_ROOM),
+        )
+        for table, numbered in tables.items()
+        for number, name in numbered.items()
+        if number < protocol.NAMES_PER_TABLE
+    )
+    return b"".join(map(bytes, entries))
+
+
+def _error_for(request: Request, failed: protocol.FailedMessage) -> VdsoscopeError:
+    failure = Failure(failed.failure)
+    if failure is Failure.EXEC:
+        return CannotRun(request.command[0], failed.error)
+    if failure is Failure.ALREADY_TRACED:
+        tracer = f"process {failed.other_tracer} ({read_text(f'/proc/{failed.other_tracer}/comm') or 'gone'})"
+        return UnavailableError(f"process {request.pid} is already traced, by {tracer}", "Detach that tracer first.")
+    if failure is Failure.CHILD_ALREADY_TRACED:
+        return UnavailableError(
+            "the command is already traced, as vdsoscope's children are", "Run outside strace -f or gdb."
+        )
+    if failure is Failure.RESOURCES:
+        cause = os.strerror(failed.error)
+        return UnavailableError(f"the tracer could not go on: {cause}", "Check the limits (ulimit -a).")
+    if failure is Failure.GONE or int(status_of(request.pid or "self").get("Kthread", 0)):
+        return InputError(f"process {request.pid} has ended, or is a kernel thread", "Choose a running user process.")
+    if failed.error in (errno.ENOSYS, errno.EIO, errno.EINVAL):
+        return UnavailableError("there is no ptrace here, as under qemu-user", "Run vdsoscope directly on the machine.")
+    return denial(request.pid)
+
+
+@dataclass
+class Conversation:
+    link: Link
+    settings: protocol.Settings
+    facts: Facts
+    foreground: Foreground | None
+
+    def follow(self) -> protocol.DoneMessage | None:
+        """The tracer's last message, or None if it died."""
+        for message, body in self.link.messages():
+            if message is Message.DONE:
+                return unpack(protocol.DoneMessage, body)
+            facts = self.facts
+            match message:
+                case Message.SETTINGS:
+                    self.link.answer(message, bytes(self.settings))
+                case Message.NAMES:
+                    self.link.answer(message, _name_list(facts.request))
+                case Message.PLAN:
+                    facts.plans.append(make_plan(body))
+                    self.link.answer(message, facts.plans[-1].packed)
+                case Message.STEP:
+                    question = unpack(protocol.StepMessage, body)
+                    self.link.answer(message, bytes(facts.callers.step(question.tid, question.return_address)))
+                case Message.FRAME_TEXT:
+                    frame = unpack(protocol.FrameTextMessage, body).frame
+                    self.link.answer(message, facts.callers.text(frame, as_json=facts.request.log == "json"))
+                case Message.ATTACHED:
+                    self._on_attached(unpack(protocol.AttachedMessage, body).threads)
+                case Message.HOOKED:
+                    facts.used_plans.add(unpack(protocol.HookedMessage, body).plan)
+                case Message.PROBLEM:
+                    self._on_problem(unpack(protocol.ProblemMessage, body))
+                case Message.PROGRESS:
+                    self._on_progress(unpack(protocol.ProgressMessage, body).calls)
+                case Message.PROGRAM:
+                    facts.add_program(unpack(protocol.ProgramMessage, body))
+                case Message.STACK:
+                    size = ctypes.sizeof(protocol.StackMessage)
+                    number = unpack(protocol.StackMessage, body[:size]).stack
+                    facts.stacks[number] = memoryview(body[size:]).cast("I").tolist()
+                case Message.COUNT:
+                    facts.counts.append(unpack(protocol.CountMessage, body))
+                case Message.FAILED:
+                    raise _error_for(facts.request, unpack(protocol.FailedMessage, body))
+                case _:
+                    assert_never(message)
+        return None
+
+    def _on_attached(self, threads: int) -> None:
+        request = self.facts.request
+        if self.foreground:
+            until = f"detaching in {request.duration:g} s" if request.duration else "Ctrl-C detaches"
+            self.foreground.say(f"attached to process {request.pid} ({threads} thread{'s' * (threads != 1)}); {until}")
+
+    def _on_problem(self, message: protocol.ProblemMessage) -> None:
+        problem = self.facts.add_problem(message)
+        if self.foreground and self.facts.request.pid and len(self.facts.problems) == 1:
+            self.foreground.say(f"process {problem.pid}: {problem.reason}")
+
+    def _on_progress(self, calls: int) -> None:
+        if self.foreground and self.foreground.progress:
+            self.foreground.progress(calls)

@@ -1,0 +1,51 @@
+"""Python's end of the socket to the tracer. native/protocol/messages.h says what is spoken over it."""
+
+import contextlib
+import ctypes
+import socket
+from collections.abc import Iterator
+from typing import TypeVar
+
+from vdsoscope._native.protocol import Message, MessageHeader
+from vdsoscope.errors import UnavailableError
+
+_Struct = TypeVar("_Struct", bound=ctypes.Structure)
+
+
+def disagreement(what: str) -> UnavailableError:
+    return UnavailableError(
+        f"vdsoscope and its tracer do not speak the same protocol: {what}",
+        "Run 'make' in a checkout, or reinstall vdsoscope.",
+    )
+
+
+def unpack(struct: type[_Struct], body: bytes) -> _Struct:
+    if len(body) != ctypes.sizeof(struct):
+        raise disagreement(f"{len(body)} bytes are no {struct.__name__}")
+    return struct.from_buffer_copy(body)
+
+
+def byte_array(data: bytes, room: int) -> "ctypes.Array[ctypes.c_uint8]":
+    """For a struct's member, filled up with zeros."""
+    return (ctypes.c_uint8 * room).from_buffer_copy(data.ljust(room, b"\0"))
+
+
+class Link:
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+
+    def messages(self) -> Iterator[tuple[Message, bytes]]:
+        """Until the tracer has gone."""
+        with self._connection.makefile("rb") as stream, contextlib.suppress(ConnectionError):
+            while len(start := stream.read(ctypes.sizeof(MessageHeader))) == ctypes.sizeof(MessageHeader):
+                header = unpack(MessageHeader, start)
+                try:
+                    message = Message(header.type)
+                except ValueError:
+                    raise disagreement(f"there is no message {header.type}") from None
+                if len(body := stream.read(header.size)) == header.size:
+                    yield message, body
+
+    def answer(self, question: Message, content: bytes) -> None:
+        with contextlib.suppress(OSError):  # that the tracer has gone shows at the next read
+            self._connection.sendall(bytes(MessageHeader(question, len(content))) + content, socket.MSG_NOSIGNAL)
