@@ -11,13 +11,12 @@ static void publish_tail(const struct ring_reader *reader) {
     }
 }
 
-/* NULL unless it has been committed. */
 static const struct record *record_at(const struct ring_reader *reader, u32 position) {
-    const struct record *record = &reader->ring->records[position % RING_SIZE];
-    if (LOAD(record->ticket) != ticket_for(position)) {
-        return NULL;
-    }
-    return record;
+    return &reader->ring->records[position % RING_SIZE];
+}
+
+static bool is_committed(const struct ring_reader *reader, u32 position) {
+    return LOAD(record_at(reader, position)->ticket) == ticket_for(position);
 }
 
 void begin_round(struct ring_reader *reader, bool is_last) {
@@ -36,9 +35,8 @@ void begin_round(struct ring_reader *reader, bool is_last) {
 
 bool take_late_record(struct ring_reader *reader, struct record *record) {
     for (u32 i = 0; i < reader->hole_count; i++) {
-        const struct record *late = record_at(reader, reader->holes[i]);
-        if (late != NULL) {
-            *record = *late;
+        if (is_committed(reader, reader->holes[i])) {
+            *record = *record_at(reader, reader->holes[i]);
             reader->hole_count--;
             memmove(&reader->holes[i], &reader->holes[i + 1], (reader->hole_count - i) * sizeof reader->holes[i]);
             return true;
@@ -84,9 +82,8 @@ static bool may_pass_gap(struct ring_reader *reader) {
 
 const struct record *next_record(struct ring_reader *reader) {
     while (reader->tail != reader->round_end) {
-        const struct record *record = record_at(reader, reader->tail);
-        if (record != NULL) {
-            return record;
+        if (is_committed(reader, reader->tail)) {
+            return record_at(reader, reader->tail);
         }
         if (!may_pass_gap(reader)) {
             break;
