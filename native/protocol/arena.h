@@ -63,7 +63,7 @@ struct entry_key {
 struct entry {
     struct entry_key key;
     struct counter counter;
-};
+} ON_ITS_OWN_CACHE_LINE;
 
 /* Stacks are a tree that grows outwards from the call. */
 struct node {
