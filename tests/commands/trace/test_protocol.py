@@ -1,0 +1,146 @@
+"""Both ends of the tracer's socket refuse what they do not know, and the C keeps to its layers."""
+
+import ctypes
+import graphlib
+import os
+import re
+import shlex
+import socket
+import subprocess
+
+import pytest
+
+from tests.support import MACHINE, ROOT, tool
+from vdsoscope._native import protocol
+from vdsoscope._native.protocol import Message, MessageHeader, Problem, TracerExit
+from vdsoscope.commands.trace.conversation import Conversation
+from vdsoscope.commands.trace.link import Link
+from vdsoscope.commands.trace.report import PROBLEMS, Facts
+from vdsoscope.commands.trace.request import Request
+from vdsoscope.errors import UnavailableError
+from vdsoscope.host.helpers import helper
+
+NATIVE = ROOT / "native"
+LAYERS = ["protocol", *(f"tracer/{name}" for name in ("base", "target", "collect", "patch", "sinks", "control"))]
+LAYERS += ["tracer"]
+UNKNOWN = max(Message) + 1
+SETTINGS = bytes(protocol.Settings(output=-1))
+NAME = bytes(protocol.Name())
+DONE = bytes(protocol.DoneMessage(records_written=7))
+STRUCTS = {
+    message: struct
+    for message in Message
+    if (struct := getattr(protocol, message.name.title().replace("_", "") + "Message", None))
+}
+
+
+def framed(message, body=b""):
+    return bytes(MessageHeader(message, len(body))) + body
+
+
+def python_hears(data):
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        theirs.sendall(data)
+        theirs.shutdown(socket.SHUT_WR)
+        return Conversation(Link(ours), protocol.Settings(), Facts(Request(command=("true",))), None).follow()
+
+
+def tracer_hears(data):
+    """Its exit status. The command does not exist, so a tracer that accepts the answers ends with FAILED."""
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        ours.sendall(data)
+        command = [helper("tracer"), str(theirs.fileno()), "/dev/null/missing"]
+        return subprocess.run(command, pass_fds=[theirs.fileno()], timeout=60).returncode
+
+
+def test_python_takes_a_whole_message_and_no_part_of_one():
+    assert python_hears(framed(Message.DONE, DONE)).records_written == 7
+    assert python_hears(framed(Message.DONE, DONE)[:-1]) is None
+
+
+@pytest.mark.parametrize("number", [0, UNKNOWN])
+def test_python_refuses_an_unknown_message(number):
+    with pytest.raises(UnavailableError, match=f"there is no message {number}"):
+        python_hears(framed(number) + framed(Message.DONE, DONE))
+
+
+@pytest.mark.parametrize("excess", [-1, 1])
+@pytest.mark.parametrize("message", STRUCTS, ids=lambda message: message.name)
+def test_python_refuses_a_wrong_size(message, excess, request):
+    if (message, excess) == (Message.STACK, 1):
+        request.applymarker(pytest.mark.xfail(strict=True, reason="a part of a frame raises TypeError"))
+    with pytest.raises(UnavailableError, match="do not speak the same protocol"):
+        python_hears(framed(message, bytes(ctypes.sizeof(STRUCTS[message]) + excess)))
+
+
+def test_the_tracer_takes_right_answers():
+    assert tracer_hears(framed(Message.SETTINGS, SETTINGS) + framed(Message.NAMES, NAME)) == TracerExit.FAILED
+
+
+@pytest.mark.parametrize(
+    ("settings", "names"),
+    [
+        pytest.param(framed(UNKNOWN, SETTINGS), framed(Message.NAMES, NAME), id="unknown message"),
+        pytest.param(framed(Message.SETTINGS, SETTINGS), framed(Message.PLAN, NAME), id="another answer"),
+        pytest.param(framed(Message.SETTINGS, SETTINGS[:-1]), framed(Message.NAMES, NAME), id="too short"),
+        pytest.param(framed(Message.SETTINGS, SETTINGS + b"\0"), framed(Message.NAMES, NAME), id="too long"),
+        pytest.param(
+            framed(Message.SETTINGS, SETTINGS),
+            framed(Message.NAMES, NAME + b"\0"),
+            id="part of a name",
+            marks=pytest.mark.xfail(strict=True, reason="the bytes left over are ignored"),
+        ),
+    ],
+)
+def test_the_tracer_refuses_a_wrong_answer(settings, names):
+    assert tracer_hears(settings + names) == TracerExit.BAD_MESSAGE
+
+
+def test_every_problem_has_its_words():
+    assert set(PROBLEMS) == set(Problem) - {Problem.NONE}
+    assert len(set(PROBLEMS.values())) == len(PROBLEMS)
+
+
+def includes():
+    """Pairs of a file and one that it includes, both relative to native/. What the build writes is left out."""
+    pairs = []
+    for folder in ("protocol", "hook", "tracer"):
+        for path in (NATIVE / folder).rglob("*"):
+            if path.suffix in (".c", ".h", ".S", ".inc"):
+                for name in re.findall(r'^\s*#\s*include "(.+)"', path.read_text(), re.MULTILINE):
+                    if not (ROOT / "build" / "include" / name).exists():
+                        found = next(place for place in (path.parent / name, NATIVE / name) if place.exists())
+                        pairs.append((path.relative_to(NATIVE), found.resolve().relative_to(NATIVE)))
+    return pairs
+
+
+def test_a_layer_includes_only_those_before_it():
+    allowed = {layer: LAYERS[: index + 1] for index, layer in enumerate(LAYERS)} | {"hook": ["protocol", "hook"]}
+    pairs = includes()
+    assert {str(file.parent) for file, _ in pairs} == set(allowed)
+    assert [(file, used) for file, used in pairs if str(used.parent) not in allowed[str(file.parent)]] == []
+
+
+def test_modules_form_no_circle():
+    modules = graphlib.TopologicalSorter()
+    for file, used in includes():
+        if file.suffix != ".S" and file.with_suffix("") != used.with_suffix(""):
+            modules.add(file.with_suffix(""), used.with_suffix(""))
+    assert len(list(modules.static_order())) > len(LAYERS)  # a circle raises CycleError, which names it
+
+
+@pytest.mark.parametrize(("folder", "flag"), [("tracer", "-D_GNU_SOURCE"), ("hook", "-ffreestanding")])
+def test_only_the_signal_handler_has_a_writable_variable(folder, flag, tmp_path):
+    other_machines = {"x86_64", "aarch64"} - {MACHINE}
+    sources = [path for path in (NATIVE / folder).rglob("*.c") if path.stem not in other_machines]
+    assert len({path.stem for path in sources}) == len(sources), "one object file would replace another"
+    # Without -fno-pie, a constant table of pointers would count as writable.
+    options = ["-c", "-std=gnu11", "-fno-pie", flag, f"-I{NATIVE}", f"-I{ROOT}/build/include"]
+    subprocess.run([*shlex.split(os.environ.get("CC") or "cc"), *options, *sources], cwd=tmp_path, check=True)
+    listing = subprocess.check_output([tool("nm"), "-AP", *os.listdir(tmp_path)], cwd=tmp_path, text=True)
+    symbols = [line.split()[:3] for line in listing.splitlines()]
+    assert any(kind == "T" for _, _, kind in symbols)
+    writable = [(file, name) for file, name, kind in symbols if kind in "bBcCdDgGsSvV"]
+    assert [file for file, _ in writable] == ["signals.o:"] * (folder == "tracer"), writable
