@@ -49,16 +49,16 @@ static void account_for(const struct saved *saved, struct call_site site, bool f
     struct identity self = identify(arena);
     record->pid = arena->slots[self.slot].pid;
     record->tid = arena->slots[self.slot].tid;
-    u32 witness = record->tid;
-    if (witness == 0) {
-        witness = record->pid;
+    u32 any_thread = record->tid;
+    if (any_thread == 0) {
+        any_thread = record->pid;
     }
     if (in_mode(MODE_CALLER)) {
-        site.caller = find_caller(arena, saved, witness);
+        site.caller = find_caller(arena, saved, any_thread);
     } else if (in_mode(MODE_STACK) && in_mode(MODE_LOG)) {
-        record->call.stack = take_stack(arena, saved, witness);
+        record->call.stack = take_stack(arena, saved, any_thread);
     } else if (in_mode(MODE_STACK)) {
-        site.stack = take_stack(arena, saved, witness);
+        site.stack = take_stack(arena, saved, any_thread);
     }
     struct chosen_counter counter = choose_counter(arena, self, &site);
     count_call(counter);

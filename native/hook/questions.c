@@ -8,7 +8,7 @@ enum { SPINS_BETWEEN_LOOKS = 16 };
 /* After a wait has run out, none follows until the tracer has answered something. */
 static __attribute__((noinline)) bool wait_for_answer(struct arena *arena, const struct rule *rule) {
     u32 answers = LOAD(arena->answers);
-    if (arena->gave_up_at == answers + 1) {
+    if (arena->unanswered_at == answers + 1) {
         return false;
     }
     u64 patience = ATTACHED_PATIENCE;
@@ -24,7 +24,7 @@ static __attribute__((noinline)) bool wait_for_answer(struct arena *arena, const
             relax();
         }
     }
-    arena->gave_up_at = answers + 1;
+    arena->unanswered_at = answers + 1;
     return false;
 }
 

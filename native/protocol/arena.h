@@ -85,7 +85,7 @@ struct arena {
     u32 counter_is_safe; /* the tracer: it sees every syscall, and none has forbidden the CPU's counter */
     u32 is_listening;    /* the tracer: it answers questions about rules */
     u32 answers;         /* the tracer: how many it has answered */
-    u32 gave_up_at;      /* the hook: `answers`, plus one, when a wait for a rule last ran out */
+    u32 unanswered_at;   /* the hook: `answers`, plus one, when a wait for a rule last ran out */
     u32 entries_used;    /* the hook, as for the next two: the last place taken */
     u32 nodes_used;
     u32 rules_used;

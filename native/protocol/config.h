@@ -5,10 +5,13 @@
 
 #include "protocol/functions.h"
 
-/* Marks a config and an arena. It changes with their layout, so that a hook left by another version is not misread. */
-enum { MAGIC = 0x3265706f63736476 };
+/* Marks a config and an arena. */
+enum { MAGIC = 0x65706f63736f7364 };
 
-enum { CODE_MAPPING_SIZE = 1 << 16, MOST_PATCHES = 128, PATCH_ROOM = 8, MEMFD_NAME_ROOM = 16 };
+/* By which an arena is found among a process's mappings. */
+#define MEMFD_NAME "vdsoscope"
+
+enum { CODE_MAPPING_SIZE = 1 << 16, MOST_PATCHES = 128, PATCH_ROOM = 8 };
 
 enum mode {
     MODE_LOG = 1 << 0,
@@ -46,17 +49,17 @@ struct hook_layout {
     u64 magic;
     u64 identity; /* a checksum of the code: equal ones can stand in for each other */
     u32 blind;    /* a bit for each function whose fallbacks cannot all be seen */
-    u32 patches;  /* the offset of the list of struct patch */
-    u32 patch_count;
     u32 unused;
+    u32 patches; /* the offset of the list of struct patch */
+    u32 patch_count;
     u32 real[FUNCTION_COUNT];              /* the offset at which each function goes on; 0 if it is not hooked */
     u32 fallback_syscalls[FUNCTION_COUNT]; /* by this ABI's numbers */
-    u8 memfd_name[MEMFD_NAME_ROOM];
 };
 
 struct config {
     struct hook_settings settings;
     struct hook_layout layout;
+    u8 memfd_name[16]; /* the tracer, before the set-up passes it to memfd_create */
 };
 
 /* One change to the vDSO. The list lies in the process, so that a later tracer can undo what a killed one has left. */
@@ -66,5 +69,10 @@ struct patch {
     u8 before[PATCH_ROOM];
     u8 after[PATCH_ROOM];
 };
+
+_Static_assert(offsetof(struct config, layout.magic) == 32 && offsetof(struct config, layout.identity) == 40 &&
+                   offsetof(struct config, layout.patches) == 56 && offsetof(struct config, layout.patch_count) == 60 &&
+                   sizeof(struct patch) == 24,
+               "these are the same in every release, so that each can undo the patches of any other");
 
 #endif

@@ -1,6 +1,7 @@
 #include "tracer/base/context.h"
 
 #include <fcntl.h>
+#include <unistd.h>
 
 bool context_open(struct context *context, int socket) {
     link_open(&context->link, socket);
@@ -12,6 +13,9 @@ bool context_open(struct context *context, int socket) {
     struct bytes names = link_ask(&context->link, MESSAGE_NAMES, NULL, 0);
     if (names.start == NULL) {
         return false;
+    }
+    if (names.size % sizeof(struct name) != 0) {
+        _exit(TRACER_EXIT_BAD_MESSAGE);
     }
     names_add(&context->names, names.start, names.size / sizeof(struct name));
     return true;

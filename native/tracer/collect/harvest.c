@@ -23,6 +23,7 @@ static bool take_counters(struct harvest *harvest, struct counter counters[COUNT
     bool found_any = false;
     for (u32 function = 0; function < FUNCTION_COUNT; function++) {
         struct count_key key = {.kind = KIND_VDSO, .function = function, .pid = pid, .tid = tid};
+        /* First the counter that names no clock: the function takes none, or there was no room for a rare one. */
         found_any |= take_counter(harvest, &counters[counter_index(function, COMMON_CLOCKS)], key);
         key.has_clock = true;
         for (i32 clock = 0; takes_clock(function) && clock < COMMON_CLOCKS; clock++) {
@@ -42,6 +43,7 @@ void harvest_slot(struct harvest *harvest, struct region *region, u32 slot, stru
         memset(arena->counters[slot], 0, sizeof arena->counters[slot]);
     }
     bool has_counts = take_counters(harvest, arena->counters[slot], owner.pid, owner.tid);
+    /* Python keeps a name for each process that it is told of, so only those that a row may need are told. */
     bool may_have_other_counts =
         arena->entries_used != 0 || context->settings.watches_syscalls || context->settings.hides_vdso;
     if ((has_counts || may_have_other_counts) && has_mode(context, MODES_BY_OWNER) && owner.pid != 0) {

@@ -9,19 +9,19 @@
 enum { GRACE = 20 * MILLISECOND, PAUSE_IN_GRACE = 5 * MILLISECOND };
 
 static bool awaits_restoring(const struct space *space) {
-    return is_hooked(space) && !space->is_restored;
+    return is_hooked(space) && !space->is_done_with;
 }
 
 static void restore_all(struct session *session) {
     FOR_EACH_TASK (task, &session->tasks) {
         if (task->is_held && awaits_restoring(task->space)) {
-            task->space->is_restored = restore_vdso(task->tracee.tid, &task->space->hook.placement);
+            task->space->is_done_with = restore_vdso(task->tracee.tid, &task->space->hook.placement);
         }
     }
     FOR_EACH_TASK (task, &session->tasks) {
         if (awaits_restoring(task->space) && !has_ended(task->tracee.tid)) {
             report_problem(session, task->space, PROBLEM_NOT_RESTORED);
-            task->space->is_restored = true; /* so that it is reported once */
+            task->space->is_done_with = true;
         }
     }
     for (struct region *region = session->open_regions; region != NULL; region = region->next_open) {

@@ -92,6 +92,7 @@ static void fork_space(struct session *session, struct space *original, struct t
     }
     join_region(session, space);
     space->hook.slot = assign_counter_slot(space->hook.region, 0, space->program.pid, 0);
+    /* A child that is not dumpable cannot be written to, so it goes on under its parent's number. */
     if (!renumber_space(child->tracee.tid, &space->hook.placement, space->hook.slot)) {
         leave_space(session, child);
         join_space(child, original);

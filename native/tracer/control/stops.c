@@ -77,6 +77,7 @@ static void merge_with_former_self(struct session *session, struct task *task) {
         return;
     }
     abandon_syscall(session, task);
+    /* The execve stays open under the new id. By a swap, each submission's memory is freed once. */
     struct syscall leaders = task->syscall;
     task->syscall = former->syscall;
     former->syscall = leaders;

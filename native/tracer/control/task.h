@@ -15,7 +15,7 @@ struct space {
     bool is_threaded;
     bool stacks_are_known; /* we have seen each of its threads start */
     bool is_blurred;       /* two processes carry its number, so no call can be told to be either's */
-    bool is_restored;
+    bool is_done_with;     /* at a detach: it has been restored, or reported as not restored */
 };
 
 /* What an io_uring_enter is about to submit. */

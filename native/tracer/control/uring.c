@@ -12,6 +12,8 @@
 #include "tracer/target/remote.h"
 #include "tracer/target/uring_queue.h"
 
+enum { SETUP_ENTRIES, SETUP_PARAMETERS };
+enum { REGISTER_DESCRIPTOR, REGISTER_OPERATION, REGISTER_ARGUMENT };
 enum { ENTER_DESCRIPTOR, ENTER_TO_SUBMIT, ENTER_MIN_COMPLETE, ENTER_FLAGS };
 enum { ENTER_BY_REGISTERED_INDEX = 1 << 4, REGISTER_RING_DESCRIPTORS = 20 };
 
@@ -189,7 +191,7 @@ void before_uring_enter(struct session *session, struct task *task) {
 
 static void after_setup(struct session *session, const struct task *task, int descriptor) {
     struct uring_parameters parameters;
-    if (peek(task->tracee.tid, task->syscall.arguments[1], &parameters, sizeof parameters)) {
+    if (peek(task->tracee.tid, task->syscall.arguments[SETUP_PARAMETERS], &parameters, sizeof parameters)) {
         forget_uring(session, task->tracee.pid, descriptor);
         add_uring(session, task, descriptor, &parameters);
     }
@@ -202,8 +204,8 @@ static void after_register(const struct session *session, const struct task *tas
         u64 descriptor;
     } update;
     const word *arguments = task->syscall.arguments;
-    if ((u32)arguments[1] != REGISTER_RING_DESCRIPTORS ||
-        !peek(task->tracee.tid, arguments[2], &update, sizeof update)) {
+    if ((u32)arguments[REGISTER_OPERATION] != REGISTER_RING_DESCRIPTORS ||
+        !peek(task->tracee.tid, arguments[REGISTER_ARGUMENT], &update, sizeof update)) {
         return;
     }
     struct uring *ring = find_by_descriptor(session, task->tracee.pid, (int)update.descriptor);

@@ -64,5 +64,6 @@ u8 *relocate_code(const struct plan *plan, word vdso, word code) {
         u64 shift = relocation->vdso_factor * vdso + relocation->code_factor * code;
         relocate_one(copy + relocation->offset, relocation->form, shift);
     }
+    memcpy(copy + offsetof(struct config, memfd_name), MEMFD_NAME, sizeof MEMFD_NAME);
     return copy;
 }

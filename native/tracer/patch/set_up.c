@@ -52,32 +52,39 @@ static long map_code(struct injection *injection, const struct survey *survey, c
 }
 
 /* At `old_arena`, unless that is 0. */
+static struct set_up share_memfd(const struct context *context, struct injection *injection, int memfd,
+                                 word old_arena) {
+    struct region *region = open_shared_region(context, injection->tracee->tid, memfd);
+    if (region == NULL) {
+        return (struct set_up){.error = errno};
+    }
+    word flags = MAP_SHARED;
+    if (old_arena != 0) {
+        flags |= MAP_FIXED;
+    }
+    long mapped = inject(injection, KNOWN_MMAP,
+                         (word[SYSCALL_ARGUMENTS]){old_arena, region->size, PROT_READ | PROT_WRITE, flags, memfd});
+    if (mapped < 0) {
+        release_region(region);
+        return (struct set_up){.error = (int)-mapped};
+    }
+    return (struct set_up){.arena = mapped, .region = region};
+}
+
 static struct set_up map_arena(const struct context *context, struct injection *injection, word code, word old_arena) {
-    word name = code + offsetof(struct config, layout.memfd_name);
+    word name = code + offsetof(struct config, memfd_name);
     long memfd =
         inject(injection, KNOWN_MEMFD_CREATE, (word[SYSCALL_ARGUMENTS]){name, MFD_CLOEXEC | MFD_ALLOW_SEALING});
     if (memfd < 0) {
         return (struct set_up){.error = (int)-memfd};
     }
-    struct region *region = open_shared_region(context, injection->tracee->tid, (int)memfd);
-    long arena = -errno;
-    if (region != NULL) {
-        word flags = MAP_SHARED;
-        if (old_arena != 0) {
-            flags |= MAP_FIXED;
-        }
-        arena = inject(injection, KNOWN_MMAP,
-                       (word[SYSCALL_ARGUMENTS]){old_arena, region->size, PROT_READ | PROT_WRITE, flags, memfd});
-    }
+    struct set_up result = share_memfd(context, injection, (int)memfd, old_arena);
     inject(injection, KNOWN_CLOSE, (word[SYSCALL_ARGUMENTS]){memfd});
-    if (region == NULL || arena < 0) {
-        if (region != NULL) {
-            release_region(region);
-        }
-        return (struct set_up){.error = (int)-arena};
+    if (result.error == 0) {
+        result.code = code;
+        result.region->arena->code = code;
     }
-    region->arena->code = code;
-    return (struct set_up){.code = code, .arena = arena, .region = region};
+    return result;
 }
 
 static struct set_up map_both(const struct context *context, struct injection *injection, const struct survey *survey,

@@ -27,7 +27,7 @@ static const struct mapping *find_vdso(int tid, const struct maps *maps) {
 }
 
 static void note_leftover(int tid, struct survey *survey, const struct mapping *mapping) {
-    static const char arena_name[] = "/memfd:vdsoscope ";
+    static const char arena_name[] = "/memfd:" MEMFD_NAME " ";
     if (strncmp(mapping->name, arena_name, strlen(arena_name)) != 0 ||
         peek_integer(tid, mapping->start + offsetof(struct arena, magic), sizeof(u64)) != MAGIC) {
         return;

@@ -20,6 +20,7 @@ static bool wait_for_stop(struct tracee *tracee) {
         return false;
     }
     tracee->status = info.si_status << SIGNAL_SHIFT | STOPPED;
+    /* It is a stop, so take it off the queue: the main loop must not see it again. */
     waitid(P_PID, tracee->tid, &info, WSTOPPED | WNOHANG | __WALL);
     return true;
 }

@@ -68,9 +68,7 @@ def test_python_refuses_an_unknown_message(number):
 
 @pytest.mark.parametrize("excess", [-1, 1])
 @pytest.mark.parametrize("message", STRUCTS, ids=lambda message: message.name)
-def test_python_refuses_a_wrong_size(message, excess, request):
-    if (message, excess) == (Message.STACK, 1):
-        request.applymarker(pytest.mark.xfail(strict=True, reason="a part of a frame raises TypeError"))
+def test_python_refuses_a_wrong_size(message, excess):
     with pytest.raises(UnavailableError, match="do not speak the same protocol"):
         python_hears(framed(message, bytes(ctypes.sizeof(STRUCTS[message]) + excess)))
 
@@ -90,7 +88,6 @@ def test_the_tracer_takes_right_answers():
             framed(Message.SETTINGS, SETTINGS),
             framed(Message.NAMES, NAME + b"\0"),
             id="part of a name",
-            marks=pytest.mark.xfail(strict=True, reason="the bytes left over are ignored"),
         ),
     ],
 )

@@ -12,7 +12,7 @@ from vdsoscope._native.protocol import Failure, Message, NameTable
 from vdsoscope.arch.base import syscall_names
 from vdsoscope.calls import CLOCKS, FUNCTIONS
 from vdsoscope.commands.trace import names
-from vdsoscope.commands.trace.link import Link, byte_array, unpack
+from vdsoscope.commands.trace.link import Link, byte_array, disagreement, unpack
 from vdsoscope.commands.trace.plan import make_plan
 from vdsoscope.commands.trace.report import Facts
 from vdsoscope.commands.trace.request import CannotRun, Foreground, Request
@@ -106,9 +106,7 @@ class Conversation:
                 case Message.PROGRAM:
                     facts.add_program(unpack(protocol.ProgramMessage, body))
                 case Message.STACK:
-                    size = ctypes.sizeof(protocol.StackMessage)
-                    number = unpack(protocol.StackMessage, body[:size]).stack
-                    facts.stacks[number] = memoryview(body[size:]).cast("I").tolist()
+                    self._on_stack(body)
                 case Message.COUNT:
                     facts.counts.append(unpack(protocol.CountMessage, body))
                 case Message.FAILED:
@@ -116,6 +114,13 @@ class Conversation:
                 case _:
                     assert_never(message)
         return None
+
+    def _on_stack(self, body: bytes) -> None:
+        size = ctypes.sizeof(protocol.StackMessage)
+        number, frames = unpack(protocol.StackMessage, body[:size]).stack, body[size:]
+        if len(frames) % ctypes.sizeof(ctypes.c_uint32):
+            raise disagreement(f"{len(frames)} bytes are no list of frames")
+        self.facts.stacks[number] = memoryview(frames).cast("I").tolist()
 
     def _on_attached(self, threads: int) -> None:
         request = self.facts.request

@@ -88,7 +88,6 @@ def _pack(vdso: Vdso, thunks: Thunks, windows: list[Window], blind: list[str], s
         patch_count=len(windows),
         real=tuple(real.get(name, 0) for name in FUNCTIONS),
         fallback_syscalls=tuple(numbers.get(function.syscall, _NO_SYSCALL) for function in FUNCTIONS.values()),
-        memfd_name=byte_array(b"vdsoscope", protocol.MEMFD_NAME_ROOM),
     )
     thunks.code[: ctypes.sizeof(protocol.Config)] = bytes(protocol.Config(layout=layout))
     header = protocol.PlanHeader(

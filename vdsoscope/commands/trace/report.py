@@ -105,7 +105,7 @@ class Facts:
             replace(row, count=calls, fell_back=None if row.kind == "vdso" and row.function in blind else fell)
             for row, (calls, fell) in sums.items()
         ]
-        return sorted(rows, key=lambda row: (-row.count, row.function, row.clock or "", row.pid or 0, row.tid or 0))
+        return sorted(rows, key=_order)
 
     def _beyond_the_vdso(self, sees_vsyscalls: bool) -> tuple[list[str], list[tuple[str, str]]]:
         """What else was watched, and what was not."""
@@ -163,6 +163,10 @@ class Facts:
             status if status >= 0 else 128 - status, -status if status < 0 else None, not ended, total, seen,
             tuple(self._notes(bool(done.logged_coarse_times))),
         )  # fmt: skip
+
+
+def _order(row: CallCount) -> tuple[int, str, str, int, int, str]:
+    return -row.count, row.function, row.clock or "", row.pid or 0, row.tid or 0, repr((row.caller, row.stack))
 
 
 def _name(program: protocol.ProgramMessage) -> str:
