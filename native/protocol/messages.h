@@ -61,6 +61,9 @@ struct settings {
     u32 mode;
     u32 watched;        /* a bit a function */
     u32 rehearsed_abis; /* a bit for each ABI whose set-up the seccomp filters that we inherited allow */
+    /* By function: a bit for each clock that the vDSO serves without the kernel; bit 0 if it takes no clock. */
+    u32 natively_served[FUNCTION_COUNT];
+    u32 compat_served[FUNCTION_COUNT];
     u16 format;
     u16 stamp;
     bool hides_vdso;
@@ -130,6 +133,9 @@ enum problem {
     PROBLEM_POLLED_RING,
     PROBLEM_SCRIBBLED,
     PROBLEM_NOT_RESTORED,
+    PROBLEM_OVERWRITTEN,
+    PROBLEM_NO_EXECUTABLE_MEMORY,
+    PROBLEM_SHARES_MEMORY,
 };
 
 struct trouble {
@@ -169,7 +175,7 @@ struct count_key {
     u32 tid;
     u32 caller; /* a frame */
     u32 stack;  /* of a MESSAGE_STACK */
-    u32 unused;
+    u32 vdso_would_serve;
 };
 
 struct count_message {

@@ -26,6 +26,8 @@ enum record_flag {
     RECORD_TIME_IS_UNKNOWN = 1 << 3, /* `time` is only when the tracer noticed the event */
     RECORD_FELL_BACK = 1 << 4,
     RECORD_MAY_HAVE_FALLEN_BACK = 1 << 5,
+    RECORD_IS_UNFINISHED = 1 << 6,    /* it never returned, as against having a result that we do not know */
+    RECORD_VDSO_WOULD_SERVE = 1 << 7, /* a syscall for a reading that this machine's vDSO gives without one */
 };
 
 enum { LARGEST_ERRNO = 4095, UNKNOWN_OPCODE = 1023 };
@@ -71,6 +73,9 @@ struct call_event {
 struct syscall_event {
     u32 abi;
     u32 number;
+    u32 stack;     /* as a call's */
+    u32 has_clock; /* it is what a function that takes a clock falls back to */
+    i32 clock;
 };
 
 struct uring_event {
@@ -101,6 +106,17 @@ static inline bool is_call(u32 kind) {
 
 static inline bool has_values(u32 kind) {
     return kind == KIND_VDSO || kind == KIND_HIDDEN;
+}
+
+/* 0 for a kind that has none. */
+static inline u32 stack_of(const struct record *record) {
+    if (record->kind == KIND_SYSCALL) {
+        return record->syscall.stack;
+    }
+    if (record->kind == KIND_VDSO) {
+        return record->call.stack;
+    }
+    return 0;
 }
 
 static inline bool is_error(i64 result) {

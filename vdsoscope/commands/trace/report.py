@@ -50,6 +50,9 @@ PROBLEMS = {
     Problem.SET_ID: "it is set-uid or set-gid, and ran without those privileges because it was traced; try sudo",
     Problem.POLLED_RING: "the operations of its polled io_uring are not counted: the ring could not be mapped",
     Problem.SCRIBBLED: "it overwrote the memory that it shares with the tracer, so counts are missing",
+    Problem.OVERWRITTEN: "something overwrote the hook in its vDSO, so its later calls are not counted",
+    Problem.NO_EXECUTABLE_MEMORY: "not hooked: a policy such as SELinux's execmem rule forbids it the hook's code",
+    Problem.SHARES_MEMORY: "not hooked: it shares its memory with a process that is not traced",
     Problem.NOT_RESTORED: "its vDSO could not be restored, and goes on counting into memory that nobody reads",
 }
 
