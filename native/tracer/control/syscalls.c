@@ -93,7 +93,7 @@ void finish_syscall(struct session *session, struct task *task, i64 result) {
     };
     close_syscall(session, task, outcome);
     if (session->context.settings.watches_syscalls) {
-        follow_uring_syscall(session, task, result);
+        watch_urings_after_syscall(session, task, result);
     }
 }
 
@@ -139,12 +139,8 @@ static bool may_forbid_counter(const struct name *name, word first_argument) {
 }
 
 static void prepare_for_effects(struct session *session, struct task *task, const struct name *name) {
-    word first_argument = task->syscall.arguments[0];
-    if (task->syscall.number == NR_URING_ENTER) {
-        before_uring_enter(session, task);
-    } else if (name_is(name, "close")) {
-        forget_uring(session, task->tracee.pid, (int)first_argument);
-    } else if (may_forbid_counter(name, first_argument)) {
+    watch_urings_before_syscall(session, task);
+    if (may_forbid_counter(name, task->syscall.arguments[0])) {
         session->counter_may_be_forbidden = true;
         if (is_hooked(task->space)) {
             task->space->hook.region->arena->counter_is_safe = false;

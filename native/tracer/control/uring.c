@@ -105,7 +105,7 @@ static void forget_matching(struct session *session, int pid, int descriptor) {
     }
 }
 
-void forget_uring(struct session *session, int pid, int descriptor) {
+static void forget_uring(struct session *session, int pid, int descriptor) {
     if (descriptor >= 0) {
         forget_matching(session, pid, descriptor);
     }
@@ -162,7 +162,7 @@ static struct uring *find_entered(const struct session *session, const struct ta
     return ring;
 }
 
-void before_uring_enter(struct session *session, struct task *task) {
+static void before_uring_enter(struct session *session, struct task *task) {
     struct submission *submission = &task->syscall.submission;
     const struct uring *ring = find_entered(session, task);
     submission->count = 0;
@@ -186,6 +186,16 @@ void before_uring_enter(struct session *session, struct task *task) {
         submission->is_polled = is_polled_uring(tid, descriptor);
         submission->count =
             read_described_opcodes(tid, descriptor, &session->context.names, submission->opcodes, wanted);
+    }
+}
+
+void watch_urings_before_syscall(struct session *session, struct task *task) {
+    const struct syscall *syscall = &task->syscall;
+    const struct name *name = name_of(&session->context.names, syscall_table_of(syscall->abi), syscall->number);
+    if (syscall->number == NR_URING_ENTER) {
+        before_uring_enter(session, task);
+    } else if (name != NULL && name_is(name, "close")) {
+        forget_uring(session, task->tracee.pid, (int)syscall->arguments[0]);
     }
 }
 
@@ -235,7 +245,7 @@ static void after_enter(struct session *session, struct task *task, i64 submitte
     }
 }
 
-void follow_uring_syscall(struct session *session, struct task *task, i64 result) {
+void watch_urings_after_syscall(struct session *session, struct task *task, i64 result) {
     if (task->syscall.number == NR_URING_SETUP && result >= 0) {
         after_setup(session, task, (int)result);
     } else if (task->syscall.number == NR_URING_REGISTER && result > 0) {

@@ -10,17 +10,16 @@ enum { NR_URING_SETUP = 425, NR_URING_ENTER, NR_URING_REGISTER };
 /* On an attach. */
 void find_polled_urings(struct session *session, struct task *task);
 
-/* The entries must be read now: once the kernel has taken them, the program may use them again. */
-void before_uring_enter(struct session *session, struct task *task);
+/* At the start of any syscall, which is in task->syscall. */
+void watch_urings_before_syscall(struct session *session, struct task *task);
 
 /* After any syscall that has returned. */
-void follow_uring_syscall(struct session *session, struct task *task, i64 result);
+void watch_urings_after_syscall(struct session *session, struct task *task, i64 result);
 
 /* Count what the polling threads have taken since the last time. */
 void count_polled_operations(struct session *session);
 
 /* Our mapping would keep a ring alive. */
-void forget_uring(struct session *session, int pid, int descriptor);
 void forget_urings_of(struct session *session, int pid);
 
 #endif
