@@ -29,7 +29,7 @@ TIDY = xargs -P $(shell nproc) -I {} clang-tidy --quiet {} -- -std=gnu11 -Wall -
 
 check-c: all
 	clang-format --style=file:.clang-format --dry-run --Werror $(CHECKED_C)
-	find native/tracer tests/native -name '*.c' ! -name '$(OTHER_MACHINE).c' | $(TIDY) -D_GNU_SOURCE
+	find native/tracer tests/native -name '*.c' ! -name '*$(OTHER_MACHINE).c' | $(TIDY) -D_GNU_SOURCE
 	ls $(CHECKED_PROBE) | $(TIDY) -ffreestanding
 	set -e; for target in x86_64 i386 aarch64; do ls native/hook/*.c | $(TIDY) -ffreestanding -target $$target-linux; done
 

@@ -31,8 +31,8 @@ def sources(folder: str, abi: str | None = None) -> list[str]:
 
 
 def tracer_sources(machine: str) -> list[str]:
-    others = {f"{each}.c" for each in MACHINES if each != machine}
-    return [str(path) for path in sorted(NATIVE.glob("tracer/**/*.c")) if path.name not in others]
+    others = tuple(f"{each}.c" for each in MACHINES if each != machine)
+    return [str(path) for path in sorted(NATIVE.glob("tracer/**/*.c")) if not path.name.endswith(others)]
 
 
 def extra_flags(variable: str) -> list[str]:

@@ -114,8 +114,15 @@ static struct installed_hook hook_surveyed(struct patcher *patcher, const struct
     if (clearance.problem != PROBLEM_NONE) {
         return refused((struct trouble){.problem = clearance.problem});
     }
-    struct set_up set_up = map_hook(patcher->context, tracee, survey, plan);
+    struct injection injection;
+    if (!begin_injection(&injection, tracee, survey->vdso + survey->vdso_size)) {
+        end_clearance(&patcher->guard, tracee, clearance);
+        return refused((struct trouble){.problem = PROBLEM_SET_UP_FAILED, .error = errno});
+    }
+    struct set_up set_up = map_hook(patcher->context, &injection, survey, plan);
+    /* In this order: the injection's end can restart a syscall of the program's, which its filter must see. */
     end_clearance(&patcher->guard, tracee, clearance);
+    end_injection(&injection);
     if (set_up.error != 0) {
         return refused((struct trouble){.problem = PROBLEM_SET_UP_FAILED, .error = set_up.error});
     }

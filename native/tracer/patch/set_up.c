@@ -87,8 +87,8 @@ static struct set_up map_arena(const struct context *context, struct injection *
     return result;
 }
 
-static struct set_up map_both(const struct context *context, struct injection *injection, const struct survey *survey,
-                              const struct plan *plan) {
+struct set_up map_hook(const struct context *context, struct injection *injection, const struct survey *survey,
+                       const struct plan *plan) {
     const struct leftover *reusable = find_reusable(context, injection->tracee->tid, survey, plan);
     if (reusable != NULL) {
         return map_arena(context, injection, reusable->code, reusable->arena);
@@ -101,16 +101,5 @@ static struct set_up map_both(const struct context *context, struct injection *i
     if (result.error != 0) {
         unmap_code(injection, code);
     }
-    return result;
-}
-
-struct set_up map_hook(const struct context *context, struct tracee *tracee, const struct survey *survey,
-                       const struct plan *plan) {
-    struct injection injection;
-    if (!begin_injection(&injection, tracee, survey->vdso + plan->header.syscall_offset)) {
-        return (struct set_up){.error = ESRCH};
-    }
-    struct set_up result = map_both(context, &injection, survey, plan);
-    end_injection(&injection);
     return result;
 }

@@ -14,7 +14,7 @@ struct set_up {
     struct region *region; /* the caller's, to release */
 };
 
-struct set_up map_hook(const struct context *context, struct tracee *tracee, const struct survey *survey,
+struct set_up map_hook(const struct context *context, struct injection *injection, const struct survey *survey,
                        const struct plan *plan);
 
 #endif

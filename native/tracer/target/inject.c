@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "tracer/target/proc.h"
+#include "tracer/target/remote.h"
 
 /* A death is only looked at, and left for the main loop to collect. */
 static bool wait_for_stop(struct tracee *tracee) {
@@ -62,13 +63,24 @@ static bool settle(struct injection *injection) {
     return true;
 }
 
-bool begin_injection(struct injection *injection, struct tracee *tracee, word syscall_instruction) {
-    *injection = (struct injection){.tracee = tracee, .syscall_instruction = syscall_instruction};
+bool begin_injection(struct injection *injection, struct tracee *tracee, word vdso_end) {
+    *injection = (struct injection){.tracee = tracee, .syscall_instruction = vdso_end - INJECTION_ROOM};
+    errno = ESRCH;
     if (event_of(tracee->status) != PTRACE_EVENT_STOP && !settle(injection)) {
         return false;
     }
     u64 all_signals = ~0ULL;
-    return read_registers(tracee->tid, &injection->saved_registers) &&
+    if (!read_registers(tracee->tid, &injection->saved_registers)) {
+        return false;
+    }
+#ifdef __aarch64__
+    const u32 instructions[ABI_COUNT] = {0xd4000001};
+#else
+    const u32 instructions[ABI_COUNT] = {0x050f, 0x80cd};
+#endif
+    word room = injection->syscall_instruction;
+    return peek(tracee->tid, room, &injection->saved_bytes, sizeof(u32)) &&
+           poke(tracee->tid, room, &instructions[injection->saved_registers.abi], sizeof(u32)) &&
            ptrace(PTRACE_GETSIGMASK, tracee->tid, sizeof(u64), &injection->saved_mask) == 0 &&
            ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof(u64), &all_signals) == 0;
 }
@@ -98,6 +110,7 @@ void end_injection(struct injection *injection) {
     }
     write_registers(tracee->tid, &injection->saved_registers);
     ptrace(PTRACE_SETSIGMASK, tracee->tid, sizeof(u64), &injection->saved_mask);
+    poke(tracee->tid, injection->syscall_instruction, &injection->saved_bytes, sizeof(u32));
     if (injection->owes_stop) {
         syscall(SYS_tgkill, tracee->pid, tracee->tid, SIGSTOP);
     }
