@@ -8,6 +8,9 @@
 
 enum { ONLY_FIRST = 1 << 0, ONLY_SECOND = 1 << 1, BOTH = ONLY_FIRST | ONLY_SECOND, ALL_GIVEN = 0xffff };
 
+/* What a line of JSON says of most calls. */
+#define USUAL_MARKS "\"unfinished\":false,\"vdso_would_serve\":false"
+
 static struct settings settings = {.start_ns = 1000};
 static struct names names;
 static struct program_message program;
@@ -43,7 +46,8 @@ static void expect_both(struct record record, const char *text, const char *json
     snprintf(wanted, sizeof wanted, "[pid 11] %s\n", text);
     expect(text_sink, record, wanted);
     snprintf(wanted, sizeof wanted,
-             "{\"time_ns\":500,\"pid\":10,\"tid\":11,%s,\"fell_back\":false,\"time_coarse\":false}\n", json);
+             "{\"time_ns\":500,\"pid\":10,\"tid\":11,%s,\"fell_back\":false,\"time_coarse\":false," USUAL_MARKS "}\n",
+             json);
     expect(json_sink, record, wanted);
 }
 
@@ -152,6 +156,25 @@ static void test_syscalls_are_named_by_their_abi(void) {
     expect(text_sink, record, "[pid 11] syscall_4294967295(...) = 0 [syscall]\n");
 }
 
+static void test_a_syscall_that_bypassed_the_vdso(void) {
+    struct record record = record_of(KIND_SYSCALL);
+    record.syscall = (struct syscall_event){.number = 228, .has_clock = true, .clock = 1};
+    expect(text_sink, record, "[pid 11] syscall_228(CLOCK_MONOTONIC, ...) = 0 [syscall]\n");
+    record.flags |= RECORD_VDSO_WOULD_SERVE;
+    expect(text_sink, record, "[pid 11] syscall_228(CLOCK_MONOTONIC, ...) = 0 [syscall] [bypassed the vDSO]\n");
+    expect_json_end(record, "\"clock\":\"CLOCK_MONOTONIC\",\"result\":0,\"value\":{},\"fell_back\":false,"
+                            "\"time_coarse\":false,\"unfinished\":false,\"vdso_would_serve\":true}\n");
+}
+
+static void test_a_call_that_never_returned(void) {
+    struct record record = call_of(FUNCTION_CLOCK_GETTIME, BOTH);
+    record.call.clock.clock = 1;
+    record.flags = RECORD_IS_UNFINISHED;
+    expect(text_sink, record, "[pid 11] clock_gettime(CLOCK_MONOTONIC, ...) = ? [never returned]\n");
+    expect_json_end(record, "\"result\":null,\"value\":{},\"fell_back\":false,\"time_coarse\":false,"
+                            "\"unfinished\":true,\"vdso_would_serve\":false}\n");
+}
+
 static void test_uring_operations(void) {
     struct record record = record_of(KIND_URING);
     record.uring.opcode = 1;
@@ -169,7 +192,8 @@ static void test_what_is_unknown_says_so(void) {
     expect(text_sink, record, "[pid ?] ? time(...) = ? <?>\n");
     expect(json_sink, record,
            "{\"time_ns\":null,\"pid\":null,\"tid\":null,\"kind\":\"vdso\",\"function\":\"time\",\"clock\":null,"
-           "\"result\":null,\"value\":{},\"fell_back\":null,\"time_coarse\":false,\"duration_ns\":null}\n");
+           "\"result\":null,\"value\":{},\"fell_back\":null,\"time_coarse\":false," USUAL_MARKS
+           ",\"duration_ns\":null}\n");
 }
 
 static void test_durations_and_fallbacks(void) {
@@ -178,7 +202,7 @@ static void test_durations_and_fallbacks(void) {
     record.flags |= RECORD_HAS_DURATION | RECORD_FELL_BACK | RECORD_TIME_IS_COARSE;
     record.duration = 2 * SECOND + 35;
     expect(text_sink, record, "[pid 11] time(NULL) = 0 <2.000000035> [fell back to a syscall]\n");
-    expect_json_end(record, "\"fell_back\":true,\"time_coarse\":true,\"duration_ns\":2000000035}\n");
+    expect_json_end(record, "\"fell_back\":true,\"time_coarse\":true," USUAL_MARKS ",\"duration_ns\":2000000035}\n");
 }
 
 static void test_stamps_of_the_time_of_day(void) {
@@ -264,6 +288,7 @@ static struct record longest_record(u32 kind, u32 function) {
     struct record record = call_of(function, ALL_GIVEN);
     record.kind = kind;
     record.flags |= RECORD_HAS_DURATION | RECORD_FELL_BACK | RECORD_TIME_IS_COARSE;
+    record.flags |= RECORD_IS_UNFINISHED | RECORD_VDSO_WOULD_SERVE;
     record.pid = UINT32_MAX;
     record.tid = INT32_MAX;
     record.time = INT64_MAX;
@@ -318,6 +343,8 @@ int main(int argument_count, char **arguments) {
         TEST(test_an_error_has_no_values),
         TEST(test_calls_that_miss_the_vdso),
         TEST(test_syscalls_are_named_by_their_abi),
+        TEST(test_a_syscall_that_bypassed_the_vdso),
+        TEST(test_a_call_that_never_returned),
         TEST(test_uring_operations),
         TEST(test_what_is_unknown_says_so),
         TEST(test_durations_and_fallbacks),

@@ -28,7 +28,7 @@ static void put_what(struct line *line, const struct names *names, const struct 
     put_event_name(line, names, record);
     if (has_clock(record)) {
         put_text(line, "\",\"clock\":\"");
-        put_name(line, names, NAME_TABLE_CLOCK, record->call.clock.clock);
+        put_clock_name(line, names, record);
         put_text(line, "\"");
     } else {
         put_text(line, "\",\"clock\":null");
@@ -71,6 +71,8 @@ static void put_json_event(struct sink *sink, struct line *line, const struct ev
     put_json_value(line, record);
     put_fell_back(line, record);
     put_boolean(line, ",\"time_coarse\":", record->flags & RECORD_TIME_IS_COARSE);
+    put_boolean(line, ",\"unfinished\":", record->flags & RECORD_IS_UNFINISHED);
+    put_boolean(line, ",\"vdso_would_serve\":", record->flags & RECORD_VDSO_WOULD_SERVE);
     if (sink->settings->mode & MODE_DURATION) {
         put_nullable(line, ",\"duration_ns\":", record->flags & RECORD_HAS_DURATION, (i64)record->duration);
     }

@@ -71,9 +71,9 @@ static void write_record(struct log *log, struct source *source, struct record r
     struct event event = {.record = &record, .program = &source->region->program};
     struct stack_texts spelt;
     size_t room = ROOM_FOR_EVENT;
-    if (has_mode(log->context, MODE_STACK) && record.kind == KIND_VDSO) {
+    if (has_mode(log->context, MODE_STACK) && (record.kind == KIND_VDSO || record.kind == KIND_SYSCALL)) {
         struct stack stack;
-        read_stack(source->region->arena, record.call.stack, &stack);
+        read_stack(source->region->arena, stack_of(&record), &stack);
         spell_stack(&log->frame_texts, &stack, &spelt);
         event.stack = &spelt;
         room += ROOM_FOR_STACK;

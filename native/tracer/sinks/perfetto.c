@@ -130,7 +130,7 @@ static void put_notes(struct line *line, const struct names *names, const struct
     if (has_clock(record)) {
         struct nested note = begin_note(line, "clock");
         struct nested string = begin_nested(line, NOTE_STRING);
-        put_name(line, names, NAME_TABLE_CLOCK, record->call.clock.clock);
+        put_clock_name(line, names, record);
         end_nested(line, string);
         end_nested(line, note);
     }
@@ -142,6 +142,12 @@ static void put_notes(struct line *line, const struct names *names, const struct
     }
     if (record->flags & RECORD_TIME_IS_COARSE) {
         put_number_note(line, "time_coarse", NOTE_BOOLEAN, true);
+    }
+    if (record->flags & RECORD_IS_UNFINISHED) {
+        put_number_note(line, "unfinished", NOTE_BOOLEAN, true);
+    }
+    if (record->flags & RECORD_VDSO_WOULD_SERVE) {
+        put_number_note(line, "vdso_would_serve", NOTE_BOOLEAN, true);
     }
     if (event->stack != NULL) {
         struct nested note = begin_note(line, "stack");

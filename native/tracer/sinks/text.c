@@ -95,13 +95,19 @@ static void put_duration(struct line *line, const struct record *record) {
     put_text(line, ">");
 }
 
-static void put_remark(struct line *line, const struct record *record) {
+static void put_remarks(struct line *line, const struct record *record) {
     if (record->kind != KIND_VDSO) {
         put_text(line, " [");
         put_text(line, kind_name(record->kind));
         put_text(line, "]");
     } else if (record->flags & RECORD_FELL_BACK) {
         put_text(line, " [fell back to a syscall]");
+    }
+    if (record->flags & RECORD_VDSO_WOULD_SERVE) {
+        put_text(line, " [bypassed the vDSO]");
+    }
+    if (record->flags & RECORD_IS_UNFINISHED) {
+        put_text(line, " [never returned]");
     }
 }
 
@@ -120,7 +126,7 @@ static void put_text_event(struct sink *sink, struct line *line, const struct ev
     if (sink->settings->mode & MODE_DURATION) {
         put_duration(line, record);
     }
-    put_remark(line, record);
+    put_remarks(line, record);
     if (event->stack != NULL) {
         put_stack_lines(line, event->stack);
     }

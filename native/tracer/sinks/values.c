@@ -1,5 +1,7 @@
 #include "tracer/sinks/values.h"
 
+#include "tracer/sinks/words.h"
+
 struct formatting {
     void (*put_arguments)(struct line *line, const struct names *names, const struct record *record);
     void (*put_members)(struct line *line, const struct record *record);
@@ -166,6 +168,9 @@ void put_arguments(struct line *line, const struct names *names, const struct re
     const struct formatting *formatting = formatting_of(record);
     if (formatting != NULL) {
         formatting->put_arguments(line, names, record);
+    } else if (has_clock(record)) {
+        put_clock_name(line, names, record);
+        put_text(line, ", ...");
     } else {
         put_text(line, "...");
     }

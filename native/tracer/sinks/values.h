@@ -4,7 +4,7 @@
 
 #include "tracer/sinks/line.h"
 
-/* What stands between the parentheses: "..." if the record has no values, or its function no formatting. */
+/* What stands between the parentheses. "..." stands for what the record lacks, or has no formatting for. */
 void put_arguments(struct line *line, const struct names *names, const struct record *record);
 
 /* An object, which is empty unless the call has succeeded. */

@@ -27,7 +27,18 @@ void put_event_name(struct line *line, const struct names *names, const struct r
 }
 
 bool has_clock(const struct record *record) {
+    if (record->kind == KIND_SYSCALL) {
+        return record->syscall.has_clock;
+    }
     return has_values(record->kind) && takes_clock(record->call.function);
+}
+
+void put_clock_name(struct line *line, const struct names *names, const struct record *record) {
+    if (record->kind == KIND_SYSCALL) {
+        put_name(line, names, NAME_TABLE_CLOCK, record->syscall.clock);
+    } else {
+        put_name(line, names, NAME_TABLE_CLOCK, record->call.clock.clock);
+    }
 }
 
 void put_stack_lines(struct line *line, const struct stack_texts *stack) {

@@ -12,6 +12,9 @@ void put_event_name(struct line *line, const struct names *names, const struct r
 
 bool has_clock(const struct record *record);
 
+/* Of a record that has a clock. */
+void put_clock_name(struct line *line, const struct names *names, const struct record *record);
+
 /* For a format whose frames bring their own line breaks. */
 void put_stack_lines(struct line *line, const struct stack_texts *stack);
 
