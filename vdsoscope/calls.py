@@ -30,6 +30,9 @@ FUNCTIONS = {
         Function("getrandom", ("buffer", "length", "flags", "state", "state_length"), "getrandom", "long"),
     )
 }
+CLOCK_FUNCTIONS = tuple(
+    name for name, function in FUNCTIONS.items() if function.arguments[0] in ("clock", "timeval", "time")
+)
 
 VSYSCALL_PAGE = 0xFFFFFFFFFF600000
 VSYSCALLS = ("gettimeofday", "time", "getcpu")  # in the page's order, 1024 bytes apart
@@ -41,6 +44,7 @@ _LEFT_ALONE = {
     "sgx_enter": "enters an SGX enclave: the kernel knows its addresses",
     "futex_robust": "releases a robust futex: the kernel knows its addresses",
 }
+UNKNOWN_EXPORT = "unknown to this version of vdsoscope, so its arguments are unknown too"
 
 
 def why_left_alone(name: str) -> str:
@@ -48,7 +52,7 @@ def why_left_alone(name: str) -> str:
     for part, reason in _LEFT_ALONE.items():
         if part in name:
             return reason
-    return "unknown to this version of vdsoscope, so its arguments are unknown too"
+    return UNKNOWN_EXPORT
 
 
 def short_name(symbol: str) -> str:

@@ -7,6 +7,8 @@ from typing import Any
 
 SCHEMA = 1
 StrPath = str | os.PathLike[str]
+# In the metadata of a field whose released type has no None: the name of the field that says whether it is known.
+NULL_UNLESS = "null_unless"
 
 
 class Address(int):
@@ -27,6 +29,12 @@ def decode_name(raw: bytes) -> str:
     return raw.decode("utf-8", "backslashreplace")
 
 
+def _plain_field(result: Any, field: "dataclasses.Field[Any]") -> Any:
+    if NULL_UNLESS in field.metadata and not getattr(result, field.metadata[NULL_UNLESS]):
+        return None
+    return plain(getattr(result, field.name))
+
+
 def plain(value: Any) -> Any:
     """A result as JSON data. Fields with repr=False are for the library and for rendering, and are left out."""
     if isinstance(value, Address):
@@ -38,8 +46,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if dataclasses.is_dataclass(value):
-        fields = dataclasses.fields(value)
-        return {f.name.rstrip("_"): plain(getattr(value, f.name)) for f in fields if f.repr}
+        return {f.name.rstrip("_"): _plain_field(value, f) for f in dataclasses.fields(value) if f.repr}
     return value
 
 

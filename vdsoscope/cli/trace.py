@@ -4,7 +4,7 @@ import os
 import resource
 import signal
 import sys
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, NoReturn, TypeVar
 
 from typer import Argument, Option
 
@@ -12,21 +12,52 @@ import vdsoscope.progress
 from vdsoscope.cli.options import chosen_format
 from vdsoscope.errors import InputError
 from vdsoscope.render import progress
-from vdsoscope.values import printable
 
 if TYPE_CHECKING:
     from vdsoscope.commands.trace.results import Trace
 
 SETTINGS = {"context_settings": {"allow_interspersed_args": False}}
+_Value = TypeVar("_Value")
+
+
+def _last(option: str, values: list[_Value] | None, warnings: list[str]) -> _Value | None:
+    """The value that counts, of an option that takes only one."""
+    if not values:
+        return None
+    for value in dict.fromkeys(values):
+        if value != values[-1]:
+            warnings.append(f"{option} {value} is ignored: only the last one, {option} {values[-1]}, counts.")
+    return values[-1]
+
+
+def _stamps(clock_time: int, relative: bool, log: str | None, warnings: list[str]) -> str | None:
+    """`log` is the log's format, or None for a count."""
+    time_flag = "-" + "t" * clock_time
+    if log != "text":
+        why = "a count has no times" if log is None else f"a {log} log always has each call's time"
+        given = {time_flag: clock_time, "-r": relative}
+        warnings += [f"{flag} is ignored: {why}." for flag, is_given in given.items() if is_given]
+        return None
+    if relative:
+        if clock_time:
+            warnings.append(f"{time_flag} is ignored: a line has one time, and -r chose it.")
+        return "relative"
+    if clock_time > 2:
+        warnings.append(f"{time_flag} is taken as -tt: there is no time since the epoch.")
+    return (None, "seconds", "microseconds")[min(clock_time, 2)]
 
 
 def command(
     words: Annotated[list[str] | None, Argument(metavar="[--] COMMAND...", help="The program to run.")] = None,
-    pid: Annotated[int | None, Option("-p", "--pid", metavar="PID", help="Attach to a running process.")] = None,
+    pids: Annotated[list[int] | None, Option("-p", "--pid", metavar="PID", help="Attach to a running process.")] = None,
     count: Annotated[bool, Option("-c", "--count", help="Count the calls instead of listing them.")] = False,
-    by: Annotated[str | None, Option(metavar="thread|process|caller", help="Count by this too.")] = None,
+    groupings: Annotated[
+        list[str] | None, Option("--by", metavar="thread|process|caller", help="Count by this too.")
+    ] = None,
     only: Annotated[list[str] | None, Option("-e", metavar="NAME,...", help="Only these; !NAME for all but.")] = None,
-    output: Annotated[str | None, Option("-o", "--output", metavar="FILE", help="Write here, not to stderr.")] = None,
+    outputs: Annotated[
+        list[str] | None, Option("-o", "--output", metavar="FILE", help="Write here, not to stderr.")
+    ] = None,
     clock_time: Annotated[
         int, Option("-t", count=True, show_default=False, help="Time of day; -tt in microseconds.")
     ] = 0,
@@ -35,11 +66,13 @@ def command(
     stacks: Annotated[bool, Option("-k", help="A stack with each call.")] = False,
     everything: Annotated[bool, Option("--all", help="Syscalls, vsyscalls and io_uring too.")] = False,
     follow: Annotated[bool, Option("-f", help="Accepted: children are always followed.")] = False,
-    duration: Annotated[float | None, Option(metavar="SECONDS", help="Detach after this long.")] = None,
+    limits: Annotated[
+        list[float] | None, Option("--duration", metavar="SECONDS", help="Detach after this long.")
+    ] = None,
     no_vdso: Annotated[bool, Option("--no-vdso", help="Hide the vDSO; show the syscalls made instead.")] = False,
     force_hook: Annotated[bool, Option("--force-hook", help="Hook even under an unknown seccomp filter.")] = False,
-    format: Annotated[
-        str | None, Option("--format", metavar="FORMAT", help="text (default), json, perfetto or folded.")
+    formats: Annotated[
+        list[str] | None, Option("--format", metavar="FORMAT", help="text (default), json, perfetto or folded.")
     ] = None,
     json: Annotated[bool, Option("--json", help="Short for --format json.")] = False,
 ) -> None:
@@ -51,31 +84,55 @@ def command(
       vdsoscope trace -c -p 1234 --duration 5
     """
     from vdsoscope.commands.trace.api import FORMATS, LogFailed, opened, run_with_log, write_all
-    from vdsoscope.commands.trace.request import Foreground, Request
-    from vdsoscope.render.trace import LiveRate, closing_text, ending
+    from vdsoscope.commands.trace.request import FORCE_HOOK_IGNORED, Foreground, Request
+    from vdsoscope.render.trace import LiveRate, closing_text, ending, remark
 
-    format = chosen_format(format, json, FORMATS)
+    warnings: list[str] = []
+    pid = _last("-p", pids, warnings)
+    by = _last("--by", groupings, warnings)
+    output = _last("-o", outputs, warnings)
+    duration = _last("--duration", limits, warnings)
+    format = chosen_format(_last("--format", formats, warnings), json, FORMATS)
     count = count or by is not None or format == "folded"
     if format == "perfetto" and (count or not output):
         raise InputError(
             "a Perfetto trace is a binary file of single calls", "Give -o FILE, and leave out -c and --by."
         )
-    stacks = format == "folded" or (stacks and not count)
-    stamps = "relative" if relative else (None, "seconds", "microseconds")[min(clock_time, 2)]
+    log = None if count else format
+    stamps = _stamps(clock_time, relative, log, warnings)
+    if durations and count:
+        warnings.append("-T is ignored: a count has no times.")
+    if stacks and count and format != "folded":
+        warnings.append("-k is ignored: a count has no stacks. --format folded counts by stack.")
+    if force_hook and no_vdso:
+        warnings.append(FORCE_HOOK_IGNORED)
+    can_say = output is not None or format == "text"  # else stderr holds data that a line of ours would break
     request = Request(
-        tuple(words or ()), pid, None if count else format, tuple(only or ()), by, duration, stamps, durations,
-        no_vdso, force_hook, everything, stacks,
-    )  # fmt: skip
+        command=tuple(words or ()),
+        pid=pid,
+        log=log,
+        only=tuple(only or ()),
+        by=by,
+        duration=duration,
+        stamps=stamps,
+        durations=durations and not count,
+        no_vdso=no_vdso,
+        force_hook=force_hook,
+        everything=everything,
+        stacks=format == "folded" or (stacks and not count),
+        warnings=tuple(warnings) if format == "json" or not can_say else (),
+    )
 
     def say(text: str) -> None:
-        if output or format == "text":  # else stderr holds the JSON
-            progress.clear()
-            write_all(2, f"vdsoscope: {printable(text)}\n".encode(errors="backslashreplace"))
+        if can_say:
+            write_all(2, remark(text).encode(errors="backslashreplace"))
 
     signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # the command must be seen to its end
+    for warning in warnings:
+        say(f"warning: {warning}")
     if no_vdso:
         say("warning: some programs break without a vDSO, and all run slower")
-    with opened(output) if output else contextlib.nullcontext(2) as descriptor:
+    with contextlib.nullcontext(2) if output is None else opened(output) as descriptor:
         try:
             live = LiveRate().show if count and vdsoscope.progress.listener else None
             report = run_with_log(request, descriptor, Foreground(say, live))
@@ -87,11 +144,11 @@ def command(
             if failure.errno != errno.EPIPE or not failure.report:
                 raise
             report = failure.report
-    gaps = sum(each.pid is not None for each in report.not_watched)
     if output and format in ("perfetto", "folded"):  # their files have no room for it
         write_all(2, closing_text(report, 2).encode(errors="backslashreplace"))
-    elif output and (report.lost or gaps):
-        say(f"{report.lost:,} events lost, {gaps:,} processes not fully watched: see the end of {output}")
+    elif output:
+        for reason in report.why_incomplete:
+            say(f"incomplete: {reason}")
     _end_like(report, attached=pid is not None)
 
 

@@ -1,15 +1,18 @@
 """Make vDSO calls and syscalls in a child process. native/probe/serve.c is the other end."""
 
+import contextlib
 import os
 import select
 import struct
 import subprocess
 import sys
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 from vdsoscope.arch import descriptor
 from vdsoscope.arch.base import syscall_names, syscall_numbers
 from vdsoscope.calls import FUNCTIONS
+from vdsoscope.errors import UnavailableError
 from vdsoscope.host.helpers import describe_exit, helper, start_probe
 from vdsoscope.image.vdso import Vdso
 
@@ -128,3 +131,19 @@ class Caller:
 
     def control(self) -> bool:
         return self.run(self._request(_CONTROL, self.number("getpid")))[0].syscalls == ("getpid",)
+
+
+def witnessed_caller(
+    stack: contextlib.ExitStack, vdso: Vdso, witnesses: Sequence[str], with_libc: bool = False
+) -> tuple[Caller, str]:
+    """A child under the first of these witnesses that works, and that one's name. `stack` ends the child."""
+    refusals = []
+    for witness in witnesses:
+        caller = stack.enter_context(Caller(vdso.abi, vdso, with_libc))
+        if (refusal := caller.arm(witness)) is None:
+            return caller, witness
+        refusals.append(f"{witness}: {refusal}")
+    raise UnavailableError(
+        f"no verdict without a working witness ({'; '.join(refusals)})",
+        "Leave out --witness to try the other one." if len(witnesses) == 1 else "Run outside the sandbox or emulator.",
+    )

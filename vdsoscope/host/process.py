@@ -9,6 +9,7 @@ from vdsoscope.image.address_space import MapsLine, parse_auxv, parse_maps
 from vdsoscope.values import decode_name
 
 _CAP_SYS_PTRACE = 19
+_STATE, _PARENT, _THREADS = 0, 1, 17  # among the fields of /proc/PID/stat that follow the name
 
 
 def read_text(path: str) -> str | None:
@@ -19,9 +20,59 @@ def read_text(path: str) -> str | None:
         return None
 
 
+def _link(path: str) -> str | None:
+    try:
+        return os.readlink(path)
+    except OSError:
+        return None
+
+
 def status_of(pid: int | str) -> dict[str, str]:
     lines = (read_text(f"/proc/{pid}/status") or "").split("\n")
     return {key: value.strip() for key, _, value in (line.partition(":") for line in lines) if key}
+
+
+def check_proc_is_ours() -> None:
+    """In the /proc of another pid namespace, a pid of ours names some other process."""
+    if not os.path.lexists("/proc/self"):
+        raise UnavailableError("/proc is not mounted", "Mount it: mount -t proc proc /proc.")
+    # NSpid has our pid in each namespace from that of /proc down to our own. Two of them can be equal by chance.
+    pids = status_of("self").get("NSpid", "").split()
+    if _link("/proc/self") != str(os.getpid()) or len(pids) > 1:
+        raise UnavailableError(
+            "/proc belongs to another pid namespace, so its pids are not the ones that vdsoscope sees",
+            "Mount this namespace's own: add --mount-proc to unshare, or --mount to nsenter.",
+        )
+
+
+def check_proc_is_our_childrens() -> None:
+    """After unshare or setns without a fork, only our children are in the new namespace."""
+    check_proc_is_ours()
+    theirs = "/proc/self/ns/pid_for_children"
+    if os.path.lexists(theirs) and _link(theirs) != _link("/proc/self/ns/pid"):
+        raise UnavailableError(
+            "vdsoscope's children would be in another pid namespace than /proc",
+            "Run it inside that namespace: add --fork --mount-proc to unshare, or leave out nsenter's --no-fork.",
+        )
+
+
+def descendants_of(root: int, but_for: int) -> dict[int, str]:
+    """The names of the living ones, by pid, without the process `but_for` and its own."""
+    children: dict[int, list[tuple[int, str]]] = {}
+    for entry in filter(str.isdigit, os.listdir("/proc")):
+        # The name is in parentheses, and may hold any character.
+        head, _, tail = (read_text(f"/proc/{entry}/stat") or "").rpartition(") ")
+        fields = tail.split()
+        # A process whose main thread has ended shows as a zombie, while its other threads go on.
+        if head and (fields[_STATE] not in "ZX" or int(fields[_THREADS]) > 1):
+            children.setdefault(int(fields[_PARENT]), []).append((int(entry), head.partition("(")[2]))
+    found, parents = {}, [root]
+    while parents:
+        for pid, name in children.pop(parents.pop(), []):
+            if pid != but_for:
+                found[pid] = name
+                parents.append(pid)
+    return found
 
 
 def in_container() -> bool:
@@ -75,6 +126,8 @@ def denial(pid: int | None) -> UnavailableError:
 
 class Process:
     def __init__(self, pid: int | None = None) -> None:
+        if pid is not None:
+            check_proc_is_ours()
         self.pid = os.getpid() if pid is None else pid
         self.folder = "/proc/self" if pid is None else f"/proc/{pid}"
         if pid is not None and not read_text(f"{self.folder}/maps"):

@@ -8,17 +8,18 @@ from dataclasses import replace
 
 from vdsoscope.commands.trace.folded import to_folded
 from vdsoscope.commands.trace.request import Request
-from vdsoscope.commands.trace.results import CallCount, NotWatched, Trace
+from vdsoscope.commands.trace.results import COUNTER, IO_URING, RSEQ, SYSCALLS, VSYSCALL_PAGE, CallCount, Trace
 from vdsoscope.render import progress
 from vdsoscope.render.json import to_json
-from vdsoscope.render.screen import Cell, Screen, count
+from vdsoscope.render.screen import Cell, Screen
 
-_MOST_NAMED = 8
+_BYPASS_MARK = "*"
 _STDERR = 2
 
 
 def _call(row: CallCount) -> str:
-    return " ".join(filter(None, (row.function, row.clock, f"[{row.kind}]" * (row.kind != "vdso"))))
+    text = " ".join(filter(None, (row.function, row.clock, f"[{row.kind}]" * (row.kind != "vdso"))))
+    return text + _BYPASS_MARK if row.vdso_would_serve else text
 
 
 def _owner(row: CallCount, by: str) -> str:
@@ -63,32 +64,51 @@ def show_counts(screen: Screen, report: Trace, by: str | None) -> None:
         screen.line()
 
 
-def show_closing(screen: Screen, report: Trace, logged: bool) -> None:
-    if logged and not report.detached:
-        ending = f"killed by {_signal_name(report.signal)}" if report.signal else f"exited with {report.exit_status}"
-        screen.line((f"+++ {ending} +++", "dim"))
-    elif logged:
-        screen.line(("+++ detached +++", "dim"))
-    if report.watched:
-        these = "this 1 call" if report.total == 1 else f"these {report.total:,} calls"
-        headline = f"strace would have shown {report.strace_would_see:,} of {these}"
-        lost = f"{count(report.lost, 'event')} lost"
-        screen.line((f"{headline}; {lost}.", "red" if report.lost else "bold"))
+def _headline(report: Trace) -> str:
+    if not report.total:
+        return "No calls were seen." if report.watched else "Nothing was watched, so there are no counts."
+    these = "this 1 call" if report.total == 1 else f"these {report.total:,} calls"
+    if report.fallbacks_known:
+        return f"strace would have shown {report.strace_would_see:,} of {these}."
+    if report.strace_would_see:
+        return f"strace would have shown at least {report.strace_would_see:,} of {these}."
+    return f"How many of {these} strace would have shown is unknown."
+
+
+def _routinely_not_watched(report: Trace) -> str:
+    """In one short line, so that a real gap stands out. Only the JSON lists trampolines and what -e left out."""
+    left = {each.name for each in report.not_watched if each.pid is None}
+    words = {SYSCALLS: "syscalls", IO_URING: "io_uring", VSYSCALL_PAGE: "vsyscall"}
+    if SYSCALLS in left and any(row.kind == "syscall" for row in report.calls):
+        words[SYSCALLS] = "other syscalls"
+    calls = ", ".join(word for name, word in words.items() if name in left)
+    if SYSCALLS in left:
+        calls += " (see --all)"
+    no_calls = ", ".join(word for name, word in {COUNTER: "counter reads", RSEQ: "rseq"}.items() if name in left)
+    return "; ".join(filter(None, (calls, no_calls)))
+
+
+def _show_end_of_log(screen: Screen, report: Trace) -> None:
+    if report.detached:
+        ending = "detached"
+    elif report.signal:
+        ending = f"killed by {_signal_name(report.signal)}"
     else:
-        screen.line(("No vDSO function was watched, so no count of them means anything; 0 events lost.", "red"))
+        ending = f"exited with {report.exit_status}"
+    screen.line((f"+++ {ending} +++", "dim"))
+
+
+def show_closing(screen: Screen, report: Trace, follows_table: bool = False) -> None:
+    for reason in report.why_incomplete:
+        screen.line(("Incomplete:  ", "red"), (reason, "yellow"))
+    screen.line((_headline(report), "bold"))
+    if bypassed := sum(row.count for row in report.calls if row.vdso_would_serve):
+        mark = f" ({_BYPASS_MARK})" if follows_table else ""
+        screen.line((f"The vDSO would have served {bypassed:,} of the syscalls{mark}, without the kernel.", "yellow"))
     screen.line(("Watched:     ", "dim"), (", ".join(report.watched) or "nothing", "dim"))
-    general = [each.name for each in report.not_watched if each.pid is None]
-    screen.line(("Not watched: ", "dim"), (", ".join(general), "dim"))
-    alike: dict[str, list[NotWatched]] = {}
-    for each in report.not_watched:
-        if each.pid is not None:
-            alike.setdefault(each.reason, []).append(each)
-    for reason, members in alike.items():
-        names = ", ".join(f"{each.name} (pid {each.pid})" for each in members[:_MOST_NAMED])
-        more = f" and {len(members) - _MOST_NAMED:,} more" * (len(members) > _MOST_NAMED)
-        screen.line(" " * 13, (f"{names}{more}: {reason}", "yellow"))
+    screen.line(("Not watched: ", "dim"), (_routinely_not_watched(report), "dim"))
     for note in report.notes:
-        screen.line(("Note:        ", "dim"), (note, "dim"))
+        screen.line(("Note:        ", "dim"), note)
 
 
 def _signal_name(number: int) -> str:
@@ -98,7 +118,7 @@ def _signal_name(number: int) -> str:
 def closing_text(report: Trace, descriptor: int | None) -> str:
     """What every run ends by saying, for a file that has no room for it."""
     text = io.StringIO()
-    show_closing(Screen(text, like=descriptor), report, logged=False)
+    show_closing(Screen(text, like=descriptor), report)
     return text.getvalue()
 
 
@@ -111,10 +131,19 @@ def ending(report: Trace, request: Request, format: str, descriptor: int) -> str
         return to_folded(report) + "".join(f"# {line}\n" for line in comments)
     text = io.StringIO()
     screen = Screen(text, like=descriptor)
-    if not request.log:
+    if request.log:
+        _show_end_of_log(screen, report)
+    else:
         show_counts(screen, report, request.by)
-    show_closing(screen, report, logged=bool(request.log))
+    show_closing(screen, report, follows_table=not request.log)
     return text.getvalue()
+
+
+def remark(text: str) -> str:
+    """A line of vdsoscope's own, for stderr."""
+    lines = io.StringIO()
+    Screen(lines, like=_STDERR).line("vdsoscope: ", text)
+    return lines.getvalue()
 
 
 class LiveRate:

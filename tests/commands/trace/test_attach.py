@@ -92,8 +92,8 @@ def test_it_is_never_held_up():
         ask(child, 200_000)
         tracer.send_signal(signal.SIGINT)
         log = tracer.stderr.read()
-    assert f"these 200,000 calls; {200_000 - log.count(') = 0'):,} events lost" in log
-    assert " 0 events" not in log
+    assert f"+++\nIncomplete:  {200_000 - log.count(') = 0'):,} events lost" in log
+    assert "of these 200,000 calls" in log
 
 
 def test_a_stopped_process_stays_stopped():

@@ -27,7 +27,7 @@ def test_the_log_has_the_values_that_the_program_got(slow):
     call = f"clock_gettime(CLOCK_BOOTTIME, {{tv_sec={value // 10**9}, tv_nsec={value % 10**9}}}) = 0"
     timing = r"<\?> \[fell back" if slow else r"<0\.\d{9}>\n"
     assert re.search(rf"\[pid {pid}\] ~?\d\d:\d\d:\d\d\.\d{{6}} {re.escape(call)} {timing}", done.stderr)
-    assert re.search(r"0 events lost.\nWatched: .*clock_gettime.*\nNot watched: ", done.stderr)
+    assert re.search(r"of these [\d,]+ calls.\nWatched: .*clock_gettime.*\nNot watched: ", done.stderr)
 
 
 def test_json_lines(calls):
@@ -181,6 +181,7 @@ def test_a_log_that_nobody_reads_costs_events_but_not_counts():
         assert child.stdout.readline() == "ok\n"
         _, *lines, last = child.stderr.read().splitlines()
     assert 0 < json.loads(last)["lost"] == 300_000 - len(lines)
+    assert json.loads(last)["complete"] is False
 
 
 def test_duration_leaves_the_command_running():

@@ -104,5 +104,6 @@ def test_perfettos_own_definition_reads_the_trace(tmp_path):
             calls[threads[event.track_uuid]] += event.name == "clock_gettime"
             depth[event.track_uuid] += {event.TYPE_SLICE_BEGIN: 1, event.TYPE_SLICE_END: -1}.get(event.type, 0)
     assert (sorted(calls.values()), set(depth.values())) == ([0, 50, 100, 150, 200], {0})
-    assert "0 events lost" in done.stderr
+    assert "strace would have shown" in done.stderr
+    assert "Incomplete" not in done.stderr
     assert "-o FILE" in run("trace", "--format", "perfetto", "true", status=125).stderr

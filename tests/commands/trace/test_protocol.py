@@ -14,8 +14,9 @@ from tests.support import MACHINE, ROOT, tool
 from vdsoscope._native import protocol
 from vdsoscope._native.protocol import Message, MessageHeader, Problem, TracerExit
 from vdsoscope.commands.trace.conversation import Conversation
+from vdsoscope.commands.trace.facts import Facts
 from vdsoscope.commands.trace.link import Link
-from vdsoscope.commands.trace.report import PROBLEMS, Facts
+from vdsoscope.commands.trace.problems import PROBLEMS
 from vdsoscope.commands.trace.request import Request
 from vdsoscope.errors import UnavailableError
 from vdsoscope.host.helpers import helper

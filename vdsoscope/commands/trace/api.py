@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from vdsoscope.commands.trace.folded import to_folded
-from vdsoscope.commands.trace.request import LOG_FORMATS, Foreground, Request, Start
+from vdsoscope.commands.trace.request import FORCE_HOOK_IGNORED, LOG_FORMATS, Foreground, Request, Start
 from vdsoscope.commands.trace.results import Trace
 from vdsoscope.errors import InputError
 from vdsoscope.host.helpers import helper
@@ -113,11 +113,19 @@ def trace(
     With `log`, each call is also written to that file, in the `format` "json", "text" or "perfetto"; "folded" writes
     the counts by stack instead. `timestamps` begins each line of a text log with the time of day, in "seconds" or
     "microseconds", or with the time "relative" to the call before. `call_durations` adds the time spent in each call.
+
+    Look at the result's `complete` before trusting its numbers. An attach that can hook nothing raises
+    `UnavailableError`.
     """
     _check_log(None if log is None else format, timestamps, call_durations)
     folded = log is not None and format == "folded"
     words = tuple(os.fspath(word) for word in ([command] if isinstance(command, str | os.PathLike) else command))
     names = (only,) if isinstance(only, str) else tuple(only)
+    warnings = []
+    if log is None and format != "json":
+        warnings.append(f'format="{format}" is ignored: there is no log.')
+    if force_hook and no_vdso:
+        warnings.append(FORCE_HOOK_IGNORED)
     request = Request(
         words,
         pid,
@@ -131,6 +139,7 @@ def trace(
         force_hook=force_hook,
         everything=all,
         stacks=stacks or folded,
+        warnings=tuple(warnings),
     )
     with contextlib.nullcontext(None) if log is None else opened(log) as output:
         report = run_with_log(request, output)

@@ -12,9 +12,12 @@ from vdsoscope._native.protocol import Failure, Message, NameTable
 from vdsoscope.arch.base import syscall_names
 from vdsoscope.calls import CLOCKS, FUNCTIONS
 from vdsoscope.commands.trace import names
+from vdsoscope.commands.trace.coverage import check_attach
+from vdsoscope.commands.trace.descendants import ExistingDescendants
+from vdsoscope.commands.trace.facts import Facts, Trouble
 from vdsoscope.commands.trace.link import Link, byte_array, disagreement, unpack
 from vdsoscope.commands.trace.plan import make_plan
-from vdsoscope.commands.trace.report import Facts
+from vdsoscope.commands.trace.problems import ALREADY_RUNNING
 from vdsoscope.commands.trace.request import CannotRun, Foreground, Request
 from vdsoscope.errors import InputError, UnavailableError, VdsoscopeError
 from vdsoscope.host.process import denial, read_text, status_of
@@ -74,6 +77,8 @@ class Conversation:
     settings: protocol.Settings
     facts: Facts
     foreground: Foreground | None
+    descendants: ExistingDescendants | None = None  # of a process that we attach to
+    _tells_next_problem: bool = False
 
     def follow(self) -> protocol.DoneMessage | None:
         """The tracer's last message, or None if it died."""
@@ -87,8 +92,7 @@ class Conversation:
                 case Message.NAMES:
                     self.link.answer(message, _name_list(facts.request))
                 case Message.PLAN:
-                    facts.plans.append(make_plan(body))
-                    self.link.answer(message, facts.plans[-1].packed)
+                    self.link.answer(message, self._plan_for(body))
                 case Message.STEP:
                     question = unpack(protocol.StepMessage, body)
                     self.link.answer(message, bytes(facts.callers.step(question.tid, question.return_address)))
@@ -122,16 +126,41 @@ class Conversation:
             raise disagreement(f"{len(frames)} bytes are no list of frames")
         self.facts.stacks[number] = memoryview(frames).cast("I").tolist()
 
-    def _on_attached(self, threads: int) -> None:
-        request = self.facts.request
+    def _plan_for(self, image: bytes) -> bytes:
+        self.facts.plans.append(make_plan(image))
+        # The first plan is the last thing that the tracer waits for before it attaches.
+        if self.descendants and len(self.facts.plans) == 1:
+            self.descendants.look_before_attach()
+        return self.facts.plans[-1].packed
+
+    def _say(self, text: str) -> None:
         if self.foreground:
-            until = f"detaching in {request.duration:g} s" if request.duration else "Ctrl-C detaches"
-            self.foreground.say(f"attached to process {request.pid} ({threads} thread{'s' * (threads != 1)}); {until}")
+            self.foreground.say(text)
+
+    def _on_attached(self, threads: int) -> None:
+        facts, request = self.facts, self.facts.request
+        check_attach(facts)
+        left_out = self.descendants.not_followed() if self.descendants else {}
+        until = f"detaching in {request.duration:g} s" if request.duration else "Ctrl-C detaches"
+        self._say(f"attached to process {request.pid} ({threads} thread{'s' * (threads != 1)}); {until}")
+        # Only the first is told at once, so that nobody waits in vain. The report has them all.
+        if facts.troubles:
+            self._tell_problem(next(iter(facts.troubles)))
+        else:
+            self._tells_next_problem = True
+        if left_out:
+            self._say(f"not watching its {len(left_out):,} existing descendant{'s' * (len(left_out) != 1)}")
+        for pid, name in left_out.items():
+            facts.troubles[Trouble(name, pid, ALREADY_RUNNING)] = None
+
+    def _tell_problem(self, trouble: Trouble) -> None:
+        self._tells_next_problem = False
+        self._say(f"process {trouble.pid}: {trouble.wording.reason}")
 
     def _on_problem(self, message: protocol.ProblemMessage) -> None:
-        problem = self.facts.add_problem(message)
-        if self.foreground and self.facts.request.pid and len(self.facts.problems) == 1:
-            self.foreground.say(f"process {problem.pid}: {problem.reason}")
+        trouble = self.facts.add_problem(message)
+        if self._tells_next_problem:
+            self._tell_problem(trouble)
 
     def _on_progress(self, calls: int) -> None:
         if self.foreground and self.foreground.progress:

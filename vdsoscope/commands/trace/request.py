@@ -11,12 +11,13 @@ from typing import NamedTuple
 from vdsoscope.calls import FUNCTIONS, short_name
 from vdsoscope.commands.trace.names import every_name
 from vdsoscope.errors import InputError, UnavailableError
-from vdsoscope.host.process import can_trace_any, no_such_process, status_of
+from vdsoscope.host.process import can_trace_any, check_proc_is_our_childrens, no_such_process, status_of
 from vdsoscope.values import suggest
 
 GROUPINGS = ("thread", "process", "caller")
 LOG_FORMATS = ("text", "json", "perfetto")
 STAMPS = (None, "seconds", "microseconds", "relative")
+FORCE_HOOK_IGNORED = "--force-hook is ignored: --no-vdso hooks nothing."
 _MAX_DURATION = 1e9
 
 
@@ -65,6 +66,7 @@ class Request:
     force_hook: bool = False
     everything: bool = False  # syscalls, vsyscalls and io_uring too
     stacks: bool = False  # in the log, or without one, in the counts
+    warnings: tuple[str, ...] = ()  # of options that are ignored, for the report's notes
 
     def __post_init__(self) -> None:
         if bool(self.command) == (self.pid is not None):
@@ -81,6 +83,7 @@ class Request:
         if self.no_vdso and (self.by == "caller" or self.stacks):
             raise InputError("stacks are taken in the vDSO, which --no-vdso hides", "Leave one of the two out.")
         self.wanted()
+        check_proc_is_our_childrens()
         if self.pid is None:
             self._check_command()
         elif self.process() == os.getpid():

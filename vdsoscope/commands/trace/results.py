@@ -1,11 +1,18 @@
 """What a trace comes to. This module is light, so that anything may import it."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from vdsoscope.values import Address
+from vdsoscope.values import NULL_UNLESS, Address
 
 NOT_UNWOUND = "[could not be unwound further]"
+
+# The names of what lies beyond the vDSO.
+SYSCALLS = "syscalls"
+IO_URING = "io_uring"
+VSYSCALL_PAGE = "vsyscall page"
+COUNTER = "counter instructions"
+RSEQ = "rseq"
 
 
 @dataclass(frozen=True)
@@ -39,6 +46,7 @@ class CallCount:
     program: str | None = None
     caller: Caller | None = None
     stack: tuple[str, ...] | None = None  # outermost first
+    vdso_would_serve: bool = False  # syscalls for a clock that this machine's vDSO reads without one
 
 
 @dataclass(frozen=True)
@@ -62,5 +70,8 @@ class Trace:
     signal: int | None  # that killed the command
     detached: bool
     total: int
-    strace_would_see: int
+    strace_would_see: int = field(metadata={NULL_UNLESS: "fallbacks_known"})  # at least, unless `fallbacks_known`
     notes: tuple[str, ...]
+    complete: bool = True  # every process that was asked for was watched throughout, and a log lost nothing
+    why_incomplete: tuple[str, ...] = ()  # a sentence for each reason
+    fallbacks_known: bool = True  # no row's `fell_back` is None

@@ -9,11 +9,13 @@ import subprocess
 from collections.abc import Iterator
 
 from vdsoscope._native import protocol
-from vdsoscope._native.protocol import Mode
+from vdsoscope._native.protocol import Abi, Mode
 from vdsoscope.commands.trace.conversation import Conversation
+from vdsoscope.commands.trace.descendants import ExistingDescendants
+from vdsoscope.commands.trace.facts import Facts
 from vdsoscope.commands.trace.link import Link, disagreement
 from vdsoscope.commands.trace.names import FUNCTION_NAMES
-from vdsoscope.commands.trace.report import Facts
+from vdsoscope.commands.trace.report import make_report
 from vdsoscope.commands.trace.request import Foreground, Request, Start
 from vdsoscope.commands.trace.results import Trace
 from vdsoscope.errors import UnavailableError
@@ -73,6 +75,19 @@ def _settings(request: Request, start: Start, foreground: Foreground | None) -> 
     )
 
 
+def _observe_served_reads(settings: protocol.Settings, facts: Facts) -> None:
+    """So that the tracer can mark the syscalls that this machine's vDSO would have served."""
+    from vdsoscope.host.served import served_reads
+
+    tables = {Abi.NATIVE: settings.natively_served, Abi.COMPAT: settings.compat_served}
+    facts.unobserved_abis = set(tables)
+    for (abi, table), name in zip(tables.items(), LIVE_ABIS, strict=False):
+        if (reads := served_reads(name)) is not None:
+            facts.unobserved_abis.remove(abi)
+            for function, clock in reads:
+                table[FUNCTION_NAMES.index(function)] |= 1 << (clock or 0)
+
+
 def _original_environment() -> dict[bytes, bytes] | None:
     """Python may have added LC_CTYPE to os.environ."""
     with contextlib.suppress(OSError), open("/proc/self/environ", "rb") as file:
@@ -129,6 +144,8 @@ def _start_tracer(request: Request, link: socket.socket, is_foreground: bool) ->
 def run(request: Request, output: int | None, start: Start, foreground: Foreground | None = None) -> tuple[Trace, int]:
     """The report, and the errno that stopped the log on descriptor `output`, or 0."""
     settings, facts = _settings(request, start, foreground), Facts(request)
+    if request.everything and not request.no_vdso:
+        _observe_served_reads(settings, facts)
     if request.pid is not None and (request.stacks or request.by == "caller"):
         facts.callers.prepare(request.pid)
     with contextlib.ExitStack() as stack:
@@ -143,8 +160,9 @@ def run(request: Request, output: int | None, start: Start, foreground: Foregrou
         if foreground:
             stack.enter_context(_signals_passed_to(tracer, request.pid is not None))
             _let_go_of_descriptors(output)
+        descendants = None if request.pid is None else ExistingDescendants(settings.pid, tracer.pid)
         try:
-            done = Conversation(Link(ours), settings, facts, foreground).follow()
+            done = Conversation(Link(ours), settings, facts, foreground, descendants).follow()
         except BaseException:
             ours.shutdown(socket.SHUT_RDWR)
             tracer.send_signal(signal.SIGRTMAX)  # detach and end
@@ -153,4 +171,4 @@ def run(request: Request, output: int | None, start: Start, foreground: Foregrou
             tracer.wait()
     if done is None:
         raise _why_it_ended(tracer.returncode)
-    return facts.report(done), done.log_error
+    return make_report(facts, done), done.log_error

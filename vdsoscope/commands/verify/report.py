@@ -8,7 +8,7 @@ from vdsoscope import calls
 from vdsoscope.calls import FUNCTIONS, clock_name
 from vdsoscope.commands.verify.checks import Observation, check, error_of
 from vdsoscope.errors import InputError, UnavailableError
-from vdsoscope.host.caller import WITNESSES, Caller, ChildDied
+from vdsoscope.host.caller import WITNESSES, Caller, ChildDied, witnessed_caller
 from vdsoscope.host.clocksource import clocksource
 from vdsoscope.host.helpers import NATIVE_ABI
 from vdsoscope.host.live import machine_vdso
@@ -80,16 +80,7 @@ def _verdict(function: str, clock: int | None, seen: Observation, source: str | 
 
 
 def _armed(stack: contextlib.ExitStack, vdso: Vdso, witnesses: Sequence[str]) -> tuple[Caller, str]:
-    refusals = []
-    for witness in witnesses:
-        caller = stack.enter_context(Caller(vdso.abi, vdso, with_libc=vdso.abi == NATIVE_ABI))
-        if (refusal := caller.arm(witness)) is None:
-            return caller, witness
-        refusals.append(f"{witness}: {refusal}")
-    raise UnavailableError(
-        f"no verdict without a working witness ({'; '.join(refusals)})",
-        "Leave out --witness to try the other one." if len(witnesses) == 1 else "Run outside the sandbox or emulator.",
-    )
+    return witnessed_caller(stack, vdso, witnesses, with_libc=vdso.abi == NATIVE_ABI)
 
 
 def _failures(rows: list[CallVerdict], required: list[tuple[str, int | None]]) -> list[str]:

@@ -1,0 +1,91 @@
+"""Why a process is not watched, or not wholly, and what to do about it."""
+
+import os
+from typing import NamedTuple
+
+from vdsoscope._native.protocol import Problem
+
+
+class Wording(NamedTuple):
+    cause: str
+    remedy: str
+
+    @property
+    def reason(self) -> str:
+        return f"{self.cause}. {self.remedy}"
+
+
+NOT_HOOKED = "not hooked: "
+_FORCE = "--force-hook takes that risk"
+_NO_VDSO_INSTEAD = "start the program with --no-vdso, which needs no hook"
+PROBLEMS = {
+    Problem.NO_PLAN: Wording(NOT_HOOKED + "{refusal}", f"Look at it with 'vdsoscope info', or {_NO_VDSO_INSTEAD}."),
+    Problem.NO_VDSO: Wording(
+        NOT_HOOKED + "it has no vDSO, so its clock reads are syscalls", "strace shows those, with their arguments."
+    ),
+    Problem.UNREADABLE: Wording(
+        NOT_HOOKED + "its memory cannot be read, as it is not dumpable or its file is unreadable", "Run with sudo."
+    ),
+    Problem.SECCOMP: Wording(
+        NOT_HOOKED + "its seccomp filter might kill it for the set-up",
+        f"Root can suspend the filter, from outside any sandbox; {_FORCE}.",
+    ),
+    Problem.REHEARSAL_FAILED: Wording(
+        NOT_HOOKED + "the seccomp filter inherited here refused a rehearsal of the set-up",
+        f"Run outside the sandbox, or {_NO_VDSO_INSTEAD}; --force-hook tries anyway, and may kill it.",
+    ),
+    Problem.STRICT_SECCOMP: Wording(
+        NOT_HOOKED + "seccomp's strict mode would kill it for the set-up",
+        "Root can suspend that, from outside any sandbox.",
+    ),
+    Problem.USER_DISPATCH: Wording(
+        NOT_HOOKED + "it uses Syscall User Dispatch, which would trap the set-up",
+        f"Start the program under trace; {_FORCE}.",
+    ),
+    Problem.SET_UP_FAILED: Wording(
+        NOT_HOOKED + "the set-up failed: {error}",
+        "Check its limits on memory and open files (prlimit), and any sandbox around it.",
+    ),
+    Problem.UNSTOPPABLE: Wording(
+        NOT_HOOKED + "one of its threads could not be stopped in time",
+        "Try again when it is not frozen or waiting for a device.",
+    ),
+    Problem.ORPHAN: Wording(NOT_HOOKED + "its parent was killed while forking it", "Attach to it with -p."),
+    Problem.NO_EXECUTABLE_MEMORY: Wording(
+        NOT_HOOKED + "a security policy, such as SELinux's execmem rule, forbids it to map the hook's code",
+        f"Have the policy allow that (ausearch -m avc shows SELinux's denials), or {_NO_VDSO_INSTEAD}.",
+    ),
+    Problem.SHARES_MEMORY: Wording(
+        NOT_HOOKED + "it shares its memory with a process that is not traced, which the hook would change too",
+        "Try again once it has called exec, or start the program under trace.",
+    ),
+    Problem.NOT_HIDDEN: Wording(
+        "its vDSO could not be hidden, so its calls are not counted", "Run with sudo, or leave out --no-vdso."
+    ),
+    Problem.SET_ID: Wording(
+        "it is set-uid or set-gid, and ran without those privileges because it was traced", "Run with sudo."
+    ),
+    Problem.POLLED_RING: Wording(
+        "its polled io_uring could not be mapped, so that ring's operations are not counted",
+        "Run with sudo, or start the program under trace.",
+    ),
+    Problem.SCRIBBLED: Wording(
+        "it overwrote the memory that it shares with the tracer, so counts are missing",
+        f"Look for a stray write in it, or {_NO_VDSO_INSTEAD}.",
+    ),
+    Problem.OVERWRITTEN: Wording(
+        "the hook in its vDSO was overwritten, as a time faker would do, so later calls are not counted",
+        "Attach with -p once that has happened, and the hook goes on top.",
+    ),
+    Problem.NOT_RESTORED: Wording(
+        "its vDSO could not be restored, and goes on counting into memory that nobody reads",
+        "That does no harm; another attach and detach restores it.",
+    ),
+}
+ALREADY_RUNNING = Wording("started before the attach, and only later children are followed", "Attach to each with -p.")
+
+
+def wording_of(problem: Problem, error: int, refusal: str | None) -> Wording:
+    """`error` is an errno, and `refusal` says why there is no plan."""
+    cause, remedy = PROBLEMS[problem]
+    return Wording(cause.format(error=os.strerror(error), refusal=refusal or "vdsoscope cannot hook its ABI"), remedy)
