@@ -71,6 +71,14 @@ def elsewhere(timed: str) -> None:
     show("trace -c true", fastest({"": [*COUNT, "true"]}, 5)[""].seconds * 1000, "ms")
 
 
+def without_vdso(timed: str) -> None:
+    hidden = [*COUNT, "--no-vdso", timed, "clock", "30000"]
+    found = costs({"syscall": [timed, "raw-clock", "1000000"], "--no-vdso": hidden})
+    show("clock_gettime as a syscall, untraced", found["syscall"], "ns")
+    show("clock_gettime under --no-vdso", found["--no-vdso"], "ns")
+    show("--no-vdso / that syscall", found["--no-vdso"] / found["syscall"], "x")
+
+
 def peak_megabytes(command: list[str]) -> float:
     """Of vdsoscope's Python process and its native tracer together."""
     peaks: dict[str, int] = {}
@@ -95,6 +103,7 @@ if __name__ == "__main__":
         per_call(program, scratch)
         full_log(program, scratch)
     elsewhere(program)
+    without_vdso(program)
     for millions in (2, 20):
         peak = peak_megabytes([*TRACE, "-o", "/dev/null", program, "clock", f"{millions}000000"])
         show(f"memory while logging {millions} million calls", peak, "MB", 150)

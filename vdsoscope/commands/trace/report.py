@@ -21,7 +21,7 @@ def _has_unjudged_reads(facts: Facts) -> bool:
 def _notes(facts: Facts, done: protocol.DoneMessage, total: int) -> Iterator[str]:
     request = facts.request
     yield from request.warnings
-    if total == 0 and facts.used_plans and not request.everything and not request.no_vdso:
+    if total == 0 and facts.used_plans and not (facts.troubles or request.everything):
         yield "Syscalls were not watched. Run again with --all to see clock reads that bypass the vDSO."
     for name, reason in facts.left_alone():
         if reason == UNKNOWN_EXPORT:
