@@ -1,28 +1,37 @@
-/* Make syscalls in a stopped thread. From begin to end its registers and signal mask are ours, so keep it short. */
+/* Make syscalls in a stopped thread, and leave it as the kernel would after any ptrace stop.
+ *
+ * From begin to end its registers and signal mask are ours, and no other thread of the process may run. If the tracer
+ * is killed meanwhile, the thread finds its own way back (stub.h). */
 #ifndef TARGET_INJECT_H
 #define TARGET_INJECT_H
 
-#include "tracer/target/registers.h"
+#include "tracer/target/stub.h"
 #include "tracer/target/tracee.h"
 
 /* An injection borrows this many bytes at the end of the vDSO's mapping. Nothing else may run or be patched there. */
-enum { INJECTION_ROOM = 192 };
+enum { INJECTION_ROOM = STUB_SIZE };
 
 struct injection {
     struct tracee *tracee;
-    word syscall_instruction;
     struct registers saved_registers;
+    struct vectors saved_vectors;
     u64 saved_mask;
-    u32 saved_bytes;
-    bool owes_stop; /* a SIGSTOP, which no mask holds back, came meanwhile */
+    u8 saved_bytes[INJECTION_ROOM];
+    struct stub stub;
+    u64 blocked; /* the mask that the thread has meanwhile */
+    int memfd;   /* which it has open for us; -1 if none */
 };
 
-/* False, with errno, if the thread has ended or its vDSO cannot be written; then there is nothing to end. */
+/* At any ptrace stop but a vfork event. A signal that the thread was about to get is delivered first, and a syscall
+ * that it was in is finished or interrupted.
+ * False, with errno, if the thread has ended or its vDSO cannot be written; then there is nothing to end. */
 bool begin_injection(struct injection *injection, struct tracee *tracee, word vdso_end);
 
-/* The syscall's result, or -errno. */
+/* The syscall's result, or -errno. One that the program's filter traps gives -EPERM. */
 long inject(struct injection *injection, enum known_syscall which, const word arguments[SYSCALL_ARGUMENTS]);
 
+/* This can restart a syscall of the program's, so seccomp must be in force again. Unless the tracee is_dead, it is left
+ * at a PTRACE_EVENT_STOP, whose status tells whether job control has stopped it. */
 void end_injection(struct injection *injection);
 
 #endif

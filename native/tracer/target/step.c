@@ -1,0 +1,78 @@
+#include "tracer/target/step.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "tracer/target/proc.h"
+
+/* It need not be a zombie yet: the first process of a pid namespace waits until we have collected all the others. */
+static bool is_exiting(int tid) {
+    enum { FLAGS_AFTER_NAME = 7, PF_EXITING = 4, DECIMAL = 10 };
+    char *text = proc_read(tid, "stat", NULL);
+    if (text == NULL) {
+        return true;
+    }
+    const char *field = strrchr(text, ')');
+    for (int i = 0; field != NULL && i < FLAGS_AFTER_NAME; i++) {
+        field = strchr(field + 1, ' ');
+    }
+    bool has_flag = field != NULL && (strtoul(field, NULL, DECIMAL) & PF_EXITING) != 0;
+    free(text);
+    return has_flag || has_ended(tid);
+}
+
+static bool wait_for_stop(struct tracee *tracee) {
+    enum { SIGNAL_SHIFT = 8, STOPPED = 0x7f };
+    siginfo_t info;
+    /* A killed leader is not reported while its threads are uncollected, so look again at each tick. */
+    while (waitid(P_PID, tracee->tid, &info, WEXITED | WSTOPPED | WNOWAIT | __WALL) != 0) {
+        if (errno != EINTR || is_exiting(tracee->tid)) {
+            return false;
+        }
+    }
+    int status = info.si_status << SIGNAL_SHIFT | STOPPED;
+    if (info.si_code != CLD_TRAPPED || event_of(status) == PTRACE_EVENT_EXEC) {
+        return false;
+    }
+    tracee->status = status;
+    return true;
+}
+
+static bool is_at_exit(const struct tracee *tracee) {
+    return event_of(tracee->status) == PTRACE_EVENT_EXIT;
+}
+
+bool run_to_next_stop(struct tracee *tracee, int request, int signal) {
+    if (tracee->is_dead) {
+        return false;
+    }
+    if (!is_at_exit(tracee) && (ptrace(request, tracee->tid, 0, signal) != 0 || !wait_for_stop(tracee))) {
+        tracee->is_dead = true;
+    } else if (is_at_exit(tracee)) {
+        ptrace(PTRACE_CONT, tracee->tid, 0, 0);
+        tracee->is_dead = true;
+    }
+    return !tracee->is_dead;
+}
+
+bool settle(struct tracee *tracee, int signal) {
+    do {
+        /* Any stop uses an interrupt up, so each round needs its own. */
+        if (!tracee->is_dead) {
+            ptrace(PTRACE_INTERRUPT, tracee->tid, 0, 0);
+        }
+        if (!run_to_next_stop(tracee, PTRACE_CONT, signal)) {
+            return false;
+        }
+        signal = signal_of(tracee->status);
+    } while (event_of(tracee->status) != PTRACE_EVENT_STOP);
+    return true;
+}
+
+void collect_stop(const struct tracee *tracee) {
+    siginfo_t info;
+    if (!tracee->is_dead) {
+        waitid(P_PID, tracee->tid, &info, WSTOPPED | WNOHANG | __WALL);
+    }
+}
