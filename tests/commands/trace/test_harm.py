@@ -46,7 +46,7 @@ def hold_up(child, how):
 
 @pytest.mark.parametrize("hold", ["deschedule", "stop", "park"])
 def test_threads_that_are_deep_in_the_hook_outlive_the_detach(abi, hold):
-    with running(program("deep_callers.c", abi)) as child:
+    with running(program("deep_callers.c", abi), "150") as child:
         with attached("folded", child.pid):
             hold_up(child, hold)
         child.send_signal(signal.SIGCONT)
@@ -66,7 +66,7 @@ def test_threads_that_are_deep_in_the_hook_outlive_the_detach(abi, hold):
 )
 def test_a_call_that_sleeps_from_one_trace_into_the_next_stays_out_of_it(abi, hold, first, second):
     """Only a call that had yet to read the clock may count as one of the second trace's."""
-    with running(program("deep_callers.c", abi)) as child:
+    with running(program("deep_callers.c", abi), "12") as child:
         before = vdso_bytes(child.pid)
         with attached(first, child.pid, keeps_log=False):
             hold_up(child, hold)
@@ -146,7 +146,8 @@ def test_a_stack_that_leads_into_memory_that_has_gone(abi, loss):
 
 
 def interrupted(abi, kind, rounds):
-    command = program("interrupted.c", abi, "-fexceptions"), kind, rounds
+    # Not position-independent: for i386, that takes a helper of the C library's that has no unwind table.
+    command = program("interrupted.c", abi, "-fexceptions", "-fno-pie", "-no-pie"), kind, rounds
     if untraced(*command).stdout.split()[:1] != [str(rounds)]:
         pytest.skip("needs a vDSO that the C library can unwind")
     return command

@@ -131,7 +131,7 @@ def test_times_are_true_after_attaching_to_the_maker_of_a_time_namespace(shifter
 
 @pytest.mark.parametrize("first", ["caller", "log"])
 def test_a_log_has_no_record_from_an_earlier_attach(abi, first):
-    with running(program("deep_callers.c", abi)) as child:
+    with running(program("deep_callers.c", abi), "12") as child:
         with attached(first, child.pid, keeps_log=False):
             ask(child, "run")
             stop_in_mid_call(child)
