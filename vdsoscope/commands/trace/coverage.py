@@ -84,7 +84,10 @@ def why_incomplete(facts: Facts, rows: Sequence[CallCount], lost: int) -> tuple[
     sentences = _troubled_processes(facts)
     sentences += [f"{each}. Its calls are not counted." for each in _unhooked_functions(facts)]
     if not sentences and not facts.hooked():
-        sentences.append("Nothing was hooked: the command ended or was let go before its first exec was seen.")
+        sentences.append(
+            "Nothing was hooked: the trace ended before any exec of the command was seen. "
+            "Give it more time, or if a sandbox has only part of ptrace, run outside it."
+        )
     elif not sentences and _watches_nothing(facts):
         sentences.append(f"Nothing was watched: {_NOT_EXPORTED}. {_SEE_SYSCALLS}")
     for name in sorted({row.function for row in rows if row.fell_back is None}):
