@@ -4,7 +4,7 @@ BIN := .venv/bin
 OTHER_MACHINE := $(filter-out $(shell uname -m),x86_64 aarch64)
 NATIVE := $(shell find native -type f ! -name '*.pyc') vdsoscope/calls.py
 
-.PHONY: all run test test-guests check check-c sanitize benchmarks clean
+.PHONY: all run test test-guests torture check check-c sanitize benchmarks clean
 
 all: vdsoscope/_native/.built
 
@@ -16,6 +16,10 @@ test: all .venv/.test
 
 test-guests: all .venv/.test
 	$(BIN)/python -m pytest -m guest $(PYTEST_ARGS)
+
+# For example TORTURE_ARGS='--cycles 5000 --seed 7'; --help lists the rest.
+torture: all
+	$(BIN)/python -m fixtures.torture $(TORTURE_ARGS)
 
 check: all .venv/.test .venv/.lint check-c
 	$(BIN)/ruff check .
