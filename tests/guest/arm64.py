@@ -11,7 +11,15 @@ from tests.guest.debian import cached, call, digest
 from tests.guest.qemu import boot
 from tests.support import ROOT
 
-SUBJECTS = ("calls", "busy", "others")
+# With their flags.
+SUBJECTS = {
+    "calls": (),
+    "busy": (),
+    "others": (),
+    "moving_vdso": (),
+    "fatal_call": (),
+    "interrupted": ("-fexceptions",),
+}
 
 
 def _digest_of(folder):
@@ -45,7 +53,9 @@ def install(folder):
 def subjects():
     def build(work):
         shutil.copytree(PROGRAMS, work / "source")
-        lines = [f"cc -O1 -g -D_GNU_SOURCE -pthread source/{n}.c -o {n}" for n in SUBJECTS]
+        lines = [
+            f"cc -O1 -g -D_GNU_SOURCE -pthread source/{n}.c -o {n} {' '.join(flags)}" for n, flags in SUBJECTS.items()
+        ]
         lines.append("cc -O1 -D_GNU_SOURCE -static -s source/others.c -o others-static")
         boot("arm64", "6.1", "", f"cd {work} && {' && '.join(lines)}")
         if shutil.which("go"):

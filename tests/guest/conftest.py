@@ -37,8 +37,17 @@ class Outcomes(dict):
     def json(self, step, status=0):
         return json.loads(self.text(step, status).removeprefix("ok\n"))
 
-    def log(self, step):
-        return list(map(json.loads, self.text(step).removeprefix("ok\n").splitlines()))
+    def summary(self, step):
+        """Of a trace: the whole of a count, or the last line of a log."""
+        assert self[step]["status"] == 0, self[step]
+        written = self[step]["stderr"]
+        return json.loads(written if written.startswith("{\n") else written.splitlines()[-1])
+
+    def part(self, step):
+        return Outcomes(self[step])
+
+    def log(self, step, status=0):
+        return list(map(json.loads, self.text(step, status).removeprefix("ok\n").splitlines()))
 
 
 @pytest.fixture

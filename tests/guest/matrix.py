@@ -14,6 +14,8 @@ from tests.guest.qemu import boot
 from tests.support import ROOT
 
 N = 500
+SIGNALS = 40
+MODES = {"count": ["-c"], "log": [], "callers": ["--by", "caller"], "stacks": ["-k"]}
 
 
 @dataclass(frozen=True)
@@ -50,6 +52,10 @@ class Guest:
         """The slower checks run where nothing but the clocksource's health differs from the defaults."""
         return not self.arguments or self.arch == "arm64"
 
+    @property
+    def tries_yama(self):
+        return str(self) == "amd64 6.12"
+
 
 GUESTS = [
     Guest("arm64", "6.1", "", "arch_sys_counter"),
@@ -64,6 +70,15 @@ GUESTS = [
     Guest("arm64", "6.12", "kpti=1", "arch_sys_counter"),
     Guest("arm64", "6.1", "clocksource=jiffies highres=off nohz=off kpti=0", "jiffies"),
 ]
+
+
+def steps_that_could_harm(programs):
+    found = {"crash": ["trace", "-k", "--json", f"{programs}/fatal_call", "coarse"]}
+    for mode, flags in MODES.items():
+        trace = ["trace", *flags, "--json"]
+        found[f"moved {mode}"] = [*trace, f"{programs}/moving_vdso", "call", "move", "call", "unmap"]
+        found |= {f"{kind} {mode}": [*trace, f"{programs}/interrupted", kind, SIGNALS] for kind in ("profile", "rain")}
+    return found
 
 
 def steps(guest, programs):
@@ -112,6 +127,9 @@ def steps(guest, programs):
         found["hidden"] = ["trace", "-c", "--json", "--no-vdso", calls, "forks", N]
         found["namespace log"] = ["TIMENS", "trace", "--json", calls, "mixed", 5]
         found["go"] = ["trace", "--by", "thread", "--json", f"{programs}/now", 20 * N]
+        found |= steps_that_could_harm(programs)
+    if guest.tries_yama:
+        found["yama"] = ["YAMA", f"{programs}/calls", f"{programs}/daemon"]
     found = {name: list(map(str, words)) for name, words in found.items()}
     return found | ({"attach": ["ATTACH", f"{programs}/busy", 8]} if guest.thorough else {})
 
@@ -125,8 +143,8 @@ def survey(guest):
             arm64.install(work)
         else:
             programs, python = work, f"PYTHONPATH={ROOT} {sys.executable}"
-            for subject in arm64.SUBJECTS:
-                shutil.copy(build(f"{subject}.c"), work / subject)
+            for subject, flags in {**arm64.SUBJECTS, "daemon": ()}.items():
+                shutil.copy(build(f"{subject}.c", *flags), work / subject)
             shutil.copy(build("calls.c", "-m32"), work / "calls32")
             shutil.copy(build("now.go"), work / "now")
         shutil.copy(Path(__file__).with_name("survey.py"), work)

@@ -8,6 +8,7 @@ import importlib
 import json
 import os
 import pkgutil
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,8 @@ import vdsoscope
 from vdsoscope.cli import main
 
 CLONE_NEWTIME = 0x80
+PR_SET_DUMPABLE = 4
+NOBODY = 65534
 
 
 def enter_time_namespace():
@@ -28,14 +31,24 @@ def enter_time_namespace():
         os._exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
 
 
+def become_nobody():
+    os.setgroups([])
+    os.setgid(NOBODY)
+    os.setuid(NOBODY)
+    assert ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 1, 0, 0, 0) == 0  # as after an exec
+
+
+PREFIXES = {"TIMENS": enter_time_namespace, "NOBODY": become_nobody}
+
+
 def run(words):
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         if not (pid := os.fork()):
             try:
                 os.dup2(out.fileno(), 1), os.dup2(err.fileno(), 2)
-                if words[0] == "TIMENS":
-                    enter_time_namespace()
-                sys.argv[1:] = words[words[0] == "TIMENS" :]
+                if words[0] in PREFIXES:
+                    PREFIXES[words[0]]()
+                sys.argv[1:] = words[words[0] in PREFIXES :]
                 main()
             except BaseException:
                 traceback.print_exc()
@@ -61,6 +74,27 @@ def attach(program, rounds):
         }
 
 
+def under_yama(calls, daemon):
+    """As a user who is not root, and who may trace only descendants."""
+    scope = Path("/proc/sys/kernel/yama/ptrace_scope")
+    usual = scope.read_text()
+    scope.write_text("1")
+    # The checkout may lie in a private folder. These changes stay in the guest's layer in memory.
+    for folder in {*Path(vdsoscope.__file__).parents, *Path(os.__file__).parents}:
+        if not folder.stat().st_mode & 0o001:
+            folder.chmod(folder.stat().st_mode | 0o005)
+    calls, daemon = (shutil.copy(program, "/tmp") for program in (calls, daemon))
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, user=NOBODY, group=NOBODY, extra_groups=[]) as stranger:
+        steps = {
+            "count": ["-c", "--json", calls, "loop", "10"],
+            "daemon": ["--by", "caller", "--json", daemon],
+            "attach": ["-c", "--duration", "0.1", "-p", str(stranger.pid)],
+        }
+        outcomes = {name: run(["NOBODY", "trace", *words]) for name, words in steps.items()}
+    scope.write_text(usual)
+    return outcomes
+
+
 def without_btf():
     from vdsoscope.host.datapage.btf import Btf
 
@@ -77,7 +111,7 @@ if __name__ == "__main__":
         if not module.name.endswith("__main__") and "_native" not in module.name:
             importlib.import_module(module.name)
     folder = Path(sys.argv[1])
-    special = {"ATTACH": attach, "WITHOUT_BTF": without_btf, "SHELL": subprocess.getoutput}
+    special = {"ATTACH": attach, "YAMA": under_yama, "WITHOUT_BTF": without_btf, "SHELL": subprocess.getoutput}
     steps = json.loads((folder / "steps.json").read_text())
     results = {name: special[w[0]](*w[1:]) if w[0] in special else run(w) for name, w in steps.items()}
     (folder / "results.json").write_text(json.dumps(results))

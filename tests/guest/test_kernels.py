@@ -1,11 +1,12 @@
 """Each command gives the true answer under each kernel and setting."""
 
 import re
+import signal
 import statistics
 
 import pytest
 
-from tests.guest.matrix import N
+from tests.guest.matrix import MODES, SIGNALS, N
 from tests.release.kept import RELEASES, changed_forms, load
 from tests.support import table_of
 
@@ -125,6 +126,41 @@ def test_trace_of_threads_and_children(guest, seen):
 def test_attach(guest, seen):
     assert min(seen["attach"].pop("totals")) > 0
     assert seen["attach"] == {"restored": True, "status": 0, "problems": []}
+
+
+@thorough
+def test_a_moved_vdso(guest, seen):
+    for step in (f"moved {mode}" for mode in MODES):
+        summary = seen.summary(step)
+        assert seen[step]["stdout"] == "ok\n"
+        assert summary["total"] == 20 or any(each["pid"] for each in summary["not_watched"])
+
+
+@thorough
+def test_a_crash_in_a_call(guest, seen):
+    _, _, call, last = seen.log("crash", status=-signal.SIGSEGV)
+    assert (call["clock"], call["result"], call["unfinished"]) == ("CLOCK_REALTIME_COARSE", None, True)
+    assert [frame["symbol"] for frame in call["stack"][:2]] == ["doomed_call", "main"]
+    assert (last["total"], last["lost"]) == (2, 0)
+
+
+@thorough
+@pytest.mark.parametrize("kind", ["profile", "rain"])
+def test_backtraces_and_counts_under_signals(guest, seen, kind):
+    for step in (f"{kind} {mode}" for mode in MODES):
+        summary = seen.summary(step)
+        good_rounds, calls = map(int, seen[step]["stdout"].split())
+        assert (step, good_rounds, summary["total"], summary["lost"]) == (step, SIGNALS, calls, 0)
+
+
+@pytest.mark.where(holds=lambda guest: guest.tries_yama)
+def test_a_user_under_yama(guest, seen):
+    as_user = seen.part("yama")
+    assert as_user.summary("count")["total"] == 10
+    refusal = as_user.text("attach", status=125)
+    assert "Yama" in refusal
+    assert "ptrace_scope" in refusal
+    assert [(row["caller"]["symbol"], row["count"]) for row in as_user.summary("daemon")["calls"]] == [("serve", 5)]
 
 
 @with_vdso
