@@ -4,7 +4,9 @@ import contextlib
 import ctypes
 import errno
 import os
+import random
 import subprocess
+import threading
 import time
 from pathlib import Path
 from signal import SIGCONT, SIGKILL, SIGRTMIN, SIGSEGV, SIGSTOP, SIGSYS, SIGUSR1, SIGUSR2
@@ -16,6 +18,7 @@ from tests.support import COMMAND, MACHINE, ROOT, run, running, subject, tool, w
 
 SPINNING = ["rseq", "registers", "vectors"]
 SLEEPING = ["sleep", "pause", "read", "ppoll"]
+KILLS = int(os.environ.get("VDSOSCOPE_TRACER_KILLS", "3"))
 ITSELF = 0
 FIRST_SYSCALL = 8  # a step at which the thread is in the stub, and has no memfd yet
 
@@ -136,6 +139,33 @@ def test_a_stop_that_is_taken_back_during_an_exec(abi):
                 wait_for(lambda: tracer.stdout.buffer.read() == b"running\n")
         finally:
             os.kill(pid, SIGKILL)
+
+
+def test_the_tracer_is_killed_while_a_program_execs(abi):
+    def field(name):
+        return Path(f"/proc/{child.pid}/status").read_text().partition(f"{name}:")[2].split()[0]
+
+    def kill_tracer(delay):
+        wait_for(lambda: field("TracerPid") != "0")
+        tracer = int(field("TracerPid"))
+        time.sleep(delay)
+        if tracer != 0:
+            os.kill(tracer, SIGKILL)
+
+    chance = random.Random(1)
+    with running(subject("exec_again.c", *["-m32"] * (abi == "i386"))) as child:
+        child.stdout.readline()
+        mask = field("SigBlk")
+        for _ in range(KILLS):
+            killer = threading.Thread(target=kill_tracer, args=[chance.uniform(0.02, 0.1)])
+            killer.start()
+            with pytest.raises(vdsoscope.VdsoscopeError):
+                vdsoscope.trace(pid=child.pid, duration=60)
+            killer.join()
+            for _ in range(2):
+                os.write(child.stdin.fileno(), b"?")
+                assert child.stdout.readline() == "running\n"
+            assert field("SigBlk") == mask
 
 
 @pytest.fixture(scope="module")
