@@ -4,62 +4,60 @@
 
 #include "hook/settings.h"
 
-enum { SYSCALL_NUMBER_REGISTER = 8, FUNCTION_REGISTER = 16, SAVED_REGISTERS = 19, ADDRESS_BITS = 48 };
+enum { SYSCALL_NUMBER_REGISTER = 8, FUNCTION_REGISTER = 16, FRAME_POINTER = 29, LINK_REGISTER = 30 };
 
-struct saved {
-    word frame_pointer;
-    word thunk;
-    word x[SAVED_REGISTERS];
-    word flags;
+/* The stack above the frame. */
+struct pushed {
     word callers_x16;
-    word link;
-    word above[]; /* the stack as the vDSO had it */
+    word return_address; /* at a function's start; the caller's own stack follows */
+    word callers_stack[];
 };
 
-static inline u32 function_of(const struct saved *saved) {
-    return (u32)saved->x[FUNCTION_REGISTER];
+static inline const struct pushed *pushed_above(const struct hook_frame *frame) {
+    return (const struct pushed *)(frame + 1);
 }
 
-static inline word argument_of(const struct saved *saved, u32 index) {
-    return saved->x[index];
+static inline u32 function_of(const struct hook_frame *frame) {
+    return (u32)frame->registers[FUNCTION_REGISTER];
 }
 
-static inline word return_address_of(const struct saved *saved) {
-    return saved->link;
+static inline word thunk_of(const struct hook_frame *frame) {
+    return frame->registers[LINK_REGISTER];
 }
 
-static inline word caller_stack_of(const struct saved *saved) {
-    return (word)saved->above;
+static inline word argument_of(const struct hook_frame *frame, u32 index) {
+    return frame->registers[index];
 }
 
-static inline word frame_pointer_of(const struct saved *saved) {
-    return saved->frame_pointer;
+static inline word return_address_of(const struct hook_frame *frame) {
+    return pushed_above(frame)->return_address;
 }
 
-static inline u32 syscall_number_of(const struct saved *saved) {
-    return (u32)saved->x[SYSCALL_NUMBER_REGISTER];
+static inline word caller_stack_of(const struct hook_frame *frame) {
+    return (word)pushed_above(frame)->callers_stack;
 }
 
-static inline word syscall_argument_of(const struct saved *saved, u32 index) {
-    return saved->x[index];
+static inline word frame_pointer_of(const struct hook_frame *frame) {
+    return frame->registers[FRAME_POINTER];
 }
 
-static inline void set_result(struct saved *saved, long result) {
-    saved->x[0] = result;
+static inline u32 syscall_number_of(const struct hook_frame *frame) {
+    return (u32)frame->registers[SYSCALL_NUMBER_REGISTER];
+}
+
+static inline word first_syscall_argument_of(const struct hook_frame *frame) {
+    return frame->registers[0];
 }
 
 static inline word thread_pointer(void) {
     return (word)__builtin_thread_pointer();
 }
 
-/* A load and a store could be split by a signal, so even a thread's own counter takes the atomic. */
-static inline void increment(u64 *count, bool is_shared) {
-    (void)is_shared;
-    __atomic_fetch_add(count, 1, __ATOMIC_RELAXED);
-}
-
-static inline word without_signature(word address) {
-    return address & ((1UL << ADDRESS_BITS) - 1);
+/* A kernel's addresses have from 36 to 52 bits, and the signature takes the rest, so the CPU is asked. The instruction
+ * is xpaclri, which one without pointer authentication passes over. */
+static inline word strip_signature(word address) {
+    __asm__("mov x30, %0; hint 7; mov %0, x30" : "+r"(address) : : "x30");
+    return address;
 }
 
 static inline void relax(void) {

@@ -2,8 +2,8 @@
 #ifndef HOOK_COUNT_H
 #define HOOK_COUNT_H
 
+#include "hook/entries.h"
 #include "hook/identity.h"
-#include "hook/tables.h"
 
 /* `caller` and `stack` are 0 unless the counts are by them. */
 struct call_site {
@@ -43,19 +43,43 @@ ALWAYS_INLINE struct chosen_counter choose_counter(struct arena *arena, struct i
         struct entry_key key = key_for(arena, self.slot, site);
         struct counter *counter = counter_for_key(arena, &key);
         if (counter != NULL) {
-            return (struct chosen_counter){.counter = counter, .is_shared = true};
+            bool is_whole_process = in_mode(MODE_BY_PROCESS) && !in_mode(MODE_BY_THREAD);
+            return (struct chosen_counter){.counter = counter, .is_shared = self.is_shared || is_whole_process};
         }
     }
     struct counter *own = &arena->counters[self.slot][counter_index(site->function, site->clock)];
     return (struct chosen_counter){.counter = own, .is_shared = self.is_shared};
 }
 
-static inline void count_call(struct chosen_counter chosen) {
-    increment(&chosen.counter->calls, chosen.is_shared);
+/* The tracer finds the counter by this, if it must finish or undo the counting. */
+static inline void note_counter(struct hook_frame *frame, struct chosen_counter chosen) {
+    STORE(frame->counter, (u32)((word)chosen.counter - (word)the_arena()));
 }
 
-static inline void count_fallback(struct chosen_counter chosen) {
-    increment(&chosen.counter->fell_back, chosen.is_shared);
+/* In halves, which 32-bit code can do too. Additions commute, so another thread may come between them. */
+ALWAYS_INLINE void increment(u64 *count, bool is_shared, volatile u8 *progress) {
+    u32 *halves = (u32 *)count;
+    u32 before = 0;
+    bool is_done = false;
+    while (!is_done) {
+        before = LOAD(halves[0]);
+        if (is_shared) {
+            is_done = swap_visibly(&halves[0], before, before + 1, progress);
+        } else {
+            is_done = swap_visibly_alone(&halves[0], before, before + 1, progress);
+        }
+    }
+    if (before + 1 == 0) {
+        __atomic_add_fetch(&halves[1], 1, __ATOMIC_RELAXED);
+    }
+}
+
+ALWAYS_INLINE void count_call(struct hook_frame *frame, struct chosen_counter chosen) {
+    increment(&chosen.counter->calls, chosen.is_shared, &frame->progress.call_counted);
+}
+
+ALWAYS_INLINE void count_fallback(struct hook_frame *frame, struct chosen_counter chosen) {
+    increment(&chosen.counter->fell_back, chosen.is_shared, &frame->progress.fallback_counted);
 }
 
 #endif

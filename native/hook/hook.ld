@@ -1,5 +1,4 @@
-/* One block that runs at any address, with struct config first. The entry point tells Python where the gate is. */
-ENTRY(gate)
+/* One block that runs at any address, with struct config first. */
 SECTIONS {
     . = 0x1000;
     .text : { *(.config) *(.text*) *(.rodata*) *(.got) *(.got.plt) }

@@ -1,5 +1,6 @@
 #include "hook/log.h"
 
+#include "hook/identity.h"
 #include "protocol/capture.h"
 
 enum { SPINS_BETWEEN_LOOKS = 64 };
@@ -33,18 +34,13 @@ static i64 read_own_integer(int tid, word address, u32 size) {
     return *(const i32 *)address;
 }
 
-static void record_outcome(struct record *record, const word arguments[MOST_ARGUMENTS], struct outcome outcome) {
+static void record_outcome(struct record *record, const word arguments[MOST_ARGUMENTS], bool fell_back) {
     u32 function = record->call.function;
     record->flags |= RECORD_HAS_RESULT;
-    if (outcome.fell_back) {
+    if (fell_back) {
         record->flags |= RECORD_FELL_BACK;
     } else if (is_blind(function)) {
         record->flags |= RECORD_MAY_HAVE_FALLEN_BACK;
-    }
-    if (traits_of(function)->returns_long) {
-        record->result = outcome.result;
-    } else {
-        record->result = (int)outcome.result;
     }
     if (record->result == 0) {
         const struct caller_memory memory = {.read_integer = read_own_integer, .word_size = sizeof(word)};
@@ -52,7 +48,8 @@ static void record_outcome(struct record *record, const word arguments[MOST_ARGU
     }
 }
 
-struct outcome call_and_record(u32 function, const word arguments[MOST_ARGUMENTS], struct record *record) {
+void call_and_record(struct hook_frame *frame, u32 function, const word arguments[MOST_ARGUMENTS]) {
+    struct record *record = &frame->record;
     record->kind = KIND_VDSO;
     record->flags = 0;
     record->time = 0;
@@ -62,30 +59,32 @@ struct outcome call_and_record(u32 function, const word arguments[MOST_ARGUMENTS
 
     bool is_own_timestamp = tells_own_time(function, arguments[0]);
     if (!is_own_timestamp && may_read_counter(function, arguments[0])) {
-        record->time = fine_time();
+        record->time = fine_time(frame);
     }
-    struct outcome outcome = call_for_program(function, arguments);
+    call_for_program(frame, function, arguments);
     if (record->time != 0 && in_mode(MODE_DURATION)) {
-        u64 end = fine_time();
+        u64 end = fine_time(frame);
         if (end != 0) {
             record->duration = end - record->time;
             record->flags |= RECORD_HAS_DURATION;
         }
     }
-    record_outcome(record, arguments, outcome);
+    record_outcome(record, arguments, frame->progress.fell_back);
 
     if (is_own_timestamp && record->result == 0 && !(record->flags & RECORD_MAY_HAVE_FALLEN_BACK)) {
         record->time = record->call.clock.seconds * SECOND + record->call.clock.nanoseconds;
     }
     if (record->time == 0) {
-        record->time = coarse_time();
+        record->time = coarse_time(frame);
         record->flags |= RECORD_TIME_IS_COARSE;
     }
-    return outcome;
+    if (record->time != 0) {
+        record->time -= the_arena()->slots[own_space()].clock_offset;
+    }
 }
 
 /* Spinning is the only way to wait without a syscall. */
-static bool wait_for_room(struct arena *arena) {
+static bool wait_for_room(struct hook_frame *frame, struct arena *arena) {
     struct ring *ring = &arena->ring;
     u32 tail = LOAD(ring->tail);
     if (LOAD(ring->head) - tail < RING_SIZE) {
@@ -94,8 +93,8 @@ static bool wait_for_room(struct arena *arena) {
     if (!arena->is_patient || ring_is_stuck(ring)) {
         return false;
     }
-    u64 start = coarse_time();
-    while (start != 0 && LOAD(arena->is_patient) && coarse_time() - start < PATIENCE) {
+    u64 start = coarse_time(frame);
+    while (start != 0 && LOAD(arena->is_patient) && coarse_time(frame) - start < PATIENCE) {
         for (int spin = 0; spin < SPINS_BETWEEN_LOOKS; spin++) {
             relax();
         }
@@ -107,12 +106,12 @@ static bool wait_for_room(struct arena *arena) {
     return LOAD(ring->tail) != tail;
 }
 
-void publish(struct arena *arena, const struct record *record) {
-    u32 position = 0;
-    while (!ring_reserve(&arena->ring, &position)) {
-        if (!wait_for_room(arena)) {
+void publish(struct hook_frame *frame) {
+    struct arena *arena = the_arena();
+    while (!ring_reserve_visibly(&arena->ring, &frame->reservation)) {
+        if (!wait_for_room(frame, arena)) {
             return;
         }
     }
-    ring_commit(&arena->ring, position, record);
+    ring_commit(&arena->ring, frame->reservation.position, &frame->record);
 }

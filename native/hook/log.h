@@ -4,10 +4,10 @@
 
 #include "hook/real.h"
 
-/* Fills in all of `record` but whose it is and its stack. */
-struct outcome call_and_record(u32 function, const word arguments[MOST_ARGUMENTS], struct record *record);
+/* Fills in all of the frame's record but whose it is and its stack. */
+void call_and_record(struct hook_frame *frame, u32 function, const word arguments[MOST_ARGUMENTS]);
 
 /* The record is dropped if the ring stays full. */
-void publish(struct arena *arena, const struct record *record);
+void publish(struct hook_frame *frame);
 
 #endif

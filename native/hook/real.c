@@ -1,36 +1,5 @@
 #include "hook/real.h"
 
-/* No vDSO function has more than this between its caller's frame and a syscall. */
-enum { DEEPEST_VDSO_FRAMES = 1024 };
-
-enum mark { MARK_PROGRAMS_CALL, MARK_FALLEN_CALL, MARK_OWN_READING };
-
-struct own_reading {
-    volatile word mark;
-    i64 seconds;
-    i64 nanoseconds;
-};
-
-/* It depends on its own address, so that no copy and no ordinary value passes for a mark. */
-static word mark_at(const volatile word *place, enum mark mark) {
-    return (word)place ^ (word)MAGIC ^ mark;
-}
-
-static long call_real(u32 function, word first, word second, word third, word fourth, word fifth) {
-    typedef long vdso_function(word, word, word, word, word);
-    vdso_function *real = (vdso_function *)((word)&config + config.layout.real[function]);
-    return real(first, second, third, fourth, fifth);
-}
-
-struct outcome call_for_program(u32 function, const word arguments[MOST_ARGUMENTS]) {
-    volatile word mark = 0;
-    mark = mark_at(&mark, MARK_PROGRAMS_CALL);
-    long result = call_real(function, arguments[0], arguments[1], arguments[2], arguments[3], arguments[4]);
-    bool fell_back = mark == mark_at(&mark, MARK_FALLEN_CALL);
-    mark = 0;
-    return (struct outcome){.result = result, .fell_back = fell_back};
-}
-
 static u32 function_for_timestamps(void) {
     if (sizeof(word) < sizeof(i64)) {
         return FUNCTION_CLOCK_GETTIME64;
@@ -38,45 +7,49 @@ static u32 function_for_timestamps(void) {
     return FUNCTION_CLOCK_GETTIME;
 }
 
-static u64 read_clock(word clock) {
+static u64 read_clock(struct hook_frame *frame, word clock) {
     if (!is_hooked(function_for_timestamps())) {
         return 0;
     }
-    struct own_reading reading;
-    reading.mark = mark_at(&reading.mark, MARK_OWN_READING);
-    int failed = (int)call_real(function_for_timestamps(), clock, (word)&reading.seconds, 0, 0, 0);
-    reading.mark = 0;
+    struct {
+        i64 seconds;
+        i64 nanoseconds;
+    } time = {0};
+    STORE(frame->progress.is_reading_clock, true);
+    int failed = (int)call_real(frame, function_for_timestamps(), (word[MOST_ARGUMENTS]){clock, (word)&time});
+    STORE(frame->progress.is_reading_clock, false);
     if (failed) {
         return 0;
     }
-    return reading.seconds * SECOND + reading.nanoseconds;
+    return time.seconds * SECOND + time.nanoseconds;
 }
 
-u64 fine_time(void) {
+u64 fine_time(struct hook_frame *frame) {
     /* It might fall back at a syscall that we cannot hold back. */
     if (is_blind(function_for_timestamps())) {
         return 0;
     }
-    return read_clock(ID_OF_CLOCK_MONOTONIC);
+    return read_clock(frame, ID_OF_CLOCK_MONOTONIC);
 }
 
-u64 coarse_time(void) {
-    return read_clock(ID_OF_CLOCK_MONOTONIC_COARSE);
+u64 coarse_time(struct hook_frame *frame) {
+    return read_clock(frame, ID_OF_CLOCK_MONOTONIC_COARSE);
 }
 
-bool note_fallback(const struct saved *saved) {
-    word bottom = (word)saved->above;
-    for (word address = bottom; address < bottom + DEEPEST_VDSO_FRAMES; address += sizeof(word)) {
-        volatile word *place = (volatile word *)address;
-        if (*place == mark_at(place, MARK_PROGRAMS_CALL) || *place == mark_at(place, MARK_FALLEN_CALL)) {
-            *place = mark_at(place, MARK_FALLEN_CALL);
-            return false;
+/* The hook has no TLS, so the call's frame is looked for on the stack, and the search ends there. A call that began
+ * before an attach has none; the tracer has made sure that its stack reaches far enough. */
+bool note_fallback(const struct hook_frame *inner) {
+    word bottom = (word)(inner + 1);
+    for (word address = bottom; address < bottom + FURTHEST_FRAME; address += sizeof(word)) {
+        if (*(const word *)address != (address ^ config.settings.nonce)) {
+            continue;
         }
-        /* A longjmp can leave a mark behind, so ours must also lie where the syscall would write. */
-        bool is_written_here = syscall_argument_of(saved, 1) == address + offsetof(struct own_reading, seconds);
-        if (*place == mark_at(place, MARK_OWN_READING) && is_written_here) {
+        struct call_progress *progress = (struct call_progress *)(address + offsetof(struct hook_frame, progress));
+        if (progress->is_reading_clock) {
             return true;
         }
+        progress->fell_back = true;
+        return false;
     }
     return false;
 }

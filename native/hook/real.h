@@ -1,23 +1,37 @@
-/* Call the vDSO's own functions, for the program or to read the time, and learn whether they fell back.
- *
- * The hook has no TLS. So a call under way leaves a mark on the stack, for the hook at a fallback to find there. */
+/* Call the vDSO's own functions, for the program or to read the time, and learn whether they fell back. */
 #ifndef HOOK_REAL_H
 #define HOOK_REAL_H
 
 #include "hook/machine.h"
 
-struct outcome {
-    long result;
-    bool fell_back;
-};
+/* Before any of the others. The program may have moved its vDSO, and the thunk with it. */
+static inline void locate_vdso(struct hook_frame *frame, u32 function) {
+    frame->vdso = thunk_of(frame) - config.layout.gate_returns[function];
+}
 
-struct outcome call_for_program(u32 function, const word arguments[MOST_ARGUMENTS]);
+ALWAYS_INLINE long call_real(const struct hook_frame *frame, u32 function, const word arguments[MOST_ARGUMENTS]) {
+    typedef long vdso_function(word, word, word, word, word);
+    vdso_function *real = (vdso_function *)((word)frame->vdso + config.layout.real[function]);
+    return real(arguments[0], arguments[1], arguments[2], arguments[3], arguments[4]);
+}
+
+/* Leaves the result in the frame's record, and whether it fell back in its progress. */
+ALWAYS_INLINE void call_for_program(struct hook_frame *frame, u32 function, const word arguments[MOST_ARGUMENTS]) {
+    STORE(frame->progress.stage, STAGE_CALLING);
+    long result = call_real(frame, function, arguments);
+    STORE(frame->progress.stage, STAGE_PREPARING);
+    if (traits_of(function)->returns_long) {
+        frame->record.result = result;
+    } else {
+        frame->record.result = (int)result;
+    }
+}
 
 /* CLOCK_MONOTONIC and its coarse twin, in nanoseconds; 0 if only the kernel could tell. */
-u64 fine_time(void);
-u64 coarse_time(void);
+u64 fine_time(struct hook_frame *frame);
+u64 coarse_time(struct hook_frame *frame);
 
-/* At a fallback. True if it is of a reading of our own, whose syscall must be left out. */
-bool note_fallback(const struct saved *saved);
+/* With the frame of a fallback. True if that is of a reading of our own, whose syscall must be left out. */
+bool note_fallback(const struct hook_frame *inner);
 
 #endif

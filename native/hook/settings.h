@@ -1,5 +1,5 @@
 /* The hook is the code that runs inside a traced process. It makes no syscall, uses no libc, TLS or vector register,
- * needs little stack, and may be entered again from a signal handler at any point.
+ * and needs little stack. The tracer may take a thread out of it at any instruction; see protocol/frame.h.
  *
  * This is its view of the config and the arena. It owns no memory of its own. */
 #ifndef HOOK_SETTINGS_H

@@ -1,110 +1,156 @@
 #include "hook/unwind.h"
 
-#include "hook/questions.h"
-#include "hook/tables.h"
+#include "hook/real.h"
+#include "protocol/walk.h"
 
-struct walk {
-    struct arena *arena;
-    u32 tid;
-    word return_address;
-    word bases[BASE_COUNT];
-    word readable_page; /* the last one that was read */
+enum { SPINS_BETWEEN_LOOKS = 16 };
+
+struct walk_inside {
+    struct walk walk;
+    struct hook_frame *frame;
+    word safe_start; /* memory that lasts as long as this call */
+    word safe_size;
+    bool was_refused;
 };
 
-static word page_of(word address) {
-    return address & ~(word)(SMALLEST_PAGE - 1);
+/* One turn of a wait for the tracer; false once it has answered nothing for too long. The start of the wait is
+ * shared, as a signal makes a call start again. */
+static bool wait_a_little(struct hook_frame *frame) {
+    struct arena *arena = the_arena();
+    u64 time = coarse_time(frame);
+    if (time == 0 || !LOAD(arena->is_listening)) {
+        return false;
+    }
+    time -= arena->slots[own_space()].clock_offset;
+    u32 waiting_at = LOAD(arena->answers) + 1;
+    if (LOAD(arena->waiting_at) != waiting_at) {
+        arena->waiting_since = time;
+        STORE(arena->waiting_at, waiting_at);
+    }
+    for (int spin = 0; spin < SPINS_BETWEEN_LOOKS; spin++) {
+        relax();
+    }
+    i64 waited = (i64)(time - arena->waiting_since);
+    if (arena->is_patient) {
+        return waited < (i64)PATIENCE;
+    }
+    return waited < (i64)ATTACHED_PATIENCE;
 }
 
-ALWAYS_INLINE void begin_walk(struct walk *walk, struct arena *arena, const struct saved *saved, u32 tid) {
-    walk->arena = arena;
-    walk->tid = tid;
-    walk->return_address = without_signature(return_address_of(saved));
-    walk->bases[BASE_STACK_POINTER] = caller_stack_of(saved);
-    walk->bases[BASE_FRAME_POINTER] = frame_pointer_of(saved);
-    walk->bases[BASE_CFA] = 0;
-    walk->readable_page = page_of((word)saved->above - sizeof(word));
+static __attribute__((noinline)) bool await_answer(struct walk *walk, struct rule *rule) {
+    while (LOAD(rule->state) != RULE_STATE_ANSWERED) {
+        if (!wait_a_little(((struct walk_inside *)walk)->frame)) {
+            return false;
+        }
+    }
+    return true;
 }
 
-/* Unwind tables can be wrong, so a page is read only once the tracer has read it. */
-ALWAYS_INLINE bool read_word(struct walk *walk, word address, word *value) {
+static __attribute__((noinline)) bool has_been_readable(struct walk *walk, word page) {
+    struct rule *rule = rule_for(walk->arena, RULE_TOPIC_PAGE, page, 0, walk->tid);
+    return rule != NULL && await_answer(walk, rule) && rule->page_is_readable;
+}
+
+/* Beyond the thread's own stack, a word is read only if the frame is vouched for. As rules can be wrong, the tracer
+ * must have read its page too. */
+ALWAYS_INLINE bool read_stack_word(struct walk *walk, word address, bool is_vouched_for, word *value) {
+    struct walk_inside *inside = (struct walk_inside *)walk;
     if (address % sizeof(word) != 0) {
         return false;
     }
-    if (page_of(address) != walk->readable_page) {
-        if (!is_page_readable(walk->arena, page_of(address), walk->tid)) {
-            return false;
-        }
-        walk->readable_page = page_of(address);
+    if (address - inside->safe_start >= inside->safe_size &&
+        !(is_vouched_for && has_been_readable(walk, page_of(address)))) {
+        inside->was_refused = true;
+        return false;
     }
     *value = *(const word *)address;
     return true;
 }
 
-static word address_of(const struct walk *walk, struct place place) {
-    return walk->bases[place.base % BASE_COUNT] + place.offset;
+ALWAYS_INLINE u32 read_lasting_u32(struct walk *walk, word address) {
+    typedef u32 unaligned_u32 __attribute__((aligned(1)));
+    (void)walk;
+    return *(const volatile unaligned_u32 *)address;
 }
 
-/* Go on to the caller's frame. False if there is none, or it cannot be found. */
-ALWAYS_INLINE bool take_step(struct walk *walk, const struct step *step) {
-    if (step->flags & (STEP_IS_UNKNOWN | STEP_IS_OUTERMOST)) {
-        return false;
-    }
-    word cfa = address_of(walk, step->cfa);
-    if ((step->flags & STEP_CFA_IS_STORED) && !read_word(walk, cfa, &cfa)) {
-        return false;
-    }
-    walk->bases[BASE_CFA] = cfa;
-    word next = 0;
-    if (!read_word(walk, address_of(walk, step->return_address), &next)) {
-        return false;
-    }
-    if ((step->flags & STEP_FRAME_POINTER_IS_SAVED) &&
-        !read_word(walk, address_of(walk, step->frame_pointer), &walk->bases[BASE_FRAME_POINTER])) {
-        return false;
-    }
-    walk->bases[BASE_STACK_POINTER] = cfa;
-    walk->return_address = without_signature(next);
-    /* A rule is for the byte before its address, but a signal's frame holds the instruction that is yet to run. */
-    if (step->flags & STEP_IS_SIGNAL_FRAME) {
-        walk->return_address++;
-    }
-    return true;
+ALWAYS_INLINE word without_signature(const struct walk *walk, word address) {
+    (void)walk;
+    return strip_signature(address);
 }
 
-u32 find_caller(struct arena *arena, const struct saved *saved, u32 tid) {
-    struct walk walk;
-    begin_walk(&walk, arena, saved, tid);
-    for (int depth = 0; depth < DEEPEST_STACK; depth++) {
-        const struct step *step = step_for(arena, walk.return_address, tid);
-        if (step == NULL) {
-            break;
-        }
-        if (!(step->flags & STEP_IS_WRAPPER)) {
-            return step->frame;
-        }
-        if (!take_step(&walk, step)) {
-            break;
-        }
+/* The page that the call has just pushed to is safe, and so is all above it of the thread's own stack. */
+ALWAYS_INLINE void begin_walk(struct walk_inside *inside, struct hook_frame *frame, struct identity self) {
+    struct arena *arena = the_arena();
+    const struct slot *slot = &arena->slots[self.slot];
+    word stack_pointer = caller_stack_of(frame);
+    inside->frame = frame;
+    inside->was_refused = false;
+    inside->safe_start = page_of(stack_pointer - sizeof(word));
+    inside->safe_size = SMALLEST_PAGE;
+    /* 32-bit code may read it in halves, but while the thread runs only the lower one changes. */
+    u64 own_stack = *(const volatile u64 *)&slot->own_stack;
+    if (own_stack_bottom(own_stack) <= inside->safe_start &&
+        inside->safe_start + SMALLEST_PAGE < own_stack_top(own_stack)) {
+        inside->safe_size = own_stack_top(own_stack) - inside->safe_start;
     }
-    return FRAME_LOST;
+
+    struct walk *walk = &inside->walk;
+    walk->arena = arena;
+    walk->space = own_space();
+    walk->tid = slot->tid;
+    if (walk->tid == 0) {
+        walk->tid = slot->pid;
+    }
+    walk->address = strip_signature(return_address_of(frame));
+    walk->link = 0;
+    walk->bases[BASE_STACK_POINTER] = stack_pointer;
+    walk->bases[BASE_FRAME_POINTER] = frame_pointer_of(frame);
+    walk->bases[BASE_CFA] = 0;
+    walk->will_return = true;
 }
 
-u32 take_stack(struct arena *arena, const struct saved *saved, u32 tid) {
-    struct walk walk;
-    begin_walk(&walk, arena, saved, tid);
-    u32 node = 0;
-    for (int depth = 0; depth < DEEPEST_STACK; depth++) {
-        const struct step *step = step_for(arena, walk.return_address, tid);
-        if (step == NULL || step->frame == FRAME_LOST) {
-            return node_for(arena, FRAME_LOST, node);
-        }
-        node = node_for(arena, step->frame, node);
-        if (node == 0 || (step->flags & STEP_IS_OUTERMOST)) {
-            return node;
-        }
-        if (!take_step(&walk, step)) {
-            return node_for(arena, FRAME_LOST, node);
+/* `otherwise` is what the hook has found by itself. An errand that is given up needs no undoing. */
+static __attribute__((noinline)) u32 have_tracer_walk(const struct walk_inside *inside, u32 slot, u32 otherwise) {
+    struct arena *arena = inside->walk.arena;
+    u32 number = __atomic_add_fetch(&arena->errands_asked, 1, __ATOMIC_RELAXED);
+    struct errand *errand = &arena->rule_table.errands[number % ERRAND_ROOM];
+    errand->tid = inside->walk.tid;
+    errand->slot = (u16)slot;
+    errand->space = (u16)own_space();
+    errand->word_size = sizeof(word);
+    errand->return_address = strip_signature(return_address_of(inside->frame));
+    errand->stack_pointer = caller_stack_of(inside->frame);
+    errand->frame_pointer = frame_pointer_of(inside->frame);
+    STORE(errand->asked, number);
+    while (LOAD(errand->answered) != number) {
+        if (LOAD(errand->asked) != number || !wait_a_little(inside->frame)) {
+            return otherwise;
         }
     }
-    return node_for(arena, FRAME_TOO_DEEP, node);
+    u32 answer = LOAD(errand->answer);
+    bool is_overtaken = LOAD(arena->errands_asked) - number >= ERRAND_ROOM;
+    if (is_overtaken) {
+        return otherwise;
+    }
+    return answer;
+}
+
+u32 find_caller(struct hook_frame *frame, struct identity self) {
+    struct walk_inside inside;
+    begin_walk(&inside, frame, self);
+    u32 caller = walk_to_caller(&inside.walk, STEP_IS_WRAPPER);
+    if (inside.was_refused) {
+        return have_tracer_walk(&inside, self.slot, caller);
+    }
+    return caller;
+}
+
+u32 take_stack(struct hook_frame *frame, struct identity self) {
+    struct walk_inside inside;
+    begin_walk(&inside, frame, self);
+    u32 node = walk_whole_stack(&inside.walk);
+    if (inside.was_refused) {
+        return have_tracer_walk(&inside, self.slot, node);
+    }
+    return node;
 }

@@ -1,13 +1,14 @@
-/* Walk the stack by the tracer's rules. `tid` is a thread that the tracer can look at to work them out. */
+/* Find out who has made a call, without reading memory that can have gone. What the hook cannot read safely, it has
+ * the tracer read. Owns the questions and the errands in the arena. */
 #ifndef HOOK_UNWIND_H
 #define HOOK_UNWIND_H
 
-#include "hook/machine.h"
+#include "hook/identity.h"
 
 /* The first frame that is no wrapper, or FRAME_LOST. */
-u32 find_caller(struct arena *arena, const struct saved *saved, u32 tid);
+u32 find_caller(struct hook_frame *frame, struct identity self);
 
 /* The stack's outermost node; 0 if there is no room for it. */
-u32 take_stack(struct arena *arena, const struct saved *saved, u32 tid);
+u32 take_stack(struct hook_frame *frame, struct identity self);
 
 #endif

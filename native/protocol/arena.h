@@ -4,6 +4,7 @@
 #define PROTOCOL_ARENA_H
 
 #include "protocol/config.h"
+#include "protocol/frame.h"
 #include "protocol/ring.h"
 #include "protocol/rules.h"
 
@@ -38,7 +39,8 @@ static inline u32 counter_index(u32 function, u32 clock) {
 }
 
 /* Each thread has a slot. So has each address space, for calls whose thread cannot be told. Slot 0 is nobody's.
- * Only the tracer writes a slot, and the thread that it describes is stopped or has ended by then. */
+ * The tracer writes a slot, while the thread that it describes is stopped or has ended, unless a field says otherwise.
+ */
 struct slot {
     u64 thread_pointer; /* 0 if it does not tell this thread from the others */
     u64 stack_top;      /* 0 if it is not known */
@@ -47,7 +49,32 @@ struct slot {
     u16 sole_thread;    /* in an address space's slot: its thread's, as long as it has had only one */
     u32 pid;
     u32 tid;
-};
+    u64 own_stack; /* in a thread's slot: see below. The rule server extends it */
+    /* In an address space's slot: */
+    i64 clock_offset; /* what its time namespace adds to the tracer's CLOCK_MONOTONIC */
+    u32 loads_seen;   /* whoever walks a stack: the loader's count, and the view that stands for it */
+    u32 view;
+} ON_ITS_OWN_CACHE_LINE;
+
+/* The stack that a thread was made with lasts as long as the thread. One u64 holds its top, and how many pages below
+ * that have been found readable, so that the two change together. */
+enum { OWN_STACK_PAGE_BITS = 12, MOST_OWN_STACK_PAGES = (1 << OWN_STACK_PAGE_BITS) - 1 };
+
+static inline u64 own_stack_of(u64 top, u32 pages) {
+    return top << OWN_STACK_PAGE_BITS | pages;
+}
+
+static inline word own_stack_top(u64 own_stack) {
+    return (word)(own_stack >> OWN_STACK_PAGE_BITS);
+}
+
+static inline word page_of(word address) {
+    return address & ~(word)(SMALLEST_PAGE - 1);
+}
+
+static inline word own_stack_bottom(u64 own_stack) {
+    return page_of(own_stack_top(own_stack)) - (word)(own_stack & MOST_OWN_STACK_PAGES) * SMALLEST_PAGE;
+}
 
 /* What a count is of, where a slot's own counters cannot say it. Fields that the mode does not use are 0. */
 struct entry_key {
@@ -85,10 +112,13 @@ struct arena {
     u32 counter_is_safe; /* the tracer: it sees every syscall, and none has forbidden the CPU's counter */
     u32 is_listening;    /* the tracer: it answers questions about rules */
     u32 answers;         /* the tracer: how many it has answered */
-    u32 unanswered_at;   /* the hook: `answers`, plus one, when a wait for a rule last ran out */
-    u32 entries_used;    /* the hook, as for the next two: the last place taken */
+    u32 waiting_at;      /* the hook: `answers`, plus one, when `waiting_since` was set */
+    u32 entries_used;    /* the hook, as for the next four: the last one taken */
     u32 nodes_used;
     u32 rules_used;
+    u32 views_used;
+    u32 errands_asked;
+    u64 waiting_since; /* the hook: since when no answer has come, by the coarse clock */
 
     struct slot slots[SLOT_ROOM] ON_ITS_OWN_CACHE_LINE;
     u16 hints[1 << HINT_BITS]; /* the hook: from a hash of the thread pointer to the slot that had it last */

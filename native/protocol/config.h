@@ -11,7 +11,7 @@ enum { MAGIC = 0x65706f63736f7364 };
 /* By which an arena is found among a process's mappings. */
 #define MEMFD_NAME "vdsoscope"
 
-enum { CODE_MAPPING_SIZE = 1 << 16, MOST_PATCHES = 128, PATCH_ROOM = 8 };
+enum { CODE_MAPPING_SIZE = 1 << 16, PATCH_ROOM = 8 };
 
 enum mode {
     MODE_LOG = 1 << 0,
@@ -40,29 +40,65 @@ struct hook_settings {
     u32 mode;         /* enum mode */
     u32 watched;      /* a bit a function */
     u32 slot_mask;    /* the number of slots, less one */
-    u32 quick_clocks; /* clock_gettime of an id below this is only counted, which the gate can do itself */
-    u32 unused;
+    u32 quick_clocks; /* clock_gettime of an id below this is only counted, which its thunk can do itself */
+    u32 nonce;        /* in the marks of frames; new in each address space. 0 once every thread has been taken out */
 };
 
-/* Python writes these, once for each vDSO image. Offsets are from the start of the mapping. */
+/* In hook_layout.revision. The first release has a small number there, and nothing of what follows it. */
+enum { LAYOUT_WITH_THUNKS = 0x6b6e6874 };
+
+/* Python writes these, once for each vDSO image. */
 struct hook_layout {
     u64 magic;
     u64 identity; /* a checksum of the code: equal ones can stand in for each other */
     u32 blind;    /* a bit for each function whose fallbacks cannot all be seen */
     u32 unused;
-    u32 patches; /* the offset of the list of struct patch */
+    u32 patches; /* the offset in the code of the list of struct patch */
     u32 patch_count;
-    u32 real[FUNCTION_COUNT];              /* the offset at which each function goes on; 0 if it is not hooked */
+    u32 revision;
+    u32 thunks_size;
+    u32 thunks_before; /* the offsets in the code of what the thunks replace, and of the thunks */
+    u32 thunks_after;
+    u32 thunks;                            /* this and the next two are offsets in the vDSO */
+    u32 real[FUNCTION_COUNT];              /* where each function goes on; 0 if it is not hooked */
+    u32 gate_returns[FUNCTION_COUNT];      /* where the gate returns to in each one's thunk */
     u32 fallback_syscalls[FUNCTION_COUNT]; /* by this ABI's numbers */
+};
+
+/* The hooked function that falls back to this syscall; FUNCTION_COUNT if there is none. */
+static inline u32 function_of_syscall(const volatile struct hook_layout *layout, u32 number) {
+    u32 function = 0;
+    while (function < FUNCTION_COUNT &&
+           (layout->fallback_syscalls[function] != number || layout->real[function] == 0)) {
+        function++;
+    }
+    return function;
+}
+
+/* The assembler writes these: offsets in the code. They say what the gate has done at each of its instructions. */
+struct gate_labels {
+    u32 start;
+    u32 has_room;    /* the stack pointer is the frame; no other register has changed */
+    u32 has_saved;   /* the frame pointer is the frame, which holds the registers */
+    u32 is_marked;   /* from here on, and in all the C, the frame is found by its mark */
+    u32 is_unmarked; /* the stack pointer is the frame again */
+    u32 returns;     /* the last instruction, with every register restored */
+    /* x86-64 only: code for clock_gettime's thunk, with a gap for the function's own first instructions. */
+    u32 quick_start;
+    u32 quick_gap;
+    u32 quick_gap_end;
+    u32 quick_end;
 };
 
 struct config {
     struct hook_settings settings;
     struct hook_layout layout;
+    struct gate_labels gate;
     u8 memfd_name[16]; /* the tracer, before the set-up passes it to memfd_create */
 };
 
-/* One change to the vDSO. The list lies in the process, so that a later tracer can undo what a killed one has left. */
+/* One change to the part of the vDSO that is in use. The list lies in the process, so that a later tracer can undo what
+ * a killed one has left. */
 struct patch {
     u32 offset; /* in the vDSO */
     u32 size;

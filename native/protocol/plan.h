@@ -1,35 +1,68 @@
-/* How to hook one vDSO image. Python works it out, and the tracer applies it to every process that has the image. */
+/* How to hook one vDSO image. Python works it out, and the tracer applies it to every process that has the image.
+ *
+ * The thunks lie in the unused end of the vDSO's own mapping, and reach the hook by its absolute address. So a program
+ * can move its vDSO. */
 #ifndef PROTOCOL_PLAN_H
 #define PROTOCOL_PLAN_H
 
 #include "protocol/types.h"
 
-/* The code follows, then the relocations, then the moves. */
+/* The very end of that mapping is kept for the code by which syscalls are injected. */
+enum { KEPT_FOR_INJECTION = 192 };
+
+/* The code follows, then the relocations, the moves and the exits. */
 struct plan_header {
     u32 code_size; /* a multiple of 4 */
     u32 relocation_count;
     u32 move_count;
-    u32 syscall_offset; /* of a syscall instruction in the vDSO that no patch touches, for the set-up to borrow */
+    u32 exit_count;
 };
 
-enum relocation_form {
-    RELOCATION_FORM_BITS_32,
-    RELOCATION_FORM_BITS_64,
-    RELOCATION_FORM_AARCH64_BRANCH,
-};
-
-/* The code is assembled as if it and the vDSO both lay at 0. Each address is added this many times: -1, 0 or 1. */
+/* A number in the code to which the code's address is added. */
 struct relocation {
     u32 offset;
-    u32 form;
-    i32 vdso_factor;
-    i32 code_factor;
+    u32 size;
 };
 
-/* An instruction that a patch covers, and its copy in the code. */
+/* An instruction that a jump covers, and its copy in a thunk. Both offsets are in the vDSO. */
 struct move {
-    u32 vdso_offset;
-    u32 code_offset;
+    u32 original;
+    u32 copy;
+};
+
+/* What a thread has done so far, at a place in a thunk. */
+enum exit_kind {
+    EXIT_KIND_DISPLACED,        /* only the vDSO's own instructions */
+    EXIT_KIND_BEFORE_GATE,      /* a function's call has not been counted */
+    EXIT_KIND_AFTER_GATE,       /* the frame says what became of it */
+    EXIT_KIND_IN_REAL,          /* it has gone on to the function's own first instructions */
+    EXIT_KIND_COUNTED_QUICKLY,  /* the same, but it was counted without the gate */
+    EXIT_KIND_BEFORE_SITE_GATE, /* a fallback has not been counted */
+    EXIT_KIND_AFTER_SITE_GATE,
+};
+
+/* `target` becomes `source` plus `offset`, or what memory holds there. */
+struct assignment {
+    u8 target;
+    u8 source;
+    u8 is_load;
+    u8 unused;
+    i32 offset;
+};
+
+enum { MOST_ASSIGNMENTS = 4 };
+
+/* The way out of a thunk, from `start` up to the next exit's: to a place in the vDSO's own code where the thread
+ * could have been without us. The assignments are all made at once. */
+struct exit {
+    u32 start;
+    u32 resume;
+    u8 kind;
+    u8 function;
+    u8 assignment_count;
+    u8 unused;
+    u32 gate_depth; /* from the stack pointer at `resume` down to the top of the gate's frame */
+    struct assignment assignments[MOST_ASSIGNMENTS];
 };
 
 #endif

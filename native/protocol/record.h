@@ -88,7 +88,7 @@ struct record {
     u16 flags;
     u32 pid; /* 0 if it could not be told, as for `tid` */
     u32 tid;
-    u64 time; /* CLOCK_MONOTONIC in the process's time namespace; 0 if no clock could be read */
+    u64 time; /* the tracer's CLOCK_MONOTONIC; 0 if no clock could be read */
     u64 duration;
     i64 result; /* an error is -errno */
     union {

@@ -7,6 +7,7 @@
 #define PROTOCOL_RING_H
 
 #include "protocol/record.h"
+#include "protocol/swap.h"
 
 enum { RING_SIZE = 1 << 16 };
 
@@ -28,21 +29,35 @@ static inline bool is_voided(const struct ring *ring, u32 position) {
     return ring->has_voids && ring->voided[position % RING_SIZE] == ticket_for(position);
 }
 
+struct reservation {
+    u32 position;
+    u8 progress; /* of the swap that makes the position this writer's, unless it is voided */
+    u8 unused[3];
+};
+
 /* False if the ring is full. The tries are bounded, since the traced program can overwrite the ring. */
-static inline bool ring_reserve(struct ring *ring, u32 *position) {
+static inline bool ring_reserve_visibly(struct ring *ring, volatile struct reservation *reservation) {
     for (u32 tries = 0; tries < RING_SIZE; tries++) {
         u32 tail = LOAD(ring->tail);
         u32 head = LOAD(ring->head);
+        reservation->progress = PROGRESS_NOT_YET;
+        reservation->position = head;
         if (head - tail >= RING_SIZE) {
             if (tail == LOAD(ring->tail)) {
                 return false;
             }
-        } else if (SWAP_IF(ring->head, head, head + 1) && !is_voided(ring, head)) {
-            *position = head;
+        } else if (swap_visibly(&ring->head, head, head + 1, &reservation->progress) && !is_voided(ring, head)) {
             return true;
         }
     }
     return false;
+}
+
+static inline bool ring_reserve(struct ring *ring, u32 *position) {
+    struct reservation reservation = {0};
+    bool is_reserved = ring_reserve_visibly(ring, &reservation);
+    *position = reservation.position;
+    return is_reserved;
 }
 
 /* Field by field: the ticket must come last, and the hook has no memcpy. */

@@ -28,13 +28,17 @@ enum step_flag {
     STEP_CFA_IS_STORED = 1 << 3,
     STEP_FRAME_POINTER_IS_SAVED = 1 << 4,
     STEP_IS_SIGNAL_FRAME = 1 << 5,
-    STEP_IS_CHECKED = 1 << 6, /* it holds only while `code` and `mark` are still in the process */
+    STEP_RETURNS_BY_LINK = 1 << 6, /* aarch64: it has not saved its return address */
+    STEP_HAS_CODE = 1 << 7,
+    STEP_IS_GO = 1 << 8,     /* whose runtime never unmaps a stack */
+    STEP_IS_SYSTEM = 1 << 9, /* part of libc or the vDSO, which a syscall's caller is looked for beyond */
 };
 
 struct step {
-    u64 code;         /* the 8 bytes before the return address */
-    u64 mark_address; /* of the object's build id; 0 if it has none */
-    u64 mark;         /* its first 8 bytes */
+    u64 loader_count_address; /* of how many objects the loader has loaded; 0 if this code stays, or that is not known
+                               */
+    u32 code;                 /* with STEP_HAS_CODE: the bytes before the return address */
+    u32 unused;
     u32 frame;
     u32 flags;
     struct place cfa;
@@ -45,10 +49,13 @@ struct step {
 enum rule_topic { RULE_TOPIC_RETURN_ADDRESS, RULE_TOPIC_PAGE };
 enum rule_state { RULE_STATE_EMPTY, RULE_STATE_ASKED, RULE_STATE_ANSWERED };
 
+enum { VIEW_IS_OF_CODE = 0x80000000 };
+
 /* The hook writes the question and then RULE_STATE_ASKED; the tracer, the answer and then RULE_STATE_ANSWERED. */
 struct rule {
     u64 address;
-    u32 tid; /* a thread in which the address means something; 0 if that could not be told */
+    u32 view; /* 0, or which libraries or code the answer is for */
+    u32 tid;  /* a thread in which the address means something; 0 if that could not be told */
     u16 topic;
     u16 state;
     union {
@@ -57,7 +64,24 @@ struct rule {
     };
 };
 
+enum { ERRAND_ROOM = 256 };
+
+/* A stack that the hook cannot safely read, for the tracer to walk while the thread waits. */
+struct errand {
+    u32 asked; /* the hook, last: the errand's number */
+    u32 tid;
+    u16 slot; /* the thread's, or its address space's */
+    u16 space;
+    u32 word_size;
+    u64 return_address;
+    u64 stack_pointer;
+    u64 frame_pointer;
+    u32 answer;   /* the tracer: the frame or the node that the mode asks for */
+    u32 answered; /* the tracer, last: the errand's number */
+} ON_ITS_OWN_CACHE_LINE;
+
 struct rule_table {
+    struct errand errands[ERRAND_ROOM];
     u32 index[2 * RULE_ROOM]; /* the hook: from a hash to a rule; 0 for none */
     struct rule rules[RULE_ROOM];
 };

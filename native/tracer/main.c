@@ -13,6 +13,7 @@
 #include "tracer/control/launch.h"
 #include "tracer/control/recording.h"
 #include "tracer/control/signals.h"
+#include "tracer/control/spaces.h"
 #include "tracer/control/stops.h"
 #include "tracer/control/uring.h"
 
@@ -54,8 +55,10 @@ static bool is_time_to_detach(const struct session *session, u64 elapsed) {
 
 static void do_chores(struct session *session) {
     release_orphans(session);
+    check_spaces(session);
     count_polled_operations(session);
-    if (session->context.settings.wants_progress) {
+    /* A parent that we have stopped reads nothing. */
+    if (session->context.settings.wants_progress && !session->has_stopped_parent) {
         struct progress_message message = {.calls = calls_so_far(session)};
         link_tell(&session->context.link, MESSAGE_PROGRESS, &message, sizeof message);
     }
@@ -89,6 +92,7 @@ static struct log_outcome wait_for_log(struct session *session) {
             }
             return outcome;
         }
+        release_stragglers();
         pause_for(PAUSE_FOR_LOG);
     }
     return outcome_of_log(session->log);

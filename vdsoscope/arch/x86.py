@@ -40,6 +40,11 @@ _IMPLICIT = {
 }
 
 
+def register_named(name: str) -> tuple[str, int] | None:
+    """The whole register, and the bytes of it that `name` covers."""
+    return _REGISTERS.get(name)
+
+
 @functools.cache
 def memory_terms(operand: str) -> tuple[tuple[str, ...], int]:
     """The registers (a scaled one as "reg*n") and the displacement of a memory operand."""

@@ -40,9 +40,14 @@ class Step(NamedTuple):
     frame: Place | None = None  # where the caller's frame pointer is saved, if it is
     cfa_is_stored: bool = False
     is_signal: bool = False
+    returns_by_link: bool = False  # aarch64: the return address is still in its register, and `returns_to` is unused
 
 
 _OUTERMOST = Step((FROM_STACK, 0), None)
+
+
+def _leaf(cfa: Place) -> Step:
+    return Step(cfa, cfa, returns_by_link=True)
 
 
 def _abi(program: Program) -> str:
@@ -65,7 +70,7 @@ def _go_step(table: GoTable, function: GoFunction, pc: int, abi: str) -> Step | 
     if (depth := table.frame_size(function, pc)) is None:
         return None
     if abi == "aarch64":
-        return Step((FROM_STACK, depth), (FROM_STACK, 0), (FROM_STACK, -8)) if depth else None
+        return Step((FROM_STACK, depth), (FROM_STACK, 0), (FROM_STACK, -8)) if depth else _leaf((FROM_STACK, 0))
     return Step((FROM_STACK, depth + word), (FROM_CFA, -word), (FROM_CFA, -16) if depth and word == 8 else None)
 
 
@@ -130,11 +135,12 @@ def _cfa(rule: Any, abi: str) -> tuple[Place, bool] | None:
 def _dwarf_step(program: Program, entry: int, pc: int, abi: str) -> Step | None:
     row, is_signal = _rules_at(program.elf, entry, pc)
     _, frame, link, _ = _REGISTERS[abi]
+    cfa = _cfa(row["cfa"], abi)
     if link not in row:
-        return None
+        return _leaf(cfa[0]) if cfa and abi == "aarch64" else None
     if row[link].type == "UNDEFINED":
         return _OUTERMOST
-    cfa, returns_to = _cfa(row["cfa"], abi), _saved_at(row[link], abi)
+    returns_to = _saved_at(row[link], abi)
     if not cfa or not returns_to:
         return None
     return Step(cfa[0], returns_to, _saved_at(row[frame], abi) if frame in row else None, cfa[1], is_signal)

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "tracer/base/memory.h"
 #include "tracer/collect/stacks.h"
 
 static bool is_zero(struct counter counter) {
@@ -66,11 +67,18 @@ static u32 entries_in(const struct region *region, struct entry_table table) {
     return used;
 }
 
-/* Returns the number by which counts name it. */
-static u32 tell_stack(struct harvest *harvest, const struct arena *arena, u32 node) {
+u32 tell_stack(struct harvest *harvest, struct region *region, u32 node) {
+    if (region->told_stacks == NULL) {
+        region->told_stacks = allocate(NODE_ROOM * sizeof *region->told_stacks);
+    }
+    u32 *number = &region->told_stacks[node % NODE_ROOM];
+    if (*number != 0) {
+        return *number;
+    }
     struct stack stack;
-    read_stack(arena, node, &stack);
+    read_stack(region->arena, node, &stack);
     harvest->stacks_told++;
+    *number = harvest->stacks_told;
     struct {
         struct stack_message head;
         u32 frames[LENGTH_OF(stack.frames)];
@@ -97,7 +105,7 @@ void harvest_region(struct harvest *harvest, struct region *region) {
         key.tid = entry.key.tid;
         key.caller = entry.key.caller;
         if (entry.key.stack != 0 && has_mode(harvest->context, MODE_STACK)) {
-            key.stack = tell_stack(harvest, arena, entry.key.stack);
+            key.stack = tell_stack(harvest, region, entry.key.stack);
         }
         tally_add(&harvest->tally, key, entry.counter.calls, entry.counter.fell_back);
     }

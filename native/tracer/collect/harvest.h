@@ -23,6 +23,9 @@ void harvest_slot(struct harvest *harvest, struct region *region, u32 slot, stru
 /* All that is in no slot, once no address space uses the region. */
 void harvest_region(struct harvest *harvest, struct region *region);
 
+/* Tell Python a stack's frames, once. Returns the number by which a count names it. */
+u32 tell_stack(struct harvest *harvest, struct region *region, u32 node);
+
 /* What the region holds that has not been harvested. It goes on changing meanwhile. */
 u64 calls_waiting_in(const struct harvest *harvest, const struct region *region);
 

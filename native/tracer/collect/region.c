@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "tracer/base/memory.h"
@@ -52,17 +53,43 @@ static struct region *map_region(const struct context *context, int flags, int f
     return region;
 }
 
+static bool is_new_memfd_of_ours(const char *path) {
+    char target[PROC_PATH_ROOM] = "";
+    struct stat status;
+    return readlink(path, target, sizeof target - 1) > 0 && strcmp(target, "/memfd:" MEMFD_NAME " (deleted)") == 0 &&
+           stat(path, &status) == 0 && S_ISREG(status.st_mode) && status.st_size == 0;
+}
+
+/* /proc may not show the process that we mean, and that descriptor may have become another file. So it is first held
+ * without being opened, and looked at. */
+static int open_memfd_of(int tid, int remote_memfd) {
+    char path[PROC_PATH_ROOM];
+    snprintf(path, sizeof path, "fd/%d", remote_memfd);
+    int held = proc_open(tid, path, O_PATH);
+    if (held < 0) {
+        return -1;
+    }
+    snprintf(path, sizeof path, "/proc/self/fd/%d", held);
+    int memfd = -1;
+    int error = EBADF;
+    if (is_new_memfd_of_ours(path)) {
+        memfd = open(path, O_RDWR | O_CLOEXEC);
+        error = errno;
+    }
+    close(held);
+    errno = error;
+    return memfd;
+}
+
 struct region *open_shared_region(const struct context *context, int tid, int remote_memfd) {
-    char name[PROC_PATH_ROOM];
-    snprintf(name, sizeof name, "fd/%d", remote_memfd);
-    int memfd = proc_open(tid, name, O_RDWR);
+    int memfd = open_memfd_of(tid, remote_memfd);
     if (memfd < 0) {
         return NULL;
     }
     struct region *region = NULL;
     /* Sealed, so that the program cannot shrink it under us. */
     if (ftruncate(memfd, (off_t)region_size(context)) == 0 &&
-        fcntl(memfd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL) == 0) {
+        fcntl(memfd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0) {
         region = map_region(context, MAP_SHARED, memfd);
     }
     int error = errno;
@@ -72,9 +99,6 @@ struct region *open_shared_region(const struct context *context, int tid, int re
         return NULL;
     }
     region->outlives_trace = is_attach(context);
-    if (has_mode(context, MODE_LOG)) {
-        region->clock_offset = monotonic_offset(tid) - monotonic_offset(getpid());
-    }
     return region;
 }
 
@@ -95,6 +119,7 @@ void release_region(struct region *region) {
         madvise((char *)region->arena + LARGEST_PAGE, region->size - LARGEST_PAGE, MADV_REMOVE);
     }
     munmap(region->arena, region->size);
+    free(region->told_stacks);
     free(region);
 }
 

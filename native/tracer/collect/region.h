@@ -14,12 +14,12 @@ struct region {
     int holders;                    /* atomic */
     bool is_closed;                 /* atomic: no address space uses it any more, so no record will come */
     bool outlives_trace;            /* the process keeps its mapping after we have gone */
-    i64 clock_offset;               /* what its time namespace adds to our clock */
     struct program_message program; /* the first that used it */
 
     /* The main thread's. The arena has copies, but the program can overwrite those. */
     int spaces;
     u32 slot_room;
+    u32 *told_stacks; /* by node: the number under which Python knows it. NULL until one is told */
     u32 slots_used;
     bool is_taken[SLOT_ROOM];
     struct region *next_open;
@@ -27,7 +27,7 @@ struct region {
 
 size_t region_size(const struct context *context);
 
-/* Size and map the memfd that a task has made. NULL, with errno, on failure. */
+/* Size and map the memfd that a task has just made, once it is proved to be that. NULL, with errno, on failure. */
 struct region *open_shared_region(const struct context *context, int tid, int remote_memfd);
 
 /* For events of processes that have no hook. NULL on failure. */

@@ -1,9 +1,11 @@
 #include "tracer/collect/rule_server.h"
 
 #include <stdlib.h>
+#include <sys/prctl.h>
 
 #include "tracer/base/clock.h"
 #include "tracer/base/memory.h"
+#include "tracer/collect/outside_walk.h"
 #include "tracer/target/remote.h"
 
 /* The hook cannot wake us, so we poll: quickly while questions keep coming. */
@@ -15,27 +17,6 @@ struct served_region {
     u32 answered; /* every rule up to this one */
 };
 
-static struct step ask_python(struct context *context, int tid, u64 return_address) {
-    struct step step = {.frame = FRAME_LOST, .flags = STEP_IS_UNKNOWN};
-    struct step_message question = {.return_address = return_address, .tid = tid};
-    link_ask_into(&context->link, MESSAGE_STEP, &question, sizeof question, (struct bytes){&step, sizeof step});
-    return step;
-}
-
-static void answer(struct context *context, const struct region *region, struct rule *rule) {
-    int tid = (int)rule->tid;
-    if (tid == 0) {
-        tid = region->program.pid;
-    }
-    if (rule->topic == RULE_TOPIC_PAGE) {
-        rule->page_is_readable = is_readable(tid, rule->address);
-    } else {
-        rule->step = ask_python(context, tid, rule->address);
-    }
-    STORE(rule->state, RULE_STATE_ANSWERED);
-    region->arena->answers++;
-}
-
 /* Whether there was a question. A rule that has been taken but not yet asked is looked at again next time. */
 static bool answer_all(struct context *context, struct served_region *served) {
     struct arena *arena = served->region->arena;
@@ -44,7 +25,7 @@ static bool answer_all(struct context *context, struct served_region *served) {
     for (u32 place = served->answered + 1; place <= used && place < RULE_ROOM && is_intact(served->region); place++) {
         struct rule *rule = &arena->rule_table.rules[place];
         if (LOAD(rule->state) == RULE_STATE_ASKED) {
-            answer(context, served->region, rule);
+            answer_rule(context, served->region, rule);
             was_asked = true;
         }
         if (rule->state == RULE_STATE_ANSWERED && place == served->answered + 1) {
@@ -54,13 +35,65 @@ static bool answer_all(struct context *context, struct served_region *served) {
     return was_asked;
 }
 
+/* So that the hook can walk this part of the stack itself next time. A guard page ends a thread's stack. */
+static void extend_own_stack(struct slot *slot, int tid, word stack_pointer) {
+    u64 known = LOAD(slot->own_stack);
+    word top = own_stack_top(known);
+    if (stack_pointer >= top || top - stack_pointer >= (word)(MOST_OWN_STACK_PAGES - 1) * SMALLEST_PAGE) {
+        return;
+    }
+    u64 extended = known;
+    while (own_stack_bottom(extended) >= stack_pointer && is_readable(tid, own_stack_bottom(extended) - 1)) {
+        extended++;
+    }
+    SWAP_IF(slot->own_stack, known, extended);
+}
+
+static void run_errand(struct context *context, struct region *region, struct errand *shared, u32 number) {
+    struct errand errand = *shared;
+    struct walk_start start = {
+        .tid = thread_to_look_at(region, errand.tid),
+        .space = errand.space,
+        .is_32_bit = errand.word_size == sizeof(u32),
+        .address = errand.return_address,
+        .stack_pointer = errand.stack_pointer,
+        .frame_pointer = errand.frame_pointer,
+    };
+    extend_own_stack(&region->arena->slots[errand.slot % SLOT_ROOM], start.tid, start.stack_pointer);
+    struct origin origin = walk_from_outside(context, region, &start);
+    if (has_mode(context, MODE_CALLER)) {
+        shared->answer = origin.caller;
+    } else {
+        shared->answer = origin.stack;
+    }
+    STORE(shared->answered, number);
+    __atomic_add_fetch(&region->arena->answers, 1, __ATOMIC_RELEASE);
+}
+
+/* Whether there was one. */
+static bool run_errands(struct context *context, struct region *region) {
+    struct arena *arena = region->arena;
+    bool was_asked = false;
+    for (u32 i = 0; i < ERRAND_ROOM && LOAD(arena->errands_asked) != 0 && is_intact(region); i++) {
+        struct errand *errand = &arena->rule_table.errands[i];
+        u32 number = LOAD(errand->asked);
+        if (number != errand->answered) {
+            run_errand(context, region, errand, number);
+            was_asked = true;
+        }
+    }
+    return was_asked;
+}
+
 static void *serve(void *argument) {
     struct rule_server *server = argument;
     int quick_polls_left = QUICK_POLLS;
+    prctl(PR_SET_TIMERSLACK, MICROSECOND); /* of this thread: by default each pause would be 50 microseconds longer */
     while (!LOAD(server->context->link.is_broken)) {
         pthread_mutex_lock(&server->lock);
         for (struct served_region *served = server->served; served != NULL; served = served->next) {
-            if (answer_all(server->context, served)) {
+            bool was_asked = answer_all(server->context, served);
+            if (run_errands(server->context, served->region) || was_asked) {
                 quick_polls_left = QUICK_POLLS;
             }
         }

@@ -94,6 +94,9 @@ struct count_key key_of_record(const struct record *record) {
     } else if (record->kind == KIND_SYSCALL) {
         key.abi = record->syscall.abi;
         key.syscall = record->syscall.number;
+        key.has_clock = record->syscall.has_clock;
+        key.clock = record->syscall.clock;
+        key.vdso_would_serve = (record->flags & RECORD_VDSO_WOULD_SERVE) != 0;
     } else {
         key.opcode = record->uring.opcode;
     }

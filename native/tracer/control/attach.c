@@ -1,152 +1,94 @@
 #include "tracer/control/attach.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-#include "tracer/base/memory.h"
+#include "tracer/base/clock.h"
 #include "tracer/control/freeze.h"
 #include "tracer/control/identity.h"
+#include "tracer/control/seize.h"
 #include "tracer/control/spaces.h"
 #include "tracer/control/stops.h"
 #include "tracer/control/uring.h"
+#include "tracer/target/kin.h"
 #include "tracer/target/proc.h"
 
-/* False if there is no need: it has ended, or a thread that we have seized has started it. */
-static bool seize(struct session *session, int tid) {
-    if (ptrace(PTRACE_SEIZE, tid, 0, ptrace_options_for(&session->context.settings)) == 0) {
-        return true;
-    }
-    struct failed_message failure = {.failure = FAILURE_PTRACE, .error = errno};
-    int tracer = (int)status_number(tid, "TracerPid");
-    if (tracer == getpid() || has_ended(tid)) {
-        return false;
-    }
-    if (tracer > 0) {
-        failure = (struct failed_message){.failure = FAILURE_ALREADY_TRACED, .other_tracer = tracer};
-    }
-    link_fail(&session->context.link, failure);
-}
+enum { MOST_TRIES = 20, PAUSE_BETWEEN_TRIES = MILLISECOND };
 
-/* Whether any thread was new. */
-static bool seize_threads(struct session *session, int pid) {
+/* The leader may have ended, and then only another thread shows the memory. */
+static void plan_for_process(struct session *session, int pid) {
     DIR *threads = proc_list(pid, "task");
     if (threads == NULL) {
-        return false;
-    }
-    bool has_found = false;
-    for (int tid = next_number_in(threads); tid >= 0; tid = next_number_in(threads)) {
-        if (find_task(&session->tasks, tid) != NULL || is_io_worker(tid) || !seize(session, tid)) {
-            continue;
-        }
-        /* The leader may have ended, and then only another thread shows the memory. */
-        if (session->tasks.first == NULL) {
-            plan_ahead(&session->patcher, tid);
-        }
-        add_task(&session->tasks, tid)->tracee.pid = pid;
-        has_found = true;
-    }
-    closedir(threads);
-    return has_found;
-}
-
-static bool can_inject(const struct task *task) {
-    return event_of(task->tracee.status) == PTRACE_EVENT_STOP;
-}
-
-/* A thread that is stopped, and if possible in no syscall and with no signal; NULL if none is stopped. */
-static struct task *choose_thread(const struct session *session, int pid) {
-    struct task *chosen = NULL;
-    FOR_EACH_TASK (task, &session->tasks) {
-        if (task->tracee.pid == pid && task->is_held && (chosen == NULL || can_inject(task))) {
-            chosen = task;
-        }
-    }
-    return chosen;
-}
-
-static void hook_running_space(struct session *session, struct task *chosen) {
-    int *tids = allocate(chosen->space->users * sizeof *tids);
-    size_t count = 0;
-    FOR_EACH_TASK (task, &session->tasks) {
-        if (task->space == chosen->space) {
-            tids[count] = task->tracee.tid;
-            count++;
-        }
-    }
-    hook_space(session, chosen, tids, count);
-    free(tids);
-}
-
-static void read_thread_pointer(const struct session *session, struct task *task) {
-    struct registers registers;
-    task->thread_pointer = 0;
-    if (task->is_held && read_registers(task->tracee.tid, &registers)) {
-        task->thread_pointer = thread_pointer_of(task->tracee.tid, &registers);
-    }
-    for (struct task *earlier = session->tasks.first; earlier != task; earlier = earlier->next) {
-        if (earlier->space == task->space && earlier->thread_pointer == task->thread_pointer) {
-            earlier->shares_thread_pointer = true;
-            task->shares_thread_pointer = true;
-        }
-    }
-}
-
-static void identify_threads(const struct session *session, const struct space *space) {
-    FOR_EACH_TASK (task, &session->tasks) {
-        if (task->space == space) {
-            read_thread_pointer(session, task);
-        }
-    }
-    FOR_EACH_TASK (task, &session->tasks) {
-        if (task->space == space) {
-            give_slot_to_thread(task);
-            publish_identity(task, task->thread_pointer, 0);
-        }
-    }
-}
-
-static void hook_process(struct session *session, int pid, bool is_frozen) {
-    struct task *chosen = choose_thread(session, pid);
-    if (chosen == NULL) {
         return;
     }
-    enter_new_space(chosen);
-    struct space *space = chosen->space;
-    FOR_EACH_TASK (task, &session->tasks) {
-        if (task->tracee.pid == pid && task != chosen) {
-            join_space(task, space);
-            space->is_threaded = true;
-        }
+    int tid = next_number_in(threads);
+    while (tid >= 0 && has_ended(tid)) {
+        tid = next_number_in(threads);
     }
-    if (is_frozen && can_inject(chosen)) {
-        hook_running_space(session, chosen);
-    } else {
-        space->hook.trouble.problem = PROBLEM_UNSTOPPABLE;
-    }
-    if (session->context.settings.watches_syscalls) {
-        find_polled_urings(session, chosen);
-    }
-    if (space->hook.trouble.problem != PROBLEM_NONE) {
-        report_trouble(session, space, space->hook.trouble);
-    }
-    identify_threads(session, space);
+    closedir(threads);
+    plan_ahead(&session->patcher, tid);
 }
 
-static void hook_all_processes(struct session *session, bool is_frozen) {
-    /* Some tasks were born meanwhile, as threads or as processes. */
+static bool is_traced(const void *session, int pid) {
+    return find_task(&((const struct session *)session)->tasks, pid) != NULL;
+}
+
+/* Nothing may run the vDSO while it is patched, and whatever is patched must be restored. */
+static enum problem why_not_now(const struct session *session, const struct task *chosen) {
     FOR_EACH_TASK (task, &session->tasks) {
-        task->tracee.pid = (int)status_number(task->tracee.tid, "Tgid");
-    }
-    FOR_EACH_TASK (task, &session->tasks) {
-        if (task->space == NULL) {
-            hook_process(session, task->tracee.pid, is_frozen);
+        if (task->space == chosen->space && !is_at_rest(session, task)) {
+            return PROBLEM_UNSTOPPABLE;
         }
     }
+    if (shares_memory_with_kin(chosen->tracee.pid, chosen->tracee.tid, is_traced, session)) {
+        return PROBLEM_SHARES_MEMORY;
+    }
+    return PROBLEM_NONE;
+}
+
+static void try_to_hook(struct session *session, struct task *chosen, bool can_try_again) {
+    struct space *space = chosen->space;
+    space->program = describe_program(space->program.pid);
+    enum problem problem = why_not_now(session, chosen);
+    if (problem != PROBLEM_NONE) {
+        /* The usual sharer is a vfork's parent or child, which soon has memory of its own. */
+        space->hook =
+            (struct installed_hook){.trouble.problem = problem, .should_try_again = problem == PROBLEM_SHARES_MEMORY};
+        return;
+    }
+    struct thread_list threads = list_held_threads(&session->tasks, space);
+    hook_space(session, chosen, threads, can_try_again);
+    free((void *)threads.tids);
+    identify_running_threads(&session->tasks, space);
+}
+
+static bool awaits_hook(const struct space *space) {
+    return !is_hooked(space) && (space->hook.trouble.problem == PROBLEM_NONE || space->hook.should_try_again);
+}
+
+/* Returns whether another try is wanted. There may be several address spaces, as the process can fork meanwhile. */
+static bool hook_all_spaces(struct session *session, int try) {
+    bool wants_more = false;
     FOR_EACH_TASK (task, &session->tasks) {
-        if (task->space == NULL) {
-            leave_unhooked(session, task, PROBLEM_UNSTOPPABLE);
+        struct space *space = task->space;
+        if (space != NULL && task->is_held && awaits_hook(space) && space->last_try != try) {
+            space->last_try = try;
+            try_to_hook(session, task, try < MOST_TRIES);
+            wants_more |= space->hook.should_try_again;
         }
+    }
+    return wants_more;
+}
+
+static void report_and_watch(struct session *session, struct task *task) {
+    struct space *space = task->space;
+    if (!is_hooked(space) && space->hook.trouble.problem == PROBLEM_NONE) {
+        space->hook.trouble.problem = PROBLEM_UNSTOPPABLE;
+    }
+    if (!is_hooked(space)) {
+        report_trouble(session, space, space->hook.trouble);
+    }
+    if (session->context.settings.watches_syscalls) {
+        find_polled_urings(session, task);
     }
 }
 
@@ -154,27 +96,27 @@ void attach(struct session *session, int pid) {
     session->root_pid = pid;
     session->is_attaching = true;
     signal(SIGCHLD, SIG_DFL);
-    plan_ahead(&session->patcher, pid);
-    /* A thread that is not yet seized can start another. */
-    bool has_found = true;
-    while (has_found) {
-        has_found = seize_threads(session, pid);
+    plan_for_process(session, pid);
+    seize_and_freeze(session, pid);
+    for (int try = 1; hook_all_spaces(session, try) && try < MOST_TRIES; try++) {
+        thaw(session);
+        pause_for(PAUSE_BETWEEN_TRIES);
+        freeze(session);
     }
-    if (session->tasks.first == NULL) {
-        link_fail(&session->context.link, (struct failed_message){.failure = FAILURE_GONE});
-    }
-    hook_all_processes(session, freeze_cleanly(session));
-
-    session->is_holding = false;
-    session->is_attaching = false;
     struct attached_message message = {0};
     FOR_EACH_TASK (task, &session->tasks) {
+        if (task->space == NULL || task->is_exiting) {
+            continue;
+        }
         if (task->tracee.pid == pid) {
             message.threads++;
         }
-        if (task->is_held) {
-            resume(session, task);
+        if (task->space->last_try <= MOST_TRIES) {
+            task->space->last_try = MOST_TRIES + 1;
+            report_and_watch(session, task);
         }
     }
+    session->is_attaching = false;
+    thaw(session);
     link_tell(&session->context.link, MESSAGE_ATTACHED, &message, sizeof message);
 }

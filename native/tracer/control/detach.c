@@ -1,57 +1,74 @@
 #include "tracer/control/detach.h"
 
-#include "tracer/base/clock.h"
+#include <stdlib.h>
+
+#include "tracer/control/evict.h"
 #include "tracer/control/freeze.h"
+#include "tracer/control/spaces.h"
 #include "tracer/control/stops.h"
 #include "tracer/control/uring.h"
 #include "tracer/target/proc.h"
 
-enum { GRACE = 20 * MILLISECOND, PAUSE_IN_GRACE = 5 * MILLISECOND };
-
-static bool awaits_restoring(const struct space *space) {
-    return is_hooked(space) && !space->is_done_with;
-}
-
-static void restore_all(struct session *session) {
+static void evict_all(struct session *session) {
     FOR_EACH_TASK (task, &session->tasks) {
-        if (task->is_held && awaits_restoring(task->space)) {
-            task->space->is_done_with = restore_vdso(task->tracee.tid, &task->space->hook.placement);
+        if (!is_hooked(task->space)) {
+            continue;
         }
-    }
-    FOR_EACH_TASK (task, &session->tasks) {
-        if (awaits_restoring(task->space) && !has_ended(task->tracee.tid)) {
-            report_problem(session, task->space, PROBLEM_NOT_RESTORED);
-            task->space->is_done_with = true;
+        if (task->is_held) {
+            evict_for_detach(session, task);
+        } else if (!is_at_rest(session, task)) {
+            task->space->hook.must_keep_thunks = true;
         }
-    }
-    for (struct region *region = session->open_regions; region != NULL; region = region->next_open) {
-        withdraw_promises(region);
     }
 }
 
-/* Let the calls that are under way be counted and recorded, and the tasks that were slow to stop go. */
-static void wait_for_stragglers(void) {
-    u64 start = now();
-    while (now() - start < GRACE) {
-        int status = 0;
-        int tid = waitpid(-1, &status, __WALL | WNOHANG);
-        if (tid <= 0) {
-            pause_for(PAUSE_IN_GRACE);
-        } else if (WIFSTOPPED(status)) {
-            ptrace(PTRACE_DETACH, tid, 0, 0);
+static void restore_space(struct session *session, const struct task *task) {
+    struct space *space = task->space;
+    struct thread_list threads = {0};
+    if (space->hook.follows_killed_trace) {
+        threads = list_held_threads(&session->tasks, space);
+    }
+    check_space(session, task);
+    if (!remove_hook(task->tracee.tid, &space->hook, threads) && !has_ended(task->tracee.tid)) {
+        report_problem(session, space, PROBLEM_NOT_RESTORED);
+    }
+    space->is_done_with = true;
+    free((void *)threads.tids);
+}
+
+/* Through a thread that is stopped if there is one, since only that allows every way of writing. */
+static void restore_all(struct session *session, bool only_through_held) {
+    FOR_EACH_TASK (task, &session->tasks) {
+        bool can_serve = task->is_held || (!only_through_held && !task->is_exiting);
+        if (can_serve && is_hooked(task->space) && !task->space->is_done_with) {
+            restore_space(session, task);
+        }
+    }
+}
+
+void release_stragglers(void) {
+    int status = 0;
+    for (int tid = waitpid(-1, &status, __WALL | WNOHANG); tid > 0; tid = waitpid(-1, &status, __WALL | WNOHANG)) {
+        if (WIFSTOPPED(status)) {
+            ptrace(PTRACE_DETACH, tid, 0, signal_of(status));
         }
     }
 }
 
 void detach(struct session *session) {
     freeze(session);
+    for (struct region *region = session->open_regions; region != NULL; region = region->next_open) {
+        withdraw_promises(region);
+    }
     count_polled_operations(session);
-    restore_all(session);
+    evict_all(session);
+    restore_all(session, true);
+    restore_all(session, false);
     FOR_EACH_TASK (task, &session->tasks) {
         if (task->is_held) {
-            ptrace(PTRACE_DETACH, task->tracee.tid, 0, signal_of(task->tracee.status));
+            ptrace(PTRACE_DETACH, task->tracee.tid, 0, 0);
         }
     }
-    wait_for_stragglers();
     remove_all_tasks(session);
+    release_stragglers();
 }

@@ -6,4 +6,7 @@
 
 void detach(struct session *session);
 
+/* Let go of the tasks that were not stopped at the detach, and have stopped since. Those that are left go with us. */
+void release_stragglers(void);
+
 #endif

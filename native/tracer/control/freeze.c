@@ -1,83 +1,91 @@
 #include "tracer/control/freeze.h"
 
-#include "tracer/base/clock.h"
-#include "tracer/control/stops.h"
-#include "tracer/target/proc.h"
+#include <stdint.h>
+#include <stdlib.h>
 
+#include "tracer/base/clock.h"
+#include "tracer/base/memory.h"
+#include "tracer/control/stops.h"
+
+/* Without any task coming to rest. */
 #define LONGEST_WAIT (2 * SECOND)
 
-/* A leader that has ended before its threads never stops. Asking /proc is slow, so it is not done at once. */
-enum { WAIT_BEFORE_ASKING = 10 * MILLISECOND, MOST_ROUNDS = 1000 };
+struct tid_list {
+    int *tids;
+    size_t count;
+};
 
-static bool are_all_stopped(const struct session *session, u64 waited) {
-    FOR_EACH_TASK (task, &session->tasks) {
-        if (task->is_held || task->is_in_vfork) {
-            continue;
-        }
-        if (waited <= WAIT_BEFORE_ASKING || !has_ended(task->tracee.tid)) {
-            return false;
-        }
+/* A vfork's parent wakes when its child execs or ends. Until then the child stands for both. */
+static bool sleeps_in_vfork(const struct session *session, const struct task *task) {
+    if (task->vfork_child == 0) {
+        return false;
     }
-    return true;
+    const struct task *child = find_task(&session->tasks, task->vfork_child);
+    return child != NULL && child->space == task->space && !child->is_exiting;
 }
 
-bool freeze(struct session *session) {
-    session->is_holding = true;
+bool is_at_rest(const struct session *session, const struct task *task) {
+    return task->is_held || task->is_exiting || sleeps_in_vfork(session, task);
+}
+
+/* By id, since attending to one task can remove another. The caller frees them. */
+static struct tid_list list_restless(const struct session *session) {
+    struct tid_list list = {.tids = allocate(session->tasks.count * sizeof(int))};
+    FOR_EACH_TASK (task, &session->tasks) {
+        if (!is_at_rest(session, task)) {
+            list.tids[list.count] = task->tracee.tid;
+            list.count++;
+        }
+    }
+    return list;
+}
+
+static void interrupt_all(struct session *session) {
     FOR_EACH_TASK (task, &session->tasks) {
         if (!task->is_held) {
             ptrace(PTRACE_INTERRUPT, task->tracee.tid, 0, 0);
         }
     }
-    u64 start = now();
-    while (!are_all_stopped(session, now() - start)) {
-        if (now() - start > LONGEST_WAIT) {
-            return false;
-        }
+}
+
+/* A wait for any task takes the kernel a look at every one, so each is asked by its id, which keeps this linear. */
+static void attend_to_each(struct session *session, struct tid_list list) {
+    bool has_news = false;
+    for (size_t i = 0; i < list.count; i++) {
+        has_news |= attend_to(session, list.tids[i]);
+    }
+    if (!has_news) {
         attend(session);
     }
-    return true;
 }
 
-static bool is_any_in_vfork(const struct session *session) {
-    FOR_EACH_TASK (task, &session->tasks) {
-        if (task->is_in_vfork || event_of(task->tracee.status) == PTRACE_EVENT_VFORK) {
-            return true;
+bool freeze(struct session *session) {
+    session->is_holding = true;
+    interrupt_all(session);
+    size_t fewest = SIZE_MAX;
+    u64 last_progress = 0;
+    for (;;) {
+        struct tid_list restless = list_restless(session);
+        if (restless.count < fewest) {
+            fewest = restless.count;
+            last_progress = now();
+        }
+        bool is_over = restless.count == 0 || now() - last_progress > LONGEST_WAIT;
+        if (!is_over) {
+            attend_to_each(session, restless);
+        }
+        free(restless.tids);
+        if (is_over) {
+            return restless.count == 0;
         }
     }
-    return false;
 }
 
-/* Let each task that stopped for a signal or an event finish with it. During a vfork all run on for a moment, until
- * the child has memory of its own. Returns whether any was let go. */
-static bool release_unclean(struct session *session) {
-    bool has_vfork = is_any_in_vfork(session);
-    bool has_released = false;
+void thaw(struct session *session) {
     session->is_holding = false;
     FOR_EACH_TASK (task, &session->tasks) {
-        bool is_clean = event_of(task->tracee.status) == PTRACE_EVENT_STOP;
-        if (!task->is_held || (is_clean && !has_vfork)) {
-            continue;
-        }
-        if (!has_vfork) {
-            ptrace(PTRACE_INTERRUPT, task->tracee.tid, 0, 0);
-        }
-        resume(session, task);
-        has_released = true;
-    }
-    if (has_released && has_vfork) {
-        pause_for(MILLISECOND);
-    }
-    return has_released;
-}
-
-bool freeze_cleanly(struct session *session) {
-    bool is_frozen = freeze(session);
-    for (int round = 0; is_frozen && round < MOST_ROUNDS; round++) {
-        bool has_released = release_unclean(session);
-        is_frozen = freeze(session);
-        if (!has_released) {
-            return is_frozen;
+        if (task->is_held) {
+            resume(session, task);
         }
     }
-    return false;
 }

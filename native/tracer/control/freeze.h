@@ -1,13 +1,17 @@
-/* Stop every task, to attach or to detach. The session is holding afterwards. */
+/* Stop every task, to attach or to detach, and let them go on. */
 #ifndef CONTROL_FREEZE_H
 #define CONTROL_FREEZE_H
 
 #include "tracer/control/session.h"
 
-/* Whether all stopped in time. One that has not is in the kernel, and stops before it runs again. */
+/* Each task that is held afterwards has no syscall under way and no signal in hand. One that is not is ending, sleeps
+ * in vfork, or has not stopped in time: it is in the kernel, and stops before it runs again. Returns false if there is
+ * one of the last kind. */
 bool freeze(struct session *session);
 
-/* The same, and each is at a stop from which a syscall can be injected: none for a signal or an event. */
-bool freeze_cleanly(struct session *session);
+void thaw(struct session *session);
+
+/* It will run no instruction of the program's until we let it. */
+bool is_at_rest(const struct session *session, const struct task *task);
 
 #endif

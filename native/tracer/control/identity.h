@@ -11,6 +11,9 @@ void give_slot_to_thread(struct task *task);
 /* These now mean this thread, and no other. Either may be 0. */
 void publish_identity(struct task *task, word thread_pointer, word stack_top);
 
+/* For all the threads of an address space that has just been hooked by an attach. */
+void identify_running_threads(const struct task_table *tasks, struct space *space);
+
 /* Two processes now carry one address space's number. */
 void blur_space(struct space *space);
 

@@ -61,10 +61,10 @@ static struct region *region_for_events(struct session *session, const struct sp
 }
 
 /* With the hook's patience: the task is stopped for as long as we wait. */
-static bool reserve_patiently(const struct context *context, struct ring *ring, u32 *position) {
+static bool reserve_patiently(const struct session *session, struct ring *ring, u32 *position) {
     u64 start = now();
     while (!ring_reserve(ring, position)) {
-        if (is_attach(context) || ring_is_stuck(ring)) {
+        if (is_attach(&session->context) || session->is_holding || ring_is_stuck(ring)) {
             return false;
         }
         if (now() - start >= PATIENCE) {
@@ -76,17 +76,29 @@ static bool reserve_patiently(const struct context *context, struct ring *ring, 
     return true;
 }
 
-void record_event(struct session *session, const struct space *space, struct record record) {
-    tally_add(&session->harvest.tally, key_of_record(&record), 1, (record.flags & RECORD_FELL_BACK) != 0);
+void count_event(struct session *session, const struct space *space, const struct record *record, u32 caller) {
+    struct count_key key = key_of_record(record);
+    key.caller = caller;
+    if (session->log == NULL && stack_of(record) != 0 && is_hooked(space)) {
+        key.stack = tell_stack(&session->harvest, space->hook.region, stack_of(record));
+    }
+    tally_add(&session->harvest.tally, key, 1, (record->flags & RECORD_FELL_BACK) != 0);
+}
+
+void log_event(struct session *session, const struct space *space, struct record record) {
     if (session->log == NULL) {
         return;
     }
     struct region *region = region_for_events(session, space);
     u32 position = 0;
-    if (region != NULL && reserve_patiently(&session->context, &region->arena->ring, &position)) {
-        record.time += region->clock_offset;
+    if (region != NULL && reserve_patiently(session, &region->arena->ring, &position)) {
         ring_commit(&region->arena->ring, position, &record);
     }
+}
+
+void record_event(struct session *session, const struct space *space, struct record record) {
+    count_event(session, space, &record, FRAME_NONE);
+    log_event(session, space, record);
 }
 
 u64 calls_so_far(const struct session *session) {

@@ -9,7 +9,13 @@
 void join_region(struct session *session, const struct space *space);
 void leave_region(struct session *session, struct region *region);
 
-/* Count an event, and log it in the ring of that address space's calls, which keeps the two in order. */
+/* `caller` is a frame. */
+void count_event(struct session *session, const struct space *space, const struct record *record, u32 caller);
+
+/* In the ring of that address space's calls, which keeps the two in order. */
+void log_event(struct session *session, const struct space *space, struct record record);
+
+/* Both, without a caller. */
 void record_event(struct session *session, const struct space *space, struct record record);
 
 u64 calls_so_far(const struct session *session);

@@ -34,15 +34,15 @@ struct session {
     volatile sig_atomic_t must_leave;
     volatile struct launch_outcome *launch; /* NULL on an attach */
 
-    bool is_holding;   /* tasks stay stopped, and new programs are not hooked */
-    bool is_attaching; /* no task has an address space yet */
+    bool is_holding;   /* tasks are brought to rest, and new programs are not hooked */
+    bool is_attaching; /* syscalls are not watched yet */
     bool has_stopped_parent;
     bool counter_may_be_forbidden; /* some task has called seccomp or PR_SET_TSC */
 };
 
 static inline long ptrace_options_for(const struct settings *settings) {
     long options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK |
-                   PTRACE_O_TRACEVFORK | PTRACE_O_TRACEVFORKDONE;
+                   PTRACE_O_TRACEVFORK | PTRACE_O_TRACEVFORKDONE | PTRACE_O_TRACEEXIT;
     if (settings->watches_vsyscalls) {
         options |= PTRACE_O_TRACESECCOMP;
     }

@@ -1,6 +1,7 @@
 #include "tracer/control/signals.h"
 
 #include <errno.h>
+#include <setjmp.h>
 #include <sys/prctl.h>
 #include <sys/time.h>
 
@@ -27,6 +28,8 @@ static const struct {
 static struct {
     struct session *session;
     u64 received_directly_at[LENGTH_OF(passed_signals)];
+    volatile sig_atomic_t is_job_running;
+    jmp_buf after_job;
 } handler_state;
 
 static void on_passed_signal(enum passed which, bool is_from_python) {
@@ -44,9 +47,13 @@ static void on_passed_signal(enum passed which, bool is_from_python) {
 }
 
 static void on_signal(int number, siginfo_t *info, void *interrupted) {
-    (void)interrupted;
     bool is_from_kernel = info->si_code > 0;
     if (number == TICK_SIGNAL && is_from_kernel) {
+        if (handler_state.is_job_running) {
+            handler_state.is_job_running = false;
+            sigprocmask(SIG_SETMASK, &((ucontext_t *)interrupted)->uc_sigmask, NULL);
+            longjmp(handler_state.after_job, 1);
+        }
         return;
     }
     if (number == DETACH_SIGNAL) {
@@ -61,6 +68,16 @@ static void on_signal(int number, siginfo_t *info, void *interrupted) {
         }
     }
     errno = saved_errno;
+}
+
+int run_until_tick(int (*job)(void *), void *argument) {
+    if (setjmp(handler_state.after_job) != 0) {
+        return EINTR;
+    }
+    handler_state.is_job_running = true;
+    int result = job(argument);
+    handler_state.is_job_running = false;
+    return result;
 }
 
 void block_all_signals(sigset_t *original_mask) {

@@ -11,4 +11,7 @@ void block_all_signals(sigset_t *original_mask);
 /* For the calling thread alone. No handler restarts a wait, and the tick bounds how long one can miss a flag. */
 void take_signals(struct session *session);
 
+/* For a syscall that the kernel would restart for ever. Gives what `job` returns, or EINTR if a tick has cut it off. */
+int run_until_tick(int (*job)(void *), void *argument);
+
 #endif

@@ -10,6 +10,7 @@
 #include "tracer/control/uring.h"
 #include "tracer/target/proc.h"
 #include "tracer/target/remote.h"
+#include "tracer/target/time_namespace.h"
 
 void join_space(struct task *task, struct space *space) {
     task->space = space;
@@ -24,20 +25,53 @@ void enter_new_space(struct task *task) {
     struct registers registers;
     read_registers(task->tracee.tid, &registers);
     task->stack_top = stack_pointer(&registers);
+    task->own_stack_top = task->stack_top;
     task->thread_pointer = 0;
     task->shares_thread_pointer = false;
 }
 
-void hook_space(struct session *session, struct task *task, const int *tids, size_t tid_count) {
+static struct slot *slot_of_space(const struct space *space) {
+    return &space->hook.region->arena->slots[space->hook.slot];
+}
+
+/* Only a log has times. */
+static void update_clock_offset(const struct session *session, const struct task *task) {
+    i64 offset = 0;
+    if (session->log != NULL && find_clock_offset(task->tracee.tid, &offset)) {
+        slot_of_space(task->space)->clock_offset = offset;
+    }
+}
+
+void hook_space(struct session *session, struct task *task, struct thread_list threads, bool can_try_again) {
     struct space *space = task->space;
-    struct install_request request = {.tracee = &task->tracee, .tids = tids, .tid_count = tid_count};
+    struct install_request request = {.tracee = &task->tracee, .threads = threads, .can_try_again = can_try_again};
     space->hook = install_hook(&session->patcher, &request);
     if (!is_hooked(space)) {
         return;
     }
     join_region(session, space);
+    update_clock_offset(session, task);
     if (session->context.settings.watches_syscalls) {
         space->syscall_gate = auxv_value(task->tracee.tid, AT_SYSINFO);
+    }
+}
+
+void check_space(struct session *session, const struct task *task) {
+    struct space *space = task->space;
+    if (is_hooked(space) && !space->is_overwritten &&
+        check_hook(task->tracee.tid, &space->hook.placement) == HOOK_IS_OVERWRITTEN) {
+        space->is_overwritten = true;
+        space->hook.must_keep_thunks = true; /* whoever did it may have kept our jump, to go on to the real function */
+        report_problem(session, space, PROBLEM_OVERWRITTEN);
+    }
+}
+
+void check_spaces(struct session *session) {
+    FOR_EACH_TASK (task, &session->tasks) {
+        if (task->tracee.tid == task->tracee.pid && !task->is_exiting && is_hooked(task->space)) {
+            check_space(session, task);
+            update_clock_offset(session, task);
+        }
     }
 }
 
@@ -75,6 +109,12 @@ void leave_space(struct session *session, struct task *task) {
     }
 }
 
+static void inherit_from_parent(struct slot *child, const struct slot *parent) {
+    child->clock_offset = parent->clock_offset;
+    child->loads_seen = LOAD(parent->loads_seen);
+    child->view = parent->view;
+}
+
 /* The child has a copy of the hook, and shares the arena. */
 static void fork_space(struct session *session, struct space *original, struct task *child) {
     struct space *space = allocate(sizeof *space);
@@ -83,8 +123,9 @@ static void fork_space(struct session *session, struct space *original, struct t
     space->program.pid = child->tracee.pid;
     space->is_threaded = false;
     space->is_blurred = false;
+    space->is_overwritten = false;
     join_space(child, space);
-    if (space->hook.trouble.problem != PROBLEM_NONE) {
+    if (space->hook.trouble.problem != PROBLEM_NONE && !session->is_attaching) {
         report_trouble(session, space, space->hook.trouble);
     }
     if (!is_hooked(space)) {
@@ -92,8 +133,10 @@ static void fork_space(struct session *session, struct space *original, struct t
     }
     join_region(session, space);
     space->hook.slot = assign_counter_slot(space->hook.region, 0, space->program.pid, 0);
+    inherit_from_parent(slot_of_space(space), slot_of_space(original));
+    update_clock_offset(session, child);
     /* A child that is not dumpable cannot be written to, so it goes on under its parent's number. */
-    if (!renumber_space(child->tracee.tid, &space->hook.placement, space->hook.slot)) {
+    if (!renumber_space(child->tracee.tid, &space->hook)) {
         leave_space(session, child);
         join_space(child, original);
         blur_space(original);
@@ -122,6 +165,7 @@ static u64 clone_flags_of(int tid, const struct registers *registers, int event)
 static void identify_successor(struct task *parent, struct task *child, word parents_pointer) {
     parent->thread_pointer = parents_pointer;
     child->shares_thread_pointer = parent->shares_thread_pointer;
+    child->own_stack_top = parent->own_stack_top;
     publish_identity(child, parents_pointer, parent->stack_top);
 }
 
@@ -133,8 +177,22 @@ static void identify_sibling(struct task *parent, struct task *child, word paren
         parent->shares_thread_pointer = true;
         child->shares_thread_pointer = true;
     }
+    child->own_stack_top = stack_pointer(&registers);
     publish_identity(parent, parents_pointer, parent->stack_top);
     publish_identity(child, own_pointer, stack_pointer(&registers));
+}
+
+void wake_from_vfork(struct task *task) {
+    struct registers registers;
+    task->vfork_child = 0;
+    if (!is_hooked(task->space) || !read_registers(task->tracee.tid, &registers)) {
+        return;
+    }
+    /* It has none if it slept through the attach. */
+    if (task->slot == 0) {
+        give_slot_to_thread(task);
+    }
+    publish_identity(task, thread_pointer_of(task->tracee.tid, &registers), task->stack_top);
 }
 
 void adopt_child(struct session *session, struct task *parent, struct task *child, int event) {
@@ -144,6 +202,9 @@ void adopt_child(struct session *session, struct task *parent, struct task *chil
         parents_pointer = thread_pointer_of(parent->tracee.tid, &registers);
     }
     u64 flags = clone_flags_of(parent->tracee.tid, &registers, event);
+    if (flags & CLONE_VFORK) {
+        parent->vfork_child = child->tracee.tid;
+    }
     if (flags & CLONE_THREAD) {
         child->tracee.pid = parent->tracee.pid;
     }

@@ -9,13 +9,22 @@ void enter_new_space(struct task *task);
 
 void join_space(struct task *task, struct space *space);
 
-/* `tids` are its threads that have already run. A problem stays with the space, for the caller to report. */
-void hook_space(struct session *session, struct task *task, const int *tids, size_t tid_count);
+/* `threads` are those that have already run. A problem stays with the space, for the caller to report. */
+void hook_space(struct session *session, struct task *task, struct thread_list threads, bool can_try_again);
+
+/* Report, once, if the hook is no longer in place. */
+void check_space(struct session *session, const struct task *task);
+
+/* The same for all, now and then, as an exec leaves no chance to look. Their time namespaces are looked at too. */
+void check_spaces(struct session *session);
 
 /* Its counts are harvested now, and with the last task its address space's. */
 void leave_space(struct session *session, struct task *task);
 
 /* Both are stopped, at the parent's `event`. */
 void adopt_child(struct session *session, struct task *parent, struct task *child, int event);
+
+/* Its child has had its thread pointer and stack meanwhile. */
+void wake_from_vfork(struct task *task);
 
 #endif

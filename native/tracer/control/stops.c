@@ -4,10 +4,13 @@
 #include <unistd.h>
 
 #include "tracer/base/clock.h"
+#include "tracer/control/evict.h"
+#include "tracer/control/faults.h"
 #include "tracer/control/identity.h"
 #include "tracer/control/spaces.h"
 #include "tracer/control/syscalls.h"
 #include "tracer/patch/hide.h"
+#include "tracer/target/news.h"
 
 #define WAIT_FOR_PARENT (2 * SECOND)
 
@@ -31,7 +34,8 @@ static int request_to_resume(const struct session *session, const struct task *t
     if (is_group_stop(task->tracee.status)) {
         return PTRACE_LISTEN;
     }
-    if (task->space != NULL && (settings->watches_syscalls || settings->hides_vdso)) {
+    bool watches_syscalls = settings->watches_syscalls || settings->hides_vdso || needs_syscall_stops(task);
+    if (task->space != NULL && watches_syscalls && !session->is_attaching) {
         return PTRACE_SYSCALL;
     }
     return PTRACE_CONT;
@@ -39,11 +43,13 @@ static int request_to_resume(const struct session *session, const struct task *t
 
 void resume(struct session *session, struct task *task) {
     int status = task->tracee.status;
-    task->is_held = session->is_holding;
+    task->is_held = session->is_holding && event_of(status) == PTRACE_EVENT_STOP && !task->tracee.is_dead;
     if (task->is_held) {
         return;
     }
-    task->is_in_vfork = event_of(status) == PTRACE_EVENT_VFORK;
+    if (session->is_holding) {
+        ptrace(PTRACE_INTERRUPT, task->tracee.tid, 0, 0);
+    }
     if (task->tracee.pid == session->root_pid && event_of(status) == PTRACE_EVENT_STOP) {
         mirror_job_control(session, is_group_stop(status));
     }
@@ -51,7 +57,8 @@ void resume(struct session *session, struct task *task) {
 }
 
 void remove_task(struct session *session, struct task *task) {
-    abandon_syscall(session, task);
+    close_open_call(session, task);
+    abandon_syscall(session, task, task->is_exiting);
     leave_space(session, task);
     delete_task(&session->tasks, task);
 }
@@ -62,7 +69,7 @@ void remove_all_tasks(struct session *session) {
     }
 }
 
-void leave_unhooked(struct session *session, struct task *task, enum problem problem) {
+static void leave_unhooked(struct session *session, struct task *task, enum problem problem) {
     enter_new_space(task);
     task->space->hook.trouble.problem = problem;
     report_problem(session, task->space, problem);
@@ -73,10 +80,13 @@ static void merge_with_former_self(struct session *session, struct task *task) {
     unsigned long former_tid = task->tracee.tid;
     ptrace(PTRACE_GETEVENTMSG, task->tracee.tid, 0, &former_tid);
     struct task *former = find_task(&session->tasks, (int)former_tid);
+    task->is_exiting = false;
+    task->tracee.is_dead = false;
+    task->vfork_child = 0;
     if (former == NULL || former == task) {
         return;
     }
-    abandon_syscall(session, task);
+    abandon_syscall(session, task, true);
     /* The execve stays open under the new id. By a swap, each submission's memory is freed once. */
     struct syscall leaders = task->syscall;
     task->syscall = former->syscall;
@@ -91,7 +101,7 @@ static void prepare_new_program(struct session *session, struct task *task) {
         report_problem(session, space, PROBLEM_SET_ID);
     }
     if (!session->context.settings.hides_vdso) {
-        hook_space(session, task, NULL, 0);
+        hook_space(session, task, (struct thread_list){0}, false);
     } else if (!hide_vdso(task->tracee.tid)) {
         space->hook.trouble.problem = PROBLEM_NOT_HIDDEN;
     }
@@ -104,13 +114,11 @@ static void prepare_new_program(struct session *session, struct task *task) {
 
 static void on_exec(struct session *session, struct task *task) {
     merge_with_former_self(session, task);
-    if (session->is_attaching) {
-        return;
-    }
-    if (task->space == NULL) {
+    if (task->space == NULL && !is_attach(&session->context)) {
         session->patcher.guard.has_vsyscall_filter = session->launch != NULL && session->launch->has_vsyscall_filter;
         note_first_exec(session, task);
     }
+    close_open_call(session, task);
     finish_syscall(session, task, 0);
     leave_space(session, task);
     enter_new_space(task);
@@ -142,31 +150,53 @@ static void on_clone(struct session *session, struct task *parent, int event) {
         return;
     }
     struct task *child = find_task(&session->tasks, (int)tid);
+    /* An attach may have found a new thread first, and then has given it its address space. */
     if (child == NULL) {
         child = wait_for_new_child(session, (int)tid);
     }
-    /* An attach may have found it first. */
     if (child == NULL || child->space != NULL || !child->is_held) {
         return;
     }
     if (parent->space != NULL) {
         adopt_child(session, parent, child, event);
     }
+    child->is_exiting = event_of(child->tracee.status) == PTRACE_EVENT_EXIT;
     resume(session, child);
+}
+
+/* Its memory is still there, for a last look. */
+static void on_exit_stop(struct session *session, struct task *task) {
+    task->is_exiting = true;
+    close_open_call(session, task);
+    settle_last_call(session, task);
+    abandon_syscall(session, task, true);
+    check_space(session, task);
+}
+
+static void on_signal(struct session *session, struct task *task) {
+    if (!evict_for_signal(session, task)) {
+        task->tracee.status = without_signal(task->tracee.status);
+    }
 }
 
 static void on_stop(struct session *session, struct task *task, int status) {
     task->tracee.status = status;
-    task->is_in_vfork = false;
     int event = event_of(status);
+    if (event != PTRACE_EVENT_EXEC) {
+        follow_open_call(session, task);
+    }
     if (event == PTRACE_EVENT_EXEC) {
         on_exec(session, task);
     } else if (event == PTRACE_EVENT_CLONE || event == PTRACE_EVENT_FORK || event == PTRACE_EVENT_VFORK) {
         on_clone(session, task, event);
-    } else if (event == PTRACE_EVENT_VFORK_DONE && task->space != NULL) {
-        publish_identity(task, task->thread_pointer, task->stack_top);
+    } else if (event == PTRACE_EVENT_VFORK_DONE) {
+        wake_from_vfork(task);
+    } else if (event == PTRACE_EVENT_EXIT) {
+        on_exit_stop(session, task);
     } else if (event == PTRACE_EVENT_SECCOMP || is_syscall_stop(status)) {
         on_syscall_stop(session, task);
+    } else if (signal_of(status) != 0) {
+        on_signal(session, task);
     }
     resume(session, task);
 }
@@ -179,32 +209,73 @@ static void on_death(struct session *session, int tid, int status) {
     }
     struct task *task = find_task(&session->tasks, tid);
     if (task != NULL) {
+        task->is_exiting = true;
         remove_task(session, task);
     }
 }
 
-void attend(struct session *session) {
-    int status = 0;
-    int tid = waitpid(-1, &status, __WALL);
-    if (tid < 0) {
-        if (errno == ECHILD) {
-            remove_all_tasks(session);
-        }
-        return;
-    }
+static void on_status(struct session *session, int tid, int status) {
     if (!WIFSTOPPED(status)) {
         on_death(session, tid, status);
         return;
     }
     struct task *task = find_task(&session->tasks, tid);
-    if (task != NULL) {
-        on_stop(session, task, status);
-        return;
+    if (task == NULL) {
+        task = add_task(&session->tasks, tid);
+        /* A new child waits until its parent has told us of it. Other strangers have taken over a leader's id. */
+        if (event_of(status) == PTRACE_EVENT_STOP) {
+            task->tracee.status = status;
+            task->is_held = true;
+            return;
+        }
     }
-    /* A new child, which waits until its parent has told us of it. */
-    task = add_task(&session->tasks, tid);
-    task->tracee.status = status;
-    task->is_held = true;
+    on_stop(session, task, status);
+}
+
+/* These may need Python, which we may have stopped along with the command. */
+static bool may_need_python(int status) {
+    return !WIFSTOPPED(status) || event_of(status) == PTRACE_EVENT_EXEC;
+}
+
+static void on_news(struct session *session, struct news news) {
+    bool wakes_parent = session->has_stopped_parent && may_need_python(news.status) && news.tid != session->root_pid;
+    if (wakes_parent) {
+        mirror_job_control(session, false);
+    }
+    on_status(session, news.tid, news.status);
+    if (wakes_parent) {
+        mirror_job_control(session, true);
+    }
+}
+
+void attend(struct session *session) {
+    struct news news = wait_for_news(ANY_TRACEE, true);
+    if (news.tid > 0) {
+        on_news(session, news);
+    } else if (news.is_no_tracee) {
+        remove_all_tasks(session);
+    }
+}
+
+bool attend_to(struct session *session, int tid) {
+    struct news news = wait_for_news(tid, false);
+    if (news.tid > 0) {
+        on_news(session, news);
+        return true;
+    }
+    /* A thread that execs gives up its id without a word. */
+    struct task *task = NULL;
+    if (news.is_no_tracee && tid != ANY_TRACEE) {
+        task = find_task(&session->tasks, tid);
+    }
+    if (task != NULL) {
+        remove_task(session, task);
+    }
+    return task != NULL;
+}
+
+bool attend_to_any(struct session *session) {
+    return attend_to(session, ANY_TRACEE);
 }
 
 void release_orphans(struct session *session) {

@@ -7,7 +7,11 @@
 /* Deal with one stop or death, or return at the next tick. */
 void attend(struct session *session);
 
-/* While the session is holding, the task only counts as held. */
+/* The same without waiting, for one task or any. Both return whether there was something. */
+bool attend_to(struct session *session, int tid);
+bool attend_to_any(struct session *session);
+
+/* While the session is holding, the task stays stopped if it is at rest, and is otherwise asked to stop again. */
 void resume(struct session *session, struct task *task);
 
 /* Harvest and forget tasks that have ended, or are no longer traced. */
@@ -16,8 +20,5 @@ void remove_all_tasks(struct session *session);
 
 /* A parent that is killed in the middle of a fork never reports its child. Let such children go on. */
 void release_orphans(struct session *session);
-
-/* Give a task an address space that is not hooked, and report why. */
-void leave_unhooked(struct session *session, struct task *task, enum problem problem);
 
 #endif

@@ -1,12 +1,15 @@
 #include "tracer/control/syscalls.h"
 
+#include <limits.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include "protocol/capture.h"
 #include "tracer/base/clock.h"
+#include "tracer/control/origins.h"
 #include "tracer/control/recording.h"
 #include "tracer/control/uring.h"
+#include "tracer/target/proc.h"
 #include "tracer/target/remote.h"
 
 #define GET_SYSCALL_INFO 0x420e
@@ -65,6 +68,33 @@ static bool is_wanted(const struct settings *settings, const struct name *name) 
     return name->is_wanted;
 }
 
+static bool would_vdso_serve(const struct settings *settings, const struct syscall_event *event, u32 function) {
+    u32 served = settings->natively_served[function];
+    if (event->abi == ABI_COMPAT) {
+        served = settings->compat_served[function];
+    }
+    return (u32)event->clock < sizeof served * CHAR_BIT && has_bit(served, event->clock);
+}
+
+static void record_syscall(struct session *session, const struct task *task, const struct name *name,
+                           struct record record) {
+    const struct syscall *syscall = &task->syscall;
+    record.kind = KIND_SYSCALL;
+    record.syscall =
+        (struct syscall_event){.abi = syscall->abi, .number = (u32)syscall->number, .stack = syscall->origin.stack};
+    if (name != NULL && name->function != NO_FUNCTION) {
+        if (takes_clock(name->function)) {
+            record.syscall.has_clock = true;
+            record.syscall.clock = (i32)syscall->arguments[0];
+        }
+        if (would_vdso_serve(&session->context.settings, &record.syscall, name->function)) {
+            record.flags |= RECORD_VDSO_WOULD_SERVE;
+        }
+    }
+    count_event(session, task->space, &record, syscall->origin.caller);
+    log_event(session, task->space, record);
+}
+
 /* `record` brings the outcome. */
 static void close_syscall(struct session *session, struct task *task, struct record record) {
     const struct settings *settings = &session->context.settings;
@@ -76,9 +106,7 @@ static void close_syscall(struct session *session, struct task *task, struct rec
     if (settings->hides_vdso && name != NULL && name->function != NO_FUNCTION) {
         record_in_place_of_vdso(session, task, name->function, record);
     } else if (settings->watches_syscalls && is_wanted(settings, name)) {
-        record.kind = KIND_SYSCALL;
-        record.syscall = (struct syscall_event){.abi = task->syscall.abi, .number = (u32)task->syscall.number};
-        record_event(session, task->space, record);
+        record_syscall(session, task, name, record);
     }
 }
 
@@ -97,9 +125,9 @@ void finish_syscall(struct session *session, struct task *task, i64 result) {
     }
 }
 
-void abandon_syscall(struct session *session, struct task *task) {
+void abandon_syscall(struct session *session, struct task *task, bool never_returns) {
     if (task->syscall.is_open) {
-        close_syscall(session, task, (struct record){0});
+        close_syscall(session, task, (struct record){.flags = never_returns * RECORD_IS_UNFINISHED});
     }
 }
 
@@ -111,7 +139,7 @@ void note_first_exec(const struct session *session, struct task *task) {
 }
 
 /* On i386 libc's own syscalls pass through the vDSO too, so there it is the gate's caller that tells. */
-static word origin_of_syscall(const struct task *task, const struct syscall_info *info) {
+static word source_of_syscall(const struct task *task, const struct syscall_info *info) {
     enum { GATE_SIZE = 32, PUSHED_BY_GATE = 3 * sizeof(u32) };
     word gate = task->space->syscall_gate;
     if (gate != 0 && info->program_counter - gate < GATE_SIZE) {
@@ -127,8 +155,7 @@ static bool is_fallback(const struct task *task, const struct syscall_info *info
         return false;
     }
     const struct placement *placement = &task->space->hook.placement;
-    word origin = origin_of_syscall(task, info);
-    return origin - placement->vdso < placement->vdso_size || origin - placement->code < CODE_MAPPING_SIZE;
+    return is_in_vdso(placement, source_of_syscall(task, info));
 }
 
 static bool may_forbid_counter(const struct name *name, word first_argument) {
@@ -163,6 +190,10 @@ static void begin_syscall(struct session *session, struct task *task, const stru
     }
     const struct name *name = name_of_syscall(session, syscall);
     syscall->is_open = name == NULL || !is_fallback(task, info, name);
+    syscall->origin = (struct origin){0};
+    if (syscall->is_open && session->context.settings.watches_syscalls && is_wanted(&session->context.settings, name)) {
+        syscall->origin = origin_of_syscall(session, task);
+    }
     if (name != NULL && session->context.settings.watches_syscalls) {
         prepare_for_effects(session, task, name);
     }
@@ -187,6 +218,35 @@ static void on_filter_stop(struct session *session, const struct task *task, con
     }
 }
 
+static bool has_sigsys_from_seccomp(int tid) {
+    enum { MOST_LOOKED_AT = 8, FROM_SECCOMP = 1 };
+    struct {
+        u64 skipped;
+        u32 flags;
+        i32 count;
+    } request = {.count = MOST_LOOKED_AT};
+    siginfo_t pending[MOST_LOOKED_AT];
+    long count = ptrace(PTRACE_PEEKSIGINFO, tid, &request, pending);
+    for (long i = 0; i < count; i++) {
+        if (pending[i].si_signo == SIGSYS && pending[i].si_code == FROM_SECCOMP) {
+            return true;
+        }
+    }
+    return false;
+}
+
+/* A syscall that seccomp traps or kills for has not run. Its result's register is put back as it was, and so holds the
+ * number or the first argument. A handler may give it a result, which we do not see. */
+static void end_syscall(struct session *session, struct task *task, i64 result) {
+    const struct syscall *syscall = &task->syscall;
+    bool looks_untouched = result == syscall->number || (word)result == syscall->arguments[0];
+    if (syscall->is_open && looks_untouched && has_sigsys_from_seccomp(task->tracee.tid)) {
+        abandon_syscall(session, task, !catches_signal(task->tracee.tid, SIGSYS));
+    } else {
+        finish_syscall(session, task, result);
+    }
+}
+
 void on_syscall_stop(struct session *session, struct task *task) {
     struct syscall_info info = {0};
     if (ptrace(GET_SYSCALL_INFO, task->tracee.tid, sizeof info, &info) <= 0) {
@@ -195,7 +255,7 @@ void on_syscall_stop(struct session *session, struct task *task) {
     if (info.stop == STOP_AT_ENTRY) {
         begin_syscall(session, task, &info);
     } else if (info.stop == STOP_AT_EXIT) {
-        finish_syscall(session, task, widen_result(task->syscall.abi, info.result));
+        end_syscall(session, task, widen_result(task->syscall.abi, info.result));
     } else if (info.stop == STOP_AT_FILTER) {
         on_filter_stop(session, task, &info);
     }

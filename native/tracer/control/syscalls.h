@@ -15,6 +15,6 @@ void note_first_exec(const struct session *session, struct task *task);
 
 /* Both do nothing unless a syscall is under way. */
 void finish_syscall(struct session *session, struct task *task, i64 result);
-void abandon_syscall(struct session *session, struct task *task);
+void abandon_syscall(struct session *session, struct task *task, bool never_returns);
 
 #endif

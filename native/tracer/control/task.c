@@ -25,7 +25,20 @@ struct task *add_task(struct task_table *table, int tid) {
         task->next->previous = task;
     }
     table->first = task;
+    table->count++;
     return task;
+}
+
+struct thread_list list_held_threads(const struct task_table *table, const struct space *space) {
+    int *tids = allocate(space->users * sizeof *tids);
+    size_t count = 0;
+    FOR_EACH_TASK (task, table) {
+        if (task->space == space && task->is_held) {
+            tids[count] = task->tracee.tid;
+            count++;
+        }
+    }
+    return (struct thread_list){.tids = tids, .count = count};
 }
 
 void delete_task(struct task_table *table, struct task *task) {
@@ -34,6 +47,7 @@ void delete_task(struct task_table *table, struct task *task) {
         link = &(*link)->next_in_bucket;
     }
     *link = task->next_in_bucket;
+    table->count--;
 
     if (table->first == task) {
         table->first = task->next;

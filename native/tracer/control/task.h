@@ -3,6 +3,7 @@
 #ifndef CONTROL_TASK_H
 #define CONTROL_TASK_H
 
+#include "tracer/collect/outside_walk.h"
 #include "tracer/patch/install.h"
 #include "tracer/target/registers.h"
 
@@ -15,7 +16,9 @@ struct space {
     bool is_threaded;
     bool stacks_are_known; /* we have seen each of its threads start */
     bool is_blurred;       /* two processes carry its number, so no call can be told to be either's */
-    bool is_done_with;     /* at a detach: it has been restored, or reported as not restored */
+    bool is_overwritten;
+    int last_try;      /* of an attach to hook it */
+    bool is_done_with; /* at a detach: it has been restored, or reported as not restored */
 };
 
 /* What an io_uring_enter is about to submit. */
@@ -32,7 +35,17 @@ struct syscall {
     long number;
     word arguments[SYSCALL_ARGUMENTS];
     u64 start_time;
+    struct origin origin;
     struct submission submission;
+};
+
+/* A call that runs without the hook after a fault, and is not logged yet. */
+struct open_call {
+    bool is_open;
+    bool is_in_handler; /* or, without one, about to be killed */
+    word faulted_at;
+    u32 syscall_stops;
+    struct record record;
 };
 
 struct task {
@@ -40,12 +53,15 @@ struct task {
     struct space *space; /* none before the first exec, or before its parent has reported it */
     u32 slot;            /* 0 if it counts in its address space's */
     word thread_pointer;
-    word stack_top;
+    word stack_top;     /* by which the hook may tell it from other threads; 0 if we have not seen them all start */
+    word own_stack_top; /* below which its stack lasts as long as it does; 0 if that is not known */
     bool shares_thread_pointer;
     bool is_held; /* it is stopped, and we have not let it go on */
-    bool is_in_vfork;
+    bool is_exiting;
+    int vfork_child; /* that it waits for, or 0 */
     u64 added_at;
     struct syscall syscall;
+    struct open_call open_call;
     struct task *next;
     struct task *previous;
     struct task *next_in_bucket;
@@ -55,6 +71,7 @@ enum { TASK_BUCKETS = 4096 };
 
 struct task_table {
     struct task *first;
+    size_t count;
     struct task *buckets[TASK_BUCKETS];
 };
 
@@ -68,6 +85,9 @@ struct task *add_task(struct task_table *table, int tid);
 
 /* It must have left its address space. */
 void delete_task(struct task_table *table, struct task *task);
+
+/* The caller frees the list. */
+struct thread_list list_held_threads(const struct task_table *table, const struct space *space);
 
 static inline bool is_hooked(const struct space *space) {
     return space != NULL && space->hook.region != NULL;

@@ -1,11 +1,12 @@
-/* Put the hook into an address space whose threads are all stopped. The main thread owns the patcher. */
+/* Put the hook into an address space whose threads are all stopped, and take it out. The main thread owns the patcher.
+ */
 #ifndef PATCH_INSTALL_H
 #define PATCH_INSTALL_H
 
 #include "tracer/collect/region.h"
 #include "tracer/patch/guard.h"
-#include "tracer/patch/plans.h"
-#include "tracer/patch/restore.h"
+#include "tracer/patch/occupants.h"
+#include "tracer/patch/placement.h"
 
 struct patcher {
     struct context *context;
@@ -15,18 +16,22 @@ struct patcher {
 };
 
 struct install_request {
-    struct tracee *tracee; /* makes the set-up's syscalls */
-    const int *tids;       /* the threads that have already run, as on an attach */
-    size_t tid_count;
+    struct tracee *tracee;      /* makes the set-up's syscalls */
+    struct thread_list threads; /* those that have already run, as on an attach */
+    bool can_try_again;
 };
 
-/* With a problem, what follows it is empty. */
+/* With a problem, `region` is NULL. */
 struct installed_hook {
     struct trouble trouble;
+    bool should_try_again; /* the threads are at a bad place just now */
     struct placement placement;
     struct region *region; /* the caller's, to release */
     u32 slot;              /* the address space's */
     u32 covered;           /* a bit for each function whose fallbacks the hook sees */
+    struct detours detours;
+    bool follows_killed_trace; /* and a thread was still in that one's hook */
+    bool must_keep_thunks;     /* a thread may come to them at any time, even after we have gone */
 };
 
 struct patcher new_patcher(struct context *context, long ptrace_options);
@@ -37,6 +42,10 @@ void plan_ahead(struct patcher *patcher, int tid);
 struct installed_hook install_hook(struct patcher *patcher, const struct install_request *request);
 
 /* Tell the hook in a forked child which address space it now is. False if the child is not dumpable. */
-bool renumber_space(int tid, const struct placement *placement, u32 slot);
+bool renumber_space(int tid, struct installed_hook *hook);
+
+/* Every thread is stopped, and has been taken out of the hook, or else must_keep_thunks is set. The mappings stay for
+ * the next attach, as unmapping them would take another injection. False if the vDSO could not be restored. */
+bool remove_hook(int tid, struct installed_hook *hook, struct thread_list threads);
 
 #endif

@@ -13,6 +13,7 @@ struct plan {
     const u8 *code;
     const struct relocation *relocations;
     const struct move *moves;
+    const struct exit *exits; /* in order */
 };
 
 struct plans {
@@ -23,7 +24,14 @@ struct plans {
 
 const struct plan *plan_for(struct plans *plans, const u8 *image, size_t size);
 
-/* The plan's code as it must be for these two addresses. The caller frees it. */
-u8 *relocate_code(const struct plan *plan, word vdso, word code);
+/* The whole of the code mapping, as it must be at that address. The caller frees it. */
+u8 *relocate_code(const struct plan *plan, word address);
+
+static inline const struct config *config_of(const u8 *code) {
+    return (const struct config *)code;
+}
+
+/* NULL if that offset in the vDSO is in no thunk. */
+const struct exit *exit_at(const struct plan *plan, word offset);
 
 #endif

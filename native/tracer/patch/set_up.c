@@ -6,42 +6,22 @@
 
 #include "tracer/target/remote.h"
 
-/* A thread may still be in an earlier hook, so its code serves again only if it is the same, and its arena can be
- * replaced in place. */
-static const struct leftover *find_reusable(const struct context *context, int tid, const struct survey *survey,
-                                            const struct plan *plan) {
-    const struct config *wanted = (const struct config *)plan->code;
-    for (u32 i = 0; i < survey->leftover_count; i++) {
-        const struct leftover *leftover = &survey->leftovers[i];
-        struct config found;
-        if (leftover->arena_size >= region_size(context) && peek(tid, leftover->code, &found, sizeof found) &&
-            found.layout.identity == wanted->layout.identity) {
-            return leftover;
-        }
-    }
-    return NULL;
-}
+_Static_assert((int)INJECTION_ROOM <= (int)KEPT_FOR_INJECTION, "or an injection would run over the thunks");
 
 static void unmap_code(struct injection *injection, word code) {
     inject(injection, KNOWN_MUNMAP, (word[SYSCALL_ARGUMENTS]){code, CODE_MAPPING_SIZE});
 }
 
 /* Its address, or -errno. */
-static long map_code(struct injection *injection, const struct survey *survey, const struct plan *plan) {
-    word code = find_room_for_code(survey, injection->saved_registers.abi);
-    if (code == 0) {
-        return -ENOMEM;
-    }
-    word flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE;
+static long map_code(struct injection *injection, const struct plan *plan) {
+    word flags = MAP_PRIVATE | MAP_ANONYMOUS;
     long mapped = inject(injection, KNOWN_MMAP,
-                         (word[SYSCALL_ARGUMENTS]){code, CODE_MAPPING_SIZE, PROT_READ | PROT_EXEC, flags, -1});
+                         (word[SYSCALL_ARGUMENTS]){0, CODE_MAPPING_SIZE, PROT_READ | PROT_EXEC, flags, -1});
     if (mapped < 0) {
         return mapped;
     }
-    if ((word)mapped != code) {
-        return -EEXIST;
-    }
-    u8 *relocated = relocate_code(plan, survey->vdso, code);
+    word code = mapped;
+    u8 *relocated = relocate_code(plan, code);
     bool is_written = poke(injection->tracee->tid, code, relocated, plan->header.code_size);
     free(relocated);
     if (!is_written) {
@@ -80,22 +60,21 @@ static struct set_up map_arena(const struct context *context, struct injection *
     }
     struct set_up result = share_memfd(context, injection, (int)memfd, old_arena);
     inject(injection, KNOWN_CLOSE, (word[SYSCALL_ARGUMENTS]){memfd});
-    if (result.error == 0) {
+    if (result.region != NULL) {
         result.code = code;
         result.region->arena->code = code;
     }
     return result;
 }
 
-struct set_up map_hook(const struct context *context, struct injection *injection, const struct survey *survey,
-                       const struct plan *plan) {
-    const struct leftover *reusable = find_reusable(context, injection->tracee->tid, survey, plan);
+struct set_up map_hook(const struct context *context, struct injection *injection, const struct plan *plan,
+                       const struct leftover *reusable) {
     if (reusable != NULL) {
         return map_arena(context, injection, reusable->code, reusable->arena);
     }
-    long code = map_code(injection, survey, plan);
+    long code = map_code(injection, plan);
     if (code < 0) {
-        return (struct set_up){.error = (int)-code};
+        return (struct set_up){.error = (int)-code, .is_code_forbidden = code == -EACCES};
     }
     struct set_up result = map_arena(context, injection, code, 0);
     if (result.error != 0) {

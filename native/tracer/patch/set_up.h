@@ -8,13 +8,15 @@
 #include "tracer/target/inject.h"
 
 struct set_up {
-    int error; /* if it is not 0, what follows is empty */
+    int error; /* if it is not 0, what follows the next is empty */
+    bool is_code_forbidden;
     word code;
     word arena;
     struct region *region; /* the caller's, to release */
 };
 
-struct set_up map_hook(const struct context *context, struct injection *injection, const struct survey *survey,
-                       const struct plan *plan);
+/* `reusable` may be NULL. */
+struct set_up map_hook(const struct context *context, struct injection *injection, const struct plan *plan,
+                       const struct leftover *reusable);
 
 #endif

@@ -1,10 +1,9 @@
-/* Look at an address space, and change nothing: its vDSO, what earlier traces have left, and where there is room.
- * A survey owns its maps and its copy of the image, until forget_survey. */
+/* Look at an address space, and change nothing: its vDSO, and what earlier traces have left.
+ * A survey owns its maps and its copies of the image and the hooks, until forget_survey. */
 #ifndef PATCH_SURVEY_H
 #define PATCH_SURVEY_H
 
 #include "protocol/messages.h"
-#include "tracer/patch/restore.h"
 #include "tracer/target/maps.h"
 #include "tracer/target/registers.h"
 
@@ -15,6 +14,8 @@ struct leftover {
     word code;
     word arena;
     size_t arena_size;
+    u8 *copy;        /* of its code mapping */
+    bool is_current; /* the thunks in the vDSO are its own */
 };
 
 struct survey {
@@ -30,7 +31,7 @@ struct survey {
 enum problem take_survey(int tid, struct survey *survey);
 void forget_survey(struct survey *survey);
 
-/* The free place for the code that is nearest to the vDSO; 0 if none is within reach. */
-word find_room_for_code(const struct survey *survey, enum abi abi);
+/* NULL if there is none. */
+const struct mapping *find_vdso(int tid, const struct maps *maps);
 
 #endif

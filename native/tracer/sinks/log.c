@@ -26,6 +26,7 @@ struct log {
     bool must_finish;        /* atomic: the main thread sets it */
     bool is_finished;        /* atomic, as the next: the log's thread sets it */
     bool has_coarse_times;
+    u64 recent_time;
     struct source *sources;
     struct sink *sink;
     struct output output;
@@ -43,13 +44,20 @@ static bool is_well_formed(const struct record *record) {
     return record->kind == KIND_URING;
 }
 
-/* By the tracer's clock. A coarse clock lags, but the call came after those before it in the ring. */
+/* A coarse clock lags, but the call came after those before it in the ring. */
 static u64 time_of(const struct source *source, const struct record *record) {
-    u64 time = record->time - source->region->clock_offset;
-    if ((record->flags & RECORD_TIME_IS_COARSE) && (record->time == 0 || time < source->latest_time)) {
+    if ((record->flags & RECORD_TIME_IS_COARSE) && record->time < source->latest_time) {
         return source->latest_time;
     }
-    return time;
+    return record->time;
+}
+
+/* A process can enter another time namespace without a stop, and then reads a clock whose offset we do not know yet. */
+static bool is_within_trace(struct log *log, u64 time) {
+    if (time > log->recent_time) {
+        log->recent_time = now();
+    }
+    return time >= log->context->settings.start_ns && time <= log->recent_time;
 }
 
 static void write_record(struct log *log, struct source *source, struct record record) {
@@ -57,6 +65,10 @@ static void write_record(struct log *log, struct source *source, struct record r
         return;
     }
     record.time = time_of(source, &record);
+    if (!is_within_trace(log, record.time)) {
+        record.time = source->latest_time;
+        record.flags |= RECORD_TIME_IS_UNKNOWN;
+    }
     u64 end = record.time;
     if (record.flags & RECORD_HAS_DURATION) {
         end += record.duration;

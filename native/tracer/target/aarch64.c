@@ -75,12 +75,6 @@ void refuse_syscall(int tid) {
     (void)tid;
 }
 
-struct address_limits address_limits_of(enum abi abi) {
-    (void)abi;
-    static const struct address_limits limits = {.top = 1UL << 48, .reach = 120UL << 20, .room_for_stack = 105UL << 20};
-    return limits;
-}
-
 bool has_fsgsbase(void) {
     return false;
 }

@@ -100,19 +100,36 @@ bool has_ended(int tid) {
     return ended;
 }
 
-bool is_io_worker(int tid) {
-    enum { PF_IO_WORKER = 0x10 };
+/* By the numbers of proc(5); 0 if it cannot be read. The second field is the name, which may hold anything. */
+static u64 stat_field(int tid, int number) {
     char *stat = proc_read(tid, "stat", NULL);
     if (stat == NULL) {
-        return false;
+        return 0;
     }
-    unsigned flags = 0;
-    const char *after_name = strrchr(stat, ')');
-    if (after_name != NULL) {
-        sscanf(after_name, ") %*c %*d %*d %*d %*d %*d %u", &flags);
+    const char *blank = strrchr(stat, ')');
+    for (int field = 2; field < number && blank != NULL; field++) {
+        blank = strchr(blank + 1, ' ');
+    }
+    u64 value = 0;
+    if (blank != NULL) {
+        value = strtoull(blank, NULL, DECIMAL);
     }
     free(stat);
-    return (flags & PF_IO_WORKER) != 0;
+    return value;
+}
+
+bool is_io_worker(int tid) {
+    enum { STAT_FLAGS = 9, PF_IO_WORKER = 0x10 };
+    return (stat_field(tid, STAT_FLAGS) & PF_IO_WORKER) != 0;
+}
+
+bool catches_signal(int tid, int signal) {
+    enum { HEXADECIMAL = 16 };
+    char *status = proc_read(tid, "status", NULL);
+    const char *caught = find_status_line(status, "SigCgt");
+    bool has_handler = caught != NULL && (strtoull(caught, NULL, HEXADECIMAL) >> (signal - 1) & 1) != 0;
+    free(status);
+    return has_handler;
 }
 
 struct program_message describe_program(int pid) {
@@ -153,13 +170,7 @@ word auxv_value(int tid, u32 type) {
     return found;
 }
 
-i64 monotonic_offset(int tid) {
-    long long seconds = 0;
-    long long nanoseconds = 0;
-    char *offsets = proc_read(tid, "timens_offsets", NULL);
-    if (offsets != NULL) {
-        sscanf(offsets, "%*s %lld %lld", &seconds, &nanoseconds);
-    }
-    free(offsets);
-    return seconds * (i64)SECOND + nanoseconds;
+word initial_stack_pointer(int pid) {
+    enum { STAT_STACK_START = 28 };
+    return stat_field(pid, STAT_STACK_START);
 }

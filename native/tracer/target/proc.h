@@ -27,12 +27,14 @@ bool has_ended(int tid);
 /* io_uring's threads are listed with the others, but never run the program's code. */
 bool is_io_worker(int tid);
 
+bool catches_signal(int tid, int signal);
+
 struct program_message describe_program(int pid);
 
 /* 0 if its auxiliary vector has no such entry. */
 word auxv_value(int tid, u32 type);
 
-/* What its time namespace adds to CLOCK_MONOTONIC. */
-i64 monotonic_offset(int tid);
+/* Where its first thread's stack began; 0 if that cannot be read. */
+word initial_stack_pointer(int pid);
 
 #endif

@@ -17,13 +17,6 @@ struct registers {
 /* The syscalls that the tracer makes in a task, or looks for. Their numbers differ between the ABIs. */
 enum known_syscall { KNOWN_MMAP, KNOWN_MUNMAP, KNOWN_MEMFD_CREATE, KNOWN_CLOSE, KNOWN_CLONE, KNOWN_CLONE3 };
 
-/* Where in an address space the hook can lie. */
-struct address_limits {
-    word top;
-    word reach; /* from the vDSO, well within a jump's */
-    word room_for_stack;
-};
-
 bool read_registers(int tid, struct registers *registers);
 bool write_registers(int tid, const struct registers *registers);
 
@@ -44,8 +37,6 @@ word syscall_result_register(const struct registers *registers);
 
 /* At a seccomp stop: fail the syscall as the kernel does when there is no tracer. */
 void refuse_syscall(int tid);
-
-struct address_limits address_limits_of(enum abi abi);
 
 /* Whether the hook can read the thread pointer of 64-bit code with an instruction. */
 bool has_fsgsbase(void);

@@ -8,17 +8,18 @@
 
 #include "tracer/target/proc.h"
 
-/* Up to this size, a few ptrace calls are quicker than opening the task's memory. */
-enum { SMALL_WRITE = 2 * sizeof(word) };
-
-static bool read_as_the_task_would(int tid, word address, void *to, size_t size) {
+size_t peek_some(int tid, word address, void *to, size_t size) {
     struct iovec here = {.iov_base = to, .iov_len = size};
     struct iovec there = {.iov_base = (void *)address, .iov_len = size};
-    return process_vm_readv(tid, &here, 1, &there, 1, 0) == (ssize_t)size;
+    ssize_t got = process_vm_readv(tid, &here, 1, &there, 1, 0);
+    if (got < 0) {
+        return 0;
+    }
+    return got;
 }
 
 bool peek(int tid, word address, void *to, size_t size) {
-    if (read_as_the_task_would(tid, address, to, size)) {
+    if (peek_some(tid, address, to, size) == size) {
         return true;
     }
     int memory = proc_open(tid, "mem", O_RDONLY);
@@ -41,7 +42,7 @@ i64 peek_integer(int tid, word address, u32 size) {
 
 bool is_readable(int tid, word address) {
     u8 byte = 0;
-    return read_as_the_task_would(tid, address, &byte, 1);
+    return peek_some(tid, address, &byte, 1) == 1;
 }
 
 static bool poke_through_proc(int tid, word address, const void *from, size_t size) {
@@ -74,9 +75,10 @@ static bool poke_by_words(int tid, word address, const u8 *from, size_t size) {
     return true;
 }
 
-/* A kernel can be set to refuse forced writes through /proc, while ptrace's still work. */
+/* /proc goes first, as a tracer that is killed cannot leave such a write half done. But a kernel can be set to refuse
+ * forced writes there, while ptrace's still work. */
 bool poke(int tid, word address, const void *from, size_t size) {
-    if (size > SMALL_WRITE && poke_through_proc(tid, address, from, size)) {
+    if (poke_through_proc(tid, address, from, size)) {
         return true;
     }
     return poke_by_words(tid, address, from, size);

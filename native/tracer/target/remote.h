@@ -7,6 +7,9 @@
 /* Reads through any protection. */
 bool peek(int tid, word address, void *to, size_t size);
 
+/* As much as the task itself could read, from the start. Returns how many bytes that is. */
+size_t peek_some(int tid, word address, void *to, size_t size);
+
 /* A signed integer of 4 or 8 bytes; 0 if it cannot be read. */
 i64 peek_integer(int tid, word address, u32 size);
 

@@ -39,4 +39,10 @@ static inline int signal_of(int status) {
     return WSTOPSIG(status);
 }
 
+/* The same stop, from which the thread goes on with no signal. */
+static inline int without_signal(int status) {
+    enum { SIGNAL_BITS = 0xff00 };
+    return status & ~SIGNAL_BITS;
+}
+
 #endif

@@ -94,14 +94,6 @@ void refuse_syscall(int tid) {
     }
 }
 
-struct address_limits address_limits_of(enum abi abi) {
-    static const struct address_limits limits[ABI_COUNT] = {
-        [ABI_NATIVE] = {.top = 0x7ffffffff000, .reach = 1UL << 30, .room_for_stack = 896UL << 20},
-        [ABI_COMPAT] = {.top = 0xffffe000, .reach = 1UL << 32, .room_for_stack = 896UL << 20}, /* a jump wraps round */
-    };
-    return limits[abi];
-}
-
 bool has_fsgsbase(void) {
     enum { FSGSBASE_IS_ENABLED = 1 << 1 };
     return (getauxval(AT_HWCAP2) & FSGSBASE_IS_ENABLED) != 0;

@@ -8,10 +8,12 @@ import functools
 import json
 import os
 import re
+from collections.abc import Sequence
 
 from vdsoscope._native import protocol
 from vdsoscope._native.protocol import Base, Frame, StepFlag
 from vdsoscope.calls import FUNCTIONS
+from vdsoscope.commands.trace.loader_count import loader_count_address
 from vdsoscope.commands.trace.results import NOT_UNWOUND, Caller
 from vdsoscope.errors import VdsoscopeError
 from vdsoscope.host.process import Process
@@ -27,10 +29,15 @@ from vdsoscope.values import Address, plain, printable
 
 ENDINGS: dict[int, str] = {Frame.LOST: NOT_UNWOUND, Frame.TOO_DEEP: f"[deeper than {protocol.DEEPEST_STACK} frames]"}
 _BASES = {FROM_STACK: Base.STACK_POINTER, FROM_FRAME: Base.FRAME_POINTER, FROM_CFA: Base.CFA}
+_AT_PHDR, _AT_BASE = 3, 7
+_ELF_CLASS_32, _ELF_CLASS_64 = b"\x7fELF\x01", b"\x7fELF\x02"
+_CODE_CHECKED = 4  # bytes
 _MOST_COPIED = 48 << 20
 _THIN = 512  # bytes
 _LONGEST_TEXT = protocol.LONGEST_FRAME_TEXT - 100  # with room for what goes around it
 
+_LIBC = re.compile(r"(libc|libpthread|librt)[-.][\d.]*so.*|ld-musl-.*")
+_SYSCALL_WRAPPERS = re.compile(r"_*(syscall|kernel_vsyscall)\w*|(\S*/)?(syscall|unix)\.\S+")
 _WRAPPERS = re.compile(
     r"_*(GI_+|libc_|vsyscall_)?(clock_get(time|res)|gettimeofday|time|timespec_get(res)?|ftime|clock|(sched_)?getcpu"
     r"|getrandom(_vdso)?|cgt_init|cgt_time32_wrap)(64|32|_time64|_time32)?(_2)?"
@@ -44,9 +51,14 @@ class _Object:
     def __init__(self, name: str, data: Buffer) -> None:
         self.name, self.program = name, Program(data)
         self.build_id = next((d for owner, kind, d in self.program.elf.notes() if (owner, kind) == ("GNU", 3)), b"")
-        self.mark_at = (
-            next(self.program.find(self.build_id, self.program.loaded), None) if len(self.build_id) >= 8 else None
-        )
+
+    @functools.cached_property
+    def is_libc(self) -> bool:
+        return self.name == "[vdso]" or bool(_LIBC.fullmatch(os.path.basename(self.name)))
+
+    @functools.cached_property
+    def loader_count(self) -> int | None:
+        return loader_count_address(self.program)
 
     @functools.cached_property
     def debug(self) -> Program:
@@ -95,6 +107,15 @@ class _Object:
             return False
         return pc >= self.static_libc or any(syscall in FUNCTIONS for syscall in read_ahead(self.program, start)[1])
 
+    def flags_at(self, pc: int, for_syscalls: bool) -> int:
+        is_go = bool(self.program.go and self.program.go.function_at(pc - 1))
+        is_system = for_syscalls and bool(
+            self.is_libc
+            or _SYSCALL_WRAPPERS.fullmatch(self.symbol(pc - 1) or "")
+            or (not is_go and pc >= self.static_libc)
+        )
+        return StepFlag.IS_WRAPPER * self.is_wrapper(pc) | StepFlag.IS_GO * is_go | StepFlag.IS_SYSTEM * is_system
+
     def caller(self, address: int) -> Caller:
         if self.program.has_shrunk:
             return Caller(None, self.name, Address(address))
@@ -107,8 +128,8 @@ class _Object:
         return Caller(self.symbol(address), self.name, Address(address), *(place or ()))
 
 
-def _for_the_hook(frame: int, step: Step | None, is_wrapper: bool = False) -> protocol.Step:
-    answer = protocol.Step(frame=frame, flags=StepFlag.IS_WRAPPER * is_wrapper)
+def _for_the_hook(frame: int, step: Step | None, flags: int = 0) -> protocol.Step:
+    answer = protocol.Step(frame=frame, flags=flags)
     places = [step.cfa, step.returns_to or step.cfa, step.frame or step.cfa] if step else []
     if not step or any(abs(offset) >= 1 << 31 for _, offset in places):
         answer.flags |= StepFlag.IS_UNKNOWN
@@ -118,15 +139,20 @@ def _for_the_hook(frame: int, step: Step | None, is_wrapper: bool = False) -> pr
     )
     answer.flags |= StepFlag.IS_OUTERMOST * (not step.returns_to) | StepFlag.FRAME_POINTER_IS_SAVED * bool(step.frame)
     answer.flags |= StepFlag.CFA_IS_STORED * step.cfa_is_stored | StepFlag.IS_SIGNAL_FRAME * step.is_signal
+    answer.flags |= StepFlag.RETURNS_BY_LINK * step.returns_by_link
     return answer
 
 
 class Callers:
-    def __init__(self) -> None:
+    """Nothing here reads a process's memory, which Yama may allow to its tracer alone."""
+
+    def __init__(self, vdso_images: Sequence[bytes] = (), for_syscalls: bool = False) -> None:
+        """`vdso_images` may grow, as the tracer meets them."""
+        self._vdso_images, self._for_syscalls = vdso_images, for_syscalls
         self._objects: dict[tuple[str, int, int], _Object | None] = {}
         self._numbers: dict[tuple[_Object | str | None, int], int] = {}
         self._frames: list[tuple[_Object | str | None, int]] = []
-        self._steps: dict[int, tuple[Step | None, bool]] = {}
+        self._steps: dict[int, tuple[Step | None, int]] = {}
         self._room = _MOST_COPIED
         self.caller = functools.cache(self._caller)
 
@@ -143,8 +169,44 @@ class Callers:
                         self._room -= len(data) * is_small
                         self._objects[key] = _Object(line.name, data[:] if is_small else data)
                 elif line.name == "[vdso]":
-                    self._objects[key] = _Object(line.name, process.read(line.start, line.end - line.start) or b"")
+                    self._objects[key] = _Object(line.name, self._vdso_at(line))
         return self._objects[key]
+
+    def _vdso_at(self, line: MapsLine) -> bytes:
+        """A kernel has one image an ABI, and a 64-bit one lies above 4 GiB."""
+        wanted = _ELF_CLASS_64 if line.start >> 32 else _ELF_CLASS_32
+        return next((image for image in self._vdso_images if image.startswith(wanted)), b"")
+
+    def _loader_count(self, process: Process, maps: list[MapsLine], line: MapsLine) -> int:
+        """Where to look whether the code at `line` may have been replaced; 0 if it stays, or nothing tells."""
+        auxv = dict(process.auxv())
+        program, loader = (
+            next((each for each in maps if each.start <= auxv.get(key, 0) < each.end), None)
+            for key in (_AT_PHDR, _AT_BASE)
+        )
+        if not loader or line.name in (loader.name, program and program.name):
+            return 0
+        found = self._object(process, loader)
+        if not found or found.loader_count is None:
+            return 0
+        address = loader.start + found.loader_count - found.program.elf.loads[0].address
+        is_there = any(each.start <= address < each.end and each.perms[:2] == "rw" for each in maps)
+        return address if is_there else 0
+
+    def _step_in(self, holder: _Object | None, line: MapsLine, pc: int) -> protocol.Step:
+        offset = pc - line.start + line.offset
+        loads = holder.program.elf.loads if holder else ()
+        linked = next((s.address + offset - s.offset for s in loads if 0 < offset - s.offset <= s.filesz), None)
+        if not holder or linked is None:
+            frame = self._number(line.name, offset - 1) if line.inode else self._number(None, pc - 1)
+            return _for_the_hook(frame, None)
+        frame = self._number(holder, linked - 1)
+        if frame not in self._steps:
+            self._steps[frame] = None, 0
+            with contextlib.suppress(Damaged):  # tables that cannot be read end the stack, and it says so
+                self._steps[frame] = None, holder.flags_at(linked, self._for_syscalls)
+                self._steps[frame] = step_at(holder.program, linked), self._steps[frame][1]
+        return _for_the_hook(frame, *self._steps[frame])
 
     def prepare(self, pid: int) -> None:
         """Read a running process's tables before it is hooked, so that it never waits long for an answer."""
@@ -168,31 +230,14 @@ class Callers:
             process = Process(pid)
             maps = process.maps()
             line = next(line for line in maps if line.start < pc <= line.end and "x" in line.perms)
-            holder, offset = self._object(process, line), pc - line.start + line.offset
-            code = process.read(pc - 8, 8) if "r" in line.perms and pc - line.start >= 8 and line.inode else None
+            holder = self._object(process, line)
+            count_address = 0 if holder and holder.is_libc else self._loader_count(process, maps, line)
         except (VdsoscopeError, OSError, StopIteration):
             return _for_the_hook(Frame.LOST, None)
-        loads = holder.program.elf.loads if holder else ()
-        linked = next((s.address + offset - s.offset for s in loads if 0 < offset - s.offset <= s.filesz), None)
-        if not holder or linked is None:
-            frame = self._number(line.name, offset - 1) if line.inode else self._number(None, pc - 1)
-            return _for_the_hook(frame, None)
-        frame = self._number(holder, linked - 1)
-        if frame not in self._steps:
-            self._steps[frame] = None, False
-            with contextlib.suppress(Damaged):  # tables that cannot be read end the stack, and it says so
-                self._steps[frame] = None, holder.is_wrapper(linked)
-                self._steps[frame] = step_at(holder.program, linked), self._steps[frame][1]
-        answer = _for_the_hook(frame, *self._steps[frame])
-        mark_at = 0 if holder.mark_at is None else holder.mark_at + pc - linked
-        # V8 maps a part of its own code a second time, with nothing around it.
-        is_mapped = any(m.start <= mark_at <= m.end - 8 and m.inode == line.inode and "r" in m.perms for m in maps)
-        mark = process.read(mark_at, 8) if is_mapped else None
-        if code:
-            answer.flags |= StepFlag.IS_CHECKED
-            answer.code = int.from_bytes(code, "little")
-        if mark:
-            answer.mark_address, answer.mark = mark_at, int.from_bytes(mark, "little")
+        answer = self._step_in(holder, line, pc)
+        answer.loader_count_address = count_address
+        if "r" in line.perms and pc - line.start >= _CODE_CHECKED and line.inode:
+            answer.flags |= StepFlag.HAS_CODE  # which the tracer fills in
         return answer
 
     def _is_known(self, frame: int) -> bool:

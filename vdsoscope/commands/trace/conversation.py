@@ -127,6 +127,7 @@ class Conversation:
         self.facts.stacks[number] = memoryview(frames).cast("I").tolist()
 
     def _plan_for(self, image: bytes) -> bytes:
+        self.facts.images.append(image)
         self.facts.plans.append(make_plan(image))
         # The first plan is the last thing that the tracer waits for before it attaches.
         if self.descendants and len(self.facts.plans) == 1:

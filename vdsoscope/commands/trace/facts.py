@@ -25,6 +25,7 @@ class Trouble(NamedTuple):
 @dataclass
 class Facts:
     request: Request
+    images: list[bytes] = field(default_factory=list)  # of the vDSOs that the plans are for
     plans: list[Plan] = field(default_factory=list)
     used_plans: set[int] = field(default_factory=set)
     troubles: dict[Trouble, None] = field(default_factory=dict)  # a set that keeps its order
@@ -37,7 +38,7 @@ class Facts:
     def callers(self) -> "Callers":
         from vdsoscope.commands.trace.callers import Callers
 
-        return Callers()
+        return Callers(self.images, for_syscalls=self.request.everything)
 
     def add_program(self, program: protocol.ProgramMessage) -> None:
         self.programs[program.pid] = _name(program)

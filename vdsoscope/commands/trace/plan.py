@@ -8,14 +8,19 @@ from vdsoscope._native import protocol
 from vdsoscope.arch.base import Insn, syscall_numbers
 from vdsoscope.calls import FUNCTIONS, short_name, why_left_alone
 from vdsoscope.commands.trace.link import byte_array
-from vdsoscope.commands.trace.thunks import THUNKS, Thunks
-from vdsoscope.commands.trace.windows import Window, Windows
+from vdsoscope.commands.trace.thunks import Thunks, Window
+from vdsoscope.commands.trace.thunks_aarch64 import AArch64Thunks
+from vdsoscope.commands.trace.thunks_x86 import X86Thunks
+from vdsoscope.commands.trace.windows import Windows
 from vdsoscope.host.helpers import LIVE_ABIS, helper
 from vdsoscope.image.elf import Damaged, Elf
 from vdsoscope.image.layout import Layout
 from vdsoscope.image.vdso import Placement, Vdso
 
+_THUNKS: dict[str, type[Thunks]] = {"x86_64": X86Thunks, "i386": X86Thunks, "aarch64": AArch64Thunks}
 _NO_SYSCALL = 2**32 - 1
+_NO_SECTIONS = bytes(4)  # e_shnum and e_shstrndx, with which an ELF header ends
+_ALIGNMENT = 16
 
 
 class Plan(NamedTuple):
@@ -26,13 +31,16 @@ class Plan(NamedTuple):
     blind: tuple[str, ...] = ()  # hooked, but not all of their fallbacks are
 
 
-def hook_code(abi: str) -> tuple[bytes, int]:
-    """The code, and the offset of its gate."""
+def hook_code(abi: str) -> bytes:
     with open(helper(f"hook-{abi}"), "rb") as file:
         hook = Elf(file.read())
     text = hook.section(".text")
     assert text
-    return hook.read(text.offset, text.size, "the hook"), hook.entry - text.address
+    return _aligned(hook.read(text.offset, text.size, "the hook"))
+
+
+def _aligned(code: bytes) -> bytes:
+    return code + bytes(-len(code) % _ALIGNMENT)
 
 
 def _fallback_sites(layout: Layout, pc: int) -> list[Insn]:
@@ -43,60 +51,59 @@ def _fallback_sites(layout: Layout, pc: int) -> list[Insn]:
     return [reach.instructions[at] for at in sorted({*reach.syscalls, *calls}) if at not in inside]
 
 
-def _assemble(thunks: Thunks, window: Window, real: dict[str, int], moves: list[protocol.Move]) -> int:
-    thunks.align()
-    start = len(thunks.code)
-    if window.function:
-        real[window.function] = thunks.entry(list(FUNCTIONS).index(window.function), window.kept)
-    for insn in window.instructions:
-        if 0 < insn.pc - window.start < thunks.jump_size:
-            moves.append(protocol.Move(vdso_offset=insn.pc - thunks.source.start, code_offset=len(thunks.code)))
-        if insn in window.sites:
-            thunks.fallback(insn, moved=True)
-        thunks.move(insn)
-    for site in window.sites:
-        if site.pc == window.end:
-            thunks.fallback(site, moved=False)
-    thunks.jump_to_vdso(window.end)
-    return start
+def _assemble(blank: Thunks, windows: list[Window], origin: int) -> tuple[Thunks, dict[int, bytes]]:
+    """With the jumps to them, by offset, in the order of writing: a function's thunk relies on those of fallbacks."""
+    thunks = type(blank)(blank.source, blank.hook, origin)
+    ordered = sorted(windows, key=lambda window: window.function is not None)
+    return thunks, {thunks.offset_of(window.start): thunks.add(window) for window in ordered}
 
 
-def _emit_patch(vdso: Vdso, thunks: Thunks, window: Window, target: int) -> None:
-    """The jump is assembled in its place in the struct, so that the tracer relocates it there."""
-    before = byte_array(vdso.code(window.start, thunks.jump_size), protocol.PATCH_ROOM)
-    patch = bytes(protocol.Patch(offset=window.start - vdso.base, size=thunks.jump_size, before=before))
-    jump_at = vars(protocol.Patch)["after"].offset
-    thunks.emit(patch[:jump_at])
-    thunks.jump_from_vdso(window.start, target)
-    thunks.emit(patch[jump_at + thunks.jump_size :])
+def _place_thunks(vdso: Vdso, size: int) -> tuple[int, dict[int, bytes]] | None:
+    """After the file's end, or else over its section headers, which the ELF header then no longer names."""
+    header = vdso.elf.header
+    file_end = max(vdso.loaded, header.e_shoff + header.e_shnum * header.e_shentsize)
+    latest = (len(vdso.data) - protocol.KEPT_FOR_INJECTION - size) // _ALIGNMENT * _ALIGNMENT
+    if latest < vdso.loaded:
+        return None
+    return latest, {} if latest >= file_end else {header.e_ehsize - len(_NO_SECTIONS): _NO_SECTIONS}
 
 
-def _pack(vdso: Vdso, thunks: Thunks, windows: list[Window], blind: list[str], syscall_at: int) -> bytes:
-    real: dict[str, int] = {}
-    moves: list[protocol.Move] = []
-    targets = [_assemble(thunks, window, real, moves) for window in windows]
-    thunks.align()
-    patches = len(thunks.code)
-    for window, target in zip(windows, targets, strict=True):
-        _emit_patch(vdso, thunks, window, target)
+def _pack(vdso: Vdso, thunks: Thunks, changes: dict[int, bytes], blind: list[str]) -> bytes:
+    """The hook's mapping holds the hook, the thunks, what those replace, and the patches."""
+    size = len(thunks.code)
+    before_at = len(thunks.hook) + size
+    code = _aligned(thunks.hook + thunks.code + vdso.data[thunks.origin : thunks.origin + size])
+    patches_at = len(code)
+    for offset, after in changes.items():
+        before = byte_array(vdso.data[offset : offset + len(after)], protocol.PATCH_ROOM)
+        code += bytes(
+            protocol.Patch(offset=offset, size=len(after), before=before, after=byte_array(after, protocol.PATCH_ROOM))
+        )
     numbers = syscall_numbers(vdso.arch.syscalls)
-    layout = protocol.HookLayout(
+    config = protocol.Config.from_buffer_copy(code)
+    config.layout = protocol.HookLayout(
         magic=protocol.MAGIC,
-        identity=zlib.crc32(thunks.code) << 32 | zlib.adler32(thunks.code),
+        identity=zlib.crc32(code) << 32 | zlib.adler32(code),
         blind=sum(1 << n for n, name in enumerate(FUNCTIONS) if name in blind),
-        patches=patches,
-        patch_count=len(windows),
-        real=tuple(real.get(name, 0) for name in FUNCTIONS),
+        patches=patches_at,
+        patch_count=len(changes),
+        revision=protocol.LAYOUT_WITH_THUNKS,
+        thunks_size=size,
+        thunks_before=before_at,
+        thunks_after=len(thunks.hook),
+        thunks=thunks.origin,
+        real=tuple(thunks.real.get(n, 0) for n in protocol.Function),
+        gate_returns=tuple(thunks.gate_returns.get(n, 0) for n in protocol.Function),
         fallback_syscalls=tuple(numbers.get(function.syscall, _NO_SYSCALL) for function in FUNCTIONS.values()),
     )
-    thunks.code[: ctypes.sizeof(protocol.Config)] = bytes(protocol.Config(layout=layout))
     header = protocol.PlanHeader(
-        code_size=len(thunks.code),
+        code_size=len(code),
         relocation_count=len(thunks.relocations),
-        move_count=len(moves),
-        syscall_offset=syscall_at,
+        move_count=len(thunks.moves),
+        exit_count=len(thunks.exits),
     )
-    return b"".join([bytes(header), thunks.code, *map(bytes, thunks.relocations), *map(bytes, moves)])
+    parts = [header, config, code[ctypes.sizeof(config) :], *thunks.relocations, *thunks.moves, *thunks.exits]
+    return b"".join(bytes(part) for part in parts)
 
 
 def make_plan(image: bytes) -> Plan:
@@ -107,11 +114,15 @@ def make_plan(image: bytes) -> Plan:
     if vdso.abi not in LIVE_ABIS:
         return Plan(b"", f"vdsoscope cannot hook {vdso.abi} programs")
     layout = Layout(vdso)
-    thunks = THUNKS[vdso.abi](layout.code, *hook_code(vdso.abi))
+    thunks = _THUNKS[vdso.abi](layout.code, hook_code(vdso.abi))
     windows = Windows(layout, thunks)
     hooked, left_alone, blind = [], [], []
     for name, export in sorted(vdso.by_short_name.items()):
-        if reason := windows.add_entry(name, export.address) if name in FUNCTIONS else why_left_alone(name):
+        if reason := (
+            windows.add_entry(list(FUNCTIONS).index(name), export.address)
+            if name in FUNCTIONS
+            else why_left_alone(name)
+        ):
             left_alone.append((name, reason))
         else:
             hooked.append(name)
@@ -126,14 +137,12 @@ def make_plan(image: bytes) -> Plan:
         diverted = [windows.add_site(site, complete) for site in _fallback_sites(layout, pc)]
         if not all([complete, *diverted]):
             blind.append(name)
-    # The tracer borrows a syscall instruction for its set-up. No patch may lie on it.
-    loaded = bytearray(vdso.data[: vdso.loaded])
-    for window in windows.chosen:
-        loaded[window.start - vdso.base : window.start - vdso.base + thunks.jump_size] = bytes(thunks.jump_size)
-    places = range(0, len(loaded), vdso.arch.alignment)
-    syscall_at = next((at for at in places if loaded.startswith(thunks.syscall, at)), None)
-    if syscall_at is None or not hooked:
-        return Plan(b"", "its vDSO has no function or syscall instruction that vdsoscope can use")
-    return Plan(
-        _pack(vdso, thunks, windows.chosen, blind, syscall_at), None, tuple(hooked), tuple(left_alone), tuple(blind)
-    )
+    if not hooked:
+        return Plan(b"", "its vDSO has no function that vdsoscope can divert")
+    place = _place_thunks(vdso, len(_assemble(thunks, windows.chosen, 0)[0].code))
+    if place is None:
+        return Plan(b"", "its vDSO's mapping has no room to spare")
+    origin, header_change = place
+    thunks, jumps = _assemble(thunks, windows.chosen, origin)
+    packed = _pack(vdso, thunks, header_change | jumps, blind)
+    return Plan(packed, None, tuple(hooked), tuple(left_alone), tuple(blind))

@@ -1,26 +1,8 @@
 """Choose the instructions that make way for a jump to the hook."""
 
-from dataclasses import dataclass, field
-
 from vdsoscope.arch.base import BRANCH, CALL, NEXT, Insn
-from vdsoscope.commands.trace.thunks import Thunks
+from vdsoscope.commands.trace.thunks import Thunks, Window
 from vdsoscope.image.layout import Layout
-
-
-@dataclass
-class Window:
-    instructions: list[Insn]
-    function: str | None = None  # if it starts one
-    kept: list[Insn] = field(default_factory=list)  # the function's landing pads
-    sites: list[Insn] = field(default_factory=list)  # fallbacks inside it, or right after it
-
-    @property
-    def start(self) -> int:
-        return self.instructions[0].pc
-
-    @property
-    def end(self) -> int:
-        return self.instructions[-1].after
 
 
 class Windows:
@@ -34,7 +16,7 @@ class Windows:
         self.chosen: list[Window] = []
 
     def _is_free(self, insn: Insn) -> bool:
-        return self.thunks.can_move(insn) and not any(w.start < insn.after and insn.pc < w.end for w in self.chosen)
+        return not any(w.start < insn.after and insn.pc < w.end for w in self.chosen)
 
     def _is_short(self, instructions: list[Insn]) -> bool:
         return sum(len(insn.raw) for insn in instructions) < self.thunks.jump_size
@@ -48,9 +30,9 @@ class Windows:
                 return False
             instructions.append(insn)
             pc = insn.after
-        return True
+        return self.thunks.can_displace(instructions)
 
-    def add_entry(self, function: str, pc: int) -> str | None:
+    def add_entry(self, function: int, pc: int) -> str | None:
         """None, or why the function cannot be diverted."""
         window = Window([], function)
         while (insn := self.layout.code.at(pc)) and insn.mnemonic in self.thunks.landing_pads:
@@ -64,23 +46,23 @@ class Windows:
         return None
 
     def add_site(self, site: Insn, all_paths_known: bool) -> bool:
-        """The window ends before the syscall where it can, so that a thread asleep in it is not disturbed."""
-        for window in self.chosen:
-            if window.start <= site.pc < window.end or (window.end == site.pc and site.pc not in self.entered):
-                break
-        else:
+        """The window ends just before the syscall, so that a thread asleep in it is never in a thunk."""
+        window = next((each for each in self.chosen if each.end == site.pc), None)
+        if window and window.ends_at_site:
+            return True
+        if site.pc in self.entered:
+            return False
+        if window is None:
             window, pc = Window([]), site.pc
-            while self._is_short(window.instructions) and pc not in self.entered:
-                if not (insn := self.before.get(pc)) or not self._is_free(insn):
-                    break
+            while self._is_short(window.instructions):
+                if pc in self.entered or not (insn := self.before.get(pc)) or not self._is_free(insn):
+                    return False
                 window.instructions.insert(0, insn)
                 pc = insn.pc
-            if not self._grow(window.instructions, site.pc):
+            if not self.thunks.can_displace(window.instructions):
                 return False
             if not all_paths_known and len(window.instructions) > 1:
                 return False
             self.chosen.append(window)
-        if site not in window.sites:
-            window.sites.append(site)
-        self.entered.update((site.pc, site.after) if site.pc == window.end else ())
+        window.ends_at_site = True
         return True

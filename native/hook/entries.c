@@ -1,16 +1,6 @@
-#include "hook/tables.h"
+#include "hook/entries.h"
 
-u32 take_place(u32 *used, u32 room) {
-    /* Looking first keeps the count from growing for ever, and wrapping round, once the table is full. */
-    if (*used >= room - 1) {
-        return 0;
-    }
-    u32 place = __atomic_add_fetch(used, 1, __ATOMIC_RELAXED);
-    if (place >= room) {
-        return 0;
-    }
-    return place;
-}
+#include "protocol/tables.h"
 
 static bool are_equal(const struct entry_key *a, const struct entry_key *b) {
     return a->caller == b->caller && a->stack == b->stack && a->clock == b->clock && a->function == b->function &&
@@ -44,25 +34,4 @@ struct counter *counter_for_key(struct arena *arena, const struct entry_key *key
         }
     }
     return NULL;
-}
-
-u32 node_for(struct arena *arena, u32 frame, u32 inner) {
-    struct node_table *table = &arena->node_table;
-    u32 hash = hash_in(hash_in(0, frame), inner);
-    for (u32 probe = 0; probe < MOST_PROBES; probe++) {
-        u32 *link = &table->index[link_index(hash, probe, NODE_ROOM)];
-        u32 place = LOAD(*link) % NODE_ROOM;
-        if (place == 0) {
-            place = take_place(&arena->nodes_used, NODE_ROOM);
-            if (place != 0) {
-                table->nodes[place] = (struct node){.frame = frame, .inner = inner};
-                STORE(*link, place);
-            }
-            return place;
-        }
-        if (table->nodes[place].frame == frame && table->nodes[place].inner == inner) {
-            return place;
-        }
-    }
-    return 0;
 }

@@ -1,0 +1,86 @@
+/* Find or add a key in the arena's tables. The hook does, and the tracer when it walks a stack itself.
+ *
+ * The tables only grow, and need no lock: threads that race may add one key twice, and the tracer adds the two up. */
+#ifndef PROTOCOL_TABLES_H
+#define PROTOCOL_TABLES_H
+
+#include "protocol/arena.h"
+
+enum { MOST_PROBES = 64 };
+
+static inline u32 hash_in(u32 hash, u32 value) {
+    return (hash + value) * HASH_FACTOR;
+}
+
+/* Where in an index of twice `room` links a key is looked for. The high bits of a hash are its best. */
+static inline u32 link_index(u32 hash, u32 probe, u32 room) {
+    enum { WEAK_BITS = 15 };
+    return ((hash >> WEAK_BITS) + probe) & (2 * room - 1);
+}
+
+/* A new place in a table of `room` places; 0 if it is full. */
+static inline u32 take_place(u32 *used, u32 room) {
+    /* Looking first keeps the count from growing for ever, and wrapping round, once the table is full. */
+    if (*used >= room - 1) {
+        return 0;
+    }
+    u32 place = __atomic_add_fetch(used, 1, __ATOMIC_RELAXED);
+    if (place >= room) {
+        return 0;
+    }
+    return place;
+}
+
+/* 0 if there is no room. */
+static inline u32 node_for(struct arena *arena, u32 frame, u32 inner) {
+    struct node_table *table = &arena->node_table;
+    u32 hash = hash_in(hash_in(0, frame), inner);
+    for (u32 probe = 0; probe < MOST_PROBES; probe++) {
+        u32 *link = &table->index[link_index(hash, probe, NODE_ROOM)];
+        u32 place = LOAD(*link) % NODE_ROOM;
+        if (place == 0) {
+            place = take_place(&arena->nodes_used, NODE_ROOM);
+            if (place != 0) {
+                table->nodes[place] = (struct node){.frame = frame, .inner = inner};
+                STORE(*link, place);
+            }
+            return place;
+        }
+        if (table->nodes[place].frame == frame && table->nodes[place].inner == inner) {
+            return place;
+        }
+    }
+    return 0;
+}
+
+/* A new rule is a question for the tracer, which can look at thread `tid`. NULL if there is no room. */
+ALWAYS_INLINE struct rule *rule_for(struct arena *arena, enum rule_topic topic, word address, u32 view, u32 tid) {
+    struct rule_table *table = &arena->rule_table;
+    u32 hash = hash_in(view << 16, (u32)address ^ (u32)((u64)address >> 32));
+    for (u32 probe = 0; probe < MOST_PROBES; probe++) {
+        u32 *link = &table->index[link_index(hash, probe, RULE_ROOM)];
+        u32 place = LOAD(*link) % RULE_ROOM;
+        struct rule *rule = &table->rules[place];
+        if (place != 0 && rule->address == address && rule->view == view && rule->topic == topic) {
+            return rule;
+        }
+        if (place != 0) {
+            continue;
+        }
+        place = take_place(&arena->rules_used, RULE_ROOM);
+        if (place == 0) {
+            return NULL;
+        }
+        rule = &table->rules[place];
+        rule->address = address;
+        rule->view = view;
+        rule->tid = tid;
+        rule->topic = topic;
+        STORE(rule->state, RULE_STATE_ASKED);
+        STORE(*link, place);
+        return rule;
+    }
+    return NULL;
+}
+
+#endif

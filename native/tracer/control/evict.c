@@ -1,0 +1,210 @@
+#include "tracer/control/evict.h"
+
+#include "protocol/capture.h"
+#include "tracer/control/faults.h"
+#include "tracer/control/recording.h"
+#include "tracer/target/frames.h"
+#include "tracer/target/remote.h"
+
+/* A longer getrandom might never end if each signal made it start again. */
+enum { LONGEST_RESTARTED_GETRANDOM = 1 << 14, GETRANDOM_STATE_SIZE = 144 };
+
+static bool has_happened(const struct position *position, enum progress progress) {
+    return progress == PROGRESS_DONE || (progress == PROGRESS_DECIDING && has_swap_happened(&position->stopped));
+}
+
+static bool has_returned(const struct position *position) {
+    return position->has_frame && position->frame.progress.stage == STAGE_RETURNED;
+}
+
+/* NULL if the frame names none. The program can write anything there. */
+static struct counter *counter_of(const struct region *region, const struct hook_frame *frame) {
+    if (frame->counter == 0 || frame->counter % sizeof(u64) != 0 ||
+        frame->counter > region->size - sizeof(struct counter)) {
+        return NULL;
+    }
+    return (struct counter *)((u8 *)region->arena + frame->counter);
+}
+
+static void finish_logging(struct session *session, const struct task *task, const struct position *position) {
+    struct ring *ring = &task->space->hook.region->arena->ring;
+    struct reservation reservation = position->frame.reservation;
+    if (!has_happened(position, reservation.progress) || is_voided(ring, reservation.position)) {
+        log_event(session, task->space, position->frame.record);
+        return;
+    }
+    /* A place is not used again until its record is committed, so a later ticket there means that ours was. */
+    u32 present = LOAD(ring->records[reservation.position % RING_SIZE].ticket);
+    if ((i32)(ticket_for(reservation.position) - present) > 0) {
+        ring_commit(ring, reservation.position, &position->frame.record);
+    }
+}
+
+/* Do what the hook had left to do for a call that has returned. */
+static void finish_accounts(struct session *session, const struct task *task, const struct position *position) {
+    const struct call_progress *progress = &position->frame.progress;
+    struct counter *counter = counter_of(task->space->hook.region, &position->frame);
+    if (counter == NULL) {
+        return;
+    }
+    if (!has_happened(position, progress->call_counted)) {
+        __atomic_add_fetch(&counter->calls, 1, __ATOMIC_RELAXED);
+    }
+    if (progress->fell_back && !has_happened(position, progress->fallback_counted)) {
+        __atomic_add_fetch(&counter->fell_back, 1, __ATOMIC_RELAXED);
+    }
+    if (session->log != NULL) {
+        finish_logging(session, task, position);
+    }
+}
+
+/* The counter in which a call that is only counted has been; NULL if it has not. */
+static struct counter *counted_in(const struct task *task, const struct position *position) {
+    struct region *region = task->space->hook.region;
+    if (position->exit->kind == EXIT_KIND_COUNTED_QUICKLY) {
+        u32 clock = (u32)function_argument(task->tracee.tid, &position->registers, 0);
+        return &region->arena->counters[task->slot][counter_index(FUNCTION_CLOCK_GETTIME, clock)];
+    }
+    if (position->has_frame && has_happened(position, position->frame.progress.call_counted)) {
+        return counter_of(region, &position->frame);
+    }
+    return NULL;
+}
+
+/* The thread goes on at the syscall, past the gate that would have counted it. */
+static void count_fallback(struct session *session, const struct task *task, const struct position *position) {
+    if (has_mode(&session->context, MODES_THAT_WRAP) ||
+        (position->has_frame && has_happened(position, position->frame.progress.fallback_counted))) {
+        return;
+    }
+    const struct registers *registers = &position->registers;
+    u32 function = function_of_syscall(layout_of(&task->space->hook.placement), upcoming_syscall_number(registers));
+    if (function < FUNCTION_COUNT && has_bit(session->context.settings.watched, function)) {
+        struct count_key key = key_of_call(KIND_VDSO, function, (i32)first_syscall_argument(registers));
+        key.pid = task->tracee.pid;
+        key.tid = task->tracee.tid;
+        tally_add(&session->harvest.tally, key, 0, 1);
+    }
+}
+
+static bool is_at_site(const struct position *position) {
+    return position->exit->kind == EXIT_KIND_BEFORE_SITE_GATE || position->exit->kind == EXIT_KIND_AFTER_SITE_GATE;
+}
+
+static bool is_in_getrandom(const struct position *position) {
+    return position->has_frame && position->frame.progress.stage == STAGE_CALLING &&
+           position->exit->function == FUNCTION_GETRANDOM;
+}
+
+/* getrandom marks its state as in use. The kernel may wipe such a state at any time, so we may too. */
+static void wipe_random_state(const struct task *task, const struct position *position) {
+    static const u8 zeros[GETRANDOM_STATE_SIZE];
+    int tid = task->tracee.tid;
+    if (is_in_getrandom(position) &&
+        function_argument(tid, &position->registers, GETRANDOM_STATE_LENGTH) == sizeof zeros) {
+        poke(tid, function_argument(tid, &position->registers, GETRANDOM_STATE), zeros, sizeof zeros);
+    }
+}
+
+static bool can_start_again(const struct task *task, const struct position *position) {
+    if (!is_in_getrandom(position)) {
+        return true;
+    }
+    word length = function_argument(task->tracee.tid, &position->registers, GETRANDOM_LENGTH);
+    word state_length = function_argument(task->tracee.tid, &position->registers, GETRANDOM_STATE_LENGTH);
+    return length == 0 || (length <= LONGEST_RESTARTED_GETRANDOM && state_length == GETRANDOM_STATE_SIZE);
+}
+
+static void evict(struct session *session, struct task *task, const struct position *position) {
+    struct registers registers = position->registers;
+    if (has_returned(position)) {
+        set_register_value(&registers, 0, position->frame.record.result);
+        emulate_return(task->tracee.tid, &registers);
+        leave_hook(task->tracee.tid, position, registers);
+        finish_accounts(session, task, position);
+        return;
+    }
+    leave_hook(task->tracee.tid, position, registers);
+    wipe_random_state(task, position);
+    struct counter *counter = counted_in(task, position);
+    if (is_at_site(position)) {
+        count_fallback(session, task, position);
+    } else if (counter != NULL && counter->calls > 0) {
+        __atomic_sub_fetch(&counter->calls, 1, __ATOMIC_RELAXED);
+    }
+}
+
+static void leave_inside(struct task *task, const struct position *position) {
+    task->space->hook.must_keep_thunks = true;
+    clear_marks(task->tracee.tid, position);
+}
+
+static void call_without_hook(struct session *session, struct task *task, const struct position *position) {
+    const struct placement *placement = &task->space->hook.placement;
+    struct registers registers = position->registers;
+    set_program_counter(&registers, placement->vdso + layout_of(placement)->real[position->exit->function]);
+    leave_hook(task->tracee.tid, position, registers);
+    wipe_random_state(task, position);
+    if (counted_in(task, position) == NULL) {
+        open_call(session, task, position);
+    }
+}
+
+/* Returns whether the program's own instruction has faulted, with nothing of the hook on the stack. */
+static bool evict_for_fault(struct session *session, struct task *task, const struct position *position) {
+    enum exit_kind kind = position->exit->kind;
+    if ((kind == EXIT_KIND_BEFORE_GATE || kind == EXIT_KIND_AFTER_GATE) && !has_returned(position)) {
+        call_without_hook(session, task, position);
+        return false;
+    }
+    evict(session, task, position);
+    return !has_returned(position) && !is_at_site(position);
+}
+
+bool evict_for_signal(struct session *session, struct task *task) {
+    if (!is_hooked(task->space)) {
+        return true;
+    }
+    struct position position;
+    find_position(task->tracee.tid, &task->space->hook.placement, &position);
+    if (position.whereabouts == WHEREABOUTS_OUTSIDE) {
+        return true;
+    }
+    if (position.whereabouts == WHEREABOUTS_INSIDE && is_stopped_by_fault(task)) {
+        return evict_for_fault(session, task, &position);
+    }
+    if (position.whereabouts == WHEREABOUTS_INSIDE && can_start_again(task, &position)) {
+        evict(session, task, &position);
+    } else {
+        leave_inside(task, &position);
+    }
+    return true;
+}
+
+void evict_for_detach(struct session *session, struct task *task) {
+    struct position position;
+    find_position(task->tracee.tid, &task->space->hook.placement, &position);
+    if (position.whereabouts == WHEREABOUTS_INSIDE) {
+        evict(session, task, &position);
+    } else if (position.whereabouts == WHEREABOUTS_UNCLEAR) {
+        task->space->hook.must_keep_thunks = true;
+    }
+}
+
+void settle_last_call(struct session *session, struct task *task) {
+    if (!is_hooked(task->space) || !has_mode(&session->context, MODES_THAT_WRAP)) {
+        return;
+    }
+    struct position position;
+    find_position(task->tracee.tid, &task->space->hook.placement, &position);
+    if (position.whereabouts != WHEREABOUTS_INSIDE) {
+        return;
+    }
+    if (has_returned(&position)) {
+        finish_accounts(session, task, &position);
+    } else if (position.exit->kind == EXIT_KIND_AFTER_GATE) {
+        record_unfinished_call(session, task, &position);
+    }
+    /* Its stack may serve another thread. */
+    clear_marks(task->tracee.tid, &position);
+}

@@ -1,0 +1,18 @@
+/* Take a stopped thread out of the hook: back to before its call, or on to after it, with the counts and the log made
+ * to agree. So no signal handler ever runs on top of the hook, where an unwinder would be lost, and no thread is left
+ * in it at a detach. Each does nothing for a thread that is not inside. */
+#ifndef CONTROL_EVICT_H
+#define CONTROL_EVICT_H
+
+#include "tracer/control/session.h"
+
+/* Returns false if the signal was raised in the hook, and must be dropped. The call is then made without the hook, so
+ * that a fault of its own comes again. */
+bool evict_for_signal(struct session *session, struct task *task);
+
+void evict_for_detach(struct session *session, struct task *task);
+
+/* At its exit. A call under way is logged as one that never returned. */
+void settle_last_call(struct session *session, struct task *task);
+
+#endif

@@ -1,0 +1,37 @@
+/* Where a hook lies in an address space, which the program can change by moving its vDSO. */
+#ifndef PATCH_PLACEMENT_H
+#define PATCH_PLACEMENT_H
+
+#include "tracer/patch/plans.h"
+
+struct placement {
+    const struct plan *plan;
+    word vdso;
+    word vdso_size;
+    word code;
+    struct hook_settings settings;
+};
+
+enum hook_state { HOOK_IS_IN_PLACE, HOOK_IS_OVERWRITTEN, HOOK_HAS_NO_VDSO };
+
+/* Find the vDSO again if it has moved. False if it has gone, or cannot be read. The task must be stopped. */
+bool follow_vdso(int tid, struct placement *placement);
+
+/* Follows it too. The task may be running. */
+enum hook_state check_hook(int tid, struct placement *placement);
+
+/* As they are in `placement`. False if the process is not dumpable. */
+bool write_hook_settings(int tid, const struct placement *placement);
+
+/* Never 0, and never with the bit of a spent mark. */
+u32 new_nonce(void);
+
+static inline const struct hook_layout *layout_of(const struct placement *placement) {
+    return &config_of(placement->plan->code)->layout;
+}
+
+static inline bool is_in_vdso(const struct placement *placement, word address) {
+    return address - placement->vdso < placement->vdso_size;
+}
+
+#endif

@@ -1,0 +1,27 @@
+#include "tracer/target/news.h"
+
+#include <errno.h>
+
+struct news wait_for_news(int tid, bool may_block) {
+    enum { SIGNAL_SHIFT = 8, STOPPED = 0x7f };
+    int flags = WEXITED | WNOWAIT | __WALL;
+    if (!may_block) {
+        flags |= WNOHANG;
+    }
+    idtype_t which = P_PID;
+    if (tid == ANY_TRACEE) {
+        which = P_ALL;
+    }
+    siginfo_t info = {0};
+    if (waitid(which, tid, &info, flags) != 0) {
+        return (struct news){.is_no_tracee = errno == ECHILD};
+    }
+    struct news news = {.tid = info.si_pid, .status = info.si_status << SIGNAL_SHIFT | STOPPED};
+    if (news.tid == 0 || (info.si_code == CLD_TRAPPED && event_of(news.status) == 0)) {
+        return news;
+    }
+    if (waitpid(news.tid, &news.status, __WALL | WNOHANG) <= 0) {
+        return (struct news){0};
+    }
+    return news;
+}
