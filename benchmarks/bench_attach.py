@@ -75,8 +75,11 @@ def pauses(tracer: Tracer, crowd: Crowd, must_hook: bool) -> tuple[float, float]
     command = [*tracer.command, str(crowd.pid)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as child:
         assert child.stdout
-        if not any(tracer.sign_of_attach in line for line in child.stdout):
-            raise SystemExit(f"{' '.join(command)} did not attach")
+        said = ""
+        while tracer.sign_of_attach not in said:
+            if not (line := child.stdout.readline()):
+                raise SystemExit(f"{' '.join(command)} did not attach:\n{said}")
+            said += line
         at_attach = crowd.longest_pause()
         is_hooked = crowd.vdso() != untraced
         child.send_signal(signal.SIGINT)
