@@ -171,6 +171,8 @@ struct count_key {
     u32 abi;
     u32 syscall;
     u32 opcode;
+    u32 unread;
+    u32 unused;
     u32 pid;
     u32 tid;
     u32 caller; /* a frame */

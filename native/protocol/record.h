@@ -78,8 +78,21 @@ struct syscall_event {
     i32 clock;
 };
 
+/* Why an operation has UNKNOWN_OPCODE. */
+enum unread {
+    UNREAD_NONE,
+    UNREAD_POLLED,
+    UNREAD_POLLED_AND_MIXED,
+    UNREAD_TOO_NEW,
+    UNREAD_NOT_DESCRIBED,
+    UNREAD_WHICH_RING,
+    UNREAD_NO_ACCESS,
+    UNREAD_CHANGED,
+};
+
 struct uring_event {
     u32 opcode;
+    u32 unread;
 };
 
 struct record {

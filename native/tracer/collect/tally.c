@@ -99,6 +99,7 @@ struct count_key key_of_record(const struct record *record) {
         key.vdso_would_serve = (record->flags & RECORD_VDSO_WOULD_SERVE) != 0;
     } else {
         key.opcode = record->uring.opcode;
+        key.unread = record->uring.unread;
     }
     key.pid = record->pid;
     key.tid = record->tid;

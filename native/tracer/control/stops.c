@@ -9,6 +9,7 @@
 #include "tracer/control/identity.h"
 #include "tracer/control/spaces.h"
 #include "tracer/control/syscalls.h"
+#include "tracer/control/uring.h"
 #include "tracer/patch/hide.h"
 #include "tracer/target/news.h"
 
@@ -168,6 +169,7 @@ static void on_clone(struct session *session, struct task *parent, int event) {
 static void on_exit_stop(struct session *session, struct task *task) {
     task->is_exiting = true;
     close_open_call(session, task);
+    watch_urings_at_exit(session, task);
     settle_last_call(session, task);
     abandon_syscall(session, task, true);
     check_space(session, task);

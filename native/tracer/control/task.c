@@ -57,6 +57,6 @@ void delete_task(struct task_table *table, struct task *task) {
     if (task->next != NULL) {
         task->next->previous = task->previous;
     }
-    free(task->syscall.submission.opcodes);
+    free(task->syscall.uring);
     free(task);
 }

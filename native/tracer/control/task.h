@@ -21,13 +21,7 @@ struct space {
     bool is_done_with; /* at a detach: it has been restored, or reported as not restored */
 };
 
-/* What an io_uring_enter is about to submit. */
-struct submission {
-    bool is_polled;
-    u32 head;
-    u32 count;
-    u16 *opcodes; /* owned */
-};
+struct uring_thread;
 
 struct syscall {
     bool is_open; /* it is under way, and is to be shown */
@@ -36,7 +30,7 @@ struct syscall {
     word arguments[SYSCALL_ARGUMENTS];
     u64 start_time;
     struct origin origin;
-    struct submission submission;
+    struct uring_thread *uring; /* owned; NULL until the thread uses io_uring */
 };
 
 /* A call that runs without the hook after a fault, and is not logged yet. */

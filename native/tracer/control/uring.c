@@ -1,256 +1,277 @@
 #include "tracer/control/uring.h"
 
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
+#include <sys/mman.h>
 
 #include "tracer/base/clock.h"
-#include "tracer/base/memory.h"
-#include "tracer/control/recording.h"
+#include "tracer/control/uring_enter.h"
+#include "tracer/control/uring_polled.h"
 #include "tracer/target/proc.h"
 #include "tracer/target/remote.h"
-#include "tracer/target/uring_queue.h"
+#include "tracer/target/uring_description.h"
+
+/* The same on every ABI. */
+enum { NR_URING_SETUP = 425, NR_URING_ENTER, NR_URING_REGISTER };
 
 enum { SETUP_ENTRIES, SETUP_PARAMETERS };
-enum { REGISTER_DESCRIPTOR, REGISTER_OPERATION, REGISTER_ARGUMENT };
-enum { ENTER_DESCRIPTOR, ENTER_TO_SUBMIT, ENTER_MIN_COMPLETE, ENTER_FLAGS };
-enum { ENTER_BY_REGISTERED_INDEX = 1 << 4, REGISTER_RING_DESCRIPTORS = 20 };
+enum { REGISTER_RING, REGISTER_OPERATION, REGISTER_ARGUMENT };
+enum { MMAP_ADDRESS, MMAP_SIZE, MMAP_PROTECTION, MMAP_FLAGS, MMAP_DESCRIPTOR, MMAP_OFFSET };
+enum { MREMAP_ADDRESS, MREMAP_SIZE, MREMAP_NEW_SIZE, MREMAP_FLAGS, MREMAP_NEW_ADDRESS };
+enum { REGISTER_INDEXES = 20, REGISTER_RESIZE = 33 };
+enum { MMAP2_OFFSET_UNIT = 4096 };
+#define REGISTER_BY_INDEX (1U << 31)
 
-/* A polled ring's head that has moved further than this was overwritten by the program. */
-enum { LONGEST_ADVANCE = 1 << 28 };
-
-struct uring {
-    struct uring *next;
-    int pid;
-    int descriptor;
-    int registered_by; /* a thread; 0 if none has */
-    int registered_as;
-    struct uring_queue queue;
-    u32 counted_head; /* of a polled ring */
-};
-
-static bool is_polled(const struct uring *ring) {
-    return (ring->queue.parameters.flags & URING_IS_POLLED) != 0;
+static bool is_in(const struct session *session, const struct task *task, const char *syscall_name) {
+    const struct syscall *syscall = &task->syscall;
+    const struct name *name = name_of(&session->context.names, syscall_table_of(syscall->abi), syscall->number);
+    return name != NULL && name_is(name, syscall_name);
 }
 
-static void record_operation(struct session *session, const struct space *space, struct record record) {
-    const struct names *names = &session->context.names;
-    const struct name *name = name_of(names, NAME_TABLE_OPCODE, record.uring.opcode);
-    if (name == NULL) {
-        name = name_of(names, NAME_TABLE_OPCODE, UNKNOWN_OPCODE);
+/* i386's plain mmap is an older call, which takes its arguments from memory. */
+static bool is_in_mmap(const struct session *session, const struct task *task) {
+    if (task->syscall.abi == ABI_COMPAT) {
+        return is_in(session, task, "mmap2");
     }
-    if (name != NULL && name->is_wanted) {
-        record.kind = KIND_URING;
-        record_event(session, space, record);
-    }
-}
-
-static void count_polled(struct session *session, struct uring *ring) {
-    const struct task *leader = find_task(&session->tasks, ring->pid);
-    if (!is_polled(ring) || ring->queue.indexes == NULL || leader == NULL) {
-        return;
-    }
-    u32 head = uring_head(&ring->queue);
-    u32 advance = head - ring->counted_head;
-    ring->counted_head = head;
-    if (advance > LONGEST_ADVANCE) {
-        return;
-    }
-    struct record record = {
-        .flags = RECORD_TIME_IS_UNKNOWN,
-        .pid = ring->pid,
-        .time = now(),
-        .uring.opcode = UNKNOWN_OPCODE,
-    };
-    for (u32 i = 0; i < advance; i++) {
-        record_operation(session, leader->space, record);
-    }
+    return is_in(session, task, "mmap");
 }
 
 void count_polled_operations(struct session *session) {
-    for (struct uring *ring = session->urings; ring != NULL; ring = ring->next) {
-        count_polled(session, ring);
-    }
-}
-
-static void add_uring(struct session *session, const struct task *task, int descriptor,
-                      const struct uring_parameters *parameters) {
-    struct uring *ring = allocate(sizeof *ring);
-    ring->pid = task->tracee.pid;
-    ring->descriptor = descriptor;
-    ring->queue = map_uring_queue(ring->pid, descriptor, parameters);
-    if (ring->queue.indexes != NULL) {
-        ring->counted_head = uring_head(&ring->queue);
-    } else if (is_polled(ring)) {
-        report_problem(session, task->space, PROBLEM_POLLED_RING);
-    }
-    ring->next = session->urings;
-    session->urings = ring;
-}
-
-/* With a negative descriptor, all of the process's. */
-static void forget_matching(struct session *session, int pid, int descriptor) {
-    struct uring **link = &session->urings;
-    while (*link != NULL) {
-        struct uring *ring = *link;
-        if (ring->pid == pid && (descriptor < 0 || ring->descriptor == descriptor)) {
-            count_polled(session, ring);
-            unmap_uring_queue(&ring->queue);
-            *link = ring->next;
-            free(ring);
-        } else {
-            link = &ring->next;
-        }
-    }
-}
-
-static void forget_uring(struct session *session, int pid, int descriptor) {
-    if (descriptor >= 0) {
-        forget_matching(session, pid, descriptor);
+    FOR_EACH_URING (ring, session) {
+        count_polled(session, ring, NULL, session->is_holding);
     }
 }
 
 void forget_urings_of(struct session *session, int pid) {
-    forget_matching(session, pid, -1);
-}
-
-static bool is_uring_descriptor(DIR *descriptors, int descriptor) {
-    char name[PROC_PATH_ROOM];
-    char target[PROC_PATH_ROOM] = "";
-    snprintf(name, sizeof name, "%d", descriptor);
-    return readlinkat(dirfd(descriptors), name, target, sizeof target - 1) > 0 &&
-           strcmp(target, "anon_inode:[io_uring]") == 0;
+    struct uring *next = NULL;
+    for (struct uring *ring = session->urings; ring != NULL; ring = next) {
+        next = ring->next;
+        if (ring->pid == pid) {
+            release_uring(session, ring);
+        }
+    }
 }
 
 void find_polled_urings(struct session *session, struct task *task) {
-    /* Of a polled ring only the head is needed, which comes first in its mapping. */
-    const struct uring_parameters head_only = {.entries = 1, .flags = URING_IS_POLLED | URING_HAS_NO_ARRAY};
     DIR *descriptors = proc_list(task->tracee.tid, "fd");
     if (descriptors == NULL) {
         return;
     }
+    bool has_polled_ring = false;
     for (int each = next_number_in(descriptors); each >= 0; each = next_number_in(descriptors)) {
-        if (is_uring_descriptor(descriptors, each) && is_polled_uring(task->tracee.tid, each)) {
-            add_uring(session, task, each, &head_only);
-        }
+        const struct uring *ring = meet_uring(session, task, each);
+        has_polled_ring = has_polled_ring || (ring != NULL && is_polled(ring));
     }
     closedir(descriptors);
+    /* Its ring has no descriptor any more. The threads that we do not trace are io_uring's own. */
+    bool has_kernel_threads = status_number(task->tracee.tid, "Threads") > task->space->users;
+    if (!has_polled_ring && has_kernel_threads && has_polling_thread(task->tracee.pid)) {
+        report_uncounted(session, task->tracee.pid);
+    }
 }
 
-static struct uring *find_by_descriptor(const struct session *session, int pid, int descriptor) {
-    struct uring *ring = session->urings;
-    while (ring != NULL && !(ring->pid == pid && ring->descriptor == descriptor)) {
-        ring = ring->next;
+static void release_if_out_of_reach(struct session *session, struct uring *ring) {
+    if (ring->is_closed && ring->mappings[AREA_OF_INDEXES].size == 0 && ring->mappings[AREA_OF_ENTRIES].size == 0) {
+        release_uring(session, ring);
     }
-    return ring;
 }
 
-static bool enters_by_index(const struct task *task) {
-    return (task->syscall.arguments[ENTER_FLAGS] & ENTER_BY_REGISTERED_INDEX) != 0;
+static bool overlaps(const struct uring_mapping *mapping, word start, word size) {
+    return mapping->size != 0 && (mapping->start - start < size || start - mapping->start < mapping->size);
 }
 
-static struct uring *find_entered(const struct session *session, const struct task *task) {
-    int number = (int)task->syscall.arguments[ENTER_DESCRIPTOR];
-    if (!enters_by_index(task)) {
-        return find_by_descriptor(session, task->tracee.pid, number);
+/* Whatever comes to lie there later is not the ring. */
+static void before_unmapping(struct session *session, const struct task *task, word start, word size) {
+    struct uring *next = NULL;
+    for (struct uring *ring = session->urings; ring != NULL; ring = next) {
+        next = ring->next;
+        bool is_touched = false;
+        for (int area = 0; area < URING_AREAS; area++) {
+            if (ring->pid == task->tracee.pid && overlaps(&ring->mappings[area], start, size)) {
+                count_polled(session, ring, task, true);
+                ring->mappings[area].size = 0;
+                is_touched = true;
+            }
+        }
+        if (is_touched) {
+            release_if_out_of_reach(session, ring);
+        }
     }
-    struct uring *ring = session->urings;
-    while (ring != NULL && !(ring->registered_by == task->tracee.tid && ring->registered_as == number)) {
-        ring = ring->next;
-    }
-    return ring;
 }
 
-static void before_uring_enter(struct session *session, struct task *task) {
-    struct submission *submission = &task->syscall.submission;
-    const struct uring *ring = find_entered(session, task);
-    submission->count = 0;
-    submission->is_polled = ring != NULL && is_polled(ring);
-    u32 wanted = (u32)task->syscall.arguments[ENTER_TO_SUBMIT];
-    if (wanted == 0 || submission->is_polled) {
-        return;
+static void before_closing(struct session *session, const struct task *task, u32 first, u32 last) {
+    struct uring *next = NULL;
+    for (struct uring *ring = session->urings; ring != NULL; ring = next) {
+        next = ring->next;
+        u32 descriptor = (u32)ring->descriptor;
+        if (ring->pid == task->tracee.pid && !ring->is_closed && descriptor >= first && descriptor <= last) {
+            count_polled(session, ring, task, ring->mappings[AREA_OF_INDEXES].size == 0);
+            ring->is_closed = true;
+            release_if_out_of_reach(session, ring);
+        }
     }
-    if (wanted > MOST_URING_ENTRIES) {
-        wanted = MOST_URING_ENTRIES;
+}
+
+static void count_before_end(struct session *session, const struct task *task) {
+    FOR_EACH_URING (ring, session) {
+        if (ring->pid == task->tracee.pid) {
+            count_polled(session, ring, task, true);
+        }
     }
-    if (submission->opcodes == NULL) {
-        submission->opcodes = allocate(MOST_URING_ENTRIES * sizeof *submission->opcodes);
-    }
-    if (ring != NULL && ring->queue.entries != NULL) {
-        submission->head = uring_head(&ring->queue);
-        submission->count = read_waiting_opcodes(&ring->queue, submission->opcodes, wanted);
-    } else if (!enters_by_index(task)) {
-        int tid = task->tracee.tid;
-        int descriptor = (int)task->syscall.arguments[ENTER_DESCRIPTOR];
-        submission->is_polled = is_polled_uring(tid, descriptor);
-        submission->count =
-            read_described_opcodes(tid, descriptor, &session->context.names, submission->opcodes, wanted);
+}
+
+void watch_urings_at_exit(struct session *session, struct task *task) {
+    record_taken_operations(session, task);
+    count_before_end(session, task);
+}
+
+static void before_remapping(struct session *session, const struct task *task) {
+    const word *arguments = task->syscall.arguments;
+    before_unmapping(session, task, arguments[MREMAP_ADDRESS], arguments[MREMAP_SIZE]);
+    if (arguments[MREMAP_FLAGS] & MREMAP_FIXED) {
+        before_unmapping(session, task, arguments[MREMAP_NEW_ADDRESS], arguments[MREMAP_NEW_SIZE]);
     }
 }
 
 void watch_urings_before_syscall(struct session *session, struct task *task) {
-    const struct syscall *syscall = &task->syscall;
-    const struct name *name = name_of(&session->context.names, syscall_table_of(syscall->abi), syscall->number);
-    if (syscall->number == NR_URING_ENTER) {
+    const word *arguments = task->syscall.arguments;
+    if (task->syscall.number == NR_URING_ENTER) {
         before_uring_enter(session, task);
-    } else if (name != NULL && name_is(name, "close")) {
-        forget_uring(session, task->tracee.pid, (int)syscall->arguments[0]);
+    } else if (session->urings == NULL) {
+        return;
+    } else if (is_in(session, task, "munmap") || (is_in_mmap(session, task) && (arguments[MMAP_FLAGS] & MAP_FIXED))) {
+        before_unmapping(session, task, arguments[MMAP_ADDRESS], arguments[MMAP_SIZE]);
+    } else if (is_in(session, task, "mremap")) {
+        before_remapping(session, task);
+    } else if (is_in(session, task, "close")) {
+        before_closing(session, task, (u32)arguments[0], (u32)arguments[0]);
+    } else if (is_in(session, task, "close_range") && arguments[2] == 0) {
+        before_closing(session, task, (u32)arguments[0], (u32)arguments[1]);
+    } else if (is_in(session, task, "execve") || is_in(session, task, "execveat")) {
+        count_before_end(session, task);
     }
 }
 
-static void after_setup(struct session *session, const struct task *task, int descriptor) {
+/* The memory of a new or resized ring is new too, so no mapping from before shows it. */
+static void set_layout(struct uring *ring, const struct task *task, const struct uring_parameters *parameters) {
+    ring->has_layout = true;
+    ring->parameters = *parameters;
+    const u64 addresses[URING_AREAS] = {
+        [AREA_OF_INDEXES] = parameters->indexes_address,
+        [AREA_OF_ENTRIES] = parameters->entries_address,
+    };
+    for (int area = 0; area < URING_AREAS; area++) {
+        ring->mappings[area] = (struct uring_mapping){0};
+        if ((parameters->flags & URING_IS_IN_USER_MEMORY) && ring->pid == task->tracee.pid) {
+            ring->mappings[area] =
+                (struct uring_mapping){.start = addresses[area], .size = size_of_area(parameters, area)};
+        }
+    }
+}
+
+/* For a ring without a descriptor. No inode has such a number, and the thread's next ring at this index replaces it. */
+static u64 identity_of_index(const struct task *task, u32 index) {
+    return 1ULL << 63 | (u64)task->tracee.tid << 32 | index;
+}
+
+static void after_setup(struct session *session, struct task *task, int result) {
+    struct uring_handle handle = {.tid = task->tracee.tid, .pid = task->tracee.pid, .descriptor = -1};
     struct uring_parameters parameters;
-    if (peek(task->tracee.tid, task->syscall.arguments[SETUP_PARAMETERS], &parameters, sizeof parameters)) {
-        forget_uring(session, task->tracee.pid, descriptor);
-        add_uring(session, task, descriptor, &parameters);
+    if (peek(handle.tid, task->syscall.arguments[SETUP_PARAMETERS], &parameters, sizeof parameters)) {
+        if (parameters.flags & URING_HAS_ONLY_AN_INDEX) {
+            handle.identity = identity_of_index(task, result);
+            set_registered_uring(task, result, handle.identity);
+        } else {
+            handle.descriptor = result;
+            handle.identity = identify_uring(handle.tid, handle.pid, result);
+        }
+    }
+    if (handle.identity != 0) {
+        struct uring *ring = add_uring(session, &handle);
+        set_layout(ring, task, &parameters);
+        ring->is_closed = handle.descriptor < 0;
+        ring->counted_at = now();
+    } else if (has_polling_thread(handle.pid)) {
+        report_uncounted(session, handle.pid);
     }
 }
 
-static void after_register(const struct session *session, const struct task *task) {
+static void after_mapping(struct session *session, const struct task *task, word start) {
+    const word *arguments = task->syscall.arguments;
+    u64 offset = arguments[MMAP_OFFSET];
+    if (task->syscall.abi == ABI_COMPAT) {
+        offset *= MMAP2_OFFSET_UNIT;
+    }
+    if (!(arguments[MMAP_FLAGS] & MAP_SHARED) || (arguments[MMAP_FLAGS] & MAP_ANONYMOUS)) {
+        return;
+    }
+    for (int area = 0; area < URING_AREAS; area++) {
+        struct uring *ring = NULL;
+        if (offset == file_offset_of(area)) {
+            ring = meet_uring(session, task, (int)arguments[MMAP_DESCRIPTOR]);
+        }
+        if (ring != NULL && ring->pid == task->tracee.pid) {
+            ring->mappings[area] = (struct uring_mapping){.start = start, .size = arguments[MMAP_SIZE]};
+        }
+    }
+}
+
+/* Unregistering needs no attention: the index cannot be used until it has been registered again. */
+static void after_registering_indexes(struct session *session, struct task *task, i64 count) {
     struct {
         u32 index;
         u32 reserved;
         u64 descriptor;
     } update;
-    const word *arguments = task->syscall.arguments;
-    if ((u32)arguments[REGISTER_OPERATION] != REGISTER_RING_DESCRIPTORS ||
-        !peek(task->tracee.tid, arguments[REGISTER_ARGUMENT], &update, sizeof update)) {
-        return;
-    }
-    struct uring *ring = find_by_descriptor(session, task->tracee.pid, (int)update.descriptor);
-    if (ring != NULL) {
-        ring->registered_by = task->tracee.tid;
-        ring->registered_as = (int)update.index;
+    for (i64 i = 0; i < count; i++) {
+        word address = task->syscall.arguments[REGISTER_ARGUMENT] + i * sizeof update;
+        if (!peek(task->tracee.tid, address, &update, sizeof update)) {
+            return;
+        }
+        const struct uring *ring = meet_uring(session, task, (int)update.descriptor);
+        set_registered_uring(task, update.index, 0);
+        if (ring != NULL) {
+            set_registered_uring(task, update.index, ring->identity);
+        }
     }
 }
 
-static void after_enter(struct session *session, struct task *task, i64 submitted) {
-    struct submission *submission = &task->syscall.submission;
-    if (submission->is_polled || (u32)task->syscall.arguments[ENTER_TO_SUBMIT] == 0) {
+static void after_resize(struct session *session, const struct task *task) {
+    const word *arguments = task->syscall.arguments;
+    struct uring *ring = NULL;
+    if (arguments[REGISTER_OPERATION] & REGISTER_BY_INDEX) {
+        ring = registered_uring(session, task, (u32)arguments[REGISTER_RING]);
+    } else {
+        ring = meet_uring(session, task, (int)arguments[REGISTER_RING]);
+    }
+    if (ring == NULL || !ring->has_layout) {
         return;
     }
-    /* If our ring's head has not moved as far, the descriptor now means another ring. */
-    const struct uring *ring = find_entered(session, task);
-    if (ring != NULL && ring->queue.entries != NULL && uring_head(&ring->queue) - submission->head < submitted) {
-        submission->count = 0;
+    struct uring_parameters parameters;
+    if (!peek(task->tracee.tid, arguments[REGISTER_ARGUMENT], &parameters, sizeof parameters)) {
+        parameters = (struct uring_parameters){0};
     }
-    struct record record = {.pid = task->tracee.pid, .tid = task->tracee.tid, .time = task->syscall.start_time};
-    for (i64 i = 0; i < submitted; i++) {
-        record.uring.opcode = UNKNOWN_OPCODE;
-        if (i < submission->count) {
-            record.uring.opcode = submission->opcodes[i];
-        }
-        record_operation(session, task->space, record);
+    parameters.flags = ring->parameters.flags;
+    set_layout(ring, task, &parameters);
+}
+
+static void after_register(struct session *session, struct task *task, i64 result) {
+    u32 operation = (u32)task->syscall.arguments[REGISTER_OPERATION] & ~REGISTER_BY_INDEX;
+    if (operation == REGISTER_INDEXES) {
+        after_registering_indexes(session, task, result);
+    } else if (operation == REGISTER_RESIZE) {
+        after_resize(session, task);
     }
 }
 
 void watch_urings_after_syscall(struct session *session, struct task *task, i64 result) {
-    if (task->syscall.number == NR_URING_SETUP && result >= 0) {
+    if (task->syscall.number == NR_URING_ENTER) {
+        after_uring_enter(session, task, result);
+    } else if (is_error(result)) {
+        return;
+    } else if (task->syscall.number == NR_URING_SETUP) {
         after_setup(session, task, (int)result);
-    } else if (task->syscall.number == NR_URING_REGISTER && result > 0) {
-        after_register(session, task);
-    } else if (task->syscall.number == NR_URING_ENTER) {
-        after_enter(session, task, result);
+    } else if (task->syscall.number == NR_URING_REGISTER) {
+        after_register(session, task, result);
+    } else if (session->urings != NULL && is_in_mmap(session, task)) {
+        after_mapping(session, task, (word)result);
     }
 }

@@ -1,11 +1,8 @@
-/* The operations behind io_uring_enter. Owns the session's list of rings, and each task's submission. */
+/* The operations behind io_uring_enter. Follows the syscalls that make, map, name, resize and end a ring. */
 #ifndef CONTROL_URING_H
 #define CONTROL_URING_H
 
 #include "tracer/control/session.h"
-
-/* The same on every ABI. */
-enum { NR_URING_SETUP = 425, NR_URING_ENTER, NR_URING_REGISTER };
 
 /* On an attach. */
 void find_polled_urings(struct session *session, struct task *task);
@@ -16,10 +13,13 @@ void watch_urings_before_syscall(struct session *session, struct task *task);
 /* After any syscall that has returned. */
 void watch_urings_after_syscall(struct session *session, struct task *task, i64 result);
 
-/* Count what the polling threads have taken since the last time. */
+/* At a thread's exit stop, while its memory is still there and its last syscall still open. */
+void watch_urings_at_exit(struct session *session, struct task *task);
+
+/* From time to time, and before a detach: count what the polling threads have taken. */
 void count_polled_operations(struct session *session);
 
-/* Our mapping would keep a ring alive. */
+/* When its leader ends or execs. */
 void forget_urings_of(struct session *session, int pid);
 
 #endif

@@ -66,7 +66,7 @@ PROBLEMS = {
         "it is set-uid or set-gid, and ran without those privileges because it was traced", "Run with sudo."
     ),
     Problem.POLLED_RING: Wording(
-        "its polled io_uring could not be mapped, so that ring's operations are not counted",
+        "the head of its polled io_uring could not be followed throughout, so operations may be missing",
         "Run with sudo, or start the program under trace.",
     ),
     Problem.SCRIBBLED: Wording(

@@ -4,11 +4,22 @@ import os
 from collections.abc import Iterator
 
 from vdsoscope._native import protocol
+from vdsoscope._native.protocol import Unread
 from vdsoscope.calls import CLOCK_FUNCTIONS, UNKNOWN_EXPORT
 from vdsoscope.commands.trace import coverage
 from vdsoscope.commands.trace.facts import Facts
 from vdsoscope.commands.trace.results import Trace
 from vdsoscope.commands.trace.rows import event_name, rows_of
+
+_UNKNOWN_OPCODES = {
+    Unread.POLLED: "the kernel's polling thread took it from the ring before it could be read",
+    Unread.POLLED_AND_MIXED: "a polling thread took it from a ring of mixed sizes; a 128-byte entry counts as two",
+    Unread.TOO_NEW: "its ring uses a set-up flag or an opcode that is newer than this vdsoscope",
+    Unread.NOT_DESCRIBED: "its ring's set-up was not seen, and the kernel's fdinfo did not list it",
+    Unread.WHICH_RING: "its ring was named by a registered index that could not be matched to a ring",
+    Unread.NO_ACCESS: "its ring's memory could not be read",
+    Unread.CHANGED: "its queue changed between being read and being submitted, as when threads share a ring",
+}
 
 
 def _has_unjudged_reads(facts: Facts) -> bool:
@@ -31,8 +42,8 @@ def _notes(facts: Facts, done: protocol.DoneMessage, total: int) -> Iterator[str
             "Calls that do not read the CPU's counter themselves, or that fell back, are stamped by the coarse "
             "clock and not timed: a fine reading could fault or enter the kernel."
         )
-    if any(count.key.opcode == protocol.UNKNOWN_OPCODE for count in facts.counts):
-        yield "An io_uring opcode is unknown where the kernel took it from the ring before it could be read."
+    for unread in sorted({count.key.unread for count in facts.counts} - {Unread.NONE}):
+        yield f"An io_uring opcode is unknown where {_UNKNOWN_OPCODES[Unread(unread)]}."
     if _has_unjudged_reads(facts):
         yield (
             "Which clock reads the vDSO would have served could not be observed here, so they are not marked. "
