@@ -233,8 +233,10 @@ def test_a_signal_at_any_step_interrupts_the_syscall(scenario, injector, steps, 
 @pytest.mark.parametrize("name", ["registers", "sleep"])
 def test_a_stop_at_any_step_holds_until_it_is_taken_back(scenario, injector, steps, name):
     with scenario(name) as program:
-        for step in steps(name)[:-1]:
-            injector(program.pid, (step, SIGSTOP, program.pid))
+        for step in steps(name):
+            total, _ = injector(program.pid, (step, SIGSTOP, program.pid))
+            if step >= total:
+                break  # a sleep that has been restarted once takes fewer steps on aarch64
             wait_for(lambda: state(program.pid) == "T")
             program.send(SIGCONT)
             for delay in (1, 2, 5):
