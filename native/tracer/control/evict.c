@@ -4,10 +4,9 @@
 #include "tracer/control/faults.h"
 #include "tracer/control/recording.h"
 #include "tracer/target/frames.h"
-#include "tracer/target/remote.h"
 
 /* A longer getrandom might never end if each signal made it start again. */
-enum { LONGEST_RESTARTED_GETRANDOM = 1 << 14, GETRANDOM_STATE_SIZE = 144 };
+enum { LONGEST_RESTARTED_GETRANDOM = 1 << 14 };
 
 static bool has_happened(const struct position *position, enum progress progress) {
     return progress == PROGRESS_DONE || (progress == PROGRESS_DECIDING && has_swap_happened(&position->stopped));
@@ -96,13 +95,9 @@ static bool is_in_getrandom(const struct position *position) {
            position->exit->function == FUNCTION_GETRANDOM;
 }
 
-/* getrandom marks its state as in use. The kernel may wipe such a state at any time, so we may too. */
-static void wipe_random_state(const struct task *task, const struct position *position) {
-    static const u8 zeros[GETRANDOM_STATE_SIZE];
-    int tid = task->tracee.tid;
-    if (is_in_getrandom(position) &&
-        function_argument(tid, &position->registers, GETRANDOM_STATE_LENGTH) == sizeof zeros) {
-        poke(tid, function_argument(tid, &position->registers, GETRANDOM_STATE), zeros, sizeof zeros);
+static void take_back_getrandom(const struct task *task, const struct position *position) {
+    if (is_in_getrandom(position)) {
+        wipe_random_state(task->tracee.tid, &position->registers);
     }
 }
 
@@ -125,7 +120,7 @@ static void evict(struct session *session, struct task *task, const struct posit
         return;
     }
     leave_hook(task->tracee.tid, position, registers);
-    wipe_random_state(task, position);
+    take_back_getrandom(task, position);
     struct counter *counter = counted_in(task, position);
     if (is_at_site(position)) {
         count_fallback(session, task, position);
@@ -144,7 +139,7 @@ static void call_without_hook(struct session *session, struct task *task, const 
     struct registers registers = position->registers;
     set_program_counter(&registers, placement->vdso + layout_of(placement)->real[position->exit->function]);
     leave_hook(task->tracee.tid, position, registers);
-    wipe_random_state(task, position);
+    take_back_getrandom(task, position);
     if (counted_in(task, position) == NULL) {
         open_call(session, task, position);
     }

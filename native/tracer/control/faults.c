@@ -1,10 +1,13 @@
 #include "tracer/control/faults.h"
 
+#include <string.h>
+
 #include "protocol/capture.h"
 #include "tracer/base/clock.h"
 #include "tracer/control/origins.h"
 #include "tracer/control/recording.h"
 #include "tracer/target/frames.h"
+#include "tracer/target/remote.h"
 
 /* A handler that makes more syscall stops than this has jumped out, and will not return to the call. */
 enum { LONGEST_HANDLER = 512 };
@@ -18,9 +21,21 @@ bool is_stopped_by_fault(const struct task *task) {
     return ptrace(PTRACE_GETSIGINFO, task->tracee.tid, 0, &info) == 0 && info.si_code > 0;
 }
 
-/* Counts it too. */
-static struct record record_for(struct session *session, const struct task *task, const struct position *position) {
-    struct record record = {
+void wipe_random_state(int tid, const struct registers *at_start) {
+    static const u8 zeros[GETRANDOM_STATE_SIZE];
+    if (function_argument(tid, at_start, GETRANDOM_STATE_LENGTH) == sizeof zeros) {
+        poke(tid, function_argument(tid, at_start, GETRANDOM_STATE), zeros, sizeof zeros);
+    }
+}
+
+void open_call(struct session *session, struct task *task, const struct position *position) {
+    close_open_call(session, task);
+    if (!has_bit(session->context.settings.watched, position->exit->function)) {
+        return;
+    }
+    struct open_call *call = &task->open_call;
+    *call = (struct open_call){.state = CALL_IS_RUNNING, .at_start = position->registers};
+    call->record = (struct record){
         .kind = KIND_VDSO,
         .pid = task->tracee.pid,
         .tid = task->tracee.tid,
@@ -28,50 +43,38 @@ static struct record record_for(struct session *session, const struct task *task
         .call.function = position->exit->function,
     };
     if (position->has_frame && position->frame.progress.fell_back) {
-        record.flags = RECORD_FELL_BACK;
+        call->record.flags = RECORD_FELL_BACK;
     }
     word arguments[MOST_ARGUMENTS] = {0};
-    for (u32 i = 0; i < traits_of(record.call.function)->argument_count; i++) {
+    for (u32 i = 0; i < traits_of(position->exit->function)->argument_count; i++) {
         arguments[i] = function_argument(task->tracee.tid, &position->registers, i);
     }
-    capture_inputs(&record.call, arguments);
+    capture_inputs(&call->record.call, arguments);
     struct origin origin = origin_of_call(session, task, position->registers);
-    record.call.stack = origin.stack;
-    count_event(session, task->space, &record, origin.caller);
-    return record;
-}
-
-static bool is_watched(const struct session *session, const struct position *position) {
-    return has_bit(session->context.settings.watched, position->exit->function);
-}
-
-void open_call(struct session *session, struct task *task, const struct position *position) {
-    close_open_call(session, task);
-    if (is_watched(session, position)) {
-        task->open_call =
-            (struct open_call){.record = record_for(session, task, position), .is_open = session->log != NULL};
-    }
+    call->record.call.stack = origin.stack;
+    call->caller = origin.caller;
 }
 
 void record_unfinished_call(struct session *session, struct task *task, const struct position *position) {
-    if (is_watched(session, position)) {
-        struct record record = record_for(session, task, position);
-        record.flags |= RECORD_IS_UNFINISHED;
-        log_event(session, task->space, record);
+    open_call(session, task, position);
+    if (task->open_call.state == CALL_IS_RUNNING) {
+        task->open_call.state = CALL_IS_IN_HANDLER;
+        close_open_call(session, task);
     }
 }
 
 void close_open_call(struct session *session, struct task *task) {
     struct open_call *call = &task->open_call;
-    if (!call->is_open) {
+    if (call->state == CALL_IS_CLOSED) {
         return;
     }
-    call->is_open = false;
-    if (call->is_in_handler) {
+    if (call->state == CALL_IS_IN_HANDLER) {
         call->record.flags |= RECORD_IS_UNFINISHED;
     } else if (!(call->record.flags & RECORD_FELL_BACK)) {
         call->record.flags |= RECORD_MAY_HAVE_FALLEN_BACK;
     }
+    call->state = CALL_IS_CLOSED;
+    count_event(session, task->space, &call->record, call->caller);
     log_event(session, task->space, call->record);
 }
 
@@ -80,27 +83,47 @@ static void follow_handler(struct session *session, struct task *task, word addr
     enum { LONGEST_INSTRUCTION = 15 };
     struct open_call *call = &task->open_call;
     call->syscall_stops++;
-    if (address - call->faulted_at <= LONGEST_INSTRUCTION) {
-        call->is_in_handler = false;
+    if (address - program_counter(&call->at_fault) <= LONGEST_INSTRUCTION) {
+        call->state = CALL_IS_RESUMING;
+        ptrace(PTRACE_INTERRUPT, task->tracee.tid, 0, 0);
     } else if (call->syscall_stops > LONGEST_HANDLER) {
         close_open_call(session, task);
     }
 }
 
+/* If the handler has changed only memory, the call can start again, in the hook, which will see its result. */
+static void resume_after_handler(struct session *session, struct task *task, struct registers registers) {
+    struct open_call *call = &task->open_call;
+    forget_interrupted_state(&registers);
+    forget_interrupted_state(&call->at_fault);
+    if ((call->record.flags & RECORD_FELL_BACK) || memcmp(&registers.values, &call->at_fault.values, sizeof registers.values) != 0) {
+        close_open_call(session, task);
+        return;
+    }
+    if (call->record.call.function == FUNCTION_GETRANDOM) {
+        wipe_random_state(task->tracee.tid, &call->at_start);
+    }
+    forget_interrupted_state(&call->at_start);
+    write_registers(task->tracee.tid, &call->at_start);
+    call->state = CALL_IS_CLOSED;
+}
+
 void follow_open_call(struct session *session, struct task *task) {
     struct open_call *call = &task->open_call;
     struct registers registers;
-    if (!call->is_open || !read_registers(task->tracee.tid, &registers)) {
+    if (call->state == CALL_IS_CLOSED || !read_registers(task->tracee.tid, &registers)) {
         return;
     }
     word address = program_counter(&registers);
     bool is_in_call = is_in_vdso(&task->space->hook.placement, address);
-    if (is_in_call && is_stopped_by_fault(task)) {
-        call->is_in_handler = true;
-        call->faulted_at = address;
-    } else if (call->is_in_handler && is_syscall_stop(task->tracee.status)) {
+    if (call->state == CALL_IS_RESUMING) {
+        resume_after_handler(session, task, registers);
+    } else if (is_in_call && is_stopped_by_fault(task)) {
+        call->state = CALL_IS_IN_HANDLER;
+        call->at_fault = registers;
+    } else if (call->state == CALL_IS_IN_HANDLER && is_syscall_stop(task->tracee.status)) {
         follow_handler(session, task, address);
-    } else if (!call->is_in_handler && !is_in_call) {
+    } else if (call->state == CALL_IS_RUNNING && !is_in_call) {
         close_open_call(session, task);
     }
 }

@@ -22,9 +22,13 @@ void follow_open_call(struct session *session, struct task *task);
 /* We will see no more of it. */
 void close_open_call(struct session *session, struct task *task);
 
+/* getrandom marks its state as in use. The kernel may wipe such a state at any time, so we may too. */
+enum { GETRANDOM_STATE_SIZE = 144 };
+void wipe_random_state(int tid, const struct registers *at_start);
+
 /* To see a handler's sigreturn. */
 static inline bool needs_syscall_stops(const struct task *task) {
-    return task->open_call.is_open && task->open_call.is_in_handler;
+    return task->open_call.state == CALL_IS_IN_HANDLER;
 }
 
 #endif

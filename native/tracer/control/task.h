@@ -33,13 +33,21 @@ struct syscall {
     struct uring_thread *uring; /* owned; NULL until the thread uses io_uring */
 };
 
-/* A call that runs without the hook after a fault, and is not logged yet. */
+enum call_state {
+    CALL_IS_CLOSED,
+    CALL_IS_RUNNING,
+    CALL_IS_IN_HANDLER, /* or, without one, about to be killed */
+    CALL_IS_RESUMING,   /* the handler has returned to it, and the thread has been asked to stop */
+};
+
+/* A call that runs without the hook after a fault, and is not counted yet. */
 struct open_call {
-    bool is_open;
-    bool is_in_handler; /* or, without one, about to be killed */
-    word faulted_at;
+    enum call_state state;
     u32 syscall_stops;
     struct record record;
+    u32 caller;
+    struct registers at_start;
+    struct registers at_fault;
 };
 
 struct task {
