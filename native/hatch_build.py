@@ -46,7 +46,7 @@ def write_protocol(compiler: list[str]) -> list[str]:
     GENERATED.mkdir(parents=True, exist_ok=True)
     (OUTPUT / "__init__.py").write_text('"""What the build has made of native/."""\n')
     write_views([*compiler, *INCLUDES], GENERATED, OUTPUT / "protocol.py")
-    return ["__init__.py", "protocol.py"]
+    return ["__init__.py", "protocol.py", "probe_protocol.py"]
 
 
 def recipes(machine: str) -> dict[str, list[str]]:

@@ -1,8 +1,7 @@
 /* Time the same warm piece of work several times over, right after a syscall, a vDSO call or nothing. */
 #include "probe.h"
 
-enum { PASSES = 8, BRANCHES = 400, PAGES = 48, LINES = 384, LINE_SIZE = 64 };
-enum { AFTER_NOTHING, AFTER_VDSO, AFTER_SYSCALL };
+enum { BRANCHES = 400, PAGES = 48, LINES = 384, LINE_SIZE = 64 };
 
 static u8 pattern[BRANCHES];
 static void *memory[PAGES * PAGE / sizeof(void *)] __attribute__((aligned(PAGE)));
@@ -34,20 +33,20 @@ static void **line(u32 n) {
     return (void **)((u8 *)memory + n * 7 % PAGES * PAGE + (n + n / 192) % 64 * LINE_SIZE);
 }
 
-/* Adds up the counter's cycles of each pass in `sums`. */
-long aftermath(word gettimeofday, long cache, long after, u64 *sums, word count) {
-    void (*work)(void) = cache ? chase : branches;
+/* Adds up the counter's cycles of each pass in `passes`. */
+long aftermath(word gettimeofday, long kind, long after, struct pass_cycles *passes, word count) {
+    void (*work)(void) = kind == WORK_CACHE ? chase : branches;
     long now[2], result = 0;
     for (u32 i = 0, random = 1; i < BRANCHES; i++) pattern[i] = (random = random * 1103515245 + 12345) >> 20;
     for (u32 i = 0; i < LINES; i++) *line(i) = line((i + 1) % LINES);
-    memset(sums, 0, PASSES * sizeof *sums);
+    memset(passes, 0, sizeof *passes);
     while (count--) {
         if (after == AFTER_VDSO) result |= ((int (*)(long *, void *))gettimeofday)(now, 0);
         if (after == AFTER_SYSCALL) result |= inline_syscall(NR_gettimeofday, (long)now, 0, 0);
-        for (int pass = 0; pass < PASSES; pass++) {
+        for (int pass = 0; pass < AFTERMATH_PASSES; pass++) {
             u64 start = read_counter();
             work();
-            sums[pass] += read_counter() - start;
+            passes->sums[pass] += read_counter() - start;
         }
     }
     return result;

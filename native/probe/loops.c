@@ -1,20 +1,6 @@
-/* One loop for each way into, or around, the kernel. vdsoscope/host/caller.py has the same list. */
+/* One loop for each way into, or around, the kernel. */
 #include "probe.h"
 
-enum {
-    BY_VDSO,
-    BY_SYSCALL,
-    CHECK_ORDER,
-    BY_NOTHING,
-    BY_LIBC,
-    BY_VSYSCALL,
-    BY_SYSENTER,
-    BY_GATE,
-    BY_TRAP,
-    BY_URING,
-    AFTERMATH,
-    CLOCK_STEPS,
-};
 typedef long function(long, long, long, long, long);
 
 EXPORT word libc_functions[8]; /* filled in by a host that has a libc */
@@ -77,21 +63,22 @@ static long uring_loop(u32 batch, word count) {
 long run_loop(u32 way, word vdso, word target, const long *arguments, word count) {
     long result = -22;
     switch (way) {
-    case BY_VDSO: return call_loop(vdso + target, arguments, count);
-    case BY_NOTHING: return call_loop((word)nothing, arguments, count);
-    case BY_LIBC: return libc_functions[target] ? call_loop(libc_functions[target], arguments, count) : -38;
-    case BY_SYSCALL: return syscall_loop(target, arguments, count);
-    case BY_URING: return uring_loop(target, count);
-    case CHECK_ORDER: return order_loop((function *)(vdso + target), arguments[0], count);
-    case AFTERMATH: return aftermath(vdso + target, arguments[0], arguments[1], (u64 *)arguments[2], count);
-    case CLOCK_STEPS: return watch_clock((struct clock_steps *)arguments[0]);
+    case WAY_VDSO: return call_loop(vdso + target, arguments, count);
+    case WAY_NOTHING: return call_loop((word)nothing, arguments, count);
+    case WAY_LIBC: return libc_functions[target] ? call_loop(libc_functions[target], arguments, count) : -38;
+    case WAY_SYSCALL: return syscall_loop(target, arguments, count);
+    case WAY_URING: return uring_loop(target, count);
+    case WAY_ORDER: return order_loop((function *)(vdso + target), arguments[0], count);
+    case WAY_AFTERMATH:
+        return aftermath(vdso + target, arguments[0], arguments[1], (struct pass_cycles *)arguments[2], count);
+    case WAY_CLOCK_STEPS: return watch_clock((struct clock_steps *)arguments[0]);
 #ifdef __x86_64__
-    case BY_VSYSCALL: return call_loop(VSYSCALL_PAGE + target, arguments, count);
+    case WAY_VSYSCALL: return call_loop(VSYSCALL_PAGE + target, arguments, count);
 #elif defined(__i386__)
-    case BY_SYSENTER: return sysenter_loop(target, arguments, count);
-    case BY_GATE: return (gate = auxv_value(AT_SYSINFO)) ? gate_loop(target, arguments, count) : -38;
+    case WAY_SYSENTER: return sysenter_loop(target, arguments, count);
+    case WAY_GATE: return (gate = auxv_value(AT_SYSINFO)) ? gate_loop(target, arguments, count) : -38;
 #endif
-    case BY_TRAP:
+    case WAY_TRAP:
         watching = 1;
         result = syscall_loop(target, arguments, count);
         watching = 0;

@@ -2,12 +2,7 @@
 #ifndef PROBE_H
 #define PROBE_H
 
-typedef __UINT8_TYPE__ u8;
-typedef __UINT16_TYPE__ u16;
-typedef __UINT32_TYPE__ u32;
-typedef __UINT64_TYPE__ u64;
-typedef __INT64_TYPE__ i64;
-typedef unsigned long word;
+#include "protocol/probe.h"
 
 #if defined(__x86_64__)
 #include "x86_64.h"
@@ -49,7 +44,6 @@ extern const word *auxv;
 word auxv_value(word type);
 
 /* witness.c */
-enum { WITNESS_SECCOMP = 1, WITNESS_SUD = 2, PLAIN_FILTER, PTRACED };
 struct filter {
     u16 code;
     u8 yes, no;
@@ -67,28 +61,15 @@ EXPORT void serve(word vdso, caller *call);
 caller call_directly;
 
 /* loops.c */
-struct timing {
-    i64 start[2], end[2];
-    u64 cycles;
-};
 long run_loop(u32 way, word vdso, word target, const long *arguments, word count);
 long timed_loop(u32 way, word vdso, word target, const long *arguments, word count, struct timing *timing);
 
 /* clock_steps.c */
-struct clock_step {
-    u64 ns;       /* by the clock */
-    u64 cycles;   /* by the CPU's counter */
-    u64 readings; /* of the clock, until it changed */
-};
-struct clock_steps {
-    u64 counter_hz;             /* 0 if the CPU does not state it */
-    struct clock_step steps[5]; /* as many as fill a reply's memory */
-};
 /* 0, or the negative errno of the clock's syscall. */
 long watch_clock(struct clock_steps *seen);
 
 /* aftermath.c, ptraced.c */
-long aftermath(word gettimeofday, long cache, long after, u64 *sums, word count);
+long aftermath(word gettimeofday, long kind, long after, struct pass_cycles *passes, word count);
 long become_traced(void);
 
 /* uring.c */

@@ -1,7 +1,7 @@
 /* Copy a page of kernel data, with a counter reading that two clock readings bracket. */
 #include "probe.h"
 
-enum { WORDS = PAGE / sizeof(word), TRIES = 200 };
+enum { WORDS = SAMPLE_SIZE / sizeof(word), TRIES = 200 };
 
 static word copy[WORDS];
 
@@ -9,16 +9,11 @@ static word copy[WORDS];
 static void barrier(void) { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
 
 long sample(void) {
-    struct {
-        i64 page, function, clock;
-    } request; /* the first two are offsets from the vDSO */
+    struct sample_request request;
     while (receive(&request, sizeof request)) {
         word vdso = auxv_value(AT_SYSINFO_EHDR);
         const volatile word *page = (const word *)(vdso + (long)request.page);
-        struct {
-            u64 readable, steady, counter;
-            i64 before[2], after[2];
-        } reply = {0};
+        struct sample_reply reply = {0};
         int (*gettime)(long, i64 *) = (void *)(vdso + (long)request.function);
         /* Some pages raise SIGBUS. The kernel's own copy just fails. */
         reply.readable = SYS(write, 1, (long)page, 1) == 1;

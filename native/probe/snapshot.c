@@ -31,9 +31,9 @@ static word end_by_header(word vdso) {
 
 long snapshot(void) {
     word vdso = auxv_value(AT_SYSINFO_EHDR);
-    u64 header[2] = {vdso, read_maps()};
-    send(header, sizeof header);
-    send(maps, header[1]);
+    struct snapshot_header header = {.vdso = vdso, .maps_size = read_maps()};
+    send(&header, sizeof header);
+    send(maps, header.maps_size);
     if (vdso) send((void *)vdso, (end_by_maps(vdso) ?: end_by_header(vdso)) - vdso);
     return 0;
 }

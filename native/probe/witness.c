@@ -33,10 +33,10 @@ long witness_arm(long kind) {
     enum { LOAD = 0x20, IF_EQUAL = 0x15, IF_AT_LEAST = 0x35, RETURN = 0x06 };
     const struct filter plain[] = {
         {LOAD, 0, 0, 0}, {IF_EQUAL, 0, 1, NR_ptrace}, {RETURN, 0, 0, 0x50001}, {RETURN, 0, 0, 0x7fff0000}};
-    if (kind == PLAIN_FILTER) return install_filter(plain, COUNT(plain)); /* one denial, as a container's has many */
-    if (kind == PTRACED) return become_traced();
+    if (kind == SETTING_FILTER) return install_filter(plain, COUNT(plain)); /* one denial, as a container's has many */
+    if (kind == SETTING_PTRACE) return become_traced();
     long error = on_signal(31, on_sigsys);
-    if (error || kind == WITNESS_SUD) return error ?: dispatch_syscalls(&watching);
+    if (error || kind == SETTING_SUD) return error ?: dispatch_syscalls(&watching);
     const struct filter code[] = {
         {LOAD, 0, 0, 12}, /* the instruction pointer's upper half */
         {IF_EQUAL, 0, 4, (u64)(word)gate_start >> 32},

@@ -169,9 +169,11 @@ def python_view(declared: list[DIE]) -> str:
 
 
 def write_views(compiler: Sequence[str], includes: Path, module: Path) -> None:
-    """C and assembly find theirs in the folder `includes`, which `compiler` must search. Python's is `module`."""
+    """C and assembly find theirs in the folder `includes`, which `compiler` must search. Python's is `module`,
+    with probe_protocol.py beside it."""
     headers = Path(__file__).parent
     (includes / "function_table.h").write_text(function_table())
     (includes / "assembly_view.h").write_text(assembly_view(declarations(compiler, headers / "arena.h", includes)))
-    module.write_text(python_view(declarations(compiler, headers / "messages.h", includes)))
-    runpy.run_path(str(module))  # which checks its layouts
+    for header, view in (("messages.h", module), ("probe.h", module.with_name("probe_protocol.py"))):
+        view.write_text(python_view(declarations(compiler, headers / header, includes)))
+        runpy.run_path(str(view))  # which checks its layouts

@@ -1,8 +1,8 @@
 """Make vDSO calls and syscalls in a child process. native/probe/serve.c is the other end."""
 
+import ctypes
 import os
 import select
-import struct
 import subprocess
 import sys
 from typing import NamedTuple, Self
@@ -10,21 +10,11 @@ from typing import NamedTuple, Self
 from vdsoscope.arch import descriptor
 from vdsoscope.arch.base import syscall_names, syscall_numbers
 from vdsoscope.calls import FUNCTIONS
-from vdsoscope.host.helpers import describe_exit, helper, start_probe
+from vdsoscope.host.helpers import describe_exit, helper, nanoseconds, start_probe
 from vdsoscope.image.vdso import Vdso
 
-_SYSCALL, _CALL, _CONTROL, _ARM, _LOOP, _MARKED = range(6)
-# As in native/probe/loops.c.
-WAYS = (
-    "vdso", "syscall", "order", "nothing", "libc", "vsyscall", "sysenter", "gate", "trap", "uring", "aftermath",
-    "clock-steps",
-)  # fmt: skip
-_REQUEST = struct.Struct("=IIQ6qII")
-_REPLY = struct.Struct("=qII8I128s4qQ")
 _PATIENCE_SECONDS = 20
-WITNESSES = {"seccomp": 1, "sud": 2}
-_SETTINGS = {**WITNESSES, "filter": 3, "ptrace": 4}
-UNTOUCHED = b"\xa5"  # what the memory holds before each call
+WITNESSES = ("seccomp", "sud")  # the settings that catch syscalls
 
 
 class Pointer(int):
@@ -44,7 +34,13 @@ class ChildDied(Exception):
     """The text says how."""
 
 
+def _enumerator(name: str) -> str:
+    return name.upper().replace("-", "_")
+
+
 class Caller:
+    """Actions, ways and settings go by their names in native/protocol/probe.h, in lower case and with hyphens."""
+
     def __init__(self, abi: str, vdso: Vdso | None, with_libc: bool = False) -> None:
         self.arch, self.vdso = descriptor(abi), vdso
         if with_libc:
@@ -63,12 +59,16 @@ class Caller:
         self.child.communicate()
 
     @staticmethod
-    def _request(action: int, target: int, arguments: tuple[int, ...] = (), way: int = 0, count: int = 0) -> bytes:
-        pointers = sum(isinstance(value, Pointer) << i for i, value in enumerate(arguments))
-        return _REQUEST.pack(action, pointers, target, *arguments, *[0] * (6 - len(arguments)), way, count)
+    def _request(action: str, target: int, arguments: tuple[int, ...] = (), way: str = "vdso", count: int = 0) -> bytes:
+        from vdsoscope._native.probe_protocol import Action, Request, Way
+
+        request = Request(action=Action[_enumerator(action)], target=target, arguments=arguments, count=count)
+        request.way = Way[_enumerator(way)]
+        request.pointers = sum(isinstance(value, Pointer) << i for i, value in enumerate(arguments))
+        return bytes(request)
 
     def syscall(self, name: str, *arguments: int) -> bytes:
-        return self._request(_SYSCALL, self.number(name), arguments)
+        return self._request("syscall", self.number(name), arguments)
 
     def number(self, syscall: str) -> int:
         return syscall_numbers(self.arch.syscalls)[syscall]
@@ -78,26 +78,31 @@ class Caller:
         return self.vdso.function(function).address - self.vdso.base
 
     def loop(self, way: str, target: int, count: int, *arguments: int) -> bytes:
-        return self._request(_LOOP, target, arguments, WAYS.index(way), count)
+        return self._request("loop", target, arguments, way, count)
 
     def marked(self, way: str, target: int, *arguments: int) -> bytes:
-        return self._request(_MARKED, target, arguments, WAYS.index(way))
+        return self._request("marked", target, arguments, way)
 
     def set_up(self, setting: str) -> str | None:
         """None, or why the child could not put itself under that."""
+        from vdsoscope._native.probe_protocol import Setting
+
         try:
-            error = self.run(self._request(_ARM, _SETTINGS[setting]))[0].result
+            error = self.run(self._request("set-up", Setting[_enumerator(setting)]))[0].result
         except ChildDied as death:
             return f"setting it up ended in {death}"
         return os.strerror(-error) if error else None
 
     def call(self, function: str, *arguments: int) -> bytes:
-        return self._request(_CALL, self.offset(function), arguments)
+        return self._request("call", self.offset(function), arguments)
 
     def run(self, *requests: bytes) -> list[Reply]:
         """The child runs the requests back to back, which keeps a bracket of readings tight."""
+        from vdsoscope._native import probe_protocol
+
         assert self.child.stdin and self.child.stdout
-        raw, wanted = b"", _REPLY.size * len(requests)
+        answers = probe_protocol.Reply * len(requests)
+        raw, wanted = b"", ctypes.sizeof(answers)
         try:
             self.child.stdin.write(b"".join(requests))
         except BrokenPipeError:
@@ -112,10 +117,11 @@ class Caller:
             raw += more
         names = syscall_names(self.arch.syscalls)
         replies = []
-        for result, changed, count, *numbers, memory, start, start_ns, end, end_ns, cycles in _REPLY.iter_unpack(raw):
-            syscalls = tuple(names.get(nr, str(nr)) for nr in numbers[:count])
+        for reply in answers.from_buffer_copy(raw):
+            syscalls = tuple(names.get(nr, str(nr)) for nr in reply.syscalls[: reply.syscall_count])
+            ns = nanoseconds(reply.timing.end) - nanoseconds(reply.timing.start)
             replies.append(
-                Reply(result, bool(changed), syscalls, memory, (end - start) * 10**9 + end_ns - start_ns, cycles)
+                Reply(reply.result, bool(reply.errno_changed), syscalls, bytes(reply.memory), ns, reply.timing.cycles)
             )
         return replies
 
@@ -127,4 +133,4 @@ class Caller:
             return f"its control ended in {death}"
 
     def control(self) -> bool:
-        return self.run(self._request(_CONTROL, self.number("getpid")))[0].syscalls == ("getpid",)
+        return self.run(self._request("control", self.number("getpid")))[0].syscalls == ("getpid",)

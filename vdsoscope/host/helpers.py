@@ -5,6 +5,7 @@ import functools
 import os
 import signal
 import subprocess
+from collections.abc import Iterable
 from typing import Any
 
 from vdsoscope.errors import UnavailableError
@@ -68,6 +69,12 @@ def describe_exit(status: int) -> str:
         return os.strerror(status)
     number = -status if status < 0 else status - 128
     return signal.Signals(number).name if 0 < number < 32 else f"status {status}"
+
+
+def nanoseconds(time: Iterable[int]) -> int:
+    """Of a time as the probe reports it."""
+    seconds, fraction = time
+    return seconds * 10**9 + fraction
 
 
 def try_mechanism(name: str, abi: str = NATIVE_ABI) -> str | None:

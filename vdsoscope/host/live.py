@@ -1,7 +1,6 @@
 """Get the vDSO of this machine, or of a running process."""
 
 import ctypes
-import struct
 
 from vdsoscope.errors import UnavailableError
 from vdsoscope.host.helpers import NATIVE_ABI, check_live_abi, describe_exit, start_probe
@@ -61,10 +60,13 @@ def machine_vdso(abi: str | None = None) -> Vdso:
             f"the {abi} helper failed: {describe_exit(child.returncode)}",
             f"A sandbox may forbid {abi} programs here; try outside it.",
         )
-    base, maps_size = struct.unpack_from("=QQ", output)
-    if not base:
+    from vdsoscope._native.probe_protocol import SnapshotHeader
+
+    header = SnapshotHeader.from_buffer_copy(output)
+    if not header.vdso:
         raise _no_vdso(abi)
-    return _vdso(output[16 + maps_size :], "this machine", base, parse_maps(output[16 : 16 + maps_size]))
+    body = output[ctypes.sizeof(header) :]
+    return _vdso(body[header.maps_size :], "this machine", header.vdso, parse_maps(body[: header.maps_size]))
 
 
 def find_vdso(auxv: list[tuple[int, int]], maps: list[MapsLine]) -> MapsLine | None:

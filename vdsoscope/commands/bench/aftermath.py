@@ -18,7 +18,7 @@ from vdsoscope.host.timing.workshop import CannotRun, Workshop
 AFTER = ("nothing", "vdso", "syscall")
 # With the perf event that would explain each: its type and config.
 WORK = {"branches": ("branch misses", 0, 5), "cache": ("L1 data misses", 3, 1 << 16)}
-_PASSES, _TRIALS = 8, 40
+_TRIALS = 40
 _FLOOR = 0.01  # a change of code alignment alone does as much
 
 
@@ -56,12 +56,13 @@ def events(descriptor: int | None) -> int:
 
 def _summary(work: str, after: str, rounds: list[list[float]], base: list[list[float]], counted: bool) -> Aftermath:
     """Pairing neighbouring rounds cancels slow drift. The last column is the counter."""
-    columns = [[ours[n] - theirs[n] for ours, theirs in zip(rounds, base, strict=True)] for n in range(_PASSES + 1)]
+    pass_count = len(rounds[0]) - 1
+    columns = [[ours[n] - theirs[n] for ours, theirs in zip(rounds, base, strict=True)] for n in range(pass_count + 1)]
     *extra, extra_events = map(statistics.median, columns)
-    passes = [statistics.median(each[n] for each in rounds) for n in range(_PASSES)]
+    passes = [statistics.median(each[n] for each in rounds) for n in range(pass_count)]
     scatter = statistics.median(abs(value - extra[0]) for value in columns[0])
     noise = max(6 * scatter / math.sqrt(len(rounds)), _FLOOR * passes[0])  # about three standard errors
-    recovered = next((n for n in range(_PASSES) if extra[n] <= noise), None)
+    recovered = next((n for n in range(pass_count) if extra[n] <= noise), None)
     return Aftermath(
         work, after, tuple(round(ns, 1) for ns in passes), tuple(round(ns, 1) for ns in extra), round(noise, 1),
         abs(extra[0]) > noise, recovered,
@@ -75,19 +76,22 @@ def measure(workshop: Workshop, seconds: float) -> tuple[Aftermath, ...]:
         job, afters = workshop.prepare(Case("vdso", COMMON)), AFTER
     except CannotRun:
         job, afters = workshop.prepare(Case("syscall", COMMON)), AFTER[::2]
+    from vdsoscope._native.probe_protocol import After, PassCycles, Work
+
     caller, found = job.caller, []
-    for index, (work, (_, kind, config)) in enumerate(WORK.items()):
+    for work, (_, kind, config) in WORK.items():
         rounds: dict[str, list[list[float]]] = {after: [] for after in afters}
         start = time.monotonic()
         with user_counter(caller, kind, config) as counter:
             while (spent := time.monotonic() - start) < seconds / 2 or len(rounds["nothing"]) < 5:
                 progress.report(f"Timing {work} after a call", int(1000 * spent), int(500 * seconds))
                 for after in afters:
-                    request = caller.loop("aftermath", job.target, _TRIALS, index, AFTER.index(after), Pointer(0))
+                    arguments = Work[work.upper()], After[after.upper()], Pointer(0)
+                    request = caller.loop("aftermath", job.target, _TRIALS, *arguments)
                     before = events(counter)
                     reply = caller.run(request, request)[-1]
                     scale = workshop.stopwatch.ns(reply) / max(reply.cycles, 1) / _TRIALS
-                    passes = [cycles * scale for cycles in struct.unpack_from(f"={_PASSES}Q", reply.memory)]
+                    passes = [cycles * scale for cycles in PassCycles.from_buffer_copy(reply.memory).sums]
                     rounds[after].append([*passes, (events(counter) - before) / (2 * _TRIALS)])
             counted = events(counter) > 0
         found += [_summary(work, after, rounds[after], rounds["nothing"], counted) for after in afters]

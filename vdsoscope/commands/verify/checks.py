@@ -6,7 +6,7 @@ import struct
 from typing import NamedTuple
 
 from vdsoscope.calls import AUXILIARY_CLOCKS, Function
-from vdsoscope.host.caller import UNTOUCHED, Caller, Pointer, Reply
+from vdsoscope.host.caller import Caller, Pointer, Reply
 from vdsoscope.host.getrandom import random_query, random_state
 from vdsoscope.values import spell_result
 
@@ -98,6 +98,8 @@ def check_getcpu(caller: Caller) -> Observation:
 
 
 def check_getrandom(caller: Caller) -> Observation:
+    from vdsoscope._native.probe_protocol import UNTOUCHED_BYTE
+
     query = random_query(caller)
     if query.result:
         return Observation([query], False, f"its parameter query returns {spell_result(query.result)}")
@@ -109,9 +111,10 @@ def check_getrandom(caller: Caller) -> Observation:
     faults = [f"it returns {spell_result(r.result)} for {length} bytes" for r in calls if r.result != length]
     if faults and all(map(_refused, calls)):
         return _unchecked(calls, calls[0])._replace(first=first)
-    if len({reply.memory[:length] for reply in (first, *calls)} - {UNTOUCHED * length}) <= len(calls):
+    untouched = bytes([UNTOUCHED_BYTE])
+    if len({reply.memory[:length] for reply in (first, *calls)} - {untouched * length}) <= len(calls):
         faults.append("it gave the same bytes twice, or none")
-    if any(reply.memory[length:].strip(UNTOUCHED) for reply in calls):
+    if any(reply.memory[length:].strip(untouched) for reply in calls):
         faults.append("it wrote past the buffer")
     if sum(bool(reply.syscalls) for reply in calls) == 1:  # the kernel reseeded meanwhile
         calls = [reply for reply in calls if not reply.syscalls]

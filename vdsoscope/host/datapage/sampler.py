@@ -1,16 +1,16 @@
 """Have the probe copy pages of kernel data. native/probe/sample.c is the other end."""
 
+import ctypes
 import mmap
-import struct
 import subprocess
 from typing import NamedTuple, Self
 
 from vdsoscope.errors import UnavailableError
-from vdsoscope.host.helpers import describe_exit, start_probe
+from vdsoscope.host.helpers import describe_exit, nanoseconds, start_probe
 from vdsoscope.image.vdso import Vdso
 
-_REPLY = struct.Struct("=xQQQ4q4096s")
 _COARSE = 6
+_TRIAL_SIZE = 1  # the probe first tries to write one byte of the page
 
 
 class Sample(NamedTuple):
@@ -38,13 +38,17 @@ class Sampler:
 
     def sample(self, page: int, clock: int = _COARSE) -> Sample | None:
         """`page` is an offset from the vDSO. None if it cannot be read."""
+        from vdsoscope._native.probe_protocol import SAMPLE_SIZE, SampleReply, SampleRequest
+
         assert self.child.stdin and self.child.stdout
-        self.child.stdin.write(struct.pack("=3q", page, self.function, clock))
+        self.child.stdin.write(bytes(SampleRequest(page=page, function=self.function, clock=clock)))
         self.child.stdin.flush()
-        if len(raw := self.child.stdout.read(_REPLY.size)) < _REPLY.size:
+        size = _TRIAL_SIZE + ctypes.sizeof(SampleReply) + SAMPLE_SIZE
+        if len(raw := self.child.stdout.read(size)) < size:
             cause = describe_exit(self.child.wait())
             raise UnavailableError(f"reading the data page ended in {cause}", "Try outside any sandbox or emulator.")
-        readable, steady, counter, before, before_ns, after, after_ns, content = _REPLY.unpack(raw)
-        if not readable:
+        reply = SampleReply.from_buffer_copy(raw, _TRIAL_SIZE)
+        if not reply.readable:
             return None
-        return Sample(content, bool(steady), before * 10**9 + before_ns, counter, after * 10**9 + after_ns)
+        content = raw[-SAMPLE_SIZE:]
+        return Sample(content, bool(reply.steady), nanoseconds(reply.before), reply.counter, nanoseconds(reply.after))

@@ -1,16 +1,12 @@
 """Time the probe's loops by the kernel's clock, or where that is coarse, by the CPU's counter."""
 
 import os
-import struct
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from vdsoscope.errors import UnavailableError
 from vdsoscope.host.caller import Caller, Pointer, Reply
 
-# struct clock_steps in native/probe/probe.h: the counter's rate, then as many steps as a reply holds.
-_COUNTER_HZ = struct.Struct("=Q")
-_STEP = struct.Struct("=3Q")
 _COARSE_NS = 1_000  # a tenth of the shortest loop that anything times
 _STEADY = 1.03  # the most that the counter's rate may differ between steps
 _TRIES = 40
@@ -34,11 +30,13 @@ class Stopwatch(NamedTuple):
 
 def watch_clock(caller: Caller) -> tuple[int, list[Step]]:
     """The counter's rate, or 0 if the CPU does not state it, and some consecutive steps."""
+    from vdsoscope._native.probe_protocol import ClockSteps
+
     (reply,) = caller.run(caller.loop("clock-steps", 0, 1, Pointer(0)))
     if reply.result:
         raise UnavailableError(f"the clock cannot be read: {os.strerror(-reply.result)}", "Run outside the sandbox.")
-    (counter_hz,) = _COUNTER_HZ.unpack_from(reply.memory)
-    return counter_hz, [Step(*step) for step in _STEP.iter_unpack(reply.memory[_COUNTER_HZ.size :])]
+    seen = ClockSteps.from_buffer_copy(reply.memory)
+    return seen.counter_hz, [Step(step.ns, step.cycles, step.readings) for step in seen.steps]
 
 
 def judge(counter_hz: int, steps: Sequence[Step]) -> Stopwatch | None:
