@@ -19,7 +19,8 @@ def name_of(path):
     return ".".join(path.relative_to(ROOT / "vdsoscope").with_suffix("").parts)
 
 
-TREES = {name_of(path): ast.parse(path.read_text()) for path in (ROOT / "vdsoscope").rglob("*.py")}
+SOURCES = [path for path in (ROOT / "vdsoscope").rglob("*.py") if path.parent.name != "_native"]
+TREES = {name_of(path): ast.parse(path.read_text()) for path in SOURCES}
 
 
 def resolve(dotted):
@@ -30,7 +31,7 @@ def resolve(dotted):
             if name in TREES:
                 return name
         parts.pop()
-    return "__init__"
+    return "errors" if "._native" in dotted else "__init__"  # what the build writes is as basic as that
 
 
 def imports_of(tree):

@@ -80,7 +80,7 @@ static struct set_up map_arena(const struct context *context, struct injection *
     }
     struct set_up result = share_memfd(context, injection, (int)memfd, old_arena);
     inject(injection, KNOWN_CLOSE, (word[SYSCALL_ARGUMENTS]){memfd});
-    if (result.error == 0) {
+    if (result.region != NULL) {
         result.code = code;
         result.region->arena->code = code;
     }

@@ -76,9 +76,14 @@ def test_hyper_v_arithmetic():
 
 
 def test_watch_shows_the_page_changing():
-    with subprocess.Popen([*COMMAND, "vvar", "--watch", "--json"], stdout=subprocess.PIPE) as child:
+    def as_in_the_foreground():  # a background job ignores SIGINT
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+    command = [*COMMAND, "vvar", "--watch", "--json"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, preexec_fn=as_in_the_foreground) as child:
         first, second = (json.loads(child.stdout.readline()) for _ in range(2))
         child.send_signal(signal.SIGINT)
+        child.communicate()
     assert (child.returncode, first["seq"] < second["seq"]) == (0, True)
 
 
