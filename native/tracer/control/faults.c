@@ -96,7 +96,8 @@ static void resume_after_handler(struct session *session, struct task *task, str
     struct open_call *call = &task->open_call;
     forget_interrupted_state(&registers);
     forget_interrupted_state(&call->at_fault);
-    if ((call->record.flags & RECORD_FELL_BACK) || memcmp(&registers.values, &call->at_fault.values, sizeof registers.values) != 0) {
+    if ((call->record.flags & RECORD_FELL_BACK) ||
+        memcmp(&registers.values, &call->at_fault.values, sizeof registers.values) != 0) {
         close_open_call(session, task);
         return;
     }

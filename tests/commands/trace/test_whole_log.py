@@ -110,17 +110,26 @@ def shifter(abi):
     return path
 
 
-def assert_true_times(seen):
+def assert_true_times(seen, may_be_unknown=False):
     """Each call read the wall clock, so its own value says when it was made."""
     assert len(seen.records) == 6
     for record in seen.records:
+        if record["time_ns"] is None and may_be_unknown:
+            continue
         stamp = seen.header["wall_time_ns"] + record["time_ns"]
         assert abs(stamp - record["value"]["tv_sec"] * SECOND) < 60 * SECOND, record
 
 
-@pytest.mark.parametrize("way_in", ["fork", "exec", "enter"])
+@pytest.mark.parametrize("way_in", ["fork", "exec"])
 def test_times_are_true_on_both_sides_of_a_time_namespace(shifter, way_in):
     assert_true_times(launched("log", shifter, way_in))
+
+
+def test_times_just_after_a_setns_are_true_or_unknown(shifter):
+    """No stop tells of it."""
+    seen = launched("log", shifter, "enter")
+    assert seen.records[0]["time_ns"] is not None
+    assert_true_times(seen, may_be_unknown=True)
 
 
 def test_times_are_true_after_attaching_to_the_maker_of_a_time_namespace(shifter):

@@ -74,7 +74,7 @@ PROBLEMS = {
         f"Look for a stray write in it, or {_NO_VDSO_INSTEAD}.",
     ),
     Problem.OVERWRITTEN: Wording(
-        "the hook in its vDSO was overwritten, as a time faker would do, so later calls are not counted",
+        "something overwrote the hook in its vDSO, as a time faker would do, so later calls are not counted",
         "Attach with -p once that has happened, and the hook goes on top.",
     ),
     Problem.NOT_RESTORED: Wording(
