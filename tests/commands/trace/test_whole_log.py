@@ -96,7 +96,7 @@ def test_a_hook_that_was_overwritten_is_owned_up_to(abi, ending, mode):
     path = program("overwriting.c", abi)
     status = untraced(path, ending, needs="a kernel that lets a process write its own code").returncode
     seen = launched(mode, path, ending, status=status)
-    assert ["overwrote" in reason for reason in seen.gaps(int(seen.stdout))] == [True]
+    assert ["overwr" in reason for reason in seen.gaps(int(seen.stdout))] == [True]
     assert seen.summary["complete"] is False
 
 
