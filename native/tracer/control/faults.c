@@ -1,7 +1,5 @@
 #include "tracer/control/faults.h"
 
-#include <string.h>
-
 #include "protocol/capture.h"
 #include "tracer/base/clock.h"
 #include "tracer/control/origins.h"
@@ -94,10 +92,7 @@ static void follow_handler(struct session *session, struct task *task, word addr
 /* If the handler has changed only memory, the call can start again, in the hook, which will see its result. */
 static void resume_after_handler(struct session *session, struct task *task, struct registers registers) {
     struct open_call *call = &task->open_call;
-    forget_interrupted_state(&registers);
-    forget_interrupted_state(&call->at_fault);
-    if ((call->record.flags & RECORD_FELL_BACK) ||
-        memcmp(&registers.values, &call->at_fault.values, sizeof registers.values) != 0) {
+    if ((call->record.flags & RECORD_FELL_BACK) || !are_same_registers(&registers, &call->at_fault)) {
         close_open_call(session, task);
         return;
     }

@@ -45,7 +45,7 @@ static int request_to_resume(const struct session *session, const struct task *t
 void resume(struct session *session, struct task *task) {
     int status = task->tracee.status;
     task->is_held = session->is_holding && event_of(status) == PTRACE_EVENT_STOP && !task->tracee.is_dead;
-    if (task->is_held) {
+    if (task->is_held || task->tracee.is_dead) {
         return;
     }
     if (session->is_holding) {
@@ -82,7 +82,6 @@ static void merge_with_former_self(struct session *session, struct task *task) {
     ptrace(PTRACE_GETEVENTMSG, task->tracee.tid, 0, &former_tid);
     struct task *former = find_task(&session->tasks, (int)former_tid);
     task->is_exiting = false;
-    task->tracee.is_dead = false;
     task->vfork_child = 0;
     if (former == NULL || former == task) {
         return;
@@ -183,6 +182,7 @@ static void on_signal(struct session *session, struct task *task) {
 
 static void on_stop(struct session *session, struct task *task, int status) {
     task->tracee.status = status;
+    task->tracee.is_dead = false;
     int event = event_of(status);
     if (event != PTRACE_EVENT_EXEC) {
         follow_open_call(session, task);

@@ -31,6 +31,9 @@ u32 upcoming_syscall_number(const struct registers *registers);
 /* Before a thread goes on elsewhere: the kernel must not restart its syscall, or finish its branch. */
 void forget_interrupted_state(struct registers *registers);
 
+/* In all that the program can see. */
+bool are_same_registers(const struct registers *one, const struct registers *other);
+
 /* For a thread that was stopped at PROGRESS_DECIDING. */
 bool has_swap_happened(const struct registers *registers);
 

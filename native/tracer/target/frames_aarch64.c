@@ -65,6 +65,12 @@ void forget_interrupted_state(struct registers *registers) {
     registers->values.pstate &= ~(u64)BRANCH_TYPE;
 }
 
+bool are_same_registers(const struct registers *one, const struct registers *other) {
+    return memcmp(one->values.regs, other->values.regs, sizeof one->values.regs) == 0 &&
+           one->values.sp == other->values.sp && one->values.pc == other->values.pc &&
+           ((one->values.pstate ^ other->values.pstate) & CONDITION_FLAGS) == 0;
+}
+
 bool has_swap_happened(const struct registers *registers) {
     return (u32)registers->values.regs[DECIDING_REGISTER] == 0;
 }

@@ -40,12 +40,15 @@ void set_stack_pointer(struct registers *registers, word address) {
     set_register_value(registers, SP, address);
 }
 
-void load_saved_registers(struct registers *registers, const struct hook_frame *frame) {
-    u32 count = SAVED_REGISTERS;
-    if (registers->abi == ABI_COMPAT) {
-        count = COMPAT_REGISTERS;
+static u32 register_count(enum abi abi) {
+    if (abi == ABI_COMPAT) {
+        return COMPAT_REGISTERS;
     }
-    for (u32 number = 0; number < count; number++) {
+    return SAVED_REGISTERS;
+}
+
+void load_saved_registers(struct registers *registers, const struct hook_frame *frame) {
+    for (u32 number = 0; number < register_count(registers->abi); number++) {
         if (number != SP) {
             set_register_value(registers, number, frame->registers[number]);
         }
@@ -82,6 +85,15 @@ u32 upcoming_syscall_number(const struct registers *registers) {
 
 void forget_interrupted_state(struct registers *registers) {
     registers->values.orig_rax = -1;
+}
+
+bool are_same_registers(const struct registers *one, const struct registers *other) {
+    for (u32 number = 0; number < register_count(one->abi); number++) {
+        if (register_value(one, number) != register_value(other, number)) {
+            return false;
+        }
+    }
+    return one->values.rip == other->values.rip && (u16)one->values.eflags == (u16)other->values.eflags;
 }
 
 bool has_swap_happened(const struct registers *registers) {
