@@ -8,8 +8,8 @@
 #include "tracer/control/seize.h"
 #include "tracer/control/spaces.h"
 #include "tracer/control/stops.h"
+#include "tracer/control/strangers.h"
 #include "tracer/control/uring.h"
-#include "tracer/target/kin.h"
 #include "tracer/target/proc.h"
 
 enum { MOST_TRIES = 20, PAUSE_BETWEEN_TRIES = MILLISECOND };
@@ -28,10 +28,6 @@ static void plan_for_process(struct session *session, int pid) {
     plan_ahead(&session->patcher, tid);
 }
 
-static bool is_traced(const void *session, int pid) {
-    return find_task(&((const struct session *)session)->tasks, pid) != NULL;
-}
-
 /* Nothing may run the vDSO while it is patched, and whatever is patched must be restored. */
 static enum problem why_not_now(const struct session *session, const struct task *chosen) {
     FOR_EACH_TASK (task, &session->tasks) {
@@ -39,7 +35,7 @@ static enum problem why_not_now(const struct session *session, const struct task
             return PROBLEM_UNSTOPPABLE;
         }
     }
-    if (shares_memory_with_kin(chosen->tracee.pid, chosen->tracee.tid, is_traced, session)) {
+    if (has_untraced_sharer(&session->tasks, chosen)) {
         return PROBLEM_SHARES_MEMORY;
     }
     return PROBLEM_NONE;
@@ -111,8 +107,8 @@ void attach(struct session *session, int pid) {
         if (task->tracee.pid == pid) {
             message.threads++;
         }
-        if (task->space->last_try <= MOST_TRIES) {
-            task->space->last_try = MOST_TRIES + 1;
+        if (!task->space->is_reported) {
+            task->space->is_reported = true;
             report_and_watch(session, task);
         }
     }

@@ -6,6 +6,7 @@
 #include "tracer/control/freeze.h"
 #include "tracer/control/spaces.h"
 #include "tracer/control/stops.h"
+#include "tracer/control/strangers.h"
 #include "tracer/control/uring.h"
 #include "tracer/target/proc.h"
 
@@ -29,6 +30,9 @@ static void restore_space(struct session *session, const struct task *task) {
         threads = list_held_threads(&session->tasks, space);
     }
     check_space(session, task);
+    if (has_untraced_thread(&session->tasks, task->tracee.pid) || has_untraced_sharer(&session->tasks, task)) {
+        space->hook.must_keep_thunks = true;
+    }
     if (!remove_hook(task->tracee.tid, &space->hook, threads) && !has_ended(task->tracee.tid)) {
         report_problem(session, space, PROBLEM_NOT_RESTORED);
     }

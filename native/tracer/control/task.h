@@ -18,6 +18,7 @@ struct space {
     bool is_blurred;       /* two processes carry its number, so no call can be told to be either's */
     bool is_overwritten;
     int last_try;      /* of an attach to hook it */
+    bool is_reported;  /* by that attach, at its end */
     bool is_done_with; /* at a detach: it has been restored, or reported as not restored */
 };
 

@@ -164,7 +164,14 @@ void find_position(int tid, struct placement *placement, struct position *positi
     if (!read_registers(tid, &position->stopped)) {
         return;
     }
-    follow_vdso(tid, placement);
+    /* The vDSO has gone, and other code may lie in its place; or the process is not dumpable. */
+    if (!follow_vdso(tid, placement)) {
+        word address = program_counter(&position->stopped);
+        if (is_in_vdso(placement, address) || address - placement->code < CODE_MAPPING_SIZE) {
+            position->whereabouts = WHEREABOUTS_UNCLEAR;
+        }
+        return;
+    }
     position->registers = position->stopped;
     struct finder finder = {
         .tid = tid, .placement = placement, .position = position, .registers = &position->registers};

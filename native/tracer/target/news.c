@@ -3,7 +3,6 @@
 #include <errno.h>
 
 struct news wait_for_news(int tid, bool may_block) {
-    enum { SIGNAL_SHIFT = 8, STOPPED = 0x7f };
     int flags = WEXITED | WNOWAIT | __WALL;
     if (!may_block) {
         flags |= WNOHANG;
@@ -16,7 +15,7 @@ struct news wait_for_news(int tid, bool may_block) {
     if (waitid(which, tid, &info, flags) != 0) {
         return (struct news){.is_no_tracee = errno == ECHILD};
     }
-    struct news news = {.tid = info.si_pid, .status = info.si_status << SIGNAL_SHIFT | STOPPED};
+    struct news news = {.tid = info.si_pid, .status = status_of_stop(&info)};
     if (news.tid == 0 || (info.si_code == CLD_TRAPPED && event_of(news.status) == 0)) {
         return news;
     }

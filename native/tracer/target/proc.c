@@ -11,6 +11,7 @@
 #include "tracer/base/memory.h"
 
 enum { DECIMAL = 10 };
+enum { STAT_FLAGS = 9, PF_EXITING = 0x4, PF_IO_WORKER = 0x10 };
 
 void proc_path(char path[PROC_PATH_ROOM], int tid, const char *name) {
     snprintf(path, PROC_PATH_ROOM, "/proc/%d/%s", tid, name);
@@ -118,8 +119,11 @@ static u64 stat_field(int tid, int number) {
     return value;
 }
 
+bool has_begun_to_end(int tid) {
+    return (stat_field(tid, STAT_FLAGS) & PF_EXITING) != 0 || has_ended(tid);
+}
+
 bool is_io_worker(int tid) {
-    enum { STAT_FLAGS = 9, PF_IO_WORKER = 0x10 };
     return (stat_field(tid, STAT_FLAGS) & PF_IO_WORKER) != 0;
 }
 

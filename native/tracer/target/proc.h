@@ -24,6 +24,9 @@ long status_number(int tid, const char *name);
 /* It is gone, or a zombie. */
 bool has_ended(int tid);
 
+/* It need not be a zombie yet: the first process of a pid namespace waits until all the others are collected. */
+bool has_begun_to_end(int tid);
+
 /* io_uring's threads are listed with the others, but never run the program's code. */
 bool is_io_worker(int tid);
 

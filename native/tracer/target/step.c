@@ -1,37 +1,18 @@
 #include "tracer/target/step.h"
 
 #include <errno.h>
-#include <stdlib.h>
-#include <string.h>
 
 #include "tracer/target/proc.h"
 
-/* It need not be a zombie yet: the first process of a pid namespace waits until we have collected all the others. */
-static bool is_exiting(int tid) {
-    enum { FLAGS_AFTER_NAME = 7, PF_EXITING = 4, DECIMAL = 10 };
-    char *text = proc_read(tid, "stat", NULL);
-    if (text == NULL) {
-        return true;
-    }
-    const char *field = strrchr(text, ')');
-    for (int i = 0; field != NULL && i < FLAGS_AFTER_NAME; i++) {
-        field = strchr(field + 1, ' ');
-    }
-    bool has_flag = field != NULL && (strtoul(field, NULL, DECIMAL) & PF_EXITING) != 0;
-    free(text);
-    return has_flag || has_ended(tid);
-}
-
 static bool wait_for_stop(struct tracee *tracee) {
-    enum { SIGNAL_SHIFT = 8, STOPPED = 0x7f };
     siginfo_t info;
     /* A killed leader is not reported while its threads are uncollected, so look again at each tick. */
     while (waitid(P_PID, tracee->tid, &info, WEXITED | WSTOPPED | WNOWAIT | __WALL) != 0) {
-        if (errno != EINTR || is_exiting(tracee->tid)) {
+        if (errno != EINTR || has_begun_to_end(tracee->tid)) {
             return false;
         }
     }
-    int status = info.si_status << SIGNAL_SHIFT | STOPPED;
+    int status = status_of_stop(&info);
     if (info.si_code != CLD_TRAPPED || event_of(status) == PTRACE_EVENT_EXEC) {
         return false;
     }

@@ -17,6 +17,12 @@ struct tracee {
     bool is_dead; /* it ended during an injection, and the main loop has yet to hear of it */
 };
 
+/* What waitpid would have given for a stop that waitid has. */
+static inline int status_of_stop(const siginfo_t *info) {
+    enum { SIGNAL_SHIFT = 8, STOPPED = 0x7f };
+    return info->si_status << SIGNAL_SHIFT | STOPPED;
+}
+
 /* A PTRACE_EVENT, or 0. */
 static inline int event_of(int status) {
     return status >> EVENT_SHIFT;

@@ -1,0 +1,14 @@
+/* Tasks that use an address space of ours without being traced, so that we can neither stop them nor see where they
+ * are. */
+#ifndef CONTROL_STRANGERS_H
+#define CONTROL_STRANGERS_H
+
+#include "tracer/control/task.h"
+
+/* A parent or a child that has the task's memory, as during a vfork. False too where the kernel does not tell. */
+bool has_untraced_sharer(const struct task_table *tasks, const struct task *task);
+
+/* One that was cloned with CLONE_UNTRACED. */
+bool has_untraced_thread(const struct task_table *tasks, int pid);
+
+#endif
