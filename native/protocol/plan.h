@@ -8,7 +8,7 @@
 #include "protocol/types.h"
 
 /* The very end of that mapping is kept for the code by which syscalls are injected. */
-enum { KEPT_FOR_INJECTION = 192 };
+enum { KEPT_FOR_INJECTION = 200 };
 
 /* The code follows, then the relocations, the moves and the exits. */
 struct plan_header {

@@ -34,7 +34,10 @@ static inline bool swap_visibly(u32 *place, u32 expected, u32 desired, volatile 
     return scratch == PROGRESS_DONE;
 }
 
-#define swap_visibly_alone swap_visibly
+/* There is no quicker way for a place that no other thread writes. */
+static inline bool swap_visibly_alone(u32 *place, u32 expected, u32 desired, volatile u8 *progress) {
+    return swap_visibly(place, expected, desired, progress);
+}
 
 #else
 

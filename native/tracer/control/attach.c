@@ -1,6 +1,7 @@
 #include "tracer/control/attach.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "tracer/base/clock.h"
 #include "tracer/control/freeze.h"
@@ -92,6 +93,8 @@ void attach(struct session *session, int pid) {
     session->root_pid = pid;
     session->is_attaching = true;
     signal(SIGCHLD, SIG_DFL);
+    /* A SIGKILL for vdsoscope's process group then leaves us to restore the process. Python passes on the rest. */
+    setpgid(0, 0);
     plan_for_process(session, pid);
     seize_and_freeze(session, pid);
     for (int try = 1; hook_all_spaces(session, try) && try < MOST_TRIES; try++) {

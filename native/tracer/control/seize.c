@@ -109,6 +109,15 @@ static bool has_live_task(const struct session *session) {
     return false;
 }
 
+/* An exec cannot go on until the threads that it has ended are collected. Tasks that stop are held, so this ends. */
+static void collect_news(struct session *session) {
+    session->is_holding = true;
+    bool has_news = true;
+    while (has_news) {
+        has_news = attend_to_any(session);
+    }
+}
+
 void seize_and_freeze(struct session *session, int pid) {
     struct failed_message failure = {.failure = FAILURE_GONE};
     int refusals = 0;
@@ -116,7 +125,9 @@ void seize_and_freeze(struct session *session, int pid) {
         struct round round = seize_listed_threads(session, pid);
         if (round.has_news) {
             freeze(session);
+            collect_news(session);
         } else if (!round.was_refused && has_live_task(session)) {
+            freeze(session); /* collecting may have let one go on to its next stop */
             return;
         } else {
             refusals++;
@@ -124,7 +135,7 @@ void seize_and_freeze(struct session *session, int pid) {
             if (round.was_refused) {
                 failure = round.refusal;
             }
-            attend_to_any(session);
+            collect_news(session);
             pause_for(PAUSE_AFTER_REFUSAL);
         }
     }

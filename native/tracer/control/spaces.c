@@ -44,7 +44,8 @@ static void update_clock_offset(const struct session *session, const struct task
 
 void hook_space(struct session *session, struct task *task, struct thread_list threads, bool can_try_again) {
     struct space *space = task->space;
-    struct install_request request = {.tracee = &task->tracee, .threads = threads, .can_try_again = can_try_again};
+    struct install_request request = {
+        .tracee = &task->tracee, .pid = space->program.pid, .threads = threads, .can_try_again = can_try_again};
     space->hook = install_hook(&session->patcher, &request);
     if (!is_hooked(space)) {
         return;

@@ -59,6 +59,7 @@ static u32 covered_functions(const struct plan *plan) {
 /* All that is known of an address space when it is about to be hooked. */
 struct site {
     struct tracee *tracee;
+    int pid;
     const struct survey *survey;
     const struct plan *plan;
     const struct occupants *occupants;
@@ -85,7 +86,7 @@ static bool write_changes(const struct site *site, struct installed_hook *hook) 
 static struct installed_hook switch_on(const struct patcher *patcher, const struct site *site, struct set_up set_up) {
     struct installed_hook hook = {
         .region = set_up.region,
-        .slot = assign_counter_slot(set_up.region, 0, site->tracee->pid, 0),
+        .slot = assign_counter_slot(set_up.region, 0, site->pid, 0),
         .covered = covered_functions(site->plan),
         .follows_killed_trace = is_anyone_inside(site->occupants),
     };
@@ -178,7 +179,8 @@ static struct installed_hook hook_surveyed(struct patcher *patcher, const struct
         return refused((struct trouble){.problem = PROBLEM_NO_PLAN, .plan = plan->number});
     }
     struct occupants occupants = find_occupants(request->threads, survey, plan);
-    struct site site = {.tracee = request->tracee, .survey = survey, .plan = plan, .occupants = &occupants};
+    struct site site = {
+        .tracee = request->tracee, .pid = request->pid, .survey = survey, .plan = plan, .occupants = &occupants};
     /* What still looks like a short stack after many tries is a thread asleep in a syscall, or a dead signal frame. */
     bool should_wait =
         occupants.has_short_stack && has_mode(patcher->context, MODES_THAT_WRAP) && request->can_try_again;
@@ -236,6 +238,7 @@ bool remove_hook(int tid, struct installed_hook *hook, struct thread_list thread
     if (is_restored && !hook->must_keep_thunks &&
         !(hook->follows_killed_trace && is_earlier_hook_in_use(tid, hook, threads))) {
         is_restored = remove_thunks(code, vdso);
+        remove_abandoned_stub(tid, vdso.start + placement->vdso_size);
         placement->settings.nonce = 0;
         write_hook_settings(tid, placement);
     }

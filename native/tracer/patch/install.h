@@ -18,6 +18,7 @@ struct patcher {
 struct install_request {
     struct tracee *tracee;      /* makes the set-up's syscalls */
     struct thread_list threads; /* those that have already run, as on an attach */
+    int pid;                    /* whose address space it is: the tracee may be a vfork's child */
     bool can_try_again;
 };
 

@@ -43,6 +43,7 @@ static void visit_continuation(struct stack_visitor *visitor, struct continuatio
             is_in_thunks || continuation.program_counter - leftover->code < CODE_MAPPING_SIZE;
     }
     if (offset < survey->vdso_size) {
+        search->found.is_in_thunks |= offset >= survey->vdso_size - KEPT_FOR_INJECTION;
         note_detour(search, offset, continuation.saved_at);
         search->found.has_short_stack |= !is_readable(search->tid, continuation.stack_pointer + FURTHEST_FRAME);
     }

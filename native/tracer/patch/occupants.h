@@ -25,7 +25,7 @@ struct detours {
 };
 
 struct occupants {
-    bool is_in_thunks;
+    bool is_in_thunks; /* or in the stub of an injection */
     bool is_in_leftover[MOST_LEFTOVERS];
     bool has_short_stack; /* one is in the vDSO, and its stack ends within the reach of the hook's search for a frame */
     size_t detour_count;

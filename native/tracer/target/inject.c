@@ -4,10 +4,15 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "tracer/target/remote.h"
 #include "tracer/target/rseq.h"
 #include "tracer/target/step.h"
+
+/* Follows a stub that has replaced only zeros, so that a later tracer knows what to put back. */
+static const u64 stub_over_zeros = 0x627574736f736476;
+static const u8 zeros[INJECTION_ROOM];
 
 static u64 bit_of_signal(int signal) {
     return 1ULL << (signal - 1);
@@ -94,7 +99,7 @@ static bool place_stub(struct injection *injection, word address) {
     }
     /* During sigsuspend and its like, this is the mask that they will put back. */
     if (ptrace(PTRACE_GETSIGMASK, tid, sizeof(u64), &injection->saved_mask) != 0 ||
-        !peek(tid, address, injection->saved_bytes, STUB_SIZE)) {
+        !peek(tid, address, injection->saved_bytes, INJECTION_ROOM)) {
         return false;
     }
     injection->stub = build_stub(tid, address, saved, injection->saved_mask);
@@ -102,7 +107,13 @@ static bool place_stub(struct injection *injection, word address) {
     if (is_in_stub(injection, program_counter(saved))) {
         return true;
     }
-    return poke(tid, address, injection->stub.bytes, STUB_SIZE);
+    u8 bytes[INJECTION_ROOM];
+    memcpy(bytes, injection->stub.bytes, STUB_SIZE);
+    memcpy(bytes + STUB_SIZE, injection->saved_bytes + STUB_SIZE, sizeof stub_over_zeros);
+    if (memcmp(injection->saved_bytes, zeros, sizeof zeros) == 0) {
+        memcpy(bytes + STUB_SIZE, &stub_over_zeros, sizeof stub_over_zeros);
+    }
+    return poke(tid, address, bytes, sizeof bytes);
 }
 
 static bool enter_stub(struct injection *injection) {
@@ -224,8 +235,14 @@ void end_injection(struct injection *injection) {
         }
     }
     if (!tracee->is_dead) {
-        poke(tracee->tid, injection->stub.address, injection->saved_bytes, STUB_SIZE);
+        poke(tracee->tid, injection->stub.address, injection->saved_bytes, INJECTION_ROOM);
     }
     collect_stop(tracee);
     free(injection->saved_vectors.data);
+}
+
+void remove_abandoned_stub(int tid, word vdso_end) {
+    if ((u64)peek_integer(tid, vdso_end - sizeof(u64), sizeof(u64)) == stub_over_zeros) {
+        poke(tid, vdso_end - INJECTION_ROOM, zeros, sizeof zeros);
+    }
 }

@@ -9,7 +9,7 @@
 #include "tracer/target/tracee.h"
 
 /* An injection borrows this many bytes at the end of the vDSO's mapping. Nothing else may run or be patched there. */
-enum { INJECTION_ROOM = STUB_SIZE };
+enum { INJECTION_ROOM = STUB_SIZE + sizeof(u64) };
 
 struct injection {
     struct tracee *tracee;
@@ -33,5 +33,8 @@ long inject(struct injection *injection, enum known_syscall which, const word ar
 /* This can restart a syscall of the program's, so seccomp must be in force again. Unless the tracee is_dead, it is left
  * at a PTRACE_EVENT_STOP, whose status tells whether job control has stopped it. */
 void end_injection(struct injection *injection);
+
+/* Clear away the stub that a killed tracer has left, if it has. No thread may be in it. */
+void remove_abandoned_stub(int tid, word vdso_end);
 
 #endif

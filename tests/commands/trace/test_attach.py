@@ -71,15 +71,22 @@ def test_hundreds_of_attaches_to_a_busy_process(abi, tmp_path):
         assert child.wait() == 0
 
 
-@pytest.mark.parametrize("kill", [os.kill, os.killpg], ids=["python", "all"])
-def test_the_process_outlives_a_killed_vdsoscope(kill):
+@pytest.mark.parametrize("victim", ["python", "group", "tracer", "both"])
+def test_the_process_outlives_a_killed_vdsoscope(victim):
     with running(subject("on_request.c")) as child:
         before = vdsoscope.dump(pid=child.pid).data
         with attached(child.pid, "-o", os.devnull) as tracer:
-            kill(tracer.pid, signal.SIGKILL)
+            native = int(status(child.pid).partition("TracerPid:")[2].split()[0])
+            victims = {"python": [tracer.pid], "group": [-tracer.pid], "tracer": [native], "both": [native, tracer.pid]}
+            if victim == "both":
+                os.kill(tracer.pid, signal.SIGSTOP)
+            for pid in victims[victim]:
+                os.kill(pid, signal.SIGKILL)
+            assert tracer.wait() == (125 if victim == "tracer" else -signal.SIGKILL)
         wait_for(lambda: "TracerPid:\t0" in status(child.pid))
         ask(child, 100_000)
-        if kill is os.killpg:  # the patches are still there, and the next trace takes them over
+        if victim == "both":  # the patches are still there, and the next trace takes them over
+            assert vdsoscope.dump(pid=child.pid).data != before
             with attached(child.pid, "-c") as tracer:
                 ask(child, 77)
                 tracer.send_signal(signal.SIGINT)

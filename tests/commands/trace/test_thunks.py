@@ -180,7 +180,7 @@ def planned(monkeypatch):
         hook = (bytes(config) + bytes.fromhex(GATES[abi][gate_makes_the_call])).ljust(CONFIG + 64 - CONFIG % 16, b"\0")
         monkeypatch.setattr(plan, "LIVE_ABIS", (abi,))
         monkeypatch.setattr(plan, "hook_code", lambda abi: hook)
-        return plan.make_plan(image)
+        return plan.make_plan.__wrapped__(image)
 
     return make
 
@@ -265,7 +265,9 @@ def test_a_function_that_cannot_be_diverted_is_left_alone(code, reason, planned)
 def test_thunks_that_need_the_section_headers_place_hide_those(planned):
     image = image_of("x86_64", "4889fa 4801d2" + FALLBACKS["x86_64"])
     end = Elf(image).header.e_shoff + 3 * 64
-    roomy, tight = (Unpacked(planned("x86_64", image[:size]).packed) for size in (MAPPING, end + 192))
+    roomy, tight = (
+        Unpacked(planned("x86_64", image[:size]).packed) for size in (MAPPING, end + protocol.KEPT_FOR_INJECTION)
+    )
     assert (roomy.layout.thunks >= end, [patch.offset for patch in roomy.patches if patch.offset < 64]) == (True, [])
     assert (tight.layout.thunks < end, [patch.offset for patch in tight.patches if patch.offset < 64]) == (True, [60])
     assert "no room" in planned("x86_64", image[:end]).refusal

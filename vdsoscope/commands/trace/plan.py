@@ -1,6 +1,7 @@
 """Work out how to hook one vDSO image."""
 
 import ctypes
+import functools
 import zlib
 from typing import NamedTuple
 
@@ -102,10 +103,11 @@ def _pack(vdso: Vdso, thunks: Thunks, changes: dict[int, bytes], blind: list[str
         move_count=len(thunks.moves),
         exit_count=len(thunks.exits),
     )
-    parts = [header, config, code[ctypes.sizeof(config) :], *thunks.relocations, *thunks.moves, *thunks.exits]
-    return b"".join(bytes(part) for part in parts)
+    lists = [*map(bytes, thunks.relocations), *map(bytes, thunks.moves), *map(bytes, thunks.exits)]
+    return b"".join([bytes(header), bytes(config), code[ctypes.sizeof(config) :], *lists])
 
 
+@functools.lru_cache(maxsize=4)  # planning is most of a short attach
 def make_plan(image: bytes) -> Plan:
     try:
         vdso = Vdso(image, "the traced process", Placement(0))

@@ -18,12 +18,14 @@ from vdsoscope.commands.trace.names import FUNCTION_NAMES
 from vdsoscope.commands.trace.report import make_report
 from vdsoscope.commands.trace.request import Foreground, Request, Start
 from vdsoscope.commands.trace.results import Trace
-from vdsoscope.errors import UnavailableError
+from vdsoscope.errors import UnavailableError, VdsoscopeError
 from vdsoscope.host.helpers import LIVE_ABIS, describe_exit, helper, try_mechanism
-from vdsoscope.host.process import status_of
+from vdsoscope.host.process import read_text, status_of
 from vdsoscope.host.vsyscall import vsyscall_mode
 
 _PASSED_ON = {signal.Signals[passed.name]: passed for passed in protocol.Passed}
+_A_MOMENT = 1e-9
+_START_TIME_FIELD = 19  # in /proc/PID/stat, counted from after the name
 _TERMINAL_STOPS = (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 
 
@@ -141,9 +143,22 @@ def _start_tracer(request: Request, link: socket.socket, is_foreground: bool) ->
     return subprocess.Popen(arguments, close_fds=False, env=environment, umask=umask)
 
 
+def _start_time(pid: int) -> list[str]:
+    """With the pid, it names a process for certain. Empty if there is none."""
+    return (read_text(f"/proc/{pid}/stat") or "").rpartition(")")[2].split()[_START_TIME_FIELD:][:1]
+
+
+def _clear_up(request: Request, started: list[str]) -> None:
+    """A tracer that is killed leaves its hook in the process. Another attach takes it out."""
+    with contextlib.suppress(VdsoscopeError):
+        if _start_time(request.process()) == started:
+            run(Request(pid=request.pid, duration=_A_MOMENT, force_hook=request.force_hook), None, Start.now())
+
+
 def run(request: Request, output: int | None, start: Start, foreground: Foreground | None = None) -> tuple[Trace, int]:
     """The report, and the errno that stopped the log on descriptor `output`, or 0."""
     settings, facts = _settings(request, start, foreground), Facts(request)
+    started = _start_time(settings.pid)
     if request.everything and not request.no_vdso:
         _observe_served_reads(settings, facts)
     if request.pid is not None and (request.stacks or request.by == "caller"):
@@ -170,5 +185,7 @@ def run(request: Request, output: int | None, start: Start, foreground: Foregrou
         finally:
             tracer.wait()
     if done is None:
+        if request.pid is not None and facts.plans and tracer.returncode < 0 and request.duration != _A_MOMENT:
+            _clear_up(request, started)
         raise _why_it_ended(tracer.returncode)
     return make_report(facts, done), done.log_error
