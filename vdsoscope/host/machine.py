@@ -59,11 +59,15 @@ def hypervisor() -> str | None:
     )
 
 
+def is_gvisor() -> bool:
+    return "Starting gVisor" in (kernel_log() or "")
+
+
 def user_mode_emulator() -> str | None:
     """Something between this process and the kernel, so that what the process sees is not the machine's."""
     if "vgpreload" in (read_text("/proc/self/maps") or ""):
         return "valgrind"
-    if "Starting gVisor" in (kernel_log() or ""):
+    if is_gvisor():
         return "gVisor"
     # qemu-user makes up /proc/self for its program, but not a thread's own folder.
     name = os.path.basename(os.path.realpath("/proc/thread-self/exe"))

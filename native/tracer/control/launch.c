@@ -69,6 +69,17 @@ static void require(struct session *session, bool has_worked) {
     }
 }
 
+/* gVisor ignores the options of PTRACE_SEIZE, and they can be set only at a stop. */
+static void set_options_again(struct session *session, struct task *child) {
+    int tid = child->tracee.tid;
+    siginfo_t info;
+    ptrace(PTRACE_INTERRUPT, tid, 0, 0);
+    /* The main loop hears of the stop too, and lets the child go on. */
+    while (waitid(P_PID, tid, &info, WEXITED | WSTOPPED | WNOWAIT | __WALL) != 0 && errno == EINTR) {
+    }
+    ptrace(PTRACE_SETOPTIONS, tid, 0, ptrace_options_for(&session->context.settings));
+}
+
 static void seize_child(struct session *session, int child) {
     if (ptrace(PTRACE_SEIZE, child, 0, ptrace_options_for(&session->context.settings)) != 0) {
         struct failed_message failure = {.failure = FAILURE_PTRACE, .error = errno};
@@ -78,7 +89,7 @@ static void seize_child(struct session *session, int child) {
         link_fail(&session->context.link, failure);
     }
     session->root_pid = child;
-    add_task(&session->tasks, child);
+    set_options_again(session, add_task(&session->tasks, child));
 }
 
 void launch(struct session *session, char **command, const sigset_t *original_mask) {

@@ -1,5 +1,6 @@
 #include "tracer/control/syscalls.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -247,10 +248,45 @@ static void end_syscall(struct session *session, struct task *task, i64 result) 
     }
 }
 
+/* gVisor, like Linux before 5.3, does not have GET_SYSCALL_INFO. */
+static bool work_out_syscall_info(const struct task *task, struct syscall_info *info) {
+    struct registers registers;
+    struct syscall_in_registers found;
+    if (!read_registers(task->tracee.tid, &registers)) {
+        return true; /* it has been killed, and `info` says nothing */
+    }
+    if (!find_syscall(&registers, &found)) {
+        return false;
+    }
+    if (registers.abi == ABI_NATIVE) {
+        info->arch = ARCH_IS_64_BIT;
+    }
+    info->program_counter = program_counter(&registers);
+    info->stack_pointer = stack_pointer(&registers);
+    info->entry.number = found.number;
+    for (int i = 0; i < SYSCALL_ARGUMENTS; i++) {
+        info->entry.arguments[i] = found.arguments[i];
+    }
+    if (event_of(task->tracee.status) == PTRACE_EVENT_SECCOMP) {
+        unsigned long filter_data = 0;
+        ptrace(PTRACE_GETEVENTMSG, task->tracee.tid, 0, &filter_data);
+        info->stop = STOP_AT_FILTER;
+        info->entry.filter_data = (u32)filter_data;
+    } else if (found.may_be_entry && !(task->syscall.is_open && task->syscall.number == found.number)) {
+        info->stop = STOP_AT_ENTRY;
+    } else {
+        info->stop = STOP_AT_EXIT;
+        info->result = syscall_result_register(&registers);
+    }
+    return true;
+}
+
 void on_syscall_stop(struct session *session, struct task *task) {
     struct syscall_info info = {0};
-    if (ptrace(GET_SYSCALL_INFO, task->tracee.tid, sizeof info, &info) <= 0) {
-        return;
+    if (ptrace(GET_SYSCALL_INFO, task->tracee.tid, sizeof info, &info) < 0 && errno == EIO &&
+        !work_out_syscall_info(task, &info) && task->space != NULL && !task->space->has_unread_syscalls) {
+        task->space->has_unread_syscalls = true;
+        report_problem(session, task->space, PROBLEM_UNREAD_SYSCALLS);
     }
     if (info.stop == STOP_AT_ENTRY) {
         begin_syscall(session, task, &info);

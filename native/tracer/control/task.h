@@ -17,6 +17,7 @@ struct space {
     bool stacks_are_known; /* we have seen each of its threads start */
     bool is_blurred;       /* two processes carry its number, so no call can be told to be either's */
     bool is_overwritten;
+    bool has_unread_syscalls;
     int last_try;      /* of an attach to hook it */
     bool is_done_with; /* at a detach: it has been restored, or reported as not restored */
 };

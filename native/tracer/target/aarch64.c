@@ -59,6 +59,13 @@ word first_syscall_argument(const struct registers *registers) {
     return registers->values.regs[0];
 }
 
+/* Linux marks an exit in x7, but gVisor cannot be relied on to. */
+bool find_syscall(const struct registers *registers, struct syscall_in_registers *syscall) {
+    (void)registers;
+    (void)syscall;
+    return false;
+}
+
 void load_syscall(struct registers *registers, enum known_syscall which, const word arguments[SYSCALL_ARGUMENTS]) {
     for (int i = 0; i < SYSCALL_ARGUMENTS; i++) {
         registers->values.regs[i] = arguments[i];

@@ -15,6 +15,7 @@ static bool parse_mapping(const char *line, struct mapping *mapping) {
     if (sscanf(line, "%lx-%lx %4s %*s %*s %*s %n", &mapping->start, &mapping->end, permissions, &name_at) != 3) {
         return false;
     }
+    mapping->is_readable = strchr(permissions, 'r') != NULL;
     mapping->is_executable = strchr(permissions, 'x') != NULL;
     mapping->name = line + name_at;
     return true;

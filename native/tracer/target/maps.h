@@ -7,6 +7,7 @@
 struct mapping {
     word start;
     word end;
+    bool is_readable;
     bool is_executable;
     const char *name;
 };

@@ -31,6 +31,16 @@ word thread_pointer_of(int tid, const struct registers *registers);
 bool is_in_syscall(const struct registers *registers, enum known_syscall which);
 word first_syscall_argument(const struct registers *registers);
 
+/* What the registers show at a syscall or seccomp stop, for a kernel that cannot be asked. */
+struct syscall_in_registers {
+    long number;
+    word arguments[SYSCALL_ARGUMENTS];
+    bool may_be_entry; /* an exit with ENOSYS looks the same */
+};
+
+/* False if this architecture's registers do not tell an entry from an exit. */
+bool find_syscall(const struct registers *registers, struct syscall_in_registers *syscall);
+
 /* Make the next syscall instruction do this. */
 void load_syscall(struct registers *registers, enum known_syscall which, const word arguments[SYSCALL_ARGUMENTS]);
 word syscall_result_register(const struct registers *registers);

@@ -6,12 +6,48 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include "tracer/target/maps.h"
 #include "tracer/target/proc.h"
 
-size_t peek_some(int tid, word address, void *to, size_t size) {
+static ssize_t read_as_the_task_would(int tid, word address, void *to, size_t size) {
     struct iovec here = {.iov_base = to, .iov_len = size};
     struct iovec there = {.iov_base = (void *)address, .iov_len = size};
-    ssize_t got = process_vm_readv(tid, &here, 1, &there, 1, 0);
+    return process_vm_readv(tid, &here, 1, &there, 1, 0);
+}
+
+/* This also reads what the task itself may not. */
+static ssize_t read_through_proc(int tid, word address, void *to, size_t size) {
+    int memory = proc_open(tid, "mem", O_RDONLY);
+    if (memory < 0) {
+        return -1;
+    }
+    ssize_t got = pread(memory, to, size, (off_t)address);
+    close(memory);
+    return got;
+}
+
+/* How many of these bytes the task's mappings let it read. */
+static size_t readable_size(int tid, word address, size_t size) {
+    struct maps maps = read_maps(tid);
+    word end = address;
+    const struct mapping *mapping = mapping_at(&maps, end);
+    while (mapping != NULL && mapping->is_readable && end - address < size) {
+        end = mapping->end;
+        mapping = mapping_at(&maps, end);
+    }
+    free_maps(&maps);
+    if (end - address < size) {
+        return end - address;
+    }
+    return size;
+}
+
+size_t peek_some(int tid, word address, void *to, size_t size) {
+    ssize_t got = read_as_the_task_would(tid, address, to, size);
+    /* gVisor may lack process_vm_readv. */
+    if (got < 0 && errno == ENOSYS) {
+        got = read_through_proc(tid, address, to, readable_size(tid, address, size));
+    }
     if (got < 0) {
         return 0;
     }
@@ -19,16 +55,8 @@ size_t peek_some(int tid, word address, void *to, size_t size) {
 }
 
 bool peek(int tid, word address, void *to, size_t size) {
-    if (peek_some(tid, address, to, size) == size) {
-        return true;
-    }
-    int memory = proc_open(tid, "mem", O_RDONLY);
-    if (memory < 0) {
-        return false;
-    }
-    bool is_whole = pread(memory, to, size, (off_t)address) == (ssize_t)size;
-    close(memory);
-    return is_whole;
+    return read_as_the_task_would(tid, address, to, size) == (ssize_t)size ||
+           read_through_proc(tid, address, to, size) == (ssize_t)size;
 }
 
 i64 peek_integer(int tid, word address, u32 size) {

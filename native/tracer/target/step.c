@@ -22,6 +22,22 @@ static bool is_exiting(int tid) {
     return has_flag || has_ended(tid);
 }
 
+/* gVisor's waitid reports every stop as a death by this signal. The status can be rebuilt from the stop's siginfo. */
+static void mend_report_of_stop(int tid, siginfo_t *report) {
+    enum { NO_SUCH_SIGNAL = 0x7f, SIGNAL_MASK = 0x7f };
+    siginfo_t cause;
+    if (report->si_code != CLD_KILLED || report->si_status != NO_SUCH_SIGNAL ||
+        ptrace(PTRACE_GETSIGINFO, tid, 0, &cause) != 0) {
+        return;
+    }
+    bool is_ptraces_own = cause.si_code > SI_KERNEL && (cause.si_code & SIGNAL_MASK) == cause.si_signo;
+    report->si_code = CLD_TRAPPED;
+    report->si_status = cause.si_signo;
+    if (is_ptraces_own) {
+        report->si_status = cause.si_code;
+    }
+}
+
 static bool wait_for_stop(struct tracee *tracee) {
     enum { SIGNAL_SHIFT = 8, STOPPED = 0x7f };
     siginfo_t info;
@@ -31,6 +47,7 @@ static bool wait_for_stop(struct tracee *tracee) {
             return false;
         }
     }
+    mend_report_of_stop(tracee->tid, &info);
     int status = info.si_status << SIGNAL_SHIFT | STOPPED;
     if (info.si_code != CLD_TRAPPED || event_of(status) == PTRACE_EVENT_EXEC) {
         return false;

@@ -68,6 +68,20 @@ word first_syscall_argument(const struct registers *registers) {
     return registers->values.rdi;
 }
 
+bool find_syscall(const struct registers *registers, struct syscall_in_registers *syscall) {
+    const struct user_regs_struct *values = &registers->values;
+    const word arguments[ABI_COUNT][SYSCALL_ARGUMENTS] = {
+        [ABI_NATIVE] = {values->rdi, values->rsi, values->rdx, values->r10, values->r8, values->r9},
+        [ABI_COMPAT] = {values->rbx, values->rcx, values->rdx, values->rsi, values->rdi, values->rbp},
+    };
+    for (int i = 0; i < SYSCALL_ARGUMENTS; i++) {
+        syscall->arguments[i] = arguments[registers->abi][i];
+    }
+    syscall->number = (long)values->orig_rax;
+    syscall->may_be_entry = (long)values->rax == -ENOSYS;
+    return true;
+}
+
 void load_syscall(struct registers *registers, enum known_syscall which, const word arguments[SYSCALL_ARGUMENTS]) {
     struct user_regs_struct *values = &registers->values;
     unsigned long long *const places[ABI_COUNT][SYSCALL_ARGUMENTS] = {

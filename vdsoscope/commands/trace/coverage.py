@@ -7,6 +7,7 @@ from vdsoscope.commands.trace.names import FUNCTION_NAMES
 from vdsoscope.commands.trace.problems import NOT_HOOKED
 from vdsoscope.commands.trace.results import COUNTER, IO_URING, RSEQ, SYSCALLS, VSYSCALL_PAGE, CallCount, NotWatched
 from vdsoscope.errors import UnavailableError
+from vdsoscope.host.machine import is_gvisor
 from vdsoscope.host.vsyscall import vsyscall_mode
 
 _MOST_NAMED = 8
@@ -32,7 +33,9 @@ def _beyond_the_vdso(facts: Facts, sees_vsyscalls: bool) -> list[tuple[str, str]
         left.append((SYSCALLS, f"only {those} are seen; --all shows the others"))
         left.append((IO_URING, "its operations do not pass through the vDSO; --all shows them"))
     if vsyscall_mode() != "none" and not sees_vsyscalls:
-        if facts.request.everything:
+        if facts.request.everything and is_gvisor():
+            left.append((VSYSCALL_PAGE, "under gVisor a call to it does not survive the stop that would show it"))
+        elif facts.request.everything:
             left.append((VSYSCALL_PAGE, "it takes a seccomp filter, which cannot be taken off again"))
         else:
             left.append((VSYSCALL_PAGE, "--all shows calls to it"))

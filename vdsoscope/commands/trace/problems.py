@@ -69,6 +69,10 @@ PROBLEMS = {
         "the head of its polled io_uring could not be followed throughout, so operations may be missing",
         "Run with sudo, or start the program under trace.",
     ),
+    Problem.UNREAD_SYSCALLS: Wording(
+        "its syscalls are not counted, as this kernel's ptrace lacks PTRACE_GET_SYSCALL_INFO",
+        "Run outside gVisor, on Linux 5.3 or later, or leave out --all and --no-vdso.",
+    ),
     Problem.SCRIBBLED: Wording(
         "it overwrote the memory that it shares with the tracer, so counts are missing",
         f"Look for a stray write in it, or {_NO_VDSO_INSTEAD}.",

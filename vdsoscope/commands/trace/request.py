@@ -11,6 +11,7 @@ from typing import NamedTuple
 from vdsoscope.calls import FUNCTIONS, short_name
 from vdsoscope.commands.trace.names import every_name
 from vdsoscope.errors import InputError, UnavailableError
+from vdsoscope.host.machine import is_gvisor
 from vdsoscope.host.process import can_trace_any, check_proc_is_our_childrens, no_such_process, status_of
 from vdsoscope.values import suggest
 
@@ -88,6 +89,11 @@ class Request:
             self._check_command()
         elif self.process() == os.getpid():
             raise InputError("vdsoscope cannot trace its own process", "Trace it from another one.")
+        elif is_gvisor():
+            raise UnavailableError(
+                f"cannot trace process {self.pid}: under gVisor the set-up can make an interrupted syscall fail",
+                "Start the program under trace instead.",
+            )
 
     def process(self) -> int:
         """The process that `pid` is, or is a thread of."""

@@ -20,6 +20,7 @@ from vdsoscope.commands.trace.request import Foreground, Request, Start
 from vdsoscope.commands.trace.results import Trace
 from vdsoscope.errors import UnavailableError
 from vdsoscope.host.helpers import LIVE_ABIS, describe_exit, helper, try_mechanism
+from vdsoscope.host.machine import is_gvisor
 from vdsoscope.host.process import status_of
 from vdsoscope.host.vsyscall import vsyscall_mode
 
@@ -68,7 +69,7 @@ def _settings(request: Request, start: Start, foreground: Foreground | None) -> 
         hides_vdso=request.no_vdso,
         watches_syscalls=request.everything,
         wants_unnamed_syscalls=not request.only or any("!" in text for text in request.only),
-        watches_vsyscalls=request.everything and can_filter and vsyscall_mode() != "none",
+        watches_vsyscalls=request.everything and can_filter and vsyscall_mode() != "none" and not is_gvisor(),
         forces_hook=request.force_hook,
         is_foreground=foreground is not None,
         wants_progress=bool(foreground and foreground.progress),
