@@ -18,11 +18,11 @@ enum { TRIES = 20, PAUSE_BETWEEN_TRIES = 100 * MICROSECOND };
 enum { DECIMAL = 10, OPCODE_COUNT = 256, OPCODE_EPOLL_CTL = 29, NO_OPCODE = -1 };
 
 /* What follows `label` in `text`; NULL if either is missing. */
-static char *after(const char *text, const char *label) {
+static const char *after(const char *text, const char *label) {
     if (text == NULL) {
         return NULL;
     }
-    char *found = strstr(text, label);
+    const char *found = strstr(text, label);
     if (found == NULL) {
         return NULL;
     }
