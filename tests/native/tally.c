@@ -104,7 +104,7 @@ static void test_a_key_takes_only_the_fields_of_its_kind(void) {
     struct count_key of_syscall = {.kind = KIND_SYSCALL, .pid = 1, .tid = 2, .abi = ABI_COMPAT, .syscall = 9};
     CHECK(are_equal(key_of_record(&record), of_syscall));
     record.kind = KIND_URING;
-    record.uring.opcode = 22;
+    record.uring = (struct uring_event){.opcode = 22};
     struct count_key of_operation = {.kind = KIND_URING, .pid = 1, .tid = 2, .opcode = 22};
     CHECK(are_equal(key_of_record(&record), of_operation));
 }
