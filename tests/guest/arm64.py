@@ -19,6 +19,7 @@ SUBJECTS = {
     "moving_vdso": (),
     "fatal_call": (),
     "interrupted": ("-fexceptions",),
+    "undisturbed": ("-O2", "-fno-pie", "-no-pie"),
 }
 
 

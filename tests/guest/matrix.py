@@ -15,6 +15,7 @@ from tests.support import ROOT
 
 N = 500
 SIGNALS = 40
+HABITS = ("rseq", "registers", "vectors", "sleep", "pause", "read", "ppoll")
 MODES = {"count": ["-c"], "log": [], "callers": ["--by", "caller"], "stacks": ["-k"]}
 
 
@@ -81,6 +82,13 @@ def steps_that_could_harm(programs):
     return found
 
 
+def _attaches(programs):
+    return {
+        "attach": ["ATTACH", f"{programs}/busy", 8],
+        "undisturbed": ["UNDISTURBED", f"{programs}/undisturbed", *HABITS],
+    }
+
+
 def steps(guest, programs):
     calls = f"{programs}/calls"
     found = {name: [name, "--json"] for name in ("verify", "doctor", "vvar", "maps", "audit", "symbols")}
@@ -131,7 +139,7 @@ def steps(guest, programs):
     if guest.tries_yama:
         found["yama"] = ["YAMA", f"{programs}/calls", f"{programs}/daemon"]
     found = {name: list(map(str, words)) for name, words in found.items()}
-    return found | ({"attach": ["ATTACH", f"{programs}/busy", 8]} if guest.thorough else {})
+    return found | (_attaches(programs) if guest.thorough else {})
 
 
 def survey(guest):

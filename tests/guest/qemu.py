@@ -29,7 +29,7 @@ exec /tmp/busybox reboot -f' {work}
 """
 _MACHINES = {
     "amd64": ["qemu-system-x86_64", "-cpu", "max,la57=off"],
-    "arm64": ["qemu-system-aarch64", "-M", "virt", "-cpu", "max,pauth-impdef=on,sve=off,lpa2=off"],
+    "arm64": ["qemu-system-aarch64", "-M", "virt", "-cpu", "max,pauth-impdef=on,sve256=on,lpa2=off"],
 }
 TOOLS = ["qemu-system-x86_64", "qemu-system-aarch64", "busybox", "cpio", "zstd", "apt-get", "dpkg"]
 

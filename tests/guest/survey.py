@@ -9,6 +9,7 @@ import json
 import os
 import pkgutil
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -74,6 +75,23 @@ def attach(program, rounds):
         }
 
 
+def undisturbed(program, *habits):
+    """What the program says of each habit after an attach, and whether that attach had hooked it."""
+    found = {}
+    for habit in habits:
+        options = {
+            "stdin": subprocess.PIPE,
+            "stdout": subprocess.PIPE,
+            "env": {"GLIBC_TUNABLES": "glibc.pthread.rseq=0"},
+        }
+        with subprocess.Popen([program, habit], text=True, **options) as child:
+            child.stdout.readline()
+            report = vdsoscope.trace(pid=child.pid, duration=0.1)
+            child.send_signal(signal.SIGUSR2)
+            found[habit] = [child.stdout.readline(), report.complete]
+    return found
+
+
 def under_yama(calls, daemon):
     """As a user who is not root, and who may trace only descendants."""
     scope = Path("/proc/sys/kernel/yama/ptrace_scope")
@@ -111,7 +129,13 @@ if __name__ == "__main__":
         if not module.name.endswith("__main__") and "_native" not in module.name:
             importlib.import_module(module.name)
     folder = Path(sys.argv[1])
-    special = {"ATTACH": attach, "YAMA": under_yama, "WITHOUT_BTF": without_btf, "SHELL": subprocess.getoutput}
+    special = {
+        "ATTACH": attach,
+        "UNDISTURBED": undisturbed,
+        "YAMA": under_yama,
+        "WITHOUT_BTF": without_btf,
+        "SHELL": subprocess.getoutput,
+    }
     steps = json.loads((folder / "steps.json").read_text())
     results = {name: special[w[0]](*w[1:]) if w[0] in special else run(w) for name, w in steps.items()}
     (folder / "results.json").write_text(json.dumps(results))

@@ -6,7 +6,7 @@ import statistics
 
 import pytest
 
-from tests.guest.matrix import MODES, SIGNALS, N
+from tests.guest.matrix import HABITS, MODES, SIGNALS, N
 from tests.release.kept import RELEASES, changed_forms, load
 from tests.support import table_of
 
@@ -126,6 +126,11 @@ def test_trace_of_threads_and_children(guest, seen):
 def test_attach(guest, seen):
     assert min(seen["attach"].pop("totals")) > 0
     assert seen["attach"] == {"restored": True, "status": 0, "problems": []}
+
+
+@thorough
+def test_an_injection_leaves_the_thread_as_it_was(guest, seen):
+    assert seen["undisturbed"] == {habit: ["ok\n", True] for habit in HABITS}
 
 
 @thorough
