@@ -76,7 +76,8 @@ def _type_of(die: DIE) -> DIE:
 
 
 def _members(struct: DIE) -> list[Member]:
-    return [Member(_name(die), _number(die, "data_member_location"), _type_of(die)) for die in struct.iter_children()]
+    members = (die for die in struct.iter_children() if die.tag == "DW_TAG_member")  # clang nests types here too
+    return [Member(_name(die), _number(die, "data_member_location"), _type_of(die)) for die in members]
 
 
 def _enumerators(enum: DIE) -> Iterator[tuple[str, int]]:

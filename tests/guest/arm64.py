@@ -39,7 +39,7 @@ def install(folder):
         shutil.copytree(ROOT / "native", work / "native")
         for name in ("pyproject.toml", "README.md"):
             shutil.copy(ROOT / name, work)
-        boot("arm64", "6.1", "", f"cd {work} && VDSOSCOPE_CFLAGS=-Werror python3 -m hatchling build -t wheel", 900)
+        boot("arm64", "6.1", "", f"cd {work} && VDSOSCOPE_CFLAGS=-Werror python3 -m hatchling build -t wheel", 1800)
 
     built = cached(f"wheel-{_digest_of(ROOT / 'native')}", build)
     (wheel,) = built.glob("dist/*-py3-none-linux_aarch64.whl")

@@ -13,6 +13,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 import traceback
 from pathlib import Path
 
@@ -86,6 +87,7 @@ def undisturbed(program, *habits):
         }
         with subprocess.Popen([program, habit], text=True, **options) as child:
             child.stdout.readline()
+            time.sleep(1.1 if habit == "sleep" else 0)
             report = vdsoscope.trace(pid=child.pid, duration=0.1)
             child.send_signal(signal.SIGUSR2)
             found[habit] = [child.stdout.readline(), report.complete]

@@ -130,7 +130,10 @@ def test_attach(guest, seen):
 
 @thorough
 def test_an_injection_leaves_the_thread_as_it_was(guest, seen):
-    assert seen["undisturbed"] == {habit: ["ok\n", True] for habit in HABITS}
+    slept, was_hooked = seen["undisturbed"]["sleep"]
+    assert (float(slept) >= 1, was_hooked) == (True, True)  # the second before the attach counts
+    others = [habit for habit in HABITS if habit != "sleep"]
+    assert {habit: seen["undisturbed"][habit] for habit in others} == {habit: ["ok\n", True] for habit in others}
 
 
 @thorough
