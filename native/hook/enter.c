@@ -74,7 +74,7 @@ static __attribute__((noinline)) void wrap(struct hook_frame *frame, u32 functio
             arguments[i] = argument_of(frame, i);
         }
     }
-    locate_vdso(frame, function);
+    prepare_for_calls(frame, function);
     if (in_mode(MODE_LOG) && is_watched(function)) {
         call_and_record(frame, function, arguments);
     } else {

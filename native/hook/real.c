@@ -45,6 +45,9 @@ bool note_fallback(const struct hook_frame *inner) {
             continue;
         }
         struct call_progress *progress = (struct call_progress *)(address + offsetof(struct hook_frame, progress));
+        if (*(const word *)(address + offsetof(struct hook_frame, owner)) != thread_pointer()) {
+            return false;
+        }
         if (progress->is_reading_clock) {
             return true;
         }

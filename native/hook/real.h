@@ -5,8 +5,9 @@
 #include "hook/machine.h"
 
 /* Before any of the others. The program may have moved its vDSO, and the thunk with it. */
-static inline void locate_vdso(struct hook_frame *frame, u32 function) {
+static inline void prepare_for_calls(struct hook_frame *frame, u32 function) {
     frame->vdso = thunk_of(frame) - config.layout.gate_returns[function];
+    frame->owner = thread_pointer();
 }
 
 ALWAYS_INLINE long call_real(const struct hook_frame *frame, u32 function, const word arguments[MOST_ARGUMENTS]) {

@@ -56,6 +56,8 @@ gate_returns:
 /* Never run here: Python copies it into clock_gettime's thunk, after an instruction that puts the config into rcx.
  * It counts a call whose thread's slot is at hand, as known_slot() and count_call() would, and any other goes on at its
  * end. It uses no stack, and only the registers that the function's own read of the counter changes. */
+#define ROOM_FOR_FIRST_INSTRUCTIONS 24
+#define INT3 0xcc
 .if FUNCTION_CLOCK_GETTIME != 0 || SIZE_OF_COUNTER != 1 << 4 || SIZE_OF_SLOT != 1 << 6
 .error "the quick count takes clock_gettime's counters to be a slot's first, and relies on these two sizes"
 .endif
@@ -75,7 +77,7 @@ count_in_slot_eax:
     add SETTING(ARENA)(%rcx), %rax
     incq ARENA__COUNTERS + COUNTER__CALLS(%rax)
 quick_gap:
-    .skip 24, 0xcc
+    .skip ROOM_FOR_FIRST_INSTRUCTIONS, INT3
 quick_gap_end:
     testb $MODE_FSGSBASE, SETTING(MODE)(%rcx)
     jz quick_end

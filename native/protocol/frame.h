@@ -17,8 +17,9 @@ enum { SAVED_REGISTERS = 16 };
 /* No vDSO function and no part of the hook has more than this between its stack pointer and the frame. */
 enum { FURTHEST_FRAME = 2048 };
 
-/* Added to a mark, by exclusive or, when the hook has done with the frame. */
-enum { MARK_IS_SPENT = 1 };
+/* Added to a mark by exclusive or: by the gate when it has done with the frame, and by the tracer while a signal
+ * handler runs on top of it. */
+enum { MARK_IS_SPENT = 1, MARK_IS_BURIED = 2, MARK_STATES = MARK_IS_SPENT | MARK_IS_BURIED };
 
 enum stage {
     STAGE_PREPARING, /* nothing would be lost by starting again */
@@ -43,7 +44,7 @@ struct hook_frame {
     u32 counter; /* its offset in the arena; 0 if the function is not watched */
     u32 unused;
     u64 vdso;                       /* where it lies now */
-    u64 spare;                      /* keeps the size a multiple of 16 */
+    u64 owner;                      /* the thread pointer, or 0: another thread's stack may lie just above */
     struct record record;           /* outside a log, only the result */
     u64 registers[SAVED_REGISTERS]; /* 32-bit code writes only the lower halves, of `mark` too */
 };

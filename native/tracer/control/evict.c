@@ -4,6 +4,7 @@
 #include "tracer/control/faults.h"
 #include "tracer/control/recording.h"
 #include "tracer/target/frames.h"
+#include "tracer/target/proc.h"
 
 /* A longer getrandom might never end if each signal made it start again. */
 enum { LONGEST_RESTARTED_GETRANDOM = 1 << 14 };
@@ -101,13 +102,21 @@ static void take_back_getrandom(const struct task *task, const struct position *
     }
 }
 
-static bool can_start_again(const struct task *task, const struct position *position) {
+static word getrandom_argument(const struct task *task, const struct position *position, u32 index) {
     if (!is_in_getrandom(position)) {
-        return true;
+        return 0;
     }
-    word length = function_argument(task->tracee.tid, &position->registers, GETRANDOM_LENGTH);
-    word state_length = function_argument(task->tracee.tid, &position->registers, GETRANDOM_STATE_LENGTH);
-    return length == 0 || (length <= LONGEST_RESTARTED_GETRANDOM && state_length == GETRANDOM_STATE_SIZE);
+    return function_argument(task->tracee.tid, &position->registers, index);
+}
+
+static bool is_long_call(const struct task *task, const struct position *position) {
+    return getrandom_argument(task, position, GETRANDOM_LENGTH) > LONGEST_RESTARTED_GETRANDOM;
+}
+
+/* Of a later kernel's getrandom, which we would leave marked as in use. */
+static bool has_unknown_state(const struct task *task, const struct position *position) {
+    return getrandom_argument(task, position, GETRANDOM_LENGTH) != 0 &&
+           getrandom_argument(task, position, GETRANDOM_STATE_LENGTH) != GETRANDOM_STATE_SIZE;
 }
 
 static void evict(struct session *session, struct task *task, const struct position *position) {
@@ -125,19 +134,27 @@ static void evict(struct session *session, struct task *task, const struct posit
     if (is_at_site(position)) {
         count_fallback(session, task, position);
     } else if (counter != NULL && counter->calls > 0) {
+        /* It counts again when it starts again. */
         __atomic_sub_fetch(&counter->calls, 1, __ATOMIC_RELAXED);
     }
 }
 
-static void leave_inside(struct task *task, const struct position *position) {
-    task->space->hook.must_keep_thunks = true;
-    clear_marks(task->tracee.tid, position);
+/* The handler runs on top of the hook, and may never return to it. */
+static void bury(struct session *session, struct task *task, const struct position *position) {
+    struct space *space = task->space;
+    space->hook.must_keep_thunks = true;
+    bury_marks(task->tracee.tid, position);
+    space->hook.placement.may_have_stale_marks |= position->marks.count == 0;
+    if (!space->has_had_handler_on_hook) {
+        space->has_had_handler_on_hook = true;
+        report_problem(session, space, PROBLEM_HANDLER_ON_HOOK);
+    }
 }
 
 static void call_without_hook(struct session *session, struct task *task, const struct position *position) {
     const struct placement *placement = &task->space->hook.placement;
     struct registers registers = position->registers;
-    set_program_counter(&registers, placement->vdso + layout_of(placement)->real[position->exit->function]);
+    set_program_counter(&registers, address_of_real(placement, position->exit->function));
     leave_hook(task->tracee.tid, position, registers);
     take_back_getrandom(task, position);
     if (counted_in(task, position) == NULL) {
@@ -145,35 +162,53 @@ static void call_without_hook(struct session *session, struct task *task, const 
     }
 }
 
-/* Returns whether the program's own instruction has faulted, with nothing of the hook on the stack. */
-static bool evict_for_fault(struct session *session, struct task *task, const struct position *position) {
+static enum signals_fate evict_for_fault(struct session *session, struct task *task, const struct position *position) {
     enum exit_kind kind = position->exit->kind;
     if ((kind == EXIT_KIND_BEFORE_GATE || kind == EXIT_KIND_AFTER_GATE) && !has_returned(position)) {
         call_without_hook(session, task, position);
-        return false;
+        return SIGNAL_IS_DROPPED;
     }
     evict(session, task, position);
-    return !has_returned(position) && !is_at_site(position);
+    if (has_returned(position) || is_at_site(position)) {
+        return SIGNAL_IS_DROPPED;
+    }
+    return SIGNAL_IS_DELIVERED; /* one of the vDSO's own instructions has faulted, in its thunk */
 }
 
-bool evict_for_signal(struct session *session, struct task *task) {
+/* A program that steps through itself would start the call again for ever. */
+static bool is_stepping(const struct task *task) {
+    siginfo_t info;
+    return signal_of(task->tracee.status) == SIGTRAP && ptrace(PTRACE_GETSIGINFO, task->tracee.tid, 0, &info) == 0 &&
+           info.si_code == TRAP_TRACE;
+}
+
+enum signals_fate evict_for_signal(struct session *session, struct task *task) {
     if (!is_hooked(task->space)) {
-        return true;
+        return SIGNAL_IS_DELIVERED;
     }
+    struct installed_hook *hook = &task->space->hook;
     struct position position;
-    find_position(task->tracee.tid, &task->space->hook.placement, &position);
-    if (position.whereabouts == WHEREABOUTS_OUTSIDE) {
-        return true;
-    }
+    find_position(task->tracee.tid, &hook->placement, &position);
     if (position.whereabouts == WHEREABOUTS_INSIDE && is_stopped_by_fault(task)) {
         return evict_for_fault(session, task, &position);
     }
-    if (position.whereabouts == WHEREABOUTS_INSIDE && can_start_again(task, &position)) {
-        evict(session, task, &position);
-    } else {
-        leave_inside(task, &position);
+    /* Without a handler the call goes on, or ends with its thread, and is logged at the exit. */
+    if (position.whereabouts == WHEREABOUTS_OUTSIDE ||
+        !catches_signal(task->tracee.tid, signal_of(task->tracee.status))) {
+        return SIGNAL_IS_DELIVERED;
     }
-    return true;
+    if (is_stepping(task)) {
+        hook->must_keep_thunks = true;
+        hook->placement.may_have_stale_marks = true;
+    } else if (position.whereabouts == WHEREABOUTS_UNCLEAR || has_unknown_state(task, &position)) {
+        bury(session, task, &position);
+    } else {
+        evict(session, task, &position);
+        if (is_long_call(task, &position) || is_bypassing_hook(task, &position)) {
+            defer_call(session, task, &position);
+        }
+    }
+    return SIGNAL_IS_DELIVERED;
 }
 
 void evict_for_detach(struct session *session, struct task *task) {

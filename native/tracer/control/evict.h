@@ -6,9 +6,10 @@
 
 #include "tracer/control/session.h"
 
-/* Returns false if the signal was raised in the hook, and must be dropped. The call is then made without the hook, so
- * that a fault of its own comes again. */
-bool evict_for_signal(struct session *session, struct task *task);
+/* A fault in the hook is dropped. The call is then made without the hook, so that a fault of its own comes again. */
+enum signals_fate { SIGNAL_IS_DELIVERED, SIGNAL_IS_DROPPED };
+
+enum signals_fate evict_for_signal(struct session *session, struct task *task);
 
 void evict_for_detach(struct session *session, struct task *task);
 

@@ -125,6 +125,7 @@ static void fork_space(struct session *session, struct space *original, struct t
     space->is_threaded = false;
     space->is_blurred = false;
     space->is_overwritten = false;
+    space->has_had_handler_on_hook = false;
     join_space(child, space);
     if (space->hook.trouble.problem != PROBLEM_NONE && !session->is_attaching) {
         report_trouble(session, space, space->hook.trouble);

@@ -175,8 +175,10 @@ static void on_exit_stop(struct session *session, struct task *task) {
 }
 
 static void on_signal(struct session *session, struct task *task) {
-    if (!evict_for_signal(session, task)) {
+    if (evict_for_signal(session, task) == SIGNAL_IS_DROPPED) {
         task->tracee.status = without_signal(task->tracee.status);
+    } else if (is_stopped_by_fault(task)) {
+        note_fault(task);
     }
 }
 

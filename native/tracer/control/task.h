@@ -17,6 +17,7 @@ struct space {
     bool stacks_are_known; /* we have seen each of its threads start */
     bool is_blurred;       /* two processes carry its number, so no call can be told to be either's */
     bool is_overwritten;
+    bool has_had_handler_on_hook;
     bool has_unread_syscalls;
     int last_try;      /* of an attach to hook it */
     bool is_reported;  /* by that attach, at its end */
@@ -42,14 +43,15 @@ enum call_state {
     CALL_IS_RESUMING,   /* the handler has returned to it, and the thread has been asked to stop */
 };
 
-/* A call that runs without the hook after a fault, and is not counted yet. */
+/* A call that a signal has cut into, and that is not counted yet. */
 struct open_call {
     enum call_state state;
     u32 syscall_stops;
     struct record record;
     u32 caller;
     struct registers at_start;
-    struct registers at_fault;
+    struct registers at_signal;
+    bool is_deferred; /* it was taken back, and is to run without the hook once the handler returns */
 };
 
 struct task {

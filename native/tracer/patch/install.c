@@ -124,16 +124,18 @@ static const struct leftover *find_reusable(const struct context *context, const
 /* Thunks that a thread is in can only be replaced by their like. Returns false if others are in the way. */
 static bool undo_killed_traces(const struct site *site) {
     struct live_vdso vdso = {.tid = site->tracee->tid, .start = site->survey->vdso};
+    bool is_occupied = is_anyone_inside(site->occupants);
     bool is_clear = true;
     for (u32 i = 0; i < site->survey->leftover_count; i++) {
-        const struct leftover *leftover = &site->survey->leftovers[i];
-        remove_patches(leftover->copy, vdso);
-        if (leftover->is_current && is_anyone_inside(site->occupants)) {
-            is_clear &= has_same_code(leftover, site->plan);
-        }
+        remove_patches(site->survey->leftovers[i].copy, vdso);
     }
-    for (u32 i = 0; i < site->survey->leftover_count && !is_anyone_inside(site->occupants); i++) {
-        remove_thunks(site->survey->leftovers[i].copy, vdso);
+    for (u32 i = 0; i < site->survey->leftover_count; i++) {
+        const struct leftover *leftover = &site->survey->leftovers[i];
+        if (!is_occupied) {
+            remove_thunks(leftover->copy, vdso);
+        } else if (leftover->is_current && !has_same_code(leftover, site->plan)) {
+            is_clear = false;
+        }
     }
     return is_clear;
 }
@@ -224,6 +226,10 @@ static bool is_earlier_hook_in_use(int tid, const struct installed_hook *hook, s
     return is_in_use;
 }
 
+static bool are_thunks_needed(int tid, const struct installed_hook *hook, struct thread_list threads) {
+    return hook->must_keep_thunks || (hook->follows_killed_trace && is_earlier_hook_in_use(tid, hook, threads));
+}
+
 bool remove_hook(int tid, struct installed_hook *hook, struct thread_list threads) {
     struct placement *placement = &hook->placement;
     if (!follow_vdso(tid, placement)) {
@@ -235,8 +241,7 @@ bool remove_hook(int tid, struct installed_hook *hook, struct thread_list thread
     if (is_restored) {
         undo_detours(tid, vdso.start, &hook->detours);
     }
-    if (is_restored && !hook->must_keep_thunks &&
-        !(hook->follows_killed_trace && is_earlier_hook_in_use(tid, hook, threads))) {
+    if (is_restored && !are_thunks_needed(tid, hook, threads)) {
         is_restored = remove_thunks(code, vdso);
         remove_abandoned_stub(tid, vdso.start + placement->vdso_size);
         placement->settings.nonce = 0;

@@ -54,7 +54,7 @@ static void visit_word(struct stack_visitor *visitor, word address, word value) 
     struct search *search = (struct search *)visitor;
     for (u32 i = 0; i < search->survey->leftover_count; i++) {
         u32 nonce = config_of(search->survey->leftovers[i].copy)->settings.nonce;
-        search->found.is_in_leftover[i] |= nonce != 0 && (address ^ value) == nonce;
+        search->found.is_in_leftover[i] |= nonce != 0 && ((address ^ value) & ~(word)MARK_IS_BURIED) == nonce;
     }
 }
 

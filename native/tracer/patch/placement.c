@@ -1,6 +1,7 @@
 #include "tracer/patch/placement.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "protocol/arena.h"
 #include "tracer/base/clock.h"
@@ -10,7 +11,7 @@
 #include "tracer/target/remote.h"
 
 /* They begin with the address of the gate. */
-static bool has_thunks_in_place(int tid, const struct placement *placement) {
+bool has_thunks_in_place(int tid, const struct placement *placement) {
     word gate = placement->code + config_of(placement->plan->code)->gate.start;
     return (word)peek_integer(tid, placement->vdso + layout_of(placement)->thunks, sizeof(u64)) == gate;
 }
@@ -21,7 +22,9 @@ bool follow_vdso(int tid, struct placement *placement) {
     }
     struct maps maps = read_maps(tid);
     const struct mapping *vdso = find_vdso(tid, &maps);
-    bool is_found = vdso != NULL && vdso->end - vdso->start == placement->vdso_size;
+    /* Without its name it is only what the program has mapped in the vDSO's place. */
+    bool is_found =
+        vdso != NULL && strcmp(vdso->name, "[vdso]") == 0 && vdso->end - vdso->start == placement->vdso_size;
     if (is_found) {
         placement->vdso = vdso->start;
     }
@@ -64,5 +67,5 @@ bool write_hook_settings(int tid, const struct placement *placement) {
 
 u32 new_nonce(void) {
     const u32 high_bit = 1U << 31;
-    return ((u32)now() * HASH_FACTOR | high_bit) & ~(u32)MARK_IS_SPENT;
+    return ((u32)now() * HASH_FACTOR | high_bit) & ~(u32)MARK_STATES;
 }

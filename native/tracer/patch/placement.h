@@ -10,6 +10,7 @@ struct placement {
     word vdso_size;
     word code;
     struct hook_settings settings;
+    bool may_have_stale_marks; /* a handler has run on top of a frame whose mark stayed live, and may have jumped out */
 };
 
 enum hook_state { HOOK_IS_IN_PLACE, HOOK_IS_OVERWRITTEN, HOOK_HAS_NO_VDSO };
@@ -17,17 +18,24 @@ enum hook_state { HOOK_IS_IN_PLACE, HOOK_IS_OVERWRITTEN, HOOK_HAS_NO_VDSO };
 /* Find the vDSO again if it has moved. False if it has gone, or cannot be read. The task must be stopped. */
 bool follow_vdso(int tid, struct placement *placement);
 
+bool has_thunks_in_place(int tid, const struct placement *placement);
+
 /* Follows it too. The task may be running. */
 enum hook_state check_hook(int tid, struct placement *placement);
 
 /* As they are in `placement`. False if the process is not dumpable. */
 bool write_hook_settings(int tid, const struct placement *placement);
 
-/* Never 0, and never with the bit of a spent mark. */
+/* Never 0, and never with the bits of MARK_STATES. */
 u32 new_nonce(void);
 
 static inline const struct hook_layout *layout_of(const struct placement *placement) {
     return &config_of(placement->plan->code)->layout;
+}
+
+/* Where a function goes on, past its call of the gate. */
+static inline word address_of_real(const struct placement *placement, u32 function) {
+    return placement->vdso + layout_of(placement)->real[function];
 }
 
 static inline bool is_in_vdso(const struct placement *placement, word address) {

@@ -48,9 +48,9 @@ static bool leave_frame(struct finder *finder, word address) {
     if (address == 0 || !peek(finder->tid, address, &frame, sizeof frame)) {
         return false;
     }
-    if (mark_of(finder, &frame, address) == 0 && position->mark_count < MOST_NESTED_FRAMES) {
-        position->live_marks[position->mark_count] = address;
-        position->mark_count++;
+    if (mark_of(finder, &frame, address) == 0 && position->marks.count < MOST_NESTED_FRAMES) {
+        position->marks.addresses[position->marks.count] = address;
+        position->marks.count++;
     }
     load_saved_registers(finder->registers, &frame);
     set_stack_pointer(finder->registers, address + sizeof frame);
@@ -101,7 +101,13 @@ static bool wraps_calls(const struct placement *placement) {
     return (placement->settings.mode & MODES_THAT_WRAP) != 0;
 }
 
-/* No signal handler has run since the gate did, so its frame is still there, even if below the stack pointer.
+/* At the exit's place to resume, the stack is:
+ *
+ *     stack pointer ->  what the vDSO has
+ *                       gate_depth bytes: the thunk's pushes, and at a fallback the red zone
+ *                       the frame
+ *
+ * No signal handler has run since the gate did, so its frame is still there, even if below the stack pointer.
  * In a mode that wraps calls, only the hook itself, or the tracer, sends a thread on to the real function. */
 static void read_frame(const struct finder *finder) {
     struct position *position = finder->position;
@@ -111,7 +117,7 @@ static void read_frame(const struct finder *finder) {
     word address = stack_pointer(finder->registers) - position->exit->gate_depth - sizeof position->frame;
     position->has_frame = is_past_gate && !finder->is_before_frame &&
                           peek(finder->tid, address, &position->frame, sizeof position->frame) &&
-                          (mark_of(finder, &position->frame, address) & ~(word)MARK_IS_SPENT) == 0;
+                          (mark_of(finder, &position->frame, address) & ~(word)MARK_STATES) == 0;
 }
 
 static const struct exit *exit_here(const struct finder *finder) {
@@ -125,11 +131,31 @@ static enum whereabouts leave_thunk(struct finder *finder) {
         return WHEREABOUTS_UNCLEAR;
     }
     read_frame(finder);
-    /* It comes from the hook of a trace that was killed, which may have replaced an argument with the result. */
+    /* It comes from the hook of an earlier trace, which may have replaced an argument with the result. */
     if (position->exit->kind == EXIT_KIND_AFTER_GATE && !position->has_frame && !finder->is_before_frame) {
         return WHEREABOUTS_UNCLEAR;
     }
     return WHEREABOUTS_INSIDE;
+}
+
+/* The frame of this thread's hook, if that has called the code that it is in now; else 0. */
+static word find_outer_frame(const struct finder *finder) {
+    const struct exit *exit = exit_here(finder);
+    bool is_at_entry = exit != NULL && (exit->kind == EXIT_KIND_BEFORE_GATE || exit->kind == EXIT_KIND_AFTER_GATE);
+    if (!wraps_calls(finder->placement) || is_at_entry) {
+        return 0;
+    }
+    word address = find_live_frame(finder);
+    struct hook_frame frame;
+    if (address == 0 || !peek(finder->tid, address, &frame, sizeof frame)) {
+        return 0;
+    }
+    bool is_calling = frame.progress.stage == STAGE_CALLING || frame.progress.is_reading_clock;
+    bool is_ours = frame.owner == 0 || frame.owner == thread_pointer_of(finder->tid, finder->registers);
+    if (!is_calling || !is_ours) {
+        return 0;
+    }
+    return address;
 }
 
 /* From the inside out: the hook's code, a fallback's thunk, the vDSO's own code, the hook that called it, its thunk. */
@@ -143,16 +169,13 @@ static enum whereabouts take_back(struct finder *finder) {
     if (is_in_code && !leave_code(finder)) {
         return WHEREABOUTS_UNCLEAR;
     }
-    word outer_frame = 0;
-    if (wraps_calls(placement)) {
-        outer_frame = find_live_frame(finder);
-    }
+    word outer_frame = find_outer_frame(finder);
     if (outer_frame == 0 && !is_in_code && exit_here(finder) == NULL) {
         return WHEREABOUTS_OUTSIDE;
     }
     if (outer_frame != 0) {
         finder->is_before_frame = false;
-        if (!leave_frame(finder, outer_frame)) {
+        if (placement->may_have_stale_marks || !leave_frame(finder, outer_frame)) {
             return WHEREABOUTS_UNCLEAR;
         }
     }
@@ -164,10 +187,11 @@ void find_position(int tid, struct placement *placement, struct position *positi
     if (!read_registers(tid, &position->stopped)) {
         return;
     }
-    /* The vDSO has gone, and other code may lie in its place; or the process is not dumpable. */
-    if (!follow_vdso(tid, placement)) {
+    if (!has_thunks_in_place(tid, placement) && !(follow_vdso(tid, placement) && has_thunks_in_place(tid, placement))) {
+        /* Either the vDSO has gone, and other code may lie in its place, or the process is not dumpable. */
         word address = program_counter(&position->stopped);
-        if (is_in_vdso(placement, address) || address - placement->code < CODE_MAPPING_SIZE) {
+        bool may_be_inside = is_in_vdso(placement, address) || address - placement->code < CODE_MAPPING_SIZE;
+        if (may_be_inside && !is_readable(tid, placement->code)) {
             position->whereabouts = WHEREABOUTS_UNCLEAR;
         }
         return;
@@ -178,10 +202,17 @@ void find_position(int tid, struct placement *placement, struct position *positi
     position->whereabouts = take_back(&finder);
 }
 
+void bury_marks(int tid, const struct position *position) {
+    for (u32 i = 0; i < position->marks.count; i++) {
+        u32 mark = (u32)peek_integer(tid, position->marks.addresses[i], sizeof mark) ^ MARK_IS_BURIED;
+        poke(tid, position->marks.addresses[i], &mark, sizeof mark);
+    }
+}
+
 void clear_marks(int tid, const struct position *position) {
     const u32 nothing = 0;
-    for (u32 i = 0; i < position->mark_count; i++) {
-        poke(tid, position->live_marks[i], &nothing, sizeof nothing);
+    for (u32 i = 0; i < position->marks.count; i++) {
+        poke(tid, position->marks.addresses[i], &nothing, sizeof nothing);
     }
 }
 

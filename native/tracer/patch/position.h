@@ -16,6 +16,11 @@ enum whereabouts {
 /* A call's frame, and within it a fallback's. */
 enum { MOST_NESTED_FRAMES = 2 };
 
+struct live_marks {
+    u32 count;
+    word addresses[MOST_NESTED_FRAMES];
+};
+
 /* All but the first two hold only for WHEREABOUTS_INSIDE. */
 struct position {
     enum whereabouts whereabouts;
@@ -24,8 +29,7 @@ struct position {
     const struct exit *exit;    /* of the outermost thunk */
     bool has_frame;             /* that thunk's gate has got as far as marking it */
     struct hook_frame frame;
-    u32 mark_count;
-    word live_marks[MOST_NESTED_FRAMES];
+    struct live_marks marks;
 };
 
 void find_position(int tid, struct placement *placement, struct position *position);
@@ -33,7 +37,10 @@ void find_position(int tid, struct placement *placement, struct position *positi
 /* Give the thread these registers, and clear away the marks of the frames that it leaves. */
 void leave_hook(int tid, const struct position *position, struct registers registers);
 
-/* For a thread that stays inside while a signal handler runs, which may never return. */
+/* For a thread that stays inside while a signal handler runs, which may never return. Nothing takes such a frame for a
+ * caller's any more, but a later attach sees that the hook is in use. */
+void bury_marks(int tid, const struct position *position);
+
 void clear_marks(int tid, const struct position *position);
 
 #endif

@@ -81,6 +81,10 @@ PROBLEMS = {
         "something overwrote the hook in its vDSO, as a time faker would do, so later calls are not counted",
         "Attach with -p once that has happened, and the hook goes on top.",
     ),
+    Problem.HANDLER_ON_HOOK: Wording(
+        "a signal handler ran on top of the hook, so its backtrace may have been cut and its call not counted",
+        "That happens with a hardware shadow stack, and in a process that is not dumpable, for which sudo helps.",
+    ),
     Problem.NOT_RESTORED: Wording(
         "its vDSO could not be restored, and goes on counting into memory that nobody reads",
         "That does no harm; another attach and detach restores it.",
