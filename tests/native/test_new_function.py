@@ -36,8 +36,8 @@ def test_a_new_row_reaches_c_assembly_and_python(tmp_path):
     assert view["CLOCK_FUNCTION_COUNT"] == sum(function.takes_clock for function in FUNCTIONS.values()) + 1
 
     check = [*compiler, "-fsyntax-only", "-Wall", "-Wextra", "-Werror"]
-    other_machines = {"x86_64", "aarch64"} - {MACHINE}
-    tracer = [path for path in tmp_path.glob("native/tracer/**/*.c") if path.stem not in other_machines]
+    other_machines = tuple({"x86_64", "aarch64"} - {MACHINE})
+    tracer = [path for path in tmp_path.glob("native/tracer/**/*.c") if not path.stem.endswith(other_machines)]
     subprocess.run([*check, "-D_GNU_SOURCE", *tracer], cwd=tmp_path, check=True)
     hook = [*tmp_path.glob("native/hook/*.c"), f"native/hook/{MACHINE}.S"]
     subprocess.run([*check, "-ffreestanding", "-nostdinc", *hook], cwd=tmp_path, check=True)

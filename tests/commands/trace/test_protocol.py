@@ -131,8 +131,8 @@ def test_modules_form_no_circle():
 
 @pytest.mark.parametrize(("folder", "flag"), [("tracer", "-D_GNU_SOURCE"), ("hook", "-ffreestanding")])
 def test_only_the_signal_handler_has_a_writable_variable(folder, flag, tmp_path):
-    other_machines = {"x86_64", "aarch64"} - {MACHINE}
-    sources = [path for path in (NATIVE / folder).rglob("*.c") if path.stem not in other_machines]
+    other_machines = tuple({"x86_64", "aarch64"} - {MACHINE})
+    sources = [path for path in (NATIVE / folder).rglob("*.c") if not path.stem.endswith(other_machines)]
     assert len({path.stem for path in sources}) == len(sources), "one object file would replace another"
     # Without -fno-pie, a constant table of pointers would count as writable.
     options = ["-c", "-std=gnu11", "-fno-pie", flag, f"-I{NATIVE}", f"-I{ROOT}/build/include"]
