@@ -1,7 +1,8 @@
 /* One block that runs at any address, with struct config first. */
 SECTIONS {
     . = 0x1000;
-    .text : { *(.config) *(.text*) *(.rodata*) *(.got) *(.got.plt) }
+    /* On aarch64 the code finds its data by page, and some linkers put sections of their own first. */
+    .text ALIGN(0x1000) : { *(.config) *(.text*) *(.rodata*) *(.got) *(.got.plt) }
     . = ALIGN(0x10000) + 0x10000;
     .data : { *(.data*) *(.bss*) }
     .rela.dyn : { *(.rela.*) }

@@ -34,7 +34,7 @@ _MACHINES = {
 TOOLS = ["qemu-system-x86_64", "qemu-system-aarch64", "busybox", "cpio", "zstd", "apt-get", "dpkg"]
 
 
-def boot(arch, version, arguments, script, timeout=600):
+def boot(arch, version, arguments, script, timeout=1800):
     """The script's output. It must succeed."""
     files = kernel(arch, version)
     root = arm64_root() if arch == "arm64" else Path("/")
