@@ -18,7 +18,7 @@ SUBJECTS = {
     "others": (),
     "moving_vdso": (),
     "fatal_call": (),
-    "interrupted": ("-fexceptions",),
+    "interrupted": ("-fexceptions", "-fno-plt"),  # on aarch64 a PLT has no unwind tables
     "undisturbed": ("-O2", "-fno-pie", "-no-pie"),
 }
 

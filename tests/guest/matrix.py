@@ -58,8 +58,11 @@ class Guest:
         return str(self) == "amd64 6.12"
 
 
+# The slowest come first, so that no CPU is left waiting at the end.
 GUESTS = [
     Guest("arm64", "6.1", "", "arch_sys_counter"),
+    Guest("arm64", "6.12", "kpti=1", "arch_sys_counter"),
+    Guest("arm64", "6.1", "clocksource=jiffies highres=off nohz=off kpti=0", "jiffies"),
     Guest("amd64", "6.1"),
     Guest("amd64", "6.12"),
     Guest("amd64", "6.1", "clocksource=hpet vsyscall=emulate pti=on", "hpet"),
@@ -68,8 +71,6 @@ GUESTS = [
     Guest("amd64", "6.12", "tsc=unstable vsyscall=emulate pti=on ia32_emulation=0", "hpet"),
     Guest("amd64", "6.1", "vdso=0"),
     Guest("amd64", "6.12", "vdso=0 vdso32=0"),
-    Guest("arm64", "6.12", "kpti=1", "arch_sys_counter"),
-    Guest("arm64", "6.1", "clocksource=jiffies highres=off nohz=off kpti=0", "jiffies"),
 ]
 
 
