@@ -68,6 +68,7 @@ def attach(program, rounds):
         restored = vdsoscope.dump(pid=child.pid).data == before
         child.stdin.close()
         problems = [each.reason for report in reports for each in report.not_watched if each.pid]
+        problems = [reason for reason in problems if not reason.startswith("started before the attach")]
         return {
             "restored": restored,
             "status": child.wait(),

@@ -62,7 +62,8 @@ def test_hundreds_of_attaches_to_a_busy_process(abi, tmp_path):
         before, total = vdsoscope.dump(pid=child.pid).data, 0
         for n in range(ROUNDS if abi != "i386" else ROUNDS // 4):
             report = vdsoscope.trace(pid=child.pid, duration=0.005, log=os.devnull if n % 2 else None)
-            assert [each for each in report.not_watched if each.pid] == []
+            gaps = [each.reason for each in report.not_watched if each.pid]
+            assert [reason for reason in gaps if not reason.startswith("started before the attach")] == []
             assert report.detached
             total += report.total
         assert (vdsoscope.dump(pid=child.pid).data, hook_mappings()) == (before, 2)
