@@ -3,6 +3,7 @@ import json
 import os
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -93,6 +94,22 @@ def test_the_process_outlives_a_killed_vdsoscope(victim):
                 tracer.send_signal(signal.SIGINT)
                 assert "these 77 calls" in tracer.stderr.read()
         assert vdsoscope.dump(pid=child.pid).data == before
+
+
+def test_ctrl_c_detaches_even_if_it_interrupts_no_wait():
+    """As when it comes just before Python waits for the tracer. A second thread can take it in the same way."""
+    script = "import signal, threading, time, vdsoscope.cli\n"
+    script += "def interrupt(): input(); time.sleep(0.2); signal.raise_signal(signal.SIGINT)\n"
+    script += "threading.Thread(target=interrupt).start(); vdsoscope.cli.main()"
+    with running(subject("on_request.c")) as child:
+        command = [sys.executable, "-c", script, "trace", "-c", "-p", str(child.pid)]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as tracer:
+            try:
+                assert "attached to process" in tracer.stderr.readline()
+                ask(child, 7)
+                assert "these 7 calls" in tracer.communicate("\n", timeout=20)[1]
+            finally:
+                tracer.kill()
 
 
 def test_it_is_never_held_up():

@@ -2,14 +2,17 @@
 
 import contextlib
 import ctypes
+import io
+import select
 import socket
 from collections.abc import Iterator
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from vdsoscope._native.protocol import Message, MessageHeader
 from vdsoscope.errors import UnavailableError
 
 _Struct = TypeVar("_Struct", bound=ctypes.Structure)
+_LONGEST_WAIT_MS = 100
 
 
 def disagreement(what: str) -> UnavailableError:
@@ -30,13 +33,31 @@ def byte_array(data: bytes, room: int) -> "ctypes.Array[ctypes.c_uint8]":
     return (ctypes.c_uint8 * room).from_buffer_copy(data.ljust(room, b"\0"))
 
 
+class _WakefulReader(io.RawIOBase):
+    """Python runs a signal's handler only between waits. One that comes just before a wait does not interrupt it, so
+    an endless wait could lose the Ctrl-C that should end an attach."""
+
+    def __init__(self, connection: socket.socket) -> None:
+        self._connection = connection
+        self._readiness = select.poll()
+        self._readiness.register(connection, select.POLLIN)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not self._readiness.poll(_LONGEST_WAIT_MS):
+            pass
+        return self._connection.recv_into(buffer)
+
+
 class Link:
     def __init__(self, connection: socket.socket) -> None:
         self._connection = connection
 
     def messages(self) -> Iterator[tuple[Message, bytes]]:
         """Until the tracer has gone."""
-        with self._connection.makefile("rb") as stream, contextlib.suppress(ConnectionError):
+        with io.BufferedReader(_WakefulReader(self._connection)) as stream, contextlib.suppress(ConnectionError):
             while len(start := stream.read(ctypes.sizeof(MessageHeader))) == ctypes.sizeof(MessageHeader):
                 header = unpack(MessageHeader, start)
                 try:
