@@ -28,12 +28,12 @@ check: all .venv/.test .venv/.lint check-c
 
 # The rest of native/probe is older than these checks. The hook is checked for each of its ABIs.
 CHECKED_PROBE = native/probe/clock_steps.c
-CHECKED_C = $(CHECKED_PROBE) $(shell find native/protocol native/hook native/tracer tests/native -name '*.[ch]')
+CHECKED_C = $(CHECKED_PROBE) $(shell find native/protocol native/hook native/launcher native/tracer tests/native -name '*.[ch]')
 TIDY = xargs -P $(shell nproc) -I {} clang-tidy --quiet {} -- -std=gnu11 -Wall -Wextra -Inative -Ibuild/include
 
 check-c: all
 	clang-format --style=file:.clang-format --dry-run --Werror $(CHECKED_C)
-	find native/tracer tests/native -name '*.c' ! -name '*$(OTHER_MACHINE).c' | $(TIDY) -D_GNU_SOURCE
+	find native/launcher native/tracer tests/native -name '*.c' ! -name '*$(OTHER_MACHINE).c' | $(TIDY) -D_GNU_SOURCE
 	ls $(CHECKED_PROBE) | $(TIDY) -ffreestanding
 	set -e; for target in x86_64 i386 aarch64; do ls native/hook/*.c | $(TIDY) -ffreestanding -target $$target-linux; done
 

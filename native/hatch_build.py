@@ -52,6 +52,7 @@ def write_protocol(compiler: list[str]) -> list[str]:
 def recipes(machine: str) -> dict[str, list[str]]:
     """Compiler arguments by artifact."""
     found = {"tracer": [*HOSTED, *extra_flags("VDSOSCOPE_HOSTED_CFLAGS"), *tracer_sources(machine)]}
+    found["launcher"] = ["-D_GNU_SOURCE", *sources("launcher")]
     for abi in [machine, "i386"] if machine == "x86_64" else [machine]:
         target = {"i386": ["-m32"], "aarch64": ["-mno-outline-atomics"]}.get(abi, [])
         # Go keeps its goroutine in x28, and looks there when a signal arrives outside the vDSO.
@@ -93,8 +94,11 @@ def build() -> list[str]:
 
 class NativeHelpers(BuildHookInterface):  # type: ignore[type-arg]
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        if names := build():
-            build_data["artifacts"] += [f"/vdsoscope/_native/{name}" for name in names]
+        names = build()
+        launcher = OUTPUT / "launcher" if names else NATIVE / "launcher" / "plain"
+        build_data["shared_scripts"][str(launcher)] = "vdsoscope"
+        if names:
+            build_data["artifacts"] += [f"/vdsoscope/_native/{name}" for name in names if name != launcher.name]
             build_data["pure_python"] = False
             build_data["tag"] = f"py3-none-linux_{platform.machine()}"
 

@@ -1,3 +1,6 @@
+import os
+import sysconfig
+
 import pytest
 
 import vdsoscope
@@ -20,6 +23,12 @@ def calls(abi):
 def slow():
     """1 if a fine clock reading falls back to a syscall here, else 0."""
     return int(bool(vdsoscope.verify(require=["clock_gettime:monotonic"]).failures))
+
+
+@pytest.fixture
+def installed():
+    """The command as users start it. The other tests go by `python -m`."""
+    return os.path.join(sysconfig.get_path("scripts"), "vdsoscope")
 
 
 @pytest.fixture

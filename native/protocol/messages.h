@@ -53,11 +53,12 @@ enum format { FORMAT_TEXT, FORMAT_JSON, FORMAT_PERFETTO };
 enum stamp { STAMP_NONE, STAMP_SECONDS, STAMP_MICROSECONDS, STAMP_RELATIVE };
 
 struct settings {
-    u64 start_ns;    /* CLOCK_MONOTONIC at the start of the trace */
-    u64 wall_ns;     /* CLOCK_REALTIME at that moment */
-    u64 duration_ns; /* 0: until the end */
-    i32 pid;         /* to attach to; 0 to start the command */
-    i32 output;      /* the log's descriptor; -1 for none */
+    u64 start_ns;        /* CLOCK_MONOTONIC at the start of the trace */
+    u64 wall_ns;         /* CLOCK_REALTIME at that moment */
+    u64 duration_ns;     /* 0: until the end */
+    u64 ignored_signals; /* for the command to ignore as well: bit 0 is signal 1 */
+    i32 pid;             /* to attach to; 0 to start the command */
+    i32 output;          /* the log's descriptor; -1 for none */
     u32 mode;
     u32 watched;        /* a bit a function */
     u32 rehearsed_abis; /* a bit for each ABI whose set-up the seccomp filters that we inherited allow */

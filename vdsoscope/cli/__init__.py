@@ -12,6 +12,7 @@ from typing import Annotated
 import vdsoscope
 import vdsoscope.progress
 from vdsoscope.errors import VdsoscopeError
+from vdsoscope.host import launcher
 from vdsoscope.render import progress
 from vdsoscope.render.screen import Screen
 
@@ -83,6 +84,7 @@ def _fail(error: VdsoscopeError) -> int:
 def main() -> None:
     gc.freeze()
     gc.set_threshold(100_000)  # start-up makes many objects and no garbage
+    launcher.take_its_name()
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # a closed pipe ends the command quietly
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -47,6 +47,15 @@ static void let_go_of_descriptors(void) {
     closedir(descriptors);
 }
 
+static void ignore_signals(u64 bits) {
+    for (int number = 1; bits != 0; number++) {
+        if (bits & 1) {
+            signal(number, SIG_IGN);
+        }
+        bits >>= 1;
+    }
+}
+
 /* In the child. A byte on `seized` says that it is traced. */
 __attribute__((noreturn)) static void run_command(const struct session *session, char **command, int seized,
                                                   const sigset_t *mask) {
@@ -54,6 +63,7 @@ __attribute__((noreturn)) static void run_command(const struct session *session,
     if (read(seized, &byte, 1) != 1) {
         _exit(EXIT_TRACER_GONE);
     }
+    ignore_signals(session->context.settings.ignored_signals);
     sigprocmask(SIG_SETMASK, mask, NULL);
     if (session->context.settings.watches_vsyscalls) {
         session->launch->has_vsyscall_filter = add_vsyscall_filter();

@@ -61,6 +61,15 @@ def test_the_same_surroundings(command, tmp_path):
     assert (traced.stdout, traced.stderr) == (plain.stdout, plain.stderr)
 
 
+@pytest.mark.parametrize("ignored", [(), (signal.SIGPIPE,), (signal.SIGXFSZ,), (signal.SIGPIPE, signal.SIGXFSZ)])
+def test_the_signals_that_python_overwrites_reach_the_command_as_they_were(ignored, installed):
+    """systemd starts a service with SIGPIPE ignored, and the service may count on that."""
+    options = {"capture_output": True, "preexec_fn": lambda: [signal.signal(each, signal.SIG_IGN) for each in ignored]}
+    for command in (["grep", "^Sig[BIC]", "/proc/self/status"], ["env"]):
+        traced = subprocess.run([installed, "trace", *command], check=True, **options)
+        assert traced.stdout == subprocess.run(command, **options).stdout
+
+
 def test_counting_leaves_room_under_a_tight_memory_limit():
     assert counted("sh", "-c", f"ulimit -v 6000; exec {subject('read_clock.c')} 1")["total"] == 1
 

@@ -20,6 +20,7 @@ from vdsoscope.commands.trace.request import Foreground, Request, Start
 from vdsoscope.commands.trace.results import Trace
 from vdsoscope.errors import UnavailableError, VdsoscopeError
 from vdsoscope.host.helpers import LIVE_ABIS, describe_exit, helper, try_mechanism
+from vdsoscope.host.launcher import ignored_signals, original_environment
 from vdsoscope.host.machine import is_gvisor
 from vdsoscope.host.process import read_text, status_of
 from vdsoscope.host.vsyscall import vsyscall_mode
@@ -61,6 +62,7 @@ def _settings(request: Request, start: Start, foreground: Foreground | None) -> 
         start_ns=start.monotonic_ns,
         wall_ns=start.wall_ns,
         duration_ns=math.ceil((request.duration or 0) * 1e9),
+        ignored_signals=ignored_signals() if foreground else 0,
         pid=0 if request.pid is None else request.process(),
         output=-1,
         mode=_mode(request),
@@ -89,14 +91,6 @@ def _observe_served_reads(settings: protocol.Settings, facts: Facts) -> None:
             facts.unobserved_abis.remove(abi)
             for function, clock in reads:
                 table[FUNCTION_NAMES.index(function)] |= 1 << (clock or 0)
-
-
-def _original_environment() -> dict[bytes, bytes] | None:
-    """Python may have added LC_CTYPE to os.environ."""
-    with contextlib.suppress(OSError), open("/proc/self/environ", "rb") as file:
-        pairs = (entry.partition(b"=") for entry in file.read().split(b"\0"))
-        return {name: value for name, equals, value in pairs if name and equals}
-    return None
 
 
 def _let_go_of_descriptors(keep: int | None) -> None:
@@ -137,7 +131,7 @@ def _why_it_ended(status: int) -> UnavailableError:
 
 def _start_tracer(request: Request, link: socket.socket, is_foreground: bool) -> "subprocess.Popen[bytes]":
     link.set_inheritable(True)
-    environment = _original_environment() if is_foreground else None
+    environment = original_environment() if is_foreground else None
     # Giving a umask keeps Popen from posix_spawn, which would leave two of glibc's signals ignored.
     umask = int(status_of("self").get("Umask", "022"), 8)
     arguments = [helper("tracer"), str(link.fileno()), *request.command]

@@ -1,0 +1,33 @@
+"""The native command that starts Python is not noticed."""
+
+import shutil
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import vdsoscope
+from tests.support import running, subject
+
+
+def test_a_link_to_it_works_from_any_folder(installed, tmp_path):
+    (tmp_path / "linked").symlink_to(installed)
+    for command, options in (("./linked", {"cwd": tmp_path}), ("linked", {"env": {"PATH": str(tmp_path)}})):
+        shown = subprocess.check_output([command, "--version"], text=True, **options)
+        assert shown == f"vdsoscope {vdsoscope.__version__}\n"
+
+
+@pytest.mark.parametrize(("command", "status"), [("info", 3), ("trace", 125)])
+def test_a_copy_of_it_says_what_to_do(installed, tmp_path, command, status):
+    done = subprocess.run([shutil.copy(installed, tmp_path), command], capture_output=True, text=True)
+    assert done.returncode == status
+    assert "Link to the installed vdsoscope" in done.stderr
+
+
+def test_the_process_is_found_by_its_name_and_its_arguments(installed):
+    with running(installed, "trace", "-c", subject("on_request.c"), stderr=subprocess.DEVNULL) as process:
+        assert Path(f"/proc/{process.pid}/comm").read_text() == "vdsoscope\n"
+        assert "vdsoscope\0trace\0" in Path(f"/proc/{process.pid}/cmdline").read_text()
+        process.terminate()
+        assert process.wait(60) == -signal.SIGTERM
