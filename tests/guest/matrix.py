@@ -58,13 +58,13 @@ class Guest:
         return str(self) == "amd64 6.12"
 
 
-# The slowest come first, so that no CPU is left waiting at the end.
+# The slowest come first, so that no CPU is left waiting at the end. But one arm64 guest alone waits for its wheel.
 GUESTS = [
     Guest("arm64", "6.1", "", "arch_sys_counter"),
-    Guest("arm64", "6.12", "kpti=1", "arch_sys_counter"),
-    Guest("arm64", "6.1", "clocksource=jiffies highres=off nohz=off kpti=0", "jiffies"),
     Guest("amd64", "6.1"),
     Guest("amd64", "6.12"),
+    Guest("arm64", "6.12", "kpti=1", "arch_sys_counter"),
+    Guest("arm64", "6.1", "clocksource=jiffies highres=off nohz=off kpti=0", "jiffies"),
     Guest("amd64", "6.1", "clocksource=hpet vsyscall=emulate pti=on", "hpet"),
     Guest("amd64", "6.12", "clocksource=acpi_pm vsyscall=xonly pti=off", "acpi_pm"),
     Guest("amd64", "6.1", "tsc=unstable vsyscall=xonly pti=off vdso32=0", "hpet"),

@@ -45,6 +45,7 @@ PREFIXES = {"TIMENS": enter_time_namespace, "NOBODY": become_nobody}
 
 def run(words):
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        start = time.monotonic_ns()
         if not (pid := os.fork()):
             try:
                 os.dup2(out.fileno(), 1), os.dup2(err.fileno(), 2)
@@ -57,7 +58,7 @@ def run(words):
             os._exit(99)
         status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         out.seek(0), err.seek(0)
-        return {"status": status, "stdout": out.read(), "stderr": err.read()}
+        return {"status": status, "stdout": out.read(), "stderr": err.read(), "ns": time.monotonic_ns() - start}
 
 
 def attach(program, rounds):

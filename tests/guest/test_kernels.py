@@ -114,12 +114,17 @@ def test_trace_of_threads_and_children(guest, seen):
         rows = seen.json(scenario)["calls"]
         assert sorted((row["count"], row["fell_back"]) for row in rows) == [(n * N, n * N * guest.slow) for n in counts]
     assert table_of(seen.json("hidden")["calls"])["clock_gettime:MONOTONIC"] == (3 * N, 3 * N)
-    assert all(0 <= call["time_ns"] < 100 * 10**9 for call in seen.log("namespace log")[1:-1])
     if (guest.arch, guest.version) == ("arm64", "6.12"):
         return  # Debian's Go has a wrong GNU hash for the function, so with this image it makes syscalls
     rows = seen.json("go")["calls"]
     known = [row for row in rows if row["tid"]]  # on arm64, Go's signal handlers run where no thread can be told
     assert table_of(known)["clock_gettime:REALTIME"][0] // 10 == 8 * N
+
+
+@thorough
+def test_times_in_a_time_namespace_lie_within_the_run(guest, seen):
+    times = [call["time_ns"] for call in seen.log("namespace log")[1:-1]]
+    assert 0 <= min(times) <= max(times) <= seen["namespace log"]["ns"], times
 
 
 @thorough
