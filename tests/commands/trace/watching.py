@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import COMMAND, run, subject, wait_for
+from tests.support import COMMAND, output_of, run, subject, wait_for
 
 UNSUPPORTED = 77  # the status of a subject that this kernel or user cannot run
 MODES = {
@@ -95,11 +95,17 @@ def attached(mode, pid, keeps_log=True):
                 tracer.send_signal(signal.SIGINT)
                 try:
                     rest = tracer.communicate(timeout=60)[1]
+                except subprocess.TimeoutExpired:
+                    pytest.fail(f"it did not detach:\n{what_they_wait_for(tracer.pid)}")
                 finally:
                     tracer.kill()
         assert tracer.returncode == 0, rest
         if keeps_log:
             seen.load(mode, output)
+
+
+def what_they_wait_for(session):
+    return output_of("ps", "-L", "-s", session, "-o", "pid,tid,stat,time,wchan:30,pending,blocked,comm")
 
 
 def ask(child, line):
