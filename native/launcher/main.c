@@ -17,6 +17,7 @@
 #define IGNORED_SIGNALS_VARIABLE "VDSOSCOPE_IGNORED_SIGNALS"
 
 enum { EXIT_UNAVAILABLE = 3, EXIT_TRACE_FAILED = 125 };
+enum { MOST_LINKS = 40 }; /* as for the kernel */
 
 static unsigned bit_if_ignored(int number) {
     struct sigaction action;
@@ -32,18 +33,39 @@ static bool note_ignored_signals(void) {
     return setenv(IGNORED_SIGNALS_VARIABLE, bits, true) == 0;
 }
 
-/* Through links, such as those of pipx, and without /proc, which the commands that read files do not need. */
-static bool find_script(char path[PATH_MAX + sizeof SCRIPT_NAME]) {
-    const char *own_path = (const char *)getauxval(AT_EXECFN);
-    if (own_path == NULL || realpath(own_path, path) == NULL) {
-        return false;
+/* What follows the last slash of `path` becomes `name`, as does the whole if `name` is absolute. */
+static bool replace_last_part(char path[PATH_MAX], const char *name) {
+    const char *slash = strrchr(path, '/');
+    size_t kept = 0;
+    if (slash != NULL && name[0] != '/') {
+        kept = slash + 1 - path;
     }
-    memcpy(strrchr(path, '/') + 1, SCRIPT_NAME, sizeof SCRIPT_NAME);
-    return true;
+    return (size_t)snprintf(path + kept, PATH_MAX - kept, "%s", name) < PATH_MAX - kept;
+}
+
+/* Beside the last link on the way to us that has one: pipx links to its environment, and uv may link on from there
+ * into a cache. /proc is not used, as the commands that read files do not need it. */
+static bool find_script(char found[PATH_MAX]) {
+    char link[PATH_MAX] = "";
+    bool is_found = false;
+    const char *own_path = (const char *)getauxval(AT_EXECFN);
+    bool has_next = own_path != NULL && replace_last_part(link, own_path);
+    for (int hops = 0; has_next && hops < MOST_LINKS; hops++) {
+        char script[PATH_MAX];
+        memcpy(script, link, PATH_MAX);
+        if (replace_last_part(script, SCRIPT_NAME) && access(script, X_OK) == 0) {
+            memcpy(found, script, PATH_MAX);
+            is_found = true;
+        }
+        char target[PATH_MAX] = "";
+        has_next = readlink(link, target, sizeof target - 1) > 0 && replace_last_part(link, target);
+    }
+    errno = ENOENT;
+    return is_found;
 }
 
 int main(int argument_count, char **arguments) {
-    char script[PATH_MAX + sizeof SCRIPT_NAME];
+    char script[PATH_MAX];
     const char *missing = SCRIPT_NAME;
     if (note_ignored_signals() && find_script(script)) {
         missing = script;

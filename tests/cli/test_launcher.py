@@ -18,6 +18,17 @@ def test_a_link_to_it_works_from_any_folder(installed, tmp_path):
         assert shown == f"vdsoscope {vdsoscope.__version__}\n"
 
 
+def test_the_script_may_lie_beside_a_link_on_the_way(installed, tmp_path):
+    """As uv can install it: the launcher is a link into a cache, and PATH has a link to that link."""
+    for folder in ("cache", "environment", "path"):
+        (tmp_path / folder).mkdir()
+    shutil.copy(installed, tmp_path / "cache")
+    shutil.copy(Path(installed).with_name("_vdsoscope"), tmp_path / "environment")
+    (tmp_path / "environment/vdsoscope").symlink_to(tmp_path / "cache/vdsoscope")
+    (tmp_path / "path/vdsoscope").symlink_to("../environment/vdsoscope")
+    assert subprocess.check_output([tmp_path / "path/vdsoscope", "--version"]).startswith(b"vdsoscope ")
+
+
 @pytest.mark.parametrize(("command", "status"), [("info", 3), ("trace", 125)])
 def test_a_copy_of_it_says_what_to_do(installed, tmp_path, command, status):
     done = subprocess.run([shutil.copy(installed, tmp_path), command], capture_output=True, text=True)
