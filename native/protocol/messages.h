@@ -38,15 +38,14 @@ struct message_header {
 /* The tracer's exit status, for what it cannot put into a message. */
 enum tracer_exit { TRACER_EXIT_DONE, TRACER_EXIT_FAILED, TRACER_EXIT_BAD_MESSAGE, TRACER_EXIT_NO_MEMORY };
 
-/* Python passes each of these on as SIGRTMIN plus its number here. SIGRTMAX tells the tracer to detach and end. */
-enum passed {
-    PASSED_SIGHUP,
-    PASSED_SIGINT,
-    PASSED_SIGQUIT,
-    PASSED_SIGTERM,
-    PASSED_SIGUSR1,
-    PASSED_SIGUSR2,
-    PASSED_SIGALRM
+/* Python gives orders over a pipe of their own, whenever it likes. SIGRTMAX from it means to detach and end. */
+enum order_kind {
+    ORDER_KIND_PASS_SIGNAL, /* that vdsoscope has got */
+};
+
+struct order {
+    u32 kind;
+    i32 signal; /* with ORDER_KIND_PASS_SIGNAL */
 };
 
 enum format { FORMAT_TEXT, FORMAT_JSON, FORMAT_PERFETTO };
@@ -59,6 +58,7 @@ struct settings {
     u64 ignored_signals; /* for the command to ignore as well: bit 0 is signal 1 */
     i32 pid;             /* to attach to; 0 to start the command */
     i32 output;          /* the log's descriptor; -1 for none */
+    i32 orders;          /* the descriptor of their pipe */
     u32 mode;
     u32 watched;        /* a bit a function */
     u32 rehearsed_abis; /* a bit for each ABI whose set-up the seccomp filters that we inherited allow */
@@ -74,7 +74,7 @@ struct settings {
     bool forces_hook;
     bool is_foreground; /* a shell waits for vdsoscope in the command's place */
     bool wants_progress;
-    bool unused;
+    bool unused[5];
 };
 
 enum name_table {

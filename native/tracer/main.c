@@ -11,6 +11,7 @@
 #include "tracer/control/attach.h"
 #include "tracer/control/detach.h"
 #include "tracer/control/launch.h"
+#include "tracer/control/orders.h"
 #include "tracer/control/recording.h"
 #include "tracer/control/signals.h"
 #include "tracer/control/spaces.h"
@@ -69,6 +70,7 @@ static void follow(struct session *session) {
     u64 last_chores = start;
     while (session->tasks.first != NULL && !is_told_to_leave(session)) {
         attend(session);
+        take_orders(session);
         u64 time = now();
         if (is_time_to_detach(session, time - start)) {
             return;
@@ -92,6 +94,7 @@ static struct log_outcome wait_for_log(struct session *session) {
             }
             return outcome;
         }
+        take_orders(session);
         release_stragglers();
         pause_for(PAUSE_FOR_LOG);
     }

@@ -1,5 +1,5 @@
 /* All that one trace holds. The main thread owns it, but for what the log and the rule server say is theirs, and the
- * two fields that it shares with its signal handler. */
+ * volatile fields, which it shares with its signal handler. */
 #ifndef CONTROL_SESSION_H
 #define CONTROL_SESSION_H
 
@@ -32,6 +32,7 @@ struct session {
     int root_status;
     volatile sig_atomic_t root_has_ended;
     volatile sig_atomic_t must_leave;
+    volatile sig_atomic_t has_ticked;       /* since the orders were last looked at */
     volatile struct launch_outcome *launch; /* NULL on an attach */
 
     bool is_holding;   /* tasks are brought to rest, and new programs are not hooked */

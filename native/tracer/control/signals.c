@@ -1,9 +1,11 @@
 #include "tracer/control/signals.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <setjmp.h>
 #include <sys/prctl.h>
 #include <sys/time.h>
+#include <unistd.h>
 
 #include "tracer/base/clock.h"
 
@@ -15,58 +17,57 @@ enum { TICK_MICROSECONDS = 20000 };
 /* A signal that we got ourselves this shortly before Python passed it on went to the whole process group. */
 enum { SAME_SIGNAL_WITHIN = 500 * MILLISECOND };
 
-static const struct {
-    int number;
-    bool asks_for_end;
-} passed_signals[] = {
-    [PASSED_SIGHUP] = {SIGHUP, true},    [PASSED_SIGINT] = {SIGINT, true},    [PASSED_SIGQUIT] = {SIGQUIT, true},
-    [PASSED_SIGTERM] = {SIGTERM, true},  [PASSED_SIGUSR1] = {SIGUSR1, false}, [PASSED_SIGUSR2] = {SIGUSR2, false},
-    [PASSED_SIGALRM] = {SIGALRM, false},
-};
-
 /* A handler takes no argument of ours. */
 static struct {
     struct session *session;
-    u64 received_directly_at[LENGTH_OF(passed_signals)];
+    volatile u64 received_directly_at[NSIG];
     volatile sig_atomic_t is_job_running;
     jmp_buf after_job;
 } handler_state;
 
-static void on_passed_signal(enum passed which, bool is_from_python) {
-    struct session *session = handler_state.session;
-    bool has_no_command = is_attach(&session->context) || session->root_has_ended;
-    if (has_no_command) {
-        if (passed_signals[which].asks_for_end) {
-            session->must_leave = true;
-        }
-    } else if (!is_from_python) {
-        handler_state.received_directly_at[which] = now();
-    } else if (now() - handler_state.received_directly_at[which] > SAME_SIGNAL_WITHIN) {
-        kill(session->root_pid, passed_signals[which].number);
+static bool asks_for_end(int number) {
+    return number == SIGHUP || number == SIGINT || number == SIGQUIT || number == SIGTERM;
+}
+
+static bool has_command(const struct session *session) {
+    return !is_attach(&session->context) && !session->root_has_ended;
+}
+
+void pass_signal(struct session *session, int number) {
+    if (number <= 0 || number >= NSIG) {
+        return;
+    }
+    bool went_to_group = now() - handler_state.received_directly_at[number] <= SAME_SIGNAL_WITHIN;
+    if (has_command(session) && !went_to_group) {
+        kill(session->root_pid, number);
+    } else if (!has_command(session) && asks_for_end(number)) {
+        session->must_leave = true;
+    }
+}
+
+static void on_tick(const ucontext_t *interrupted) {
+    handler_state.session->has_ticked = true;
+    if (handler_state.is_job_running) {
+        handler_state.is_job_running = false;
+        sigprocmask(SIG_SETMASK, &interrupted->uc_sigmask, NULL);
+        longjmp(handler_state.after_job, 1);
     }
 }
 
 static void on_signal(int number, siginfo_t *info, void *interrupted) {
+    struct session *session = handler_state.session;
     bool is_from_kernel = info->si_code > 0;
     if (number == TICK_SIGNAL && is_from_kernel) {
-        if (handler_state.is_job_running) {
-            handler_state.is_job_running = false;
-            sigprocmask(SIG_SETMASK, &((ucontext_t *)interrupted)->uc_sigmask, NULL);
-            longjmp(handler_state.after_job, 1);
-        }
+        on_tick(interrupted);
         return;
     }
-    if (number == DETACH_SIGNAL) {
-        handler_state.session->must_leave = true;
+    bool is_order_to_detach = number == DETACH_SIGNAL && info->si_pid == session->parent_pid;
+    if (is_order_to_detach || (asks_for_end(number) && !has_command(session))) {
+        session->must_leave = true;
         return;
     }
     int saved_errno = errno;
-    for (int which = 0; which < (int)LENGTH_OF(passed_signals); which++) {
-        bool is_from_python = number == SIGRTMIN + which;
-        if (is_from_python || number == passed_signals[which].number) {
-            on_passed_signal(which, is_from_python);
-        }
-    }
+    handler_state.received_directly_at[number] = now();
     errno = saved_errno;
 }
 
@@ -97,15 +98,34 @@ static void take_signal(int number) {
     pthread_sigmask(SIG_UNBLOCK, &only, NULL);
 }
 
+/* A fault of our own must still end us, and the rest of these come from our own work. */
+static bool stays_blocked(int number) {
+    static const int numbers[] = {SIGSEGV, SIGBUS,  SIGILL,  SIGFPE,  SIGTRAP, SIGSYS,
+                                  SIGCHLD, SIGPIPE, SIGXFSZ, SIGTTIN, SIGTTOU, SIGTSTP};
+    for (size_t i = 0; i < LENGTH_OF(numbers); i++) {
+        if (numbers[i] == number) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static void tick_when_readable(int pipe) {
+    fcntl(pipe, F_SETOWN, getpid());
+    fcntl(pipe, F_SETSIG, TICK_SIGNAL);
+    fcntl(pipe, F_SETFL, O_NONBLOCK);
+    fcntl(pipe, F_SETFL, O_NONBLOCK | O_ASYNC); /* where this is refused, the next tick will do */
+}
+
 void take_signals(struct session *session) {
     handler_state.session = session;
-    for (int which = 0; which < (int)LENGTH_OF(passed_signals); which++) {
-        take_signal(passed_signals[which].number);
+    for (int number = 1; number < NSIG; number++) {
+        if (!stays_blocked(number)) {
+            take_signal(number);
+        }
     }
-    for (int which = 0; which < (int)LENGTH_OF(passed_signals); which++) {
-        take_signal(SIGRTMIN + which);
-    }
-    take_signal(DETACH_SIGNAL);
+    tick_when_readable(session->context.settings.orders);
+    session->has_ticked = true; /* an order may be waiting already */
     const struct timeval tick = {.tv_usec = TICK_MICROSECONDS};
     setitimer(ITIMER_REAL, &(struct itimerval){.it_interval = tick, .it_value = tick}, NULL);
 }

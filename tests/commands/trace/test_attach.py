@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import json
 import os
 import signal
@@ -19,9 +20,9 @@ def program(name, abi):
 
 
 @contextlib.contextmanager
-def attached(pid, *options):
+def attached(pid, *options, **start):
     command = [*COMMAND, "trace", "-p", str(pid), *map(str, options)]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as tracer:
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True, **start) as tracer:
         try:
             assert "attached to process" in tracer.stderr.readline()
             yield tracer
@@ -110,6 +111,16 @@ def test_ctrl_c_detaches_even_if_it_interrupts_no_wait():
                 assert "these 7 calls" in tracer.communicate("\n", timeout=20)[1]
             finally:
                 tracer.kill()
+
+
+def test_ctrl_c_detaches_even_if_it_was_inherited_blocked():
+    block = functools.partial(signal.pthread_sigmask, signal.SIG_BLOCK, {signal.SIGINT})
+    with running(subject("on_request.c")) as child, attached(child.pid, "-c", preexec_fn=block) as tracer:
+        tracer.send_signal(signal.SIGINT)
+        try:
+            assert tracer.wait(20) == 0
+        finally:
+            tracer.kill()
 
 
 def test_it_is_never_held_up():

@@ -84,14 +84,29 @@ def test_a_fatal_signal_is_raised_again():
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
-def test_a_signal_for_vdsoscope_reaches_the_command_once(send):
-    script = "import signal as s; s.pthread_sigmask(0, {15}); print('ready', flush=True); s.sigwait({15})\n"
-    script += "print(s.sigtimedwait({15}, 0.3))"
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGWINCH, signal.SIGRTMIN + 3, signal.SIGRTMAX], ids=int)
+def test_a_signal_for_vdsoscope_reaches_the_command_once_and_alone(send, number):
+    script = "import signal as s; every = s.valid_signals(); s.pthread_sigmask(0, every); print('ready', flush=True)\n"
+    script += "print(s.sigtimedwait(every, 20).si_signo, s.sigtimedwait(every, 0.3)); exit(7)"
     with running(
         *TRACE, "-c", sys.executable, "-c", script, start_new_session=True, stderr=subprocess.DEVNULL
     ) as child:
-        send(child.pid, signal.SIGTERM)
-        assert (child.stdout.read(), child.wait()) == ("None\n", 0)
+        send(child.pid, number)
+        assert (child.stdout.read(), child.wait()) == (f"{number:d} None\n", 7)
+
+
+def test_a_signal_that_was_inherited_blocked_or_ignored_still_reaches_the_command():
+    def prepare():
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGHUP})
+
+    script = (
+        "import signal as s; s.signal(1, print); print('ready', flush=True); exit(s.sigtimedwait({1}, 20).si_signo)"
+    )
+    with running(*TRACE, "-c", sys.executable, "-c", script, preexec_fn=prepare, stderr=subprocess.PIPE) as child:
+        child.send_signal(signal.SIGHUP)
+        assert "Traceback" not in child.stderr.read()
+        assert child.wait() == signal.SIGHUP
 
 
 def test_job_control():

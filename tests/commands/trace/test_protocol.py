@@ -25,7 +25,7 @@ NATIVE = ROOT / "native"
 LAYERS = ["protocol", *(f"tracer/{name}" for name in ("base", "target", "collect", "patch", "sinks", "control"))]
 LAYERS += ["tracer"]
 UNKNOWN = max(Message) + 1
-SETTINGS = bytes(protocol.Settings(output=-1))
+SETTINGS = bytes(protocol.Settings(output=-1, orders=-1))
 NAME = bytes(protocol.Name())
 DONE = bytes(protocol.DoneMessage(records_written=7))
 STRUCTS = {

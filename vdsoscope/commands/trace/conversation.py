@@ -59,7 +59,7 @@ def _error_for(request: Request, failed: protocol.FailedMessage) -> VdsoscopeErr
         return UnavailableError(f"process {request.pid} is already traced, by {tracer}", "Detach that tracer first.")
     if failure is Failure.CHILD_ALREADY_TRACED:
         return UnavailableError(
-            "the command is already traced, as vdsoscope's children are", "Run outside strace -f or gdb."
+            "the command is already traced, as vdsoscope's children are", "Run outside strace -f, gdb or another trace."
         )
     if failure is Failure.RESOURCES:
         cause = os.strerror(failed.error)

@@ -3,12 +3,13 @@
 import contextlib
 import ctypes
 import io
+import os
 import select
 import socket
 from collections.abc import Iterator
 from typing import Any, TypeVar
 
-from vdsoscope._native.protocol import Message, MessageHeader
+from vdsoscope._native.protocol import Message, MessageHeader, Order
 from vdsoscope.errors import UnavailableError
 
 _Struct = TypeVar("_Struct", bound=ctypes.Structure)
@@ -70,3 +71,14 @@ class Link:
     def answer(self, question: Message, content: bytes) -> None:
         with contextlib.suppress(OSError):  # that the tracer has gone shows at the next read
             self._connection.sendall(bytes(MessageHeader(question, len(content))) + content, socket.MSG_NOSIGNAL)
+
+
+class Orders:
+    """The pipe over which we tell the tracer what to do, without waiting to be asked."""
+
+    def __init__(self, pipe: int) -> None:
+        self._pipe = pipe
+
+    def give(self, order: Order) -> None:
+        """A signal's handler may call this too, as each order is one write."""
+        os.write(self._pipe, bytes(order))

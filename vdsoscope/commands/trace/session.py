@@ -1,23 +1,24 @@
 """Run the native tracer from start to end, and stand in for its command meanwhile."""
 
 import contextlib
+import fcntl
 import math
 import os
 import signal
 import socket
 import subprocess
-from collections.abc import Iterator
 
 from vdsoscope._native import protocol
 from vdsoscope._native.protocol import Abi, Mode
 from vdsoscope.commands.trace.conversation import Conversation
 from vdsoscope.commands.trace.descendants import ExistingDescendants
 from vdsoscope.commands.trace.facts import Facts
-from vdsoscope.commands.trace.link import Link, disagreement
+from vdsoscope.commands.trace.link import Link, Orders, disagreement
 from vdsoscope.commands.trace.names import FUNCTION_NAMES
 from vdsoscope.commands.trace.report import make_report
 from vdsoscope.commands.trace.request import Foreground, Request, Start
 from vdsoscope.commands.trace.results import Trace
+from vdsoscope.commands.trace.stand_in import let_go_of_descriptors, signals_passed_on
 from vdsoscope.errors import UnavailableError, VdsoscopeError
 from vdsoscope.host.helpers import LIVE_ABIS, describe_exit, helper, try_mechanism
 from vdsoscope.host.launcher import ignored_signals, original_environment
@@ -25,10 +26,9 @@ from vdsoscope.host.machine import is_gvisor
 from vdsoscope.host.process import read_text, status_of
 from vdsoscope.host.vsyscall import vsyscall_mode
 
-_PASSED_ON = {signal.Signals[passed.name]: passed for passed in protocol.Passed}
 _A_MOMENT = 1e-9
+_STANDARD_STREAMS = 3
 _START_TIME_FIELD = 19  # in /proc/PID/stat, counted from after the name
-_TERMINAL_STOPS = (signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 
 
 def _rehearsed() -> int:
@@ -93,31 +93,6 @@ def _observe_served_reads(settings: protocol.Settings, facts: Facts) -> None:
                 table[FUNCTION_NAMES.index(function)] |= 1 << (clock or 0)
 
 
-def _let_go_of_descriptors(keep: int | None) -> None:
-    """Those that we only passed on. A pipe must reach its end when the command closes it."""
-    with open(os.devnull, "r+b") as null:
-        for descriptor in {*map(int, os.listdir("/proc/self/fd"))} - {2, keep}:
-            with contextlib.suppress(OSError):
-                if os.get_inheritable(descriptor):
-                    os.dup2(null.fileno(), descriptor, inheritable=False)
-
-
-@contextlib.contextmanager
-def _signals_passed_to(tracer: "subprocess.Popen[bytes]", attached: bool) -> Iterator[None]:
-    def pass_on(number: int, _: object) -> None:
-        tracer.send_signal(signal.SIGRTMIN + _PASSED_ON[signal.Signals(number)])
-
-    # A script's background job ignores SIGINT, and must still be able to end an attach with it.
-    handled = [number for number in _PASSED_ON if attached or signal.getsignal(number) != signal.SIG_IGN]
-    handlers = {number: signal.signal(number, pass_on) for number in handled}
-    handlers |= {number: signal.signal(number, signal.SIG_IGN) for number in _TERMINAL_STOPS}
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-
-
 def _why_it_ended(status: int) -> UnavailableError:
     if status == protocol.TracerExit.BAD_MESSAGE:
         return disagreement("an answer that it did not expect")
@@ -127,6 +102,13 @@ def _why_it_ended(status: int) -> UnavailableError:
         f"the tracer was ended by {describe_exit(status)}, so there are no counts",
         "The traced program goes on. If a sandbox forbids ptrace here, run outside it.",
     )
+
+
+def _lend(descriptor: int, lent: contextlib.ExitStack) -> int:
+    """A copy for the tracer to inherit, clear of the standard streams."""
+    copy = fcntl.fcntl(descriptor, fcntl.F_DUPFD, _STANDARD_STREAMS)
+    lent.callback(os.close, copy)
+    return copy
 
 
 def _start_tracer(request: Request, link: socket.socket, is_foreground: bool) -> "subprocess.Popen[bytes]":
@@ -161,15 +143,19 @@ def run(request: Request, output: int | None, start: Start, foreground: Foregrou
     with contextlib.ExitStack() as stack:
         ours, theirs = socket.socketpair()
         stack.enter_context(ours)
+        # We keep the reading end too, so that no order can bring a SIGPIPE.
+        order_pipe = os.pipe()
+        for end in order_pipe:
+            stack.callback(os.close, end)
+        orders = Orders(order_pipe[1])
         with theirs, contextlib.ExitStack() as lent:
+            settings.orders = _lend(order_pipe[0], lent)
             if output is not None:
-                settings.output = os.dup(output)
-                lent.callback(os.close, settings.output)
-                os.set_inheritable(settings.output, True)
+                settings.output = _lend(output, lent)
             tracer = _start_tracer(request, theirs, foreground is not None)
         if foreground:
-            stack.enter_context(_signals_passed_to(tracer, request.pid is not None))
-            _let_go_of_descriptors(output)
+            stack.enter_context(signals_passed_on(orders))
+            let_go_of_descriptors(output)
         descendants = None if request.pid is None else ExistingDescendants(settings.pid, tracer.pid)
         try:
             done = Conversation(Link(ours), settings, facts, foreground, descendants).follow()
