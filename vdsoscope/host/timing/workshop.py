@@ -33,6 +33,27 @@ class CannotRun(Exception):
     """The text says why."""
 
 
+def arguments_of(case: Case) -> tuple[int, ...]:
+    """But for the state that the vDSO's getrandom takes."""
+    return _ARGUMENTS.get(case.function, ()) if case.clock is None else (case.clock, Pointer(0))
+
+
+def target_of(case: Case, caller: Caller) -> int:
+    """What the probe's loop for this case takes as its target."""
+    way = MECHANISMS[case.mechanism][0]
+    if way == "vdso":
+        if not caller.vdso or case.function not in caller.vdso.by_short_name:
+            raise CannotRun(f"this vDSO does not export {case.function}")
+        return caller.offset(case.function)
+    if way in ("syscall", "sysenter", "gate", "trap"):
+        if case.function not in syscall_numbers(caller.arch.syscalls):
+            raise CannotRun(f"{case.abi} has no such syscall")
+        return caller.number(case.function)
+    if way == "vsyscall":
+        return 1024 * VSYSCALLS.index(case.function)
+    return list(FUNCTIONS).index(case.function) if way == "libc" else case.batch
+
+
 class Job(NamedTuple):
     case: Case
     caller: Caller
@@ -81,19 +102,6 @@ class Workshop(contextlib.ExitStack):
             self._callers[key] = caller
         return self._callers[key]
 
-    def _target(self, case: Case, caller: Caller, way: str) -> int:
-        if way == "vdso":
-            if case.function not in self._vdso(case.abi).by_short_name:
-                raise CannotRun(f"this vDSO does not export {case.function}")
-            return caller.offset(case.function)
-        if way in ("syscall", "sysenter", "gate", "trap"):
-            if case.function not in syscall_numbers(caller.arch.syscalls):
-                raise CannotRun(f"{case.abi} has no such syscall")
-            return caller.number(case.function)
-        if way == "vsyscall":
-            return 1024 * VSYSCALLS.index(case.function)
-        return list(FUNCTIONS).index(case.function) if way == "libc" else case.batch
-
     def prepare(self, case: Case, may_fail: bool = False) -> Job:
         """A job whose call has been made once, and has given a right result, or with `may_fail`, any."""
         if case.abi not in LIVE_ABIS:
@@ -103,8 +111,8 @@ class Workshop(contextlib.ExitStack):
         way = MECHANISMS[case.mechanism][0]
         try:
             caller = self._caller(case)
-            target = self._target(case, caller, way)
-            arguments = _ARGUMENTS.get(case.function, ()) if case.clock is None else (case.clock, Pointer(0))
+            target = target_of(case, caller)
+            arguments = arguments_of(case)
             if (way, case.function) == ("vdso", "getrandom"):
                 arguments += random_state(caller, random_query(caller))
         except UnavailableError as error:
