@@ -47,7 +47,11 @@ def _stand_in(clock: int | None) -> int:
 
 
 def _case(mechanism: str, call: Call) -> Case:
-    clock = _stand_in(call.clock) if FUNCTIONS[call.function].takes_clock else None
+    if not FUNCTIONS[call.function].takes_clock:
+        return Case(mechanism, call.function, None, call.abi)
+    clock = _stand_in(call.clock)
+    if call.function.startswith("clock_getres"):
+        clock = _FINE  # no clock is read, so all cost alike
     return Case(mechanism, call.function, clock, call.abi)
 
 
@@ -75,8 +79,10 @@ def _cases_for(call: Call) -> list[Case]:
     """What must be timed to price this call. Nothing, if it cannot be priced."""
     if call.function not in _TIMED_FUNCTIONS:
         return []
-    if call.kind == "vdso":
+    if call.kind == "vdso" and _reads_the_counter(call):
         return [_case("vdso", call), _syscall_case(call), _coarse_case(call)]
+    if call.kind == "vdso":
+        return [_case("vdso", call), _syscall_case(call)]
     if call.kind == "syscall":
         return [_syscall_case(call)]
     if call.kind == "vsyscall" and call.function in VSYSCALLS:

@@ -17,9 +17,11 @@ from vdsoscope.host.timing.workshop import CannotRun, Job, arguments_of, target_
 from vdsoscope.host.vsyscall import vsyscall_mode
 from vdsoscope.image.vdso import Vdso
 
-_LOOP_NS = 30_000  # short, so that most loops escape every interrupt, on a busy machine too
-_FIRST_CALLS = 4
-_MOST_GROWTH = 32  # at a time: a loop that is lost in the overhead says little of its calls
+_SHORTEST_LOOP_NS = 16_000  # short, so that most loops escape every interrupt, on a busy machine too
+_LONGEST_LOOP_NS = 100_000
+_OVERHEADS_IN_A_LOOP = 3  # where reading the clock is slow, loops are longer
+_FIRST_CALLS = 2
+_MOST_GROWTH = 64  # at a time: a loop that is lost in the overhead says little of its calls
 _MOST_CALLS = 1 << 16
 _SAMPLES = 4  # of each case; the fastest counts
 _MOST_ROUNDS = 12
@@ -30,9 +32,13 @@ _TICK_NS = 900_000  # a clock that moves with the timer's tick takes longer step
 class _Loop:
     """One case's loop, which is brought to its length while it is timed."""
 
-    def __init__(self, job: Job) -> None:
-        self.job = job
-        self.calls = _FIRST_CALLS
+    def __init__(self, job: Job, overhead_ns: int) -> None:
+        from vdsoscope._native.probe_protocol import Request
+
+        self.case = job.case
+        self._request = Request.from_buffer_copy(job.request(_FIRST_CALLS))
+        self._overhead_ns = overhead_ns
+        self._wanted_ns = min(max(_SHORTEST_LOOP_NS, _OVERHEADS_IN_A_LOOP * overhead_ns), _LONGEST_LOOP_NS)
         self.samples: list[float] = []
         self.failed = False
 
@@ -40,18 +46,22 @@ class _Loop:
     def finished(self) -> bool:
         return self.failed or len(self.samples) >= _SAMPLES
 
-    def take(self, reply: Reply, overhead_ns: int) -> None:
-        if ctypes.c_int(reply.result).value < 0 and self.job.case.function != "time":
+    def request(self) -> bytes:
+        return bytes(self._request)
+
+    def take(self, reply: Reply) -> None:
+        if ctypes.c_int(reply.result).value < 0 and self.case.function != "time":
             self.failed = True
             return
-        ns = reply.ns - overhead_ns
-        each = max(ns, 1) / self.calls
-        # Earlier samples that were far slower were interrupted, and only so came to look long enough.
+        calls: int = self._request.count
+        ns = reply.ns - self._overhead_ns
+        each = max(ns, 1) / calls
+        # An interrupt can make a short loop look long enough, so far slower samples do not count.
         self.samples = [sample for sample in self.samples if sample < 2 * each]
-        if ns >= _LOOP_NS / 2:
+        if ns >= self._wanted_ns / 2:
             self.samples.append(each)
-        fitting = math.ceil(_LOOP_NS / min([each, *self.samples]))
-        self.calls = min(fitting, _MOST_GROWTH * self.calls, _MOST_CALLS)
+        fitting = math.ceil(self._wanted_ns / min([each, *self.samples]))
+        self._request.count = min(fitting, _MOST_GROWTH * calls, _MOST_CALLS)
 
 
 def _overhead_ns(caller: Caller) -> int | None:
@@ -60,12 +70,12 @@ def _overhead_ns(caller: Caller) -> int | None:
     return min((reply.ns for reply in replies if 0 < reply.ns < _TICK_NS), default=None)
 
 
-def _loops(caller: Caller, cases: Sequence[Case]) -> list[_Loop]:
+def _loops(caller: Caller, cases: Sequence[Case], overhead_ns: int) -> list[_Loop]:
     loops = []
     for case in cases:
         with contextlib.suppress(CannotRun):
             job = Job(case, caller, MECHANISMS[case.mechanism][0], target_of(case, caller), arguments_of(case))
-            loops.append(_Loop(job))
+            loops.append(_Loop(job, overhead_ns))
     return loops
 
 
@@ -74,15 +84,15 @@ def _time_in_a_child(abi: str, vdso: Vdso | None, cases: Sequence[Case]) -> dict
         overhead_ns = _overhead_ns(caller)
         if overhead_ns is None:
             return {}
-        loops = _loops(caller, cases)
+        loops = _loops(caller, cases, overhead_ns)
         for _ in range(_MOST_ROUNDS):
             running = [loop for loop in loops if not loop.finished]
             if not running:
                 break
-            replies = caller.run(*(loop.job.request(loop.calls) for loop in running))
+            replies = caller.run(*(loop.request() for loop in running))
             for loop, reply in zip(running, replies, strict=True):
-                loop.take(reply, overhead_ns)
-    return {loop.job.case: min(loop.samples) for loop in loops if loop.samples and not loop.failed}
+                loop.take(reply)
+    return {loop.case: min(loop.samples) for loop in loops if loop.samples and not loop.failed}
 
 
 def _time_abi(abi: str, cases: Sequence[Case]) -> dict[Case, float]:
