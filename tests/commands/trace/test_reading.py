@@ -111,7 +111,7 @@ def test_a_log_cut_anywhere_yields_its_whole_events_and_then_says_so(saved):
     for size in range(1, len(text)):
         seen, message = read_until_refused(saved(text[:size]))
         assert "cut short" in message
-        assert seen == events[: sum(call.rstrip() in text[:size] for call in CALLS)]
+        assert seen == events[: text[: size + 1].partition("\n")[2].count("\n")]
 
 
 @pytest.mark.parametrize(

@@ -82,6 +82,10 @@ class _Line(NamedTuple):
     def is_whole(self) -> bool:
         return self.text.endswith("\n")
 
+    @property
+    def looks_cut(self) -> bool:
+        return self.text.startswith("{") and not self.text.endswith("}\n")
+
     def data(self) -> dict[str, Any] | None:
         """None unless it is a JSON object."""
         try:
@@ -192,7 +196,7 @@ class TraceLog(Iterator[TraceEvent]):
         if line is None:
             raise self._cut("it has no closing line")
         data = line.data()
-        if data is None and line.text.startswith("{") and self._nothing_follows():
+        if data is None and line.looks_cut and self._nothing_follows():
             raise self._cut(f"it ends within line {line.number:,}")
         if data is None:
             raise InputError(f"line {line.number:,} of {self._name} is not a JSON object", _RECORD_AGAIN)
