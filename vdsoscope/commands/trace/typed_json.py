@@ -5,12 +5,14 @@ import functools
 import types
 import typing
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from vdsoscope.values import Address
 
 Result = TypeVar("Result")
 _Convert = Callable[[Any], Any]
+_UNIONS = (types.UnionType, typing.Union)
+_SCALARS: frozenset[type] = frozenset((int, bool, str, types.NoneType))
 _WORDS = {int: "a whole number", bool: "true or false", str: "a string", list: "a list", dict: "an object"}
 
 
@@ -49,7 +51,7 @@ def _tuple(convert: _Convert) -> _Convert:
 
 def _converter(annotation: Any) -> _Convert:
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
-    if origin in (types.UnionType, typing.Union):
+    if origin in _UNIONS:
         (kind,) = set(arguments) - {types.NoneType}
         return _optional(_converter(kind))
     if origin is tuple:
@@ -63,24 +65,40 @@ def _converter(annotation: Any) -> _Convert:
     return functools.partial(_exactly, origin or annotation)
 
 
+def _unchanged_types(annotation: Any) -> frozenset[type]:
+    """Those whose values fit as they are. Nearly all of a log's do, and a call for each would take most of its time."""
+    if typing.get_origin(annotation) in _UNIONS:
+        return _SCALARS.intersection(typing.get_args(annotation))
+    return _SCALARS.intersection([annotation])
+
+
+class _Field(NamedTuple):
+    name: str
+    unchanged_types: frozenset[type]
+    convert: _Convert
+    is_required: bool
+
+
 @functools.cache
-def _fields(kind: Any) -> list[tuple[str, _Convert, bool]]:
-    """Each one's name, its converter, and whether it is required."""
+def _fields(kind: Any) -> list[_Field]:
     annotations = typing.get_type_hints(kind)
-    return [
-        (field.name, _converter(annotations[field.name]), field.default is dataclasses.MISSING)
-        for field in dataclasses.fields(kind)
-    ]
+    fields = []
+    for field in dataclasses.fields(kind):
+        annotation = annotations[field.name]
+        is_required = field.default is dataclasses.MISSING
+        fields.append(_Field(field.name, _unchanged_types(annotation), _converter(annotation), is_required))
+    return fields
 
 
 def from_json(kind: type[Result], data: Any) -> Result:
     """Keys that are no field of `kind` are passed over, and fields with a default may be missing."""
     _exactly(dict, data)
     values = {}
-    for name, convert, is_required in _fields(typing.cast(Any, kind)):
+    for name, unchanged_types, convert, is_required in _fields(typing.cast(Any, kind)):
         try:
             if name in data:
-                values[name] = convert(data[name])
+                value = data[name]
+                values[name] = value if type(value) in unchanged_types else convert(value)
             elif is_required:
                 raise Misfit("is missing")
         except Misfit as misfit:
