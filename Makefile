@@ -28,12 +28,12 @@ check: all .venv/.test .venv/.lint check-c
 
 # The rest of native/probe is older than these checks. The hook is checked for each of its ABIs.
 CHECKED_PROBE = native/probe/clock_steps.c
-CHECKED_C = $(CHECKED_PROBE) $(shell find native/protocol native/hook native/launcher native/tracer tests/native -name '*.[ch]')
+CHECKED_C = $(CHECKED_PROBE) $(shell find native/protocol native/hook native/launcher native/sampler native/tracer tests/native -name '*.[ch]')
 TIDY = xargs -P $(shell nproc) -I {} clang-tidy --quiet {} -- -std=gnu11 -Wall -Wextra -Inative -Ibuild/include
 
 check-c: all
 	clang-format --style=file:.clang-format --dry-run --Werror $(CHECKED_C)
-	find native/launcher native/tracer tests/native -name '*.c' ! -name '*$(OTHER_MACHINE).c' | $(TIDY) -D_GNU_SOURCE
+	find native/launcher native/sampler native/tracer tests/native -name '*.c' ! -name '*$(OTHER_MACHINE).c' | $(TIDY) -D_GNU_SOURCE
 	ls $(CHECKED_PROBE) | $(TIDY) -ffreestanding
 	set -e; for target in x86_64 i386 aarch64; do ls native/hook/*.c | $(TIDY) -ffreestanding -target $$target-linux; done
 
@@ -48,7 +48,7 @@ sanitize: all .venv/.test .venv/.lint
 	rm -rf $(SANITIZED) && mkdir -p $(SANITIZED)/reports
 	cp -r native vdsoscope tests fixtures pyproject.toml $(SANITIZED)
 	$(IN_SANITIZED) native/hatch_build.py
-	$(IN_SANITIZED) -m pytest tests/native tests/commands/trace $(PYTEST_ARGS)
+	$(IN_SANITIZED) -m pytest tests/native tests/commands/trace tests/commands/top $(PYTEST_ARGS)
 	! grep -r '' $(SANITIZED)/reports
 
 benchmarks: all

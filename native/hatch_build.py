@@ -41,17 +41,20 @@ def extra_flags(variable: str) -> list[str]:
 
 def write_protocol(compiler: list[str]) -> list[str]:
     sys.path.insert(0, str(NATIVE.parent))  # the package is not installed yet
-    from native.protocol.generate import write_views
+    from native.protocol.generate import declarations, python_view, write_views
 
     GENERATED.mkdir(parents=True, exist_ok=True)
     (OUTPUT / "__init__.py").write_text('"""What the build has made of native/."""\n')
     write_views([*compiler, *INCLUDES], GENERATED, OUTPUT / "protocol.py")
-    return ["__init__.py", "protocol.py", "probe_protocol.py"]
+    declared = declarations([*compiler, *INCLUDES], NATIVE / "protocol" / "sampler.h", GENERATED)
+    (OUTPUT / "sampler_protocol.py").write_text(python_view(declared))
+    return ["__init__.py", "protocol.py", "probe_protocol.py", "sampler_protocol.py"]
 
 
 def recipes(machine: str) -> dict[str, list[str]]:
     """Compiler arguments by artifact."""
     found = {"tracer": [*HOSTED, *extra_flags("VDSOSCOPE_HOSTED_CFLAGS"), *tracer_sources(machine)]}
+    found["sampler"] = ["-D_GNU_SOURCE", *extra_flags("VDSOSCOPE_HOSTED_CFLAGS"), *sources("sampler")]
     found["launcher"] = ["-D_GNU_SOURCE", *sources("launcher")]
     for abi in [machine, "i386"] if machine == "x86_64" else [machine]:
         target = {"i386": ["-m32"], "aarch64": ["-mno-outline-atomics"]}.get(abi, [])

@@ -23,6 +23,7 @@ __all__ = [
     "Channel",
     "ClockCheck",
     "Clocksource",
+    "CommandShare",
     "Cost",
     "CostChange",
     "Diagnosis",
@@ -33,6 +34,7 @@ __all__ = [
     "DoctorFinding",
     "Dump",
     "ExportChange",
+    "FunctionShare",
     "ImageSummary",
     "Info",
     "InputError",
@@ -44,9 +46,11 @@ __all__ = [
     "MappedPage",
     "Maps",
     "Mitigation",
+    "NotSampled",
     "NotWatched",
     "Note",
     "Patch",
+    "ProcessShare",
     "ProgramAudit",
     "RandomGenerator",
     "SeccompAudit",
@@ -57,6 +61,7 @@ __all__ = [
     "Symbols",
     "TimeNamespace",
     "TimeZone",
+    "Top",
     "Trace",
     "UnavailableError",
     "VdsoscopeError",
@@ -79,6 +84,7 @@ __all__ = [
     "to_folded",
     "to_json",
     "to_prometheus",
+    "top",
     "trace",
     "verify",
     "vvar",
@@ -111,6 +117,8 @@ _HOMES = {
     "commands.kernel_path.report": ("KernelFunction", "KernelPath", "kernel_path"),
     "commands.maps.report": ("AuxvEntry", "KernelMapping", "MappedPage", "Maps", "maps"),
     "commands.symbols.report": ("Symbol", "Symbols", "symbols"),
+    "commands.top.report": ("top",),
+    "commands.top.results": ("CommandShare", "FunctionShare", "NotSampled", "ProcessShare", "Top"),
     "commands.trace.api": ("trace",),
     "commands.trace.folded": ("to_folded",),
     "commands.trace.results": ("CallCount", "Caller", "NotWatched", "Trace"),
@@ -152,6 +160,8 @@ if TYPE_CHECKING:
     from vdsoscope.commands.kernel_path.report import KernelFunction, KernelPath, kernel_path
     from vdsoscope.commands.maps.report import AuxvEntry, KernelMapping, MappedPage, Maps, maps
     from vdsoscope.commands.symbols.report import Symbol, Symbols, symbols
+    from vdsoscope.commands.top.report import top
+    from vdsoscope.commands.top.results import CommandShare, FunctionShare, NotSampled, ProcessShare, Top
     from vdsoscope.commands.trace.api import trace
     from vdsoscope.commands.trace.folded import to_folded
     from vdsoscope.commands.trace.results import CallCount, Caller, NotWatched, Trace

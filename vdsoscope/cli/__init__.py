@@ -18,6 +18,7 @@ from vdsoscope.render.screen import Screen
 
 COMMANDS = (
     "trace",
+    "top",
     "audit",
     "verify",
     "doctor",
@@ -36,6 +37,7 @@ _HELP = """See what strace cannot: the calls that Linux serves from the vDSO.
 \b
 Examples:
   vdsoscope trace -- date           the calls that strace misses
+  vdsoscope top                     which processes spend CPU on them
   vdsoscope audit                   what strace misses on this machine
   vdsoscope disasm clock_gettime    how that call works
 """

@@ -1,0 +1,77 @@
+/* What Python and top's sampler say to each other, over the sampler's stdin and stdout.
+ *
+ * Python writes the settings, and the sampler answers with a greeting. After that each byte from Python asks for a
+ * batch: all that happened since the last one. The sampler ends when its stdin does. */
+#ifndef PROTOCOL_SAMPLER_H
+#define PROTOCOL_SAMPLER_H
+
+#include "protocol/types.h"
+
+/* The CPUs' numbers follow, and then the pids, each as a u32. With no pid, every process in reach is sampled. */
+struct settings {
+    u64 duration_ns; /* the sampler keeps to it even while Python is busy. 0: no end */
+    u32 period_ns;
+    u32 cpu_count;
+    u32 pid_count;
+};
+
+enum failure {
+    FAILURE_NONE,
+    FAILURE_EVENT,
+    FAILURE_RING,
+    FAILURE_PROCESSES, /* none of the pids can be sampled */
+};
+
+struct greeting {
+    u32 failure; /* an enum failure */
+    u32 error;   /* its errno */
+    bool sees_machine;
+    bool sees_kernel;
+};
+
+/* Its processes follow. */
+struct batch {
+    u64 elapsed_ns;
+    u64 lost;      /* records, for want of room in a ring */
+    u64 throttled; /* times that the kernel paused an event */
+    u64 outside;   /* samples of processes in other pid namespaces */
+    u32 process_count;
+    u32 chosen_left; /* how many of the processes that were asked for, and their children, still run */
+};
+
+enum { NAME_SIZE = 16 };
+
+/* One that was sampled, has ended since it was last sent, or cannot be sampled. Its spots follow. */
+struct process_news {
+    u64 serial; /* pids are used again, and this is not */
+    u32 pid;
+    u32 samples;  /* those that could be held against its vDSO */
+    u32 unplaced; /* those taken while we did not know where its vDSO is */
+    u32 spot_count;
+    u32 refusal; /* the errno for which it is not sampled, or 0 */
+    bool has_ended;
+    u8 name[NAME_SIZE]; /* empty if unknown */
+};
+
+/* Which of the kernel's vDSOs. */
+enum image { IMAGE_NATIVE, IMAGE_COMPAT, IMAGE_X32 };
+
+enum {
+    STACK_BYTES = 192, /* of the user stack in each sample: enough for the frames of the vDSO's helpers */
+    MOST_POINTERS = 6,
+    NOT_IN_VDSO = 0xffff,
+};
+
+/* A sample whose user pc is in the vDSO. Addresses are offsets from the vDSO's start. */
+struct spot {
+    u16 pc;
+    u16 link; /* x30 on aarch64. On x86-64 rcx, where a syscall leaves its return address. Or NOT_IN_VDSO */
+    u16 pointers[MOST_POINTERS];  /* the first words on the stack that point into the vDSO */
+    u8 pointed_at[MOST_POINTERS]; /* where each was, in bytes from the stack pointer */
+    u8 pointer_count;
+    u8 stack_seen; /* how many bytes of the stack `pointers` speaks for */
+    u8 image;      /* an enum image */
+    bool in_kernel;
+};
+
+#endif

@@ -1,0 +1,260 @@
+/* top's sampler. It reads the kernel's samples as they come, and keeps for Python only what concerns the vDSO.
+ * protocol/sampler.h has their conversation. It exits with 0, or with an errno. */
+#include <errno.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "sampler/records.h"
+
+enum {
+    READ_EVERY_MS = 250,    /* or sooner, when a ring is half full */
+    MOST_BACKLOG = 8 << 20, /* if Python stops asking we stop reading, and the kernel counts what is lost */
+    MOST_EVENTS = 1 << 17,  /* each takes over a kilobyte of the kernel's memory */
+    SPARE_DESCRIPTORS = 16,
+    SEARCH_REST_RATIO = 300, /* the pause after a search for new processes, to the CPU time that it took */
+};
+
+#define SHORTEST_SEARCH_REST (500 * MILLISECOND)
+#define LONGEST_SEARCH_REST (10 * SECOND)
+
+static u64 now_on(clockid_t clock) {
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return time.tv_sec * SECOND + time.tv_nsec;
+}
+
+/* Python's end is ours. */
+static void receive(void *bytes, size_t size) {
+    if (fread(bytes, 1, size, stdin) != size) {
+        exit(0);
+    }
+}
+
+static void send_to_python(const void *bytes, size_t size) {
+    if (size > 0 && fwrite(bytes, 1, size, stdout) != size) {
+        exit(errno);
+    }
+}
+
+static u32 *receive_numbers(u32 count) {
+    u32 *numbers = allocate_zeroed(count, sizeof *numbers);
+    receive(numbers, count * sizeof *numbers);
+    return numbers;
+}
+
+/* Returns how many events threads may have. */
+static size_t raise_descriptor_limit(u32 cpu_count) {
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+    size_t taken = cpu_count + SPARE_DESCRIPTORS;
+    if (limit.rlim_cur < taken) {
+        return 0;
+    }
+    if (limit.rlim_cur - taken > MOST_EVENTS) {
+        return MOST_EVENTS;
+    }
+    return limit.rlim_cur - taken;
+}
+
+static void discover_processes(struct sampler *sampler) {
+    struct buffer pids = {0};
+    list_processes(&pids);
+    for (size_t i = 0; i < pids.size / sizeof(u32); i++) {
+        u32 pid = ((const u32 *)pids.bytes)[i];
+        if (table_find(&sampler->processes.living, pid) != NULL) {
+            continue;
+        }
+        if (sampler->access.sees_machine || is_our_users(pid)) {
+            find_or_discover(&sampler->processes, pid);
+        }
+    }
+    release(&pids);
+}
+
+/* A process of the user's that sshd or cron starts inherits nothing from us. */
+static void attach_to_newcomers(struct sampler *sampler) {
+    if (sampler->processes.chooses_all) {
+        discover_processes(sampler);
+    }
+    struct buffer candidates = {0};
+    list_candidates(&sampler->processes, &candidates);
+    read_records(sampler);
+    close_spent_events(&sampler->threads);
+    attach_to_candidates(&sampler->threads, &sampler->processes, &candidates);
+    read_records(sampler);
+    sampler->threads.round++;
+    release(&candidates);
+}
+
+/* Returns when the next search is due. */
+static u64 search(struct sampler *sampler) {
+    u64 start = now_on(CLOCK_PROCESS_CPUTIME_ID);
+    attach_to_newcomers(sampler);
+    u64 rest = (now_on(CLOCK_PROCESS_CPUTIME_ID) - start) * SEARCH_REST_RATIO;
+    if (rest < SHORTEST_SEARCH_REST) {
+        rest = SHORTEST_SEARCH_REST;
+    }
+    if (rest > LONGEST_SEARCH_REST) {
+        rest = LONGEST_SEARCH_REST;
+    }
+    return now_on(CLOCK_MONOTONIC) + rest;
+}
+
+static void choose_processes(struct sampler *sampler, const u32 *pids, u32 pid_count) {
+    sampler->processes.chooses_all = pid_count == 0;
+    for (u32 i = 0; i < pid_count; i++) {
+        struct process *process = find_or_discover(&sampler->processes, pids[i]);
+        if (process != NULL) {
+            process->is_chosen = true;
+            process->is_named = true;
+        }
+    }
+    if (!sampler->access.sees_machine) {
+        attach_to_newcomers(sampler);
+        attach_to_newcomers(sampler); /* for the threads that were born meanwhile */
+    } else if (pid_count == 0) {
+        discover_processes(sampler); /* now, for some will be gone when their samples are read */
+    }
+    read_records(sampler);
+}
+
+/* Returns the errno for which no named process can be sampled, or 0 if one can. */
+static u32 refusal_of_all(const struct processes *processes, const u32 *pids, u32 pid_count) {
+    u32 refusal = 0;
+    for (u32 i = 0; i < pid_count; i++) {
+        const struct process *process = table_find(&processes->living, pids[i]);
+        if (process == NULL) {
+            continue;
+        }
+        refusal = process->news.refusal;
+        if (process->knowledge == VDSO_UNKNOWN && !process->may_have_ended && refusal == 0) {
+            refusal = EACCES;
+        }
+        if (refusal == 0) {
+            break;
+        }
+    }
+    return refusal;
+}
+
+static struct greeting set_up(struct sampler *sampler) {
+    struct settings settings;
+    receive(&settings, sizeof settings);
+    u32 *cpus = receive_numbers(settings.cpu_count);
+    u32 *pids = receive_numbers(settings.pid_count);
+    sampler->duration_ns = settings.duration_ns;
+    sampler->access.period_ns = settings.period_ns;
+    sampler->threads.access = &sampler->access;
+    sampler->threads.rings = &sampler->rings;
+    sampler->threads.most_events = raise_descriptor_limit(settings.cpu_count);
+    sampler->threads.round = 1;
+
+    struct greeting greeting = {.failure = FAILURE_EVENT};
+    if (find_access(cpus[0], &sampler->access)) {
+        greeting.failure = open_rings(&sampler->rings, &sampler->access, cpus, settings.cpu_count);
+    }
+    if (greeting.failure == FAILURE_NONE) {
+        choose_processes(sampler, pids, settings.pid_count);
+        greeting.sees_machine = sampler->access.sees_machine;
+        greeting.sees_kernel = sampler->access.sees_kernel;
+        greeting.error = refusal_of_all(&sampler->processes, pids, settings.pid_count);
+        if (greeting.error != 0) {
+            greeting.failure = FAILURE_PROCESSES;
+        }
+    } else {
+        greeting.error = errno;
+    }
+    free(cpus);
+    free(pids);
+    return greeting;
+}
+
+static void catch_up(struct sampler *sampler, u64 end) {
+    u64 now = now_on(CLOCK_MONOTONIC);
+    read_records(sampler);
+    if (sampler->is_counting) {
+        sampler->batch.elapsed_ns += now - sampler->counted_until;
+        sampler->counted_until = now;
+        sampler->is_counting = now < end;
+    }
+}
+
+static void send_batch(struct sampler *sampler, u64 end) {
+    mark_ended_processes(&sampler->processes);
+    catch_up(sampler, end);
+
+    struct buffer body = {0};
+    take_news(&sampler->processes, &sampler->batch, &body);
+    send_to_python(&sampler->batch, sizeof sampler->batch);
+    send_to_python(body.bytes, body.size);
+    sampler->batch = (struct batch){0};
+    release(&body);
+}
+
+static int milliseconds_to_wait(const struct sampler *sampler, u64 end) {
+    u64 now = now_on(CLOCK_MONOTONIC);
+    if (!sampler->is_counting || now + READ_EVERY_MS * MILLISECOND < end) {
+        return READ_EVERY_MS;
+    }
+    if (now >= end) {
+        return 0;
+    }
+    return (int)((end - now) / MILLISECOND) + 1;
+}
+
+static void serve(struct sampler *sampler) {
+    nfds_t source_count = 1 + sampler->rings.count;
+    struct pollfd *sources = allocate_zeroed(source_count, sizeof *sources);
+    sources[0] = (struct pollfd){.fd = STDIN_FILENO, .events = POLLIN};
+    for (u32 i = 0; i < sampler->rings.count; i++) {
+        sources[1 + i] = (struct pollfd){.fd = sampler->rings.each[i].event, .events = POLLIN};
+    }
+    u64 end = UINT64_MAX;
+    if (sampler->duration_ns != 0) {
+        end = sampler->counted_until + sampler->duration_ns;
+    }
+    u64 search_due = sampler->counted_until + SHORTEST_SEARCH_REST;
+    while (true) {
+        sources[0].revents = 0;
+        if (sampler->processes.backlog > MOST_BACKLOG) {
+            poll(sources, 1, -1);
+        } else {
+            poll(sources, source_count, milliseconds_to_wait(sampler, end));
+        }
+        catch_up(sampler, end);
+        if (sources[0].revents != 0) {
+            char request = 0;
+            receive(&request, sizeof request);
+            send_batch(sampler, end);
+        }
+        if (!sampler->access.sees_machine && now_on(CLOCK_MONOTONIC) >= search_due) {
+            search_due = search(sampler);
+        }
+    }
+}
+
+int main(void) {
+    /* These reach the whole process group, and Python then wants a last batch. */
+    (void)signal(SIGINT, SIG_IGN);
+    (void)signal(SIGTERM, SIG_IGN);
+    (void)setvbuf(stdin, NULL, _IONBF, 0);
+    (void)setvbuf(stdout, NULL, _IONBF, 0);
+
+    struct sampler *sampler = allocate_zeroed(1, sizeof *sampler);
+    struct greeting greeting = set_up(sampler);
+    sampler->counted_until = now_on(CLOCK_MONOTONIC);
+    sampler->is_counting = true;
+    send_to_python(&greeting, sizeof greeting);
+    if (greeting.failure != FAILURE_NONE) {
+        exit(0);
+    }
+    serve(sampler);
+}

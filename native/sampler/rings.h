@@ -1,0 +1,30 @@
+/* A ring for each CPU, read as one stream in order of time. A process may map its vDSO on one CPU and be sampled
+ * on another a moment later. */
+#ifndef SAMPLER_RINGS_H
+#define SAMPLER_RINGS_H
+
+#include "sampler/events.h"
+#include "sampler/memory.h"
+
+struct ring {
+    u32 cpu;
+    int event;
+    struct perf_event_mmap_page *control;
+};
+
+struct rings {
+    struct ring *each;
+    u32 count;
+    struct buffer records; /* copied out of the rings, and not yet handed on */
+    struct buffer index;   /* where each of those is */
+};
+
+typedef void record_handler(void *context, u32 ring, const struct perf_event_header *record);
+
+/* On a failure errno says why. */
+enum failure open_rings(struct rings *rings, const struct access *access, const u32 *cpus, u32 cpu_count);
+
+/* Hands on all that was written before this call, and perhaps a little more. */
+void read_rings(struct rings *rings, record_handler *handle, void *context);
+
+#endif

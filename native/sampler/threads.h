@@ -1,0 +1,40 @@
+/* Events for each thread, for a user who may not sample whole CPUs.
+ *
+ * What a thread starts inherits its events, so only threads that were there first need descriptors. One that is
+ * born while we attach to its parent may get some of the events or none. We attach to it as well, and count the
+ * samples of just one event for each thread and CPU. */
+#ifndef SAMPLER_THREADS_H
+#define SAMPLER_THREADS_H
+
+#include "sampler/processes.h"
+#include "sampler/rings.h"
+
+struct threads {
+    const struct access *access;
+    const struct rings *rings;
+    struct table known;
+    struct buffer events; /* descriptors: for each thread that we attached to, one for each ring */
+    size_t most_events;
+    u64 round; /* of attaching. The rings are read between one and the next */
+};
+
+/* A thread that may need events. */
+struct candidate {
+    u32 pid;
+    u32 tid;
+    u64 cpu_ticks; /* its process's */
+};
+
+void note_new_thread(struct threads *threads, u32 parent_tid, u32 tid);
+void forget_thread(struct threads *threads, u32 tid);
+void forget_vanished_threads(struct threads *threads);
+bool is_duplicate_sample(struct threads *threads, u32 ring, const struct record_origin *origin);
+
+/* Read the rings between these two, to learn which of the candidates have inherited their events. */
+void list_candidates(struct processes *processes, struct buffer *candidates);
+void attach_to_candidates(struct threads *threads, struct processes *processes, struct buffer *candidates);
+
+/* Closes the events whose thread has ended, with all that inherited them. */
+void close_spent_events(struct threads *threads);
+
+#endif

@@ -1,0 +1,80 @@
+"""Samples in code that several exports share, with stacks made from the image's own unwind tables."""
+
+import io
+
+import pytest
+from elftools.dwarf.callframe import FDE
+from elftools.elf.elffile import ELFFile
+
+from tests.support import CORPUS, need_i386
+from vdsoscope._native.sampler_protocol import STACK_BYTES
+from vdsoscope.commands.top.naming import Charge, Naming, Sample
+from vdsoscope.host.live import machine_vdso
+from vdsoscope.image.layout import Layout
+from vdsoscope.image.vdso import Vdso
+
+STACK_POINTERS = {"x86_64": 7, "i386": 4}  # as DWARF numbers them
+FILES = [path for path in CORPUS if path.name.startswith(("x86_64", "i386"))]
+
+
+@pytest.fixture(params=["x86_64", "i386", *FILES], ids=lambda each: getattr(each, "stem", each))
+def vdso(request):
+    if isinstance(request.param, str):
+        need_i386()
+        return machine_vdso(request.param)
+    return Vdso(request.param.read_bytes(), request.param.name)
+
+
+def return_slots(vdso):
+    """By pc, how far above the stack pointer the return address lies, wherever the tables say so."""
+    slots = {}
+    for entry in ELFFile(io.BytesIO(vdso.data)).get_dwarf_info().EH_CFI_entries():
+        if isinstance(entry, FDE):
+            rows = entry.get_decoded().table
+            ends = [*(row["pc"] for row in rows[1:]), entry["initial_location"] + entry["address_range"]]
+            for row, end in zip(rows, ends, strict=True):
+                if row["cfa"].reg == STACK_POINTERS[vdso.abi]:
+                    slots |= dict.fromkeys(range(row["pc"], end), row["cfa"].offset - vdso.arch.word)
+    return slots
+
+
+def calls_into_shared_code(vdso):
+    """Each export, a call in its own code, and an instruction of the callee that another export reaches too."""
+    layout = Layout(vdso)
+    reaches = {name: layout.reach(export.address) for name, export in vdso.by_short_name.items()}
+    for name, reach in reaches.items():
+        others = {pc for other in reaches.values() if other is not reach for pc in other.instructions}
+        for site in reach.callees.keys() - others:
+            for callee in reach.callees[site]:
+                inside = layout.reach(callee)
+                for pc in inside.instructions.keys() & others:
+                    if inside.state_at(pc):
+                        yield name, reach.instructions[site].after - vdso.base, pc
+
+
+def test_the_return_address_tells_and_a_stale_one_does_not_mislead(vdso):
+    naming, slots = Naming(vdso), return_slots(vdso)
+    cases = [case for case in calls_into_shared_code(vdso) if case[2] in slots]
+    if not cases:
+        pytest.skip("needs exports that share a helper, with unwind tables for it")
+    for name, returns_to, pc in cases:
+        stale = next(address for other, address, _ in cases if other != name)
+        stack = {**dict.fromkeys(range(0, STACK_BYTES, vdso.arch.word), stale), slots[pc]: returns_to}
+        assert naming.charge(Sample(pc - vdso.base, False, None, stack, STACK_BYTES)) == Charge((name,), False)
+
+
+def test_without_a_stack_it_names_every_candidate(vdso):
+    naming = Naming(vdso)
+    charges = [
+        (name, naming.charge(Sample(pc - vdso.base, False, None, {}, 0)))
+        for name, _, pc in calls_into_shared_code(vdso)
+    ]
+    if not any(charge for _, charge in charges):
+        pytest.skip("needs exports that share a helper")
+    assert all(name in charge.exports and len(charge.exports) > 1 for name, charge in charges if charge)
+
+
+def test_an_interrupt_is_no_fallback(vdso):
+    naming, entry = Naming(vdso), vdso.function("clock_gettime").address - vdso.base
+    assert naming.charge(Sample(entry, False, None, {}, STACK_BYTES)) == Charge(("clock_gettime",), False)
+    assert naming.charge(Sample(entry, True, None, {}, STACK_BYTES)) is None

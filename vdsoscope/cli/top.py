@@ -1,0 +1,112 @@
+import sys
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from vdsoscope.cli import options
+from vdsoscope.errors import InputError
+from vdsoscope.render.json import print_json
+from vdsoscope.render.screen import Screen
+
+if TYPE_CHECKING:
+    from vdsoscope.cli.waiting import Waiter
+    from vdsoscope.commands.top.report import Session
+    from vdsoscope.commands.top.results import Top
+
+_FORMATS = ["text", "json", "prometheus"]
+_LIVE_INTERVAL = 2.0
+
+
+def command(
+    pids: Annotated[
+        list[str] | None,
+        Option("-p", "--pid", metavar="PID", help="Only these, and what they start. Repeats, or takes a list."),
+    ] = None,
+    duration: Annotated[
+        float | None, Option(metavar="SECONDS", help="Stop after this long. Default: 5 for one report.")
+    ] = None,
+    interval: Annotated[
+        float | None,
+        Option(metavar="SECONDS", help="Refresh this often (default: 2). In a pipe: a report each, then the whole."),
+    ] = None,
+    format: Annotated[str | None, Option(metavar="text|json|prometheus", help="Default: text.")] = None,
+    json: options.Json = False,
+) -> None:
+    """Rank processes by the CPU that they spend on hidden calls.
+
+    It samples, and changes no process. A terminal gets a live table, which q
+    leaves; a pipe gets one report.
+
+    \b
+    Examples:
+      vdsoscope top
+      vdsoscope top -p "$(pidof nginx)" --duration 10 --json
+    """
+    from vdsoscope.cli.waiting import Waiter, can_be_live
+    from vdsoscope.commands.top.report import USUAL_DURATION, Session, check_times
+
+    format = options.chosen_format(format, json, _FORMATS)
+    check_times(duration, interval)
+    if format == "prometheus" and interval:
+        Screen(sys.stderr).line("vdsoscope: ", "--interval does not apply to --format prometheus, which is one report")
+        interval = None
+    is_live = format == "text" and can_be_live()
+    if not (is_live or interval):
+        duration = duration or USUAL_DURATION
+    waiter = Waiter()
+    with Session(_parse_pids(pids or []), duration) as session:
+        if is_live:
+            _run_live(session, interval or _LIVE_INTERVAL, waiter)
+        elif interval:
+            for part in session.intervals(interval, waiter.wait):
+                _show_interval(part, format)
+        else:
+            session.run(waiter.wait)
+        whole = session.whole()
+    _show_whole(whole, format, is_in_lines=bool(interval))
+
+
+def _parse_pids(lists: list[str]) -> list[int]:
+    pids = []
+    for text in lists:
+        words = text.replace(",", " ").split()
+        if not words:
+            raise InputError("-p was given no pid", "If it came from pidof or pgrep, no such process runs.")
+        for word in words:
+            if not (word.isascii() and word.isdigit() and len(word) < 20):
+                raise InputError(f"'{word}' is not a pid", "Find the one you mean with ps or pgrep.")
+            pids.append(int(word))
+    return pids
+
+
+def _run_live(session: "Session", interval: float, waiter: "Waiter") -> None:
+    from vdsoscope.render.top_live import LiveTable
+
+    table = LiveTable()
+    with waiter.showing(table):
+        for part in session.intervals(interval, waiter.wait):
+            table.show(part)
+
+
+def _show_interval(part: "Top", format: str) -> None:
+    from vdsoscope.render.top import show_table
+
+    if format == "json":
+        print_json(part, indent=None)
+    else:
+        show_table(Screen(), part)
+        print()
+    sys.stdout.flush()
+
+
+def _show_whole(whole: "Top", format: str, is_in_lines: bool) -> None:
+    from vdsoscope.render.metrics import exposition
+    from vdsoscope.render.top import show_top
+    from vdsoscope.render.top_metrics import top_metrics
+
+    if format == "json":
+        print_json(whole, indent=None if is_in_lines else 2)
+    elif format == "prometheus":
+        print(exposition(top_metrics(whole)), end="")
+    else:
+        show_top(Screen(), whole)

@@ -1,0 +1,1 @@
+"""Which processes spend CPU on hidden calls, by sampling."""

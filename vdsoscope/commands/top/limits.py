@@ -1,0 +1,96 @@
+"""What the kernel lets this user sample, in words, with the remedies."""
+
+import errno
+import os
+from collections.abc import Sequence
+
+from vdsoscope.errors import UnavailableError
+from vdsoscope.host.process import in_container, read_text, status_of
+
+_SETTING = "kernel.perf_event_paranoid"
+_MOST_OPEN_LEVEL = 2  # that still lets a user sample. Debian, Ubuntu and Android have levels above it
+_CAP_SYS_ADMIN, _CAP_PERFMON = 21, 38
+_INSTEAD = "'vdsoscope trace' needs no perf events."
+UNPLACED = "its vDSO could not be located, for it had ended or is hidden from this user. Run with sudo."
+
+
+def _paranoid_level() -> int | None:
+    level = read_text("/proc/sys/kernel/perf_event_paranoid")
+    return int(level) if level else None
+
+
+def _is_privileged() -> bool:
+    powers = int(status_of("self").get("CapEff", "0"), 16)
+    is_in_first_namespace = (read_text("/proc/self/uid_map") or "0 0 4294967295").split() == ["0", "0", "4294967295"]
+    return is_in_first_namespace and bool(powers & (1 << _CAP_SYS_ADMIN | 1 << _CAP_PERFMON))
+
+
+def _be_privileged() -> str:
+    return "Run with CAP_PERFMON" if os.geteuid() == 0 else "Run with sudo"
+
+
+def no_events(error: int) -> UnavailableError:
+    level, cause = _paranoid_level(), os.strerror(error)
+    if error == errno.EMFILE:
+        return UnavailableError("top needs a descriptor for each CPU, and may not open so many", "Raise ulimit -n.")
+    if error == errno.EACCES and level is not None and level > _MOST_OPEN_LEVEL and not _is_privileged():
+        return UnavailableError(
+            f"perf events are forbidden: {_SETTING} is {level}",
+            f"{_be_privileged()}, or have an administrator set {_SETTING}={_MOST_OPEN_LEVEL}. {_INSTEAD}",
+        )
+    if level is None:
+        return UnavailableError(
+            f"this kernel has no perf events ({cause})", f"Use one that was built with CONFIG_PERF_EVENTS. {_INSTEAD}"
+        )
+    if status_of("self").get("Seccomp", "0") != "0" or in_container():
+        return UnavailableError(
+            f"perf events are forbidden: the container's or sandbox's seccomp policy refuses them ({cause})",
+            f"Allow perf_event_open there: for Docker, --cap-add=PERFMON. {_INSTEAD}",
+        )
+    if error in (errno.EACCES, errno.EPERM):
+        return UnavailableError(
+            f"perf events are forbidden, although {_SETTING} is {level}",
+            f"Look for SELinux or AppArmor denials of perf_event in the audit log. {_INSTEAD}",
+        )
+    return UnavailableError(f"cannot open a perf event: {cause}", f"Run outside any emulator. {_INSTEAD}")
+
+
+def no_rings(error: int) -> UnavailableError:
+    return UnavailableError(
+        f"cannot lock memory for the samples: {os.strerror(error)}",
+        "End this user's other profilers, or raise ulimit -l or kernel.perf_event_mlock_kb.",
+    )
+
+
+def _refusal(error: int) -> tuple[str, str]:
+    if error in (errno.EMFILE, errno.ENFILE):
+        return "too many threads, which each need a descriptor for each CPU", "Raise ulimit -n, or run with sudo."
+    if error in (errno.EACCES, errno.EPERM):
+        return "another user's, not dumpable, or with privileges that you lack", "Run with sudo."
+    return f"refused by the kernel ({os.strerror(error)})", "Run with sudo."
+
+
+def why_not_sampled(error: int) -> str:
+    return ". ".join(_refusal(error))
+
+
+def no_processes(pids: Sequence[int], error: int) -> UnavailableError:
+    cause, remedy = _refusal(error)
+    which = f"process {pids[0]}" if len(pids) == 1 else "any of these processes"
+    return UnavailableError(f"cannot sample {which}: {cause}", remedy)
+
+
+def notes_on_access(scope: str, sees_kernel: bool) -> list[str]:
+    unseen, needed_level = [], None
+    if not sees_kernel:
+        unseen.append("Kernel time is not seen, so fallbacks are unknown and shares are of user time.")
+        needed_level = 1
+    if scope == "user":
+        unseen.insert(0, "Only your own processes are sampled.")
+        needed_level = 0
+    if needed_level is None:
+        return []
+    level = _paranoid_level()
+    if level is not None and level > needed_level:
+        return [*unseen, f"{_be_privileged()} to see all: {_SETTING} is {level}, and that needs {needed_level}."]
+    return [*unseen, "A security policy refuses the rest."]

@@ -1,0 +1,127 @@
+"""A run of top: sample, and sum up each interval and the whole."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Self
+
+from vdsoscope.commands.top.charges import charges_of
+from vdsoscope.commands.top.results import Top
+from vdsoscope.commands.top.sampler import Sampler
+from vdsoscope.commands.top.summary import summarise
+from vdsoscope.commands.top.tally import Tally
+from vdsoscope.errors import InputError
+from vdsoscope.host.process import check_proc_is_ours, no_such_process, status_of
+
+USUAL_DURATION = 5.0
+SHORTEST_INTERVAL = 0.1
+_BATCH_SECONDS = 1.0  # also how soon we learn that the chosen processes have ended
+_LONGEST_DURATION = 10 * 365 * 86400
+_LARGEST_PID = 1 << 22
+
+Wait = Callable[[float], bool]  # sleeps for up to so many seconds, and says whether the run is to end
+
+
+def _check_pid(pid: int) -> None:
+    status = status_of(pid) if 0 < pid <= _LARGEST_PID else {}
+    if not status:
+        raise no_such_process(pid)
+    if status.get("Tgid", str(pid)) != str(pid):
+        raise InputError(f"{pid} is a thread of process {status['Tgid']}", f"Give -p {status['Tgid']}.")
+    if "VmSize" not in status and status.get("Threads") == "1":
+        raise InputError(
+            f"process {pid} has no memory of its own: it is a kernel thread or a zombie",
+            "Choose a running user process.",
+        )
+
+
+def check_times(duration: float | None, interval: float | None = None) -> None:
+    if duration is not None and not 0 < duration <= _LONGEST_DURATION:
+        raise InputError(f"{duration:g} seconds is no usable duration", "Give more than 0, and at most ten years.")
+    if interval is not None and not SHORTEST_INTERVAL <= interval < math.inf:
+        raise InputError(f"{interval:g} seconds is no usable interval", f"Give {SHORTEST_INTERVAL} or more.")
+
+
+class Session:
+    """Samples from its creation until it is closed, or until `duration` has passed."""
+
+    def __init__(self, pids: Iterable[int], duration: float | None) -> None:
+        check_proc_is_ours()
+        chosen = list(dict.fromkeys(pids))
+        for pid in chosen:
+            _check_pid(pid)
+        self._sampler = Sampler(chosen, duration)
+        self._began = time.monotonic()
+        self._end = self._began + (duration or math.inf)
+        self._scope = "pids" if chosen else "machine" if self._sampler.sees_machine else "user"
+        self._whole = Tally()
+        self._has_no_process_left = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._sampler.close()
+
+    def _collect(self, part: Tally | None) -> None:
+        batch, all_news = self._sampler.next_batch()
+        charged = [(news, charges_of(news.spots)) for news in all_news]
+        for tally in filter(None, (self._whole, part)):
+            tally.elapsed_ns += batch.elapsed_ns
+            tally.lost += batch.lost
+            tally.throttled += batch.throttled
+            tally.outside += batch.outside
+            for news, charges in charged:
+                tally.add(news, charges)
+        self._has_no_process_left = self._scope == "pids" and not batch.chosen_left
+
+    def _sample_until(self, deadline: float, wait: Wait, part: Tally | None) -> bool:
+        """Says whether the run ended before that."""
+        while True:
+            left = max(deadline - time.monotonic(), 0)
+            is_last = left < 1.5 * _BATCH_SECONDS
+            is_stopped = wait(left if is_last else _BATCH_SECONDS)
+            self._collect(part)
+            if is_stopped or self._has_no_process_left:
+                return True
+            if is_last:
+                return False
+
+    def run(self, wait: Wait) -> None:
+        self._sample_until(self._end, wait, None)
+
+    def intervals(self, interval: float, wait: Wait) -> Iterator[Top]:
+        """They add up to the whole, so the last may be short."""
+        deadline, number = self._began, 0
+        while True:
+            # After a stall, one late interval stands for all that were missed.
+            deadline = max(deadline + interval, time.monotonic() + interval / 2)
+            is_last = deadline > self._end - SHORTEST_INTERVAL / 2
+            part, number = Tally(), number + 1
+            is_over = self._sample_until(self._end if is_last else deadline, wait, part)
+            yield summarise(part, self._sampler, self._scope, number)
+            if is_over or is_last:
+                return
+
+    def whole(self) -> Top:
+        return summarise(self._whole, self._sampler, self._scope, None)
+
+
+def _sleep(seconds: float) -> bool:
+    time.sleep(seconds)
+    return False
+
+
+def top(pid: int | Iterable[int] | None = None, *, duration: float = USUAL_DURATION) -> Top:
+    """Sample for `duration` seconds which processes spend CPU in the vDSO and in its fallbacks.
+
+    With `pid`, only those processes and the ones that they start meanwhile, and no longer than they run. Otherwise the
+    machine, or as much of it as this user may see.
+    """
+    check_times(duration)
+    pids = [] if pid is None else [pid] if isinstance(pid, int) else list(pid)
+    if pid is not None and not pids:
+        raise InputError("the list of pids is empty", "Name a process, or pass None for all of them.")
+    with Session(pids, duration) as session:
+        session.run(_sleep)
+        return session.whole()

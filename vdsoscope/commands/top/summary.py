@@ -1,0 +1,86 @@
+"""A tally as shares."""
+
+import os
+from typing import NamedTuple
+
+from vdsoscope.commands.top import limits
+from vdsoscope.commands.top.results import CommandShare, FunctionShare, NotSampled, ProcessShare, Top
+from vdsoscope.commands.top.sampler import Sampler
+from vdsoscope.commands.top.tally import Counts, Tally
+
+
+class _Shares(NamedTuple):
+    samples: int
+    vdso_share: float | None = None
+    fallback_share: float | None = None
+    functions: tuple[FunctionShare, ...] = ()
+    hidden_ns: int | None = None
+
+
+def _shares(counts: Counts, sampler: Sampler) -> _Shares:
+    total = counts.samples
+    if not total:
+        return _Shares(counts.unplaced, hidden_ns=None if counts.unplaced else 0)
+    knows_fallbacks = sampler.sees_kernel and not counts.is_in_doubt
+    functions = tuple(
+        FunctionShare(
+            function=exports[0] if len(exports) == 1 else None,
+            share=samples / total,
+            samples=samples,
+            fallback_share=counts.fallback[exports] / total if knows_fallbacks else None,
+            one_of=exports if len(exports) > 1 else (),
+        )
+        for exports, samples in (counts.vdso + counts.fallback).most_common()
+    )
+    fallback_share = counts.fallback.total() / total if knows_fallbacks else None
+    return _Shares(total, counts.vdso.total() / total, fallback_share, functions, counts.hidden * 10**9 // sampler.hz)
+
+
+def _not_sampled(counts: Counts) -> NotSampled | None:
+    if counts.refusal:
+        return NotSampled(counts.pid, counts.command, limits.why_not_sampled(counts.refusal))
+    if counts.unplaced and not counts.samples:
+        return NotSampled(counts.pid, counts.command, limits.UNPLACED)
+    return None
+
+
+def _notes(tally: Tally, scope: str, sees_kernel: bool) -> tuple[str, ...]:
+    notes = limits.notes_on_access(scope, sees_kernel)
+    if tally.outside and scope == "machine":
+        notes.append(
+            f"{tally.outside:,} samples fell in processes outside this pid namespace. Run on the host for those."
+        )
+    if tally.lost:
+        notes.append("Samples were lost because top was kept from reading them, so CPU times are too low.")
+    if tally.throttled:
+        notes.append("The kernel throttled sampling (kernel.perf_event_max_sample_rate), so CPU times are too low.")
+    return tuple(notes)
+
+
+def _next_command(processes: list[Counts], sampler: Sampler) -> str | None:
+    ours = (os.getpid(), sampler.pid)
+    pid = next((each.pid for each in processes if each.hidden and not each.has_ended and each.pid not in ours), None)
+    return None if pid is None else f"vdsoscope trace --by caller --duration 5 -p {pid}"
+
+
+def summarise(tally: Tally, sampler: Sampler, scope: str, interval: int | None) -> Top:
+    processes, names = tally.rows()
+    # A process that was asked for keeps its row while it sleeps.
+    listed = (each for each in processes if each.samples or each.unplaced or (scope == "pids" and not each.refusal))
+    return Top(
+        scope=scope,
+        processes=tuple(
+            ProcessShare(each.pid, each.command, *_shares(each, sampler), each.has_ended) for each in listed
+        ),
+        ended=tuple(CommandShare(each.command, each.processes, *_shares(each, sampler)) for each in names),
+        samples=tally.samples,
+        lost=tally.lost,
+        throttled=tally.throttled,
+        elapsed_ns=tally.elapsed_ns,
+        sample_hz=sampler.hz,
+        sees_kernel=sampler.sees_kernel,
+        not_watched=tuple(filter(None, map(_not_sampled, processes))),
+        notes=_notes(tally, scope, sampler.sees_kernel),
+        next_command=_next_command(processes, sampler),
+        interval=interval,
+    )

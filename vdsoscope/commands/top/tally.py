@@ -1,0 +1,87 @@
+"""Add up batches, in memory that stays flat however many processes come and go."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from vdsoscope.commands.top.charges import Charges, Exports
+from vdsoscope.commands.top.sampler import News
+
+MOST_ENDED = 1000  # processes that keep a row after their end, and names that they are added up under
+
+
+@dataclass
+class Counts:
+    """Of a process, or of the ended ones of one name."""
+
+    pid: int
+    command: str | None
+    processes: int = 1
+    samples: int = 0
+    unplaced: int = 0
+    vdso: Counter[Exports] = field(default_factory=Counter)
+    fallback: Counter[Exports] = field(default_factory=Counter)
+    is_in_doubt: bool = False
+    refusal: int = 0
+    has_ended: bool = False
+
+    def add(self, samples: int, unplaced: int, charges: Charges) -> None:
+        self.samples += samples
+        self.unplaced += unplaced
+        if charges.vdso or charges.fallback:
+            self.vdso.update(charges.vdso)
+            self.fallback.update(charges.fallback)
+        self.is_in_doubt |= charges.is_in_doubt
+
+    def merge(self, other: "Counts") -> None:
+        self.processes += other.processes
+        self.add(other.samples, other.unplaced, Charges(other.vdso, other.fallback, other.is_in_doubt))
+
+    @property
+    def hidden(self) -> int:
+        return self.vdso.total() + self.fallback.total()
+
+
+def ranked(every: list[Counts]) -> list[Counts]:
+    return sorted(every, key=lambda counts: (-counts.hidden, -counts.samples - counts.unplaced, counts.pid))
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.elapsed_ns = self.samples = self.lost = self.throttled = self.outside = 0
+        self._living: dict[int, Counts] = {}  # by serial
+        self._ended: list[Counts] = []
+        self._by_name: dict[str | None, Counts] = {}
+
+    def add(self, news: News, charges: Charges) -> None:
+        counts = self._living.get(news.serial)
+        if counts is None:
+            counts = self._living[news.serial] = Counts(news.pid, news.command)
+        counts.command, counts.refusal, counts.has_ended = news.command, news.refusal, news.has_ended
+        counts.add(news.samples, news.unplaced, charges)
+        self.samples += news.samples + news.unplaced
+        if news.has_ended:
+            self._retire(self._living.pop(news.serial))
+
+    def _under_name(self, command: str | None) -> Counts:
+        if command not in self._by_name:
+            self._by_name[command] = Counts(0, command, processes=0)
+        return self._by_name[command]
+
+    def _retire(self, counts: Counts) -> None:
+        self._ended.append(counts)
+        if counts.samples or counts.unplaced:
+            self._under_name(counts.command).merge(counts)
+        # Sorting is left until there are twice too many.
+        if max(len(self._ended), len(self._by_name)) > 2 * MOST_ENDED:
+            self._trim()
+
+    def _trim(self) -> None:
+        self._ended = ranked(self._ended)[:MOST_ENDED]
+        named = [counts for counts in self._by_name.values() if counts.command is not None]
+        for counts in ranked(named)[MOST_ENDED:]:
+            self._under_name(None).merge(self._by_name.pop(counts.command))
+
+    def rows(self) -> tuple[list[Counts], list[Counts]]:
+        """The processes, and the ended ones by name."""
+        self._trim()
+        return ranked([*self._living.values(), *self._ended]), ranked(list(self._by_name.values()))

@@ -1,0 +1,115 @@
+"""The text of `top`. The live table shows the same cells."""
+
+from collections import defaultdict
+
+from vdsoscope.commands.top.results import CommandShare, FunctionShare, ProcessShare, Top
+from vdsoscope.render.screen import Cell, Screen, count
+
+HEADER = (">pid", "command", ">CPU", ">vDSO", ">fallback", ">samples", "functions")
+LEGEND = "CPU: the time in hidden calls, where 100% is one CPU. The other shares are of the process's samples."
+_FEW_SAMPLES = 100  # below this a share may be off by ten points
+_NOTABLE_FALLBACK = 0.05
+_MOST_NAMED = 3
+_SCOPES = {"machine": "the machine", "user": "your processes", "pids": "the chosen processes"}
+
+Row = ProcessShare | CommandShare
+
+
+def percent(share: float | None) -> str:
+    if share is None:
+        return "?"
+    if share == 0:
+        return "0%"
+    return "<0.1%" if share < 0.0005 else f"{share:.1%}"
+
+
+def rows_of(result: Top) -> list[Row]:
+    """Those with hidden calls, or all that were asked for. Ended processes of one name share a row."""
+    groups = [row for row in result.ended if row.processes > 1]
+    grouped = {row.command for row in groups}
+    single = [row for row in result.processes if not (row.ended and row.samples and row.command in grouped)]
+    rows: list[Row] = [*single, *groups]
+    return sorted((row for row in rows if row.functions or result.scope == "pids"), key=lambda r: -(r.hidden_ns or 0))
+
+
+def _function_name(each: FunctionShare) -> str:
+    return each.function or " or ".join(each.one_of) or "unknown code"
+
+
+def _functions(row: Row) -> str:
+    if len(row.functions) == 1:
+        return _function_name(row.functions[0])
+    return ", ".join(f"{_function_name(each)} {percent(each.share)}" for each in row.functions)
+
+
+def cells_of(row: Row, result: Top) -> list[Cell]:
+    who = str(row.pid) if isinstance(row, ProcessShare) else f"{row.processes:,}x"
+    has_ended = not isinstance(row, ProcessShare) or row.ended
+    rough = "~" if 0 < row.samples < _FEW_SAMPLES else ""
+    vdso, fallback = (rough * bool(share) + percent(share) for share in (row.vdso_share, row.fallback_share))
+    return [
+        (who, "dim" * has_ended),
+        (row.command or "?") + " (ended)" * has_ended,
+        (percent(None if row.hidden_ns is None else row.hidden_ns / max(result.elapsed_ns, 1)), "bold"),
+        (vdso, "cyan"),
+        (fallback, "yellow" if row.fallback_share else "dim"),
+        f"{row.samples:,}",
+        _functions(row),
+    ]
+
+
+def headline(result: Top) -> str:
+    lead = "" if result.interval is None else f"Interval {result.interval}: "
+    throttled = f", throttled {count(result.throttled, 'time')}" if result.throttled else ""
+    return (
+        f"{lead}{result.elapsed_ns / 1e9:.1f} s of {_SCOPES[result.scope]}, "
+        f"{count(result.samples, 'sample')} at {result.sample_hz} Hz, {result.lost:,} lost{throttled}"
+    )
+
+
+def remarks(result: Top) -> list[str]:
+    by_reason = defaultdict(list)
+    for each in result.not_watched:
+        by_reason[each.reason].append(f"{each.pid} {each.command or '?'}")
+    lines = list(result.notes)
+    for reason, names in by_reason.items():
+        more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+        lines.append(f"Not watched ({', '.join(names[:_MOST_NAMED])}{more}): {reason}")
+    return lines
+
+
+def nothing_found(result: Top) -> str:
+    return "No sample fell in a hidden call." if result.samples else "No samples: nothing in scope used the CPU."
+
+
+def show_table(screen: Screen, result: Top) -> None:
+    screen.heading(headline(result), gap=False)
+    if rows := rows_of(result):
+        screen.table([cells_of(row, result) for row in rows], HEADER)
+    else:
+        screen.line(nothing_found(result))
+
+
+def _show_next_step(screen: Screen, result: Top, rows: list[Row]) -> None:
+    if any((row.fallback_share or 0) >= _NOTABLE_FALLBACK for row in rows):
+        screen.line("Calls fall back to syscalls. 'vdsoscope doctor' tells whether the clocksource is why.")
+    if result.next_command:
+        advice, command = "To count the calls exactly, and see who makes them:", result.next_command
+    elif any(row.functions for row in rows):
+        advice, command = "To count the calls exactly, start the program under:", "vdsoscope trace --by caller -- CMD"
+    else:
+        advice, command = "Sampling misses rare calls. To count them exactly:", "vdsoscope trace -c -p PID"
+    screen.line(advice)
+    screen.line("  ", (command, "bold"))
+
+
+def show_top(screen: Screen, result: Top) -> None:
+    show_table(screen, result)
+    rows = rows_of(result)
+    if rows:
+        is_rough = any(row.functions and row.samples < _FEW_SAMPLES for row in rows)
+        screen.line((LEGEND + f" ~ rests on under {_FEW_SAMPLES} samples." * is_rough, "dim"))
+    for remark in remarks(result):
+        screen.line((remark, "yellow"))
+    screen.line()
+    _show_next_step(screen, result, rows)
