@@ -55,27 +55,28 @@ gate_returns:
 
 /* Never run here: Python copies it into clock_gettime's thunk, after an instruction that puts the config into rcx.
  * It counts a call whose thread's slot is at hand, as known_slot() and count_call() would, and any other goes on at its
- * end. It uses no stack, and only the registers that the function's own read of the counter changes. */
+ * end. It uses no stack, and only registers that any C function may change and that hold no argument of this one.
+ * The function's read of the counter waits for all of it, so each instruction shows in the time of a call. */
 #define ROOM_FOR_FIRST_INSTRUCTIONS 24
 #define INT3 0xcc
-.if FUNCTION_CLOCK_GETTIME != 0 || SIZE_OF_COUNTER != 1 << 4 || SIZE_OF_SLOT != 1 << 6
-.error "the quick count takes clock_gettime's counters to be a slot's first, and relies on these two sizes"
+#define WORD_SIZE 8
+#define WORDS_PER_COUNTER 2
+.if FUNCTION_CLOCK_GETTIME != 0 || SIZE_OF_COUNTER != WORDS_PER_COUNTER * WORD_SIZE
+.error "the quick count takes clock_gettime's counters to be a slot's first, and relies on their size"
 .endif
 quick_start:
     cmp SETTING(QUICK_CLOCKS)(%rcx), %edi
     jae quick_end
-    mov SETTING(SPACE)(%rcx), %eax
-    shl $6, %eax
-    add SETTING(ARENA)(%rcx), %rax
-    movzwl ARENA__SLOTS + SLOT__SOLE_THREAD(%rax), %eax
+    mov SETTING(ARENA)(%rcx), %r8
+    mov SETTING(SPACE)(%rcx), %r9d
+    imul $SIZE_OF_SLOT, %r9d, %eax
+    movzwl ARENA__SLOTS + SLOT__SOLE_THREAD(%r8, %rax), %eax
     and SETTING(SLOT_MASK)(%rcx), %eax
     jz quick_gap_end
 count_in_slot_eax:
-    imul $COUNTERS_PER_SLOT, %eax, %eax
-    add %edi, %eax
-    shl $4, %eax
-    add SETTING(ARENA)(%rcx), %rax
-    incq ARENA__COUNTERS + COUNTER__CALLS(%rax)
+    imul $COUNTERS_PER_SLOT * WORDS_PER_COUNTER, %eax, %eax
+    lea (%rax, %rdi, WORDS_PER_COUNTER), %eax
+    incq ARENA__COUNTERS + COUNTER__CALLS(%r8, %rax, WORD_SIZE)
 quick_gap:
     .skip ROOM_FOR_FIRST_INSTRUCTIONS, INT3
 quick_gap_end:
@@ -85,20 +86,14 @@ quick_gap_end:
     mov %rdx, %rax
     shr $THREAD_POINTER_SHIFT, %rax
     jz quick_end
-    add SETTING(SPACE)(%rcx), %eax
+    add %r9d, %eax
     imul $HASH_FACTOR, %eax, %eax
     shr $32 - HINT_BITS, %eax
-    add %eax, %eax
-    add SETTING(ARENA)(%rcx), %rax
-    movzwl ARENA__HINTS(%rax), %eax
+    movzwl ARENA__HINTS(%r8, %rax, 2), %eax
     and SETTING(SLOT_MASK)(%rcx), %eax
-    shl $6, %eax
-    add SETTING(ARENA)(%rcx), %rax
-    cmp %rdx, ARENA__SLOTS + SLOT__THREAD_POINTER(%rax)
+    imul $SIZE_OF_SLOT, %eax, %ecx
+    cmp %rdx, ARENA__SLOTS + SLOT__THREAD_POINTER(%r8, %rcx)
     jne quick_end
-    movzwl ARENA__SLOTS + SLOT__SPACE(%rax), %edx
-    sub SETTING(ARENA)(%rcx), %rax
-    shr $6, %eax
-    cmp SETTING(SPACE)(%rcx), %edx
+    cmp %r9w, ARENA__SLOTS + SLOT__SPACE(%r8, %rcx)
     je count_in_slot_eax
 quick_end:
