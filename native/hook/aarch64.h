@@ -6,6 +6,9 @@
 
 enum { SYSCALL_NUMBER_REGISTER = 8, FUNCTION_REGISTER = 16, FRAME_POINTER = 29, LINK_REGISTER = 30 };
 
+/* A signed return address differs with the depth of the stack. */
+enum { TAKES_SHORTCUTS = false };
+
 /* The stack above the frame. */
 struct pushed {
     word callers_x16;
@@ -39,6 +42,10 @@ static inline word caller_stack_of(const struct hook_frame *frame) {
 
 static inline word frame_pointer_of(const struct hook_frame *frame) {
     return frame->registers[FRAME_POINTER];
+}
+
+static inline word frame_pointer_home(const struct hook_frame *frame) {
+    return (word)&frame->registers[FRAME_POINTER];
 }
 
 static inline u32 syscall_number_of(const struct hook_frame *frame) {

@@ -36,19 +36,28 @@ static inline struct entry_key key_for(const struct arena *arena, u32 slot, cons
     return key;
 }
 
+static inline struct chosen_counter counter_of_entry(struct entry *entry, struct identity self) {
+    bool is_whole_process = in_mode(MODE_BY_PROCESS) && !in_mode(MODE_BY_THREAD);
+    return (struct chosen_counter){.counter = &entry->counter, .is_shared = self.is_shared || is_whole_process};
+}
+
+static inline struct chosen_counter counter_of_slot(struct arena *arena, struct identity self,
+                                                    const struct call_site *site) {
+    struct counter *own = &arena->counters[self.slot][counter_index(site->function, site->clock)];
+    return (struct chosen_counter){.counter = own, .is_shared = self.is_shared};
+}
+
 /* If the entries are used up, the call still counts, in its slot and without its rare clock or its caller. */
 ALWAYS_INLINE struct chosen_counter choose_counter(struct arena *arena, struct identity self,
                                                    const struct call_site *site) {
     if (site->clock >= COMMON_CLOCKS || site->caller != 0 || site->stack != 0) {
         struct entry_key key = key_for(arena, self.slot, site);
-        struct counter *counter = counter_for_key(arena, &key);
-        if (counter != NULL) {
-            bool is_whole_process = in_mode(MODE_BY_PROCESS) && !in_mode(MODE_BY_THREAD);
-            return (struct chosen_counter){.counter = counter, .is_shared = self.is_shared || is_whole_process};
+        struct entry *entry = entry_for_key(arena, &key);
+        if (entry != NULL) {
+            return counter_of_entry(entry, self);
         }
     }
-    struct counter *own = &arena->counters[self.slot][counter_index(site->function, site->clock)];
-    return (struct chosen_counter){.counter = own, .is_shared = self.is_shared};
+    return counter_of_slot(arena, self, site);
 }
 
 /* The tracer finds the counter by this, if it must finish or undo the counting. */

@@ -1,6 +1,7 @@
 /* Where the gate leads: decide by the mode what to do about a call, or about a fallback within one. */
 #include "hook/count.h"
 #include "hook/log.h"
+#include "hook/shortcuts.h"
 #include "hook/unwind.h"
 
 /* True if the call has been made, or the syscall must be left out. Either way the result is in the frame. */
@@ -34,38 +35,50 @@ static __attribute__((noinline)) bool at_fallback(struct hook_frame *frame) {
     return false;
 }
 
+/* Here and below, `mode` has the settings' MODES_THAT_WRAP and no others. */
+ALWAYS_INLINE struct chosen_counter counter_for_call(struct hook_frame *frame, struct identity self,
+                                                     struct call_site site, u32 mode) {
+    struct arena *arena = the_arena();
+    if (mode & MODE_CALLER) {
+        struct entry *entry = entry_by_caller(arena, frame, self.slot, site);
+        if (RARELY(entry == NULL)) {
+            return counter_of_slot(arena, self, &site);
+        }
+        return counter_of_entry(entry, self);
+    }
+    if ((mode & MODE_STACK) && (mode & MODE_LOG)) {
+        frame->record.call.stack = take_stack(frame, self.slot);
+    } else if (mode & MODE_STACK) {
+        site.stack = take_stack(frame, self.slot);
+    }
+    return choose_counter(arena, self, &site);
+}
+
 /* Count a call that has returned, and log it if the mode says so. */
-ALWAYS_INLINE void account_for(struct hook_frame *frame, struct call_site site) {
+ALWAYS_INLINE void account_for(struct hook_frame *frame, struct call_site site, u32 mode) {
     struct arena *arena = the_arena();
     struct identity self = identify(arena);
-    if (in_mode(MODE_CALLER)) {
-        site.caller = find_caller(frame, self);
-    } else if (in_mode(MODE_STACK) && in_mode(MODE_LOG)) {
-        frame->record.call.stack = take_stack(frame, self);
-    } else if (in_mode(MODE_STACK)) {
-        site.stack = take_stack(frame, self);
-    }
-    if (in_mode(MODE_LOG)) {
+    struct chosen_counter counter = counter_for_call(frame, self, site, mode);
+    if (mode & MODE_LOG) {
         frame->record.pid = arena->slots[self.slot].pid;
         frame->record.tid = arena->slots[self.slot].tid;
         frame->reservation.progress = PROGRESS_NOT_YET;
     }
-    struct chosen_counter counter = choose_counter(arena, self, &site);
     note_counter(frame, counter);
 
     /* From here on the tracer finishes what an interrupted thread leaves undone. */
     STORE(frame->progress.stage, STAGE_RETURNED);
     count_call(frame, counter);
-    if (frame->progress.fell_back) {
+    if (RARELY(frame->progress.fell_back)) {
         count_fallback(frame, counter);
     }
-    if (in_mode(MODE_LOG)) {
+    if (mode & MODE_LOG) {
         publish(frame);
     }
 }
 
 /* A function that is not watched is wrapped too: its fallback must find a frame of its own. */
-static __attribute__((noinline)) void wrap(struct hook_frame *frame, u32 function) {
+ALWAYS_INLINE void wrap(struct hook_frame *frame, u32 function, u32 mode) {
     word arguments[MOST_ARGUMENTS];
 #pragma GCC unroll 5
     for (u32 i = 0; i < MOST_ARGUMENTS; i++) {
@@ -75,13 +88,13 @@ static __attribute__((noinline)) void wrap(struct hook_frame *frame, u32 functio
         }
     }
     prepare_for_calls(frame, function);
-    if (in_mode(MODE_LOG) && is_watched(function)) {
+    if ((mode & MODE_LOG) && is_watched(function)) {
         call_and_record(frame, function, arguments);
     } else {
         call_for_program(frame, function, arguments);
     }
     if (is_watched(function)) {
-        account_for(frame, site_of(function, arguments[0]));
+        account_for(frame, site_of(function, arguments[0]), mode);
     } else {
         frame->counter = 0;
         STORE(frame->progress.stage, STAGE_RETURNED);
@@ -89,6 +102,15 @@ static __attribute__((noinline)) void wrap(struct hook_frame *frame, u32 functio
     /* On aarch64 this replaces the first argument, which a call that starts again would need. */
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
     set_result(frame, (long)frame->record.result);
+}
+
+static __attribute__((noinline)) void wrap_any(struct hook_frame *frame, u32 function, u32 mode) {
+    wrap(frame, function, mode);
+}
+
+/* The commonest call, in the mode that is used on a busy service, has a copy in which the compiler knows both. */
+static __attribute__((noinline)) void wrap_clock_gettime_by_caller(struct hook_frame *frame) {
+    wrap(frame, FUNCTION_CLOCK_GETTIME, MODE_CALLER);
 }
 
 static __attribute__((noinline)) void only_count(struct hook_frame *frame, u32 function) {
@@ -101,11 +123,16 @@ static __attribute__((noinline)) void only_count(struct hook_frame *frame, u32 f
 
 bool enter_hook(struct hook_frame *frame) {
     u32 function = function_of(frame);
+    u32 mode = config.settings.mode & MODES_THAT_WRAP;
     if (function >= FUNCTION_COUNT) {
         return at_fallback(frame);
     }
-    if (in_mode(MODES_THAT_WRAP)) {
-        wrap(frame, function);
+    if (function == FUNCTION_CLOCK_GETTIME && mode == MODE_CALLER) {
+        wrap_clock_gettime_by_caller(frame);
+        return true;
+    }
+    if (mode != 0) {
+        wrap_any(frame, function, mode);
         return true;
     }
     if (is_watched(function)) {

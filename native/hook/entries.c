@@ -2,11 +2,6 @@
 
 #include "protocol/tables.h"
 
-static bool are_equal(const struct entry_key *a, const struct entry_key *b) {
-    return a->caller == b->caller && a->stack == b->stack && a->clock == b->clock && a->function == b->function &&
-           a->slot == b->slot && a->pid == b->pid && a->tid == b->tid;
-}
-
 static u32 hash_of(const struct entry_key *key) {
     u32 hash = hash_in(0, key->function);
     hash = hash_in(hash, (u32)key->clock);
@@ -14,7 +9,7 @@ static u32 hash_of(const struct entry_key *key) {
     return hash_in(hash, key->caller + key->stack);
 }
 
-struct counter *counter_for_key(struct arena *arena, const struct entry_key *key) {
+struct entry *entry_for_key(struct arena *arena, const struct entry_key *key) {
     struct entry_table table = entry_table_of(arena, config.settings.mode);
     u32 hash = hash_of(key);
     for (u32 probe = 0; probe < MOST_PROBES; probe++) {
@@ -27,10 +22,10 @@ struct counter *counter_for_key(struct arena *arena, const struct entry_key *key
             }
             table.entries[place].key = *key;
             STORE(*link, place);
-            return &table.entries[place].counter;
+            return &table.entries[place];
         }
-        if (are_equal(&table.entries[place].key, key)) {
-            return &table.entries[place].counter;
+        if (are_equal_keys(&table.entries[place].key, key)) {
+            return &table.entries[place];
         }
     }
     return NULL;

@@ -10,6 +10,9 @@
 /* Everything is reached by relative address, as nobody relocates the hook. */
 #pragma GCC visibility push(hidden)
 
+/* For the layout of the code that every call runs. */
+#define RARELY(condition) __builtin_expect(!!(condition), 0)
+
 extern const volatile struct config config;
 
 static inline struct arena *the_arena(void) {

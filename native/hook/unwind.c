@@ -1,7 +1,8 @@
 #include "hook/unwind.h"
 
 #include "hook/real.h"
-#include "protocol/walk.h"
+#include "hook/stack.h"
+#include "hook/walk_start.h"
 
 enum { SPINS_BETWEEN_LOOKS = 16 };
 
@@ -68,9 +69,8 @@ ALWAYS_INLINE bool read_stack_word(struct walk *walk, word address, bool is_vouc
 }
 
 ALWAYS_INLINE u32 read_lasting_u32(struct walk *walk, word address) {
-    typedef u32 unaligned_u32 __attribute__((aligned(1)));
     (void)walk;
-    return *(const volatile unaligned_u32 *)address;
+    return lasting_u32_at(address);
 }
 
 ALWAYS_INLINE word without_signature(const struct walk *walk, word address) {
@@ -78,35 +78,13 @@ ALWAYS_INLINE word without_signature(const struct walk *walk, word address) {
     return strip_signature(address);
 }
 
-/* The page that the call has just pushed to is safe, and so is all above it of the thread's own stack. */
-ALWAYS_INLINE void begin_walk(struct walk_inside *inside, struct hook_frame *frame, struct identity self) {
-    struct arena *arena = the_arena();
-    const struct slot *slot = &arena->slots[self.slot];
-    word stack_pointer = caller_stack_of(frame);
+ALWAYS_INLINE void begin_walk(struct walk_inside *inside, struct hook_frame *frame, u32 own_slot) {
+    const struct slot *slot = &the_arena()->slots[own_slot];
     inside->frame = frame;
     inside->was_refused = false;
-    inside->safe_start = page_of(stack_pointer - sizeof(word));
-    inside->safe_size = SMALLEST_PAGE;
-    /* 32-bit code may read it in halves, but while the thread runs only the lower one changes. */
-    u64 own_stack = *(const volatile u64 *)&slot->own_stack;
-    if (own_stack_bottom(own_stack) <= inside->safe_start &&
-        inside->safe_start + SMALLEST_PAGE < own_stack_top(own_stack)) {
-        inside->safe_size = own_stack_top(own_stack) - inside->safe_start;
-    }
-
-    struct walk *walk = &inside->walk;
-    walk->arena = arena;
-    walk->space = own_space();
-    walk->tid = slot->tid;
-    if (walk->tid == 0) {
-        walk->tid = slot->pid;
-    }
-    walk->address = strip_signature(return_address_of(frame));
-    walk->link = 0;
-    walk->bases[BASE_STACK_POINTER] = stack_pointer;
-    walk->bases[BASE_FRAME_POINTER] = frame_pointer_of(frame);
-    walk->bases[BASE_CFA] = 0;
-    walk->will_return = true;
+    inside->safe_start = safe_stack_start(frame);
+    inside->safe_size = safe_stack_size(frame, slot);
+    start_at_call(&inside->walk, frame, slot);
 }
 
 /* `otherwise` is what the hook has found by itself. An errand that is given up needs no undoing. */
@@ -135,22 +113,22 @@ static __attribute__((noinline)) u32 have_tracer_walk(const struct walk_inside *
     return answer;
 }
 
-u32 find_caller(struct hook_frame *frame, struct identity self) {
+u32 find_caller(struct hook_frame *frame, u32 slot) {
     struct walk_inside inside;
-    begin_walk(&inside, frame, self);
+    begin_walk(&inside, frame, slot);
     u32 caller = walk_to_caller(&inside.walk, STEP_IS_WRAPPER);
     if (inside.was_refused) {
-        return have_tracer_walk(&inside, self.slot, caller);
+        return have_tracer_walk(&inside, slot, caller);
     }
     return caller;
 }
 
-u32 take_stack(struct hook_frame *frame, struct identity self) {
+u32 take_stack(struct hook_frame *frame, u32 slot) {
     struct walk_inside inside;
-    begin_walk(&inside, frame, self);
+    begin_walk(&inside, frame, slot);
     u32 node = walk_whole_stack(&inside.walk);
     if (inside.was_refused) {
-        return have_tracer_walk(&inside, self.slot, node);
+        return have_tracer_walk(&inside, slot, node);
     }
     return node;
 }

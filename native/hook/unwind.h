@@ -3,12 +3,12 @@
 #ifndef HOOK_UNWIND_H
 #define HOOK_UNWIND_H
 
-#include "hook/identity.h"
+#include "hook/settings.h"
 
 /* The first frame that is no wrapper, or FRAME_LOST. */
-u32 find_caller(struct hook_frame *frame, struct identity self);
+u32 find_caller(struct hook_frame *frame, u32 slot);
 
 /* The stack's outermost node; 0 if there is no room for it. */
-u32 take_stack(struct hook_frame *frame, struct identity self);
+u32 take_stack(struct hook_frame *frame, u32 slot);
 
 #endif

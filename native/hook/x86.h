@@ -5,6 +5,7 @@
 #include "hook/settings.h"
 
 enum { AX, CX, DX, BX, SP, BP, SI, DI, R8 };
+enum { TAKES_SHORTCUTS = true };
 
 /* The stack above the frame. */
 struct pushed {
@@ -36,6 +37,10 @@ static inline word caller_stack_of(const struct hook_frame *frame) {
 
 static inline word frame_pointer_of(const struct hook_frame *frame) {
     return (word)frame->registers[BP];
+}
+
+static inline word frame_pointer_home(const struct hook_frame *frame) {
+    return (word)&frame->registers[BP];
 }
 
 static inline u32 syscall_number_of(const struct hook_frame *frame) {

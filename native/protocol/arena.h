@@ -7,6 +7,7 @@
 #include "protocol/frame.h"
 #include "protocol/ring.h"
 #include "protocol/rules.h"
+#include "protocol/shortcuts.h"
 
 enum { SLOT_ROOM = 4096, COMPACT_SLOT_ROOM = 1024, HINT_BITS = 14 };
 enum { ENTRY_ROOM = 1 << 16, COMPACT_ENTRY_ROOM = 1 << 12, NODE_ROOM = 1 << 16 };
@@ -113,11 +114,12 @@ struct arena {
     u32 is_listening;    /* the tracer: it answers questions about rules */
     u32 answers;         /* the tracer: how many it has answered */
     u32 waiting_at;      /* the hook: `answers`, plus one, when `waiting_since` was set */
-    u32 entries_used;    /* the hook, as for the next four: the last one taken */
+    u32 entries_used;    /* the hook, as for the next five: the last one taken */
     u32 nodes_used;
     u32 rules_used;
     u32 views_used;
     u32 errands_asked;
+    u32 shortcuts_used;
     u64 waiting_since; /* the hook: since when no answer has come, by the coarse clock */
 
     struct slot slots[SLOT_ROOM] ON_ITS_OWN_CACHE_LINE;
@@ -132,6 +134,7 @@ struct arena {
     struct ring ring;
     struct node_table node_table;
     struct rule_table rule_table;
+    struct shortcut_table shortcut_table;
 };
 
 struct entry_table {

@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 import vdsoscope
-from tests.support import MACHINE, counted, logged, on_terminal, output_of, run, running, subject, tool
+from tests.support import MACHINE, counted, logged, on_terminal, output_of, run, running, subject, tool, x86_only
 
 BUILDS = [("cc", flags) for flags in ((), ("-no-pie",), ("-static",), ("-O0",), ("-gdwarf-4", "-gz"))]
 BUILDS += [("musl-gcc", ()), ("musl-gcc", ("-static",))]
@@ -95,6 +95,27 @@ def test_libraries_that_come_and_go_at_one_address(tmp_path):
     shutil.copy(second, gone := tmp_path / "second.so")
     script = f"{subject('plugins.c')} {first} {gone} {first}; rm {gone}"
     assert by_caller("-e", "clock_gettime", "sh", "-c", script, key="object") == {first: 40, str(gone): 20}
+
+
+def test_forked_children_that_load_different_libraries_at_one_address():
+    first, second = (subject("library.c", "-shared", "-fPIC", f"-Wl,--build-id=0x{digit * 40}") for digit in "12")
+    assert by_caller(subject("sites.c"), "forks", first, second, first, key="object") == {first: 40, second: 20}
+
+
+@x86_only
+def test_code_that_is_replaced_behind_the_loaders_back():
+    first, second = (
+        subject("bare_library.c", "-shared", "-Wl,-e,entry", f'-DREGISTER="{register}"') for register in ("rcx", "rdx")
+    )
+    assert by_caller(subject("sites.c"), "mapped", first, second, first, key="object") == {first: 40, second: 20}
+
+
+@pytest.mark.parametrize("flags", [(), ("-m32",)] if MACHINE == "x86_64" else [()])
+def test_callers_at_one_place_on_the_stack_are_told_apart(flags):
+    program = subject("sites.c", *flags)
+    names = ["first", "second", "third", "fourth", "fifth", "sixth"]
+    assert by_caller(program, "crowd") == {name: 100 * n for n, name in enumerate(names, 1)}
+    assert by_caller(program, "stale") == {"deep": 100, "shallow": 200}
 
 
 def test_a_program_that_is_emptied_afterwards(tmp_path):

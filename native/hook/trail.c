@@ -1,0 +1,118 @@
+#include "hook/trail.h"
+
+#include "hook/stack.h"
+#include "hook/walk_start.h"
+
+struct trail {
+    struct walk walk;
+    struct shortcut *shortcut;
+    word frame;
+    word reach;              /* see safe_reach() */
+    word frame_pointer_home; /* from where the walk has its frame pointer */
+    bool is_whole;           /* the shortcut's checks cover all that the walk has depended on */
+};
+
+static void add_check(struct trail *trail, struct check *list, u32 room, word place, word value) {
+    u32 count = count_checks(list, room);
+    if (count == room || place == 0) {
+        trail->is_whole = false;
+        return;
+    }
+    list[count] = (struct check){.place = place, .value = value};
+    if (count + 1 < room) {
+        list[count + 1].place = 0;
+    }
+}
+
+static bool await_answer(struct walk *walk, struct rule *rule) {
+    (void)walk;
+    (void)rule;
+    return false;
+}
+
+ALWAYS_INLINE bool read_stack_word(struct walk *walk, word address, bool is_vouched_for, word *value) {
+    const struct trail *trail = (struct trail *)walk;
+    (void)is_vouched_for;
+    if (address % sizeof(word) != 0 || address - trail->frame > trail->reach) {
+        return false;
+    }
+    *value = *(const word *)address;
+    return true;
+}
+
+ALWAYS_INLINE u32 read_lasting_u32(struct walk *walk, word address) {
+    struct trail *trail = (struct trail *)walk;
+    u32 value = lasting_u32_at(address);
+    add_check(trail, trail->shortcut->lasting, MOST_LASTING_CHECKS, address, value);
+    return value;
+}
+
+ALWAYS_INLINE word without_signature(const struct walk *walk, word address) {
+    (void)walk;
+    return strip_signature(address);
+}
+
+/* It finds the caller's frame by one register, and the rest by that frame. Go's wrappers change stacks. */
+static bool is_plain(const struct step *step) {
+    enum {
+        ODD_FLAGS = STEP_IS_UNKNOWN | STEP_IS_OUTERMOST | STEP_CFA_IS_STORED | STEP_IS_SIGNAL_FRAME |
+                    STEP_RETURNS_BY_LINK | STEP_IS_GO
+    };
+    bool saves_frame_pointer = (step->flags & STEP_FRAME_POINTER_IS_SAVED) != 0;
+    return !(step->flags & ODD_FLAGS) && step->cfa.base != BASE_CFA && step->return_address.base == BASE_CFA &&
+           (!saves_frame_pointer || step->frame_pointer.base == BASE_CFA);
+}
+
+ALWAYS_INLINE bool pass_wrapper(struct trail *trail, const struct step *step) {
+    struct walk *walk = &trail->walk;
+    struct shortcut *shortcut = trail->shortcut;
+    /* Most code keeps other values in that register, which must not matter. */
+    if (step->cfa.base == BASE_FRAME_POINTER) {
+        add_check(trail, shortcut->frame_pointers, MOST_WRAPPERS, trail->frame_pointer_home - trail->frame,
+                  walk->bases[BASE_FRAME_POINTER] - trail->frame);
+    }
+    if (!take_step(walk, step)) {
+        return false;
+    }
+    word home = address_of(walk, step->return_address);
+    add_check(trail, shortcut->return_addresses, MOST_WRAPPERS, home - trail->frame, walk->address);
+    if (step->flags & STEP_FRAME_POINTER_IS_SAVED) {
+        trail->frame_pointer_home = address_of(walk, step->frame_pointer);
+    }
+    return true;
+}
+
+enum outcome lay_trail(const struct hook_frame *frame, u32 slot, struct shortcut *shortcut) {
+    const struct slot *slots = the_arena()->slots;
+    struct trail trail;
+    start_at_call(&trail.walk, frame, &slots[slot]);
+    trail.shortcut = shortcut;
+    trail.frame = (word)frame;
+    trail.reach = safe_reach(frame, safe_stack_size(frame, &slots[slot]));
+    trail.frame_pointer_home = frame_pointer_home(frame);
+    trail.is_whole = true;
+    shortcut->return_address = return_address_of(frame);
+    shortcut->return_addresses[0].place = 0;
+    shortcut->frame_pointers[0].place = 0;
+    shortcut->lasting[0].place = 0;
+
+    /* Each wrapper takes a check, and there are only so many. */
+    for (;;) {
+        const struct step *step = find_step(&trail.walk);
+        if (step == NULL) {
+            return TRAIL_IS_TOO_EARLY;
+        }
+        bool is_wrapper = (step->flags & STEP_IS_WRAPPER) != 0;
+        if (!trail.is_whole || (is_wrapper && !is_plain(step))) {
+            return TRAIL_IS_HOPELESS;
+        }
+        if (!is_wrapper) {
+            shortcut->caller = step->frame;
+            shortcut->view = slots[own_space()].view; /* last, as the walk may have renewed it */
+            return TRAIL_IS_WHOLE;
+        }
+        if (!pass_wrapper(&trail, step)) {
+            return TRAIL_IS_TOO_EARLY;
+        }
+    }
+}
