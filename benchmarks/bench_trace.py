@@ -10,6 +10,10 @@ from fixtures.subjects import build
 
 TRACE = [*VDSOSCOPE, "trace"]
 COUNT = [*TRACE, "-c"]
+# Times the untraced call, by threads.
+TARGETS = {"1": {"-c": 1.10, "--by caller": 2}, "2": {"-c": 1.15, "--by caller": 2}}
+# On a virtual CPU whose core is shared, only a few rounds have it to themselves.
+ROUNDS_PER_CALL = 40
 
 
 def costs(commands: Mapping[str, Sequence[str]], count: int = 5) -> dict[str, float]:
@@ -18,26 +22,18 @@ def costs(commands: Mapping[str, Sequence[str]], count: int = 5) -> dict[str, fl
 
 
 def per_call(timed: str, folder: str) -> None:
-    for threads in "12":
-        loop = [timed, "clock", "5000000", threads]
+    for threads, targets in TARGETS.items():
+        loop = [timed, "clock", "1000000", threads]
         commands = {"untraced": loop, "-c": [*COUNT, *loop], "--by caller": [*COUNT, "--by", "caller", *loop]}
-        commands["uftrace"] = [
-            "uftrace",
-            "record",
-            "--force",
-            "-d",
-            f"{folder}/uftrace",
-            timed,
-            "clock",
-            "500000",
-            threads,
-        ]
+        found = costs(commands, ROUNDS_PER_CALL)
+        uftrace = ["uftrace", "record", "--force", "-d", f"{folder}/uftrace"]
+        peers = {"uftrace": [*uftrace, timed, "clock", "500000", threads]}
         if threads == "1":
-            commands["ltrace -c"] = ["ltrace", "-c", timed, "clock", "2000"]
-        found = costs(commands)
+            peers["ltrace -c"] = ["ltrace", "-c", timed, "clock", "2000"]
+        found |= costs(peers)
         show(f"untraced call, {threads} thread(s)", untraced := found.pop("untraced"), "ns")
         for name, cost in found.items():
-            show(f"{name} / untraced", cost / untraced, "x", {"-c": 1.35, "--by caller": 6}.get(name))
+            show(f"{name} / untraced", cost / untraced, "x", targets.get(name))
 
 
 def full_log(timed: str, folder: str) -> None:
