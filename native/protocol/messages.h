@@ -18,13 +18,17 @@ enum message {
     MESSAGE_STEP,         /* struct step */
     MESSAGE_FRAME_TEXT,   /* the frame as the log shows it, in at most LONGEST_FRAME_TEXT bytes */
     /* News. */
-    MESSAGE_ATTACHED,
+    MESSAGE_STARTED,  /* the command runs */
+    MESSAGE_ATTACHED, /* this or the next answers each ORDER_KIND_ATTACH */
+    MESSAGE_REFUSED,
     MESSAGE_HOOKED,
     MESSAGE_PROBLEM,
     MESSAGE_PROGRESS,
     MESSAGE_PROGRAM,
-    MESSAGE_STACK, /* its tail is the frames, a u32 each, outermost first */
-    MESSAGE_COUNT,
+    MESSAGE_THREAD,
+    MESSAGE_STACK,    /* its tail is the frames, a u32 each, outermost first */
+    MESSAGE_COUNT,    /* calls that have not been told yet */
+    MESSAGE_INTERVAL, /* ends the counts that an ORDER_KIND_COUNT has asked for */
     /* The last message is one of these. */
     MESSAGE_FAILED,
     MESSAGE_DONE,
@@ -41,22 +45,46 @@ enum tracer_exit { TRACER_EXIT_DONE, TRACER_EXIT_FAILED, TRACER_EXIT_BAD_MESSAGE
 /* Python gives orders over a pipe of their own, whenever it likes. SIGRTMAX from it means to detach and end. */
 enum order_kind {
     ORDER_KIND_PASS_SIGNAL, /* that vdsoscope has got */
+    ORDER_KIND_ATTACH,
+    ORDER_KIND_ALL_ATTACHED, /* the trace may end from now on, and its duration counts from the last attach */
+    ORDER_KIND_COUNT,
 };
 
 struct order {
     u32 kind;
     i32 signal; /* with ORDER_KIND_PASS_SIGNAL */
+    i32 pid;    /* with ORDER_KIND_ATTACH */
 };
 
 enum format { FORMAT_TEXT, FORMAT_JSON, FORMAT_PERFETTO };
 enum stamp { STAMP_NONE, STAMP_SECONDS, STAMP_MICROSECONDS, STAMP_RELATIVE };
+
+enum { MOST_NAMED_CLOCKS = 31 };
+
+/* What the user's filter leaves out of the functions that are watched. */
+struct filter {
+    i32 clocks[MOST_NAMED_CLOCKS]; /* those that it names */
+    u32 clock_count;
+    /* By kind, then by function: a bit for each of `clocks`, and the last for any other clock, or none. */
+    u32 unwanted[KIND_COUNT * FUNCTION_COUNT];
+};
+
+static inline bool passes_filter(const struct filter *filter, u32 kind, u32 function, bool has_clock, i32 clock) {
+    u32 bit = MOST_NAMED_CLOCKS;
+    for (u32 i = 0; has_clock && i < filter->clock_count; i++) {
+        if (filter->clocks[i] == clock) {
+            bit = i;
+        }
+    }
+    return !has_bit(filter->unwanted[kind * FUNCTION_COUNT + function], bit);
+}
 
 struct settings {
     u64 start_ns;        /* CLOCK_MONOTONIC at the start of the trace */
     u64 wall_ns;         /* CLOCK_REALTIME at that moment */
     u64 duration_ns;     /* 0: until the end */
     u64 ignored_signals; /* for the command to ignore as well: bit 0 is signal 1 */
-    i32 pid;             /* to attach to; 0 to start the command */
+    i32 pid;             /* of an attach to one process, whose end is then told; else 0 */
     i32 output;          /* the log's descriptor; -1 for none */
     i32 orders;          /* the descriptor of their pipe */
     u32 mode;
@@ -65,8 +93,12 @@ struct settings {
     /* By function: a bit for each clock that the vDSO serves without the kernel; bit 0 if it takes no clock. */
     u32 natively_served[FUNCTION_COUNT];
     u32 compat_served[FUNCTION_COUNT];
+    struct filter filter;
     u16 format;
     u16 stamp;
+    bool attaches;        /* to whatever it is ordered to, and starts no command */
+    bool awaits_joiners;  /* it goes on even without a process */
+    bool leaves_children; /* only `pid` is traced */
     bool hides_vdso;
     bool watches_syscalls;
     bool wants_unnamed_syscalls;
@@ -74,7 +106,7 @@ struct settings {
     bool forces_hook;
     bool is_foreground; /* a shell waits for vdsoscope in the command's place */
     bool wants_progress;
-    bool unused[5];
+    bool unused[2];
 };
 
 enum name_table {
@@ -107,8 +139,14 @@ struct frame_text_message {
     u32 frame;
 };
 
+struct started_message {
+    bool watches_vsyscalls;
+};
+
+/* A problem that has kept it from being hooked is told before this. */
 struct attached_message {
-    u32 threads;
+    i32 pid;
+    u32 threads; /* 0 if it was ours already, as the child of another */
 };
 
 /* Plans are numbered from 0, in the order in which they were asked for. */
@@ -149,6 +187,11 @@ struct trouble {
 
 struct program_message {
     i32 pid;
+    u8 name[PROGRAM_NAME_ROOM];
+};
+
+struct thread_message {
+    i32 tid;
     u8 name[PROGRAM_NAME_ROOM];
 };
 
@@ -204,13 +247,27 @@ struct failed_message {
     i32 other_tracer; /* with FAILURE_ALREADY_TRACED */
 };
 
+struct refused_message {
+    struct program_message program;
+    struct failed_message why;
+};
+
+/* Both times are from the start of the trace. */
+struct interval_message {
+    u64 elapsed_ns;
+    u64 cpu_ns;
+    u32 knows_cpu;
+    u32 unused;
+};
+
 struct done_message {
+    struct interval_message times;
     u64 records_written;
     i32 wait_status; /* if the command has ended */
     i32 log_error;   /* the errno that stopped the log, or 0 */
-    u32 command_has_ended;
-    u16 watched_vsyscalls;
-    u16 logged_coarse_times;
+    u16 command_has_ended;
+    u16 has_detached; /* some process was still running at the end */
+    u32 logged_coarse_times;
 };
 
 #endif

@@ -8,17 +8,17 @@
 
 #include "tracer/base/clock.h"
 #include "tracer/base/memory.h"
+#include "tracer/control/accounts.h"
 #include "tracer/control/attach.h"
 #include "tracer/control/detach.h"
 #include "tracer/control/launch.h"
 #include "tracer/control/orders.h"
-#include "tracer/control/recording.h"
 #include "tracer/control/signals.h"
 #include "tracer/control/spaces.h"
 #include "tracer/control/stops.h"
 #include "tracer/control/uring.h"
 
-enum { BETWEEN_CHORES = 500 * MILLISECOND, PAUSE_FOR_LOG = 500 * MICROSECOND };
+enum { BETWEEN_CHORES = 500 * MILLISECOND, PAUSE_FOR_LOG = 500 * MICROSECOND, PAUSE_FOR_ORDERS = 5 * MILLISECOND };
 
 static struct session *open_session(int socket) {
     struct session *session = allocate(sizeof *session);
@@ -28,7 +28,8 @@ static struct session *open_session(int socket) {
         _exit(TRACER_EXIT_FAILED);
     }
     session->patcher = new_patcher(context, ptrace_options_for(&context->settings));
-    session->harvest = (struct harvest){.context = context, .tally.mode = context->settings.mode};
+    session->harvest = (struct harvest){.context = context,
+                                        .tally = {.mode = context->settings.mode, .filter = &context->settings.filter}};
     return session;
 }
 
@@ -45,9 +46,10 @@ static bool is_told_to_leave(const struct session *session) {
     return session->must_leave || LOAD(session->context.link.is_broken);
 }
 
-static bool is_time_to_detach(const struct session *session, u64 elapsed) {
+static bool is_time_to_detach(const struct session *session, u64 time) {
     u64 duration = session->context.settings.duration_ns;
-    if (is_told_to_leave(session) || (duration != 0 && elapsed >= duration)) {
+    bool is_over = duration != 0 && !session->awaits_attaches && time - session->all_watched_at >= duration;
+    if (is_told_to_leave(session) || is_over) {
         return true;
     }
     /* A command must be seen to its end, but an attach is only for its log. */
@@ -60,23 +62,32 @@ static void do_chores(struct session *session) {
     count_polled_operations(session);
     /* A parent that we have stopped reads nothing. */
     if (session->context.settings.wants_progress && !session->has_stopped_parent) {
-        struct progress_message message = {.calls = calls_so_far(session)};
+        harvest_all(session);
+        struct progress_message message = {.calls = session->harvest.tally.calls};
         link_tell(&session->context.link, MESSAGE_PROGRESS, &message, sizeof message);
     }
 }
 
+static bool has_work(const struct session *session) {
+    return session->tasks.first != NULL || session->awaits_attaches || session->context.settings.awaits_joiners;
+}
+
 static void follow(struct session *session) {
-    u64 start = now();
-    u64 last_chores = start;
-    while (session->tasks.first != NULL && !is_told_to_leave(session)) {
-        attend(session);
-        take_orders(session);
-        u64 time = now();
-        if (is_time_to_detach(session, time - start)) {
-            return;
+    u64 last_chores = now();
+    session->all_watched_at = last_chores;
+    take_orders(session);
+    while (has_work(session) && !is_time_to_detach(session, now())) {
+        if (session->tasks.first != NULL) {
+            attend(session);
+        } else {
+            pause_for(PAUSE_FOR_ORDERS);
         }
-        if (time - last_chores >= BETWEEN_CHORES) {
-            last_chores = time;
+        take_orders(session);
+        if (session->has_unwanted_tasks) {
+            detach_resting_tasks(session);
+        }
+        if (now() - last_chores >= BETWEEN_CHORES) {
+            last_chores = now();
             do_chores(session);
         }
     }
@@ -101,21 +112,19 @@ static struct log_outcome wait_for_log(struct session *session) {
     return outcome_of_log(session->log);
 }
 
-static void tell_outcome(struct session *session, struct log_outcome log) {
+static void tell_outcome(struct session *session, struct done_message done, struct log_outcome log) {
     struct link *link = &session->context.link;
     if (session->launch != NULL && session->launch->exec_error != 0) {
         link_fail(link, (struct failed_message){.failure = FAILURE_EXEC, .error = session->launch->exec_error});
     }
     tell_counts(&session->harvest);
-    struct done_message done = {
-        .records_written = log.records_written,
-        .log_error = log.error,
-        .logged_coarse_times = log.has_coarse_times,
-        .wait_status = session->root_status,
-        .command_has_ended = session->root_has_ended,
-        .watched_vsyscalls = session->launch != NULL && session->launch->has_vsyscall_filter,
-    };
+    done.records_written = log.records_written;
+    done.log_error = log.error;
+    done.logged_coarse_times = log.has_coarse_times;
+    done.wait_status = session->root_status;
+    done.command_has_ended = session->root_has_ended;
     link_tell(link, MESSAGE_DONE, &done, sizeof done);
+    link_flush(link);
 }
 
 int main(int argument_count, char **arguments) {
@@ -125,23 +134,22 @@ int main(int argument_count, char **arguments) {
         return TRACER_EXIT_BAD_MESSAGE;
     }
     struct session *session = open_session((int)strtol(arguments[1], NULL, 10));
-    if (!is_attach(&session->context)) {
+    if (is_attach(&session->context)) {
+        prepare_for_attaches(session);
+    } else {
         launch(session, &arguments[2], &original_mask);
     }
     start_threads(session);
     take_signals(session);
-    if (is_attach(&session->context)) {
-        attach(session, session->context.settings.pid);
-    }
     follow(session);
-    if (session->tasks.first != NULL) {
-        detach(session);
-    }
+    struct done_message done = {.has_detached = has_work(session)};
+    detach(session);
+    done.times = times_so_far(session);
     struct log_outcome log = {0};
     if (session->log != NULL) {
         log = wait_for_log(session);
     }
-    tell_outcome(session, log);
+    tell_outcome(session, done, log);
     /* The other threads may still run, so no exit handler must. */
     _exit(TRACER_EXIT_DONE);
 }

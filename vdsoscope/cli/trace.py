@@ -1,5 +1,4 @@
 import contextlib
-import errno
 import os
 import resource
 import signal
@@ -11,7 +10,6 @@ from typer import Argument, Option
 import vdsoscope.progress
 from vdsoscope.cli.options import chosen_format
 from vdsoscope.errors import InputError
-from vdsoscope.render import progress
 
 if TYPE_CHECKING:
     from vdsoscope.commands.trace.results import Trace
@@ -28,6 +26,16 @@ def _last(option: str, values: list[_Value] | None, warnings: list[str]) -> _Val
         if value != values[-1]:
             warnings.append(f"{option} {value} is ignored: only the last one, {option} {values[-1]}, counts.")
     return values[-1]
+
+
+def _pids(lists: list[str] | None) -> tuple[int, ...]:
+    words = [word for text in lists or () for word in text.replace(",", " ").split() or [text]]
+    try:
+        return tuple(dict.fromkeys(map(int, words)))
+    except ValueError:
+        raise InputError(
+            f"-p takes process ids, not '{' '.join(words)}'", "If they come from pidof or pgrep, check what it finds."
+        ) from None
 
 
 def _stamps(clock_time: int, relative: bool, log: str | None, warnings: list[str]) -> str | None:
@@ -49,12 +57,27 @@ def _stamps(clock_time: int, relative: bool, log: str | None, warnings: list[str
 
 def command(
     words: Annotated[list[str] | None, Argument(metavar="[--] COMMAND...", help="The program to run.")] = None,
-    pids: Annotated[list[int] | None, Option("-p", "--pid", metavar="PID", help="Attach to a running process.")] = None,
-    count: Annotated[bool, Option("-c", "--count", help="Count the calls instead of listing them.")] = False,
-    groupings: Annotated[
-        list[str] | None, Option("--by", metavar="thread|process|caller", help="Count by this too.")
+    pid_lists: Annotated[
+        list[str] | None, Option("-p", "--pid", metavar="PID,...", help="Attach to running processes.")
     ] = None,
-    only: Annotated[list[str] | None, Option("-e", metavar="NAME,...", help="Only these; !NAME for all but.")] = None,
+    tree: Annotated[bool, Option("--tree", help="With -p: their existing descendants too.")] = False,
+    cgroups: Annotated[
+        list[str] | None, Option("--cgroup", metavar="PATH", help="Attach to every process in a cgroup.")
+    ] = None,
+    count: Annotated[bool, Option("-c", "--count", help="Count the calls instead of listing them.")] = False,
+    keys: Annotated[
+        list[str] | None, Option("--by", metavar="KEY,...", help="Count by thread, process or caller too.")
+    ] = None,
+    intervals: Annotated[
+        list[float] | None, Option("--interval", metavar="SECONDS", help="A count so often, then the whole.")
+    ] = None,
+    call_limits: Annotated[
+        list[int] | None, Option("--max-calls", metavar="N", help="Fail on more calls, or an incomplete count.")
+    ] = None,
+    only: Annotated[
+        list[str] | None,
+        Option("-e", metavar="NAME,...", help="Only these functions, FUNCTION:CLOCKs or kinds; !NAME for all but."),
+    ] = None,
     outputs: Annotated[
         list[str] | None, Option("-o", "--output", metavar="FILE", help="Write here, not to stderr.")
     ] = None,
@@ -72,7 +95,8 @@ def command(
     no_vdso: Annotated[bool, Option("--no-vdso", help="Hide the vDSO; show the syscalls made instead.")] = False,
     force_hook: Annotated[bool, Option("--force-hook", help="Hook even under an unknown seccomp filter.")] = False,
     formats: Annotated[
-        list[str] | None, Option("--format", metavar="FORMAT", help="text (default), json, perfetto or folded.")
+        list[str] | None,
+        Option("--format", metavar="FORMAT", help="text (default), json, perfetto, folded or prometheus."),
     ] = None,
     json: Annotated[bool, Option("--json", help="Short for --format json.")] = False,
 ) -> None:
@@ -81,20 +105,34 @@ def command(
     \b
     Examples:
       vdsoscope trace -- date
-      vdsoscope trace -c -p 1234 --duration 5
+      vdsoscope trace -c -p 1234 --tree --duration 5
     """
-    from vdsoscope.commands.trace.api import FORMATS, LogFailed, opened, run_with_log, write_all
-    from vdsoscope.commands.trace.request import FORCE_HOOK_IGNORED, Foreground, Request
-    from vdsoscope.render.trace import LiveRate, closing_text, ending, remark
+    from vdsoscope.cli.trace_output import Output
+    from vdsoscope.commands.trace.api import FORMATS, run_with_log, write_all
+    from vdsoscope.commands.trace.request import (
+        FORCE_HOOK_IGNORED,
+        TREE_IGNORED,
+        Foreground,
+        Listener,
+        Request,
+        groupings,
+    )
+    from vdsoscope.render.trace import LiveRate, closing_text, over_limit, remark
 
     warnings: list[str] = []
-    pid = _last("-p", pids, warnings)
-    by = _last("--by", groupings, warnings)
-    output = _last("-o", outputs, warnings)
+    pids, by = _pids(pid_lists), groupings(keys)
+    path = _last("-o", outputs, warnings)
     duration = _last("--duration", limits, warnings)
-    format = chosen_format(_last("--format", formats, warnings), json, FORMATS)
-    count = count or by is not None or format == "folded"
-    if format == "perfetto" and (count or not output):
+    interval = _last("--interval", intervals, warnings)
+    max_calls = _last("--max-calls", call_limits, warnings)
+    format = chosen_format(_last("--format", formats, warnings), json, [*FORMATS, "prometheus"])
+    count = count or bool(by) or interval is not None or max_calls is not None or format in ("folded", "prometheus")
+    if interval is not None and format == "folded":
+        warnings.append("--interval is ignored: a flame graph is of the whole.")
+        interval = None
+    if tree and not pids:
+        warnings.append(TREE_IGNORED)
+    if format == "perfetto" and (count or not path):
         raise InputError(
             "a Perfetto trace is a binary file of single calls", "Give -o FILE, and leave out -c and --by."
         )
@@ -106,10 +144,14 @@ def command(
         warnings.append("-k is ignored: a count has no stacks. --format folded counts by stack.")
     if force_hook and no_vdso:
         warnings.append(FORCE_HOOK_IGNORED)
-    can_say = output is not None or format == "text"  # else stderr holds data that a line of ours would break
+    can_say = path is not None or format == "text"  # else stderr holds data that a line of ours would break
     request = Request(
         command=tuple(words or ()),
-        pid=pid,
+        pids=pids,
+        tree=tree and bool(pids),
+        cgroups=tuple(cgroups or ()),
+        interval=interval,
+        max_calls=max_calls,
         log=log,
         only=tuple(only or ()),
         by=by,
@@ -118,7 +160,7 @@ def command(
         durations=durations and not count,
         no_vdso=no_vdso,
         force_hook=force_hook,
-        everything=everything,
+        all=everything,
         stacks=format == "folded" or (stacks and not count),
         warnings=tuple(warnings) if format == "json" or not can_say else (),
     )
@@ -132,24 +174,18 @@ def command(
         say(f"warning: {warning}")
     if no_vdso:
         say("warning: some programs break without a vDSO, and all run slower")
-    with contextlib.nullcontext(2) if output is None else opened(output) as descriptor:
-        try:
-            live = LiveRate().show if count and vdsoscope.progress.listener else None
-            report = run_with_log(request, descriptor, Foreground(say, live))
-            progress.clear()
-            closing = ending(report, request, format, descriptor)
-            if error := write_all(descriptor, closing.encode(errors="backslashreplace")):
-                raise LogFailed(error, report)
-        except LogFailed as failure:
-            if failure.errno != errno.EPIPE or not failure.report:
-                raise
-            report = failure.report
-    if output and format in ("perfetto", "folded"):  # their files have no room for it
+    with Output(path, format, request) as output:
+        live = LiveRate().show if count and interval is None and vdsoscope.progress.listener else None
+        foreground, listener = Foreground(say, live), Listener(on_interval=output.on_interval)
+        report = output.finish(lambda: run_with_log(request, output.descriptor, foreground, listener))
+    if path and format in ("perfetto", "folded", "prometheus"):  # their files have no room for it
         write_all(2, closing_text(report, 2).encode(errors="backslashreplace"))
-    elif output:
+    elif path:
         for reason in report.why_incomplete:
             say(f"incomplete: {reason}")
-    _end_like(report, attached=pid is not None)
+        if not report.within_limit:
+            say(over_limit(report))
+    _end_like(report, attached=request.attaches)
 
 
 def _end_like(report: "Trace", attached: bool) -> NoReturn:
@@ -161,4 +197,5 @@ def _end_like(report: "Trace", attached: bool) -> NoReturn:
             signal.signal(report.signal, signal.SIG_DFL)
             signal.pthread_sigmask(signal.SIG_UNBLOCK, {report.signal})
         os.kill(os.getpid(), report.signal)
-    os._exit(0 if attached else report.exit_status)
+    status = 0 if attached else report.exit_status
+    os._exit(status or int(not report.within_limit))

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from vdsoscope.errors import InputError, UnavailableError, VdsoscopeError
 from vdsoscope.image.address_space import MapsLine, parse_auxv, parse_maps
@@ -56,8 +56,8 @@ def check_proc_is_our_childrens() -> None:
         )
 
 
-def descendants_of(root: int, but_for: int) -> dict[int, str]:
-    """The names of the living ones, by pid, without the process `but_for` and its own."""
+def descendants_of(roots: Iterable[int], but_for: int) -> dict[int, str]:
+    """The names of the living ones, by pid and parents first, without the process `but_for` and its own."""
     children: dict[int, list[tuple[int, str]]] = {}
     for entry in filter(str.isdigit, os.listdir("/proc")):
         # The name is in parentheses, and may hold any character.
@@ -66,7 +66,7 @@ def descendants_of(root: int, but_for: int) -> dict[int, str]:
         # A process whose main thread has ended shows as a zombie, while its other threads go on.
         if head and (fields[_STATE] not in "ZX" or int(fields[_THREADS]) > 1):
             children.setdefault(int(fields[_PARENT]), []).append((int(entry), head.partition("(")[2]))
-    found, parents = {}, [root]
+    found, parents = {}, list(roots)
     while parents:
         for pid, name in children.pop(parents.pop(), []):
             if pid != but_for:

@@ -4,14 +4,25 @@ import io
 import os
 import signal
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from vdsoscope.commands.trace.folded import to_folded
-from vdsoscope.commands.trace.request import Request
-from vdsoscope.commands.trace.results import COUNTER, IO_URING, RSEQ, SYSCALLS, VSYSCALL_PAGE, CallCount, Trace
+from vdsoscope.commands.trace.request import GROUPINGS, Request
+from vdsoscope.commands.trace.results import (
+    COUNTER,
+    FILTERED,
+    IO_URING,
+    RSEQ,
+    SYSCALLS,
+    VSYSCALL_PAGE,
+    CallCount,
+    Trace,
+)
 from vdsoscope.render import progress
 from vdsoscope.render.json import to_json
 from vdsoscope.render.screen import Cell, Screen
+from vdsoscope.render.trace_costs import Shares, caveat, percent, rate, seconds, verdict
 
 _BYPASS_MARK = "*"
 _STDERR = 2
@@ -22,9 +33,12 @@ def _call(row: CallCount) -> str:
     return text + _BYPASS_MARK if row.vdso_would_serve else text
 
 
-def _owner(row: CallCount, by: str) -> str:
-    number = row.tid if by == "thread" else row.pid
-    return f"{number} {row.program or ''}" if number else "unknown"
+def _process(row: CallCount) -> str:
+    return f"{row.pid} {row.program or ''}" if row.pid else "unknown"
+
+
+def _thread(row: CallCount) -> str:
+    return f"{row.tid} {row.thread or row.program or ''}" if row.tid else "unknown"
 
 
 def _seen(row: CallCount) -> Cell:
@@ -45,23 +59,57 @@ def _place(row: CallCount) -> str:
     )
 
 
-def show_counts(screen: Screen, report: Trace, by: str | None) -> None:
-    alike: dict[object, CallCount] = {}  # one source line can be several calls
+def _sum(first: int | None, second: int | None) -> int | None:
+    return None if first is None or second is None else first + second
+
+
+def _merged_rows(report: Trace) -> list[CallCount]:
+    """One source line can be several calls."""
+    alike: dict[object, CallCount] = {}
     for row in report.calls:
-        key = (_call(row), _place(row)) if by == "caller" else row
+        key = (_call(row), _place(row), row.pid, row.tid)
         if first := alike.get(key):
-            fell_back = None if first.fell_back is None else first.fell_back + (row.fell_back or 0)
-            row = replace(first, count=first.count + row.count, fell_back=fell_back)
+            row = replace(
+                first,
+                count=first.count + row.count,
+                fell_back=_sum(first.fell_back, row.fell_back),
+                cost_ns=_sum(first.cost_ns, row.cost_ns),
+                slow_cost_ns=_sum(first.slow_cost_ns, row.slow_cost_ns),
+            )
         alike[key] = row
-    rows: list[tuple[Cell, ...]] = []
-    for row in sorted(alike.values(), key=lambda row: -row.count):
-        call: Cell = (_call(row), "cyan")
-        last = [call, _place(row)] if by == "caller" else [_owner(row, by), call] if by else [call]
-        rows.append((f"{row.count:,}", _seen(row), *last))
-    if rows:
-        titles = ["function", by] if by == "caller" else [by, "function"] if by else ["function"]
-        screen.table(rows, (">calls", ">strace sees", *titles))
+    return sorted(alike.values(), key=lambda row: -row.count)
+
+
+def show_counts(screen: Screen, report: Trace, by: Sequence[str]) -> None:
+    shares = Shares(report)
+    columns: dict[str, Callable[[CallCount], Cell]] = {
+        ">calls": lambda row: f"{row.count:,}",
+        ">per s": lambda row: rate(row.count, report),
+        ">CPU": lambda row: percent(shares.now(row.cost_ns)),
+        ">if slow": lambda row: percent(shares.slow(row.slow_cost_ns)),
+        ">strace sees": _seen,
+        "process": _process,
+        "thread": _thread,
+        "function": lambda row: (_call(row), "cyan"),
+        "caller": _place,
+    }
+    shown = {title: cell for title, cell in columns.items() if title in by or title not in GROUPINGS}
+    if rows := [[cell(row) for cell in shown.values()] for row in _merged_rows(report)]:
+        screen.table(rows, list(shown))
         screen.line()
+
+
+def _times(report: Trace) -> str:
+    cpu = "CPU time unknown" if report.cpu_ns is None else f"{seconds(report.cpu_ns)} of CPU"
+    return f"{seconds(report.elapsed_ns or 0)} elapsed, {cpu}"
+
+
+def over_limit(report: Trace) -> str:
+    if report.total > (report.max_calls or 0):
+        return (
+            f"{report.total:,} calls are more than --max-calls {report.max_calls}. '--by caller' shows who makes them."
+        )
+    return f"--max-calls {report.max_calls} cannot pass on an incomplete count."
 
 
 def _headline(report: Trace) -> str:
@@ -77,7 +125,7 @@ def _headline(report: Trace) -> str:
 
 def _routinely_not_watched(report: Trace) -> str:
     """In one short line, so that a real gap stands out. Only the JSON lists trampolines and what -e left out."""
-    left = {each.name for each in report.not_watched if each.pid is None}
+    left = {each.name for each in report.not_watched if each.pid is None and each.reason != FILTERED}
     words = {SYSCALLS: "syscalls", IO_URING: "io_uring", VSYSCALL_PAGE: "vsyscall"}
     if SYSCALLS in left and any(row.kind == "syscall" for row in report.calls):
         words[SYSCALLS] = "other syscalls"
@@ -88,9 +136,11 @@ def _routinely_not_watched(report: Trace) -> str:
     return "; ".join(filter(None, (calls, no_calls)))
 
 
-def _show_end_of_log(screen: Screen, report: Trace) -> None:
+def _show_end_of_log(screen: Screen, report: Trace, request: Request) -> None:
     if report.detached:
         ending = "detached"
+    elif not request.has_one_root:
+        ending = "every process has ended"
     elif report.signal:
         ending = f"killed by {_signal_name(report.signal)}"
     else:
@@ -98,17 +148,24 @@ def _show_end_of_log(screen: Screen, report: Trace) -> None:
     screen.line((f"+++ {ending} +++", "dim"))
 
 
-def show_closing(screen: Screen, report: Trace, follows_table: bool = False) -> None:
+def show_closing(screen: Screen, report: Trace, table_of: Request | None = None) -> None:
+    """`table_of` is the request, if these lines follow its table."""
     for reason in report.why_incomplete:
         screen.line(("Incomplete:  ", "red"), (reason, "yellow"))
     screen.line((_headline(report), "bold"))
     if bypassed := sum(row.count for row in report.calls if row.vdso_would_serve):
-        mark = f" ({_BYPASS_MARK})" if follows_table else ""
+        mark = f" ({_BYPASS_MARK})" if table_of else ""
         screen.line((f"The vDSO would have served {bypassed:,} of the syscalls{mark}, without the kernel.", "yellow"))
+    if table_of:
+        screen.line(("Time:        ", "dim"), (_times(report), "dim"))
+    if table_of and any(row.cost_ns is not None for row in report.calls):
+        screen.line(("Costs:       ", "dim"), (caveat(table_of), "dim"))
     screen.line(("Watched:     ", "dim"), (", ".join(report.watched) or "nothing", "dim"))
     screen.line(("Not watched: ", "dim"), (_routinely_not_watched(report), "dim"))
     for note in report.notes:
         screen.line(("Note:        ", "dim"), note)
+    if not report.within_limit:
+        screen.line(("Failed:      ", "red"), (over_limit(report), "red"))
 
 
 def _signal_name(number: int) -> str:
@@ -125,17 +182,39 @@ def closing_text(report: Trace, descriptor: int | None) -> str:
 def ending(report: Trace, request: Request, format: str, descriptor: int) -> str:
     """What follows the log on `descriptor`, or stands in its place."""
     if format in ("json", "perfetto"):
-        return "" if request.log else to_json(report)
+        return "" if request.log else to_json(report, indent=None if request.interval else 2)
+    if format == "prometheus":
+        from vdsoscope.render.metrics import exposition
+        from vdsoscope.render.trace_metrics import trace_metrics
+
+        return exposition(trace_metrics(report))
     if format == "folded":
         comments = closing_text(report, None).splitlines() if descriptor == _STDERR else []
         return to_folded(report) + "".join(f"# {line}\n" for line in comments)
     text = io.StringIO()
     screen = Screen(text, like=descriptor)
     if request.log:
-        _show_end_of_log(screen, report)
-    else:
-        show_counts(screen, report, request.by)
-    show_closing(screen, report, follows_table=not request.log)
+        _show_end_of_log(screen, report, request)
+        show_closing(screen, report)
+        return text.getvalue()
+    if request.interval:
+        screen.line(("--- the whole ---", "bold"))
+    if sentence := verdict(report, request):
+        screen.line((sentence, "bold"))
+        screen.line()
+    show_counts(screen, report, request.by)
+    show_closing(screen, report, request)
+    return text.getvalue()
+
+
+def interval_text(part: Trace, request: Request, format: str, descriptor: int) -> str:
+    if format == "json":
+        return to_json(part, indent=None)
+    text = io.StringIO()
+    screen = Screen(text, like=descriptor)
+    remarks = [_times(part), *["no calls"] * (not part.calls), *["incomplete"] * (not part.complete)]
+    screen.line((f"--- interval {part.interval}: {', '.join(remarks)} ---", "bold"))
+    show_counts(screen, part, request.by)
     return text.getvalue()
 
 

@@ -23,7 +23,7 @@ static inline bool has_mode(const struct context *context, u32 modes) {
 
 /* As against having started the command. */
 static inline bool is_attach(const struct context *context) {
-    return context->settings.pid != 0;
+    return context->settings.attaches;
 }
 
 #endif

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -10,29 +11,21 @@
 #include "tracer/base/memory.h"
 
 void link_open(struct link *link, int socket) {
-    link->socket = socket;
-    link->is_broken = false;
+    *link = (struct link){.socket = socket};
     pthread_mutex_init(&link->writing, NULL);
     pthread_mutex_init(&link->asking, NULL);
     fcntl(socket, F_SETFD, FD_CLOEXEC);
 }
 
-/* What a send or a receive has moved; 0 after a signal, and once the link is broken. */
+/* What a send or a receive has moved; 0 after a signal, without room, and once the link is broken. */
 static size_t progress_of(struct link *link, ssize_t moved) {
     if (moved > 0) {
         return moved;
     }
-    if (moved == 0 || errno != EINTR) {
+    if (moved == 0 || (errno != EINTR && errno != EAGAIN)) {
         STORE(link->is_broken, true);
     }
     return 0;
-}
-
-static void send_all(struct link *link, const u8 *bytes, size_t size) {
-    size_t done = 0;
-    while (done < size && !LOAD(link->is_broken)) {
-        done += progress_of(link, send(link->socket, bytes + done, size - done, MSG_NOSIGNAL));
-    }
 }
 
 static bool receive_all(struct link *link, void *bytes, size_t size) {
@@ -43,17 +36,46 @@ static bool receive_all(struct link *link, void *bytes, size_t size) {
     return done == size;
 }
 
+static void add_to_backlog(struct link *link, const void *bytes, size_t size) {
+    if (size == 0) {
+        return;
+    }
+    if (link->backlog_size + size > link->backlog_room) {
+        link->backlog_room = 2 * (link->backlog_size + size);
+        link->backlog = reallocate(link->backlog, link->backlog_room);
+    }
+    memcpy(link->backlog + link->backlog_size, bytes, size);
+    link->backlog_size += size;
+}
+
+bool link_catch_up(struct link *link) {
+    pthread_mutex_lock(&link->writing);
+    if (link->backlog_size > 0) {
+        size_t sent =
+            progress_of(link, send(link->socket, link->backlog, link->backlog_size, MSG_NOSIGNAL | MSG_DONTWAIT));
+        link->backlog_size -= sent;
+        if (sent > 0) {
+            memmove(link->backlog, link->backlog + sent, link->backlog_size);
+        }
+    }
+    bool is_all = link->backlog_size == 0;
+    pthread_mutex_unlock(&link->writing);
+    return is_all;
+}
+
+void link_flush(struct link *link) {
+    while (!link_catch_up(link) && !LOAD(link->is_broken)) {
+        poll(&(struct pollfd){.fd = link->socket, .events = POLLOUT}, 1, -1);
+    }
+}
+
 void link_tell(struct link *link, enum message type, const void *body, size_t size) {
     struct message_header header = {.type = type, .size = (u32)size};
-    u8 *message = allocate(sizeof header + size);
-    memcpy(message, &header, sizeof header);
-    if (size > 0) {
-        memcpy(message + sizeof header, body, size);
-    }
     pthread_mutex_lock(&link->writing);
-    send_all(link, message, sizeof header + size);
+    add_to_backlog(link, &header, sizeof header);
+    add_to_backlog(link, body, size);
     pthread_mutex_unlock(&link->writing);
-    free(message);
+    link_catch_up(link);
 }
 
 static struct bytes receive_answer(struct link *link, enum message type) {
@@ -75,6 +97,7 @@ static struct bytes receive_answer(struct link *link, enum message type) {
 struct bytes link_ask(struct link *link, enum message type, const void *body, size_t size) {
     pthread_mutex_lock(&link->asking);
     link_tell(link, type, body, size);
+    link_flush(link);
     struct bytes answer = receive_answer(link, type);
     pthread_mutex_unlock(&link->asking);
     return answer;
@@ -100,5 +123,6 @@ void link_tell_trouble(struct link *link, const struct program_message *program,
 
 void link_fail(struct link *link, struct failed_message failure) {
     link_tell(link, MESSAGE_FAILED, &failure, sizeof failure);
+    link_flush(link);
     _exit(TRACER_EXIT_FAILED);
 }

@@ -9,8 +9,11 @@
 struct link {
     int socket;
     bool is_broken;          /* Python has gone; whichever thread notices sets it */
-    pthread_mutex_t writing; /* held for one message */
+    pthread_mutex_t writing; /* held for the backlog, and never during a wait */
     pthread_mutex_t asking;  /* held from a question to its answer */
+    u8 *backlog;             /* what the socket has had no room for */
+    size_t backlog_size;
+    size_t backlog_room;
 };
 
 struct bytes {
@@ -19,7 +22,15 @@ struct bytes {
 };
 
 void link_open(struct link *link, int socket);
+
+/* It never waits: Python may be stopped, or held up by its own output, and the traced processes must not be. */
 void link_tell(struct link *link, enum message type, const void *body, size_t size);
+
+/* Send as much of the backlog as there is room for. Returns whether that was all. */
+bool link_catch_up(struct link *link);
+
+/* Send all of it, however long that takes. */
+void link_flush(struct link *link);
 
 /* The caller frees the answer, which has a 0 byte after it. It is NULL if it is empty, or Python has gone. */
 struct bytes link_ask(struct link *link, enum message type, const void *body, size_t size);

@@ -5,53 +5,105 @@
 #include "tracer/base/memory.h"
 #include "tracer/collect/stacks.h"
 
+/* `count` of them, from `first` on. */
+static struct counter *marks_from(struct marks *marks, size_t first, size_t count) {
+    if (first + count > marks->room) {
+        size_t room = 2 * (first + count);
+        marks->list = reallocate(marks->list, room * sizeof *marks->list);
+        memset(marks->list + marks->room, 0, (room - marks->room) * sizeof *marks->list);
+        marks->room = room;
+    }
+    return &marks->list[first];
+}
+
+static struct counter *marks_of_slot(struct region *region, u32 slot) {
+    return marks_from(&region->slot_marks, (size_t)slot * COUNTERS_PER_SLOT, COUNTERS_PER_SLOT);
+}
+
+/* A count falls by one when a call is taken back, which then starts again. So a mark only rises. */
+static u64 advance_mark(u64 *mark, u64 count) {
+    if (count <= *mark) {
+        return 0;
+    }
+    u64 rise = count - *mark;
+    *mark = count;
+    return rise;
+}
+
+/* Threads may still be counting in it, so it is only read. A call is counted before its fallback, and read after. */
+static struct counter rise_of(const struct counter *counter, struct counter *mark) {
+    struct counter rise = {.fell_back = advance_mark(&mark->fell_back, LOAD(counter->fell_back))};
+    rise.calls = advance_mark(&mark->calls, LOAD(counter->calls));
+    return rise;
+}
+
 static bool is_zero(struct counter counter) {
     return counter.calls == 0 && counter.fell_back == 0;
 }
 
 /* Whether there was anything to take. */
-static bool take_counter(struct harvest *harvest, struct counter *counter, struct count_key key) {
-    struct counter taken = *counter;
-    if (is_zero(taken)) {
+static bool take_counter(struct harvest *harvest, struct region *region, u32 slot, struct count_key key) {
+    u32 index = counter_index(key.function, COMMON_CLOCKS);
+    if (key.has_clock) {
+        index = counter_index(key.function, key.clock);
+    }
+    struct counter rise = rise_of(&region->arena->counters[slot][index], &marks_of_slot(region, slot)[index]);
+    if (is_zero(rise)) {
         return false;
     }
-    tally_add(&harvest->tally, key, taken.calls, taken.fell_back);
-    *counter = (struct counter){0};
+    tally_add(&harvest->tally, key, rise.calls, rise.fell_back);
     return true;
 }
 
-static bool take_counters(struct harvest *harvest, struct counter counters[COUNTERS_PER_SLOT], int pid, int tid) {
+static bool take_counters(struct harvest *harvest, struct region *region, u32 slot, int pid, int tid) {
     bool found_any = false;
     for (u32 function = 0; function < FUNCTION_COUNT; function++) {
-        struct count_key key = {.kind = KIND_VDSO, .function = function, .pid = pid, .tid = tid};
+        struct count_key key = {.kind = KIND_VDSO, .function = function, .abi = region->abi, .pid = pid, .tid = tid};
         /* First the counter that names no clock: the function takes none, or there was no room for a rare one. */
-        found_any |= take_counter(harvest, &counters[counter_index(function, COMMON_CLOCKS)], key);
+        found_any |= take_counter(harvest, region, slot, key);
         key.has_clock = true;
         for (i32 clock = 0; takes_clock(function) && clock < COMMON_CLOCKS; clock++) {
             key.clock = clock;
-            found_any |= take_counter(harvest, &counters[counter_index(function, clock)], key);
+            found_any |= take_counter(harvest, region, slot, key);
         }
     }
     return found_any;
 }
 
-void harvest_slot(struct harvest *harvest, struct region *region, u32 slot, struct slot_owner owner) {
-    struct context *context = harvest->context;
-    struct arena *arena = region->arena;
-    const struct slot *shared = &arena->slots[slot];
-    if (!is_intact(region) || shared->tid != (u32)owner.tid || shared->pid != (u32)owner.pid) {
-        link_tell_trouble(&context->link, owner.program, (struct trouble){.problem = PROBLEM_SCRIBBLED});
-        memset(arena->counters[slot], 0, sizeof arena->counters[slot]);
-    }
-    bool has_counts = take_counters(harvest, arena->counters[slot], owner.pid, owner.tid);
-    /* Python keeps a name for each process that it is told of, so only those that a row may need are told. */
-    bool may_have_other_counts =
-        arena->entries_used != 0 || context->settings.watches_syscalls || context->settings.hides_vdso;
-    if ((has_counts || may_have_other_counts) && has_mode(context, MODES_BY_OWNER) && owner.pid != 0) {
+static bool is_scribbled(const struct region *region, u32 slot, struct slot_owner owner) {
+    const struct slot *shared = &region->arena->slots[slot];
+    return !is_intact(region) || shared->tid != (u32)owner.tid || shared->pid != (u32)owner.pid;
+}
+
+void tell_names(struct context *context, struct slot_owner owner) {
+    if (has_mode(context, MODES_BY_OWNER) && owner.pid != 0) {
         struct program_message program = *owner.program;
         program.pid = owner.pid;
         link_tell(&context->link, MESSAGE_PROGRAM, &program, sizeof program);
     }
+    if (has_mode(context, MODE_BY_THREAD) && owner.thread != NULL) {
+        link_tell(&context->link, MESSAGE_THREAD, owner.thread, sizeof *owner.thread);
+    }
+}
+
+void harvest_slot(struct harvest *harvest, struct region *region, u32 slot, struct slot_owner owner) {
+    struct context *context = harvest->context;
+    bool has_counts = false;
+    if (is_scribbled(region, slot, owner)) {
+        link_tell_trouble(&context->link, owner.program, (struct trouble){.problem = PROBLEM_SCRIBBLED});
+    } else {
+        has_counts = take_counters(harvest, region, slot, owner.pid, owner.tid);
+    }
+    /* Python keeps each name that it is told, so only those that a row may need are told. */
+    if (has_counts || region->arena->entries_used != 0 || context->settings.watches_syscalls) {
+        tell_names(context, owner);
+    }
+}
+
+void harvest_and_free_slot(struct harvest *harvest, struct region *region, u32 slot, struct slot_owner owner) {
+    harvest_slot(harvest, region, slot, owner);
+    memset(region->arena->counters[slot], 0, sizeof region->arena->counters[slot]);
+    memset(marks_of_slot(region, slot), 0, sizeof region->arena->counters[slot]);
     free_counter_slot(region, slot);
 }
 
@@ -92,15 +144,19 @@ u32 tell_stack(struct harvest *harvest, struct region *region, u32 node) {
 void harvest_region(struct harvest *harvest, struct region *region) {
     struct arena *arena = region->arena;
     if (is_intact(region)) {
-        take_counters(harvest, arena->counters[0], 0, 0);
+        take_counters(harvest, region, 0, 0, 0);
     }
     struct entry_table table = entry_table_of(arena, harvest->context->settings.mode);
     for (u32 place = entries_in(region, table); place > 0; place--) {
-        struct entry entry = table.entries[place];
+        /* Its key is written before it first counts, and so is read after the counter. */
+        struct entry entry;
+        entry.counter = rise_of(&table.entries[place].counter, marks_from(&region->entry_marks, place, 1));
+        entry.key = table.entries[place].key;
         if (entry.key.function >= FUNCTION_COUNT || is_zero(entry.counter)) {
             continue;
         }
         struct count_key key = key_of_call(KIND_VDSO, entry.key.function, entry.key.clock);
+        key.abi = region->abi;
         key.pid = entry.key.pid;
         key.tid = entry.key.tid;
         key.caller = entry.key.caller;
@@ -111,25 +167,10 @@ void harvest_region(struct harvest *harvest, struct region *region) {
     }
 }
 
-u64 calls_waiting_in(const struct harvest *harvest, const struct region *region) {
-    u64 calls = 0;
-    for (u32 slot = 0; slot < region->slots_used; slot++) {
-        for (u32 index = 0; index < COUNTERS_PER_SLOT; index++) {
-            calls += region->arena->counters[slot][index].calls;
-        }
-    }
-    struct entry_table table = entry_table_of(region->arena, harvest->context->settings.mode);
-    for (u32 place = entries_in(region, table); place > 0; place--) {
-        calls += table.entries[place].counter.calls;
-    }
-    return calls;
-}
-
-void tell_counts(const struct harvest *harvest) {
-    const struct tally *tally = &harvest->tally;
+void tell_counts(struct harvest *harvest) {
+    struct tally *tally = &harvest->tally;
     for (const struct count_message *row = tally_next(tally, NULL); row != NULL; row = tally_next(tally, row)) {
-        if (row->calls != 0) {
-            link_tell(&harvest->context->link, MESSAGE_COUNT, row, sizeof *row);
-        }
+        link_tell(&harvest->context->link, MESSAGE_COUNT, row, sizeof *row);
     }
+    tally_clear(tally);
 }

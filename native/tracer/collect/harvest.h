@@ -13,22 +13,27 @@ struct harvest {
 
 struct slot_owner {
     const struct program_message *program;
-    int pid; /* as the slot should have them: 0 where the calls cannot be told apart */
+    const struct thread_message *thread; /* its name; NULL if that has not been read */
+    int pid;                             /* as the slot should have them: 0 where the calls cannot be told apart */
     int tid;
 };
 
-/* Once its thread or address space has ended, or is no longer traced. The slot is free afterwards. */
+/* What it has counted since the last time. Its thread may be running. */
 void harvest_slot(struct harvest *harvest, struct region *region, u32 slot, struct slot_owner owner);
 
-/* All that is in no slot, once no address space uses the region. */
+/* Once its thread or address space has ended, or is no longer traced. */
+void harvest_and_free_slot(struct harvest *harvest, struct region *region, u32 slot, struct slot_owner owner);
+
+/* The same for all that is in no slot. */
 void harvest_region(struct harvest *harvest, struct region *region);
+
+/* Those that the mode's rows show. A harvest tells them itself. */
+void tell_names(struct context *context, struct slot_owner owner);
 
 /* Tell Python a stack's frames, once. Returns the number by which a count names it. */
 u32 tell_stack(struct harvest *harvest, struct region *region, u32 node);
 
-/* What the region holds that has not been harvested. It goes on changing meanwhile. */
-u64 calls_waiting_in(const struct harvest *harvest, const struct region *region);
-
-void tell_counts(const struct harvest *harvest);
+/* The tally is empty afterwards. */
+void tell_counts(struct harvest *harvest);
 
 #endif

@@ -120,6 +120,8 @@ void release_region(struct region *region) {
     }
     munmap(region->arena, region->size);
     free(region->told_stacks);
+    free(region->slot_marks.list);
+    free(region->entry_marks.list);
     free(region);
 }
 

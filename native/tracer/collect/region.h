@@ -8,6 +8,12 @@
 #include "protocol/arena.h"
 #include "tracer/base/context.h"
 
+/* How much of each counter has been harvested. The list grows as far as it is used. */
+struct marks {
+    struct counter *list;
+    size_t room;
+};
+
 struct region {
     struct arena *arena;
     size_t size;
@@ -18,7 +24,10 @@ struct region {
 
     /* The main thread's. The arena has copies, but the program can overwrite those. */
     int spaces;
+    enum abi abi;
     u32 slot_room;
+    struct marks slot_marks;
+    struct marks entry_marks;
     u32 *told_stacks; /* by node: the number under which Python knows it. NULL until one is told */
     u32 slots_used;
     bool is_taken[SLOT_ROOM];

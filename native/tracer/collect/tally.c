@@ -46,6 +46,10 @@ static void grow(struct tally *tally) {
 }
 
 void tally_add(struct tally *tally, struct count_key key, u64 calls, u64 fell_back) {
+    if (tally->filter != NULL && is_call(key.kind) &&
+        !passes_filter(tally->filter, key.kind, key.function, key.has_clock, key.clock)) {
+        return;
+    }
     if (!(tally->mode & MODES_BY_OWNER)) {
         key.pid = 0;
     }
@@ -63,6 +67,13 @@ void tally_add(struct tally *tally, struct count_key key, u64 calls, u64 fell_ba
     row->calls += calls;
     row->fell_back += fell_back;
     tally->calls += calls;
+}
+
+void tally_clear(struct tally *tally) {
+    free(tally->rows);
+    tally->rows = NULL;
+    tally->room = 0;
+    tally->used = 0;
 }
 
 const struct count_message *tally_next(const struct tally *tally, const struct count_message *previous) {

@@ -6,14 +6,18 @@
 
 struct tally {
     u32 mode;
-    struct count_message *rows; /* a hash table, in which a row of two zeros is empty */
-    size_t room;                /* 0, or a power of two */
+    const struct filter *filter; /* NULL for none */
+    struct count_message *rows;  /* a hash table, in which a row of two zeros is empty */
+    size_t room;                 /* 0, or a power of two */
     size_t used;
-    u64 calls;
+    u64 calls; /* since the start */
 };
 
-/* The key's pid and tid are dropped unless the mode counts by them. */
+/* The key's pid and tid are dropped unless the mode counts by them, and so is a call that the filter leaves out. */
 void tally_add(struct tally *tally, struct count_key key, u64 calls, u64 fell_back);
+
+/* Drop the rows, once they have been told. */
+void tally_clear(struct tally *tally);
 
 /* Start with NULL; NULL after the last row. */
 const struct count_message *tally_next(const struct tally *tally, const struct count_message *previous);

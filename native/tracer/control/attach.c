@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "tracer/base/clock.h"
+#include "tracer/control/accounts.h"
+#include "tracer/control/detach.h"
 #include "tracer/control/freeze.h"
 #include "tracer/control/identity.h"
 #include "tracer/control/seize.h"
@@ -67,7 +69,7 @@ static bool hook_all_spaces(struct session *session, int try) {
     bool wants_more = false;
     FOR_EACH_TASK (task, &session->tasks) {
         struct space *space = task->space;
-        if (space != NULL && task->is_held && awaits_hook(space) && space->last_try != try) {
+        if (task->is_joining && space != NULL && task->is_held && awaits_hook(space) && space->last_try != try) {
             space->last_try = try;
             try_to_hook(session, task, try < MOST_TRIES);
             wants_more |= space->hook.should_try_again;
@@ -84,38 +86,77 @@ static void report_and_watch(struct session *session, struct task *task) {
     if (!is_hooked(space)) {
         report_trouble(session, space, space->hook.trouble);
     }
+    start_metering(space);
     if (session->context.settings.watches_syscalls) {
         find_polled_urings(session, task);
     }
 }
 
-void attach(struct session *session, int pid) {
-    session->root_pid = pid;
-    session->is_attaching = true;
-    signal(SIGCHLD, SIG_DFL);
-    /* A SIGKILL for vdsoscope's process group then leaves us to restore the process. Python passes on the rest. */
-    setpgid(0, 0);
-    plan_for_process(session, pid);
-    seize_and_freeze(session, pid);
-    for (int try = 1; hook_all_spaces(session, try) && try < MOST_TRIES; try++) {
-        thaw(session);
-        pause_for(PAUSE_BETWEEN_TRIES);
-        freeze(session);
-    }
-    struct attached_message message = {0};
+static void let_run_for_a_moment(struct session *session) {
+    thaw(session);
+    pause_for(PAUSE_BETWEEN_TRIES);
     FOR_EACH_TASK (task, &session->tasks) {
-        if (task->space == NULL || task->is_exiting) {
-            continue;
+        task->must_rest = task->is_joining;
+    }
+    freeze(session);
+}
+
+/* Returns how many threads the process has. */
+static u32 finish_joining(struct session *session, int pid) {
+    u32 threads = 0;
+    FOR_EACH_TASK (task, &session->tasks) {
+        bool has_joined = task->is_joining && task->space != NULL && !task->is_exiting;
+        task->is_joining = false;
+        if (has_joined && task->tracee.pid == pid) {
+            threads++;
         }
-        if (task->tracee.pid == pid) {
-            message.threads++;
-        }
-        if (!task->space->is_reported) {
+        if (has_joined && !task->space->is_reported) {
             task->space->is_reported = true;
             report_and_watch(session, task);
         }
     }
-    session->is_attaching = false;
+    if (session->started_at == 0) {
+        session->started_at = now();
+    }
     thaw(session);
-    link_tell(&session->context.link, MESSAGE_ATTACHED, &message, sizeof message);
+    FOR_EACH_TASK (task, &session->tasks) {
+        hold_if_unwanted(session, task);
+    }
+    return threads;
+}
+
+static bool is_ours_already(const struct session *session, int pid) {
+    return find_task(&session->tasks, pid) != NULL || status_number(pid, "TracerPid") == getpid();
+}
+
+void prepare_for_attaches(struct session *session) {
+    session->root_pid = session->context.settings.pid;
+    session->awaits_attaches = true;
+    signal(SIGCHLD, SIG_DFL);
+    /* A SIGKILL for vdsoscope's process group then leaves us to restore the processes. Python passes on the rest. */
+    setpgid(0, 0);
+}
+
+void attach(struct session *session, int pid) {
+    struct link *link = &session->context.link;
+    struct attached_message attached = {.pid = pid};
+    if (is_ours_already(session, pid)) {
+        link_tell(link, MESSAGE_ATTACHED, &attached, sizeof attached);
+        return;
+    }
+    struct refused_message refused = {.program = describe_program(pid)};
+    plan_for_process(session, pid);
+    if (!seize_and_freeze(session, pid, &refused.why)) {
+        detach_resting_tasks(session);
+        link_tell(link, MESSAGE_REFUSED, &refused, sizeof refused);
+        return;
+    }
+    for (int try = 1; hook_all_spaces(session, try) && try < MOST_TRIES; try++) {
+        let_run_for_a_moment(session);
+    }
+    attached.threads = finish_joining(session, pid);
+    if (session->awaits_attaches) {
+        session->all_watched_at = now();
+    }
+    link_tell(link, MESSAGE_ATTACHED, &attached, sizeof attached);
 }

@@ -4,7 +4,10 @@
 
 #include "tracer/control/session.h"
 
-/* Fails the trace if the process cannot be seized. */
+/* Once, before the first. */
+void prepare_for_attaches(struct session *session);
+
+/* Only this process is stopped meanwhile. Python is told how it went. */
 void attach(struct session *session, int pid);
 
 #endif

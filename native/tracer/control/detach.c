@@ -12,7 +12,7 @@
 
 static void evict_all(struct session *session) {
     FOR_EACH_TASK (task, &session->tasks) {
-        if (!is_hooked(task->space)) {
+        if (!task->must_rest || !is_hooked(task->space)) {
             continue;
         }
         if (task->is_held) {
@@ -44,7 +44,7 @@ static void restore_space(struct session *session, const struct task *task) {
 static void restore_all(struct session *session, bool only_through_held) {
     FOR_EACH_TASK (task, &session->tasks) {
         bool can_serve = task->is_held || (!only_through_held && !task->is_exiting);
-        if (can_serve && is_hooked(task->space) && !task->space->is_done_with) {
+        if (task->must_rest && can_serve && is_hooked(task->space) && !task->space->is_done_with) {
             restore_space(session, task);
         }
     }
@@ -59,20 +59,51 @@ void release_stragglers(void) {
     }
 }
 
-void detach(struct session *session) {
+void detach_resting_tasks(struct session *session) {
     freeze(session);
-    for (struct region *region = session->open_regions; region != NULL; region = region->next_open) {
-        withdraw_promises(region);
-    }
     count_polled_operations(session);
     evict_all(session);
     restore_all(session, true);
     restore_all(session, false);
     FOR_EACH_TASK (task, &session->tasks) {
-        if (task->is_held) {
+        if (task->must_rest && task->is_held) {
             ptrace(PTRACE_DETACH, task->tracee.tid, 0, 0);
         }
     }
-    remove_all_tasks(session);
+    struct task *next = NULL;
+    for (struct task *task = session->tasks.first; task != NULL; task = next) {
+        next = task->next;
+        if (task->must_rest) {
+            remove_task(session, task);
+        }
+    }
+    session->has_unwanted_tasks = false;
+}
+
+/* NULL if no task has one. A parent goes before its children, so that it cannot keep us busy with new ones. */
+static const struct task *oldest_task_with_space(const struct session *session) {
+    const struct task *oldest = NULL;
+    FOR_EACH_TASK (task, &session->tasks) {
+        if (task->space != NULL) {
+            oldest = task;
+        }
+    }
+    return oldest;
+}
+
+/* One address space at a time, so that no process stands still while the others are restored. Children that have not
+ * been reported yet go with their parent, or last. */
+void detach(struct session *session) {
+    session->is_leaving = true;
+    for (struct region *region = session->open_regions; region != NULL; region = region->next_open) {
+        withdraw_promises(region);
+    }
+    while (session->tasks.first != NULL) {
+        const struct task *oldest = oldest_task_with_space(session);
+        FOR_EACH_TASK (task, &session->tasks) {
+            task->must_rest |= oldest == NULL || task->space == oldest->space;
+        }
+        detach_resting_tasks(session);
+    }
     release_stragglers();
 }

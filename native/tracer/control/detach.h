@@ -6,6 +6,9 @@
 
 void detach(struct session *session);
 
+/* Only those that must rest, which are whole address spaces. */
+void detach_resting_tasks(struct session *session);
+
 /* Let go of the tasks that were not stopped at the detach, and have stopped since. Those that are left go with us. */
 void release_stragglers(void);
 

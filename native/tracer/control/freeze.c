@@ -32,7 +32,7 @@ bool is_at_rest(const struct session *session, const struct task *task) {
 static struct tid_list list_restless(const struct session *session) {
     struct tid_list list = {.tids = allocate(session->tasks.count * sizeof(int))};
     FOR_EACH_TASK (task, &session->tasks) {
-        if (!is_at_rest(session, task)) {
+        if (task->must_rest && !is_at_rest(session, task)) {
             list.tids[list.count] = task->tracee.tid;
             list.count++;
         }
@@ -42,7 +42,7 @@ static struct tid_list list_restless(const struct session *session) {
 
 static void interrupt_all(struct session *session) {
     FOR_EACH_TASK (task, &session->tasks) {
-        if (!task->is_held) {
+        if (task->must_rest && !task->is_held) {
             ptrace(PTRACE_INTERRUPT, task->tracee.tid, 0, 0);
         }
     }
@@ -60,7 +60,6 @@ static void attend_to_each(struct session *session, struct tid_list list) {
 }
 
 bool freeze(struct session *session) {
-    session->is_holding = true;
     interrupt_all(session);
     size_t fewest = SIZE_MAX;
     u64 last_progress = 0;
@@ -82,9 +81,10 @@ bool freeze(struct session *session) {
 }
 
 void thaw(struct session *session) {
-    session->is_holding = false;
     FOR_EACH_TASK (task, &session->tasks) {
-        if (task->is_held) {
+        bool was_frozen = task->must_rest && task->is_held;
+        task->must_rest = false;
+        if (was_frozen) {
             resume(session, task);
         }
     }

@@ -1,4 +1,4 @@
-/* Stop every task, to attach or to detach, and let them go on. */
+/* Stop the tasks that must rest, to attach or to detach, and let them go on. The others are attended to meanwhile. */
 #ifndef CONTROL_FREEZE_H
 #define CONTROL_FREEZE_H
 

@@ -2,12 +2,26 @@
 
 #include <unistd.h>
 
+#include "tracer/control/accounts.h"
+#include "tracer/control/attach.h"
 #include "tracer/control/signals.h"
 
 static void carry_out(struct session *session, struct order order) {
+    if (session->is_leaving && order.kind != ORDER_KIND_PASS_SIGNAL) {
+        return;
+    }
     switch (order.kind) {
     case ORDER_KIND_PASS_SIGNAL:
         pass_signal(session, order.signal);
+        break;
+    case ORDER_KIND_ATTACH:
+        attach(session, order.pid);
+        break;
+    case ORDER_KIND_ALL_ATTACHED:
+        session->awaits_attaches = false;
+        break;
+    case ORDER_KIND_COUNT:
+        tell_interval(session);
         break;
     default:
         session->must_leave = true; /* which restores every process, as ending here would not */
@@ -19,6 +33,7 @@ void take_orders(struct session *session) {
         return;
     }
     session->has_ticked = false;
+    link_catch_up(&session->context.link);
     struct order order;
     while (!session->must_leave && read(session->context.settings.orders, &order, sizeof order) == sizeof order) {
         carry_out(session, order);

@@ -16,6 +16,7 @@ void join_region(struct session *session, const struct space *space) {
         return;
     }
     region->program = space->program;
+    region->abi = space->abi;
     region->arena->counter_is_safe = sees_every_syscall(&session->context) && !session->counter_may_be_forbidden;
     region->next_open = session->open_regions;
     session->open_regions = region;
@@ -64,7 +65,7 @@ static struct region *region_for_events(struct session *session, const struct sp
 static bool reserve_patiently(const struct session *session, struct ring *ring, u32 *position) {
     u64 start = now();
     while (!ring_reserve(ring, position)) {
-        if (is_attach(&session->context) || session->is_holding || ring_is_stuck(ring)) {
+        if (is_attach(&session->context) || session->is_leaving || ring_is_stuck(ring)) {
             return false;
         }
         if (now() - start >= PATIENCE) {
@@ -79,6 +80,9 @@ static bool reserve_patiently(const struct session *session, struct ring *ring, 
 void count_event(struct session *session, const struct space *space, const struct record *record, u32 caller) {
     struct count_key key = key_of_record(record);
     key.caller = caller;
+    if (is_call(record->kind) && space != NULL) {
+        key.abi = space->abi;
+    }
     if (session->log == NULL && stack_of(record) != 0 && is_hooked(space)) {
         key.stack = tell_stack(&session->harvest, space->hook.region, stack_of(record));
     }
@@ -99,12 +103,4 @@ void log_event(struct session *session, const struct space *space, struct record
 void record_event(struct session *session, const struct space *space, struct record record) {
     count_event(session, space, &record, FRAME_NONE);
     log_event(session, space, record);
-}
-
-u64 calls_so_far(const struct session *session) {
-    u64 calls = session->harvest.tally.calls;
-    for (const struct region *region = session->open_regions; region != NULL; region = region->next_open) {
-        calls += calls_waiting_in(&session->harvest, region);
-    }
-    return calls;
 }

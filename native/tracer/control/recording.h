@@ -18,6 +18,4 @@ void log_event(struct session *session, const struct space *space, struct record
 /* Both, without a caller. */
 void record_event(struct session *session, const struct space *space, struct record record);
 
-u64 calls_so_far(const struct session *session);
-
 #endif

@@ -20,6 +20,7 @@ enum { MOST_ROUNDS = 10000 };
 struct round {
     bool has_news; /* so another round must follow */
     bool was_refused;
+    bool is_hopeless;
     struct failed_message refusal;
 };
 
@@ -47,6 +48,8 @@ static void add_thread(struct session *session, int pid, int tid) {
     }
     struct task *task = add_task(&session->tasks, tid);
     task->tracee.pid = pid;
+    task->must_rest = true;
+    task->is_joining = true;
     if (sibling != NULL) {
         join_space(task, sibling->space);
     } else {
@@ -75,8 +78,8 @@ static void seize_thread(struct session *session, int pid, int tid, struct round
     } else if (error == EINTR) {
         round->has_news = true;
     } else if (tracer > 0) {
-        link_fail(&session->context.link,
-                  (struct failed_message){.failure = FAILURE_ALREADY_TRACED, .other_tracer = tracer});
+        round->is_hopeless = true;
+        round->refusal = (struct failed_message){.failure = FAILURE_ALREADY_TRACED, .other_tracer = tracer};
     } else {
         round->was_refused = true;
         round->refusal = (struct failed_message){.failure = FAILURE_PTRACE, .error = error};
@@ -90,7 +93,7 @@ static struct round seize_listed_threads(struct session *session, int pid) {
     if (threads == NULL) {
         return round;
     }
-    for (int tid = next_number_in(threads); tid >= 0; tid = next_number_in(threads)) {
+    for (int tid = next_number_in(threads); tid >= 0 && !round.is_hopeless; tid = next_number_in(threads)) {
         const struct task *known = find_task(&session->tasks, tid);
         if ((known == NULL && !is_io_worker(tid)) || (known != NULL && known->is_exiting && tid == pid)) {
             seize_thread(session, pid, tid, &round);
@@ -102,42 +105,47 @@ static struct round seize_listed_threads(struct session *session, int pid) {
 
 static bool has_live_task(const struct session *session) {
     FOR_EACH_TASK (task, &session->tasks) {
-        if (!task->is_exiting) {
+        if (task->is_joining && !task->is_exiting) {
             return true;
         }
     }
     return false;
 }
 
-/* An exec cannot go on until the threads that it has ended are collected. Tasks that stop are held, so this ends. */
+/* An exec cannot go on until the threads that it has ended are collected. Other processes may have news for ever. */
 static void collect_news(struct session *session) {
-    session->is_holding = true;
-    bool has_news = true;
-    while (has_news) {
-        has_news = attend_to_any(session);
+    size_t turns = 2 * session->tasks.count + 1;
+    while (turns > 0 && attend_to_any(session)) {
+        turns--;
     }
 }
 
-void seize_and_freeze(struct session *session, int pid) {
-    struct failed_message failure = {.failure = FAILURE_GONE};
+bool seize_and_freeze(struct session *session, int pid, struct failed_message *failure) {
+    *failure = (struct failed_message){.failure = FAILURE_GONE};
     int refusals = 0;
     for (int rounds = 0; rounds < MOST_ROUNDS && refusals < MOST_REFUSALS; rounds++) {
         struct round round = seize_listed_threads(session, pid);
+        if (round.is_hopeless) {
+            *failure = round.refusal;
+            return false;
+        }
         if (round.has_news) {
             freeze(session);
             collect_news(session);
         } else if (!round.was_refused && has_live_task(session)) {
             freeze(session); /* collecting may have let one go on to its next stop */
-            return;
+            return true;
         } else {
             refusals++;
-            failure = (struct failed_message){.failure = FAILURE_GONE};
+            *failure = (struct failed_message){.failure = FAILURE_GONE};
             if (round.was_refused) {
-                failure = round.refusal;
+                *failure = round.refusal;
+            } else if (status_number(pid, "Threads") < 0) {
+                return false;
             }
             collect_news(session);
             pause_for(PAUSE_AFTER_REFUSAL);
         }
     }
-    link_fail(&session->context.link, failure);
+    return false;
 }

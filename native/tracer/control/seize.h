@@ -4,8 +4,8 @@
 
 #include "tracer/control/session.h"
 
-/* Leaves the session frozen, with every task in an address space that is not hooked yet.
- * Fails the trace if the process cannot be seized. */
-void seize_and_freeze(struct session *session, int pid);
+/* Its tasks are then joining and frozen, each in an address space that is not hooked yet. If it cannot be seized,
+ * `failure` says why, and the tasks that must rest are still to be let go. */
+bool seize_and_freeze(struct session *session, int pid, struct failed_message *failure);
 
 #endif

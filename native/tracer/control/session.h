@@ -28,15 +28,22 @@ struct session {
     struct uring *urings;
 
     int parent_pid; /* Python */
-    int root_pid;   /* the command, or the process that was attached to */
+    int root_pid;   /* the command, or the one process that was attached to; else 0 */
     int root_status;
     volatile sig_atomic_t root_has_ended;
     volatile sig_atomic_t must_leave;
     volatile sig_atomic_t has_ticked;       /* since the orders were last looked at */
     volatile struct launch_outcome *launch; /* NULL on an attach */
 
-    bool is_holding;   /* tasks are brought to rest, and new programs are not hooked */
-    bool is_attaching; /* syscalls are not watched yet */
+    u64 started_at;     /* when the first process was watched; 0 before */
+    u64 all_watched_at; /* from when the duration counts */
+    u64 harvests;       /* of all the tasks at once */
+    u64 cpu_ns;
+    bool knows_cpu;
+
+    bool awaits_attaches;
+    bool is_leaving;         /* the detach has begun */
+    bool has_unwanted_tasks; /* of other processes, while only one is to be traced */
     bool has_stopped_parent;
     bool counter_may_be_forbidden; /* some task has called seccomp or PR_SET_TSC */
 };

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "tracer/base/memory.h"
+#include "tracer/control/accounts.h"
 #include "tracer/control/identity.h"
 #include "tracer/control/recording.h"
 #include "tracer/control/uring.h"
@@ -20,10 +21,12 @@ void join_space(struct task *task, struct space *space) {
 void enter_new_space(struct task *task) {
     struct space *space = allocate(sizeof *space);
     space->program = describe_program(task->tracee.pid);
+    start_metering(space);
     join_space(task, space);
 
     struct registers registers;
     read_registers(task->tracee.tid, &registers);
+    space->abi = registers.abi;
     task->stack_top = stack_pointer(&registers);
     task->own_stack_top = task->stack_top;
     task->thread_pointer = 0;
@@ -46,6 +49,10 @@ void hook_space(struct session *session, struct task *task, struct thread_list t
     struct space *space = task->space;
     struct install_request request = {
         .tracee = &task->tracee, .pid = space->program.pid, .threads = threads, .can_try_again = can_try_again};
+    struct registers registers;
+    if (read_registers(task->tracee.tid, &registers)) {
+        space->abi = registers.abi; /* an attach makes the space before the task has stopped */
+    }
     space->hook = install_hook(&session->patcher, &request);
     if (!is_hooked(space)) {
         return;
@@ -77,13 +84,7 @@ void check_spaces(struct session *session) {
 }
 
 static void end_space(struct session *session, struct space *space) {
-    if (space->hook.slot != 0) {
-        struct slot_owner owner = {.program = &space->program, .pid = space->program.pid};
-        if (space->is_blurred) {
-            owner.pid = 0;
-        }
-        harvest_slot(&session->harvest, space->hook.region, space->hook.slot, owner);
-    }
+    close_accounts_of_space(session, space);
     if (is_hooked(space)) {
         leave_region(session, space->hook.region);
     }
@@ -98,10 +99,7 @@ void leave_space(struct session *session, struct task *task) {
     if (task->tracee.tid == task->tracee.pid) {
         forget_urings_of(session, task->tracee.pid);
     }
-    if (task->slot != 0) {
-        struct slot_owner owner = {.program = &space->program, .pid = task->tracee.pid, .tid = task->tracee.tid};
-        harvest_slot(&session->harvest, space->hook.region, task->slot, owner);
-    }
+    close_accounts_of_task(session, task);
     task->space = NULL;
     task->slot = 0;
     space->users--;
@@ -121,13 +119,14 @@ static void fork_space(struct session *session, struct space *original, struct t
     struct space *space = allocate(sizeof *space);
     *space = *original;
     space->users = 0;
+    space->cpu_seen = 0;
     space->program.pid = child->tracee.pid;
     space->is_threaded = false;
     space->is_blurred = false;
     space->is_overwritten = false;
     space->has_had_handler_on_hook = false;
     join_space(child, space);
-    if (space->hook.trouble.problem != PROBLEM_NONE && !session->is_attaching) {
+    if (space->hook.trouble.problem != PROBLEM_NONE && !child->is_joining) {
         report_trouble(session, space, space->hook.trouble);
     }
     if (!is_hooked(space)) {
@@ -203,6 +202,8 @@ void adopt_child(struct session *session, struct task *parent, struct task *chil
     if (read_registers(parent->tracee.tid, &registers)) {
         parents_pointer = thread_pointer_of(parent->tracee.tid, &registers);
     }
+    child->must_rest = parent->must_rest;
+    child->is_joining = parent->is_joining;
     u64 flags = clone_flags_of(parent->tracee.tid, &registers, event);
     if (flags & CLONE_VFORK) {
         parent->vfork_child = child->tracee.tid;

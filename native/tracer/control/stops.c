@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "tracer/base/clock.h"
+#include "tracer/control/accounts.h"
 #include "tracer/control/evict.h"
 #include "tracer/control/faults.h"
 #include "tracer/control/identity.h"
@@ -36,7 +37,7 @@ static int request_to_resume(const struct session *session, const struct task *t
         return PTRACE_LISTEN;
     }
     bool watches_syscalls = settings->watches_syscalls || settings->hides_vdso || needs_syscall_stops(task);
-    if (task->space != NULL && watches_syscalls && !session->is_attaching) {
+    if (task->space != NULL && watches_syscalls && !task->is_joining) {
         return PTRACE_SYSCALL;
     }
     return PTRACE_CONT;
@@ -44,11 +45,11 @@ static int request_to_resume(const struct session *session, const struct task *t
 
 void resume(struct session *session, struct task *task) {
     int status = task->tracee.status;
-    task->is_held = session->is_holding && event_of(status) == PTRACE_EVENT_STOP && !task->tracee.is_dead;
+    task->is_held = task->must_rest && event_of(status) == PTRACE_EVENT_STOP && !task->tracee.is_dead;
     if (task->is_held || task->tracee.is_dead) {
         return;
     }
-    if (session->is_holding) {
+    if (task->must_rest) {
         ptrace(PTRACE_INTERRUPT, task->tracee.tid, 0, 0);
     }
     if (task->tracee.pid == session->root_pid && event_of(status) == PTRACE_EVENT_STOP) {
@@ -86,6 +87,8 @@ static void merge_with_former_self(struct session *session, struct task *task) {
     if (former == NULL || former == task) {
         return;
     }
+    task->must_rest |= former->must_rest;
+    task->is_joining |= former->is_joining;
     abandon_syscall(session, task, true);
     /* The execve stays open under the new id. By a swap, each submission's memory is freed once. */
     struct syscall leaders = task->syscall;
@@ -112,6 +115,15 @@ static void prepare_new_program(struct session *session, struct task *task) {
     publish_identity(task, 0, task->stack_top);
 }
 
+void hold_if_unwanted(struct session *session, struct task *task) {
+    /* A vfork's child runs in its parent's address space, and so stays until it has one of its own. */
+    if (session->context.settings.leaves_children && task->space != NULL &&
+        task->space->program.pid != session->root_pid) {
+        task->must_rest = true;
+        session->has_unwanted_tasks = true;
+    }
+}
+
 static void on_exec(struct session *session, struct task *task) {
     merge_with_former_self(session, task);
     if (task->space == NULL && !is_attach(&session->context)) {
@@ -120,10 +132,20 @@ static void on_exec(struct session *session, struct task *task) {
     }
     close_open_call(session, task);
     finish_syscall(session, task, 0);
+    bool is_from_vfork = task->space != NULL && task->space->program.pid != task->tracee.pid;
     leave_space(session, task);
     enter_new_space(task);
-    if (!session->is_holding) {
+    if (is_from_vfork) {
+        task->space->cpu_seen = 0; /* it has had no space of its own to count in */
+    }
+    hold_if_unwanted(session, task);
+    if (!task->must_rest && !session->is_leaving) {
         prepare_new_program(session, task);
+    }
+    if (session->started_at == 0 && !is_attach(&session->context)) {
+        session->started_at = now();
+        struct started_message started = {.watches_vsyscalls = session->patcher.guard.has_vsyscall_filter};
+        link_tell(&session->context.link, MESSAGE_STARTED, &started, sizeof started);
     }
 }
 
@@ -160,6 +182,7 @@ static void on_clone(struct session *session, struct task *parent, int event) {
     if (parent->space != NULL) {
         adopt_child(session, parent, child, event);
     }
+    hold_if_unwanted(session, child);
     child->is_exiting = event_of(child->tracee.status) == PTRACE_EVENT_EXIT;
     resume(session, child);
 }
@@ -167,6 +190,7 @@ static void on_clone(struct session *session, struct task *parent, int event) {
 /* Its memory is still there, for a last look. */
 static void on_exit_stop(struct session *session, struct task *task) {
     task->is_exiting = true;
+    take_last_readings(session, task);
     close_open_call(session, task);
     watch_urings_at_exit(session, task);
     settle_last_call(session, task);

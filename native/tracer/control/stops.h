@@ -11,7 +11,10 @@ void attend(struct session *session);
 bool attend_to(struct session *session, int tid);
 bool attend_to_any(struct session *session);
 
-/* While the session is holding, the task stays stopped if it is at rest, and is otherwise asked to stop again. */
+/* Where only one process is to be traced, a task of another must rest until it is let go. */
+void hold_if_unwanted(struct session *session, struct task *task);
+
+/* A task that must rest stays stopped if it is at rest, and is otherwise asked to stop again. */
 void resume(struct session *session, struct task *task);
 
 /* Harvest and forget tasks that have ended, or are no longer traced. */

@@ -12,7 +12,12 @@
 enum { MOST_THREADS_ASKED = 256, DECIMAL = 10 };
 
 static bool is_untraced_sharer(const struct task_table *tasks, const struct task *task, int other) {
-    return other > 0 && find_task(tasks, other) == NULL &&
+    if (other <= 0) {
+        return false;
+    }
+    /* One that was attached to by itself has a space of its own here, and is not stopped along with this one. */
+    const struct task *known = find_task(tasks, other);
+    return (known == NULL || known->space != task->space) &&
            syscall(SYS_kcmp, task->tracee.tid, other, KCMP_VM, 0, 0) == 0;
 }
 

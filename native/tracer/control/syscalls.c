@@ -88,6 +88,10 @@ static void record_syscall(struct session *session, const struct task *task, con
             record.syscall.has_clock = true;
             record.syscall.clock = (i32)syscall->arguments[0];
         }
+        if (!passes_filter(&session->context.settings.filter, KIND_SYSCALL, name->function, record.syscall.has_clock,
+                           record.syscall.clock)) {
+            return;
+        }
         if (would_vdso_serve(&session->context.settings, &record.syscall, name->function)) {
             record.flags |= RECORD_VDSO_WOULD_SERVE;
         }
@@ -207,7 +211,7 @@ static void on_filter_stop(struct session *session, const struct task *task, con
         return;
     }
     const struct name *name = name_of(&session->context.names, NAME_TABLE_NATIVE_SYSCALL, info->entry.number);
-    if (name != NULL && name->is_wanted && name->function != NO_FUNCTION) {
+    if (name != NULL && name->function != NO_FUNCTION) {
         struct record record = {
             .kind = KIND_VSYSCALL,
             .pid = task->tracee.pid,

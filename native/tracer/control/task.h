@@ -10,9 +10,12 @@
 /* It is freed with the last task that leaves it. */
 struct space {
     struct program_message program;
+    enum abi abi;
     int users;
     struct installed_hook hook;
     word syscall_gate; /* i386's __kernel_vsyscall, where syscalls are watched */
+    u64 last_harvest;
+    u64 cpu_seen; /* its process's CPU time, as far as the session has it */
     bool is_threaded;
     bool stacks_are_known; /* we have seen each of its threads start */
     bool is_blurred;       /* two processes carry its number, so no call can be told to be either's */
@@ -62,10 +65,14 @@ struct task {
     word stack_top;     /* by which the hook may tell it from other threads; 0 if we have not seen them all start */
     word own_stack_top; /* below which its stack lasts as long as it does; 0 if that is not known */
     bool shares_thread_pointer;
-    bool is_held; /* it is stopped, and we have not let it go on */
+    bool is_held;    /* it is stopped, and we have not let it go on */
+    bool must_rest;  /* it is to be held, and a new program of its is not hooked. Its children inherit this and the next
+                      */
+    bool is_joining; /* it is being attached to, and its syscalls are not watched yet */
     bool is_exiting;
     int vfork_child; /* that it waits for, or 0 */
     u64 added_at;
+    struct thread_message name; /* as last read, where names are wanted */
     struct syscall syscall;
     struct open_call open_call;
     struct task *next;

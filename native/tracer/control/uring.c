@@ -36,7 +36,7 @@ static bool is_in_mmap(const struct session *session, const struct task *task) {
 
 void count_polled_operations(struct session *session) {
     FOR_EACH_URING (ring, session) {
-        count_polled(session, ring, NULL, session->is_holding);
+        count_polled(session, ring, NULL, session->is_leaving);
     }
 }
 

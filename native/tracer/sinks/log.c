@@ -20,11 +20,18 @@ struct source {
     u64 latest_time;
 };
 
+struct thread_name {
+    struct thread_name *next;
+    int pid;
+    struct thread_message thread;
+};
+
 struct log {
     struct context *context;
-    struct source *arrivals; /* atomic: the main thread pushes, and the log's thread takes them all */
-    bool must_finish;        /* atomic: the main thread sets it */
-    bool is_finished;        /* atomic, as the next: the log's thread sets it */
+    struct source *arrivals;   /* atomic: the main thread pushes, and the log's thread takes them all */
+    struct thread_name *names; /* the same */
+    bool must_finish;          /* atomic: the main thread sets it */
+    bool is_finished;          /* atomic, as the next: the log's thread sets it */
     bool has_coarse_times;
     u64 recent_time;
     struct source *sources;
@@ -44,6 +51,15 @@ static bool is_well_formed(const struct record *record) {
     return record->kind == KIND_URING;
 }
 
+/* The hook knows only which functions are watched. */
+static bool is_wanted(const struct filter *filter, const struct record *record) {
+    if (!is_call(record->kind)) {
+        return true;
+    }
+    u32 function = record->call.function;
+    return passes_filter(filter, record->kind, function, takes_clock(function), record->call.clock.clock);
+}
+
 /* A coarse clock lags, but the call came after those before it in the ring. */
 static u64 time_of(const struct source *source, const struct record *record) {
     if ((record->flags & RECORD_TIME_IS_COARSE) && record->time < source->latest_time) {
@@ -61,7 +77,7 @@ static bool is_within_trace(struct log *log, u64 time) {
 }
 
 static void write_record(struct log *log, struct source *source, struct record record) {
-    if (!is_well_formed(&record)) {
+    if (!is_well_formed(&record) || !is_wanted(&log->context->settings.filter, &record)) {
         return;
     }
     record.time = time_of(source, &record);
@@ -161,14 +177,27 @@ static void drop_ended_sources(struct log *log) {
     }
 }
 
+static void write_thread_names(struct log *log, struct thread_name *name) {
+    while (name != NULL) {
+        struct thread_name *next = name->next;
+        struct line line = begin_record(&log->output, ROOM_FOR_EVENT);
+        log->sink->put_thread_name(log->sink, &line, name->pid, &name->thread);
+        end_remark(&log->output, line);
+        free(name);
+        name = next;
+    }
+}
+
 /* All that the rings hold now. Returns how many records that was. */
 static size_t drain_once(struct log *log, bool is_last) {
+    struct thread_name *names = __atomic_exchange_n(&log->names, NULL, __ATOMIC_ACQUIRE);
     take_arrivals(log);
     struct source *busy = begin_rounds(log, is_last);
     size_t written = 0;
     while (write_earliest_record(log, &busy)) {
         written++;
     }
+    write_thread_names(log, names);
     drop_ended_sources(log);
     return written;
 }
@@ -223,6 +252,18 @@ void add_to_log(struct log *log, struct region *region) {
     do {
         source->next = LOAD(log->arrivals);
     } while (!SWAP_IF(log->arrivals, source->next, source));
+}
+
+void name_thread_in_log(struct log *log, int pid, const struct thread_message *thread) {
+    if (log->sink->put_thread_name == NULL) {
+        return;
+    }
+    struct thread_name *name = allocate(sizeof *name);
+    name->pid = pid;
+    name->thread = *thread;
+    do {
+        name->next = LOAD(log->names);
+    } while (!SWAP_IF(log->names, name->next, name));
 }
 
 void finish_log(struct log *log) {

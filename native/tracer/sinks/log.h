@@ -20,6 +20,9 @@ struct log *start_log(struct context *context);
 /* The log holds the region, until it is closed and its ring is empty. */
 void add_to_log(struct log *log, struct region *region);
 
+/* Once a thread has made its last call. Its name may have changed until then. */
+void name_thread_in_log(struct log *log, int pid, const struct thread_message *thread);
+
 /* Tell the thread to write what is left, and end. */
 void finish_log(struct log *log);
 bool is_log_finished(const struct log *log);

@@ -54,7 +54,11 @@ struct line begin_record(struct output *output, size_t size) {
     return (struct line){.end = output->buffer + output->used};
 }
 
-void end_record(struct output *output, struct line line) {
+void end_remark(struct output *output, struct line line) {
     output->used = line.end - output->buffer;
+}
+
+void end_record(struct output *output, struct line line) {
+    end_remark(output, line);
     output->records_waiting++;
 }

@@ -23,6 +23,9 @@ void open_output(struct output *output, int file);
 struct line begin_record(struct output *output, size_t size);
 void end_record(struct output *output, struct line line);
 
+/* For a line that is no event, and so is not counted as written. */
+void end_remark(struct output *output, struct line line);
+
 /* Waits for as long as the file's reader takes. */
 void flush_output(struct output *output);
 

@@ -76,17 +76,21 @@ static void describe_process(struct line *line, const struct event *event) {
     end_nested(line, packet);
 }
 
-static void describe_thread(struct line *line, const struct event *event) {
+static void put_thread(struct line *line, u32 pid, u32 tid, const u8 name[PROGRAM_NAME_ROOM]) {
+    struct nested thread = begin_nested(line, TRACK_THREAD);
+    put_integer_field(line, OWNER_PID, pid);
+    put_integer_field(line, OWNER_TID, tid);
+    put_program_name(line, THREAD_NAME, name);
+    end_nested(line, thread);
+}
+
+static void describe_thread_track(struct line *line, const struct event *event) {
     const struct record *record = event->record;
     struct nested packet = begin_packet(line);
     struct nested track = begin_nested(line, PACKET_TRACK);
     put_integer_field(line, TRACK_UUID, track_of(record));
     if (record->tid != 0) {
-        struct nested thread = begin_nested(line, TRACK_THREAD);
-        put_integer_field(line, OWNER_PID, record->pid);
-        put_integer_field(line, OWNER_TID, record->tid);
-        put_program_name(line, THREAD_NAME, event->program->name);
-        end_nested(line, thread);
+        put_thread(line, record->pid, record->tid, event->program->name);
     } else if (record->flags & RECORD_TIME_IS_UNKNOWN) {
         put_string_field(line, TRACK_NAME, "polled io_uring, when noticed");
     } else {
@@ -99,9 +103,27 @@ static void describe_thread(struct line *line, const struct event *event) {
     end_nested(line, packet);
 }
 
+static struct track *remembered_track(struct perfetto_sink *perfetto, u32 pid, u32 tid) {
+    return &perfetto->described[(tid + pid) % REMEMBERED_TRACKS];
+}
+
+/* A later description replaces the name. A thread without events gets no track, unless it may have been forgotten. */
+static void put_perfetto_thread_name(struct sink *sink, struct line *line, int pid,
+                                     const struct thread_message *thread) {
+    if (remembered_track((struct perfetto_sink *)sink, pid, thread->tid)->id == 0) {
+        return;
+    }
+    struct nested packet = begin_packet(line);
+    struct nested track = begin_nested(line, PACKET_TRACK);
+    put_integer_field(line, TRACK_UUID, track_id(pid, thread->tid));
+    put_thread(line, pid, thread->tid, thread->name);
+    end_nested(line, track);
+    end_nested(line, packet);
+}
+
 static void describe_track_once(struct perfetto_sink *perfetto, struct line *line, const struct event *event) {
     const struct record *record = event->record;
-    struct track *known = &perfetto->described[(record->tid + record->pid) % REMEMBERED_TRACKS];
+    struct track *known = remembered_track(perfetto, record->pid, record->tid);
     if (known->id == track_of(record) && memcmp(known->program, event->program->name, PROGRAM_NAME_ROOM) == 0) {
         return;
     }
@@ -110,7 +132,7 @@ static void describe_track_once(struct perfetto_sink *perfetto, struct line *lin
     if (record->pid != 0) {
         describe_process(line, event);
     }
-    describe_thread(line, event);
+    describe_thread_track(line, event);
 }
 
 static struct nested begin_note(struct line *line, const char *name) {
@@ -196,6 +218,11 @@ static void put_perfetto_event(struct sink *sink, struct line *line, const struc
 
 struct sink *new_perfetto_sink(const struct settings *settings, const struct names *names) {
     struct perfetto_sink *perfetto = allocate(sizeof *perfetto);
-    perfetto->sink = (struct sink){.put_event = put_perfetto_event, .settings = settings, .names = names};
+    perfetto->sink = (struct sink){
+        .put_event = put_perfetto_event,
+        .put_thread_name = put_perfetto_thread_name,
+        .settings = settings,
+        .names = names,
+    };
     return &perfetto->sink;
 }

@@ -25,6 +25,8 @@ enum { ROOM_FOR_EVENT = 1024, ROOM_FOR_STACK = (DEEPEST_STACK + 1) * (LONGEST_FR
 /* The first member of each format's own struct. It is freed with free(). */
 struct sink {
     void (*put_event)(struct sink *sink, struct line *line, const struct event *event);
+    /* After a thread's last event. NULL in a format that does not name threads. */
+    void (*put_thread_name)(struct sink *sink, struct line *line, int pid, const struct thread_message *thread);
     const struct settings *settings;
     const struct names *names;
 };

@@ -6,6 +6,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "tracer/base/memory.h"
@@ -145,6 +146,26 @@ struct program_message describe_program(int pid) {
     }
     free(name);
     return program;
+}
+
+struct thread_message describe_thread(int tid) {
+    struct program_message named = describe_program(tid);
+    struct thread_message thread = {0};
+    if (named.name[0] != '\0') {
+        thread.tid = tid;
+        memcpy(thread.name, named.name, sizeof thread.name);
+    }
+    return thread;
+}
+
+bool read_cpu_time(int pid, u64 *time) {
+    clockid_t clock = 0;
+    struct timespec reading;
+    if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &reading) != 0) {
+        return false;
+    }
+    *time = reading.tv_sec * SECOND + reading.tv_nsec;
+    return true;
 }
 
 word auxv_value(int tid, u32 type) {

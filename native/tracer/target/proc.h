@@ -34,6 +34,12 @@ bool catches_signal(int tid, int signal);
 
 struct program_message describe_program(int pid);
 
+/* Its `tid` is 0 if the name cannot be read. */
+struct thread_message describe_thread(int tid);
+
+/* Of all its threads, ended ones too, in nanoseconds. False if it has gone, or the kernel does not tell. */
+bool read_cpu_time(int pid, u64 *time);
+
 /* 0 if its auxiliary vector has no such entry. */
 word auxv_value(int tid, u32 type);
 

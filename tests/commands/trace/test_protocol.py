@@ -15,7 +15,7 @@ from vdsoscope._native import protocol
 from vdsoscope._native.protocol import Message, MessageHeader, Problem, TracerExit
 from vdsoscope.commands.trace.conversation import Conversation
 from vdsoscope.commands.trace.facts import Facts
-from vdsoscope.commands.trace.link import Link
+from vdsoscope.commands.trace.link import Link, Orders
 from vdsoscope.commands.trace.problems import PROBLEMS
 from vdsoscope.commands.trace.request import Request
 from vdsoscope.errors import UnavailableError
@@ -44,7 +44,7 @@ def python_hears(data):
     with ours, theirs:
         theirs.sendall(data)
         theirs.shutdown(socket.SHUT_WR)
-        return Conversation(Link(ours), protocol.Settings(), Facts(Request(command=("true",))), None).follow()
+        return Conversation(Link(ours), Orders(-1), protocol.Settings(), Facts(Request(command=("true",)))).follow()
 
 
 def tracer_hears(data):

@@ -5,12 +5,23 @@ import errno
 import json
 import os
 import select
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from vdsoscope.commands.trace.folded import to_folded
-from vdsoscope.commands.trace.request import FORCE_HOOK_IGNORED, LOG_FORMATS, Foreground, Request, Start
+from vdsoscope.commands.trace.request import (
+    FORCE_HOOK_IGNORED,
+    LOG_FORMATS,
+    TREE_IGNORED,
+    Foreground,
+    Listener,
+    Request,
+    Start,
+    groupings,
+)
 from vdsoscope.commands.trace.results import Trace
+from vdsoscope.commands.trace.surroundings import Stream, Surroundings
 from vdsoscope.errors import InputError
 from vdsoscope.host.helpers import helper
 from vdsoscope.values import SCHEMA, StrPath, plain, suggest
@@ -60,8 +71,11 @@ def _json_line(data: dict[str, Any]) -> bytes:
     return json.dumps(data).encode() + b"\n"
 
 
-def run_with_log(request: Request, output: int | None, foreground: Foreground | None = None) -> Trace:
+def run_with_log(
+    request: Request, output: int | None, foreground: Foreground | None = None, listener: Listener | None = None
+) -> Trace:
     helper("tracer")  # the session needs the protocol, which is built with it
+    from vdsoscope.commands.trace.facts import Facts
     from vdsoscope.commands.trace.session import run
 
     start = Start.now()
@@ -70,11 +84,13 @@ def run_with_log(request: Request, output: int | None, foreground: Foreground | 
             "schema": SCHEMA,
             "wall_time_ns": start.wall_ns,
             "command": request.command or None,
-            "pid": request.pid,
+            "pid": next(iter(request.pids), None),
+            "pids": request.pids,
+            "cgroups": request.cgroup_folders,
         }
         if error := write_all(output, _json_line(header)):
             raise LogFailed(error)
-    report, error = run(request, output if request.log else None, start, foreground)
+    report, error = run(Facts(request), output if request.log else None, start, foreground, listener)
     if output is not None and request.log == "json" and not error:
         error = write_all(output, _json_line({key: value for key, value in plain(report).items() if key != "calls"}))
     if error:
@@ -84,6 +100,8 @@ def run_with_log(request: Request, output: int | None, foreground: Foreground | 
 
 def _check_log(format: str | None, timestamps: str | None, call_durations: bool) -> None:
     """`format` is None where there is no log."""
+    if format == "prometheus":
+        raise InputError("metrics are no log", "Leave out the log, and give the result to to_prometheus().")
     if format is not None and format not in FORMATS:
         raise InputError(f"there is no format '{format}'", suggest(format, FORMATS))
     if timestamps is not None and format != "text":
@@ -92,13 +110,17 @@ def _check_log(format: str | None, timestamps: str | None, call_durations: bool)
         raise InputError("call_durations needs a log of single calls", "Give a text, json or perfetto log.")
 
 
+def _paths(given: StrPath | Sequence[StrPath]) -> tuple[str, ...]:
+    return tuple(os.fspath(each) for each in ([given] if isinstance(given, str | os.PathLike) else given))
+
+
 def trace(
     command: Sequence[StrPath] = (),
     *,
-    pid: int | None = None,
+    pid: int | Sequence[int] | None = None,
     duration: float | None = None,
     only: Sequence[str] = (),
-    by: str | None = None,
+    by: str | Sequence[str] | None = None,
     log: StrPath | None = None,
     format: str = "json",
     stacks: bool = False,
@@ -107,8 +129,22 @@ def trace(
     force_hook: bool = False,
     timestamps: str | None = None,
     call_durations: bool = False,
+    tree: bool = False,
+    cgroup: StrPath | Sequence[StrPath] | None = None,
+    interval: float | None = None,
+    on_interval: Callable[[Trace], object] | None = None,
+    max_calls: int | None = None,
+    env: Mapping[str, str] | None = None,
+    cwd: StrPath | None = None,
+    stdin: Stream = None,
+    stdout: Stream = None,
+    stderr: Stream = None,
 ) -> Trace:
-    """Run `command`, or attach to `pid`, and count its vDSO calls.
+    """Run `command`, or attach to `pid` or `cgroup`, and count the vDSO calls.
+
+    Both may be several, and `tree` adds a pid's existing descendants. `env`, `cwd` and the streams are the command's,
+    as for `subprocess.run`, but for `PIPE`. With `interval`, the count of every so many seconds goes to `on_interval`,
+    or else into the result's `intervals`. `max_calls` decides the result's `within_limit`.
 
     With `log`, each call is also written to that file, in the `format` "json", "text" or "perfetto"; "folded" writes
     the counts by stack instead. `timestamps` begins each line of a text log with the time of day, in "seconds" or
@@ -119,32 +155,45 @@ def trace(
     """
     _check_log(None if log is None else format, timestamps, call_durations)
     folded = log is not None and format == "folded"
-    words = tuple(os.fspath(word) for word in ([command] if isinstance(command, str | os.PathLike) else command))
+    words = _paths(command)
     names = (only,) if isinstance(only, str) else tuple(only)
-    warnings = []
+    pids = () if pid is None else (pid,) if isinstance(pid, int) else tuple(dict.fromkeys(pid))
+    if on_interval and interval is None:
+        raise InputError("on_interval needs an interval", "Give interval=SECONDS.")
+    warnings = [TREE_IGNORED] if tree and not pids else []
     if log is None and format != "json":
         warnings.append(f'format="{format}" is ignored: there is no log.')
     if force_hook and no_vdso:
         warnings.append(FORCE_HOOK_IGNORED)
     request = Request(
         words,
-        pid,
+        pids,
         None if log is None or folded else format,
         names,
-        by,
+        groupings(by),
         duration,
         stamps=timestamps,
         durations=call_durations,
         no_vdso=no_vdso,
         force_hook=force_hook,
-        everything=all,
+        all=all,
         stacks=stacks or folded,
         warnings=tuple(warnings),
+        tree=tree and bool(pids),
+        cgroups=_paths(() if cgroup is None else cgroup),
+        interval=interval,
+        max_calls=max_calls,
+        surroundings=Surroundings(env, cwd, stdin, stdout, stderr),
     )
+    parts: list[Trace] = []
+
+    def take(part: Trace, _: object) -> None:
+        (on_interval or parts.append)(part)
+
     with contextlib.nullcontext(None) if log is None else opened(log) as output:
-        report = run_with_log(request, output)
+        report = run_with_log(request, output, listener=Listener(on_interval=take))
         if folded and output is not None:
             error = write_all(output, to_folded(report).encode(errors="backslashreplace"))
             if error:
                 raise LogFailed(error, report)
-    return report
+    return replace(report, intervals=tuple(parts))

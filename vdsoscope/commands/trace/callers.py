@@ -50,6 +50,7 @@ _WRAPPERS = re.compile(
 class _Object:
     def __init__(self, name: str, data: Buffer) -> None:
         self.name, self.program = name, Program(data)
+        self.is_prepared = False
         self.build_id = next((d for owner, kind, d in self.program.elf.notes() if (owner, kind) == ("GNU", 3)), b"")
 
     @functools.cached_property
@@ -158,7 +159,9 @@ class Callers:
 
     def _object(self, process: Process, line: MapsLine) -> _Object | None:
         path = process.file_of(line) if line.inode else None
-        key = line.name, line.inode, os.stat(path).st_mtime_ns if path else line.end - line.start + process.pid
+        # Another process may be able to open a file that this one cannot. A vDSO goes by its ABI.
+        version = os.stat(path).st_mtime_ns if path else process.pid if line.inode else bool(line.start >> 32)
+        key = line.name, line.inode, version
         if key not in self._objects:
             self._objects[key] = None
             with contextlib.suppress(OSError, Damaged):
@@ -214,7 +217,8 @@ class Callers:
             process = Process(pid)
             for line in (line for line in process.maps() if "x" in line.perms and line.inode):
                 with contextlib.suppress(VdsoscopeError, OSError, Damaged):
-                    if (found := self._object(process, line)) and found.program.code:
+                    if (found := self._object(process, line)) and found.program.code and not found.is_prepared:
+                        found.is_prepared = True
                         middle = max(found.program.code, key=lambda span: span.size)
                         found.symbol(middle.address)
                         step_at(found.program, middle.address + middle.size // 2)

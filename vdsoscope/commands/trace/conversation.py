@@ -1,123 +1,129 @@
-"""Answer the tracer's questions, and note its news."""
+"""Answer the tracer's questions, note its news, and give it orders when they are due."""
 
 import ctypes
-import errno
-import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+import functools
+import math
+import signal
+import time
+from dataclasses import dataclass, field
 from typing import assert_never
 
 from vdsoscope._native import protocol
-from vdsoscope._native.protocol import Failure, Message, NameTable
-from vdsoscope.arch.base import syscall_names
-from vdsoscope.calls import CLOCKS, FUNCTIONS
-from vdsoscope.commands.trace import names
-from vdsoscope.commands.trace.coverage import check_attach
-from vdsoscope.commands.trace.descendants import ExistingDescendants
+from vdsoscope._native.protocol import Message, Order, OrderKind
 from vdsoscope.commands.trace.facts import Facts, Trouble
-from vdsoscope.commands.trace.link import Link, byte_array, disagreement, unpack
+from vdsoscope.commands.trace.failures import error_for_trace
+from vdsoscope.commands.trace.link import Link, Orders, disagreement, unpack
 from vdsoscope.commands.trace.plan import make_plan
 from vdsoscope.commands.trace.problems import ALREADY_RUNNING
-from vdsoscope.commands.trace.request import CannotRun, Foreground, Request
-from vdsoscope.errors import InputError, UnavailableError, VdsoscopeError
-from vdsoscope.host.process import denial, read_text, status_of
+from vdsoscope.commands.trace.report import report_of_interval, report_so_far
+from vdsoscope.commands.trace.request import Foreground, Listener
+from vdsoscope.commands.trace.settings import name_list
+from vdsoscope.commands.trace.targets import Targets
+
+_cached_plan = functools.lru_cache(maxsize=4)(make_plan)  # for a process that traces again and again
 
 
-def _name_list(request: Request) -> bytes:
-    tables: dict[NameTable, Mapping[int, str]] = {
-        NameTable.FUNCTION: dict(enumerate(FUNCTIONS)),
-        NameTable.CLOCK: CLOCKS,
-        NameTable.ERRNO: names.ERRORS,
-        NameTable.OPCODE: {**names.OPCODES, protocol.UNKNOWN_OPCODE: names.UNKNOWN_OPERATION},
-    }
-    if request.everything or request.no_vdso:
-        tables[NameTable.NATIVE_SYSCALL], tables[NameTable.COMPAT_SYSCALL] = map(syscall_names, names.SYSCALL_TABLES)
-    wanted = request.wanted()
-    functions = {function.syscall: n for n, function in enumerate(FUNCTIONS.values())}
-    entries = (
-        protocol.Name(
-            number=number,
-            table=table,
-            function=functions.get(name, protocol.NO_FUNCTION),
-            is_wanted=name in wanted,
-            size=len(name),
-            text=byte_array(name.encode(), protocol.NAME_ROOM),
-        )
-        for table, numbered in tables.items()
-        for number, name in numbered.items()
-        if number < protocol.NAMES_PER_TABLE
-    )
-    return b"".join(map(bytes, entries))
-
-
-def _error_for(request: Request, failed: protocol.FailedMessage) -> VdsoscopeError:
-    failure = Failure(failed.failure)
-    if failure is Failure.EXEC:
-        return CannotRun(request.command[0], failed.error)
-    if failure is Failure.ALREADY_TRACED:
-        tracer = f"process {failed.other_tracer} ({read_text(f'/proc/{failed.other_tracer}/comm') or 'gone'})"
-        return UnavailableError(f"process {request.pid} is already traced, by {tracer}", "Detach that tracer first.")
-    if failure is Failure.CHILD_ALREADY_TRACED:
-        return UnavailableError(
-            "the command is already traced, as vdsoscope's children are", "Run outside strace -f, gdb or another trace."
-        )
-    if failure is Failure.RESOURCES:
-        cause = os.strerror(failed.error)
-        return UnavailableError(f"the tracer could not go on: {cause}", "Check the limits (ulimit -a).")
-    if failure is Failure.GONE or int(status_of(request.pid or "self").get("Kthread", 0)):
-        return InputError(f"process {request.pid} has ended, or is a kernel thread", "Choose a running user process.")
-    if failed.error in (errno.ENOSYS, errno.EIO, errno.EINVAL):
-        return UnavailableError("there is no ptrace here, as under qemu-user", "Run vdsoscope directly on the machine.")
-    return denial(request.pid)
+def _counted(number: int, noun: str, plural: str = "s") -> str:
+    return f"{number:,} {noun}{plural * (number != 1)}"
 
 
 @dataclass
 class Conversation:
     link: Link
+    orders: Orders
     settings: protocol.Settings
     facts: Facts
-    foreground: Foreground | None
-    descendants: ExistingDescendants | None = None  # of a process that we attach to
+    foreground: Foreground | None = None
+    listener: Listener = field(default_factory=Listener)
+    targets: Targets | None = None  # of an attach
+    _has_begun: bool = False
     _tells_next_problem: bool = False
+    _next_count: float = math.inf
+    _awaits_count: bool = False
 
     def follow(self) -> protocol.DoneMessage | None:
         """The tracer's last message, or None if it died."""
-        for message, body in self.link.messages():
-            if message is Message.DONE:
-                return unpack(protocol.DoneMessage, body)
-            facts = self.facts
-            match message:
-                case Message.SETTINGS:
-                    self.link.answer(message, bytes(self.settings))
-                case Message.NAMES:
-                    self.link.answer(message, _name_list(facts.request))
-                case Message.PLAN:
-                    self.link.answer(message, self._plan_for(body))
-                case Message.STEP:
-                    question = unpack(protocol.StepMessage, body)
-                    self.link.answer(message, bytes(facts.callers.step(question.tid, question.return_address)))
-                case Message.FRAME_TEXT:
-                    frame = unpack(protocol.FrameTextMessage, body).frame
-                    self.link.answer(message, facts.callers.text(frame, as_json=facts.request.log == "json"))
-                case Message.ATTACHED:
-                    self._on_attached(unpack(protocol.AttachedMessage, body).threads)
-                case Message.HOOKED:
-                    facts.used_plans.add(unpack(protocol.HookedMessage, body).plan)
-                case Message.PROBLEM:
-                    self._on_problem(unpack(protocol.ProblemMessage, body))
-                case Message.PROGRESS:
-                    self._on_progress(unpack(protocol.ProgressMessage, body).calls)
-                case Message.PROGRAM:
-                    facts.add_program(unpack(protocol.ProgramMessage, body))
-                case Message.STACK:
-                    self._on_stack(body)
-                case Message.COUNT:
-                    facts.counts.append(unpack(protocol.CountMessage, body))
-                case Message.FAILED:
-                    raise _error_for(facts.request, unpack(protocol.FailedMessage, body))
-                case _:
-                    assert_never(message)
+        if self.targets:
+            self.targets.begin()
+        while self.link.is_open:
+            self._do_what_is_due()
+            for message, body in self.link.receive(self._next_due() - time.monotonic()):
+                if message is Message.DONE:
+                    return self._on_done(unpack(protocol.DoneMessage, body))
+                self._hear(message, body)
         return None
+
+    def _next_due(self) -> float:
+        return min(
+            math.inf if self._awaits_count else self._next_count, self.targets.next_look if self.targets else math.inf
+        )
+
+    def _do_what_is_due(self) -> None:
+        now = time.monotonic()
+        if self.targets and self.targets.is_settled and not self._has_begun:
+            self._announce(self.targets)
+            self._begin()
+        if self.targets and now >= self.targets.next_look:
+            self.targets.look_for_joiners()
+        # One at a time: if our own output is slow, the intervals grow longer, and nothing piles up.
+        if now >= self._next_count and not self._awaits_count and (interval := self.facts.request.interval):
+            self._next_count += interval * ((now - self._next_count) // interval + 1)
+            self._awaits_count = True
+            self.orders.give(Order(kind=OrderKind.COUNT))
+        if self.link.take_end_signal():
+            self.orders.give(Order(kind=OrderKind.PASS_SIGNAL, signal=signal.SIGINT))
+
+    def _hear(self, message: Message, body: bytes) -> None:
+        facts = self.facts
+        match message:
+            case Message.SETTINGS:
+                self.link.answer(message, bytes(self.settings))
+            case Message.NAMES:
+                self.link.answer(message, name_list(facts.request))
+            case Message.PLAN:
+                self.link.answer(message, self._plan_for(body))
+            case Message.STEP:
+                question = unpack(protocol.StepMessage, body)
+                self.link.answer(message, bytes(facts.callers.step(question.tid, question.return_address)))
+            case Message.FRAME_TEXT:
+                frame = unpack(protocol.FrameTextMessage, body).frame
+                self.link.answer(message, facts.callers.text(frame, as_json=facts.request.log == "json"))
+            case Message.STARTED:
+                facts.sees_vsyscalls = unpack(protocol.StartedMessage, body).watches_vsyscalls
+                self._begin()
+            case Message.ATTACHED:
+                attached = unpack(protocol.AttachedMessage, body)
+                self._targets().on_attached(attached)
+            case Message.REFUSED:
+                refused = unpack(protocol.RefusedMessage, body)
+                self._targets().on_refused(refused)
+            case Message.HOOKED:
+                facts.used_plans.add(unpack(protocol.HookedMessage, body).plan)
+            case Message.PROBLEM:
+                self._on_problem(unpack(protocol.ProblemMessage, body))
+            case Message.PROGRESS:
+                self._on_progress(unpack(protocol.ProgressMessage, body).calls)
+            case Message.PROGRAM:
+                facts.add_program(unpack(protocol.ProgramMessage, body))
+            case Message.THREAD:
+                facts.add_thread(unpack(protocol.ThreadMessage, body))
+            case Message.STACK:
+                self._on_stack(body)
+            case Message.COUNT:
+                facts.ledger.add(unpack(protocol.CountMessage, body))
+            case Message.INTERVAL:
+                self._on_interval(unpack(protocol.IntervalMessage, body))
+            case Message.FAILED:
+                raise error_for_trace(facts.request, unpack(protocol.FailedMessage, body))
+            case Message.DONE:
+                raise AssertionError("it ends the conversation")
+            case _:
+                assert_never(message)
+
+    def _targets(self) -> Targets:
+        if self.targets is None:
+            raise disagreement("news of an attach that was not ordered")
+        return self.targets
 
     def _on_stack(self, body: bytes) -> None:
         size = ctypes.sizeof(protocol.StackMessage)
@@ -128,31 +134,47 @@ class Conversation:
 
     def _plan_for(self, image: bytes) -> bytes:
         self.facts.images.append(image)
-        self.facts.plans.append(make_plan(image))
+        self.facts.plans.append(_cached_plan(image))
         # The first plan is the last thing that the tracer waits for before it attaches.
-        if self.descendants and len(self.facts.plans) == 1:
-            self.descendants.look_before_attach()
+        if self.targets and len(self.facts.plans) == 1:
+            self.targets.before_first_attach()
         return self.facts.plans[-1].packed
+
+    def _begin(self) -> None:
+        self._has_begun = True
+        self._next_count = time.monotonic() + (self.facts.request.interval or math.inf)
+        self.listener.on_start()
+
+    def _on_interval(self, times: protocol.IntervalMessage) -> None:
+        self._awaits_count = False
+        self.listener.on_interval(report_of_interval(self.facts, times), lambda: report_so_far(self.facts, times))
+
+    def _on_done(self, done: protocol.DoneMessage) -> protocol.DoneMessage:
+        if self.targets:
+            self.targets.end()
+        if self.facts.request.interval and self._has_begun:
+            self._on_interval(done.times)
+        return done
 
     def _say(self, text: str) -> None:
         if self.foreground:
             self.foreground.say(text)
 
-    def _on_attached(self, threads: int) -> None:
-        facts, request = self.facts, self.facts.request
-        check_attach(facts)
-        left_out = self.descendants.not_followed() if self.descendants else {}
+    def _announce(self, targets: Targets) -> None:
+        request = self.facts.request
+        what = f"process {request.pids[0]}" if request.has_one_root else _counted(targets.processes, "process", "es")
+        if request.tree and request.has_one_root:
+            what += f" and {_counted(targets.processes - 1, 'descendant')}"
         until = f"detaching in {request.duration:g} s" if request.duration else "Ctrl-C detaches"
-        self._say(f"attached to process {request.pid} ({threads} thread{'s' * (threads != 1)}); {until}")
+        self._say(f"attached to {what} ({_counted(targets.threads, 'thread')}); {until}")
         # Only the first is told at once, so that nobody waits in vain. The report has them all.
-        if facts.troubles:
-            self._tell_problem(next(iter(facts.troubles)))
-        else:
-            self._tells_next_problem = True
-        if left_out:
-            self._say(f"not watching its {len(left_out):,} existing descendant{'s' * (len(left_out) != 1)}")
-        for pid, name in left_out.items():
-            facts.troubles[Trouble(name, pid, ALREADY_RUNNING)] = None
+        first = next((each for each in self.facts.troubles if each.wording != ALREADY_RUNNING), None)
+        if first:
+            self._tell_problem(first)
+        self._tells_next_problem = first is None
+        if targets.left_out:
+            whose = "its" if request.has_one_root else "their"
+            self._say(f"not watching {whose} {_counted(targets.left_out, 'existing descendant')}; --tree would")
 
     def _tell_problem(self, trouble: Trouble) -> None:
         self._tells_next_problem = False

@@ -10,12 +10,12 @@ from vdsoscope.host.process import descendants_of, status_of
 class ExistingDescendants:
     """Looks twice. The first look has those that end at once, and the second those born just before the attach."""
 
-    root: int
+    roots: list[int]
     tracer: int
     _before: dict[int, str] = field(default_factory=dict)
 
     def _look(self) -> dict[int, str]:
-        return descendants_of(self.root, but_for=os.getpid())  # the root may be the shell that runs us
+        return descendants_of(self.roots, but_for=os.getpid())  # a root may be the shell that runs us
 
     def _tracer_of(self, pid: int) -> int | None:
         """0 if it has none, and None if it has gone."""
@@ -29,7 +29,4 @@ class ExistingDescendants:
         """Their names, by pid. For the moment after the attach."""
         left = {pid: name for pid, name in self._before.items() if self._tracer_of(pid) != self.tracer}
         later = {pid: name for pid, name in self._look().items() if self._tracer_of(pid) not in (self.tracer, None)}
-        # After a very short trace, those that were followed have been let go, and cannot be told from the others.
-        if self._tracer_of(self.root) == self.tracer:
-            left |= later
-        return dict(sorted(left.items()))
+        return dict(sorted((left | later).items()))

@@ -2,18 +2,21 @@
 
 import contextlib
 import ctypes
-import io
 import os
 import select
 import socket
 from collections.abc import Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from vdsoscope._native.protocol import Message, MessageHeader, Order
 from vdsoscope.errors import UnavailableError
 
 _Struct = TypeVar("_Struct", bound=ctypes.Structure)
-_LONGEST_WAIT_MS = 100
+_HEADER_SIZE = ctypes.sizeof(MessageHeader)
+_MOST_READ = 1 << 16
+# Python runs a signal's handler only between waits. One that comes just before a wait does not interrupt it, so an
+# endless wait could lose the Ctrl-C that should end an attach.
+_LONGEST_WAIT = 0.1
 
 
 def disagreement(what: str) -> UnavailableError:
@@ -34,39 +37,50 @@ def byte_array(data: bytes, room: int) -> "ctypes.Array[ctypes.c_uint8]":
     return (ctypes.c_uint8 * room).from_buffer_copy(data.ljust(room, b"\0"))
 
 
-class _WakefulReader(io.RawIOBase):
-    """Python runs a signal's handler only between waits. One that comes just before a wait does not interrupt it, so
-    an endless wait could lose the Ctrl-C that should end an attach."""
-
-    def __init__(self, connection: socket.socket) -> None:
-        self._connection = connection
-        self._readiness = select.poll()
-        self._readiness.register(connection, select.POLLIN)
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        while not self._readiness.poll(_LONGEST_WAIT_MS):
-            pass
-        return self._connection.recv_into(buffer)
-
-
 class Link:
-    def __init__(self, connection: socket.socket) -> None:
-        self._connection = connection
+    def __init__(self, connection: socket.socket, end_signal: int | None = None) -> None:
+        """`end_signal` is a descriptor that becomes readable when the trace is to end."""
+        self._connection, self._end_signal = connection, end_signal
+        self._received = bytearray()
+        self._must_end = False
+        self._readiness = select.poll()
+        for descriptor in {connection.fileno(), end_signal}:
+            if descriptor is not None:
+                self._readiness.register(descriptor, select.POLLIN)
+        self.is_open = True  # until the tracer has gone
 
-    def messages(self) -> Iterator[tuple[Message, bytes]]:
-        """Until the tracer has gone."""
-        with io.BufferedReader(_WakefulReader(self._connection)) as stream, contextlib.suppress(ConnectionError):
-            while len(start := stream.read(ctypes.sizeof(MessageHeader))) == ctypes.sizeof(MessageHeader):
-                header = unpack(MessageHeader, start)
-                try:
-                    message = Message(header.type)
-                except ValueError:
-                    raise disagreement(f"there is no message {header.type}") from None
-                if len(body := stream.read(header.size)) == header.size:
-                    yield message, body
+    def receive(self, patience: float) -> Iterator[tuple[Message, bytes]]:
+        """What has come within that many seconds, if anything."""
+        for descriptor, _ in self._readiness.poll(1000 * min(max(patience, 0), _LONGEST_WAIT)):
+            if descriptor == self._end_signal:
+                self._readiness.unregister(descriptor)
+                self._must_end = True
+            else:
+                self._read()
+        while len(self._received) >= _HEADER_SIZE:
+            header = MessageHeader.from_buffer_copy(self._received)
+            try:
+                message = Message(header.type)
+            except ValueError:
+                raise disagreement(f"there is no message {header.type}") from None
+            if len(self._received) < (end := _HEADER_SIZE + header.size):
+                return
+            body = bytes(self._received[_HEADER_SIZE:end])
+            del self._received[:end]
+            yield message, body
+
+    def _read(self) -> None:
+        try:
+            more = self._connection.recv(_MOST_READ)
+        except ConnectionError:
+            more = b""
+        self._received += more
+        self.is_open = bool(more)
+
+    def take_end_signal(self) -> bool:
+        """True once."""
+        has_come, self._must_end = self._must_end, False
+        return has_come
 
     def answer(self, question: Message, content: bytes) -> None:
         with contextlib.suppress(OSError):  # that the tracer has gone shows at the next read

@@ -90,7 +90,13 @@ PROBLEMS = {
         "That does no harm; another attach and detach restores it.",
     ),
 }
-ALREADY_RUNNING = Wording("started before the attach, and only later children are followed", "Attach to each with -p.")
+ALREADY_RUNNING = Wording("started before the attach, and only later children are followed", "Add --tree.")
+NOT_REACHED = Wording(NOT_HOOKED + "the attach ended before its turn came", "Try again, or attach to it with -p.")
+JOINED_LATE = Wording(
+    "it was put into the cgroup from outside and hooked a moment later, so its first calls may be missing",
+    "Attach to whatever starts it with -p as well.",
+)
+OUT_OF_SIGHT = Wording("The cgroup has processes outside this pid namespace", "Run vdsoscope on the host.")
 
 
 def wording_of(problem: Problem, error: int, refusal: str | None) -> Wording:

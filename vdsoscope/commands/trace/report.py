@@ -1,13 +1,15 @@
 """Turn the tracer's raw facts into a report."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from vdsoscope._native import protocol
 from vdsoscope._native.protocol import Unread
 from vdsoscope.calls import CLOCK_FUNCTIONS, UNKNOWN_EXPORT
 from vdsoscope.commands.trace import coverage
 from vdsoscope.commands.trace.facts import Facts
+from vdsoscope.commands.trace.ledger import Change
 from vdsoscope.commands.trace.results import Trace
 from vdsoscope.commands.trace.rows import event_name, rows_of
 
@@ -25,13 +27,17 @@ _UNKNOWN_OPCODES = {
 def _has_unjudged_reads(facts: Facts) -> bool:
     return any(
         key.kind == protocol.Kind.SYSCALL and key.abi in facts.unobserved_abis and event_name(key) in CLOCK_FUNCTIONS
-        for key in (count.key for count in facts.counts)
+        for key in (change.key for change in facts.ledger.whole())
     )
 
 
 def _notes(facts: Facts, done: protocol.DoneMessage, total: int) -> Iterator[str]:
     request = facts.request
     yield from request.warnings
+    if request.everything and not request.all:
+        yield "The filter names a kind beyond the vDSO, so this ran as with --all, which stops at every syscall."
+    if request.cgroups:
+        yield "A process that is put into the cgroup from outside is found by polling, so a brief one can be missed."
     if total == 0 and facts.used_plans and not (facts.troubles or request.everything):
         yield "Syscalls were not watched. Run again with --all to see clock reads that bypass the vDSO."
     for name, reason in facts.left_alone():
@@ -42,7 +48,7 @@ def _notes(facts: Facts, done: protocol.DoneMessage, total: int) -> Iterator[str
             "Calls that do not read the CPU's counter themselves, or that fell back, are stamped by the coarse "
             "clock and not timed: a fine reading could fault or enter the kernel."
         )
-    for unread in sorted({count.key.unread for count in facts.counts} - {Unread.NONE}):
+    for unread in sorted({change.key.unread for change in facts.ledger.whole()} - {Unread.NONE}):
         yield f"An io_uring opcode is unknown where {_UNKNOWN_OPCODES[Unread(unread)]}."
     if _has_unjudged_reads(facts):
         yield (
@@ -59,24 +65,54 @@ def _notes(facts: Facts, done: protocol.DoneMessage, total: int) -> Iterator[str
         yield "A syscall's time includes its stops for ptrace, which cost far more than a quick syscall."
 
 
-def make_report(facts: Facts, done: protocol.DoneMessage) -> Trace:
-    rows = rows_of(facts)
+def _report(facts: Facts, changes: Iterable[Change], times: protocol.IntervalMessage, logged: int = 0) -> Trace:
+    """Of a trace that goes on."""
+    rows = rows_of(facts, changes)
     total = sum(row.count for row in rows)
-    lost = max(total - done.records_written, 0) if facts.request.log else 0
+    lost = max(total - logged, 0) if facts.request.log else 0
     why_incomplete = coverage.why_incomplete(facts, rows, lost)
-    status = os.waitstatus_to_exitcode(done.wait_status) if done.command_has_ended else 0
     return Trace(
         calls=tuple(rows),
         lost=lost,
-        watched=coverage.watched(facts, bool(done.watched_vsyscalls)),
-        not_watched=coverage.not_watched(facts, bool(done.watched_vsyscalls)),
-        exit_status=status if status >= 0 else 128 - status,
-        signal=-status if status < 0 else None,
-        detached=not done.command_has_ended,
+        watched=coverage.watched(facts),
+        not_watched=coverage.not_watched(facts),
+        exit_status=0,
+        signal=None,
+        detached=False,
         total=total,
         strace_would_see=sum(row.count if row.kind == "syscall" else row.fell_back or 0 for row in rows),
-        notes=tuple(_notes(facts, done, total)),
+        notes=(),
         complete=not why_incomplete,
         why_incomplete=why_incomplete,
         fallbacks_known=all(row.fell_back is not None for row in rows),
+        elapsed_ns=times.elapsed_ns,
+        cpu_ns=times.cpu_ns if times.knows_cpu else None,
+    )
+
+
+def report_of_interval(facts: Facts, times: protocol.IntervalMessage) -> Trace:
+    """This ends the interval."""
+    before = facts.ledger.last_times
+    spent = protocol.IntervalMessage(
+        elapsed_ns=times.elapsed_ns - before.elapsed_ns, cpu_ns=times.cpu_ns - before.cpu_ns, knows_cpu=times.knows_cpu
+    )
+    report = _report(facts, facts.ledger.close_interval(times), spent)
+    facts.forget_unused_names()
+    return replace(report, interval=facts.ledger.intervals)
+
+
+def report_so_far(facts: Facts, times: protocol.IntervalMessage) -> Trace:
+    return _report(facts, facts.ledger.whole(), times)
+
+
+def make_report(facts: Facts, done: protocol.DoneMessage) -> Trace:
+    report = _report(facts, facts.ledger.whole(), done.times, done.records_written)
+    status = os.waitstatus_to_exitcode(done.wait_status) if done.command_has_ended else 0
+    return replace(
+        report,
+        exit_status=status if status >= 0 else 128 - status,
+        signal=-status if status < 0 else None,
+        detached=not done.command_has_ended if facts.request.has_one_root else bool(done.has_detached),
+        notes=tuple(_notes(facts, done, report.total)),
+        max_calls=facts.request.max_calls,
     )

@@ -1,16 +1,19 @@
 """What to trace and how, checked before anything is started or written."""
 
+import functools
 import os
-import shutil
 import stat
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from vdsoscope.calls import FUNCTIONS, short_name
-from vdsoscope.commands.trace.names import every_name
+from vdsoscope.calls import FUNCTIONS
+from vdsoscope.commands.trace.results import Trace
+from vdsoscope.commands.trace.selection import Selection, asks_beyond_the_vdso
+from vdsoscope.commands.trace.surroundings import Surroundings
 from vdsoscope.errors import InputError, UnavailableError
+from vdsoscope.host.cgroups import find_cgroup
 from vdsoscope.host.machine import is_gvisor
 from vdsoscope.host.process import can_trace_any, check_proc_is_our_childrens, no_such_process, status_of
 from vdsoscope.values import suggest
@@ -19,17 +22,9 @@ GROUPINGS = ("thread", "process", "caller")
 LOG_FORMATS = ("text", "json", "perfetto")
 STAMPS = (None, "seconds", "microseconds", "relative")
 FORCE_HOOK_IGNORED = "--force-hook is ignored: --no-vdso hooks nothing."
+TREE_IGNORED = "--tree is ignored: it is for -p. A command's descendants and a cgroup's members are always watched."
 _MAX_DURATION = 1e9
-
-
-class CannotRun(InputError):
-    """The command was not found (127), or could not be executed (126)."""
-
-    def __init__(self, command: str, error: int) -> None:
-        missing = error == 2
-        remedy = "Check its name, its interpreter and PATH." if missing else "Check that it is an executable program."
-        super().__init__(f"cannot run {command}: {os.strerror(error)}", remedy)
-        self.exit_status = 127 if missing else 126
+_SHORTEST_INTERVAL = 0.01
 
 
 class Foreground(NamedTuple):
@@ -37,6 +32,14 @@ class Foreground(NamedTuple):
 
     say: Callable[[str], None]
     progress: Callable[[int], None] | None = None
+
+
+class Listener(NamedTuple):
+    """For whoever wants more than the report at the end."""
+
+    on_start: Callable[[], None] = lambda: None  # everything is being watched
+    on_interval: Callable[[Trace, Callable[[], Trace]], None] = lambda part, so_far: None
+    end_signal: int | None = None  # a descriptor: an attach ends when it becomes readable
 
 
 class Start(NamedTuple):
@@ -53,75 +56,128 @@ def _choose(value: str | None, known: Sequence[str | None], what: str) -> None:
         raise InputError(f"there is no {what} '{value}'", suggest(value, list(filter(None, known))))
 
 
+def own_process() -> InputError:
+    return InputError("vdsoscope cannot trace its own process", "Trace it from another one, or use vdsoscope.watch().")
+
+
+def _check_seconds(what: str, seconds: float | None, least: float = 0) -> None:
+    if seconds is not None and not (0 < seconds <= _MAX_DURATION and seconds >= least):
+        remedy = f"Give at least {least:g} seconds." if least else "Give a positive number of seconds."
+        raise InputError(f"{what} of {seconds:g} s is out of range", remedy)
+
+
+def groupings(by: str | Sequence[str] | None) -> tuple[str, ...]:
+    """Each may be a list itself, split by commas."""
+    lists = () if by is None else [by] if isinstance(by, str) else by
+    return tuple(dict.fromkeys(word.strip() for text in lists for word in text.split(",")))
+
+
 @dataclass(frozen=True)
 class Request:
     command: tuple[str, ...] = ()
-    pid: int | None = None
+    pids: tuple[int, ...] = ()
     log: str | None = None  # the log's format, or None to count only
     only: tuple[str, ...] = ()
-    by: str | None = None
+    by: tuple[str, ...] = ()
     duration: float | None = None
     stamps: str | None = None
     durations: bool = False
     no_vdso: bool = False
     force_hook: bool = False
-    everything: bool = False  # syscalls, vsyscalls and io_uring too
+    all: bool = False
     stacks: bool = False  # in the log, or without one, in the counts
     warnings: tuple[str, ...] = ()  # of options that are ignored, for the report's notes
+    tree: bool = False
+    cgroups: tuple[str, ...] = ()
+    interval: float | None = None
+    max_calls: int | None = None
+    surroundings: Surroundings = field(default_factory=Surroundings)
+    is_block: bool = False  # of a process that watches itself: its children are left alone
 
     def __post_init__(self) -> None:
-        if bool(self.command) == (self.pid is not None):
+        if bool(self.command) == self.attaches:
             raise InputError("trace needs either a command or a process", "Write 'trace -- COMMAND' or 'trace -p PID'.")
-        _choose(self.by, GROUPINGS, "grouping")
+        for key in self.by:
+            _choose(key, GROUPINGS, "grouping")
         _choose(self.log, LOG_FORMATS, "format")
         _choose(self.stamps, STAMPS, "kind of timestamp")
-        if self.duration is not None and not 0 < self.duration <= _MAX_DURATION:
-            raise InputError(f"a duration of {self.duration:g} s is out of range", "Give a positive number of seconds.")
-        if self.no_vdso and self.pid is not None:
-            raise InputError("a running process has already found its vDSO", "Use --no-vdso with a command.")
-        if self.by == "caller" and (self.log or self.stacks):
-            raise InputError("callers are for counts", "For a log or a flame graph, use stacks (-k) alone.")
-        if self.no_vdso and (self.by == "caller" or self.stacks):
-            raise InputError("stacks are taken in the vDSO, which --no-vdso hides", "Leave one of the two out.")
-        self.wanted()
+        _check_seconds("a duration", self.duration)
+        _check_seconds("an interval", self.interval, _SHORTEST_INTERVAL)
+        if self.max_calls is not None and self.max_calls < 0:
+            raise InputError(f"a limit of {self.max_calls} calls is out of range", "Give 0 or more.")
+        self._check_combination()
+        self.wanted_functions()
         check_proc_is_our_childrens()
-        if self.pid is None:
+        if self.attaches:
+            self._check_targets()
+        else:
             self._check_command()
-        elif self.process() == os.getpid():
-            raise InputError("vdsoscope cannot trace its own process", "Trace it from another one.")
-        elif is_gvisor():
+
+    @property
+    def attaches(self) -> bool:
+        return bool(self.pids or self.cgroups)
+
+    @property
+    def has_one_root(self) -> bool:
+        """Then the trace tells how that process ended."""
+        return len(self.pids) <= 1 and not self.cgroups
+
+    @property
+    def unwinds(self) -> bool:
+        return self.stacks or "caller" in self.by
+
+    @functools.cached_property
+    def everything(self) -> bool:
+        """Syscalls, vsyscalls and io_uring are watched too."""
+        return self.all or asks_beyond_the_vdso(self.only)
+
+    @functools.cached_property
+    def selection(self) -> Selection:
+        return Selection(self.only, self.everything)
+
+    @functools.cached_property
+    def cgroup_folders(self) -> tuple[str, ...]:
+        return tuple(map(find_cgroup, self.cgroups))
+
+    def wanted_functions(self) -> set[str]:
+        """Those of the vDSO that pass the filter, with one clock at least."""
+        kinds = ("vdso", "syscall") if self.no_vdso else ("vdso",)
+        return {name for name in FUNCTIONS if any(self.selection.may_pass(kind, name) for kind in kinds)}
+
+    def processes(self) -> list[int]:
+        """Those that `pids` are, or are threads of, as far as they exist and are not we."""
+        groups = (int(status_of(pid).get("Tgid", 0)) for pid in self.pids)
+        return [group for group in dict.fromkeys(groups) if group not in (0, os.getpid())]
+
+    def _check_combination(self) -> None:
+        if self.no_vdso and self.attaches:
+            raise InputError("a running process has already found its vDSO", "Use --no-vdso with a command.")
+        if "caller" in self.by and (self.log or self.stacks):
+            raise InputError("callers are for counts", "For a log or a flame graph, use stacks (-k) alone.")
+        if self.no_vdso and self.unwinds:
+            raise InputError("stacks are taken in the vDSO, which --no-vdso hides", "Leave one of the two out.")
+        if self.interval and self.log:
+            raise InputError("intervals are for counts", "Leave out the log, or the interval.")
+        if self.attaches and self.surroundings != Surroundings():
+            raise InputError("a running process has its own environment, folder and streams", "Leave them out.")
+
+    def _check_targets(self) -> None:
+        if impossible := [pid for pid in self.pids if pid <= 0]:
+            raise no_such_process(impossible[0])
+        if not self.cgroup_folders and not self.processes():
+            raise own_process() if status_of(self.pids[0]) else no_such_process(self.pids[0])
+        if is_gvisor():
             raise UnavailableError(
-                f"cannot trace process {self.pid}: under gVisor the set-up can make an interrupted syscall fail",
+                f"cannot trace {self.subject()}: under gVisor the set-up can make an interrupted syscall fail",
                 "Start the program under trace instead.",
             )
 
-    def process(self) -> int:
-        """The process that `pid` is, or is a thread of."""
-        assert self.pid is not None
-        if self.pid <= 0 or not (group := status_of(self.pid).get("Tgid")):
-            raise no_such_process(self.pid)
-        return int(group)
-
-    def wanted(self) -> set[str]:
-        """The names that pass the filter. As in strace, "!" before a list means all but those."""
-        known = every_name(self.everything)
-        wanted = set() if self.only else set(known)
-        for text in self.only:
-            text = text.strip().removeprefix("trace=")
-            names = {short_name(name.strip()) for name in text.removeprefix("!").split(",")}
-            for name in sorted(names - {"all", *known}):
-                hint = "Add --all for syscalls and io_uring." if name in every_name(True) else suggest(name, known)
-                raise InputError(f"there is no function '{name}' to trace", hint)
-            # A 32-bit libc calls the 64-bit variant when the program calls the plain one.
-            names |= {name + suffix for name in names for suffix in ("64", "_time64") if name + suffix in FUNCTIONS}
-            names = set(known) if "all" in names else names
-            wanted |= set(known) - names if text.startswith("!") else names
-        return wanted
+    def subject(self) -> str:
+        """What an attach is to, in words."""
+        return f"process {self.pids[0]}" if self.has_one_root else "any of the processes"
 
     def _check_command(self) -> None:
-        name = self.command[0]
-        if not (path := shutil.which(name)):
-            raise CannotRun(name, 13 if shutil.which(name, os.F_OK) or ("/" in name and os.path.exists(name)) else 2)
+        path = self.surroundings.find(self.command[0])
         file = os.stat(path)
         changes_user = file.st_mode & stat.S_ISUID and file.st_uid != os.geteuid()
         changes_group = file.st_mode & stat.S_ISGID and file.st_gid != os.getegid()

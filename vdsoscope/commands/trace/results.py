@@ -14,6 +14,8 @@ VSYSCALL_PAGE = "vsyscall page"
 COUNTER = "counter instructions"
 RSEQ = "rseq"
 
+FILTERED = "left out by the filter"
+
 
 @dataclass(frozen=True)
 class Caller:
@@ -47,6 +49,10 @@ class CallCount:
     caller: Caller | None = None
     stack: tuple[str, ...] | None = None  # outermost first
     vdso_would_serve: bool = False  # syscalls for a clock that this machine's vDSO reads without one
+    thread: str | None = None  # its last name, where grouped by thread
+    # Estimates of the CPU time that all of these calls take, from costs measured on this machine. None: not known.
+    cost_ns: int | None = None  # untraced
+    slow_cost_ns: int | None = None  # if a slow clocksource made the fine clocks syscalls; its device would add more
 
 
 @dataclass(frozen=True)
@@ -66,7 +72,7 @@ class Trace:
     lost: int  # events that were counted, but are missing from the log
     watched: tuple[str, ...]
     not_watched: tuple[NotWatched, ...]
-    exit_status: int  # 128 plus the signal, if one killed the command
+    exit_status: int = field(metadata={NULL_UNLESS: "is_whole"})  # 128 plus the signal, if one killed the command
     signal: int | None  # that killed the command
     detached: bool
     total: int
@@ -75,3 +81,17 @@ class Trace:
     complete: bool = True  # every process that was asked for was watched throughout, and a log lost nothing
     why_incomplete: tuple[str, ...] = ()  # a sentence for each reason
     fallbacks_known: bool = True  # no row's `fell_back` is None
+    elapsed_ns: int | None = None
+    cpu_ns: int | None = None  # of the watched processes meanwhile, with what the tracing adds inside them
+    interval: int | None = None  # 1, 2, ...; None for the whole
+    max_calls: int | None = None
+    intervals: tuple["Trace", ...] = field(default=(), repr=False)  # of the whole, unless `on_interval` has had them
+
+    @property
+    def is_whole(self) -> bool:
+        return self.interval is None
+
+    @property
+    def within_limit(self) -> bool:
+        """False if there was a `max_calls`, and more calls than that or an incomplete count."""
+        return self.max_calls is None or (self.complete and self.total <= self.max_calls)

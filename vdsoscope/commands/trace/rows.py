@@ -1,14 +1,20 @@
 """The tracer's counts as the rows of a report."""
 
+import operator
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 from vdsoscope._native import protocol
 from vdsoscope._native.protocol import Kind
 from vdsoscope.arch.base import syscall_names
 from vdsoscope.calls import clock_name
+from vdsoscope.commands.trace.costs import Call
 from vdsoscope.commands.trace.facts import Facts
+from vdsoscope.commands.trace.ledger import Change, Counts
 from vdsoscope.commands.trace.names import FUNCTION_NAMES, OPCODES, SYSCALL_TABLES, UNKNOWN_OPERATION
 from vdsoscope.commands.trace.results import CallCount
+from vdsoscope.host.helpers import LIVE_ABIS
 
 _KINDS = {
     Kind.VDSO: "vdso",
@@ -41,8 +47,9 @@ def _row_without_figures(facts: Facts, key: protocol.CountKey) -> CallCount:
         tid=key.tid or None,
         program=facts.programs.get(key.pid),
         vdso_would_serve=bool(key.vdso_would_serve),
+        thread=facts.threads.get(key.tid),
     )
-    if key.kind in _KINDS_WITH_STACKS and facts.request.by == "caller":
+    if key.kind in _KINDS_WITH_STACKS and "caller" in facts.request.by:
         return replace(row, caller=facts.callers.caller(key.caller))
     if key.kind in _KINDS_WITH_STACKS and facts.request.stacks and not facts.request.log:
         frames = facts.stacks.get(key.stack, [protocol.Frame.LOST])
@@ -54,16 +61,47 @@ def _order(row: CallCount) -> tuple[int, str, str, int, int, str]:
     return -row.count, row.function, row.clock or "", row.pid or 0, row.tid or 0, repr((row.caller, row.stack))
 
 
-def rows_of(facts: Facts) -> list[CallCount]:
-    """The most frequent first."""
-    sums: dict[CallCount, tuple[int, int]] = {}
-    for count in facts.counts:
-        before = sums.get(row := _row_without_figures(facts, count.key), (0, 0))
-        fell = min(count.fell_back, count.calls)  # one under way at an attach has no call
-        sums[row] = before[0] + count.calls, before[1] + fell
+def _call_of(key: protocol.CountKey) -> Call:
+    abi = LIVE_ABIS[key.abi] if key.abi < len(LIVE_ABIS) else SYSCALL_TABLES[-1]
+    return Call(_KINDS[Kind(key.kind)], abi, event_name(key), key.clock if key.has_clock else None)
+
+
+def calls_in(facts: Facts) -> set[Call]:
+    return {_call_of(change.key) for change in facts.ledger.whole()}
+
+
+class _Figures(NamedTuple):
+    calls: int
+    fell_back: int | None
+    cost_ns: int | None
+    slow_cost_ns: int | None
+
+    def combined(self, other: "_Figures", how: Callable[[int, int], int]) -> "_Figures":
+        rest = (None if a is None or b is None else how(a, b) for a, b in zip(self[1:], other[1:], strict=True))
+        return _Figures(how(self.calls, other.calls), *rest)
+
+
+def _figures(facts: Facts, call: Call, counts: Counts, is_blind: bool) -> _Figures:
+    fell_back = None if is_blind else min(counts.fell_back, counts.calls)  # one under way at an attach has no call
+    estimates = facts.costs.estimate(call, counts.calls, fell_back)
+    return _Figures(counts.calls, fell_back, *(None if each is None else round(each) for each in estimates))
+
+
+def rows_of(facts: Facts, changes: Iterable[Change]) -> list[CallCount]:
+    """The most frequent first. Each figure is a difference of rounded totals, so intervals add up to the whole."""
     blind = facts.blind()
+    sums: dict[CallCount, _Figures] = {}
+    for key, before, after in changes:
+        call = _call_of(key)
+        is_blind = call.kind == "vdso" and call.function in blind
+        figures = _figures(facts, call, after, is_blind)
+        if before.calls:
+            figures = figures.combined(_figures(facts, call, before, is_blind), operator.sub)
+        if figures.calls or figures.fell_back:
+            row = _row_without_figures(facts, key)
+            sums[row] = sums[row].combined(figures, operator.add) if row in sums else figures
     rows = [
-        replace(row, count=calls, fell_back=None if row.kind == "vdso" and row.function in blind else fell)
-        for row, (calls, fell) in sums.items()
+        replace(row, count=calls, fell_back=fell_back, cost_ns=cost, slow_cost_ns=slow_cost)
+        for row, (calls, fell_back, cost, slow_cost) in sums.items()
     ]
     return sorted(rows, key=_order)

@@ -1,0 +1,70 @@
+"""Where a trace's counts go, at each interval and at the end."""
+
+import contextlib
+import errno
+import os
+from collections.abc import Callable
+
+from vdsoscope.commands.trace.api import LogFailed, opened, write_all
+from vdsoscope.commands.trace.request import Request
+from vdsoscope.commands.trace.results import Trace
+from vdsoscope.errors import InputError
+from vdsoscope.render import progress
+from vdsoscope.render.trace import ending, interval_text
+from vdsoscope.saving import save
+
+_STDERR = 2
+
+
+def _is_plain_file(path: str) -> bool:
+    """Or will be one. /dev/stdout may lead to one, but means a stream."""
+    return (
+        bool(path)
+        and not path.startswith(("/dev/std", "/dev/fd/", "/proc/"))
+        and (os.path.isfile(path) or not os.path.exists(path))
+    )
+
+
+class Output(contextlib.ExitStack):
+    """A file of metrics is replaced whole each time, so that its reader never sees a part."""
+
+    def __init__(self, path: str | None, format: str, request: Request) -> None:
+        super().__init__()
+        self._format, self._request = format, request
+        self._replaced = path if path is not None and format == "prometheus" and _is_plain_file(path) else None
+        self.descriptor = _STDERR
+        if self._replaced:
+            if not os.access(os.path.dirname(os.path.realpath(self._replaced)), os.W_OK | os.X_OK):
+                raise InputError(f"cannot write {path}", "Choose a file in a folder that you can write.")
+        elif path is not None:
+            self.descriptor = self.enter_context(opened(path))
+
+    def _write(self, text: str, report: Trace) -> None:
+        progress.clear()
+        data = text.encode(errors="backslashreplace")
+        if self._replaced:
+            save(self._replaced, data, replace=True)
+        elif error := write_all(self.descriptor, data):
+            raise LogFailed(error, report)
+
+    def on_interval(self, part: Trace, so_far: Callable[[], Trace]) -> None:
+        try:
+            if self._format == "prometheus":
+                self._write(ending(so_far(), self._request, self._format, self.descriptor), part)
+            else:
+                self._write(interval_text(part, self._request, self._format, self.descriptor), part)
+        except InputError:
+            # A command must be seen to its end, and the last write will fail again. An attach is only for its output.
+            if self._request.attaches:
+                raise
+
+    def finish(self, run: Callable[[], Trace]) -> Trace:
+        """A reader that has gone is no failure."""
+        try:
+            report = run()
+            self._write(ending(report, self._request, self._format, self.descriptor), report)
+        except LogFailed as failure:
+            if failure.errno != errno.EPIPE or not failure.report:
+                raise
+            return failure.report
+        return report

@@ -1,0 +1,145 @@
+"""A request, as the tracer is told it."""
+
+import contextlib
+import functools
+import math
+from collections.abc import Mapping
+
+from vdsoscope._native import protocol
+from vdsoscope._native.protocol import Abi, Kind, Mode, NameTable
+from vdsoscope.arch.base import syscall_names
+from vdsoscope.calls import CLOCKS, FUNCTIONS
+from vdsoscope.commands.trace import names
+from vdsoscope.commands.trace.link import byte_array
+from vdsoscope.commands.trace.request import Foreground, Request, Start
+from vdsoscope.errors import UnavailableError
+from vdsoscope.host.helpers import LIVE_ABIS, try_mechanism
+from vdsoscope.host.launcher import ignored_signals
+from vdsoscope.host.machine import is_gvisor
+from vdsoscope.host.process import status_of
+from vdsoscope.host.vsyscall import vsyscall_mode
+
+# What -e may call each. A syscall in the place of a hidden vDSO is both.
+_KINDS_IN_FILTER = {
+    Kind.VDSO: ("vdso",),
+    Kind.HIDDEN: ("vdso", "syscall"),
+    Kind.VSYSCALL: ("vsyscall",),
+    Kind.SYSCALL: ("syscall",),
+}
+
+
+@functools.cache
+def _rehearsed_under(filters: str | None) -> int:
+    """`filters` is how many there are. A process can only gain more, and then rehearses again."""
+    allowed = 0
+    for bit, abi in enumerate(LIVE_ABIS):
+        with contextlib.suppress(UnavailableError):
+            allowed |= (try_mechanism("hook", abi) is None) << bit
+    return allowed
+
+
+def _rehearsed() -> int:
+    """A bit for each ABI whose set-up the seccomp filters that we inherited allow."""
+    status = status_of("self")
+    if status.get("Seccomp", "0") == "0":
+        return (1 << protocol.Abi.COUNT) - 1
+    if "Seccomp_filters" not in status:
+        _rehearsed_under.cache_clear()
+    return _rehearsed_under(status.get("Seccomp_filters"))
+
+
+def _mode(request: Request) -> int:
+    wanted = {
+        Mode.LOG: request.log is not None,
+        Mode.DURATION: request.log == "perfetto" or (request.log is not None and request.durations),
+        Mode.CALLER: "caller" in request.by,
+        Mode.STACK: request.stacks,
+        Mode.BY_THREAD: "thread" in request.by,
+        Mode.BY_PROCESS: "process" in request.by,
+    }
+    mode = sum(bit for bit, is_wanted in wanted.items() if is_wanted)
+    return Mode.COMPACT if not mode and not request.attaches else mode
+
+
+def _filter(request: Request) -> protocol.Filter:
+    selection = request.selection
+    made = protocol.Filter(clock_count=len(selection.clocks))
+    for place, named in enumerate(selection.clocks):
+        made.clocks[place] = named
+    bits: dict[int, int | None] = {**dict(enumerate(selection.clocks)), protocol.MOST_NAMED_CLOCKS: None}
+    for kind, words in _KINDS_IN_FILTER.items():
+        for number, name in enumerate(FUNCTIONS):
+            unwanted = (bit for bit, clock in bits.items() if not any(selection.passes(w, name, clock) for w in words))
+            made.unwanted[kind * len(FUNCTIONS) + number] = sum(1 << bit for bit in unwanted)
+    return made
+
+
+def make_settings(request: Request, start: Start, foreground: Foreground | None) -> protocol.Settings:
+    wanted = request.wanted_functions()
+    can_filter = not request.attaches and not request.duration  # it could not be taken off at a detach
+    return protocol.Settings(
+        start_ns=start.monotonic_ns,
+        wall_ns=start.wall_ns,
+        duration_ns=math.ceil((request.duration or 0) * 1e9),
+        ignored_signals=ignored_signals() if foreground else 0,
+        pid=next(iter(request.processes()), 0) if request.has_one_root else 0,
+        output=-1,
+        mode=_mode(request),
+        watched=sum(1 << n for n, name in enumerate(FUNCTIONS) if name in wanted),
+        rehearsed_abis=_rehearsed(),
+        filter=_filter(request),
+        format=protocol.Format[(request.log or "text").upper()],
+        stamp=protocol.Stamp[(request.stamps or "none").upper()],
+        attaches=request.attaches,
+        awaits_joiners=bool(request.cgroups),
+        leaves_children=request.is_block,
+        hides_vdso=request.no_vdso,
+        watches_syscalls=request.everything,
+        wants_unnamed_syscalls=request.selection.passes("syscall", None),
+        watches_vsyscalls=request.everything and can_filter and vsyscall_mode() != "none" and not is_gvisor(),
+        forces_hook=request.force_hook,
+        is_foreground=foreground is not None,
+        wants_progress=bool(foreground and foreground.progress),
+    )
+
+
+def observe_served_reads(settings: protocol.Settings) -> set[int]:
+    """So that the tracer can mark the syscalls that this machine's vDSO would have served. Returns the ABIs for which
+    that could not be seen."""
+    from vdsoscope.host.served import served_reads
+
+    tables = {Abi.NATIVE: settings.natively_served, Abi.COMPAT: settings.compat_served}
+    unobserved: set[int] = set(tables)
+    for (abi, table), name in zip(tables.items(), LIVE_ABIS, strict=False):
+        if (reads := served_reads(name)) is not None:
+            unobserved.remove(abi)
+            for function, clock in reads:
+                table[names.FUNCTION_NAMES.index(function)] |= 1 << (clock or 0)
+    return unobserved
+
+
+def name_list(request: Request) -> bytes:
+    tables: dict[NameTable, Mapping[int, str]] = {
+        NameTable.FUNCTION: dict(enumerate(FUNCTIONS)),
+        NameTable.CLOCK: CLOCKS,
+        NameTable.ERRNO: names.ERRORS,
+        NameTable.OPCODE: {**names.OPCODES, protocol.UNKNOWN_OPCODE: names.UNKNOWN_OPERATION},
+    }
+    if request.everything or request.no_vdso:
+        tables[NameTable.NATIVE_SYSCALL], tables[NameTable.COMPAT_SYSCALL] = map(syscall_names, names.SYSCALL_TABLES)
+    kinds = {NameTable.OPCODE: "io_uring", NameTable.NATIVE_SYSCALL: "syscall", NameTable.COMPAT_SYSCALL: "syscall"}
+    functions = {function.syscall: n for n, function in enumerate(FUNCTIONS.values())}
+    entries = (
+        protocol.Name(
+            number=number,
+            table=table,
+            function=functions.get(name, protocol.NO_FUNCTION),
+            is_wanted=table in kinds and request.selection.may_pass(kinds[table], name),
+            size=len(name),
+            text=byte_array(name.encode(), protocol.NAME_ROOM),
+        )
+        for table, numbered in tables.items()
+        for number, name in numbered.items()
+        if number < protocol.NAMES_PER_TABLE
+    )
+    return b"".join(map(bytes, entries))

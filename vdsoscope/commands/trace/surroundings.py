@@ -1,0 +1,67 @@
+"""The environment, folder and streams in which a command starts."""
+
+import errno
+import os
+import shutil
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import IO, Any
+
+from vdsoscope.errors import InputError
+from vdsoscope.values import StrPath
+
+Stream = int | IO[Any] | None
+
+
+class CannotRun(InputError):
+    """The command was not found (127), or could not be executed (126)."""
+
+    def __init__(self, command: str, error: int) -> None:
+        missing = error == errno.ENOENT
+        remedy = "Check its name, its interpreter and PATH." if missing else "Check that it is an executable program."
+        super().__init__(f"cannot run {command}: {os.strerror(error)}", remedy)
+        self.exit_status = 127 if missing else 126
+
+
+def _check_stream(name: str, stream: Stream) -> None:
+    if stream == subprocess.PIPE:
+        raise InputError(
+            f"{name} cannot be subprocess.PIPE: nobody would serve it before the command has ended",
+            "Give an open file, a descriptor or subprocess.DEVNULL.",
+        )
+    if stream is None or stream == subprocess.DEVNULL or (name, stream) == ("stderr", subprocess.STDOUT):
+        return
+    try:
+        os.fstat(stream if isinstance(stream, int) else stream.fileno())
+    except (OSError, ValueError, AttributeError):
+        raise InputError(
+            f"{name} is not an open file with a descriptor", "Give one from open(), or subprocess.DEVNULL."
+        ) from None
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """Each is as for subprocess.run, and None stands for our own."""
+
+    env: Mapping[str, str] | None = None
+    cwd: StrPath | None = None
+    stdin: Stream = None
+    stdout: Stream = None
+    stderr: Stream = None
+
+    def __post_init__(self) -> None:
+        if self.cwd is not None and not (os.path.isdir(self.cwd) and os.access(self.cwd, os.X_OK)):
+            raise InputError(f"cannot start a command in {os.fspath(self.cwd)}", "Give a folder that you can enter.")
+        for name in ("stdin", "stdout", "stderr"):
+            _check_stream(name, getattr(self, name))
+
+    def find(self, name: str) -> str:
+        """The file that the command will be, by its own PATH and from its own folder."""
+        here = os.fspath(self.cwd or "")
+        wanted = os.path.join(here, name) if "/" in name else name
+        folders = os.pathsep.join(os.path.join(here, folder or os.curdir) for folder in os.get_exec_path(self.env))
+        if path := shutil.which(wanted, path=folders):
+            return path
+        exists = shutil.which(wanted, os.F_OK, folders) or ("/" in name and os.path.exists(wanted))
+        raise CannotRun(name, errno.EACCES if exists else errno.ENOENT)

@@ -1,0 +1,172 @@
+"""Choose the processes of an attach, and give them to the tracer one by one.
+
+A process that is attached to brings its later children by itself. So the search is repeated after each batch, for
+those that were born just before, until it finds none.
+"""
+
+import contextlib
+import math
+import os
+import time
+from collections.abc import Iterable
+
+from vdsoscope._native import protocol
+from vdsoscope._native.protocol import Failure, Order, OrderKind
+from vdsoscope.commands.trace.coverage import check_attach, watches_nothing
+from vdsoscope.commands.trace.descendants import ExistingDescendants
+from vdsoscope.commands.trace.facts import Facts, Trouble, name_in
+from vdsoscope.commands.trace.failures import error_for_attach
+from vdsoscope.commands.trace.link import Orders
+from vdsoscope.commands.trace.problems import (
+    ALREADY_RUNNING,
+    JOINED_LATE,
+    NOT_HOOKED,
+    NOT_REACHED,
+    OUT_OF_SIGHT,
+    Wording,
+)
+from vdsoscope.commands.trace.request import own_process
+from vdsoscope.errors import VdsoscopeError
+from vdsoscope.host.cgroups import members_of
+from vdsoscope.host.process import descendants_of, no_such_process, read_text, status_of
+
+_MOST_SEARCHES = 20  # a process that cannot be attached to may have new children at each
+_MOST_ORDERED = 256  # at once, so that they fit in the pipe
+_BETWEEN_LOOKS = 0.02  # seconds, at a cgroup
+_IDLE_FACTOR = 20  # a cgroup that takes long to read is looked at less often
+
+
+class Targets:
+    def __init__(self, facts: Facts, orders: Orders, tracer: int) -> None:
+        self._facts, self._request, self._orders, self._tracer = facts, facts.request, orders, tracer
+        self._roots = self._request.processes()
+        self._seen: set[int] = set()
+        self._waiting: list[int] = []
+        self._ordered: set[int] = set()
+        self._prepared: set[tuple[int, int]] = set()
+        self._searches = 0
+        self._first_error: VdsoscopeError | None = None
+        leaves_descendants = not (self._request.tree or self._request.is_block)
+        self._descendants = ExistingDescendants(self._roots, tracer) if leaves_descendants and self._roots else None
+        self.next_look = math.inf
+        self.is_settled = False  # all that were there at the start have been tried
+        self.processes = self.threads = self.left_out = 0
+
+    def begin(self) -> None:
+        for pid in self._request.pids:
+            if pid == os.getpid() or not status_of(pid):
+                self._leave_out(pid, own_process() if pid == os.getpid() else no_such_process(pid))
+        self._seen.update(self._roots)
+        self._waiting += self._roots
+        self._go_on()
+
+    def before_first_attach(self) -> None:
+        if self._descendants and not self.processes:
+            self._descendants.look_before_attach()
+
+    def on_attached(self, message: protocol.AttachedMessage) -> None:
+        if not self.is_settled:
+            self.processes += 1
+            self.threads += message.threads
+        elif message.threads and not self._facts.has_trouble(message.pid):
+            self._facts.add_trouble(Trouble(_name_of(message.pid), message.pid, JOINED_LATE))
+        self._ordered.discard(message.pid)
+        self._go_on()
+
+    def on_refused(self, message: protocol.RefusedMessage) -> None:
+        pid = message.program.pid
+        ended_before_start = message.why.failure == Failure.GONE and not self.is_settled and pid not in self._roots
+        if not ended_before_start:
+            self._leave_out(pid, error_for_attach(pid, message.why), name_in(message.program))
+        self._ordered.discard(pid)
+        self._go_on()
+
+    def look_for_joiners(self) -> None:
+        start = time.monotonic()
+        members = self._members()
+        self._waiting += self._new_among(members)
+        self._seen = members
+        end = time.monotonic()
+        self.next_look = end + max(_BETWEEN_LOOKS, _IDLE_FACTOR * (end - start))
+        self._go_on()
+
+    def end(self) -> None:
+        for pid in [] if self.is_settled else [*self._ordered, *self._waiting]:
+            self._facts.add_trouble(Trouble(_name_of(pid), pid, NOT_REACHED))
+
+    def _leave_out(self, pid: int, error: VdsoscopeError, name: str = "") -> None:
+        self._first_error = self._first_error or error
+        self._facts.add_trouble(Trouble(name or _name_of(pid), pid, Wording(NOT_HOOKED + error.message, error.remedy)))
+
+    def _members(self) -> set[int]:
+        members = {pid for folder in self._request.cgroup_folders for pid in members_of(folder)}
+        if 0 in members:
+            self._facts.gaps[OUT_OF_SIGHT.reason] = None
+        return members - {0}
+
+    def _new_among(self, pids: Iterable[int]) -> list[int]:
+        """Those that run a program, and are neither ours nor followed already."""
+        new = []
+        for pid in pids:
+            if pid not in self._seen and pid not in (os.getpid(), self._tracer):
+                self._seen.add(pid)
+                status = status_of(pid)
+                has_memory = "VmSize" in status or int(status.get("Threads", 0)) > 1  # the leader may have ended
+                if has_memory and int(status["TracerPid"]) != self._tracer:
+                    new.append(pid)
+        return new
+
+    def _search(self) -> list[int]:
+        self._searches += 1
+        found = sorted(self._members())
+        if self._request.tree:
+            found += descendants_of([*self._roots, *self._seen], but_for=os.getpid())
+        new = self._new_among(found)
+        if self._searches <= _MOST_SEARCHES:
+            return new
+        for pid in new:
+            self._facts.add_trouble(Trouble(_name_of(pid), pid, NOT_REACHED))
+        return []
+
+    def _prepare(self, pid: int) -> None:
+        """Workers of one program have the same libraries."""
+        with contextlib.suppress(OSError):
+            file = os.stat(f"/proc/{pid}/exe")
+            if (file.st_dev, file.st_ino) in self._prepared:
+                return
+            self._prepared.add((file.st_dev, file.st_ino))
+        self._facts.callers.prepare(pid)
+
+    def _go_on(self) -> None:
+        if self._ordered:
+            return
+        if not self._waiting and not self.is_settled:
+            self._waiting = self._search()
+        batch, self._waiting = self._waiting[:_MOST_ORDERED], self._waiting[_MOST_ORDERED:]
+        for pid in batch if self._request.unwinds else ():
+            self._prepare(pid)
+        for pid in batch:
+            self._ordered.add(pid)
+            self._orders.give(Order(kind=OrderKind.ATTACH, pid=pid))
+        if not batch and not self.is_settled:
+            self._settle()
+
+    def _settle(self) -> None:
+        facts = self._facts
+        if self._first_error and not self.processes and watches_nothing(facts):
+            raise self._first_error
+        if self.processes or not self._request.cgroups:
+            check_attach(facts)
+        left_out = self._descendants.not_followed() if self._descendants else {}
+        self._orders.give(Order(kind=OrderKind.ALL_ATTACHED))
+        self.is_settled = True
+        if self._request.cgroups:
+            self.next_look = time.monotonic()
+        for pid, name in left_out.items():
+            if pid not in self._seen:
+                self.left_out += 1
+                facts.add_trouble(Trouble(name, pid, ALREADY_RUNNING))
+
+
+def _name_of(pid: int) -> str:
+    return read_text(f"/proc/{pid}/comm") or "process"

@@ -1,0 +1,51 @@
+"""The process that attaches to another for each of its `watch()` blocks. It keeps what is slow to make again."""
+
+import contextlib
+import os
+import sys
+from multiprocessing.connection import Connection
+
+from vdsoscope.commands.trace.costs import Costs
+from vdsoscope.commands.trace.facts import Facts
+from vdsoscope.commands.trace.request import Listener, Request, Start, groupings
+from vdsoscope.commands.trace.results import Trace
+from vdsoscope.commands.trace.session import run
+from vdsoscope.commands.trace.watching import Block, Refusal
+from vdsoscope.errors import InputError, VdsoscopeError
+
+
+def _count(block: Block, client: Connection, earlier: Facts | None) -> tuple[Trace, Facts]:
+    request = Request(
+        pids=(block.pid,),
+        by=groupings(block.by),
+        only=block.only,
+        stacks=block.stacks,
+        all=block.all,
+        force_hook=block.force_hook,
+        is_block=True,
+    )
+    facts = Facts(request, costs=earlier.costs if earlier else Costs())
+    if earlier:
+        facts.inherit_callers(earlier)
+    listener = Listener(on_start=lambda: client.send(None), end_signal=client.fileno())
+    report, _ = run(facts, None, Start.now(), listener=listener)
+    client.recv()
+    return report, facts
+
+
+def serve() -> None:
+    """The first argument is the connection's descriptor."""
+    if os.fork():
+        os._exit(0)
+    client = Connection(int(sys.argv[1]))
+    os.set_inheritable(client.fileno(), False)
+    facts = None
+    with contextlib.suppress(EOFError, ConnectionError):
+        client.send(os.getpid())
+        try:
+            while True:
+                report, facts = _count(client.recv(), client, facts)
+                client.send(report)
+        except VdsoscopeError as error:
+            client.send(Refusal(isinstance(error, InputError), error.message, error.remedy))
+            client.recv()

@@ -1,0 +1,169 @@
+"""Count a block of the running process. A process cannot trace itself, so a watcher does: see watcher.py."""
+
+import contextlib
+import ctypes
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from multiprocessing.connection import Connection, Pipe
+from types import TracebackType
+from typing import Any, NamedTuple, Self
+
+from vdsoscope.commands.trace.results import Trace
+from vdsoscope.errors import InputError, UnavailableError
+from vdsoscope.host.helpers import helper
+
+_PR_SET_PTRACER = 0x59616D61
+_START = "import sys; sys.path[:] = sys.argv[2:]; from vdsoscope.commands.trace import watcher; watcher.serve()"
+
+
+class Block(NamedTuple):
+    """What the watcher is asked for. It answers None once it counts, and when told None, with the Trace."""
+
+    pid: int
+    by: tuple[str, ...]
+    only: tuple[str, ...]
+    stacks: bool
+    all: bool
+    force_hook: bool
+
+
+class Refusal(NamedTuple):
+    """It may stand for any answer."""
+
+    is_input_error: bool
+    message: str
+    remedy: str
+
+
+def _watcher_is_gone() -> UnavailableError:
+    return UnavailableError(
+        "the process that watches this one could not start, or has ended",
+        f"Check that '{sys.executable} -m vdsoscope doctor' works here, and try again.",
+    )
+
+
+class _Watcher:
+    """It serves every block of this process, and ends with it. It is no child of ours, so no wait() meets it."""
+
+    def __init__(self) -> None:
+        helper("tracer")
+        self.connection, theirs = Pipe()
+        folders = [os.path.abspath(each) for each in sys.path]
+        with theirs, contextlib.suppress(OSError):
+            subprocess.run(
+                [sys.executable or "python3", "-c", _START, str(theirs.fileno()), *folders],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+                start_new_session=True,
+            )
+        try:
+            self.pid: int = self.connection.recv()
+        except (EOFError, OSError):
+            self.connection.close()
+            raise _watcher_is_gone() from None
+
+
+class _State:
+    """Of this process. A forked child starts afresh."""
+
+    def __init__(self) -> None:
+        self.watcher: _Watcher | None = None
+        self.in_use = threading.Lock()
+
+    def forget_watcher(self) -> None:
+        """It detaches and ends when its connection closes."""
+        if self.watcher:
+            self.watcher.connection.close()
+        self.watcher = None
+
+    def after_fork(self) -> None:
+        self.forget_watcher()
+        self.in_use = threading.Lock()
+
+    def connection(self) -> Connection:
+        if self.watcher and self.watcher.connection.poll():  # an idle one says nothing, so it has ended
+            self.forget_watcher()
+        self.watcher = self.watcher or _Watcher()
+        # Yama lets only an ancestor trace us, unless we name another. Without Yama this fails, and is not needed.
+        ctypes.CDLL(None).prctl(_PR_SET_PTRACER, *map(ctypes.c_ulong, (self.watcher.pid, 0, 0, 0)))
+        return self.watcher.connection
+
+    def exchange(self, connection: Connection, message: Block | None) -> Any:
+        """Both are plain reads and writes without a time limit, so they make no call that the block would count."""
+        try:
+            connection.send(message)
+            answer = connection.recv()
+        except BaseException as error:
+            self.forget_watcher()
+            if isinstance(error, EOFError | OSError):
+                raise _watcher_is_gone() from None
+            raise
+        if isinstance(answer, Refusal):
+            self.forget_watcher()
+            raise (InputError if answer.is_input_error else UnavailableError)(answer.message, answer.remedy)
+        return answer
+
+
+_state = _State()
+os.register_at_fork(after_in_child=_state.after_fork)
+
+
+class Watch:
+    """What `watch` returns. Once its `with` block has ended, `report` has the block's calls."""
+
+    def __init__(self, block: Block) -> None:
+        self._block = block
+        self._report: Trace | None = None
+
+    @property
+    def report(self) -> Trace:
+        if self._report is None:
+            raise InputError("there is no report until the block has ended", "Read it after 'with vdsoscope.watch()'.")
+        return self._report
+
+    def __enter__(self) -> Self:
+        if not _state.in_use.acquire(blocking=False):
+            raise InputError("this process is being watched already", "End that block first: it counts every thread.")
+        try:
+            self._report = None
+            self._block = self._block._replace(pid=os.getpid())
+            self._connection = _state.connection()
+            _state.exchange(self._connection, self._block)
+        except BaseException:
+            _state.in_use.release()
+            raise
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        if os.getpid() != self._block.pid:  # a child that was forked in the block
+            return
+        try:
+            self._report = _state.exchange(self._connection, None)
+        finally:
+            _state.in_use.release()
+
+
+def watch(
+    *,
+    by: str | Sequence[str] | None = None,
+    only: Sequence[str] = (),
+    stacks: bool = False,
+    all: bool = False,
+    force_hook: bool = False,
+) -> Watch:
+    """Count the calls that this process makes in a `with` block: those of all its threads, and not its children's.
+
+    The arguments are those of `trace`. Entering the block raises `UnavailableError` if the process cannot be watched,
+    as under a debugger. The first block starts a helper process, which the later ones use again.
+    """
+    keys = () if by is None else (by,) if isinstance(by, str) else tuple(by)
+    names = (only,) if isinstance(only, str) else tuple(only)
+    return Watch(Block(os.getpid(), keys, names, stacks, all, force_hook))

@@ -1,0 +1,67 @@
+"""Find a cgroup, and the processes in it."""
+
+import os
+import re
+
+from vdsoscope.errors import InputError
+from vdsoscope.host.process import read_text, status_of
+
+_AS_IN_PROC = re.compile(r"\d+:(?P<controllers>[^:]*):(?P<path>/.*)")
+
+
+def _unescaped(field: str) -> str:
+    return re.sub(r"\\([0-7]{3})", lambda digits: chr(int(digits[1], 8)), field)
+
+
+def _candidates(path: str, controllers: str | None) -> list[str]:
+    """Where that cgroup would be in each mounted hierarchy, the unified one first."""
+    found: dict[str, list[str]] = {"cgroup2": [], "cgroup": []}
+    for line in (read_text("/proc/self/mountinfo") or "").split("\n"):
+        mount, _, file_system = line.partition(" - ")
+        kind, *_, options = file_system.split(" ") if file_system else ("", "")
+        if kind not in found:
+            continue
+        has_them = kind == "cgroup" and set((controllers or "").split(",")) <= set(options.split(","))
+        if controllers is None or has_them or (kind == "cgroup2" and not controllers):
+            root, point = map(_unescaped, mount.split(" ")[3:5])
+            if os.path.commonpath([root, path]) == root:
+                found[kind].append(os.path.normpath(os.path.join(point, os.path.relpath(path, root))))
+    return [*found["cgroup2"], *found["cgroup"]]
+
+
+def _is_cgroup(folder: str) -> bool:
+    return os.path.isfile(os.path.join(folder, "cgroup.procs"))
+
+
+def find_cgroup(text: str) -> str:
+    """The folder of a cgroup that is given as one, or as a path or a whole line of /proc/PID/cgroup."""
+    if text and _is_cgroup(text):
+        folder: str | None = os.path.abspath(text)
+    elif line := _AS_IN_PROC.fullmatch(text.strip()):
+        folder = next(filter(_is_cgroup, _candidates(line["path"], line["controllers"])), None)
+    else:
+        folder = next(filter(_is_cgroup, _candidates("/" + text.strip("/"), None) if text else ()), None)
+    if folder is None:
+        raise InputError(
+            f"there is no cgroup '{text}'",
+            "Give its folder, or its path from /proc/PID/cgroup or 'systemctl show -P ControlGroup UNIT'.",
+        )
+    if not os.access(os.path.join(folder, "cgroup.procs"), os.R_OK):
+        raise InputError(f"the processes of cgroup {folder} cannot be listed", "Run with sudo.")
+    return folder
+
+
+def _numbers_in(folder: str, name: str) -> set[int] | None:
+    text = read_text(os.path.join(folder, name))
+    return None if text is None else set(map(int, text.split()))
+
+
+def members_of(folder: str) -> set[int]:
+    """The pids in it and below. 0 stands for those outside our pid namespace."""
+    members: set[int] = set()
+    for each, _, _ in os.walk(folder):
+        pids = _numbers_in(each, "cgroup.procs")
+        if pids is None and each == folder:  # a threaded cgroup lists only threads
+            pids = {int(status_of(tid).get("Tgid", tid)) for tid in _numbers_in(each, "cgroup.threads") or ()}
+        members |= pids or set()
+    return members

@@ -1,0 +1,50 @@
+"""A count as metrics. They are totals since the start of the trace, so that rate() works on them."""
+
+from collections.abc import Iterator
+
+from vdsoscope.commands.trace.results import CallCount, Trace
+from vdsoscope.render.metrics import Labels, Metric
+
+
+def _labels(row: CallCount) -> Labels:
+    caller = row.caller
+    return {
+        "kind": row.kind,
+        "function": row.function,
+        "clock": row.clock,
+        "pid": row.pid,
+        "program": row.program,
+        "tid": row.tid,
+        "thread": row.thread,
+        "caller": str(caller) if caller else None,
+        "file": caller.file if caller else None,
+        "line": caller.line if caller else None,
+    }
+
+
+def _seconds(nanoseconds: int | None) -> float | None:
+    return None if nanoseconds is None else nanoseconds / 1e9
+
+
+def trace_metrics(report: Trace) -> Iterator[Metric]:
+    rows = [(_labels(row), row) for row in report.calls]
+    by_row = (
+        ("calls", "Calls that were counted.", [(labels, row.count) for labels, row in rows]),
+        ("fallbacks", "Those that ended in a real syscall.", [(labels, row.fell_back) for labels, row in rows]),
+        (
+            "cost_seconds",
+            "An estimate of the CPU time that they take untraced.",
+            [(labels, _seconds(row.cost_ns)) for labels, row in rows],
+        ),
+        (
+            "slow_cost_seconds",
+            "The same, if a slow clocksource made the fine clocks syscalls.",
+            [(labels, _seconds(row.slow_cost_ns)) for labels, row in rows],
+        ),
+    )
+    for name, meaning, samples in by_row:
+        yield Metric(f"trace_{name}_total", "counter", meaning, samples)
+    cpu, elapsed = _seconds(report.cpu_ns), _seconds(report.elapsed_ns)
+    yield Metric("trace_cpu_seconds_total", "counter", "CPU time of the watched processes.", [({}, cpu)])
+    yield Metric("trace_elapsed_seconds_total", "counter", "How long they have been watched.", [({}, elapsed)])
+    yield Metric("trace_complete", "gauge", "1 if every process was watched throughout.", [({}, int(report.complete))])
