@@ -95,7 +95,8 @@ def verdict(report: Trace, request: Request) -> str | None:
     elif all(row.slow_cost_ns == row.cost_ns for row in rows):
         sentence += "; a slow clocksource would not change that."
     else:
-        sentence += f"; as {'syscalls they' if calls > 1 else 'a syscall it'} would take {_about(slow, request).removeprefix('about ')}."
+        share = _about(slow, request).removeprefix("about ")
+        sentence += f"; as {'syscalls they' if calls > 1 else 'a syscall it'} would take {share}."
     return sentence if report.complete else f"{sentence} The count is incomplete: see below."
 
 

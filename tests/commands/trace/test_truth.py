@@ -14,6 +14,8 @@ from pathlib import Path
 import pytest
 
 import vdsoscope
+from tests.commands.trace import servers
+from tests.commands.trace.servers import children_of
 from tests.support import (
     COMMAND,
     MACHINE,
@@ -32,17 +34,6 @@ from vdsoscope.arch import descriptor
 from vdsoscope.arch.base import syscall_numbers
 
 NUMBERS = syscall_numbers(descriptor(MACHINE).syscalls)
-NGINX_CONFIGURATION = """
-daemon off;
-worker_processes 2;
-pid nginx.pid;
-events {}
-http {
-    access_log off;
-    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
-    server { listen 127.0.0.1:%d; return 200 $pid; }
-}
-"""
 
 
 @contextlib.contextmanager
@@ -66,11 +57,6 @@ def attached(pid, *options):
 def ask(child, count):
     print(count, file=child.stdin, flush=True)
     assert child.stdout.readline() == "done\n"
-
-
-def children_of(pid):
-    listing = subprocess.run([tool("pgrep"), "-P", str(pid)], capture_output=True, text=True).stdout
-    return set(map(int, listing.split()))
 
 
 def named_processes(report):
@@ -178,23 +164,8 @@ def test_unknown_fallbacks_are_not_zero(tmp_path):
 @pytest.fixture
 def nginx(tmp_path):
     """Its master, and a function that makes a request and gives the pid of the worker that served it."""
-    program = tool("/usr/sbin/nginx")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    (prefix := tmp_path / "nginx").mkdir()
-    (prefix / "nginx.conf").write_text(NGINX_CONFIGURATION % port)
-
-    def request():
-        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port, timeout=60)) as connection:
-            connection.request("GET", "/")
-            return int(connection.getresponse().read())
-
-    with subprocess.Popen([program, "-p", prefix, "-c", "nginx.conf", "-e", "stderr"], process_group=0) as master:
-        try:
-            wait_for(lambda: len(children_of(master.pid)) == 2)
-            yield master, request
-        finally:
-            os.killpg(master.pid, signal.SIGKILL)
+    with servers.nginx(tmp_path) as (master, port):
+        yield master, lambda: servers.worker_that_serves(port)
 
 
 def test_existing_workers_are_named_and_later_ones_are_followed(nginx, tmp_path):
@@ -254,7 +225,10 @@ def test_no_vdso_says_whose_timing_it_shows():
 @pytest.mark.parametrize(
     ("options", "ignored"),
     [
-        ("--by process --by caller", ["--by process"]),
+        ("--by process --by caller", []),
+        ("--tree -c", ["--tree"]),
+        ("--format folded --interval 1", ["--interval"]),
+        ("--interval 1 --interval 2 --max-calls 3 --max-calls 4", ["--interval 1.0", "--max-calls 3"]),
         ("-c -T -tt -r -k", ["-tt", "-r", "-T", "-k"]),
         ("--format folded -T -t", ["-t", "-T"]),
         ("--json -t", ["-t"]),
@@ -275,9 +249,8 @@ def test_no_option_is_dropped_silently(options, ignored, tmp_path):
 
 
 def test_a_warning_does_not_break_json_on_stderr():
-    with running(subject("on_request.c")) as first, running(subject("on_request.c")) as second:
-        done = run("trace", "-c", "--json", "-p", first.pid, "-p", second.pid, "--duration", 0.01)
-    assert json.loads(done.stderr)["notes"][0].startswith(f"-p {first.pid} is ignored")
+    done = run("trace", "-c", "--json", "-T", "true")
+    assert json.loads(done.stderr)["notes"][0].startswith("-T is ignored")
 
 
 def test_an_empty_file_name_is_not_stderr():

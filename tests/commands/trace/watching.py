@@ -78,12 +78,12 @@ def launched(mode, *command, options=(), status=0):
 
 
 @contextlib.contextmanager
-def attached(mode, pid, keeps_log=True):
-    """The result is filled in once the block has ended, with a detach."""
+def attached(mode, pid, keeps_log=True, options=(), under=(), status=0):
+    """The result is filled in once the block has ended, with a detach. `pid` is None if the options choose."""
     seen = Seen()
     with tempfile.NamedTemporaryFile() as file:
         output = file.name if keeps_log else os.devnull
-        command = [*COMMAND, "trace", *MODES[mode], "-o", output, "-p", str(pid)]
+        command = [*under, *COMMAND, "trace", *MODES[mode], *options, "-o", output, *["-p", str(pid)] * (pid is not None)]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as tracer:
             try:
                 said = [tracer.stderr.readline()]
@@ -99,7 +99,7 @@ def attached(mode, pid, keeps_log=True):
                     pytest.fail(f"it did not detach:\n{what_they_wait_for(tracer.pid)}")
                 finally:
                     tracer.kill()
-        assert tracer.returncode == 0, rest
+        assert tracer.returncode == status, rest
         if keeps_log:
             seen.load(mode, output)
 

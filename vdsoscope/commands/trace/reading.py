@@ -30,7 +30,9 @@ class TraceHeader:
     schema: int
     wall_time_ns: int  # since the epoch; an event's `time_ns` counts from here
     command: tuple[str, ...] | None = None  # None: it was an attach
-    pid: int | None = None  # that was attached to
+    pid: int | None = None  # that was attached to; the first, if there were several
+    pids: tuple[int, ...] = ()
+    cgroups: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
