@@ -65,3 +65,20 @@ def members_of(folder: str) -> set[int]:
             pids = {int(status_of(tid).get("Tgid", tid)) for tid in _numbers_in(each, "cgroup.threads") or ()}
         members |= pids or set()
     return members
+
+
+def cgroups_of(pid: int) -> tuple[str, ...]:
+    """The lines of its /proc/PID/cgroup."""
+    return tuple((read_text(f"/proc/{pid}/cgroup") or "").split("\n"))
+
+
+def is_frozen(cgroups: tuple[str, ...]) -> bool:
+    """Whether a process in these runs no instruction, as in a paused container. False if they are out of sight."""
+    for line in filter(None, map(_AS_IN_PROC.fullmatch, cgroups)):
+        is_unified = not line["controllers"]
+        if is_unified or "freezer" in line["controllers"].split(","):
+            name, mark = ("cgroup.events", "frozen 1") if is_unified else ("freezer.state", "FROZEN")
+            folders = _candidates(line["path"], line["controllers"])
+            if any(mark in (read_text(os.path.join(folder, name)) or "") for folder in folders):
+                return True
+    return False

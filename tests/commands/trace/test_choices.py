@@ -70,7 +70,8 @@ def test_a_kind_is_chosen(options, kinds):
 
 
 @pytest.mark.parametrize(
-    ("only", "words"), [("time:monotonic", "takes no clock"), ("clock_gettime:monotonik", "CLOCK_MONOTONIC"), ("iouring", "io_uring")]
+    ("only", "words"),
+    [("time:monotonic", "takes no clock"), ("clock_gettime:monotonik", "CLOCK_MONOTONIC"), ("iouring", "io_uring")],
 )
 def test_a_bad_filter(only, words):
     assert words in run("trace", "-e", only, "true", status=125).stderr
@@ -93,7 +94,9 @@ def test_perfetto_has_the_threads_last_names(tmp_path):
     assert sorted(names.values()) == ["leader", "reader", ODD_NAME]
 
 
-@pytest.mark.parametrize(("limit", "ending", "status"), [(10, "true", 0), (9, "true", 1), (9, "exit 7", 7), (10, "exit 7", 7)])
+@pytest.mark.parametrize(
+    ("limit", "ending", "status"), [(10, "true", 0), (9, "true", 1), (9, "exit 7", 7), (10, "exit 7", 7)]
+)
 def test_max_calls(limit, ending, status):
     done = run("trace", "--max-calls", limit, "sh", "-c", f"{subject('calls.c')} loop 10; {ending}", status=status)
     assert ("10 calls are more than --max-calls 9" in done.stderr) == (limit == 9)
@@ -119,7 +122,12 @@ def test_the_commands_environment_folder_and_streams(tmp_path):
 
 @pytest.mark.parametrize(
     ("options", "words"),
-    [({"cwd": "/no/such"}, "cannot start"), ({"stdout": subprocess.PIPE}, "PIPE"), ({"stdin": 9999}, "not an open"), ({"env": {"PATH": "/no"}}, "cannot run")],
+    [
+        ({"cwd": "/no/such"}, "cannot start"),
+        ({"stdout": subprocess.PIPE}, "PIPE"),
+        ({"stdin": 9999}, "not an open"),
+        ({"env": {"PATH": "/no"}}, "cannot run"),
+    ],
 )
 def test_bad_surroundings(options, words):
     with pytest.raises(vdsoscope.InputError, match=words):

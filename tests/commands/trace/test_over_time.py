@@ -93,7 +93,9 @@ def test_intervals_in_text_and_in_python():
 def test_a_reader_that_does_not_read_holds_up_no_process():
     """Each ended thread is news for Python, which is stuck in a write."""
     command = [*COMMAND, "trace", "--interval", "0.01", "--json", "--by", "thread", subject("calls.c")]
-    with subprocess.Popen([*command, "many_threads", "1"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, pipesize=4096) as tracer:
+    with subprocess.Popen(
+        [*command, "many_threads", "1"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, pipesize=4096
+    ) as tracer:
         assert tracer.stdout.readline() == "ok\n"
         assert_intervals_add_up(tracer.stderr.read())
 
@@ -133,7 +135,10 @@ def test_a_file_of_metrics_is_replaced_whole_and_holds_totals(tmp_path):
 
 
 def test_max_calls_on_an_attach():
-    with running(subject("on_request.c")) as child, attached("count", child.pid, options=["--max-calls", "2"], status=1):
+    with (
+        running(subject("on_request.c")) as child,
+        attached("count", child.pid, options=["--max-calls", "2"], status=1),
+    ):
         ask(child, 3)
 
 

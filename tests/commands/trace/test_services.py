@@ -13,7 +13,7 @@ import pytest
 import vdsoscope
 from tests.commands.trace.servers import children_of, nginx, postgresql, worker_that_serves
 from tests.commands.trace.watching import HOOK_MODES, ask, assert_ends_well, attached, program, vdso_bytes
-from tests.support import MACHINE, output_of, run, running, subject, tool, wait_for, without_privilege
+from tests.support import COMMAND, MACHINE, output_of, run, running, subject, tool, wait_for, without_privilege
 from vdsoscope.arch import descriptor
 from vdsoscope.arch.base import syscall_numbers
 from vdsoscope.host.cgroups import find_cgroup
@@ -58,15 +58,18 @@ def test_several_processes(three, spelling):
 
 
 def test_the_trace_goes_on_until_the_last_has_ended(three):
-    with attached("count", ",".join(str(child.pid) for child in three)) as seen:
+    command = [*COMMAND, "trace", "-p", ",".join(str(child.pid) for child in three)]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as tracer:
+        assert "attached to 3 processes (3 threads)" in tracer.stderr.readline()
         for child in three:
             ask(child, 5)
             assert_ends_well(child)
-    assert (seen.vdso_calls, seen.summary["complete"]) == (15, True)
+        assert "+++ every process has ended +++\nstrace would have shown " in (log := tracer.stderr.read())
+    assert (tracer.returncode, "these 15 calls" in log) == (0, True)
 
 
 def test_those_that_cannot_be_hooked_are_reported_and_the_rest_go_on(three):
-    free, debugged, _ = three
+    debugged = three[0]
     memfd_create = syscall_numbers(descriptor(MACHINE).syscalls)["memfd_create"]
     with (
         running(subject("sandboxed.c"), str(memfd_create), subject("on_request.c")) as sandboxed,
@@ -142,7 +145,9 @@ def test_a_tree_from_outside_its_container():
 def test_nginx_under_wrk_through_a_reload(tmp_path):
     with nginx(tmp_path) as (master, port):
         old_workers = children_of(master.pid)
-        with subprocess.Popen([tool("wrk"), "-t1", "-c4", "-d120", f"http://127.0.0.1:{port}/"], stdout=subprocess.PIPE, text=True) as load:
+        with subprocess.Popen(
+            [tool("wrk"), "-t1", "-c4", "-d120", f"http://127.0.0.1:{port}/"], stdout=subprocess.PIPE, text=True
+        ) as load:
             try:
                 with attached("count", master.pid, options=["--tree", "--by", "process"]) as seen:
                     served = {worker_that_serves(port)}
@@ -242,7 +247,10 @@ def test_vdsoscope_may_be_in_the_cgroup_itself(cgroup):
 
 def test_a_frozen_process_is_left_as_it_was(cgroup):
     path, folder = cgroup
-    with started_in(folder / "inner", subject("on_request.c")) as frozen, started_in(folder, subject("on_request.c")) as other:
+    with (
+        started_in(folder / "inner", subject("on_request.c")) as frozen,
+        started_in(folder, subject("on_request.c")) as other,
+    ):
         before = vdso_bytes(frozen.pid)
         (folder / "inner/cgroup.freeze").write_text("1")
         try:
@@ -253,4 +261,5 @@ def test_a_frozen_process_is_left_as_it_was(cgroup):
             (folder / "inner/cgroup.freeze").write_text("0")
         ask(frozen, 1)
         assert (seen.vdso_calls, vdso_bytes(frozen.pid)) == (4, before)
+        assert "frozen" in seen.gaps(frozen.pid)[0]
         assert_ends_well(frozen)

@@ -1,12 +1,10 @@
 """A trace says what it did not see, and never passes a short count for a whole one."""
 
 import contextlib
-import http.client
 import json
 import os
 import re
 import signal
-import socket
 import subprocess
 import sys
 from pathlib import Path

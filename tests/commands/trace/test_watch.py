@@ -39,7 +39,8 @@ def test_blocks_are_exact_with_no_call_of_our_own(options):
             read_clock(7)
             print(seen.report.total, seen.report.complete, tracer_of())
     """
-    assert said_by(script, without_privilege()) == "0 True 0 3 True 0 0 True 0 1000 True 0".split()
+    said = said_by(script, without_privilege())
+    assert (said[::3], set(said[1::3]), set(said[2::3])) == (["0", "3", "0", "1000"], {"True"}, {"0"})
 
 
 def test_old_and_new_threads_count():

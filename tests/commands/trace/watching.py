@@ -83,7 +83,16 @@ def attached(mode, pid, keeps_log=True, options=(), under=(), status=0):
     seen = Seen()
     with tempfile.NamedTemporaryFile() as file:
         output = file.name if keeps_log else os.devnull
-        command = [*under, *COMMAND, "trace", *MODES[mode], *options, "-o", output, *["-p", str(pid)] * (pid is not None)]
+        command = [
+            *under,
+            *COMMAND,
+            "trace",
+            *MODES[mode],
+            *options,
+            "-o",
+            output,
+            *["-p", str(pid)] * (pid is not None),
+        ]
         with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, start_new_session=True) as tracer:
             try:
                 said = [tracer.stderr.readline()]

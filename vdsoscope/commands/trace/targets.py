@@ -5,6 +5,7 @@ those that were born just before, until it finds none.
 """
 
 import contextlib
+import functools
 import math
 import os
 import time
@@ -26,8 +27,8 @@ from vdsoscope.commands.trace.problems import (
     Wording,
 )
 from vdsoscope.commands.trace.request import own_process
-from vdsoscope.errors import VdsoscopeError
-from vdsoscope.host.cgroups import members_of
+from vdsoscope.errors import UnavailableError, VdsoscopeError
+from vdsoscope.host.cgroups import cgroups_of, is_frozen, members_of
 from vdsoscope.host.process import descendants_of, no_such_process, read_text, status_of
 
 _MOST_SEARCHES = 20  # a process that cannot be attached to may have new children at each
@@ -128,6 +129,14 @@ class Targets:
             self._facts.add_trouble(Trouble(_name_of(pid), pid, NOT_REACHED))
         return []
 
+    def _without_frozen(self, pids: list[int]) -> list[int]:
+        """The set-up needs a process to run, and the tracer would wait for that, with the others in its hands."""
+        check = functools.cache(is_frozen)
+        frozen = {pid for pid in pids if check(cgroups_of(pid))}
+        for pid in sorted(frozen):
+            self._leave_out(pid, UnavailableError(f"process {pid} is in a frozen cgroup", "Thaw or unpause it first."))
+        return [pid for pid in pids if pid not in frozen]
+
     def _prepare(self, pid: int) -> None:
         """Workers of one program have the same libraries."""
         with contextlib.suppress(OSError):
@@ -140,9 +149,13 @@ class Targets:
     def _go_on(self) -> None:
         if self._ordered:
             return
-        if not self._waiting and not self.is_settled:
-            self._waiting = self._search()
-        batch, self._waiting = self._waiting[:_MOST_ORDERED], self._waiting[_MOST_ORDERED:]
+        batch: list[int] = []
+        while not batch:
+            if not self._waiting and not self.is_settled:
+                self._waiting = self._search()
+            if not self._waiting:
+                break
+            batch, self._waiting = self._without_frozen(self._waiting[:_MOST_ORDERED]), self._waiting[_MOST_ORDERED:]
         for pid in batch if self._request.unwinds else ():
             self._prepare(pid)
         for pid in batch:
