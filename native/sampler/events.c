@@ -66,6 +66,10 @@ int open_thread_event(const struct access *access, u32 tid, u32 cpu, int cpu_eve
     return event;
 }
 
+void disable_event(int event) {
+    ioctl(event, PERF_EVENT_IOC_DISABLE, 0);
+}
+
 static bool is_granted(u32 cpu, struct access *access, bool sees_machine, bool sees_kernel) {
     access->sees_machine = sees_machine;
     access->sees_kernel = sees_kernel;

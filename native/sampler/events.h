@@ -43,4 +43,6 @@ int open_cpu_event(const struct access *access, u32 cpu);
 /* One that samples a thread, and all that it starts, into the ring of `cpu_event`. */
 int open_thread_event(const struct access *access, u32 tid, u32 cpu, int cpu_event);
 
+void disable_event(int event);
+
 #endif

@@ -177,13 +177,25 @@ static struct greeting set_up(struct sampler *sampler) {
     return greeting;
 }
 
+/* Python may take a while to ask for the last batch, and the timers would go on costing everyone. */
+static void stop_sampling(struct sampler *sampler) {
+    sampler->is_counting = false;
+    for (u32 i = 0; i < sampler->rings.count; i++) {
+        disable_event(sampler->rings.each[i].event);
+    }
+    close_all_events(&sampler->threads);
+}
+
 static void catch_up(struct sampler *sampler, u64 end) {
     u64 now = now_on(CLOCK_MONOTONIC);
     read_records(sampler);
-    if (sampler->is_counting) {
-        sampler->batch.elapsed_ns += now - sampler->counted_until;
-        sampler->counted_until = now;
-        sampler->is_counting = now < end;
+    if (!sampler->is_counting) {
+        return;
+    }
+    sampler->batch.elapsed_ns += now - sampler->counted_until;
+    sampler->counted_until = now;
+    if (now >= end) {
+        stop_sampling(sampler);
     }
 }
 
@@ -235,7 +247,7 @@ static void serve(struct sampler *sampler) {
             receive(&request, sizeof request);
             send_batch(sampler, end);
         }
-        if (!sampler->access.sees_machine && now_on(CLOCK_MONOTONIC) >= search_due) {
+        if (sampler->is_counting && !sampler->access.sees_machine && now_on(CLOCK_MONOTONIC) >= search_due) {
             search_due = search(sampler);
         }
     }
@@ -244,6 +256,7 @@ static void serve(struct sampler *sampler) {
 int main(void) {
     /* These reach the whole process group, and Python then wants a last batch. */
     (void)signal(SIGINT, SIG_IGN);
+    (void)signal(SIGQUIT, SIG_IGN);
     (void)signal(SIGTERM, SIG_IGN);
     (void)setvbuf(stdin, NULL, _IONBF, 0);
     (void)setvbuf(stdout, NULL, _IONBF, 0);

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { PATH_SIZE = 64, FILE_SIZE = 1024, PF_KTHREAD = 0x200000, LARGEST_AUXV_TYPE = 0xffff };
+enum { PATH_SIZE = 64, FILE_SIZE = 1024, PF_EXITING = 4, PF_KTHREAD = 0x200000, LARGEST_AUXV_TYPE = 0xffff };
 
 /* Fields of /proc/PID/stat, counted from the one after the name. */
 enum { STAT_FLAGS = 6, STAT_USER_TIME = 11, STAT_SYSTEM_TIME = 12, STAT_THREADS = 17, STAT_FIELDS };
@@ -60,6 +60,7 @@ bool read_status(u32 pid, struct process_status *status) {
         fields[i] = strtoull(next, &next, 10);
     }
     status->is_kernel_thread = (fields[STAT_FLAGS] & PF_KTHREAD) != 0;
+    status->is_exiting = (fields[STAT_FLAGS] & PF_EXITING) != 0;
     status->is_dead = (state == 'Z' || state == 'X') && fields[STAT_THREADS] <= 1;
     status->cpu_ticks = fields[STAT_USER_TIME] + fields[STAT_SYSTEM_TIME];
     return true;

@@ -8,7 +8,8 @@
 struct process_status {
     u8 name[NAME_SIZE];
     bool is_kernel_thread;
-    bool is_dead; /* a zombie with no thread left */
+    bool is_exiting; /* its main thread is, or has exited */
+    bool is_dead;    /* a zombie with no thread left */
     u64 cpu_ticks;
 };
 

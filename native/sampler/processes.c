@@ -19,8 +19,10 @@ static void read_from_proc(struct process *process) {
     if (read_status(pid, &status)) {
         memcpy(process->news.name, status.name, NAME_SIZE);
         process->is_kernel_thread = status.is_kernel_thread;
-        process->may_have_ended |= status.is_dead;
+        process->may_have_ended |= status.is_exiting;
         process->cpu_ticks = status.cpu_ticks;
+    } else {
+        process->may_have_ended = true;
     }
     u64 address = 0;
     if (process->is_kernel_thread || !read_first_vdso_address(pid, &address)) {

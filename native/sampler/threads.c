@@ -61,9 +61,10 @@ bool is_duplicate_sample(struct threads *threads, u32 ring, const struct record_
     return thread->event_ids[ring] != origin->event_id;
 }
 
-static void list_threads_of(const struct process *process, struct buffer *candidates) {
+static void list_threads_of(struct process *process, struct buffer *candidates) {
     struct buffer tids = {0};
     list_threads(process->news.pid, &tids);
+    process->may_have_ended |= tids.size == 0;
     for (size_t i = 0; i < tids.size / sizeof(u32); i++) {
         struct candidate candidate = {process->news.pid, ((const u32 *)tids.bytes)[i], process->cpu_ticks};
         append(candidates, &candidate, sizeof candidate);
@@ -85,6 +86,10 @@ static void close_events_from(struct threads *threads, size_t size) {
         threads->events.size -= sizeof(int);
         close(*(const int *)(threads->events.bytes + threads->events.size));
     }
+}
+
+void close_all_events(struct threads *threads) {
+    close_events_from(threads, 0);
 }
 
 /* Returns 0, or an errno. */

@@ -36,5 +36,6 @@ void attach_to_candidates(struct threads *threads, struct processes *processes, 
 
 /* Closes the events whose thread has ended, with all that inherited them. */
 void close_spent_events(struct threads *threads);
+void close_all_events(struct threads *threads);
 
 #endif

@@ -58,7 +58,7 @@ def command(
         if is_live:
             _run_live(session, interval or _LIVE_INTERVAL, waiter)
         elif interval:
-            for part in session.intervals(interval, waiter.wait):
+            for part in session.intervals(interval, waiter.wait, is_brief=format == "text"):
                 _show_interval(part, format)
         else:
             session.run(waiter.wait)
@@ -84,7 +84,7 @@ def _run_live(session: "Session", interval: float, waiter: "Waiter") -> None:
 
     table = LiveTable()
     with waiter.showing(table):
-        for part in session.intervals(interval, waiter.wait):
+        for part in session.intervals(interval, waiter.wait, is_brief=True):
             table.show(part)
 
 

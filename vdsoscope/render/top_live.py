@@ -3,16 +3,15 @@
 import os
 
 from rich.console import Console, Group, RenderableType
-from rich.table import Table
 from rich.text import Text
 
 from vdsoscope.commands.top.results import Top
 from vdsoscope.render.screen import Cell
-from vdsoscope.render.top import HEADER, LEGEND, cells_of, headline, nothing_found, remarks, rows_of
+from vdsoscope.render.top import HEADER, LEGEND, Row, cells_of, headline, nothing_found, remarks, rows_of
 from vdsoscope.values import printable
 
-_MOST_ROWS = 30  # drawing them is most of what top costs
-_WIDEST_COMMAND = 23
+_MOST_ROWS = 40  # drawing them is most of what top costs
+_WIDEST_CELL = 23  # a name of ordinary characters, and " (ended)"
 
 
 def _text(cell: Cell) -> Text:
@@ -20,19 +19,23 @@ def _text(cell: Cell) -> Text:
     return Text(printable(cell)) if isinstance(cell, str) else Text(printable(cell[0]), cell[1])
 
 
-def _table(result: Top, room: int) -> RenderableType:
-    rows = [[_text(cell) for cell in cells_of(row, result)] for row in rows_of(result)[:room]]
+def _line(cells: list[Text], widths: list[int], style: str = "") -> Text:
+    for cell, title, width in zip(cells, HEADER, widths, strict=True):
+        cell.overflow = "ellipsis"
+        cell.align("right" if title.startswith(">") else "left", width)
+    return Text(" ", style).join(cells)
+
+
+def _table(result: Top, rows: list[Row], width: int) -> Text:
+    """Lines of text: for the same picture, rich's Table alone would take all the CPU that top allows itself."""
     if not rows:
         return Text(nothing_found(result))
-    table = Table(box=None, pad_edge=False, padding=(0, 1, 0, 0), expand=True, header_style="reverse")
-    for n, title in enumerate(HEADER[:-1]):
-        # With its width given, rich does not measure a column, which takes as long as drawing it.
-        width = min(max(len(title.lstrip(">")), *(row[n].cell_len for row in rows)), _WIDEST_COMMAND)
-        table.add_column(title.lstrip(">"), justify="right" if title[0] == ">" else "left", width=width, no_wrap=True)
-    table.add_column(HEADER[-1], ratio=1, no_wrap=True)
-    for row in rows:
-        table.add_row(*row)
-    return table
+    header = [Text(title.lstrip(">")) for title in HEADER]
+    body = [[_text(cell) for cell in cells_of(row, result)] for row in rows]
+    widths = [min(max(cell.cell_len for cell in column), _WIDEST_CELL) for column in zip(header, *body, strict=True)]
+    widths[-1] = max(width - sum(widths[:-1]) - len(widths[:-1]), 1)
+    lines = [_line(header, widths, "reverse"), *(_line(cells, widths) for cells in body)]
+    return Text("\n", no_wrap=True, overflow="ellipsis").join(lines)
 
 
 class LiveTable:
@@ -63,6 +66,6 @@ class LiveTable:
         keys = Text("q leaves, with a report of the whole run.", "dim")
         taken = sum(len(text.wrap(self._console, width)) for text in (head, *foot, keys)) + 2  # the header, and a gap
         room = min(max(height - taken, 1), _MOST_ROWS)
-        if (more := len(rows_of(result)) - room) > 0:
-            return Group(head, _table(result, room), Text(f"and {more:,} more", "dim"), *foot, keys)
-        return Group(head, _table(result, room), Text(), *foot, keys)
+        rows = rows_of(result)
+        more = Text(f"and {len(rows) - room:,} more" if len(rows) > room else "", "dim")
+        return Group(head, _table(result, rows[:room], width), more, *foot, keys)

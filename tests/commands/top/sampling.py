@@ -9,7 +9,7 @@ import subprocess
 
 import pytest
 
-from tests.support import COMMAND, report, run, running, subject, wait_for, without_privilege
+from tests.support import COMMAND, output_of, report, run, running, subject, wait_for, without_privilege
 
 ENOUGH = 0.3  # seconds of CPU time, for about 300 samples
 
@@ -66,9 +66,23 @@ def let_run(pid, seconds=ENOUGH):
     wait_for(lambda: cpu_seconds(pid) >= goal)
 
 
+@contextlib.contextmanager
+def stopped(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
 def row_of(data, pid):
     (row,) = (row for row in data["processes"] if row["pid"] == pid)
     return row
+
+
+def sampler_of(pid):
+    """top's other child, the probe, may be there too."""
+    return int(output_of("pgrep", "-P", pid, "-x", "sampler"))
 
 
 class Run:
@@ -85,8 +99,7 @@ class Run:
 
     @property
     def sampler(self):
-        listed = subprocess.run(["ps", "-o", "pid=", "--ppid", str(self.process.pid)], capture_output=True, check=True)
-        return int(listed.stdout)
+        return sampler_of(self.process.pid)
 
     def finish(self, interrupt=True):
         """The report of the whole run."""

@@ -13,8 +13,8 @@ import threading
 
 import pytest
 
-from tests.commands.top.sampling import access, sampling, spending
-from tests.support import COMMAND, output_of, run, tool, wait_for
+from tests.commands.top.sampling import access, sampler_of, sampling, spending
+from tests.support import COMMAND, output_of, run, wait_for
 
 HOSTILE = '\x1b[31m[b]"\\\n) é'
 SHOWN = '\\x1b[31m[b]"\\\\n) é'
@@ -105,14 +105,13 @@ def test_the_live_table_is_left_with_the_terminal_as_it_was(hostile, leave):
 def test_the_terminal_is_restored_if_the_sampler_is_killed(hostile):
     with live("-p", hostile, NO_COLOR="1") as terminal:
         wait_for(lambda: "clock_gettime" in terminal.shown)
-        os.kill(int(output_of("ps", "-o", "pid=", "--ppid", terminal.process.pid)), signal.SIGKILL)
+        os.kill(sampler_of(terminal.process.pid), signal.SIGKILL)
         assert terminal.wait_for_the_end() == 3
         assert "SIGKILL" in terminal.shown.partition(USUAL_SCREEN)[2]
         assert not re.search(r"\x1b\[[\d;]*m", terminal.shown)
 
 
 def test_the_sampler_ends_with_top():
-    tool("ps")
     with sampling() as top:
         sampler = os.pidfd_open(top.sampler)
     assert select.select([sampler], [], [], 60)[0]

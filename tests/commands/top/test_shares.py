@@ -12,7 +12,6 @@ from tests.commands.top.sampling import (
     ENOUGH,
     access,
     as_a_user,
-    cpu_seconds,
     let_run,
     need_the_kernel,
     need_the_machine,
@@ -22,6 +21,7 @@ from tests.commands.top.sampling import (
     sampling,
     spender,
     spending,
+    stopped,
 )
 from tests.support import output_of, run, running, subject, tool, wait_for
 
@@ -138,23 +138,21 @@ def test_a_stranger_that_starts_later_is_found(under):
         assert names(row_of(top.finish(), child.pid)) == ["clock_gettime"]
 
 
-def test_no_sample_counts_twice_while_threads_come_and_go():
-    """Threads that are born during the attach both inherit events and get their own."""
+def test_no_sample_counts_twice_in_a_process_whose_fork_was_lost():
+    """It has inherited events, and top, which finds it as a stranger, gives it more."""
     under = as_a_user()
-    script = """if True:
-        import threading
-        def live():
-            sum(range(200000))
-            threading.Thread(target=live, daemon=True).start()
-        for _ in range(8): live()
-        print("ready", flush=True), input()"""
-    with running(*under, sys.executable, "-c", script) as child:
-        before = cpu_seconds(child.pid)
-        with sampling("-p", child.pid, under=under) as top:
-            let_run(child.pid, 1)
-            whole = top.finish()
-            spent = cpu_seconds(child.pid) - before
-    assert 0.2 < row_of(whole, child.pid)["samples"] / whole["sample_hz"] < 1.5 * spent
+    pinned = [tool("taskset"), "-c", str(min(os.sched_getaffinity(0))), *under]
+    script = """echo ready; read go; "$0" clock_gettime 0 "$1" >/dev/null; for n in $(seq 9); do /bin/true; done
+        SPENDER_NAME=twice "$0" clock_gettime 0 1.5; read end"""
+    overflowing = 1.2 * 997 / access(under)["sample_hz"]
+    with running(*pinned, "sh", "-c", script, spender(), str(overflowing)) as shell, sampling(under=under) as top:
+        with stopped(top.sampler):
+            print(file=shell.stdin, flush=True)
+            assert shell.stdout.readline() == "ready\n"
+        top.until(lambda part: any(row["command"] == "twice" for row in part["ended"]))
+        whole = top.finish()
+    (row,) = (row for row in whole["processes"] if row["command"] == "twice")
+    assert 0 < row["samples"] / whole["sample_hz"] < 1.35 * 1.5
 
 
 def test_a_user_is_told_what_is_not_seen():
@@ -190,7 +188,6 @@ def test_more_threads_than_descriptors():
 
 def test_the_descriptors_of_ended_threads_are_closed():
     under = as_a_user()
-    tool("ps")
     with (
         running(*under, subject("idle.c")) as idle,
         spending("syscall", 3000, under=under, SPENDER_SLEEPERS="50") as crowd,
@@ -204,7 +201,6 @@ def test_the_descriptors_of_ended_threads_are_closed():
 
 
 def test_lost_samples_are_counted_even_if_nothing_follows_them(under):
-    tool("ps")
     with (
         running(*under, subject("idle.c")) as idle,
         spending("clock_gettime", under=under) as child,
@@ -213,13 +209,9 @@ def test_lost_samples_are_counted_even_if_nothing_follows_them(under):
         if len(os.sched_getaffinity(0)) > 1:
             for tid in os.listdir(f"/proc/{child.pid}/task"):
                 os.sched_setaffinity(int(tid), [min(os.sched_getaffinity(0))])
-        sampler = top.sampler
-        os.kill(sampler, signal.SIGSTOP)
-        try:
+        with stopped(top.sampler):
             let_run(child.pid, 2 * 997 / top.intervals[0]["sample_hz"])  # twice what a ring holds
             child.send_signal(signal.SIGSTOP)
-        finally:
-            os.kill(sampler, signal.SIGCONT)
         whole = top.finish()
     assert whole["lost"] > 100
     assert any("lost" in note for note in whole["notes"])

@@ -1,7 +1,7 @@
 """The sampler's spots, charged to exports. An image is analysed only once a sample has landed in it."""
 
 import functools
-from collections import Counter
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from vdsoscope.errors import UnavailableError
@@ -15,8 +15,8 @@ _REMEMBERED_SPOTS = 1 << 14
 
 
 class Charges(NamedTuple):
-    vdso: Counter[Exports]
-    fallback: Counter[Exports]
+    vdso: Mapping[Exports, int]
+    fallback: Mapping[Exports, int]
     is_in_doubt: bool  # kernel samples came from an image that we cannot read, so its fallbacks are unknown
 
 
@@ -47,16 +47,17 @@ def _charge(raw: bytes) -> tuple[Exports | None, bool] | None:
     return naming.charge(Sample(spot.pc, spot.in_kernel, link, stack, spot.stack_seen))
 
 
-def charges_of(spots: Counter[tuple[bytes]]) -> Charges:
-    vdso, fallback, is_in_doubt = Counter[Exports](), Counter[Exports](), False
-    for (raw,), count in spots.items():
+def charges_of(spots: Mapping[bytes, int]) -> Charges:
+    vdso: dict[Exports, int] = {}
+    fallback: dict[Exports, int] = {}
+    is_in_doubt = False
+    for raw, count in spots.items():
         if (charge := _charge(raw)) is None:
             continue
         exports, in_kernel = charge
-        if not in_kernel:
-            vdso[exports or ()] += count
-        elif exports is None:
+        if exports is None and in_kernel:
             is_in_doubt = True
         else:
-            fallback[exports] += count
+            counts = fallback if in_kernel else vdso
+            counts[exports or ()] = counts.get(exports or (), 0) + count
     return Charges(vdso, fallback, is_in_doubt)

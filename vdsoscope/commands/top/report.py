@@ -90,14 +90,14 @@ class Session:
     def run(self, wait: Wait) -> None:
         self._sample_until(self._end, wait, None)
 
-    def intervals(self, interval: float, wait: Wait) -> Iterator[Top]:
-        """They add up to the whole, so the last may be short."""
+    def intervals(self, interval: float, wait: Wait, is_brief: bool) -> Iterator[Top]:
+        """They add up to the whole, so the last may be short. Brief ones have all that the text shows."""
         deadline, number = self._began, 0
         while True:
             # After a stall, one late interval stands for all that were missed.
             deadline = max(deadline + interval, time.monotonic() + interval / 2)
             is_last = deadline > self._end - SHORTEST_INTERVAL / 2
-            part, number = Tally(), number + 1
+            part, number = Tally(is_brief), number + 1
             is_over = self._sample_until(self._end if is_last else deadline, wait, part)
             yield summarise(part, self._sampler, self._scope, number)
             if is_over or is_last:

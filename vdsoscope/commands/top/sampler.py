@@ -4,11 +4,13 @@ import array
 import contextlib
 import ctypes
 import math
+import operator
 import os
 import struct
 import subprocess
+import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from vdsoscope.commands.top import limits
@@ -37,7 +39,7 @@ class News(NamedTuple):
     unplaced: int
     refusal: int
     has_ended: bool
-    spots: Counter[tuple[bytes]]
+    spots: Mapping[bytes, int]  # how often each struct spot occurred
 
 
 def online_cpus() -> list[int]:
@@ -50,7 +52,8 @@ def sample_rate(cpu_count: int) -> int:
     """Well under the kernel's limit, at which it throttles."""
     limit = int(read_text("/proc/sys/kernel/perf_event_max_sample_rate") or 2 * _USUAL_HZ)
     affordable = max(_MOST_SAMPLES_A_SECOND // cpu_count, _LOWEST_HZ)
-    rate = min(_USUAL_HZ, affordable, limit // 2)
+    fastest_timer = int(1 / time.clock_getres(time.CLOCK_MONOTONIC))  # the tick, without high-resolution timers
+    rate = min(_USUAL_HZ, affordable, limit // 2, fastest_timer)
     return max(rate - 1 + rate % 2, 1)  # odd, for the reason that the usual one is prime
 
 
@@ -118,15 +121,18 @@ class Sampler:
     def _receive(self, kind: type[Message]) -> Message:
         return kind.from_buffer_copy(self._read(ctypes.sizeof(kind)))
 
+    def _receive_spots(self, count: int, size: int) -> Mapping[bytes, int]:
+        return Counter(map(operator.itemgetter(0), struct.iter_unpack(f"{size}s", self._read(count * size))))
+
     def next_batch(self) -> "tuple[sampler_protocol.Batch, list[News]]":
         from vdsoscope._native.sampler_protocol import Batch, ProcessNews, Spot
 
-        spot = struct.Struct(f"{ctypes.sizeof(Spot)}s")
+        spot_size = ctypes.sizeof(Spot)
         self._send(b"\n")
         batch, all_news = self._receive(Batch), []
         for _ in range(batch.process_count):
             raw = self._receive(ProcessNews)
-            spots = Counter(spot.iter_unpack(self._read(raw.spot_count * spot.size)))
+            spots = self._receive_spots(raw.spot_count, spot_size) if raw.spot_count else {}
             command = decode_name(bytes(raw.name).rstrip(b"\0")) or None
             all_news.append(
                 News(raw.serial, raw.pid, command, raw.samples, raw.unplaced, raw.refusal, raw.has_ended, spots)

@@ -1,6 +1,7 @@
 """A tally as shares."""
 
 import os
+from collections import Counter
 from typing import NamedTuple
 
 from vdsoscope.commands.top import limits
@@ -22,18 +23,21 @@ def _shares(counts: Counts, sampler: Sampler) -> _Shares:
     if not total:
         return _Shares(counts.unplaced, hidden_ns=None if counts.unplaced else 0)
     knows_fallbacks = sampler.sees_kernel and not counts.is_in_doubt
+    if not counts.hidden:
+        return _Shares(total, 0.0, 0.0 if knows_fallbacks else None, (), 0)
     functions = tuple(
         FunctionShare(
             function=exports[0] if len(exports) == 1 else None,
             share=samples / total,
             samples=samples,
-            fallback_share=counts.fallback[exports] / total if knows_fallbacks else None,
+            fallback_share=counts.fallback.get(exports, 0) / total if knows_fallbacks else None,
             one_of=exports if len(exports) > 1 else (),
         )
-        for exports, samples in (counts.vdso + counts.fallback).most_common()
+        for exports, samples in (Counter(counts.vdso) + Counter(counts.fallback)).most_common()
     )
-    fallback_share = counts.fallback.total() / total if knows_fallbacks else None
-    return _Shares(total, counts.vdso.total() / total, fallback_share, functions, counts.hidden * 10**9 // sampler.hz)
+    fallback_share = sum(counts.fallback.values()) / total if knows_fallbacks else None
+    vdso_share = sum(counts.vdso.values()) / total
+    return _Shares(total, vdso_share, fallback_share, functions, counts.hidden * 10**9 // sampler.hz)
 
 
 def _not_sampled(counts: Counts) -> NotSampled | None:

@@ -1,6 +1,6 @@
 """Add up batches, in memory that stays flat however many processes come and go."""
 
-from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from vdsoscope.commands.top.charges import Charges, Exports
@@ -9,7 +9,14 @@ from vdsoscope.commands.top.sampler import News
 MOST_ENDED = 1000  # processes that keep a row after their end, and names that they are added up under
 
 
-@dataclass
+def _add_into(sums: dict[Exports, int], more: Mapping[Exports, int]) -> int:
+    """Returns how much that was. Counters are too slow to make for each short-lived process."""
+    for exports, count in more.items():
+        sums[exports] = sums.get(exports, 0) + count
+    return sum(more.values())
+
+
+@dataclass(slots=True)
 class Counts:
     """Of a process, or of the ended ones of one name."""
 
@@ -18,8 +25,9 @@ class Counts:
     processes: int = 1
     samples: int = 0
     unplaced: int = 0
-    vdso: Counter[Exports] = field(default_factory=Counter)
-    fallback: Counter[Exports] = field(default_factory=Counter)
+    vdso: dict[Exports, int] = field(default_factory=dict)
+    fallback: dict[Exports, int] = field(default_factory=dict)
+    hidden: int = 0  # the sum of those two
     is_in_doubt: bool = False
     refusal: int = 0
     has_ended: bool = False
@@ -28,17 +36,12 @@ class Counts:
         self.samples += samples
         self.unplaced += unplaced
         if charges.vdso or charges.fallback:
-            self.vdso.update(charges.vdso)
-            self.fallback.update(charges.fallback)
+            self.hidden += _add_into(self.vdso, charges.vdso) + _add_into(self.fallback, charges.fallback)
         self.is_in_doubt |= charges.is_in_doubt
 
     def merge(self, other: "Counts") -> None:
         self.processes += other.processes
         self.add(other.samples, other.unplaced, Charges(other.vdso, other.fallback, other.is_in_doubt))
-
-    @property
-    def hidden(self) -> int:
-        return self.vdso.total() + self.fallback.total()
 
 
 def ranked(every: list[Counts]) -> list[Counts]:
@@ -46,7 +49,9 @@ def ranked(every: list[Counts]) -> list[Counts]:
 
 
 class Tally:
-    def __init__(self) -> None:
+    def __init__(self, is_brief: bool = False) -> None:
+        """A brief one keeps a row for only the first ended process of each name."""
+        self._is_brief = is_brief
         self.elapsed_ns = self.samples = self.lost = self.throttled = self.outside = 0
         self._living: dict[int, Counts] = {}  # by serial
         self._ended: list[Counts] = []
@@ -68,7 +73,8 @@ class Tally:
         return self._by_name[command]
 
     def _retire(self, counts: Counts) -> None:
-        self._ended.append(counts)
+        if not (self._is_brief and counts.command in self._by_name):
+            self._ended.append(counts)
         if counts.samples or counts.unplaced:
             self._under_name(counts.command).merge(counts)
         # Sorting is left until there are twice too many.
