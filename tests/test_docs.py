@@ -24,6 +24,9 @@ def test_an_example_runs(language, text, tmp_path, slow):
         pytest.skip("needs a machine that doctor finds healthy")
     prelude = f'set -e; vdsoscope() {{ "{sys.executable}" -m vdsoscope "$@"; }}\n'
     command = ["sh", "-c", prelude + text] if language == "sh" else [sys.executable, "-c", text]
+    if "\ndef test_" in text:
+        (tmp_path / "test_example.py").write_text(text)
+        command = [sys.executable, "-m", "pytest"]
     done = subprocess.run(
         command, cwd=tmp_path, capture_output=True, text=True, env={**os.environ, "PYTHONPATH": str(ROOT)}
     )
