@@ -16,6 +16,7 @@ SUBJECTS = {
     "calls": (),
     "busy": (),
     "others": (),
+    "spender": (),
     "moving_vdso": (),
     "fatal_call": (),
     "interrupted": ("-fexceptions", "-fno-plt"),  # on aarch64 a PLT has no unwind tables

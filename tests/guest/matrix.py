@@ -54,6 +54,10 @@ class Guest:
         return not self.arguments or self.arch == "arm64"
 
     @property
+    def tries_top(self):
+        return self.thorough or self.setting("clocksource") == "hpet"
+
+    @property
     def tries_yama(self):
         return str(self) == "amd64 6.12"
 
@@ -139,6 +143,9 @@ def steps(guest, programs):
         found |= steps_that_could_harm(programs)
     if guest.tries_yama:
         found["yama"] = ["YAMA", f"{programs}/calls", f"{programs}/daemon"]
+        found["paranoia"] = ["PARANOIA", f"{programs}/spender"]
+    if guest.tries_top:
+        found["top"] = ["TOP", f"{programs}/spender", *[f"{programs}/spender32"] * guest.runs_i386]
     found = {name: list(map(str, words)) for name, words in found.items()}
     return found | (_attaches(programs) if guest.thorough else {})
 
@@ -155,6 +162,7 @@ def survey(guest):
             for subject, flags in {**arm64.SUBJECTS, "daemon": ()}.items():
                 shutil.copy(build(f"{subject}.c", *flags), work / subject)
             shutil.copy(build("calls.c", "-m32"), work / "calls32")
+            shutil.copy(build("spender.c", "-m32"), work / "spender32")
             shutil.copy(build("now.go"), work / "now")
         shutil.copy(Path(__file__).with_name("survey.py"), work)
         (work / "steps.json").write_text(json.dumps(steps(guest, programs)))

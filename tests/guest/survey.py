@@ -3,6 +3,7 @@
 Python starts slowly under emulation, so each step is a fork that has vdsoscope imported already.
 """
 
+import contextlib
 import ctypes
 import importlib
 import json
@@ -96,15 +97,19 @@ def undisturbed(program, *habits):
     return found
 
 
+def let_nobody_in():
+    """The checkout may lie in a private folder. These changes stay in the guest's layer in memory."""
+    for folder in {*Path(vdsoscope.__file__).parents, *Path(os.__file__).parents}:
+        if not folder.stat().st_mode & 0o001:
+            folder.chmod(folder.stat().st_mode | 0o005)
+
+
 def under_yama(calls, daemon):
     """As a user who is not root, and who may trace only descendants."""
     scope = Path("/proc/sys/kernel/yama/ptrace_scope")
     usual = scope.read_text()
     scope.write_text("1")
-    # The checkout may lie in a private folder. These changes stay in the guest's layer in memory.
-    for folder in {*Path(vdsoscope.__file__).parents, *Path(os.__file__).parents}:
-        if not folder.stat().st_mode & 0o001:
-            folder.chmod(folder.stat().st_mode | 0o005)
+    let_nobody_in()
     calls, daemon = (shutil.copy(program, "/tmp") for program in (calls, daemon))
     with subprocess.Popen(["cat"], stdin=subprocess.PIPE, user=NOBODY, group=NOBODY, extra_groups=[]) as stranger:
         steps = {
@@ -114,6 +119,38 @@ def under_yama(calls, daemon):
         }
         outcomes = {name: run(["NOBODY", "trace", *words]) for name, words in steps.items()}
     scope.write_text(usual)
+    return outcomes
+
+
+@contextlib.contextmanager
+def spending(program, call, **options):
+    """The pid of a process that makes that call over and over."""
+    command = ["nice", "-n", "19", program, call, "0", "0"]  # or it would starve Python of the one CPU
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, **options) as child:
+        child.stdout.readline()
+        yield child.pid
+
+
+def top_of(*programs):
+    with contextlib.ExitStack() as stack:
+        pids = [stack.enter_context(spending(program, "clock_gettime")) for program in programs]
+        return {"pids": pids, "top": run(["top", "--json", "--duration", "1", *(f"-p{pid}" for pid in pids)])}
+
+
+def top_by_paranoia(program):
+    """As a user who is not root, beside a process of their own and one of root's."""
+    level = Path("/proc/sys/kernel/perf_event_paranoid")
+    usual, outcomes = level.read_text(), {}
+    let_nobody_in()
+    program = shutil.copy(program, "/tmp")
+    with (
+        spending(program, "fallback", user=NOBODY, group=NOBODY, extra_groups=[]) as outcomes["own"],
+        spending(program, "fallback") as outcomes["root's"],
+    ):
+        for each in "3210":
+            level.write_text(each)
+            outcomes[each] = run(["NOBODY", "top", "--json", "--duration", "1"])
+    level.write_text(usual)
     return outcomes
 
 
@@ -137,6 +174,8 @@ if __name__ == "__main__":
         "ATTACH": attach,
         "UNDISTURBED": undisturbed,
         "YAMA": under_yama,
+        "TOP": top_of,
+        "PARANOIA": top_by_paranoia,
         "WITHOUT_BTF": without_btf,
         "SHELL": subprocess.getoutput,
     }
