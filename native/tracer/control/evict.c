@@ -81,6 +81,7 @@ static void count_fallback(struct session *session, const struct task *task, con
     u32 function = function_of_syscall(layout_of(&task->space->hook.placement), upcoming_syscall_number(registers));
     if (function < FUNCTION_COUNT && has_bit(session->context.settings.watched, function)) {
         struct count_key key = key_of_call(KIND_VDSO, function, (i32)first_syscall_argument(registers));
+        key.abi = task->space->abi;
         key.pid = task->tracee.pid;
         key.tid = task->tracee.tid;
         tally_add(&session->harvest.tally, key, 0, 1);
