@@ -63,10 +63,15 @@ __all__ = [
     "TimeZone",
     "Top",
     "Trace",
+    "TraceEnd",
+    "TraceEvent",
+    "TraceHeader",
+    "TraceLog",
     "UnavailableError",
     "VdsoscopeError",
     "Verification",
     "Vvar",
+    "Watch",
     "audit_machine",
     "audit_programs",
     "audit_seccomp",
@@ -78,6 +83,7 @@ __all__ = [
     "info",
     "kernel_path",
     "maps",
+    "read_trace",
     "save_plot",
     "symbols",
     "to_dot",
@@ -88,6 +94,7 @@ __all__ = [
     "trace",
     "verify",
     "vvar",
+    "watch",
 ]
 
 # Loaded on first use, so that each command pays only for its own imports.
@@ -121,7 +128,9 @@ _HOMES = {
     "commands.top.results": ("CommandShare", "FunctionShare", "NotSampled", "ProcessShare", "Top"),
     "commands.trace.api": ("trace",),
     "commands.trace.folded": ("to_folded",),
+    "commands.trace.reading": ("TraceEnd", "TraceEvent", "TraceHeader", "TraceLog", "read_trace"),
     "commands.trace.results": ("CallCount", "Caller", "NotWatched", "Trace"),
+    "commands.trace.watching": ("Watch", "watch"),
     "commands.verify.report": ("CallVerdict", "Verification", "verify"),
     "commands.vvar.report": ("vvar",),
     "host.clocksource": ("Clocksource",),
@@ -164,7 +173,9 @@ if TYPE_CHECKING:
     from vdsoscope.commands.top.results import CommandShare, FunctionShare, NotSampled, ProcessShare, Top
     from vdsoscope.commands.trace.api import trace
     from vdsoscope.commands.trace.folded import to_folded
+    from vdsoscope.commands.trace.reading import TraceEnd, TraceEvent, TraceHeader, TraceLog, read_trace
     from vdsoscope.commands.trace.results import CallCount, Caller, NotWatched, Trace
+    from vdsoscope.commands.trace.watching import Watch, watch
     from vdsoscope.commands.verify.report import CallVerdict, Verification, verify
     from vdsoscope.commands.vvar.report import vvar
     from vdsoscope.host.clocksource import Clocksource

@@ -17,6 +17,7 @@ SUBJECTS = {
     "busy": (),
     "others": (),
     "spender": (),
+    "service": (),
     "moving_vdso": (),
     "fatal_call": (),
     "interrupted": ("-fexceptions", "-fno-plt"),  # on aarch64 a PLT has no unwind tables

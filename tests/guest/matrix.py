@@ -90,6 +90,7 @@ def steps_that_could_harm(programs):
 def _attaches(programs):
     return {
         "attach": ["ATTACH", f"{programs}/busy", 8],
+        "service": ["SERVICE", f"{programs}/service"],
         "undisturbed": ["UNDISTURBED", f"{programs}/undisturbed", *HABITS],
     }
 

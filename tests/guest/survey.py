@@ -79,6 +79,43 @@ def attach(program, rounds):
         }
 
 
+def service(program):
+    """Its workers call from the first interval until one that has enough calls. Then the service is told to end."""
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([program, "2", "50000", "churn"], **options) as master:
+        master.stdout.readline()
+        parts, made = [], []
+
+        def ask(line):
+            print(line, file=master.stdin, flush=True)
+            return master.stdout.readline()
+
+        def on_interval(part):
+            parts.append(part.total)
+            if len(parts) == 1:
+                ask("open")
+            elif sum(parts) >= 30 and not made:
+                made.append(int(ask("close")))
+                master.stdin.close()
+
+        report = vdsoscope.trace(pid=master.pid, tree=True, by="process", interval=0.2, on_interval=on_interval)
+    return {"made": made[0], "parts": parts, "whole": json.loads(vdsoscope.to_json(report))}
+
+
+def watched_blocks():
+    """In a process of its own, as nobody."""
+    script = """if 1:
+        import time, vdsoscope
+        for calls in (3, 0):
+            with vdsoscope.watch(by="caller") as seen:
+                [time.monotonic() for _ in range(calls)]
+            print(seen.report.total, seen.report.complete)
+    """
+    user = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, **user)
+    return {"status": done.returncode, "stdout": done.stdout, "stderr": done.stderr}
+
+
 def undisturbed(program, *habits):
     """What the program says of each habit after an attach, and whether that attach had hooked it."""
     found = {}
@@ -99,7 +136,7 @@ def undisturbed(program, *habits):
 
 def let_nobody_in():
     """The checkout may lie in a private folder. These changes stay in the guest's layer in memory."""
-    for folder in {*Path(vdsoscope.__file__).parents, *Path(os.__file__).parents}:
+    for folder in {*Path(vdsoscope.__file__).parents, *Path(os.__file__).parents, *Path(sys.executable).parents}:
         if not folder.stat().st_mode & 0o001:
             folder.chmod(folder.stat().st_mode | 0o005)
 
@@ -118,6 +155,7 @@ def under_yama(calls, daemon):
             "attach": ["-c", "--duration", "0.1", "-p", str(stranger.pid)],
         }
         outcomes = {name: run(["NOBODY", "trace", *words]) for name, words in steps.items()}
+    outcomes["watch"] = watched_blocks()
     scope.write_text(usual)
     return outcomes
 
@@ -172,6 +210,7 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     special = {
         "ATTACH": attach,
+        "SERVICE": service,
         "UNDISTURBED": undisturbed,
         "YAMA": under_yama,
         "TOP": top_of,

@@ -134,6 +134,14 @@ def test_attach(guest, seen):
 
 
 @thorough
+def test_a_service_by_intervals(guest, seen):
+    found = seen["service"]
+    assert (sum(found["parts"]), found["whole"]["total"]) == (found["made"], found["made"])
+    assert (found["whole"]["why_incomplete"], found["whole"]["cpu_ns"] > 0) == ([], True)
+    assert {row["cost_ns"] is None for row in found["whole"]["calls"]} == {guest.source == "jiffies"}
+
+
+@thorough
 def test_an_injection_leaves_the_thread_as_it_was(guest, seen):
     slept, was_hooked = seen["undisturbed"]["sleep"]
     assert (float(slept) >= 1, was_hooked) == (True, True)  # the second before the attach counts
@@ -170,6 +178,7 @@ def test_backtraces_and_counts_under_signals(guest, seen, kind):
 def test_a_user_under_yama(guest, seen):
     as_user = seen.part("yama")
     assert as_user.summary("count")["total"] == 10
+    assert as_user.text("watch") == "3 True\n0 True\n"
     refusal = as_user.text("attach", status=125)
     assert "Yama" in refusal
     assert "ptrace_scope" in refusal

@@ -21,3 +21,17 @@ def chosen_format(format: str | None, json: bool, formats: list[str]) -> str:
     if chosen not in formats:
         raise InputError(f"there is no format '{chosen}'", suggest(chosen, formats))
     return chosen
+
+
+def parse_pids(lists: list[str]) -> list[int]:
+    """Each may be a list itself, split by commas or blanks."""
+    pids = []
+    for text in lists:
+        words = text.replace(",", " ").split()
+        if not words:
+            raise InputError("-p was given no pid", "If it came from pidof or pgrep, no such process runs.")
+        for word in words:
+            if not (word.isascii() and word.isdigit() and len(word) < 20):
+                raise InputError(f"'{word}' is not a pid", "Find the one you mean with ps or pgrep.")
+            pids.append(int(word))
+    return pids

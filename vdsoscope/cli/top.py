@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from vdsoscope.cli import options
-from vdsoscope.errors import InputError
 from vdsoscope.render.json import print_json
 from vdsoscope.render.screen import Screen
 
@@ -54,7 +53,7 @@ def command(
     if not (is_live or interval):
         duration = duration or USUAL_DURATION
     waiter = Waiter()
-    with Session(_parse_pids(pids or []), duration) as session:
+    with Session(parse_pids(pids or []), duration) as session:
         if is_live:
             _run_live(session, interval or _LIVE_INTERVAL, waiter)
         elif interval:
@@ -64,19 +63,6 @@ def command(
             session.run(waiter.wait)
         whole = session.whole()
     _show_whole(whole, format, is_in_lines=bool(interval))
-
-
-def _parse_pids(lists: list[str]) -> list[int]:
-    pids = []
-    for text in lists:
-        words = text.replace(",", " ").split()
-        if not words:
-            raise InputError("-p was given no pid", "If it came from pidof or pgrep, no such process runs.")
-        for word in words:
-            if not (word.isascii() and word.isdigit() and len(word) < 20):
-                raise InputError(f"'{word}' is not a pid", "Find the one you mean with ps or pgrep.")
-            pids.append(int(word))
-    return pids
 
 
 def _run_live(session: "Session", interval: float, waiter: "Waiter") -> None:

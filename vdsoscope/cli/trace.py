@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, NoReturn, TypeVar
 from typer import Argument, Option
 
 import vdsoscope.progress
-from vdsoscope.cli.options import chosen_format
+from vdsoscope.cli.options import chosen_format, parse_pids
 from vdsoscope.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,16 +26,6 @@ def _last(option: str, values: list[_Value] | None, warnings: list[str]) -> _Val
         if value != values[-1]:
             warnings.append(f"{option} {value} is ignored: only the last one, {option} {values[-1]}, counts.")
     return values[-1]
-
-
-def _pids(lists: list[str] | None) -> tuple[int, ...]:
-    words = [word for text in lists or () for word in text.replace(",", " ").split() or [text]]
-    try:
-        return tuple(dict.fromkeys(map(int, words)))
-    except ValueError:
-        raise InputError(
-            f"-p takes process ids, not '{' '.join(words)}'", "If they come from pidof or pgrep, check what it finds."
-        ) from None
 
 
 def _stamps(clock_time: int, relative: bool, log: str | None, warnings: list[str]) -> str | None:
@@ -120,7 +110,7 @@ def command(
     from vdsoscope.render.trace import LiveRate, closing_text, over_limit, remark
 
     warnings: list[str] = []
-    pids, by = _pids(pid_lists), groupings(keys)
+    pids, by = tuple(dict.fromkeys(parse_pids(pid_lists or []))), groupings(keys)
     path = _last("-o", outputs, warnings)
     duration = _last("--duration", limits, warnings)
     interval = _last("--interval", intervals, warnings)

@@ -2,11 +2,15 @@
 
 from vdsoscope.commands.doctor.report import Diagnosis
 from vdsoscope.commands.top.results import Top
+from vdsoscope.commands.trace.results import Trace
 from vdsoscope.render.doctor_metrics import doctor_metrics
 from vdsoscope.render.metrics import exposition
 from vdsoscope.render.top_metrics import top_metrics
+from vdsoscope.render.trace_metrics import trace_metrics
 
 
-def to_prometheus(result: Diagnosis | Top) -> str:
-    """The metrics that `doctor` or `top` prints with `--format prometheus`. What is not known is left out."""
+def to_prometheus(result: Diagnosis | Top | Trace) -> str:
+    """The metrics that `doctor`, `top` or `trace` gives with `--format prometheus`. What is not known is left out."""
+    if isinstance(result, Trace):
+        return exposition(trace_metrics(result))
     return exposition(top_metrics(result) if isinstance(result, Top) else doctor_metrics(result))

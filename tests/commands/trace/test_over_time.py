@@ -114,6 +114,7 @@ def test_metrics_pass_promtool_whatever_the_names():
     text = run("trace", "--format", "prometheus", "--by", "thread,caller", subject("named_threads.c")).stderr
     output_of("promtool", "check", "metrics", input=text)
     assert sorted(re.findall(r"^vdsoscope_trace_calls_total\{.*\} (\d+)$", text, re.M)) == ["1", "3", "5"]
+    assert 'MONOTONIC"} 9\n' in vdsoscope.to_prometheus(vdsoscope.trace(subject("named_threads.c")))
 
 
 def test_a_file_of_metrics_is_replaced_whole_and_holds_totals(tmp_path):

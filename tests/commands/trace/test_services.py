@@ -94,8 +94,8 @@ def test_those_that_cannot_be_hooked_are_reported_and_the_rest_go_on(three):
     ("options", "words"),
     [
         (["-p", "4194998,4194999"], "no process 4194998"),
-        (["-p", ""], "process ids"),
-        (["-p", "nginx"], "process ids"),
+        (["-p", ""], "no pid"),
+        (["-p", "nginx"], "not a pid"),
         (["--cgroup", "/no/such.service"], "no cgroup"),
         (["--cgroup", "/etc"], "no cgroup"),
         (["--cgroup", ""], "no cgroup"),
