@@ -17,7 +17,7 @@ def hints_of(thing):
     if inspect.isclass(thing):
         for name, member in vars(thing).items():
             function = member.fget if isinstance(member, property) else member
-            if inspect.isfunction(function) and not name.startswith("_"):
+            if inspect.isfunction(function) and (name == "__next__" or not name.startswith("_")):
                 yield from typing.get_type_hints(function).values()
 
 
@@ -52,7 +52,7 @@ def test_functions_are_annotated_in_full():
 
 
 def test_results_and_rows_are_frozen_dataclasses():
-    for each in CLASSES - {vdsoscope.Address}:
+    for each in CLASSES - {vdsoscope.Address, vdsoscope.TraceLog, vdsoscope.Watch}:
         assert dataclasses.is_dataclass(each), each
         assert each.__dataclass_params__.frozen, each
 

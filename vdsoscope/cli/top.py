@@ -53,7 +53,7 @@ def command(
     if not (is_live or interval):
         duration = duration or USUAL_DURATION
     waiter = Waiter()
-    with Session(parse_pids(pids or []), duration) as session:
+    with Session(options.parse_pids(pids or []), duration) as session:
         if is_live:
             _run_live(session, interval or _LIVE_INTERVAL, waiter)
         elif interval:

@@ -147,14 +147,17 @@ class TraceLog(Iterator[TraceEvent]):
     then, or by `close()`, or on leaving a `with` block.
     """
 
+    header: TraceHeader
+    end: TraceEnd | None
+
     def __init__(self, path: StrPath) -> None:
         self._name = printable(os.fsdecode(path))
         self._lines = _lines(os.fsdecode(path))
         self._events = 0
         self._is_closed = False
-        self.end: TraceEnd | None = None
+        self.end = None
         try:
-            self.header: TraceHeader = self._read_header()
+            self.header = self._read_header()
         except InputError:
             self.close()
             raise
