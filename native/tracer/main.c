@@ -48,7 +48,8 @@ static bool is_told_to_leave(const struct session *session) {
 
 static bool is_time_to_detach(const struct session *session, u64 time) {
     u64 duration = session->context.settings.duration_ns;
-    bool is_over = duration != 0 && !session->awaits_attaches && time - session->all_watched_at >= duration;
+    bool is_over = duration != 0 && session->all_watched_at != 0 && !session->awaits_attaches &&
+                   time - session->all_watched_at >= duration;
     if (is_told_to_leave(session) || is_over) {
         return true;
     }
@@ -74,7 +75,6 @@ static bool has_work(const struct session *session) {
 
 static void follow(struct session *session) {
     u64 last_chores = now();
-    session->all_watched_at = last_chores;
     take_orders(session);
     while (has_work(session) && !is_time_to_detach(session, now())) {
         if (session->tasks.first != NULL) {

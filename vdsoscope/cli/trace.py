@@ -165,8 +165,10 @@ def command(
     if no_vdso:
         say("warning: some programs break without a vDSO, and all run slower")
     with Output(path, format, request) as output:
-        live = LiveRate().show if count and interval is None and vdsoscope.progress.listener else None
-        foreground, listener = Foreground(say, live), Listener(on_interval=output.on_interval)
+        live = LiveRate()
+        shows_rate = count and interval is None and vdsoscope.progress.listener
+        foreground = Foreground(say, live.show if shows_rate else None)
+        listener = Listener(live.begin, output.on_interval)
         report = output.finish(lambda: run_with_log(request, output.descriptor, foreground, listener))
     if path and format in ("perfetto", "folded", "prometheus"):  # their files have no room for it
         write_all(2, closing_text(report, 2).encode(errors="backslashreplace"))

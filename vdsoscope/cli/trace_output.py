@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 from collections.abc import Callable
+from dataclasses import replace
 
 from vdsoscope.commands.trace.api import LogFailed, opened, write_all
 from vdsoscope.commands.trace.request import Request
@@ -47,19 +48,24 @@ class Output(contextlib.ExitStack):
         elif error := write_all(self.descriptor, data):
             raise LogFailed(error, report)
 
-    def on_interval(self, part: Trace, so_far: Callable[[], Trace]) -> None:
-        try:
-            if self._format == "prometheus":
-                self._write(ending(so_far(), self._request, self._format, self.descriptor), part)
-            else:
-                self._write(interval_text(part, self._request, self._format, self.descriptor), part)
-        except InputError:
-            # A command must be seen to its end, and the last write will fail again. An attach is only for its output.
-            if self._request.attaches:
-                raise
+    def on_interval(self, part: Trace, so_far: Callable[[], Trace]) -> Callable[[], None]:
+        if self._format == "prometheus":
+            text = ending(so_far(), self._request, self._format, self.descriptor)
+        else:
+            text = interval_text(part, self._request, self._format, self.descriptor)
+
+        def write() -> None:
+            try:
+                self._write(text, replace(part, complete=False, max_calls=self._request.max_calls))
+            except InputError:
+                # A command must be seen to its end, and the last write fails too. An attach is only for its output.
+                if self._request.attaches:
+                    raise
+
+        return write
 
     def finish(self, run: Callable[[], Trace]) -> Trace:
-        """A reader that has gone is no failure."""
+        """A reader that has gone is no failure, but may have cut an attach short."""
         try:
             report = run()
             self._write(ending(report, self._request, self._format, self.descriptor), report)

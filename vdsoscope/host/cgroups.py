@@ -1,7 +1,9 @@
 """Find a cgroup, and the processes in it."""
 
+import contextlib
 import os
 import re
+from collections.abc import Sequence
 
 from vdsoscope.errors import InputError
 from vdsoscope.host.process import read_text, status_of
@@ -56,15 +58,50 @@ def _numbers_in(folder: str, name: str) -> set[int] | None:
     return None if text is None else set(map(int, text.split()))
 
 
-def members_of(folder: str) -> set[int]:
-    """The pids in it and below. 0 stands for those outside our pid namespace."""
-    members: set[int] = set()
-    for each, _, _ in os.walk(folder):
-        pids = _numbers_in(each, "cgroup.procs")
-        if pids is None and each == folder:  # a threaded cgroup lists only threads
-            pids = {int(status_of(tid).get("Tgid", tid)) for tid in _numbers_in(each, "cgroup.threads") or ()}
-        members |= pids or set()
-    return members
+class Cgroups:
+    """Some cgroups, with all below them."""
+
+    def __init__(self, folders: Sequence[str]) -> None:
+        from inotify_simple import INotify, flags
+
+        self._folders = folders
+        self._written = flags.MODIFY
+        self._writes: INotify | None = None
+        with contextlib.suppress(OSError):
+            self._writes = INotify()
+        self.sees_moves = self._writes is not None
+
+    def close(self) -> None:
+        if self._writes:
+            self._writes.close()
+
+    def _watch(self, folder: str) -> None:
+        """A second watch on a file replaces the first."""
+        if self._writes is None:
+            return
+        for name in ("cgroup.procs", "cgroup.threads", "tasks"):
+            try:
+                self._writes.add_watch(os.path.join(folder, name), self._written)
+            except FileNotFoundError:
+                pass
+            except OSError:
+                self.sees_moves = False
+
+    def has_had_a_move(self) -> bool:
+        """Whether a task has been written into one since the last time, even if it has ended by now."""
+        return bool(self._writes and any(event.mask & self._written for event in self._writes.read(timeout=0)))
+
+    def members(self) -> set[int]:
+        """Their pids. 0 stands for those outside our pid namespace."""
+        members: set[int] = set()
+        for top in self._folders:
+            for folder, _, _ in os.walk(top):
+                self._watch(folder)
+                pids = _numbers_in(folder, "cgroup.procs")
+                if pids is None and folder == top:  # a threaded cgroup lists only threads
+                    pids = {int(status_of(tid).get("Tgid", tid)) for tid in _numbers_in(top, "cgroup.threads") or ()}
+                members |= pids or set()
+        return members
 
 
 def cgroups_of(pid: int) -> tuple[str, ...]:

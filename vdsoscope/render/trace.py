@@ -21,7 +21,7 @@ from vdsoscope.commands.trace.results import (
 )
 from vdsoscope.render import progress
 from vdsoscope.render.json import to_json
-from vdsoscope.render.screen import Cell, Screen
+from vdsoscope.render.screen import Cell, Screen, count
 from vdsoscope.render.trace_costs import Shares, caveat, percent, rate, seconds, verdict
 
 _BYPASS_MARK = "*"
@@ -80,6 +80,17 @@ def _merged_rows(report: Trace) -> list[CallCount]:
     return sorted(alike.values(), key=lambda row: -row.count)
 
 
+def _fitted(rows: list[list[Cell]], titles: list[str], width: int | None) -> tuple[list[list[Cell]], list[str]]:
+    """Only the last column wraps, so on a narrow terminal all that follow the figures become one."""
+    figures = sum(title.startswith(">") for title in titles)
+    texts = [[cell if isinstance(cell, str) else cell[0] for cell in row] for row in rows]
+    needed = sum(max(map(len, column)) + 2 for column in zip(titles, *texts, strict=True)) - 2
+    if not width or needed <= width or len(titles) == figures + 1:
+        return rows, titles
+    joined = [[*row[:figures], ", ".join(text[figures:])] for row, text in zip(rows, texts, strict=True)]
+    return joined, [*titles[:figures], ", ".join(titles[figures:])]
+
+
 def show_counts(screen: Screen, report: Trace, by: Sequence[str]) -> None:
     shares = Shares(report)
     columns: dict[str, Callable[[CallCount], Cell]] = {
@@ -95,7 +106,7 @@ def show_counts(screen: Screen, report: Trace, by: Sequence[str]) -> None:
     }
     shown = {title: cell for title, cell in columns.items() if title in by or title not in GROUPINGS}
     if rows := [[cell(row) for cell in shown.values()] for row in _merged_rows(report)]:
-        screen.table(rows, list(shown))
+        screen.table(*_fitted(rows, list(shown), screen.width))
         screen.line()
 
 
@@ -106,9 +117,8 @@ def _times(report: Trace) -> str:
 
 def over_limit(report: Trace) -> str:
     if report.total > (report.max_calls or 0):
-        return (
-            f"{report.total:,} calls are more than --max-calls {report.max_calls}. '--by caller' shows who makes them."
-        )
+        calls = count(report.total, "call")
+        return f"{calls}: more than --max-calls {report.max_calls}. '--by caller' shows who makes them."
     return f"--max-calls {report.max_calls} cannot pass on an incomplete count."
 
 
@@ -229,8 +239,11 @@ class LiveRate:
     """The line that a long count shows on a terminal."""
 
     def __init__(self) -> None:
-        self.start = self.time = time.monotonic()
         self.calls = 0
+        self.begin()
+
+    def begin(self) -> None:
+        self.start = self.time = time.monotonic()
 
     def show(self, calls: int) -> None:
         now = time.monotonic()

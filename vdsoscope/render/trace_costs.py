@@ -87,6 +87,8 @@ def verdict(report: Trace, request: Request) -> str | None:
         return None
     whose = "this program's" if request.has_one_root and not request.tree else "these processes'"
     sentence = f"{_how_many(rows, report)} {_about(now, request)} of {whose} CPU"
+    if request.only:
+        sentence = f"Of the calls that -e chose, {sentence}"
     in_kernel = sum(row.count if row.kind == "syscall" else row.fell_back or 0 for row in rows)
     calls = sum(row.count for row in rows)
     if 2 * in_kernel > calls:

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "tracer/base/clock.h"
 #include "tracer/control/accounts.h"
 #include "tracer/control/attach.h"
 #include "tracer/control/signals.h"
@@ -19,6 +20,10 @@ static void carry_out(struct session *session, struct order order) {
         break;
     case ORDER_KIND_ALL_ATTACHED:
         session->awaits_attaches = false;
+        if (session->all_watched_at == 0) {
+            session->all_watched_at = now(); /* a cgroup may be empty */
+            session->started_at = session->all_watched_at;
+        }
         break;
     case ORDER_KIND_COUNT:
         tell_interval(session);

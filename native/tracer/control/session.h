@@ -36,7 +36,7 @@ struct session {
     volatile struct launch_outcome *launch; /* NULL on an attach */
 
     u64 started_at;     /* when the first process was watched; 0 before */
-    u64 all_watched_at; /* from when the duration counts */
+    u64 all_watched_at; /* from when the duration counts; 0 before */
     u64 harvests;       /* of all the tasks at once */
     u64 cpu_ns;
     bool knows_cpu;

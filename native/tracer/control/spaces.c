@@ -162,6 +162,13 @@ static u64 clone_flags_of(int tid, const struct registers *registers, int event)
     return CLONE_VM | CLONE_THREAD;
 }
 
+bool is_in_vfork(const struct task *parent, int event) {
+    struct registers registers;
+    return read_registers(parent->tracee.tid, &registers) &&
+           (clone_flags_of(parent->tracee.tid, &registers, event) & (CLONE_VM | CLONE_VFORK | CLONE_THREAD)) ==
+               (CLONE_VM | CLONE_VFORK);
+}
+
 /* A fork's or a vfork's child goes on with its parent's thread pointer and stack. */
 static void identify_successor(struct task *parent, struct task *child, word parents_pointer) {
     parent->thread_pointer = parents_pointer;

@@ -21,6 +21,9 @@ void check_spaces(struct session *session);
 /* Its counts are harvested now, and with the last task its address space's. */
 void leave_space(struct session *session, struct task *task);
 
+/* At its `event`: whether it will sleep while its new child runs in its memory. */
+bool is_in_vfork(const struct task *parent, int event);
+
 /* Both are stopped, at the parent's `event`. */
 void adopt_child(struct session *session, struct task *parent, struct task *child, int event);
 

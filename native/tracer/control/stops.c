@@ -116,7 +116,7 @@ static void prepare_new_program(struct session *session, struct task *task) {
 }
 
 void hold_if_unwanted(struct session *session, struct task *task) {
-    /* A vfork's child runs in its parent's address space, and so stays until it has one of its own. */
+    /* A child that shares its parent's address space stays until it has one of its own. */
     if (session->context.settings.leaves_children && task->space != NULL &&
         task->space->program.pid != session->root_pid) {
         task->must_rest = true;
@@ -144,6 +144,7 @@ static void on_exec(struct session *session, struct task *task) {
     }
     if (session->started_at == 0 && !is_attach(&session->context)) {
         session->started_at = now();
+        session->all_watched_at = session->started_at;
         struct started_message started = {.watches_vsyscalls = session->patcher.guard.has_vsyscall_filter};
         link_tell(&session->context.link, MESSAGE_STARTED, &started, sizeof started);
     }
@@ -177,6 +178,12 @@ static void on_clone(struct session *session, struct task *parent, int event) {
         child = wait_for_new_child(session, (int)tid);
     }
     if (child == NULL || child->space != NULL || !child->is_held) {
+        return;
+    }
+    /* It must be untraced when it execs, or a set-uid program would get no privileges. Its memory is its parent's. */
+    if (session->context.settings.leaves_children && !parent->must_rest && is_in_vfork(parent, event)) {
+        ptrace(PTRACE_DETACH, child->tracee.tid, 0, 0);
+        remove_task(session, child);
         return;
     }
     if (parent->space != NULL) {

@@ -245,3 +245,12 @@ def test_the_api():
     assert f'vdsoscope_top_vdso_ratio{{pid="{child.pid}"' in vdsoscope.to_prometheus(results[-1])
     with pytest.raises(vdsoscope.InputError):
         vdsoscope.top([])
+
+
+def test_a_masters_existing_workers_are_said_not_to_be_sampled():
+    with running(subject("service.c"), "2", "5000") as master:
+        try:
+            notes = vdsoscope.top(master.pid, duration=0.1).notes
+        except vdsoscope.UnavailableError:
+            pytest.skip("needs perf events")
+    assert "Existing descendants are not sampled (2)" in notes[0]

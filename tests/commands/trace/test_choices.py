@@ -71,7 +71,12 @@ def test_a_kind_is_chosen(options, kinds):
 
 @pytest.mark.parametrize(
     ("only", "words"),
-    [("time:monotonic", "takes no clock"), ("clock_gettime:monotonik", "CLOCK_MONOTONIC"), ("iouring", "io_uring")],
+    [
+        ("time:monotonic", "takes no clock"),
+        ("clock_gettime:monotonik", "CLOCK_MONOTONIC"),
+        ("iouring", "io_uring"),
+        ("realtime", "clock_gettime:realtime"),
+    ],
 )
 def test_a_bad_filter(only, words):
     assert words in run("trace", "-e", only, "true", status=125).stderr
@@ -99,7 +104,7 @@ def test_perfetto_has_the_threads_last_names(tmp_path):
 )
 def test_max_calls(limit, ending, status):
     done = run("trace", "--max-calls", limit, "sh", "-c", f"{subject('calls.c')} loop 10; {ending}", status=status)
-    assert ("10 calls are more than --max-calls 9" in done.stderr) == (limit == 9)
+    assert ("10 calls: more than --max-calls 9" in done.stderr) == (limit == 9)
 
 
 def test_max_calls_never_passes_on_an_incomplete_count(tmp_path):

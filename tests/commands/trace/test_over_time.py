@@ -146,3 +146,38 @@ def test_max_calls_on_an_attach():
 @pytest.mark.parametrize("options", ["--interval 0", "--interval 0.0001", "--interval nan", "--max-calls -1"])
 def test_out_of_range(options):
     assert "out of range" in run("trace", *options.split(), "true", status=125).stderr
+
+
+def test_max_calls_does_not_pass_when_the_reader_cuts_an_attach_short():
+    with running(subject("on_request.c")) as child:
+        command = [*COMMAND, "trace", "--interval", "0.01", "--max-calls", "5", "--json", "-p", str(child.pid)]
+        with subprocess.Popen(command, stderr=subprocess.PIPE) as tracer:
+            tracer.stderr.readline()
+            tracer.stderr.close()
+            assert tracer.wait(60) == 1
+
+
+def test_a_commands_duration_counts_from_its_start():
+    report = vdsoscope.trace(["sleep", "1"], duration=0.05, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    assert (report.elapsed_ns >= 5 * 10**7, report.complete) == (True, True)
+
+
+def test_callers_are_found_while_an_interval_is_stuck():
+    """The program calls only once the first interval is being delivered, and that waits for the program."""
+    (input_end, our_input), (our_output, output_end) = os.pipe(), os.pipe()
+    with (
+        open(our_input, "w") as commands,
+        open(our_output) as answers,
+        open(input_end) as i,
+        open(output_end, "w") as o,
+    ):
+
+        def on_interval(part):
+            if part.interval == 1:
+                print(3, file=commands)
+                commands.close()
+                assert (answers.readline(), answers.readline()) == ("ready\n", "done\n")
+
+        options = {"by": "caller", "interval": 0.01, "on_interval": on_interval, "stdin": i, "stdout": o}
+        report = vdsoscope.trace(subject("on_request.c"), **options)
+    assert [(row.caller.symbol, row.count) for row in report.calls] == [("main", 3)]

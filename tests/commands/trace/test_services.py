@@ -263,3 +263,10 @@ def test_a_frozen_process_is_left_as_it_was(cgroup):
         assert (seen.vdso_calls, vdso_bytes(frozen.pid)) == (4, before)
         assert "frozen" in seen.gaps(frozen.pid)[0]
         assert_ends_well(frozen)
+
+
+def test_a_process_that_joins_and_ends_at_once_makes_the_count_incomplete(cgroup):
+    path, folder = cgroup
+    with started_in(folder, subject("on_request.c")), attached("count", None, options=["--cgroup", path]) as seen:
+        subprocess.run(["sh", "-c", 'echo $$ >"$0"', folder / "inner/cgroup.procs"], check=True)
+    assert seen.summary["complete"] is False

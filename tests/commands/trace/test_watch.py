@@ -6,6 +6,7 @@ import textwrap
 
 import pytest
 
+import vdsoscope
 from tests.support import ROOT, tool, without_privilege
 
 PRELUDE = """
@@ -142,3 +143,37 @@ def test_it_raises_under_another_tracer():
             print("strace" in error.message)
     """
     assert said_by(script, [tool("strace"), "-o", "/dev/null"]) == ["True"]
+
+
+def test_a_child_is_untraced_when_it_execs():
+    """Or a set-uid program would get no privileges. The child of a vfork is held up here, by opening a FIFO."""
+    script = """
+        import tempfile
+        with tempfile.TemporaryDirectory() as folder, vdsoscope.watch():
+            os.mkfifo(fifo := f"{folder}/fifo")
+            wait_for_child = f"until child=$(pgrep -P {os.getpid()} | grep -vx $$); do :; done"
+            wait_for_sleep = "until grep -q 'State:.S' /proc/$child/status; do :; done"
+            look = f"{wait_for_child}; {wait_for_sleep}; grep TracerPid /proc/$child/status; : >{fifo}"
+            looker = subprocess.Popen(["sh", "-c", look])
+            opening = (os.POSIX_SPAWN_OPEN, 0, fifo, os.O_RDONLY, 0)
+            child = os.posix_spawn("/bin/true", ["true"], {}, file_actions=[opening])
+            os.waitpid(child, 0), looker.wait()
+    """
+    tool("pgrep")
+    assert said_by(script) == ["TracerPid:", "0"]
+
+
+def test_a_daemon_without_standard_streams():
+    script = """
+        answer = os.dup(1)
+        os.close(0), os.close(1)
+        with vdsoscope.watch() as seen:
+            read_clock(2)
+        os.write(answer, b"%d" % seen.report.total)
+    """
+    assert said_by(script) == ["2"]
+
+
+def test_syscalls_cannot_be_asked_for():
+    with pytest.raises(vdsoscope.InputError, match="only vDSO calls"):
+        vdsoscope.watch(only="syscall")

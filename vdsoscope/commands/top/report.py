@@ -1,8 +1,10 @@
 """A run of top: sample, and sum up each interval and the whole."""
 
 import math
+import os
 import time
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Self
 
 from vdsoscope.commands.top.charges import charges_of
@@ -11,12 +13,13 @@ from vdsoscope.commands.top.sampler import Sampler
 from vdsoscope.commands.top.summary import summarise
 from vdsoscope.commands.top.tally import Tally
 from vdsoscope.errors import InputError
-from vdsoscope.host.process import check_proc_is_ours, no_such_process, status_of
+from vdsoscope.host.process import check_proc_is_ours, descendants_of, no_such_process, status_of
 
 USUAL_DURATION = 5.0
 SHORTEST_INTERVAL = 0.1
 _BATCH_SECONDS = 1.0  # also how soon we learn that the chosen processes have ended
 _LONGEST_DURATION = 10 * 365 * 86400
+_MOST_NAMED = 8
 _LARGEST_PID = 1 << 22
 
 Wait = Callable[[float], bool]  # sleeps for up to so many seconds, and says whether the run is to end
@@ -42,6 +45,15 @@ def check_times(duration: float | None, interval: float | None = None) -> None:
         raise InputError(f"{interval:g} seconds is no usable interval", f"Give {SHORTEST_INTERVAL} or more.")
 
 
+def _notes_on_descendants(chosen: list[int]) -> list[str]:
+    """A master does little itself, and its quiet must not pass for its workers'."""
+    others = [pid for pid in descendants_of(chosen, but_for=os.getpid()) if pid not in chosen] if chosen else []
+    if not others:
+        return []
+    some = ",".join(map(str, others[:_MOST_NAMED])) + ",..." * (len(others) > _MOST_NAMED)
+    return [f"Existing descendants are not sampled ({len(others):,}). Add them with -p {some}, or leave out -p."]
+
+
 class Session:
     """Samples from its creation until it is closed, or until `duration` has passed."""
 
@@ -50,6 +62,7 @@ class Session:
         chosen = list(dict.fromkeys(pids))
         for pid in chosen:
             _check_pid(pid)
+        self._notes = _notes_on_descendants(chosen)
         self._sampler = Sampler(chosen, duration)
         self._began = time.monotonic()
         self._end = self._began + (duration or math.inf)
@@ -99,12 +112,16 @@ class Session:
             is_last = deadline > self._end - SHORTEST_INTERVAL / 2
             part, number = Tally(is_brief), number + 1
             is_over = self._sample_until(self._end if is_last else deadline, wait, part)
-            yield summarise(part, self._sampler, self._scope, number)
+            yield self._summary(part, number)
             if is_over or is_last:
                 return
 
     def whole(self) -> Top:
-        return summarise(self._whole, self._sampler, self._scope, None)
+        return self._summary(self._whole, None)
+
+    def _summary(self, tally: Tally, interval: int | None) -> Top:
+        summary = summarise(tally, self._sampler, self._scope, interval)
+        return replace(summary, notes=(*self._notes, *summary.notes))
 
 
 def _sleep(seconds: float) -> bool:

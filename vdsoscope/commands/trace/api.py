@@ -144,7 +144,7 @@ def trace(
 
     Both may be several, and `tree` adds a pid's existing descendants. `env`, `cwd` and the streams are the command's,
     as for `subprocess.run`, but for `PIPE`. With `interval`, the count of every so many seconds goes to `on_interval`,
-    or else into the result's `intervals`. `max_calls` decides the result's `within_limit`.
+    in another thread, or else into the result's `intervals`. `max_calls` decides the result's `within_limit`.
 
     With `log`, each call is also written to that file, in the `format` "json", "text" or "perfetto"; "folded" writes
     the counts by stack instead. `timestamps` begins each line of a text log with the time of day, in "seconds" or
@@ -187,8 +187,8 @@ def trace(
     )
     parts: list[Trace] = []
 
-    def take(part: Trace, _: object) -> None:
-        (on_interval or parts.append)(part)
+    def take(part: Trace, _: object) -> Callable[[], object]:
+        return lambda: (on_interval or parts.append)(part)
 
     with contextlib.nullcontext(None) if log is None else opened(log) as output:
         report = run_with_log(request, output, listener=Listener(on_interval=take))

@@ -10,6 +10,7 @@ from typing import assert_never
 
 from vdsoscope._native import protocol
 from vdsoscope._native.protocol import Message, Order, OrderKind
+from vdsoscope.commands.trace.delivery import Delivery
 from vdsoscope.commands.trace.facts import Facts, Trouble
 from vdsoscope.commands.trace.failures import error_for_trace
 from vdsoscope.commands.trace.link import Link, Orders, disagreement, unpack
@@ -20,6 +21,7 @@ from vdsoscope.commands.trace.request import Foreground, Listener
 from vdsoscope.commands.trace.settings import name_list
 from vdsoscope.commands.trace.targets import Targets
 
+_LOOK_AT_DELIVERY = 0.01  # seconds
 _cached_plan = functools.lru_cache(maxsize=4)(make_plan)  # for a process that traces again and again
 
 
@@ -36,6 +38,7 @@ class Conversation:
     foreground: Foreground | None = None
     listener: Listener = field(default_factory=Listener)
     targets: Targets | None = None  # of an attach
+    _delivery: Delivery = field(default_factory=Delivery)
     _has_begun: bool = False
     _tells_next_problem: bool = False
     _next_count: float = math.inf
@@ -54,9 +57,10 @@ class Conversation:
         return None
 
     def _next_due(self) -> float:
-        return min(
-            math.inf if self._awaits_count else self._next_count, self.targets.next_look if self.targets else math.inf
-        )
+        count = math.inf if self._awaits_count else self._next_count
+        if self._delivery.is_under_way():
+            count = max(count, time.monotonic() + _LOOK_AT_DELIVERY)
+        return min(count, self.targets.next_look if self.targets else math.inf)
 
     def _do_what_is_due(self) -> None:
         now = time.monotonic()
@@ -66,7 +70,8 @@ class Conversation:
         if self.targets and now >= self.targets.next_look:
             self.targets.look_for_joiners()
         # One at a time: if our own output is slow, the intervals grow longer, and nothing piles up.
-        if now >= self._next_count and not self._awaits_count and (interval := self.facts.request.interval):
+        is_busy = self._awaits_count or self._delivery.is_under_way()
+        if now >= self._next_count and not is_busy and (interval := self.facts.request.interval):
             self._next_count += interval * ((now - self._next_count) // interval + 1)
             self._awaits_count = True
             self.orders.give(Order(kind=OrderKind.COUNT))
@@ -147,14 +152,20 @@ class Conversation:
 
     def _on_interval(self, times: protocol.IntervalMessage) -> None:
         self._awaits_count = False
-        self.listener.on_interval(report_of_interval(self.facts, times), lambda: report_so_far(self.facts, times))
+        part = report_of_interval(self.facts, times)
+        self._delivery.start(self.listener.on_interval(part, lambda: report_so_far(self.facts, times)))
 
     def _on_done(self, done: protocol.DoneMessage) -> protocol.DoneMessage:
         if self.targets:
             self.targets.end()
-        if self.facts.request.interval and self._has_begun:
-            self._on_interval(done.times)
         return done
+
+    def deliver_last_interval(self, done: protocol.DoneMessage) -> None:
+        """Once the tracer has gone, as this may wait."""
+        if self.facts.request.interval and self._has_begun:
+            self._delivery.wait()
+            self._on_interval(done.times)
+            self._delivery.wait()
 
     def _say(self, text: str) -> None:
         if self.foreground:

@@ -52,7 +52,7 @@ class Facts:
 
     def inherit_callers(self, earlier: "Facts") -> None:
         """Files that have been read for one block of a process serve the next."""
-        if "callers" in vars(earlier) and earlier.request.everything == self.request.everything:
+        if "callers" in vars(earlier):
             self.callers = earlier.callers
 
     def add_program(self, program: protocol.ProgramMessage) -> None:

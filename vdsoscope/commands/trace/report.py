@@ -37,7 +37,7 @@ def _notes(facts: Facts, done: protocol.DoneMessage, total: int) -> Iterator[str
     if request.everything and not request.all:
         yield "The filter names a kind beyond the vDSO, so this ran as with --all, which stops at every syscall."
     if request.cgroups:
-        yield "A process that is put into the cgroup from outside is found by polling, so a brief one can be missed."
+        yield "A process that is created in the cgroup from outside is found by polling, so a brief one can be missed."
     if total == 0 and facts.used_plans and not (facts.troubles or request.everything):
         yield "Syscalls were not watched. Run again with --all to see clock reads that bypass the vDSO."
     for name, reason in facts.left_alone():

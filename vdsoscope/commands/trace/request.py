@@ -38,7 +38,8 @@ class Listener(NamedTuple):
     """For whoever wants more than the report at the end."""
 
     on_start: Callable[[], None] = lambda: None  # everything is being watched
-    on_interval: Callable[[Trace, Callable[[], Trace]], None] = lambda part, so_far: None
+    # Given an interval and a way to the whole so far. What it returns may wait, and is called in another thread.
+    on_interval: Callable[[Trace, Callable[[], Trace]], Callable[[], object]] = lambda part, so_far: lambda: None
     end_signal: int | None = None  # a descriptor: an attach ends when it becomes readable
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from vdsoscope.calls import FUNCTIONS, parse_call, short_name
+from vdsoscope.calls import CLOCKS, FUNCTIONS, parse_call, short_name
 from vdsoscope.commands.trace.names import every_name
 from vdsoscope.errors import InputError
 from vdsoscope.values import suggest
@@ -42,6 +42,8 @@ def _terms(word: str, known: list[str]) -> Iterator[_Term]:
     name = short_name(word.partition(":")[0])
     if name not in known:
         hint = "Add --all for syscalls and io_uring." if name in every_name(True) else suggest(name, [*known, *KINDS])
+        if f"CLOCK_{name.upper().removeprefix('CLOCK_')}" in CLOCKS.values():
+            hint = f"For that clock, write clock_gettime:{name}."
         raise InputError(f"there is no function '{name}' to trace", hint)
     clock = parse_call(word, known)[1]
     yield _Term(None, name, clock)

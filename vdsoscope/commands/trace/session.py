@@ -99,14 +99,19 @@ def _converse(
             let_go_of_descriptors(output)
         try:
             targets = Targets(facts, orders, tracer.pid) if facts.request.attaches else None
+            if targets:
+                stack.callback(targets.close)
             link = Link(ours, listener.end_signal)
-            done = Conversation(link, orders, settings, facts, foreground, listener, targets).follow()
+            conversation = Conversation(link, orders, settings, facts, foreground, listener, targets)
+            done = conversation.follow()
         except BaseException:
             ours.shutdown(socket.SHUT_RDWR)
             tracer.send_signal(signal.SIGRTMAX)  # detach and end
             raise
         finally:
             tracer.wait()
+    if done:
+        conversation.deliver_last_interval(done)
     return done, tracer.returncode
 
 

@@ -21,6 +21,8 @@ from vdsoscope.commands.trace.link import Orders
 from vdsoscope.commands.trace.problems import (
     ALREADY_RUNNING,
     JOINED_LATE,
+    MOVED_UNSEEN,
+    MOVES_NOT_SEEN,
     NOT_HOOKED,
     NOT_REACHED,
     OUT_OF_SIGHT,
@@ -28,7 +30,7 @@ from vdsoscope.commands.trace.problems import (
 )
 from vdsoscope.commands.trace.request import own_process
 from vdsoscope.errors import UnavailableError, VdsoscopeError
-from vdsoscope.host.cgroups import cgroups_of, is_frozen, members_of
+from vdsoscope.host.cgroups import Cgroups, cgroups_of, is_frozen
 from vdsoscope.host.process import descendants_of, no_such_process, read_text, status_of
 
 _MOST_SEARCHES = 20  # a process that cannot be attached to may have new children at each
@@ -41,11 +43,14 @@ class Targets:
     def __init__(self, facts: Facts, orders: Orders, tracer: int) -> None:
         self._facts, self._request, self._orders, self._tracer = facts, facts.request, orders, tracer
         self._roots = self._request.processes()
+        self._cgroups = Cgroups(self._request.cgroup_folders) if self._request.cgroups else None
         self._seen: set[int] = set()
         self._waiting: list[int] = []
         self._ordered: set[int] = set()
         self._prepared: set[tuple[int, int]] = set()
         self._searches = 0
+        self._has_just_found = False
+        self._has_seen_a_move = False
         self._first_error: VdsoscopeError | None = None
         leaves_descendants = not (self._request.tree or self._request.is_block)
         self._descendants = ExistingDescendants(self._roots, tracer) if leaves_descendants and self._roots else None
@@ -84,23 +89,44 @@ class Targets:
 
     def look_for_joiners(self) -> None:
         start = time.monotonic()
-        members = self._members()
-        self._waiting += self._new_among(members)
-        self._seen = members
+        self._waiting += self._joiners()
         end = time.monotonic()
         self.next_look = end + max(_BETWEEN_LOOKS, _IDLE_FACTOR * (end - start))
         self._go_on()
 
     def end(self) -> None:
-        for pid in [] if self.is_settled else [*self._ordered, *self._waiting]:
+        """Those that the tracer has let go meanwhile look like joiners, so only a move proves one."""
+        pending = [*self._ordered, *self._waiting]
+        for pid in [] if self.is_settled else pending:
             self._facts.add_trouble(Trouble(_name_of(pid), pid, NOT_REACHED))
+        if self._cgroups and (self._cgroups.has_had_a_move() or (pending and self._has_seen_a_move)):
+            self._facts.gaps[MOVED_UNSEEN.reason] = None
+
+    def close(self) -> None:
+        if self._cgroups:
+            self._cgroups.close()
+
+    def _joiners(self) -> list[int]:
+        assert self._cgroups
+        has_had_a_move = self._cgroups.has_had_a_move()
+        self._has_seen_a_move |= has_had_a_move
+        members = self._members()
+        new = self._new_among(members)
+        self._seen = members
+        # A move can be told just after its process was found, so one of a moment ago may account for it.
+        if has_had_a_move and not new and not self._has_just_found:
+            self._facts.gaps[MOVED_UNSEEN.reason] = None
+        if not self._cgroups.sees_moves:
+            self._facts.gaps[MOVES_NOT_SEEN.reason] = None
+        self._has_just_found = bool(new)
+        return new
 
     def _leave_out(self, pid: int, error: VdsoscopeError, name: str = "") -> None:
         self._first_error = self._first_error or error
         self._facts.add_trouble(Trouble(name or _name_of(pid), pid, Wording(NOT_HOOKED + error.message, error.remedy)))
 
     def _members(self) -> set[int]:
-        members = {pid for folder in self._request.cgroup_folders for pid in members_of(folder)}
+        members = self._cgroups.members() if self._cgroups else set()
         if 0 in members:
             self._facts.gaps[OUT_OF_SIGHT.reason] = None
         return members - {0}
@@ -119,6 +145,8 @@ class Targets:
 
     def _search(self) -> list[int]:
         self._searches += 1
+        if self._cgroups:
+            self._cgroups.has_had_a_move()  # the trace has not begun
         found = sorted(self._members())
         if self._request.tree:
             found += descendants_of([*self._roots, *self._seen], but_for=os.getpid())

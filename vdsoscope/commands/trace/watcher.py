@@ -7,7 +7,7 @@ from multiprocessing.connection import Connection
 
 from vdsoscope.commands.trace.costs import Costs
 from vdsoscope.commands.trace.facts import Facts
-from vdsoscope.commands.trace.request import Listener, Request, Start, groupings
+from vdsoscope.commands.trace.request import Listener, Request, Start
 from vdsoscope.commands.trace.results import Trace
 from vdsoscope.commands.trace.session import run
 from vdsoscope.commands.trace.watching import Block, Refusal
@@ -17,10 +17,9 @@ from vdsoscope.errors import InputError, VdsoscopeError
 def _count(block: Block, client: Connection, earlier: Facts | None) -> tuple[Trace, Facts]:
     request = Request(
         pids=(block.pid,),
-        by=groupings(block.by),
+        by=block.by,
         only=block.only,
         stacks=block.stacks,
-        all=block.all,
         force_hook=block.force_hook,
         is_block=True,
     )

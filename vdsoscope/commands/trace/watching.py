@@ -2,20 +2,25 @@
 
 import contextlib
 import ctypes
+import fcntl
 import os
+import socket
 import subprocess
 import sys
 import threading
 from collections.abc import Sequence
-from multiprocessing.connection import Connection, Pipe
+from multiprocessing.connection import Connection
 from types import TracebackType
 from typing import Any, NamedTuple, Self
 
+from vdsoscope.commands.trace.request import groupings
 from vdsoscope.commands.trace.results import Trace
+from vdsoscope.commands.trace.selection import asks_beyond_the_vdso
 from vdsoscope.errors import InputError, UnavailableError
 from vdsoscope.host.helpers import helper
 
 _PR_SET_PTRACER = 0x59616D61
+_STANDARD_STREAMS = 3
 _START = "import sys; sys.path[:] = sys.argv[2:]; from vdsoscope.commands.trace import watcher; watcher.serve()"
 
 
@@ -26,7 +31,6 @@ class Block(NamedTuple):
     by: tuple[str, ...]
     only: tuple[str, ...]
     stacks: bool
-    all: bool
     force_hook: bool
 
 
@@ -45,12 +49,21 @@ def _watcher_is_gone() -> UnavailableError:
     )
 
 
+def _pair_of_connections() -> list[Connection]:
+    """Clear of the standard streams, which a daemon may have closed."""
+    first, second = socket.socketpair()
+    with first, second:
+        first.setblocking(True)
+        second.setblocking(True)
+        return [Connection(fcntl.fcntl(end, fcntl.F_DUPFD_CLOEXEC, _STANDARD_STREAMS)) for end in (first, second)]
+
+
 class _Watcher:
     """It serves every block of this process, and ends with it. It is no child of ours, so no wait() meets it."""
 
     def __init__(self) -> None:
         helper("tracer")
-        self.connection, theirs = Pipe()
+        self.connection, theirs = _pair_of_connections()
         folders = [os.path.abspath(each) for each in sys.path]
         with theirs, contextlib.suppress(OSError):
             subprocess.run(
@@ -156,7 +169,6 @@ def watch(
     by: str | Sequence[str] | None = None,
     only: Sequence[str] = (),
     stacks: bool = False,
-    all: bool = False,
     force_hook: bool = False,
 ) -> Watch:
     """Count the calls that this process makes in a `with` block: those of all its threads, and not its children's.
@@ -164,6 +176,7 @@ def watch(
     The arguments are those of `trace`. Entering the block raises `UnavailableError` if the process cannot be watched,
     as under a debugger. The first block starts a helper process, which the later ones use again.
     """
-    keys = () if by is None else (by,) if isinstance(by, str) else tuple(by)
     names = (only,) if isinstance(only, str) else tuple(only)
-    return Watch(Block(os.getpid(), keys, names, stacks, all, force_hook))
+    if asks_beyond_the_vdso(names):
+        raise InputError("watch() counts only vDSO calls, as it makes syscalls itself", "Use trace() for the others.")
+    return Watch(Block(os.getpid(), groupings(by), names, stacks, force_hook))
