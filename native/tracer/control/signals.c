@@ -38,9 +38,12 @@ void pass_signal(struct session *session, int number) {
         return;
     }
     bool went_to_group = now() - handler_state.received_directly_at[number] <= SAME_SIGNAL_WITHIN;
-    if (has_command(session) && !went_to_group) {
+    if (went_to_group) {
+        return; /* we have acted on our own copy, and a second signal would give up the rest of the log */
+    }
+    if (has_command(session)) {
         kill(session->root_pid, number);
-    } else if (!has_command(session) && asks_for_end(number)) {
+    } else if (asks_for_end(number)) {
         session->must_leave = true;
     }
 }
@@ -64,7 +67,6 @@ static void on_signal(int number, siginfo_t *info, void *interrupted) {
     bool is_order_to_detach = number == DETACH_SIGNAL && info->si_pid == session->parent_pid;
     if (is_order_to_detach || (asks_for_end(number) && !has_command(session))) {
         session->must_leave = true;
-        return;
     }
     int saved_errno = errno;
     handler_state.received_directly_at[number] = now();

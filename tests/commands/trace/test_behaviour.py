@@ -109,6 +109,19 @@ def test_a_signal_that_was_inherited_blocked_or_ignored_still_reaches_the_comman
         assert child.wait() == signal.SIGHUP
 
 
+@pytest.mark.parametrize("attempt", range(3))
+def test_a_signal_for_the_group_ends_the_command_but_not_the_rest_of_its_log(attempt):
+    """Python gets it too, and passes it on when the command may have gone. It must not count as a second one."""
+    with running(*TRACE, "--json", subject("on_request.c"), start_new_session=True, stderr=subprocess.PIPE) as child:
+        print(5000, file=child.stdin, flush=True)
+        assert child.stdout.readline() == "done\n"
+        os.killpg(child.pid, signal.SIGTERM)
+        assert child.stdout.read() == ""
+        time.sleep(0.2)
+        assert len(child.stderr.readlines()) == 5002
+        assert child.wait() == -signal.SIGTERM
+
+
 def test_job_control():
     pid, terminal = pty.fork()
     if not pid:
