@@ -184,8 +184,8 @@ static struct installed_hook hook_surveyed(struct patcher *patcher, const struct
     struct site site = {
         .tracee = request->tracee, .pid = request->pid, .survey = survey, .plan = plan, .occupants = &occupants};
     /* What still looks like a short stack after many tries is a thread asleep in a syscall, or a dead signal frame. */
-    bool should_wait =
-        occupants.has_short_stack && has_mode(patcher->context, MODES_THAT_WRAP) && request->can_try_again;
+    bool needs_more_stack = occupants.has_short_stack && has_mode(patcher->context, MODES_THAT_WRAP);
+    bool should_wait = request->can_try_again && (needs_more_stack || has_handler_over_patch(&occupants));
     struct installed_hook hook = {.trouble.problem = PROBLEM_UNSTOPPABLE, .should_try_again = true};
     if (undo_killed_traces(&site) && !should_wait) {
         hook = set_up_and_switch_on(patcher, &site, registers.abi);

@@ -82,6 +82,14 @@ bool is_anyone_inside(const struct occupants *occupants) {
     return is_inside;
 }
 
+bool has_handler_over_patch(const struct occupants *occupants) {
+    bool is_found = false;
+    for (size_t i = 0; i < occupants->detour_count; i++) {
+        is_found |= occupants->detours[i].saved_at != 0;
+    }
+    return is_found;
+}
+
 /* The two addresses are in one mapping, so they differ only in the lower half, which a 32-bit frame has too. */
 static void change_saved_address(int tid, word saved_at, word from, word to) {
     u32 present = 0;

@@ -38,6 +38,9 @@ void forget_occupants(struct occupants *occupants);
 /* In any earlier hook, or in its thunks. */
 bool is_anyone_inside(const struct occupants *occupants);
 
+/* A signal handler will return to an instruction that a patch replaces. A detour would cut its backtraces short. */
+bool has_handler_over_patch(const struct occupants *occupants);
+
 /* Send each to the thunk's copy of its instruction. The frames are noted in `taken`; false if it has no room. */
 bool take_detours(const struct occupants *occupants, word vdso, struct detours *taken);
 

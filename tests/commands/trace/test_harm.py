@@ -19,7 +19,7 @@ from tests.commands.trace.watching import (
     untraced,
     vdso_bytes,
 )
-from tests.support import run, running, subject, tool
+from tests.support import run, running, subject, tool, x86_only
 
 ATTACHES = 16
 OPTIONS = ({}, {"log": os.devnull}, {"by": "caller"}, {"stacks": True})
@@ -77,6 +77,15 @@ def test_a_call_that_sleeps_from_one_trace_into_the_next_stays_out_of_it(abi, ho
         assert (seen.summary["lost"], seen.gaps(child.pid)) == (0, [])
         assert all(record["time_ns"] >= 0 for record in seen.records)
         assert vdso_bytes(child.pid) == before
+        assert_ends_well(child)
+
+
+@x86_only
+def test_an_attach_waits_for_a_handler_that_would_return_into_replaced_code(abi):
+    """Its return address could be pointed at the thunk, but a backtrace that it is taking would end there."""
+    with running(program("handler_at_entry.c", abi, "-Wl,-z,now")) as child:
+        for _ in range(ATTACHES):
+            vdsoscope.trace(pid=child.pid, duration=0.001)
         assert_ends_well(child)
 
 
