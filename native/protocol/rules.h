@@ -32,6 +32,9 @@ enum step_flag {
     STEP_HAS_CODE = 1 << 7,
     STEP_IS_GO = 1 << 8,     /* whose runtime never unmaps a stack */
     STEP_IS_SYSTEM = 1 << 9, /* part of libc or the vDSO, which a syscall's caller is looked for beyond */
+    STEP_MAY_SERVE_SCRIPT =
+        1 << 10,                 /* a frame of the user's own language may lie further out, and is then the caller */
+    STEP_IS_GENERATED = 1 << 11, /* by a runtime, which may name it only later */
 };
 
 struct step {

@@ -58,6 +58,10 @@ def command(
     keys: Annotated[
         list[str] | None, Option("--by", metavar="KEY,...", help="Count by thread, process or caller too.")
     ] = None,
+    skip: Annotated[
+        list[str] | None, Option("--skip", metavar="PATTERN", help="Look past these functions or files, as wrappers.")
+    ] = None,
+    native: Annotated[bool, Option("--native", help="No Python, JavaScript or Java frames.")] = False,
     intervals: Annotated[
         list[float] | None, Option("--interval", metavar="SECONDS", help="A count so often, then the whole.")
     ] = None,
@@ -145,6 +149,8 @@ def command(
         log=log,
         only=tuple(only or ()),
         by=by,
+        skip=tuple(skip or ()),
+        native=native,
         duration=duration,
         stamps=stamps,
         durations=durations and not count,

@@ -139,6 +139,8 @@ def trace(
     stdin: Stream = None,
     stdout: Stream = None,
     stderr: Stream = None,
+    skip: Sequence[str] = (),
+    native: bool = False,
 ) -> Trace:
     """Run `command`, or attach to `pid` or `cgroup`, and count the vDSO calls.
 
@@ -184,6 +186,8 @@ def trace(
         interval=interval,
         max_calls=max_calls,
         surroundings=Surroundings(env, cwd, stdin, stdout, stderr),
+        skip=(skip,) if isinstance(skip, str) else tuple(skip),
+        native=native,
     )
     parts: list[Trace] = []
 

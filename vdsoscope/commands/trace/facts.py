@@ -15,7 +15,7 @@ from vdsoscope.commands.trace.request import Request
 from vdsoscope.values import decode_name
 
 if TYPE_CHECKING:
-    from vdsoscope.commands.trace.callers import Callers
+    from vdsoscope.commands.trace.callers.answers import Callers
 
 
 _MOST_TROUBLES = 10_000  # a long trace may meet any number of processes that cannot be hooked
@@ -46,13 +46,15 @@ class Facts:
 
     @functools.cached_property
     def callers(self) -> "Callers":
-        from vdsoscope.commands.trace.callers import Callers
+        from vdsoscope.commands.trace.callers.answers import Callers
 
-        return Callers(self.images, for_syscalls=self.request.everything)
+        request = self.request
+        return Callers(self.images, request.everything, request.skip, request.native)
 
     def inherit_callers(self, earlier: "Facts") -> None:
         """Files that have been read for one block of a process serve the next."""
-        if "callers" in vars(earlier):
+        is_alike = (earlier.request.skip, earlier.request.native) == (self.request.skip, self.request.native)
+        if "callers" in vars(earlier) and is_alike:
             self.callers = earlier.callers
 
     def add_program(self, program: protocol.ProgramMessage) -> None:

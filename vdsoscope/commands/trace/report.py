@@ -50,6 +50,8 @@ def _notes(facts: Facts, done: protocol.DoneMessage, total: int) -> Iterator[str
         )
     for unread in sorted({change.key.unread for change in facts.ledger.whole()} - {Unread.NONE}):
         yield f"An io_uring opcode is unknown where {_UNKNOWN_OPCODES[Unread(unread)]}."
+    if request.unwinds:
+        yield from facts.callers.notes()
     if _has_unjudged_reads(facts):
         yield (
             "Which clock reads the vDSO would have served could not be observed here, so they are not marked. "

@@ -94,6 +94,8 @@ class Request:
     max_calls: int | None = None
     surroundings: Surroundings = field(default_factory=Surroundings)
     is_block: bool = False  # of a process that watches itself: its children are left alone
+    skip: tuple[str, ...] = ()  # globs for the user's own wrappers
+    native: bool = False  # frames of machine code only
 
     def __post_init__(self) -> None:
         if bool(self.command) == self.attaches:

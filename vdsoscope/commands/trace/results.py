@@ -23,13 +23,15 @@ class Caller:
 
     symbol: str | None
     object: str | None  # None: generated code
-    address: Address | None  # within the call, as the object was linked; None: the stack could not be unwound
+    address: Address | None  # within the call, as the object was linked; None without a symbol: not unwound
     file: str | None = None
     line: int | None = None
+    language: str = "native"  # or python, javascript or java, whose frames have no address
+    inlined: bool = False  # into the next frame outwards
 
     def __str__(self) -> str:
         if self.address is None:
-            return NOT_UNWOUND
+            return self.symbol or NOT_UNWOUND
         name = os.path.basename(self.object) if self.object else None
         return self.symbol or (f"{name}+{self.address:#x}" if name else f"[generated code at {self.address:#x}]")
 

@@ -50,10 +50,10 @@ def _row_without_figures(facts: Facts, key: protocol.CountKey) -> CallCount:
         thread=facts.threads.get(key.tid),
     )
     if key.kind in _KINDS_WITH_STACKS and "caller" in facts.request.by:
-        return replace(row, caller=facts.callers.caller(key.caller))
+        return replace(row, caller=facts.callers.caller(facts.stacks.get(key.stack, [key.caller])))
     if key.kind in _KINDS_WITH_STACKS and facts.request.stacks and not facts.request.log:
         frames = facts.stacks.get(key.stack, [protocol.Frame.LOST])
-        return replace(row, stack=tuple(map(facts.callers.label, frames)))
+        return replace(row, stack=facts.callers.labels(frames))
     return row
 
 
@@ -90,6 +90,8 @@ def _figures(facts: Facts, call: Call, counts: Counts, is_blind: bool) -> _Figur
 def rows_of(facts: Facts, changes: Iterable[Change]) -> list[CallCount]:
     """The most frequent first. Each figure is a difference of rounded totals, so intervals add up to the whole."""
     blind = facts.blind()
+    if facts.request.unwinds:
+        facts.callers.refresh()
     sums: dict[CallCount, _Figures] = {}
     for key, before, after in changes:
         call = _call_of(key)

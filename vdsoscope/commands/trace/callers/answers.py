@@ -1,0 +1,140 @@
+"""Answer the hook's questions, and name the frames afterwards. The hook knows a site by its number."""
+
+import contextlib
+import functools
+from collections.abc import Sequence
+
+from vdsoscope._native import protocol
+from vdsoscope._native.protocol import Base, Frame, StepFlag
+from vdsoscope.commands.trace.callers.generated import GeneratedCode
+from vdsoscope.commands.trace.callers.native import NativeObject
+from vdsoscope.commands.trace.callers.objects import Objects
+from vdsoscope.commands.trace.callers.place import Place
+from vdsoscope.commands.trace.callers.sites import Finding, FixedSite, Site, Skips
+from vdsoscope.commands.trace.callers.texts import text_of
+from vdsoscope.commands.trace.results import Caller
+from vdsoscope.errors import VdsoscopeError
+from vdsoscope.host.process import Process
+from vdsoscope.image.elf import Damaged
+from vdsoscope.programs.unwinding import FROM_CFA, FROM_FRAME, FROM_STACK, Step
+from vdsoscope.values import Address
+
+_TOO_DEEP = f"[deeper than {protocol.DEEPEST_STACK} frames]"
+_UNKNOWN = Caller(None, None, None)
+_BASES = {FROM_STACK: Base.STACK_POINTER, FROM_FRAME: Base.FRAME_POINTER, FROM_CFA: Base.CFA}
+_CODE_CHECKED = 4  # bytes
+
+
+def _for_the_hook(frame: int, step: Step | None, flags: int = 0) -> protocol.Step:
+    answer = protocol.Step(frame=frame, flags=flags)
+    places = [step.cfa, step.returns_to or step.cfa, step.frame or step.cfa] if step else []
+    if not step or any(abs(offset) >= 1 << 31 for _, offset in places):
+        answer.flags |= StepFlag.IS_UNKNOWN
+        return answer
+    answer.cfa, answer.return_address, answer.frame_pointer = (
+        protocol.Place(offset=offset, base=_BASES[base]) for base, offset in places
+    )
+    answer.flags |= StepFlag.IS_OUTERMOST * (not step.returns_to) | StepFlag.FRAME_POINTER_IS_SAVED * bool(step.frame)
+    answer.flags |= StepFlag.CFA_IS_STORED * step.cfa_is_stored | StepFlag.IS_SIGNAL_FRAME * step.is_signal
+    answer.flags |= StepFlag.RETURNS_BY_LINK * step.returns_by_link
+    return answer
+
+
+class Callers:
+    """Nothing here reads a process's memory, which Yama may allow to its tracer alone."""
+
+    def __init__(
+        self,
+        vdso_images: Sequence[bytes] = (),
+        for_syscalls: bool = False,
+        skip: Sequence[str] = (),
+        is_native: bool = False,
+    ) -> None:
+        self._for_syscalls, self._skips = for_syscalls, Skips(tuple(skip))
+        self._objects = Objects(vdso_images)
+        self._generated = GeneratedCode(self._objects, is_native)
+        self._numbers: dict[Site, int] = {}
+        self._sites: list[Site] = []
+        self._in_file = functools.cache(self._find_in_file)
+
+    def prepare(self, pid: int) -> None:
+        """Read a running process's tables before it is hooked, so that it never waits long for an answer."""
+        with contextlib.suppress(VdsoscopeError, OSError):
+            process = Process(pid)
+            for line in (line for line in process.maps() if "x" in line.perms and line.inode):
+                with contextlib.suppress(VdsoscopeError, OSError, Damaged):
+                    if found := self._objects.at(process, line):
+                        found.prepare()
+            self._generated.prepare(process)
+
+    def _number(self, site: Site) -> int:
+        if site not in self._numbers:
+            self._numbers[site] = Frame.FIRST_REAL + len(self._sites)
+            self._sites.append(site)
+        return self._numbers[site]
+
+    def _place(self, tid: int, pc: int) -> Place:
+        process = Process(tid)
+        maps = process.maps()
+        line = next(line for line in maps if line.start < pc <= line.end and "x" in line.perms)
+        holder = self._objects.at(process, line)
+        return Place(process, maps, line, pc, holder, holder.linked(line, pc) if holder else None)
+
+    def _find_in_file(self, holder: NativeObject, linked: int) -> Finding:
+        return holder.finding(linked, self._skips, self._for_syscalls)
+
+    def _finding(self, place: Place) -> Finding:
+        line, pc = place.line, place.pc
+        if place.holder and place.linked is not None:
+            finding = self._in_file(place.holder, place.linked)
+        elif line.inode:
+            finding = Finding(FixedSite(Caller(None, line.name, Address(pc - line.start + line.offset - 1))), None)
+        else:
+            finding = Finding(FixedSite(Caller(None, None, Address(pc - 1))), None)
+        return self._generated.adjust(place, finding)
+
+    def step(self, tid: int, pc: int) -> protocol.Step:
+        try:
+            place = self._place(tid, pc)
+            finding = self._finding(place)
+            stays = bool(place.holder and place.holder.is_libc)
+            count_address = 0 if stays else self._objects.loader_count(place.process, place.maps, place.line)
+        except (VdsoscopeError, OSError, StopIteration):
+            return _for_the_hook(Frame.LOST, None)
+        answer = _for_the_hook(self._number(finding.site), finding.step, finding.flags)
+        answer.loader_count_address = count_address
+        if "r" in place.line.perms and pc - place.line.start >= _CODE_CHECKED and place.line.inode:
+            answer.flags |= StepFlag.HAS_CODE  # which the tracer fills in
+        return answer
+
+    def _site(self, frame: int) -> Site:
+        """The program can overwrite the numbers."""
+        index = frame - Frame.FIRST_REAL
+        return self._sites[index] if 0 <= index < len(self._sites) else FixedSite(_UNKNOWN)
+
+    def refresh(self) -> None:
+        """Before the frames of a report are named: a runtime may have named more of its code since the last."""
+        self._generated.refresh()
+
+    def caller(self, stack: Sequence[int]) -> Caller:
+        """The innermost frame that is no wrapper, of some that are given outermost first."""
+        named = [(site, frame) for site in map(self._site, reversed(stack)) for frame in site.frames()]
+        own = (frame for site, frame in named if not site.is_wrapper(frame) and frame not in self._skips)
+        return next(own, named[-1][1])
+
+    def frames(self, stack: Sequence[int]) -> tuple[Caller, ...]:
+        """Outermost first, as they are given."""
+        return tuple(frame for number in stack for frame in reversed(self._site(number).frames()))
+
+    def labels(self, stack: Sequence[int]) -> tuple[str, ...]:
+        """One for each of `frames`."""
+        labels = tuple(map(str, self.frames(stack)))
+        return (_TOO_DEEP, *labels[1:]) if stack[0] == Frame.TOO_DEEP else labels
+
+    def text(self, frame: int, as_json: bool) -> bytes:
+        if frame == Frame.TOO_DEEP and not as_json:
+            return f"\n > {_TOO_DEEP}".encode()
+        return text_of(self._site(frame).frames(), as_json)
+
+    def notes(self) -> list[str]:
+        return [*self._objects.notes(), *self._generated.notes()]

@@ -1,0 +1,63 @@
+"""What the kinds of code have in common: machine code, generated code and an interpreter's."""
+
+import fnmatch
+import os
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from vdsoscope.commands.trace.results import Caller
+from vdsoscope.programs.unwinding import Step
+
+
+class Site(Protocol):
+    """A place that a stack passes through. Equal sites are one frame to the hook, so they must be hashable."""
+
+    def frames(self) -> tuple[Caller, ...]:
+        """At least one, innermost first. There are several where functions were inlined."""
+
+    def is_wrapper(self, frame: Caller) -> bool:
+        """Whether one of its frames belongs to libc or a runtime, and only passes the call on."""
+
+
+class Finding(NamedTuple):
+    """What a return address leads to."""
+
+    site: Site
+    step: Step | None  # to the caller's frame; None if that could not be worked out
+    flags: int = 0  # of StepFlag, beyond those that follow from the step
+
+
+@dataclass(frozen=True)
+class FixedSite:
+    """A site of which all is known at once."""
+
+    caller: Caller
+
+    def frames(self) -> tuple[Caller, ...]:
+        return (self.caller,)
+
+    def is_wrapper(self, frame: Caller) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class Skips:
+    """The user's own wrappers, as globs."""
+
+    patterns: tuple[str, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.patterns)
+
+    def __contains__(self, frame: Caller) -> bool:
+        return any(fnmatch.fnmatchcase(name, pattern) for name in _names_of(frame) for pattern in self.patterns)
+
+
+def _names_of(frame: Caller) -> list[str]:
+    """A function goes by its name with or without its parameters, and a file by its path or its last part."""
+    names = []
+    if frame.symbol:
+        names += [frame.symbol, frame.symbol.rpartition("(")[0] or frame.symbol]
+    if frame.file:
+        names += [frame.file, os.path.basename(frame.file)]
+    return names
