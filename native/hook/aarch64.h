@@ -60,6 +60,10 @@ static inline word thread_pointer(void) {
     return (word)__builtin_thread_pointer();
 }
 
+static inline word thread_pointer_under_libc(void) {
+    return thread_pointer();
+}
+
 /* A kernel's addresses have from 36 to 52 bits, and the signature takes the rest, so the CPU is asked. The instruction
  * is xpaclri, which one without pointer authentication passes over. */
 static inline word strip_signature(word address) {

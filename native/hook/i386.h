@@ -24,4 +24,9 @@ static inline word thread_pointer(void) {
     return self;
 }
 
+/* Only a 64-bit interpreter is read, so nothing needs it. */
+static inline word thread_pointer_under_libc(void) {
+    return 0;
+}
+
 #endif

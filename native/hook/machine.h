@@ -7,6 +7,7 @@
  *   frame_pointer_home  where the gate has saved that register
  *   syscall_number_of, first_syscall_argument_of                          at a fallback
  *   thread_pointer      0 if it cannot be read
+ *   thread_pointer_under_libc   for a thread that libc has surely set up
  *   strip_signature     a return address without what pointer authentication has added
  *   relax               one turn of a spinning wait */
 #ifndef HOOK_MACHINE_H

@@ -103,7 +103,8 @@ enum outcome lay_trail(const struct hook_frame *frame, u32 slot, struct shortcut
             return TRAIL_IS_TOO_EARLY;
         }
         bool is_wrapper = (step->flags & STEP_IS_WRAPPER) != 0;
-        if (!trail.is_whole || (is_wrapper && !is_plain(step))) {
+        bool may_lead_on = !is_wrapper && (step->flags & (STEP_MAY_SERVE_SCRIPT | STEP_IS_GENERATED));
+        if (!trail.is_whole || may_lead_on || (is_wrapper && !is_plain(step))) {
             return TRAIL_IS_HOPELESS;
         }
         if (!is_wrapper) {

@@ -17,6 +17,7 @@ ALWAYS_INLINE void start_at_call(struct walk *walk, const struct hook_frame *fra
     walk->bases[BASE_STACK_POINTER] = caller_stack_of(frame);
     walk->bases[BASE_FRAME_POINTER] = frame_pointer_of(frame);
     walk->bases[BASE_CFA] = 0;
+    walk->flags_seen = 0;
     walk->will_return = true;
 }
 

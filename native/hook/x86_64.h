@@ -21,4 +21,11 @@ static inline word thread_pointer(void) {
     return base;
 }
 
+/* By the ABI, it points at itself. */
+static inline word thread_pointer_under_libc(void) {
+    word base = 0;
+    __asm__ volatile("mov %%fs:0, %0" : "=r"(base));
+    return base;
+}
+
 #endif

@@ -84,7 +84,7 @@ struct entry_key {
     i32 clock;
     u32 pid;
     u32 tid;
-    u32 caller; /* a frame */
+    u32 caller; /* a frame, or CALLER_IS_STACK and a node */
     u32 stack;  /* a node */
 };
 

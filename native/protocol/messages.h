@@ -17,6 +17,8 @@ enum message {
     MESSAGE_PLAN,         /* its tail is a vDSO image. struct plan_header and the rest; nothing if it has no plan */
     MESSAGE_STEP,         /* struct step */
     MESSAGE_FRAME_TEXT,   /* the frame as the log shows it, in at most LONGEST_FRAME_TEXT bytes */
+    MESSAGE_INTERPRETER,  /* struct cpython_layout */
+    MESSAGE_CODE,         /* its tail is a name, a file's name and a table of lines. struct step */
     /* News. */
     MESSAGE_STARTED,  /* the command runs */
     MESSAGE_ATTACHED, /* this or the next answers each ORDER_KIND_ATTACH */
@@ -133,6 +135,21 @@ struct step_message {
     u64 return_address;
     u32 tid;
     u32 unused;
+};
+
+struct interpreter_message {
+    u32 interpreter;
+};
+
+/* A place in a Python code object. Sizes are in bytes, and a width is that of a character. */
+struct code_message {
+    u32 interpreter;
+    i32 instruction;
+    i32 first_line;
+    u32 name_size;
+    u32 name_width;
+    u32 file_size;
+    u32 file_width;
 };
 
 struct frame_text_message {

@@ -2,12 +2,15 @@
 #ifndef PROTOCOL_RULES_H
 #define PROTOCOL_RULES_H
 
-#include "protocol/types.h"
+#include "protocol/cpython.h"
 
 enum { RULE_ROOM = 1 << 16, DEEPEST_STACK = 128 };
 
 /* Python numbers the frames that it has met. The first numbers say why a stack ends early. */
 enum frame { FRAME_NONE, FRAME_LOST, FRAME_TOO_DEEP, FRAME_FIRST_REAL };
+
+/* In a caller: the rest is no frame, but the node of several that may be the caller. */
+enum { CALLER_IS_STACK = 1 << 30 };
 
 enum base {
     BASE_STACK_POINTER,
@@ -32,16 +35,18 @@ enum step_flag {
     STEP_HAS_CODE = 1 << 7,
     STEP_IS_GO = 1 << 8,     /* whose runtime never unmaps a stack */
     STEP_IS_SYSTEM = 1 << 9, /* part of libc or the vDSO, which a syscall's caller is looked for beyond */
-    STEP_MAY_SERVE_SCRIPT =
-        1 << 10,                 /* a frame of the user's own language may lie further out, and is then the caller */
+    /* A frame of the user's own language may lie further out, and is then the caller. */
+    STEP_MAY_SERVE_SCRIPT = 1 << 10,
     STEP_IS_GENERATED = 1 << 11, /* by a runtime, which may name it only later */
+    STEP_IS_EVALUATOR = 1 << 12, /* the function that runs CPython's bytecode */
+    STEP_IS_PLUMBING = 1 << 13,  /* it says nothing between two Python frames, so a stack leaves it out */
 };
 
 struct step {
-    u64 loader_count_address; /* of how many objects the loader has loaded; 0 if this code stays, or that is not known
-                               */
-    u32 code;                 /* with STEP_HAS_CODE: the bytes before the return address */
-    u32 unused;
+    /* Of how many objects the loader has loaded; 0 if this code stays, or that is not known. */
+    u64 loader_count_address;
+    u32 code;        /* with STEP_HAS_CODE: the bytes before the return address */
+    u32 interpreter; /* Python's number for the CPython that this code is part of; else 0 */
     u32 frame;
     u32 flags;
     struct place cfa;
@@ -49,7 +54,12 @@ struct step {
     struct place frame_pointer;
 };
 
-enum rule_topic { RULE_TOPIC_RETURN_ADDRESS, RULE_TOPIC_PAGE };
+enum rule_topic {
+    RULE_TOPIC_RETURN_ADDRESS,
+    RULE_TOPIC_PAGE,
+    RULE_TOPIC_CODE, /* Python's, by its digest and an instruction. Only a walk from outside adds one */
+};
+
 enum rule_state { RULE_STATE_EMPTY, RULE_STATE_ASKED, RULE_STATE_ANSWERED };
 
 enum { VIEW_IS_OF_CODE = 0x80000000 };
@@ -79,12 +89,14 @@ struct errand {
     u64 return_address;
     u64 stack_pointer;
     u64 frame_pointer;
-    u32 answer;   /* the tracer: the frame or the node that the mode asks for */
-    u32 answered; /* the tracer, last: the errand's number */
+    u64 thread_pointer; /* 0 if it is not known */
+    u32 answer;         /* the tracer: the frame or the node that the mode asks for */
+    u32 answered;       /* the tracer, last: the errand's number */
 } ON_ITS_OWN_CACHE_LINE;
 
 struct rule_table {
     struct errand errands[ERRAND_ROOM];
+    struct interpreter interpreters[INTERPRETER_ROOM];
     u32 index[2 * RULE_ROOM]; /* the hook: from a hash to a rule; 0 for none */
     struct rule rules[RULE_ROOM];
 };

@@ -53,15 +53,45 @@ static inline u32 node_for(struct arena *arena, u32 frame, u32 inner) {
     return 0;
 }
 
+static inline u32 hash_of_rule(word address, u32 view) {
+    return hash_in(view << 16, (u32)address ^ (u32)((u64)address >> 32));
+}
+
+static inline bool is_rule_for(const struct rule *rule, enum rule_topic topic, word address, u32 view) {
+    return rule->address == address && rule->view == view && rule->topic == topic;
+}
+
+static inline bool has_room_for_rule(const struct arena *arena) {
+    return LOAD(arena->rules_used) < RULE_ROOM - 1;
+}
+
+/* NULL if there is none yet. */
+ALWAYS_INLINE const struct rule *answered_rule(const struct arena *arena, enum rule_topic topic, word address,
+                                               u32 view) {
+    const struct rule_table *table = &arena->rule_table;
+    u32 hash = hash_of_rule(address, view);
+    for (u32 probe = 0; probe < MOST_PROBES; probe++) {
+        u32 place = LOAD(table->index[link_index(hash, probe, RULE_ROOM)]) % RULE_ROOM;
+        const struct rule *rule = &table->rules[place];
+        if (place == 0) {
+            break;
+        }
+        if (is_rule_for(rule, topic, address, view) && LOAD(rule->state) == RULE_STATE_ANSWERED) {
+            return rule;
+        }
+    }
+    return NULL;
+}
+
 /* A new rule is a question for the tracer, which can look at thread `tid`. NULL if there is no room. */
 ALWAYS_INLINE struct rule *rule_for(struct arena *arena, enum rule_topic topic, word address, u32 view, u32 tid) {
     struct rule_table *table = &arena->rule_table;
-    u32 hash = hash_in(view << 16, (u32)address ^ (u32)((u64)address >> 32));
+    u32 hash = hash_of_rule(address, view);
     for (u32 probe = 0; probe < MOST_PROBES; probe++) {
         u32 *link = &table->index[link_index(hash, probe, RULE_ROOM)];
         u32 place = LOAD(*link) % RULE_ROOM;
         struct rule *rule = &table->rules[place];
-        if (place != 0 && rule->address == address && rule->view == view && rule->topic == topic) {
+        if (place != 0 && is_rule_for(rule, topic, address, view)) {
             return rule;
         }
         if (place != 0) {

@@ -12,6 +12,7 @@ struct walk {
     word address; /* where the frame goes on: a return address */
     word link;    /* aarch64's link register, as long as it holds the next return address; else 0 */
     word bases[BASE_COUNT];
+    u32 flags_seen;   /* of all its steps so far */
     bool will_return; /* only wrappers lie inside this frame, so the program is about to use it */
 };
 
@@ -59,6 +60,9 @@ ALWAYS_INLINE const struct step *find_step(struct walk *walk) {
             step = answered_step(walk, code | VIEW_IS_OF_CODE);
         }
     }
+    if (step != NULL) {
+        walk->flags_seen |= step->flags;
+    }
     return step;
 }
 
@@ -96,42 +100,6 @@ ALWAYS_INLINE bool take_step(struct walk *walk, const struct step *step) {
         walk->address++;
     }
     return next != 0;
-}
-
-/* The first frame with none of the `skipped` flags, or FRAME_LOST. */
-ALWAYS_INLINE u32 walk_to_caller(struct walk *walk, u32 skipped) {
-    for (int depth = 0; depth < DEEPEST_STACK; depth++) {
-        const struct step *step = find_step(walk);
-        if (step == NULL) {
-            break;
-        }
-        if (!(step->flags & skipped)) {
-            return step->frame;
-        }
-        if (!take_step(walk, step)) {
-            break;
-        }
-    }
-    return FRAME_LOST;
-}
-
-/* The stack's outermost node; 0 if there is no room for it. */
-ALWAYS_INLINE u32 walk_whole_stack(struct walk *walk) {
-    u32 node = 0;
-    for (int depth = 0; depth < DEEPEST_STACK; depth++) {
-        const struct step *step = find_step(walk);
-        if (step == NULL || step->frame == FRAME_LOST) {
-            return node_for(walk->arena, FRAME_LOST, node);
-        }
-        node = node_for(walk->arena, step->frame, node);
-        if (node == 0 || (step->flags & STEP_IS_OUTERMOST)) {
-            return node;
-        }
-        if (!take_step(walk, step)) {
-            return node_for(walk->arena, FRAME_LOST, node);
-        }
-    }
-    return node_for(walk->arena, FRAME_TOO_DEEP, node);
 }
 
 #endif

@@ -5,6 +5,7 @@
 
 bool context_open(struct context *context, int socket) {
     link_open(&context->link, socket);
+    pthread_mutex_init(&context->studying, NULL);
     struct bytes settings = {.start = &context->settings, .size = sizeof context->settings};
     if (!link_ask_into(&context->link, MESSAGE_SETTINGS, NULL, 0, settings)) {
         return false;

@@ -1,4 +1,5 @@
-/* What every layer is given: the link, and what Python has said over it at the start. Only the link changes later. */
+/* What every layer is given: the link, and what Python has said over it at the start. Only the link and the lock change
+ * later. */
 #ifndef BASE_CONTEXT_H
 #define BASE_CONTEXT_H
 
@@ -9,6 +10,7 @@ struct context {
     struct link link;
     struct settings settings;
     struct names names;
+    pthread_mutex_t studying; /* held by the thread that writes an arena's interpreters */
 };
 
 /* False if Python has gone. */

@@ -141,6 +141,14 @@ u32 tell_stack(struct harvest *harvest, struct region *region, u32 node) {
     return harvest->stacks_told;
 }
 
+void set_caller(struct harvest *harvest, struct region *region, struct count_key *key, u32 caller) {
+    if (!(caller & CALLER_IS_STACK)) {
+        key->caller = caller;
+    } else if (has_mode(harvest->context, MODE_CALLER)) {
+        key->stack = tell_stack(harvest, region, caller & ~(u32)CALLER_IS_STACK);
+    }
+}
+
 void harvest_region(struct harvest *harvest, struct region *region) {
     struct arena *arena = region->arena;
     if (is_intact(region)) {
@@ -159,7 +167,7 @@ void harvest_region(struct harvest *harvest, struct region *region) {
         key.abi = region->abi;
         key.pid = entry.key.pid;
         key.tid = entry.key.tid;
-        key.caller = entry.key.caller;
+        set_caller(harvest, region, &key, entry.key.caller);
         if (entry.key.stack != 0 && has_mode(harvest->context, MODE_STACK)) {
             key.stack = tell_stack(harvest, region, entry.key.stack);
         }

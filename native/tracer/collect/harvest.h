@@ -36,4 +36,7 @@ u32 tell_stack(struct harvest *harvest, struct region *region, u32 node);
 /* The tally is empty afterwards. */
 void tell_counts(struct harvest *harvest);
 
+/* A caller that is several frames goes into the key as a stack. */
+void set_caller(struct harvest *harvest, struct region *region, struct count_key *key, u32 caller);
+
 #endif

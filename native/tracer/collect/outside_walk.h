@@ -14,11 +14,12 @@ struct walk_start {
     word stack_pointer;
     word frame_pointer;
     word link;
+    word thread_pointer; /* 0 if it is not known */
 };
 
 /* Only what the mode asks for is not 0. */
 struct origin {
-    u32 caller; /* a frame */
+    u32 caller; /* a frame, or CALLER_IS_STACK and a node */
     u32 stack;  /* a node */
 };
 

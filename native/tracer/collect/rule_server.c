@@ -58,6 +58,7 @@ static void run_errand(struct context *context, struct region *region, struct er
         .address = errand.return_address,
         .stack_pointer = errand.stack_pointer,
         .frame_pointer = errand.frame_pointer,
+        .thread_pointer = errand.thread_pointer,
     };
     extend_own_stack(&region->arena->slots[errand.slot % SLOT_ROOM], start.tid, start.stack_pointer);
     struct origin origin = walk_from_outside(context, region, &start);

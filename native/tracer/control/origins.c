@@ -14,6 +14,7 @@ static struct walk_start start_at(const struct task *task, const struct register
         .address = program_counter(registers),
         .stack_pointer = stack_pointer(registers),
         .frame_pointer = frame_pointer(registers),
+        .thread_pointer = thread_pointer_of(task->tracee.tid, registers),
     };
 }
 

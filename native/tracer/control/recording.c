@@ -79,7 +79,9 @@ static bool reserve_patiently(const struct session *session, struct ring *ring, 
 
 void count_event(struct session *session, const struct space *space, const struct record *record, u32 caller) {
     struct count_key key = key_of_record(record);
-    key.caller = caller;
+    if (caller != FRAME_NONE && is_hooked(space)) {
+        set_caller(&session->harvest, space->hook.region, &key, caller);
+    }
     if (is_call(record->kind) && space != NULL) {
         key.abi = space->abi;
     }

@@ -90,6 +90,12 @@ class Conversation:
             case Message.STEP:
                 question = unpack(protocol.StepMessage, body)
                 self.link.answer(message, bytes(facts.callers.step(question.tid, question.return_address)))
+            case Message.INTERPRETER:
+                self.link.answer(message, facts.callers.layout(unpack(protocol.InterpreterMessage, body).interpreter))
+            case Message.CODE:
+                size = ctypes.sizeof(protocol.CodeMessage)
+                step = facts.callers.step_in_python(unpack(protocol.CodeMessage, body[:size]), body[size:])
+                self.link.answer(message, bytes(step))
             case Message.FRAME_TEXT:
                 frame = unpack(protocol.FrameTextMessage, body).frame
                 self.link.answer(message, facts.callers.text(frame, as_json=facts.request.log == "json"))

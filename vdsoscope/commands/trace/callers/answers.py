@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from vdsoscope._native import protocol
 from vdsoscope._native.protocol import Base, Frame, StepFlag
+from vdsoscope.commands.trace.callers.cpython.interpreters import Interpreters
 from vdsoscope.commands.trace.callers.generated import GeneratedCode
 from vdsoscope.commands.trace.callers.native import NativeObject
 from vdsoscope.commands.trace.callers.objects import Objects
@@ -53,6 +54,7 @@ class Callers:
         self._for_syscalls, self._skips = for_syscalls, Skips(tuple(skip))
         self._objects = Objects(vdso_images)
         self._generated = GeneratedCode(self._objects, is_native)
+        self._interpreters = Interpreters(self._objects, self._skips, is_native)
         self._numbers: dict[Site, int] = {}
         self._sites: list[Site] = []
         self._in_file = functools.cache(self._find_in_file)
@@ -66,6 +68,7 @@ class Callers:
                     if found := self._objects.at(process, line):
                         found.prepare()
             self._generated.prepare(process)
+            self._interpreters.prepare(process)
 
     def _number(self, site: Site) -> int:
         if site not in self._numbers:
@@ -91,7 +94,7 @@ class Callers:
             finding = Finding(FixedSite(Caller(None, line.name, Address(pc - line.start + line.offset - 1))), None)
         else:
             finding = Finding(FixedSite(Caller(None, None, Address(pc - 1))), None)
-        return self._generated.adjust(place, finding)
+        return self._interpreters.adjust(place, self._generated.adjust(place, finding))
 
     def step(self, tid: int, pc: int) -> protocol.Step:
         try:
@@ -102,10 +105,21 @@ class Callers:
         except (VdsoscopeError, OSError, StopIteration):
             return _for_the_hook(Frame.LOST, None)
         answer = _for_the_hook(self._number(finding.site), finding.step, finding.flags)
-        answer.loader_count_address = count_address
+        answer.loader_count_address, answer.interpreter = count_address, finding.interpreter
         if "r" in place.line.perms and pc - place.line.start >= _CODE_CHECKED and place.line.inode:
             answer.flags |= StepFlag.HAS_CODE  # which the tracer fills in
         return answer
+
+    def layout(self, interpreter: int) -> bytes:
+        """Nothing for a number that we have not given out."""
+        layout = self._interpreters.layout(interpreter)
+        return bytes(layout) if layout else b""
+
+    def step_in_python(self, code: protocol.CodeMessage, texts: bytes) -> protocol.Step:
+        finding = self._interpreters.finding(code, texts)
+        if finding is None:
+            return protocol.Step(frame=Frame.LOST)
+        return protocol.Step(frame=self._number(finding.site), flags=finding.flags)
 
     def _site(self, frame: int) -> Site:
         """The program can overwrite the numbers."""
@@ -117,10 +131,10 @@ class Callers:
         self._generated.refresh()
 
     def caller(self, stack: Sequence[int]) -> Caller:
-        """The innermost frame that is no wrapper, of some that are given outermost first."""
+        """Of some frames that are given outermost first, the innermost that is no wrapper. A script's goes first."""
         named = [(site, frame) for site in map(self._site, reversed(stack)) for frame in site.frames()]
-        own = (frame for site, frame in named if not site.is_wrapper(frame) and frame not in self._skips)
-        return next(own, named[-1][1])
+        own = [frame for site, frame in named if not site.is_wrapper(frame) and frame not in self._skips]
+        return next((frame for frame in own if frame.language != "native"), own[0] if own else named[-1][1])
 
     def frames(self, stack: Sequence[int]) -> tuple[Caller, ...]:
         """Outermost first, as they are given."""
@@ -137,4 +151,4 @@ class Callers:
         return text_of(self._site(frame).frames(), as_json)
 
     def notes(self) -> list[str]:
-        return [*self._objects.notes(), *self._generated.notes()]
+        return [*self._objects.notes(), *self._interpreters.notes(), *self._generated.notes()]

@@ -25,6 +25,7 @@ class Finding(NamedTuple):
     site: Site
     step: Step | None  # to the caller's frame; None if that could not be worked out
     flags: int = 0  # of StepFlag, beyond those that follow from the step
+    interpreter: int = 0  # the number of the CPython whose own code this is
 
 
 @dataclass(frozen=True)
