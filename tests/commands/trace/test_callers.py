@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 
 import vdsoscope
-from tests.support import MACHINE, counted, logged, on_terminal, output_of, run, running, subject, tool, x86_only
+from tests.support import MACHINE, counted, logged, on_terminal, output_of, run, running, subject, x86_only
 
 BUILDS = [("cc", flags) for flags in ((), ("-no-pie",), ("-static",), ("-O0",), ("-gdwarf-4", "-gz"))]
 BUILDS += [("musl-gcc", ()), ("musl-gcc", ("-static",))]
@@ -129,12 +129,6 @@ def test_a_stack_a_call():
     assert re.search(
         r"\n > \S+\(main\) \[0x\w+\] \S+read_clock.c:\d+\n", run("trace", "-k", subject("read_clock.c"), 7).stderr
     )
-
-
-def test_generated_code_says_that_it_could_not_be_unwound():
-    stacks = folded(tool("node"), "-e", "for (let i = 0; i < 1e5; i++) Date.now()")
-    assert sum(count for stack, count in stacks.items() if stack.startswith("[could not be unwound")) > 0
-    assert sum(count for stack, count in stacks.items() if stack.endswith("gettimeofday")) >= 100_000
 
 
 def test_python():

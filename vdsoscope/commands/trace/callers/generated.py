@@ -1,25 +1,105 @@
-"""Code that a runtime has generated."""
+"""Code that a runtime has generated: find each process's runtime, and let it say what a place is."""
 
+import contextlib
+import os
+from typing import Any
+
+from vdsoscope._native.protocol import StepFlag
+from vdsoscope.commands.trace.callers.hotspot import HotSpot
+from vdsoscope.commands.trace.callers.hotspot_memory import STRUCTS
 from vdsoscope.commands.trace.callers.objects import Objects
+from vdsoscope.commands.trace.callers.other_runtime import OtherRuntime
 from vdsoscope.commands.trace.callers.place import Place
+from vdsoscope.commands.trace.callers.runtime import WALKED_ABIS, Runtime
 from vdsoscope.commands.trace.callers.sites import Finding
-from vdsoscope.host.process import Process
+from vdsoscope.commands.trace.callers.v8 import V8, builtins_of
+from vdsoscope.host.process import Process, status_of
+from vdsoscope.image.address_space import MapsLine
+from vdsoscope.image.elf import Damaged
+
+_JVM, _NODE_LIBRARY = "libjvm.so", "libnode.so"
+_SMALLEST_NODE = 8 << 20  # bytes of code in one mapping; a smaller program is not looked into
+_MOST_NOTES = 12
+
+
+def _may_hold_runtime(line: MapsLine) -> bool:
+    """Node may be a program of any name."""
+    name = os.path.basename(line.name)
+    is_large_program = line.end - line.start >= _SMALLEST_NODE and ".so" not in name
+    return bool(line.inode) and "x" in line.perms and (name.startswith((_JVM, _NODE_LIBRARY)) or is_large_program)
 
 
 class GeneratedCode:
     def __init__(self, objects: Objects, is_native: bool) -> None:
         self._objects, self._is_native = objects, is_native
+        self._runtimes: list[Runtime[Any]] = []
+        self._living: dict[str, tuple[object, Runtime[Any]]] = {}  # by pid, with what tells of an exec
+
+    def _new_runtime(self, process: Process, maps: list[MapsLine], lines: list[MapsLine]) -> Runtime[Any] | None:
+        for line in lines:
+            with contextlib.suppress(Damaged, StopIteration):
+                holder = self._objects.at(process, line)
+                if not holder or holder.program.has_shrunk or holder.program.elf.abi not in WALKED_ABIS:
+                    continue
+                if os.path.basename(line.name).startswith(_JVM) and holder.program.symbol_named(STRUCTS):
+                    return HotSpot(process, maps, holder)
+                if (builtins := builtins_of(holder)) is not None:
+                    return V8(process, maps, holder, builtins)
+        return None
+
+    def _runtime_of(self, process: Process, maps: list[MapsLine], is_anonymous: bool) -> Runtime[Any] | None:
+        lines = list(filter(_may_hold_runtime, maps))
+        if not lines and not is_anonymous:
+            return None
+        pid = status_of(process.pid).get("Tgid", "")
+        image = process.auxv(), {line.inode for line in lines}
+        if pid in self._living:
+            known_image, known = self._living[pid]
+            if known_image == image and not known.map.process_has_ended():
+                return known
+            self._retire(pid)
+        runtime = self._new_runtime(process, maps, lines) or (OtherRuntime(process) if is_anonymous else None)
+        if runtime:
+            self._retire_ended()
+            self._living[pid] = image, runtime
+            self._runtimes.append(runtime)
+        return runtime
+
+    def _retire(self, pid: str) -> None:
+        self._living.pop(pid)[1].retire()
+
+    def _retire_ended(self) -> None:
+        for pid in [pid for pid, (_, runtime) in self._living.items() if runtime.map.process_has_ended()]:
+            self._retire(pid)
 
     def prepare(self, process: Process) -> None:
-        """Before an attach."""
+        """Before an attach, when nothing waits for a long map to be read."""
+        if runtime := self._runtime_of(process, process.maps(), is_anonymous=False):
+            runtime.refresh()
 
     def adjust(self, place: Place, finding: Finding) -> Finding:
         """`finding` is what the file alone says of the place."""
+        runtime = self._runtime_of(place.process, place.maps, not place.holder and not place.line.inode)
+        if not runtime:
+            return finding
+        if runtime.owns(place):
+            found = runtime.finding(place, finding)
+            return Finding(finding.site, found.step) if self._is_native else found
+        if runtime.is_own_file(place.line.name) and not self._is_native:
+            return finding._replace(flags=finding.flags | StepFlag.MAY_SERVE_SCRIPT)
         return finding
 
     def refresh(self) -> None:
         """Before the frames of a report are named."""
+        self._retire_ended()
+        for _, runtime in self._living.values():
+            runtime.refresh()
 
     def notes(self) -> list[str]:
         """For the end of the report."""
-        return []
+        notes = list(dict.fromkeys(note for runtime in self._runtimes for note in runtime.notes()))
+        if self._is_native:
+            return []
+        if len(notes) > _MOST_NOTES:
+            return [*notes[:_MOST_NOTES], f"{len(notes) - _MOST_NOTES:,} more such notes are left out."]
+        return notes
