@@ -88,6 +88,7 @@ __all__ = [
     "symbols",
     "to_dot",
     "to_folded",
+    "to_html",
     "to_json",
     "to_prometheus",
     "top",
@@ -138,6 +139,7 @@ _HOMES = {
     "host.mitigations": ("Mitigation",),
     "render.dot": ("to_dot",),
     "render.json": ("to_json",),
+    "render.page.document": ("to_html",),
     "render.plot": ("save_plot",),
     "render.prometheus": ("to_prometheus",),
     "values": ("Address",),
@@ -183,6 +185,7 @@ if TYPE_CHECKING:
     from vdsoscope.host.mitigations import Mitigation
     from vdsoscope.render.dot import to_dot
     from vdsoscope.render.json import to_json
+    from vdsoscope.render.page.document import to_html
     from vdsoscope.render.plot import save_plot
     from vdsoscope.render.prometheus import to_prometheus
     from vdsoscope.values import Address

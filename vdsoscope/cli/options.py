@@ -1,6 +1,6 @@
 """Options that several commands share."""
 
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from typer import Option
 
@@ -12,6 +12,17 @@ Abi = Annotated[str | None, Option("--abi", metavar="ABI", help="The vDSO of thi
 Pid = Annotated[int | None, Option("--pid", metavar="PID", help="Read a running process.")]
 File = Annotated[str | None, Option("--file", metavar="PATH", help="Read a dump, core or kernel; - is stdin.")]
 Index = Annotated[int | None, Option("--index", metavar="N", help="Pick among the images that info lists.")]
+_Value = TypeVar("_Value")
+
+
+def last_of(option: str, values: list[_Value] | None, warnings: list[str]) -> _Value | None:
+    """The value that counts, of an option that takes only one."""
+    if not values:
+        return None
+    for value in dict.fromkeys(values):
+        if value != values[-1]:
+            warnings.append(f"{option} {value} is ignored: only the last one, {option} {values[-1]}, counts.")
+    return values[-1]
 
 
 def chosen_format(format: str | None, json: bool, formats: list[str]) -> str:

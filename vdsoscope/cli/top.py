@@ -21,14 +21,21 @@ def command(
         list[str] | None,
         Option("-p", "--pid", metavar="PID", help="Only these, and what they start. Repeats, or takes a list."),
     ] = None,
-    duration: Annotated[
-        float | None, Option(metavar="SECONDS", help="Stop after this long. Default: 5 for one report.")
+    durations: Annotated[
+        list[float] | None,
+        Option("--duration", metavar="SECONDS", help="Stop after this long. Default: 5 for one report."),
     ] = None,
-    interval: Annotated[
-        float | None,
-        Option(metavar="SECONDS", help="Refresh this often (default: 2). In a pipe: a report each, then the whole."),
+    intervals: Annotated[
+        list[float] | None,
+        Option(
+            "--interval",
+            metavar="SECONDS",
+            help="Refresh this often (default: 2). In a pipe: a report each, then the whole.",
+        ),
     ] = None,
-    format: Annotated[str | None, Option(metavar="text|json|prometheus", help="Default: text.")] = None,
+    formats: Annotated[
+        list[str] | None, Option("--format", metavar="text|json|prometheus", help="Default: text.")
+    ] = None,
     json: options.Json = False,
 ) -> None:
     """Rank processes by the CPU that they spend on hidden calls.
@@ -44,8 +51,13 @@ def command(
     from vdsoscope.cli.waiting import Waiter, can_be_live
     from vdsoscope.commands.top.report import USUAL_DURATION, Session, check_times
 
-    format = options.chosen_format(format, json, _FORMATS)
+    warnings: list[str] = []
+    duration = options.last_of("--duration", durations, warnings)
+    interval = options.last_of("--interval", intervals, warnings)
+    format = options.chosen_format(options.last_of("--format", formats, warnings), json, _FORMATS)
     check_times(duration, interval)
+    for warning in warnings:
+        Screen(sys.stderr).line("vdsoscope: ", f"warning: {warning}")
     if format == "prometheus" and interval:
         Screen(sys.stderr).line("vdsoscope: ", "--interval does not apply to --format prometheus, which is one report")
         interval = None

@@ -3,29 +3,18 @@ import os
 import resource
 import signal
 import sys
-from typing import TYPE_CHECKING, Annotated, NoReturn, TypeVar
+from typing import TYPE_CHECKING, Annotated, NoReturn
 
 from typer import Argument, Option
 
 import vdsoscope.progress
-from vdsoscope.cli.options import chosen_format, parse_pids
+from vdsoscope.cli.options import chosen_format, last_of, parse_pids
 from vdsoscope.errors import InputError
 
 if TYPE_CHECKING:
     from vdsoscope.commands.trace.results import Trace
 
 SETTINGS = {"context_settings": {"allow_interspersed_args": False}}
-_Value = TypeVar("_Value")
-
-
-def _last(option: str, values: list[_Value] | None, warnings: list[str]) -> _Value | None:
-    """The value that counts, of an option that takes only one."""
-    if not values:
-        return None
-    for value in dict.fromkeys(values):
-        if value != values[-1]:
-            warnings.append(f"{option} {value} is ignored: only the last one, {option} {values[-1]}, counts.")
-    return values[-1]
 
 
 def _stamps(clock_time: int, relative: bool, log: str | None, warnings: list[str]) -> str | None:
@@ -59,7 +48,8 @@ def command(
         list[str] | None, Option("--by", metavar="KEY,...", help="Count by thread, process or caller too.")
     ] = None,
     skip: Annotated[
-        list[str] | None, Option("--skip", metavar="PATTERN", help="Look past these functions or files, as wrappers.")
+        list[str] | None,
+        Option("--skip", metavar="PATTERN", help="With callers: look past functions or files that match this glob."),
     ] = None,
     native: Annotated[bool, Option("--native", help="No Python, JavaScript or Java frames.")] = False,
     intervals: Annotated[
@@ -90,7 +80,7 @@ def command(
     force_hook: Annotated[bool, Option("--force-hook", help="Hook even under an unknown seccomp filter.")] = False,
     formats: Annotated[
         list[str] | None,
-        Option("--format", metavar="FORMAT", help="text (default), json, perfetto, folded or prometheus."),
+        Option("--format", metavar="FORMAT", help="text (default), json, html, perfetto, folded or prometheus."),
     ] = None,
     json: Annotated[bool, Option("--json", help="Short for --format json.")] = False,
 ) -> None:
@@ -100,27 +90,45 @@ def command(
     Examples:
       vdsoscope trace -- date
       vdsoscope trace -c -p 1234 --tree --duration 5
+      vdsoscope trace --by caller --skip 'now_*' -- ./server
+      vdsoscope trace --format html -o report.html -- python3 app.py
     """
-    from vdsoscope.cli.trace_output import Output
+    from vdsoscope.cli.trace_output import Output, name_for_page
     from vdsoscope.commands.trace.api import FORMATS, run_with_log, write_all
     from vdsoscope.commands.trace.request import (
+        CALLER_IGNORED,
         FORCE_HOOK_IGNORED,
+        LOG_FORMATS,
         TREE_IGNORED,
         Foreground,
         Listener,
         Request,
         groupings,
+        ignored_frame_options,
     )
-    from vdsoscope.render.trace import LiveRate, closing_text, over_limit, remark
+    from vdsoscope.render.trace import LiveRate, closing_text, remark
+    from vdsoscope.render.trace_words import over_limit
 
     warnings: list[str] = []
     pids, by = tuple(dict.fromkeys(parse_pids(pid_lists or []))), groupings(keys)
-    path = _last("-o", outputs, warnings)
-    duration = _last("--duration", limits, warnings)
-    interval = _last("--interval", intervals, warnings)
-    max_calls = _last("--max-calls", call_limits, warnings)
-    format = chosen_format(_last("--format", formats, warnings), json, [*FORMATS, "prometheus"])
-    count = count or bool(by) or interval is not None or max_calls is not None or format in ("folded", "prometheus")
+    path = last_of("-o", outputs, warnings)
+    duration = last_of("--duration", limits, warnings)
+    interval = last_of("--interval", intervals, warnings)
+    max_calls = last_of("--max-calls", call_limits, warnings)
+    format = chosen_format(last_of("--format", formats, warnings), json, [*FORMATS, "prometheus", "html"])
+    count = count or bool(by) or interval is not None or max_calls is not None or format not in LOG_FORMATS
+    is_page = format == "html"
+    has_flames = format == "folded" or (is_page and not no_vdso)
+    if not formats and not json and path and path.endswith(".html"):
+        warnings.append(f"{path} will be text. --format html makes a page.")
+    if is_page and has_flames:
+        by = groupings([*by, "caller"])
+    if format == "folded" and "caller" in by:
+        warnings.append(CALLER_IGNORED)
+        by = tuple(key for key in by if key != "caller")
+    if interval is not None and is_page:
+        warnings.append("--interval is ignored: the page has the rate over time.")
+        interval = None
     if interval is not None and format == "folded":
         warnings.append("--interval is ignored: a flame graph is of the whole.")
         interval = None
@@ -134,10 +142,14 @@ def command(
     stamps = _stamps(clock_time, relative, log, warnings)
     if durations and count:
         warnings.append("-T is ignored: a count has no times.")
-    if stacks and count and format != "folded":
+    if stacks and count and not has_flames:
         warnings.append("-k is ignored: a count has no stacks. --format folded counts by stack.")
     if force_hook and no_vdso:
         warnings.append(FORCE_HOOK_IGNORED)
+    takes_stacks = has_flames or (stacks and not count)
+    warnings += ignored_frame_options(by, takes_stacks, skip or (), native)
+    own_path = name_for_page() if is_page and path is None else None
+    path = own_path or path
     can_say = path is not None or format == "text"  # else stderr holds data that a line of ours would break
     request = Request(
         command=tuple(words or ()),
@@ -157,7 +169,8 @@ def command(
         no_vdso=no_vdso,
         force_hook=force_hook,
         all=everything,
-        stacks=format == "folded" or (stacks and not count),
+        stacks=takes_stacks,
+        keeps_history=is_page,
         warnings=tuple(warnings) if format == "json" or not can_say else (),
     )
 
@@ -170,19 +183,21 @@ def command(
         say(f"warning: {warning}")
     if no_vdso:
         say("warning: some programs break without a vDSO, and all run slower")
-    with Output(path, format, request) as output:
+    with Output(path, format, request, is_new=bool(own_path)) as output:
         live = LiveRate()
         shows_rate = count and interval is None and vdsoscope.progress.listener
         foreground = Foreground(say, live.show if shows_rate else None)
         listener = Listener(live.begin, output.on_interval)
         report = output.finish(lambda: run_with_log(request, output.descriptor, foreground, listener))
-    if path and format in ("perfetto", "folded", "prometheus"):  # their files have no room for it
+    if path and format in ("perfetto", "folded", "prometheus", "html"):  # their files are not read in the terminal
         write_all(2, closing_text(report, 2).encode(errors="backslashreplace"))
     elif path:
         for reason in report.why_incomplete:
             say(f"incomplete: {reason}")
         if not report.within_limit:
             say(over_limit(report))
+    if is_page:
+        say(f"the page is in {path}")
     _end_like(report, attached=request.attaches)
 
 

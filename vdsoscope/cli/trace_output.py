@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import time
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -26,17 +27,26 @@ def _is_plain_file(path: str) -> bool:
     )
 
 
-class Output(contextlib.ExitStack):
-    """A file of metrics is replaced whole each time, so that its reader never sees a part."""
+def name_for_page() -> str:
+    """A page is of no use on stderr, among the command's own output."""
+    return f"vdsoscope-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.html"
 
-    def __init__(self, path: str | None, format: str, request: Request) -> None:
+
+class Output(contextlib.ExitStack):
+    """A file of metrics is replaced whole each time, so that its reader never sees a part.
+
+    One that `is_new`, as the user did not name it, appears only once there is something to put in it.
+    """
+
+    def __init__(self, path: str | None, format: str, request: Request, is_new: bool = False) -> None:
         super().__init__()
         self._format, self._request = format, request
-        self._replaced = path if path is not None and format == "prometheus" and _is_plain_file(path) else None
+        is_metrics_file = path is not None and format == "prometheus" and _is_plain_file(path)
+        self._replaced = path if is_new or is_metrics_file else None
         self.descriptor = _STDERR
         if self._replaced:
             if not os.access(os.path.dirname(os.path.realpath(self._replaced)), os.W_OK | os.X_OK):
-                raise InputError(f"cannot write {path}", "Choose a file in a folder that you can write.")
+                raise InputError(f"cannot write {path}", "Give -o a file in a folder that you can write.")
         elif path is not None:
             self.descriptor = self.enter_context(opened(path))
 

@@ -3,8 +3,7 @@
 from collections.abc import Sequence
 
 from vdsoscope.calls import CLOCK_FUNCTIONS
-from vdsoscope.commands.trace.request import Request
-from vdsoscope.commands.trace.results import CallCount, Trace
+from vdsoscope.commands.trace.results import CallCount, Occasion, Trace
 
 _SCALES = ((1e9, "G", " billion"), (1e6, "M", " million"))
 _SHORTEST_FOR_RATE_NS = 10**8
@@ -20,10 +19,11 @@ def _rounded(number: float) -> str:
 
 
 def rate(calls: int, report: Trace) -> str:
-    """A second, in at most six characters."""
-    if not report.elapsed_ns:
-        return "?"
-    each_second = calls * 1e9 / report.elapsed_ns
+    return short_rate(calls * 1e9 / report.elapsed_ns) if report.elapsed_ns else "?"
+
+
+def short_rate(each_second: float) -> str:
+    """In at most six characters."""
     for size, letter, _ in (*_SCALES, (1e3, "k", "")):
         if each_second >= size * 0.9995:
             return _rounded(each_second / size) + letter
@@ -66,44 +66,40 @@ def _how_many(rows: Sequence[CallCount], report: Trace) -> str:
     return f"{next(scaled, f'{round(each_second, min(2 - digits, 0)):,.0f}')} {noun}s a second take"
 
 
-def _adds_cpu_time(request: Request) -> bool:
-    """Plain counting adds too little to matter."""
-    return request.unwinds or request.everything or request.no_vdso
-
-
-def _about(share: float, request: Request) -> str:
+def _about(share: float, occasion: Occasion) -> str:
     if share < 0.001:
         return "under 0.1%"
-    return f"{'more than' if _adds_cpu_time(request) and share < 0.99 else 'about'} {percent(share)}"
+    return f"{'more than' if occasion.adds_cpu_time and share < 0.99 else 'about'} {percent(share)}"
 
 
-def verdict(report: Trace, request: Request) -> str | None:
+def verdict(report: Trace) -> str | None:
     """None if no call has a known cost."""
+    occasion: Occasion = report.occasion
     rows = [row for row in report.calls if row.cost_ns is not None and row.slow_cost_ns is not None]
     shares = Shares(report)
     now = shares.now(sum(row.cost_ns or 0 for row in rows))
     slow = shares.slow(sum(row.slow_cost_ns or 0 for row in rows))
     if not rows or now is None or slow is None:
         return None
-    whose = "this program's" if request.has_one_root and not request.tree else "these processes'"
-    sentence = f"{_how_many(rows, report)} {_about(now, request)} of {whose} CPU"
-    if request.only:
+    whose = "these processes'" if occasion.is_of_several else "this program's"
+    sentence = f"{_how_many(rows, report)} {_about(now, occasion)} of {whose} CPU"
+    if occasion.is_filtered:
         sentence = f"Of the calls that -e chose, {sentence}"
     in_kernel = sum(row.count if row.kind == "syscall" else row.fell_back or 0 for row in rows)
     calls = sum(row.count for row in rows)
     if 2 * in_kernel > calls:
-        remedy = "" if request.no_vdso else " 'vdsoscope verify' says which clocks need none here, and doctor why."
+        remedy = "" if occasion.hides_vdso else " 'vdsoscope verify' says which clocks need none here, and doctor why."
         sentence += f", and most are syscalls already.{remedy}"
     elif all(row.slow_cost_ns == row.cost_ns for row in rows):
         sentence += "; a slow clocksource would not change that."
     else:
-        share = _about(slow, request).removeprefix("about ")
+        share = _about(slow, occasion).removeprefix("about ")
         sentence += f"; as {'syscalls they' if calls > 1 else 'a syscall it'} would take {share}."
     return sentence if report.complete else f"{sentence} The count is incomplete: see below."
 
 
-def caveat(request: Request) -> str:
-    text = "Shares are estimates, from costs measured here. A slow device such as hpet adds more than 'if slow' shows."
-    if _adds_cpu_time(request):
+def caveat(occasion: Occasion) -> str:
+    text = "Shares are estimates, from costs measured here. A slow device such as hpet costs more than a syscall."
+    if occasion.adds_cpu_time:
         text += " This mode adds CPU time of its own, so they are too low: plain -c gives truer ones."
     return text

@@ -129,16 +129,30 @@ def _sleep(seconds: float) -> bool:
     return False
 
 
-def top(pid: int | Iterable[int] | None = None, *, duration: float = USUAL_DURATION) -> Top:
+def top(
+    pid: int | Iterable[int] | None = None,
+    *,
+    duration: float = USUAL_DURATION,
+    interval: float | None = None,
+    on_interval: Callable[[Top], object] | None = None,
+) -> Top:
     """Sample for `duration` seconds which processes spend CPU in the vDSO and in its fallbacks.
 
     With `pid`, only those processes and the ones that they start meanwhile, and no longer than they run. Otherwise the
-    machine, or as much of it as this user may see.
+    machine, or as much of it as this user may see. With `interval`, the report of every so many seconds goes to
+    `on_interval`, or else into the result's `intervals`.
     """
-    check_times(duration)
+    check_times(duration, interval)
+    if on_interval and interval is None:
+        raise InputError("on_interval needs an interval", "Give interval=SECONDS.")
     pids = [] if pid is None else [pid] if isinstance(pid, int) else list(pid)
     if pid is not None and not pids:
         raise InputError("the list of pids is empty", "Name a process, or pass None for all of them.")
+    parts: list[Top] = []
     with Session(pids, duration) as session:
-        session.run(_sleep)
-        return session.whole()
+        if interval:
+            for part in session.intervals(interval, _sleep, is_brief=False):
+                (on_interval or parts.append)(part)
+        else:
+            session.run(_sleep)
+        return replace(session.whole(), intervals=tuple(parts))

@@ -1,6 +1,6 @@
 """What top found."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
@@ -70,3 +70,4 @@ class Top:
     notes: tuple[str, ...]  # what this report could not see, and the remedy
     next_command: str | None  # traces the first of `processes` that still runs and had a hidden sample
     interval: int | None  # 1, 2, ... with `--interval`, and None for the whole run
+    intervals: tuple["Top", ...] = field(default=(), repr=False)  # of the whole, unless `on_interval` has had them

@@ -11,6 +11,7 @@ from typing import Any
 
 from vdsoscope.commands.trace.folded import to_folded
 from vdsoscope.commands.trace.request import (
+    CALLER_IGNORED,
     FORCE_HOOK_IGNORED,
     LOG_FORMATS,
     TREE_IGNORED,
@@ -19,6 +20,8 @@ from vdsoscope.commands.trace.request import (
     Request,
     Start,
     groupings,
+    ignored_frame_options,
+    one_or_several,
 )
 from vdsoscope.commands.trace.results import Trace
 from vdsoscope.commands.trace.surroundings import Stream, Surroundings
@@ -102,6 +105,10 @@ def _check_log(format: str | None, timestamps: str | None, call_durations: bool)
     """`format` is None where there is no log."""
     if format == "prometheus":
         raise InputError("metrics are no log", "Leave out the log, and give the result to to_prometheus().")
+    if format == "html":
+        raise InputError(
+            "a page is no log", 'Trace with by="caller" and stacks=True, and give the result to to_html().'
+        )
     if format is not None and format not in FORMATS:
         raise InputError(f"there is no format '{format}'", suggest(format, FORMATS))
     if timestamps is not None and format != "text":
@@ -152,13 +159,16 @@ def trace(
     the counts by stack instead. `timestamps` begins each line of a text log with the time of day, in "seconds" or
     "microseconds", or with the time "relative" to the call before. `call_durations` adds the time spent in each call.
 
+    `by="caller"` charges each call to the first frame that is no wrapper; `skip` has globs for your own wrappers'
+    functions or files. With `native`, callers and stacks have no Python, JavaScript or Java frames.
+
     Look at the result's `complete` before trusting its numbers. An attach that can hook nothing raises
     `UnavailableError`.
     """
     _check_log(None if log is None else format, timestamps, call_durations)
     folded = log is not None and format == "folded"
     words = _paths(command)
-    names = (only,) if isinstance(only, str) else tuple(only)
+    keys, patterns = groupings(by), one_or_several(skip)
     pids = () if pid is None else (pid,) if isinstance(pid, int) else tuple(dict.fromkeys(pid))
     if on_interval and interval is None:
         raise InputError("on_interval needs an interval", "Give interval=SECONDS.")
@@ -167,12 +177,16 @@ def trace(
         warnings.append(f'format="{format}" is ignored: there is no log.')
     if force_hook and no_vdso:
         warnings.append(FORCE_HOOK_IGNORED)
+    if folded and "caller" in keys:
+        warnings.append(CALLER_IGNORED)
+        keys = tuple(key for key in keys if key != "caller")
+    warnings += ignored_frame_options(keys, stacks or folded, patterns, native)
     request = Request(
         words,
         pids,
         None if log is None or folded else format,
-        names,
-        groupings(by),
+        one_or_several(only),
+        keys,
         duration,
         stamps=timestamps,
         durations=call_durations,
@@ -186,8 +200,9 @@ def trace(
         interval=interval,
         max_calls=max_calls,
         surroundings=Surroundings(env, cwd, stdin, stdout, stderr),
-        skip=(skip,) if isinstance(skip, str) else tuple(skip),
+        skip=patterns,
         native=native,
+        keeps_history=stacks and "caller" in keys,
     )
     parts: list[Trace] = []
 

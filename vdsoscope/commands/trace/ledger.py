@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from vdsoscope._native import protocol
+from vdsoscope.commands.trace.history import History
 
 
 class Counts(NamedTuple):
@@ -21,6 +22,7 @@ class Ledger:
     def __init__(self) -> None:
         self._totals: dict[bytes, Counts] = {}
         self._before: dict[bytes, Counts] = {}  # of those that have changed in this interval
+        self.history = History()
         self.intervals = 0
         self.last_times = protocol.IntervalMessage()
 

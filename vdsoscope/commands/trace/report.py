@@ -10,6 +10,7 @@ from vdsoscope.calls import CLOCK_FUNCTIONS, UNKNOWN_EXPORT
 from vdsoscope.commands.trace import coverage
 from vdsoscope.commands.trace.facts import Facts
 from vdsoscope.commands.trace.ledger import Change
+from vdsoscope.commands.trace.request import Start
 from vdsoscope.commands.trace.results import Trace
 from vdsoscope.commands.trace.rows import event_name, rows_of
 
@@ -89,6 +90,7 @@ def _report(facts: Facts, changes: Iterable[Change], times: protocol.IntervalMes
         fallbacks_known=all(row.fell_back is not None for row in rows),
         elapsed_ns=times.elapsed_ns,
         cpu_ns=times.cpu_ns if times.knows_cpu else None,
+        occasion=facts.request.occasion(),
     )
 
 
@@ -107,11 +109,13 @@ def report_so_far(facts: Facts, times: protocol.IntervalMessage) -> Trace:
     return _report(facts, facts.ledger.whole(), times)
 
 
-def make_report(facts: Facts, done: protocol.DoneMessage) -> Trace:
+def make_report(facts: Facts, done: protocol.DoneMessage, start: Start) -> Trace:
     report = _report(facts, facts.ledger.whole(), done.times, done.records_written)
     status = os.waitstatus_to_exitcode(done.wait_status) if done.command_has_ended else 0
+    readings = facts.ledger.history.ending_with(done.times.elapsed_ns, report.total)
     return replace(
         report,
+        occasion=report.occasion._replace(wall_ns=start.wall_ns, readings=readings),
         exit_status=status if status >= 0 else 128 - status,
         signal=-status if status < 0 else None,
         detached=not done.command_has_ended if facts.request.has_one_root else bool(done.has_detached),

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import shlex
 import stat
 import time
 from collections.abc import Callable, Sequence
@@ -9,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from vdsoscope.calls import FUNCTIONS
-from vdsoscope.commands.trace.results import Trace
+from vdsoscope.commands.trace.results import Occasion, Trace
 from vdsoscope.commands.trace.selection import Selection, asks_beyond_the_vdso
 from vdsoscope.commands.trace.surroundings import Surroundings
 from vdsoscope.errors import InputError, UnavailableError
@@ -23,6 +24,7 @@ LOG_FORMATS = ("text", "json", "perfetto")
 STAMPS = (None, "seconds", "microseconds", "relative")
 FORCE_HOOK_IGNORED = "--force-hook is ignored: --no-vdso hooks nothing."
 TREE_IGNORED = "--tree is ignored: it is for -p. A command's descendants and a cgroup's members are always watched."
+CALLER_IGNORED = "--by caller is ignored: folded stacks have every caller."
 _MAX_DURATION = 1e9
 _SHORTEST_INTERVAL = 0.01
 
@@ -67,6 +69,20 @@ def _check_seconds(what: str, seconds: float | None, least: float = 0) -> None:
         raise InputError(f"{what} of {seconds:g} s is out of range", remedy)
 
 
+def ignored_frame_options(by: Sequence[str], stacks: bool, skip: Sequence[str], native: bool) -> list[str]:
+    """A warning for each that has nothing to act on."""
+    warnings = []
+    if skip and "caller" not in by:
+        warnings.append("--skip is ignored: it is for --by caller and --format html. A stack keeps every frame.")
+    if native and not stacks and "caller" not in by:
+        warnings.append("--native is ignored: there are no callers or stacks.")
+    return warnings
+
+
+def one_or_several(given: str | Sequence[str]) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given)
+
+
 def groupings(by: str | Sequence[str] | None) -> tuple[str, ...]:
     """Each may be a list itself, split by commas."""
     lists = () if by is None else [by] if isinstance(by, str) else by
@@ -96,6 +112,7 @@ class Request:
     is_block: bool = False  # of a process that watches itself: its children are left alone
     skip: tuple[str, ...] = ()  # globs for the user's own wrappers
     native: bool = False  # frames of machine code only
+    keeps_history: bool = False  # of the rate, for a page
 
     def __post_init__(self) -> None:
         if bool(self.command) == self.attaches:
@@ -155,8 +172,8 @@ class Request:
     def _check_combination(self) -> None:
         if self.no_vdso and self.attaches:
             raise InputError("a running process has already found its vDSO", "Use --no-vdso with a command.")
-        if "caller" in self.by and (self.log or self.stacks):
-            raise InputError("callers are for counts", "For a log or a flame graph, use stacks (-k) alone.")
+        if "caller" in self.by and self.log:
+            raise InputError("callers are for counts", "For a log, use stacks (-k) alone.")
         if self.no_vdso and self.unwinds:
             raise InputError("stacks are taken in the vDSO, which --no-vdso hides", "Leave one of the two out.")
         if self.interval and self.log:
@@ -178,6 +195,18 @@ class Request:
     def subject(self) -> str:
         """What an attach is to, in words."""
         return f"process {self.pids[0]}" if self.has_one_root else "any of the processes"
+
+    def occasion(self) -> Occasion:
+        targets = [f"process {pid}" + " and its descendants" * self.tree for pid in self.pids]
+        targets += [f"cgroup {path}" for path in self.cgroups]
+        return Occasion(
+            subject=shlex.join(self.command) or ", ".join(targets),
+            has_one_root=self.has_one_root,
+            is_of_several=self.tree or not self.has_one_root,
+            is_filtered=bool(self.only),
+            hides_vdso=self.no_vdso,
+            adds_cpu_time=self.unwinds or self.everything or self.no_vdso,
+        )
 
     def _check_command(self) -> None:
         path = self.surroundings.find(self.command[0])

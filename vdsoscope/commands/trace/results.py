@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from vdsoscope.values import NULL_UNLESS, Address
 
@@ -15,6 +16,14 @@ COUNTER = "counter instructions"
 RSEQ = "rseq"
 
 FILTERED = "left out by the filter"
+
+_NAMED_BY_FOLDER = ("__init__.py", "__main__.py", "index.js", "index.mjs", "index.cjs", "mod.rs")
+
+
+def short_path(path: str) -> str:
+    """Its last part, and the folder too where that is what tells such files apart."""
+    parts = path.split("/")
+    return "/".join(parts[-2:]) if parts[-1] in _NAMED_BY_FOLDER else parts[-1]
 
 
 @dataclass(frozen=True)
@@ -55,6 +64,8 @@ class CallCount:
     # Estimates of the CPU time that all of these calls take, from costs measured on this machine. None: not known.
     cost_ns: int | None = None  # untraced
     slow_cost_ns: int | None = None  # if a slow clocksource made the fine clocks syscalls; its device would add more
+    # One for each of `stack`, where the count is by caller too.
+    frames: tuple[Caller, ...] | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -64,6 +75,19 @@ class NotWatched:
     name: str
     pid: int | None  # None: in every process
     reason: str
+
+
+class Occasion(NamedTuple):
+    """What a count's wording and its page need to know beyond the figures."""
+
+    subject: str = "a trace"  # the command, or what was attached to
+    wall_ns: int | None = None  # when it began
+    has_one_root: bool = True  # whose end the trace tells
+    is_of_several: bool = False  # processes, by the user's choice
+    is_filtered: bool = False
+    hides_vdso: bool = False
+    adds_cpu_time: bool = False  # plain counting adds too little to matter
+    readings: tuple[tuple[int, int], ...] = ()  # nanoseconds since the start, and the calls until then
 
 
 @dataclass(frozen=True)
@@ -88,12 +112,13 @@ class Trace:
     interval: int | None = None  # 1, 2, ...; None for the whole
     max_calls: int | None = None
     intervals: tuple["Trace", ...] = field(default=(), repr=False)  # of the whole, unless `on_interval` has had them
+    within_limit: bool = field(init=False)  # False if there was a `max_calls`, and more calls or an incomplete count
+    occasion: Any = field(default=Occasion(), repr=False, compare=False)  # internal
+
+    def __post_init__(self) -> None:
+        is_within = self.max_calls is None or (self.complete and self.total <= self.max_calls)
+        object.__setattr__(self, "within_limit", is_within)
 
     @property
     def is_whole(self) -> bool:
         return self.interval is None
-
-    @property
-    def within_limit(self) -> bool:
-        """False if there was a `max_calls`, and more calls than that or an incomplete count."""
-        return self.max_calls is None or (self.complete and self.total <= self.max_calls)

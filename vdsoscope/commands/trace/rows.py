@@ -13,7 +13,7 @@ from vdsoscope.commands.trace.costs import Call
 from vdsoscope.commands.trace.facts import Facts
 from vdsoscope.commands.trace.ledger import Change, Counts
 from vdsoscope.commands.trace.names import FUNCTION_NAMES, OPCODES, SYSCALL_TABLES, UNKNOWN_OPERATION
-from vdsoscope.commands.trace.results import CallCount
+from vdsoscope.commands.trace.results import CallCount, Caller, short_path
 from vdsoscope.host.helpers import LIVE_ABIS
 
 _KINDS = {
@@ -24,6 +24,7 @@ _KINDS = {
     Kind.URING: "io_uring",
 }
 _KINDS_WITH_STACKS = (Kind.VDSO, Kind.SYSCALL)
+_NAMED_BY_FILE = ("python", "javascript")
 
 
 def event_name(key: protocol.CountKey) -> str:
@@ -49,12 +50,21 @@ def _row_without_figures(facts: Facts, key: protocol.CountKey) -> CallCount:
         vdso_would_serve=bool(key.vdso_would_serve),
         thread=facts.threads.get(key.tid),
     )
-    if key.kind in _KINDS_WITH_STACKS and "caller" in facts.request.by:
-        return replace(row, caller=facts.callers.caller(facts.stacks.get(key.stack, [key.caller])))
-    if key.kind in _KINDS_WITH_STACKS and facts.request.stacks and not facts.request.log:
-        frames = facts.stacks.get(key.stack, [protocol.Frame.LOST])
-        return replace(row, stack=facts.callers.labels(frames))
-    return row
+    request = facts.request
+    if key.kind not in _KINDS_WITH_STACKS or request.log or not request.unwinds:
+        return row
+    stack = facts.stacks.get(key.stack, [protocol.Frame.LOST if request.stacks else key.caller])
+    caller = facts.callers.caller(stack) if "caller" in request.by else None
+    if not request.stacks:
+        return replace(row, caller=caller)
+    frames = facts.callers.frames(stack)
+    labels = tuple(map(_label, facts.callers.labels(stack), frames))
+    return replace(row, caller=caller, stack=labels, frames=frames if caller else None)
+
+
+def _label(name: str, frame: Caller) -> str:
+    """A script's names, such as main or <module>, say little without their file."""
+    return f"{name} ({short_path(frame.file)})" if frame.file and frame.language in _NAMED_BY_FILE else name
 
 
 def _order(row: CallCount) -> tuple[int, str, str, int, int, str]:

@@ -136,7 +136,7 @@ def run(
         if request.attaches and facts.plans and status < 0 and request.duration != _A_MOMENT:
             _clear_up(request, start_times)
         raise _why_it_ended(status)
-    shows_rows = not (foreground and (request.log or request.stacks))
+    shows_rows = not (foreground and (request.log or (request.stacks and "caller" not in request.by)))
     if shows_rows and not request.interval:
         facts.costs.measure(calls_in(facts))
-    return make_report(facts, done), done.log_error
+    return make_report(facts, done, start), done.log_error

@@ -52,7 +52,7 @@ def _mode(request: Request) -> int:
     wanted = {
         Mode.LOG: request.log is not None,
         Mode.DURATION: request.log == "perfetto" or (request.log is not None and request.durations),
-        Mode.CALLER: "caller" in request.by,
+        Mode.CALLER: "caller" in request.by and not request.stacks,  # a stack holds its caller
         Mode.STACK: request.stacks,
         Mode.BY_THREAD: "thread" in request.by,
         Mode.BY_PROCESS: "process" in request.by,

@@ -7,7 +7,7 @@ from multiprocessing.connection import Connection
 
 from vdsoscope.commands.trace.costs import Costs
 from vdsoscope.commands.trace.facts import Facts
-from vdsoscope.commands.trace.request import Listener, Request, Start
+from vdsoscope.commands.trace.request import Listener, Request, Start, ignored_frame_options
 from vdsoscope.commands.trace.results import Trace
 from vdsoscope.commands.trace.session import run
 from vdsoscope.commands.trace.watching import Block, Refusal
@@ -22,6 +22,10 @@ def _count(block: Block, client: Connection, earlier: Facts | None) -> tuple[Tra
         stacks=block.stacks,
         force_hook=block.force_hook,
         is_block=True,
+        skip=block.skip,
+        native=block.native,
+        keeps_history=block.stacks and "caller" in block.by,
+        warnings=tuple(ignored_frame_options(block.by, block.stacks, block.skip, block.native)),
     )
     facts = Facts(request, costs=earlier.costs if earlier else Costs())
     if earlier:

@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 from types import TracebackType
 from typing import Any, NamedTuple, Self
 
-from vdsoscope.commands.trace.request import groupings
+from vdsoscope.commands.trace.request import groupings, one_or_several
 from vdsoscope.commands.trace.results import Trace
 from vdsoscope.commands.trace.selection import asks_beyond_the_vdso
 from vdsoscope.errors import InputError, UnavailableError
@@ -32,6 +32,8 @@ class Block(NamedTuple):
     only: tuple[str, ...]
     stacks: bool
     force_hook: bool
+    skip: tuple[str, ...]
+    native: bool
 
 
 class Refusal(NamedTuple):
@@ -170,13 +172,15 @@ def watch(
     only: Sequence[str] = (),
     stacks: bool = False,
     force_hook: bool = False,
+    skip: Sequence[str] = (),
+    native: bool = False,
 ) -> Watch:
     """Count the calls that this process makes in a `with` block: those of all its threads, and not its children's.
 
     The arguments are those of `trace`. Entering the block raises `UnavailableError` if the process cannot be watched,
     as under a debugger. The first block starts a helper process, which the later ones use again.
     """
-    names = (only,) if isinstance(only, str) else tuple(only)
+    names = one_or_several(only)
     if asks_beyond_the_vdso(names):
         raise InputError("watch() counts only vDSO calls, as it makes syscalls itself", "Use trace() for the others.")
-    return Watch(Block(os.getpid(), groupings(by), names, stacks, force_hook))
+    return Watch(Block(os.getpid(), groupings(by), names, stacks, force_hook, one_or_several(skip), native))

@@ -1,0 +1,1 @@
+"""A count as one page that needs no network."""

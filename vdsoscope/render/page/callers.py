@@ -1,0 +1,93 @@
+"""The page's table."""
+
+import functools
+from collections.abc import Callable
+
+from vdsoscope.commands.trace.results import CallCount, Trace
+from vdsoscope.render import trace_rows
+from vdsoscope.render.page.markup import Markup, joined, tag
+from vdsoscope.render.shortening import shortened
+from vdsoscope.render.trace_costs import Shares, percent, seconds
+
+_FIRST_SHOWN = 12
+_MOST_ROWS = 2000
+_ROOM_FOR_NAME = 90
+
+_Columns = dict[tuple[str, str], Callable[[CallCount], str]]  # by title and class
+
+
+def _caller(row: CallCount) -> Markup:
+    if not row.caller:
+        return tag("span", trace_rows.NO_CALLER, class_="aside")
+    caller, name = row.caller, str(row.caller)
+    kind = caller.language if caller.symbol or caller.address is not None else "unknown"
+    return joined(
+        tag("button", shortened(name, _ROOM_FOR_NAME), class_=f"name {kind}", title=name, type="button"),
+        " ",
+        tag("span", trace_rows.location_of(caller), class_="where", title=caller.file or caller.object or ""),
+    )
+
+
+def _share(share: float) -> Markup:
+    bar = tag("svg", tag("rect", width=f"{100 * share:.1f}%", height="100%"), aria_hidden="true")
+    return joined(bar, tag("span", percent(share)))
+
+
+def _seen(row: CallCount) -> str:
+    seen = trace_rows.seen_by_strace(row)
+    return "?" if seen is None else f"{seen:,}"
+
+
+def _words(report: Trace) -> _Columns:
+    columns: _Columns = {}
+    if any(row.caller for row in report.calls):
+        columns["Caller", "caller"] = _caller
+    if any(row.pid for row in report.calls):
+        columns["Process", "minor"] = trace_rows.process_of
+    if any(row.tid for row in report.calls):
+        columns["Thread", "minor"] = trace_rows.thread_of
+    columns["Call", "call minor" if ("Caller", "caller") in columns else "call"] = trace_rows.call_of
+    return columns
+
+
+def _figures(report: Trace) -> _Columns:
+    shares = Shares(report)
+    columns: _Columns = {
+        ("Calls", "figure"): lambda row: f"{row.count:,}",
+        ("Share", "figure share"): lambda row: _share(row.count / (report.total or 1)),
+        ("Est. cost", "figure minor"): lambda row: "?" if row.cost_ns is None else _cost(row.cost_ns),
+        ("CPU", "figure"): lambda row: percent(shares.now(row.cost_ns)),
+        ("If slow", "figure minor"): lambda row: percent(shares.slow(row.slow_cost_ns)),
+    }
+    if report.strace_would_see or not report.fallbacks_known:
+        columns["strace sees", "figure minor"] = _seen
+    return columns
+
+
+def _cost(nanoseconds: int) -> str:
+    return seconds(nanoseconds) if nanoseconds >= 10**6 else f"{nanoseconds / 1e3:,.{int(nanoseconds < 10**4)}f} µs"
+
+
+def _sum_of(rows: list[CallCount], label: Markup, words: _Columns, figures: _Columns) -> list[Markup]:
+    """Kinds differ in what strace sees of them, so that column stays empty."""
+    total = functools.reduce(trace_rows.added, rows)
+    cells = [tag("td", label if n == 0 else "", class_=kind) for n, (_, kind) in enumerate(words)]
+    return cells + [tag("td", "" if cell is _seen else cell(total), class_=kind) for (_, kind), cell in figures.items()]
+
+
+def callers_table(report: Trace) -> Markup:
+    rows, words, figures = trace_rows.merged(report.calls), _words(report), _figures(report)
+    columns = words | figures
+    first = len(rows) if len(rows) <= _FIRST_SHOWN + 1 else _FIRST_SHOWN
+    lines = [
+        tag("tr", *(tag("td", cell(row), class_=kind) for (_, kind), cell in columns.items()), hidden=n >= first)
+        for n, row in enumerate(rows[:_MOST_ROWS])
+    ]
+    if beyond := rows[_MOST_ROWS:]:
+        label = joined(f"{len(beyond):,} more rows, which --by caller --json lists")
+        lines.append(tag("tr", *_sum_of(beyond, label, words, figures), hidden=True))
+    if tail := rows[first:]:
+        button = tag("button", f"Show {len(tail):,} more rows", id="more", type="button")
+        lines.append(tag("tr", *_sum_of(tail, button, words, figures)))
+    head = tag("tr", *(tag("th", title, class_=kind, scope="col") for title, kind in columns))
+    return tag("div", tag("table", tag("thead", head), tag("tbody", *lines), id="callers"), class_="scrolls")

@@ -1,0 +1,113 @@
+"""Put the page together."""
+
+import base64
+import hashlib
+import string
+import time
+from importlib import resources
+
+from vdsoscope.commands.trace.results import Occasion, Trace
+from vdsoscope.render.page.callers import callers_table
+from vdsoscope.render.page.markup import Markup, joined, tag
+from vdsoscope.render.page.rate import rate_chart
+from vdsoscope.render.page.stacks import stacks_as_json
+from vdsoscope.render.shortening import cut
+from vdsoscope.render.trace_costs import caveat, verdict
+from vdsoscope.render.trace_rows import BYPASS_MARK, skip_hint
+from vdsoscope.render.trace_words import headline, outcome, over_limit, times
+
+_ROOM_FOR_SUBJECT = 300
+_MOST_NOT_WATCHED = 200
+
+
+def _asset(name: str) -> Markup:
+    return Markup(resources.files(__package__).joinpath(name).read_text("utf-8"))
+
+
+def _allowed(source: str) -> Markup:
+    """As a Content-Security-Policy names it."""
+    return Markup(f"'sha256-{base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()}'")
+
+
+def _section(title: str, *content: str) -> Markup:
+    return tag("section", tag("h2", title), *content)
+
+
+def _list(items: list[str], kind: str) -> Markup:
+    return tag("ul", *(tag("li", item) for item in items), class_=kind) if items else Markup()
+
+
+def _circumstances(report: Trace) -> str:
+    occasion: Occasion = report.occasion
+    began = occasion.wall_ns and time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(occasion.wall_ns // 10**9))
+    ended = report.is_whole and outcome(report)
+    return " · ".join(str(part) for part in (began, times(report), ended) if part)
+
+
+def _summary(report: Trace) -> Markup:
+    sentences = list(filter(None, (verdict(report), headline(report))))
+    faults = [f"Incomplete: {reason}" for reason in report.why_incomplete]
+    if not report.within_limit:
+        faults.append(f"Failed: {over_limit(report)}")
+    return joined(
+        tag("p", sentences[0], id="verdict"),
+        *(tag("p", sentence) for sentence in sentences[1:]),
+        _list(faults, "faults"),
+        _list(list(filter(None, (*report.notes, skip_hint(report)))), "notes"),
+    )
+
+
+def _table(report: Trace) -> Markup:
+    remarks = []
+    if any(row.cost_ns is not None for row in report.calls):
+        remarks.append(
+            "CPU is a row's share of the CPU time; If slow, the same with a syscall for each fine clock read."
+        )
+        remarks.append(caveat(report.occasion))
+    if any(row.vdso_would_serve for row in report.calls):
+        remarks.append(f"{BYPASS_MARK} The vDSO would have served these syscalls, without the kernel.")
+    title = "Callers" if any(row.caller for row in report.calls) else "Calls"
+    return _section(title, callers_table(report), tag("p", " ".join(remarks), class_="aside"))
+
+
+def _flame_graph(report: Trace) -> Markup:
+    if any(row.stack for row in report.calls):
+        data = tag("script", stacks_as_json(report), id="stacks", type="application/json")
+        return _section("Flame graph", _asset("flame.html"), data)
+    why = (
+        "Stacks are taken in the vDSO, which --no-vdso hides."
+        if report.occasion.hides_vdso
+        else "No stacks were taken."
+    )
+    return _section("Flame graph", tag("p", why, class_="aside"))
+
+
+def _coverage(report: Trace) -> Markup:
+    alike: dict[str, list[str]] = {}
+    for each in report.not_watched:
+        alike.setdefault(each.reason, []).append(f"{each.name} (pid {each.pid})" if each.pid else each.name)
+    entries = []
+    for reason, names in alike.items():
+        more = f" and {len(names) - _MOST_NOT_WATCHED:,} more" if len(names) > _MOST_NOT_WATCHED else ""
+        entries += [tag("dt", ", ".join(names[:_MOST_NOT_WATCHED]), more), tag("dd", reason)]
+    watched = tag("p", f"Watched: {', '.join(report.watched) or 'nothing'}.", class_="aside")
+    return _section("Not watched", tag("dl", *entries), watched)
+
+
+def to_html(result: Trace) -> str:
+    """The page of `trace --format html`. Only a count with `by="caller"` and `stacks=True` has all of its parts."""
+    sections = []
+    if result.calls:
+        sections = [_table(result), _flame_graph(result), _section("Rate", rate_chart(result.occasion.readings))]
+    style = _asset("page.css")
+    script = joined(*map(_asset, ("tree.js", "flame.js", "page.js")))
+    return string.Template(_asset("page.html")).substitute(
+        subject=joined(cut(result.occasion.subject, _ROOM_FOR_SUBJECT)),
+        circumstances=joined(_circumstances(result)),
+        summary=_summary(result),
+        sections=joined(*sections, _coverage(result)),
+        style=style,
+        style_hash=_allowed(style),
+        script=script,
+        script_hash=_allowed(script),
+    )

@@ -1,0 +1,29 @@
+"""HTML that is built from text. Whatever is not Markup already is escaped, so a program's names stay text."""
+
+import html
+
+from vdsoscope.render.shortening import cut
+
+LONGEST_TEXT = 4000
+
+
+class Markup(str):
+    pass
+
+
+def legible(text: str) -> str:
+    """With controls, direction marks and bad bytes spelt out, and of bounded length."""
+    return cut(text, LONGEST_TEXT)
+
+
+def joined(*parts: str) -> Markup:
+    return Markup("".join(part if isinstance(part, Markup) else html.escape(legible(part)) for part in parts))
+
+
+def tag(name: str, /, *content: str, **attributes: str | bool) -> Markup:
+    """In an attribute's name _ stands for -, and is dropped at the end, as in class_."""
+    opening = name
+    for key, value in attributes.items():
+        if value:
+            opening += " " + key.rstrip("_").replace("_", "-") + ("" if value is True else f'="{joined(value)}"')
+    return Markup(f"<{opening}>{joined(*content)}</{name}>")

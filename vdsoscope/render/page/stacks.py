@@ -1,0 +1,67 @@
+"""The stacks, as flame.js reads them."""
+
+import json
+from typing import NamedTuple
+
+from vdsoscope.calls import spell
+from vdsoscope.commands.trace.results import CallCount, Caller, Trace
+from vdsoscope.render.page.markup import Markup, legible
+from vdsoscope.render.shortening import bare_name
+from vdsoscope.render.trace_rows import process_of, thread_of
+
+
+class _Function(NamedTuple):
+    name: str
+    kind: str  # a language, or "call", "owner" or "unknown"
+    file: str = ""
+    inlined: bool = False
+
+
+def _function_of(label: str, frame: Caller | None) -> _Function:
+    if frame is None:
+        return _Function(label, "unknown" if label.startswith("[") else "native")
+    if frame.symbol is None and frame.address is None:
+        return _Function(label, "unknown")
+    return _Function(label, frame.language, frame.file or frame.object or "", frame.inlined)
+
+
+def _owner_and_call(row: CallCount) -> tuple[list[_Function], _Function]:
+    owner = [_Function(thread_of(row) if row.tid else process_of(row), "owner")] if row.pid else []
+    return owner, _Function(spell(row.function, row.clock) + f" [{row.kind}]" * (row.kind != "vdso"), "call")
+
+
+def stacks_as_json(report: Trace) -> Markup:
+    """A stack is its calls and then its sites, outermost first. A site is a function and a line, or 0."""
+    functions: dict[_Function, int] = {}
+    sites: dict[tuple[int, int], int] = {}
+    known: dict[tuple[str, Caller | None], int] = {}
+
+    def site(function: _Function, line: int | None = None) -> int:
+        return sites.setdefault((functions.setdefault(function, len(functions)), line or 0), len(sites))
+
+    def site_of_frame(label: str, frame: Caller | None) -> int:
+        number = known.get((label, frame))
+        if number is None:
+            number = known[label, frame] = site(_function_of(label, frame), frame.line if frame else None)
+        return number
+
+    stacks = []
+    for row in report.calls:
+        labels = row.stack or ()
+        owner, call = _owner_and_call(row)
+        frames = map(site_of_frame, labels, row.frames or [None] * len(labels))
+        stacks.append([row.count, *map(site, owner), *frames, site(call)])
+    data = {"functions": [_described(function) for function in functions], "sites": list(sites), "stacks": stacks}
+    # Without a <, nothing in it can end its element or begin a comment.
+    return Markup(json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"))
+
+
+def _described(function: _Function) -> dict[str, str | bool]:
+    name = legible(function.name)
+    label = bare_name(name) if function.kind == "native" and "(" in name else name
+    optional: dict[str, str | bool] = {
+        "label": label != name and label,
+        "file": legible(function.file),
+        "inlined": function.inlined,
+    }
+    return {"name": name, "kind": function.kind, **{key: value for key, value in optional.items() if value}}

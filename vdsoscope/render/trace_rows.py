@@ -1,0 +1,94 @@
+"""A count's rows in words, for a terminal and for a page."""
+
+import os
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+
+from vdsoscope.commands.trace.results import CallCount, Caller, Trace, short_path
+from vdsoscope.render.shortening import bare_name
+
+BYPASS_MARK = "*"
+NO_CALLER = "no stack is taken of this kind"
+
+# A function whose name has one of the first words, and no others than the second, does little but read a clock.
+_CLOCK_WORD = re.compile(
+    r"now|(get|hr|nano|micro|milli|[mun]s?|up|wall|mono)?(time|clock)(stamp|ofday)?|ticks?|monotonic"
+)
+_FILLER_WORD = re.compile(
+    r"get|read|current|cur|os|uv|sys|system|real|wall|mono|steady|utc|unix|epoch|since|in|of|day|high|res|coarse|fast"
+    r"|raw|[mun]?s|[mun]?secs?|(nano|micro|milli)s?|(nano|micro|milli)?seconds|\d+"
+)
+
+
+def call_of(row: CallCount) -> str:
+    text = " ".join(filter(None, (row.function, row.clock, f"[{row.kind}]" * (row.kind != "vdso"))))
+    return text + BYPASS_MARK * row.vdso_would_serve
+
+
+def process_of(row: CallCount) -> str:
+    return f"{row.pid} {row.program or ''}" if row.pid else "unknown"
+
+
+def thread_of(row: CallCount) -> str:
+    return f"{row.tid} {row.thread or row.program or ''}" if row.tid else "unknown"
+
+
+def seen_by_strace(row: CallCount) -> int | None:
+    return row.count if row.kind == "syscall" else row.fell_back
+
+
+def location_of(caller: Caller) -> str:
+    """Its file and line, or else its place in an object, unless that is its name already."""
+    if caller.file:
+        return short_path(caller.file) + (f":{caller.line}" if caller.line else "")
+    if caller.symbol and caller.object and caller.address is not None:
+        return f"{os.path.basename(caller.object)}+{caller.address:#x}"
+    return ""
+
+
+def _sum(first: int | None, second: int | None) -> int | None:
+    return None if first is None or second is None else first + second
+
+
+def added(first: CallCount, second: CallCount) -> CallCount:
+    """The first row, with the figures of both."""
+    return replace(
+        first,
+        count=first.count + second.count,
+        fell_back=_sum(first.fell_back, second.fell_back),
+        cost_ns=_sum(first.cost_ns, second.cost_ns),
+        slow_cost_ns=_sum(first.slow_cost_ns, second.slow_cost_ns),
+    )
+
+
+def merged(rows: Iterable[CallCount]) -> list[CallCount]:
+    """The heaviest first. One source line can be several calls, and be reached by several stacks."""
+    alike: dict[object, CallCount] = {}
+    for row in rows:
+        place = row.caller and (str(row.caller), row.caller.file, location_of(row.caller))
+        key = (call_of(row), place, row.pid, row.tid)
+        alike[key] = added(alike[key], row) if key in alike else row
+    return sorted(alike.values(), key=lambda row: -row.count)
+
+
+def _looks_like_a_wrapper(name: str) -> bool:
+    own_name = re.split(r"::|\.", bare_name(name))[-1]
+    words = [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", own_name)]
+    others = [word for word in words if not _CLOCK_WORD.fullmatch(word)]
+    return len(others) < len(words) and all(map(_FILLER_WORD.fullmatch, others))
+
+
+def skip_hint(report: Trace) -> str | None:
+    """If the heaviest caller seems only to pass the call on."""
+    calls: Counter[str] = Counter()
+    for row in report.calls:
+        if row.caller and row.caller.symbol:
+            calls[row.caller.symbol] += row.count
+    for name, count in calls.most_common(1):
+        if 3 * count >= report.total and _looks_like_a_wrapper(name):
+            pattern = re.sub(r"[*?[]", r"[\g<0>]", name.rpartition("(")[0] if name.endswith(")") else name)
+            return f"If {bare_name(name)} only wraps the clock, --skip {shlex.quote(pattern)} shows who calls it."
+    return None

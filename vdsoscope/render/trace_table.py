@@ -1,0 +1,127 @@
+"""The table of a count. A pipe gets every row and column in full; a terminal gets callers that fit it."""
+
+import functools
+from collections.abc import Callable, Sequence
+
+from vdsoscope.commands.trace.request import GROUPINGS
+from vdsoscope.commands.trace.results import CallCount, Trace
+from vdsoscope.render import trace_rows
+from vdsoscope.render.screen import Cell, Screen
+from vdsoscope.render.shortening import cut, shortened, width_of
+from vdsoscope.render.trace_costs import Shares, percent, rate
+from vdsoscope.values import printable
+
+_MOST_CALLERS = 20
+_GAP = 2
+_ROOM_FOR_OWNER = 18
+_LEAST_FOR_CALLER = 24
+_OWN_LINE_INDENT = 16  # as Screen gives a last cell that has no room
+
+_Columns = dict[str, Callable[[CallCount], Cell]]
+
+
+def _seen(row: CallCount) -> Cell:
+    seen = trace_rows.seen_by_strace(row)
+    return ("?", "yellow") if seen is None else (f"{seen:,}", "yellow" if seen else "dim")
+
+
+def _caller(row: CallCount, room: int | None = None) -> str:
+    if not row.caller:
+        return cut(trace_rows.NO_CALLER, room) if room else trace_rows.NO_CALLER
+    name, location = str(row.caller), trace_rows.location_of(row.caller)
+    link = (" at " if row.caller.file else " in ") * bool(location)
+    if room is None:
+        return name + link + location
+    if not row.caller.file and width_of(printable(name + link + location)) > room:
+        location = location.rpartition("+")[0]  # the offset says least
+    name_needs = width_of(shortened(name, room * 3 // 5))
+    location = cut(location, room - name_needs - len(link))
+    return shortened(name, room - width_of(link + location)) + link + location
+
+
+def _brief_call(row: CallCount) -> Cell:
+    """A clock's name stands for reading it."""
+    if row.kind == "vdso" and row.function.startswith("clock_gettime") and (row.clock or "").startswith("CLOCK_"):
+        return (row.clock or "").removeprefix("CLOCK_"), "cyan"
+    return trace_rows.call_of(row).replace("CLOCK_", ""), "cyan"
+
+
+def _columns(report: Trace, by: Sequence[str]) -> _Columns:
+    shares = Shares(report)
+    columns: _Columns = {
+        ">calls": lambda row: f"{row.count:,}",
+        ">per s": lambda row: rate(row.count, report),
+        ">CPU": lambda row: percent(shares.now(row.cost_ns)),
+        ">if slow": lambda row: percent(shares.slow(row.slow_cost_ns)),
+        ">strace sees": _seen,
+        "process": trace_rows.process_of,
+        "thread": trace_rows.thread_of,
+        "function": lambda row: (trace_rows.call_of(row), "cyan"),
+        "caller": _caller,
+    }
+    return {title: cell for title, cell in columns.items() if title in by or title not in GROUPINGS}
+
+
+def _text(cell: Cell) -> str:
+    return printable(cell if isinstance(cell, str) else cell[0])
+
+
+def _fitted(rows: list[list[Cell]], titles: list[str], width: int | None) -> tuple[list[list[Cell]], list[str]]:
+    """Only the last column wraps, so on a narrow terminal all that follow the figures become one."""
+    figures = sum(title.startswith(">") for title in titles)
+    texts = [list(map(_text, row)) for row in rows]
+    needed = sum(max(map(len, column)) + _GAP for column in zip(titles, *texts, strict=True)) - _GAP
+    if not width or needed <= width or len(titles) == figures + 1:
+        return rows, titles
+    joined = [[*row[:figures], ", ".join(text[figures:])] for row, text in zip(rows, texts, strict=True)]
+    return joined, [*titles[:figures], ", ".join(titles[figures:])]
+
+
+def _show_callers(screen: Screen, width: int, report: Trace, rows: list[CallCount], columns: _Columns) -> None:
+    """The other columns give way to the callers, the least telling first."""
+    shown, tail = (rows, []) if len(rows) <= _MOST_CALLERS + 1 else (rows[:_MOST_CALLERS], rows[_MOST_CALLERS:])
+    rest = functools.reduce(trace_rows.added, tail) if tail else None
+    columns = {">calls": columns[">calls"], ">share": lambda row: percent(row.count / (report.total or 1)), **columns}
+    cells = {title: [cell(row) for row in shown] for title, cell in columns.items()}
+    if rest:
+        for title, column in cells.items():
+            column.append(columns[title](rest) if title.startswith(">") else "")
+        seen = [trace_rows.seen_by_strace(row) for row in tail]
+        cells[">strace sees"][-1] = "?" if None in seen else f"{sum(filter(None, seen)):,}"
+    callers = cells.pop("caller")
+
+    def room() -> int:
+        widths = (max(len(title.lstrip(">")), *map(len, map(_text, column))) for title, column in cells.items())
+        return width - sum(each + _GAP for each in widths)
+
+    wanted = max(width_of(_text(each)) for each in callers)
+    has_fallbacks = any(trace_rows.seen_by_strace(row) != 0 and row.kind != "syscall" for row in rows)
+    for title in [">strace sees"] * (not has_fallbacks) + [">per s", ">if slow"]:
+        if room() < wanted:
+            del cells[title]
+    if room() < wanted:
+        del cells["function"]
+        for title in cells.keys() & GROUPINGS:
+            cells[title] = [cut(_text(cell), _ROOM_FOR_OWNER) for cell in cells[title]]
+        cells["call"] = [*map(_brief_call, shown), *[""] * bool(rest)]
+    for title in (">strace sees", ">CPU", ">share"):
+        if room() < min(wanted, _LEAST_FOR_CALLER):
+            cells.pop(title, None)
+    left = room() if room() >= min(wanted, _LEAST_FOR_CALLER) else max(width - _OWN_LINE_INDENT, _LEAST_FOR_CALLER)
+    cells["caller"] = [_caller(row, left) for row in shown]
+    if rest:
+        cells["caller"].append((f"{len(tail):,} more rows", "dim"))
+    screen.table(zip(*cells.values(), strict=True), list(cells))
+    if rest:
+        screen.line(("-o FILE and --json have every row, with names in full.", "dim"))
+
+
+def show_counts(screen: Screen, report: Trace, by: Sequence[str]) -> None:
+    rows, columns = trace_rows.merged(report.calls), _columns(report, by)
+    if not rows:
+        return
+    if screen.width and "caller" in by:
+        _show_callers(screen, screen.width, report, rows, columns)
+    else:
+        screen.table(*_fitted([[cell(row) for cell in columns.values()] for row in rows], list(columns), screen.width))
+    screen.line()
