@@ -107,6 +107,7 @@ def command(
         ignored_frame_options,
     )
     from vdsoscope.render.trace import LiveRate, closing_text, remark
+    from vdsoscope.render.trace_costs import verdict
     from vdsoscope.render.trace_words import over_limit
 
     warnings: list[str] = []
@@ -189,6 +190,8 @@ def command(
         foreground = Foreground(say, live.show if shows_rate else None)
         listener = Listener(live.begin, output.on_interval)
         report = output.finish(lambda: run_with_log(request, output.descriptor, foreground, listener))
+    if is_page and (sentence := verdict(report)):
+        say(sentence)
     if path and format in ("perfetto", "folded", "prometheus", "html"):  # their files are not read in the terminal
         write_all(2, closing_text(report, 2).encode(errors="backslashreplace"))
     elif path:

@@ -70,3 +70,8 @@ def shortened(name: str, room: int) -> str:
         if width_of(candidate) <= room:
             break
     return cut(candidate, room)
+
+
+def shortened_path(path: str, room: int) -> str:
+    """Its folders go first."""
+    return cut(path if width_of(printable(path)) <= room else path.rpartition("/")[2], room)

@@ -7,13 +7,15 @@ from vdsoscope.commands.trace.request import GROUPINGS
 from vdsoscope.commands.trace.results import CallCount, Trace
 from vdsoscope.render import trace_rows
 from vdsoscope.render.screen import Cell, Screen
-from vdsoscope.render.shortening import cut, shortened, width_of
+from vdsoscope.render.shortening import cut, shortened, shortened_path, width_of
 from vdsoscope.render.trace_costs import Shares, percent, rate
 from vdsoscope.values import printable
 
 _MOST_CALLERS = 20
 _GAP = 2
 _ROOM_FOR_OWNER = 18
+_ROOM_FOR_RARE_CALL = 12
+_ENOUGH_FOR_CALLER = 40
 _LEAST_FOR_CALLER = 24
 _OWN_LINE_INDENT = 16  # as Screen gives a last cell that has no room
 
@@ -30,20 +32,29 @@ def _caller(row: CallCount, room: int | None = None) -> str:
         return cut(trace_rows.NO_CALLER, room) if room else trace_rows.NO_CALLER
     name, location = str(row.caller), trace_rows.location_of(row.caller)
     link = (" at " if row.caller.file else " in ") * bool(location)
-    if room is None:
+    if room is None or width_of(printable(name + link + location)) <= room:
         return name + link + location
-    if not row.caller.file and width_of(printable(name + link + location)) > room:
-        location = location.rpartition("+")[0]  # the offset says least
-    name_needs = width_of(shortened(name, room * 3 // 5))
-    location = cut(location, room - name_needs - len(link))
+    if not row.caller.file:  # the name says more than the object, and that more than the offset
+        location = printable(location.rpartition("+")[0])
+        name = shortened(name, room)
+        return name + (link + location) * (width_of(name + link + location) <= room)
+    line = f":{row.caller.line}" if row.caller.line else ""
+    for_file = room - width_of(shortened(name, room * 3 // 5) + link + line)
+    location = shortened_path(location.removesuffix(line), for_file) + line
     return shortened(name, room - width_of(link + location)) + link + location
 
 
-def _brief_call(row: CallCount) -> Cell:
+def _brief_call(row: CallCount) -> str:
     """A clock's name stands for reading it."""
     if row.kind == "vdso" and row.function.startswith("clock_gettime") and (row.clock or "").startswith("CLOCK_"):
-        return (row.clock or "").removeprefix("CLOCK_"), "cyan"
-    return trace_rows.call_of(row).replace("CLOCK_", ""), "cyan"
+        return (row.clock or "").removeprefix("CLOCK_")
+    return trace_rows.call_of(row).replace("CLOCK_", "")
+
+
+def _brief_calls(rows: list[CallCount], total: int) -> list[Cell]:
+    """A call that hardly happens must not take the room of every row's caller."""
+    room = max([_ROOM_FOR_RARE_CALL, *(len(_brief_call(row)) for row in rows if 100 * row.count >= total)])
+    return [(text if len(text) <= room else text[: room - 1] + "…", "cyan") for text in map(_brief_call, rows)]
 
 
 def _columns(report: Trace, by: Sequence[str]) -> _Columns:
@@ -103,9 +114,13 @@ def _show_callers(screen: Screen, width: int, report: Trace, rows: list[CallCoun
         del cells["function"]
         for title in cells.keys() & GROUPINGS:
             cells[title] = [cut(_text(cell), _ROOM_FOR_OWNER) for cell in cells[title]]
-        cells["call"] = [*map(_brief_call, shown), *[""] * bool(rest)]
-    for title in (">strace sees", ">CPU", ">share"):
-        if room() < min(wanted, _LEAST_FOR_CALLER):
+        cells["call"] = [*_brief_calls(shown, report.total), *[""] * bool(rest)]
+    for title, least in (
+        (">CPU", _ENOUGH_FOR_CALLER),
+        (">strace sees", _LEAST_FOR_CALLER),
+        (">share", _LEAST_FOR_CALLER),
+    ):
+        if room() < min(wanted, least):
             cells.pop(title, None)
     left = room() if room() >= min(wanted, _LEAST_FOR_CALLER) else max(width - _OWN_LINE_INDENT, _LEAST_FOR_CALLER)
     cells["caller"] = [_caller(row, left) for row in shown]

@@ -56,7 +56,7 @@ def _figures(report: Trace) -> _Columns:
         ("Calls", "figure"): lambda row: f"{row.count:,}",
         ("Share", "figure share"): lambda row: _share(row.count / (report.total or 1)),
         ("Est. cost", "figure minor"): lambda row: "?" if row.cost_ns is None else _cost(row.cost_ns),
-        ("CPU", "figure"): lambda row: percent(shares.now(row.cost_ns)),
+        ("CPU", "figure cpu"): lambda row: percent(shares.now(row.cost_ns)),
         ("If slow", "figure minor"): lambda row: percent(shares.slow(row.slow_cost_ns)),
     }
     if report.strace_would_see or not report.fallbacks_known:

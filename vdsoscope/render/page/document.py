@@ -98,7 +98,11 @@ def to_html(result: Trace) -> str:
     """The page of `trace --format html`. Only a count with `by="caller"` and `stacks=True` has all of its parts."""
     sections = []
     if result.calls:
-        sections = [_table(result), _flame_graph(result), _section("Rate", rate_chart(result.occasion.readings))]
+        sections = [
+            _table(result),
+            _flame_graph(result),
+            _section("Rate over time", rate_chart(result.occasion.readings)),
+        ]
     style = _asset("page.css")
     script = joined(*map(_asset, ("tree.js", "flame.js", "page.js")))
     return string.Template(_asset("page.html")).substitute(
