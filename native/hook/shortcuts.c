@@ -60,6 +60,12 @@ static struct entry *entry_for_site(u32 slot, const struct call_site *site) {
     return entry_for_key(arena, &key);
 }
 
+struct entry *entry_by_python_caller(struct hook_frame *frame, u32 slot, u32 function, u32 clock, u32 rule) {
+    const struct step *step = &the_arena()->rule_table.rules[rule % RULE_ROOM].step;
+    struct call_site site = {.function = function, .clock = clock, .caller = find_python_caller(frame, slot, step)};
+    return entry_for_site(slot, &site);
+}
+
 /* NULL if the call can have none. Not inlined, as a walk that waits needs the stack that this one takes. */
 static __attribute__((noinline)) struct entry *entry_by_new_way(const struct hook_frame *frame, u32 slot,
                                                                 struct call_site site, word safe_size) {
@@ -73,9 +79,15 @@ static __attribute__((noinline)) struct entry *entry_by_new_way(const struct hoo
     if (outcome != TRAIL_IS_WHOLE) {
         return NULL;
     }
+    u32 place = place_of_shortcut(frame, safe_size, &shortcut);
+    if (shortcut.caller & CALLER_IS_IN_PYTHON) {
+        if (place != 0) {
+            put_up_way(signpost, place << WAY_SHIFT);
+        }
+        return NULL;
+    }
     site.caller = shortcut.caller;
     struct entry *entry = entry_for_site(slot, &site);
-    u32 place = place_of_shortcut(frame, safe_size, &shortcut);
     if (entry != NULL && place != 0) {
         put_up_way(signpost, place << WAY_SHIFT | (u32)(entry - arena->entries));
     }
@@ -83,7 +95,7 @@ static __attribute__((noinline)) struct entry *entry_by_new_way(const struct hoo
 }
 
 /* NULL if the call can have no shortcut. */
-ALWAYS_INLINE struct entry *entry_by_any_way(const struct hook_frame *frame, u32 slot, struct call_site site) {
+ALWAYS_INLINE struct entry *entry_by_any_way(struct hook_frame *frame, u32 slot, struct call_site site) {
     struct arena *arena = the_arena();
     const struct signpost *signpost = signpost_for(arena, frame, site.clock);
     word safe_size = safe_stack_size(frame, &arena->slots[slot]);

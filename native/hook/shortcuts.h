@@ -12,6 +12,9 @@
 /* By any way of the call's signpost, or by a new one, or else by a full walk. NULL if there is no room. */
 struct entry *search_for_entry(struct hook_frame *frame, u32 slot, u32 function, u32 clock);
 
+/* For a call whose shortcut has led to that rule. NULL if there is no room. */
+struct entry *entry_by_python_caller(struct hook_frame *frame, u32 slot, u32 function, u32 clock, u32 rule);
+
 /* A forked child has its parent's addresses, and shares the signposts. */
 ALWAYS_INLINE struct signpost *signpost_for(struct arena *arena, const struct hook_frame *frame, u32 clock) {
     enum { SPACE_SHIFT = 20 };
@@ -68,7 +71,7 @@ ALWAYS_INLINE bool shortcut_holds(const struct arena *arena, const struct shortc
 }
 
 /* NULL if the way is not this call's. `site` lacks the caller. */
-ALWAYS_INLINE struct entry *follow_way(struct arena *arena, u32 way, const struct hook_frame *frame, u32 slot,
+ALWAYS_INLINE struct entry *follow_way(struct arena *arena, u32 way, struct hook_frame *frame, u32 slot,
                                        struct call_site site, word safe_size) {
     const struct shortcut *shortcut = &arena->shortcut_table.shortcuts[(way >> WAY_SHIFT) % SHORTCUT_ROOM];
     struct entry *entry = &arena->entries[way % ENTRY_ROOM];
@@ -78,6 +81,9 @@ ALWAYS_INLINE struct entry *follow_way(struct arena *arena, u32 way, const struc
         return NULL;
     }
     site.caller = shortcut->caller;
+    if (RARELY(site.caller & CALLER_IS_IN_PYTHON)) {
+        return entry_by_python_caller(frame, slot, site.function, site.clock, site.caller & ~(u32)CALLER_IS_IN_PYTHON);
+    }
     struct entry_key key = key_for(arena, slot, &site);
     if (RARELY(!are_equal_keys(&entry->key, &key))) {
         return NULL;

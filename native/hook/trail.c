@@ -82,6 +82,19 @@ ALWAYS_INLINE bool pass_wrapper(struct trail *trail, const struct step *step) {
     return true;
 }
 
+/* The script that it may serve lies an unknown number of frames further out. */
+static bool needs_longer_walk(const struct step *step) {
+    return step->interpreter == 0 && (step->flags & (STEP_MAY_SERVE_SCRIPT | STEP_IS_GENERATED));
+}
+
+static u32 caller_at(const struct step *step) {
+    if (step->interpreter == 0) {
+        return step->frame;
+    }
+    const struct rule *rule = (const struct rule *)((word)step - offsetof(struct rule, step));
+    return CALLER_IS_IN_PYTHON | (u32)(rule - the_arena()->rule_table.rules);
+}
+
 enum outcome lay_trail(const struct hook_frame *frame, u32 slot, struct shortcut *shortcut) {
     const struct slot *slots = the_arena()->slots;
     struct trail trail;
@@ -103,12 +116,11 @@ enum outcome lay_trail(const struct hook_frame *frame, u32 slot, struct shortcut
             return TRAIL_IS_TOO_EARLY;
         }
         bool is_wrapper = (step->flags & STEP_IS_WRAPPER) != 0;
-        bool may_lead_on = !is_wrapper && (step->flags & (STEP_MAY_SERVE_SCRIPT | STEP_IS_GENERATED));
-        if (!trail.is_whole || may_lead_on || (is_wrapper && !is_plain(step))) {
+        if (!trail.is_whole || (is_wrapper && !is_plain(step)) || (!is_wrapper && needs_longer_walk(step))) {
             return TRAIL_IS_HOPELESS;
         }
         if (!is_wrapper) {
-            shortcut->caller = step->frame;
+            shortcut->caller = caller_at(step);
             shortcut->view = slots[own_space()].view; /* last, as the walk may have renewed it */
             return TRAIL_IS_WHOLE;
         }

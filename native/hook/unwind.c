@@ -53,6 +53,20 @@ u32 find_caller(struct hook_frame *frame, u32 slot) {
     return caller;
 }
 
+u32 find_python_caller(struct hook_frame *frame, u32 slot, const struct step *step) {
+    struct walk_inside inside;
+    begin_walk(&inside, frame, slot);
+    inside.walk.flags_seen = step->flags;
+    u32 caller = python_caller(&inside.walk, step->interpreter);
+    if (caller == FRAME_NONE) {
+        caller = step->frame;
+    }
+    if (inside.needs_tracer) {
+        return have_tracer_walk(&inside, slot, caller);
+    }
+    return caller;
+}
+
 u32 take_stack(struct hook_frame *frame, u32 slot) {
     struct walk_inside inside;
     begin_walk(&inside, frame, slot);

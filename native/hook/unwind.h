@@ -11,4 +11,7 @@ u32 find_caller(struct hook_frame *frame, u32 slot);
 /* The stack's outermost node; 0 if there is no room for it. */
 u32 take_stack(struct hook_frame *frame, u32 slot);
 
+/* As find_caller(), where `step` is known to be the first that is no wrapper, and an interpreter's. */
+u32 find_python_caller(struct hook_frame *frame, u32 slot, const struct step *step);
+
 #endif

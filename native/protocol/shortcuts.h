@@ -14,11 +14,14 @@ struct check {
     u64 value;
 };
 
+/* The walk has ended in CPython's own code, and the caller is to be read from the interpreter at each call. */
+enum { CALLER_IS_IN_PYTHON = 1 << 29 };
+
 /* It never changes once it is in the table, and any thread of the arena may use it. What is on the stack is given by
  * its distance from the hook's frame, so it holds at any depth. */
 struct shortcut {
     u64 return_address; /* the call's own */
-    u32 caller;         /* a frame */
+    u32 caller;         /* a frame, or CALLER_IS_IN_PYTHON and a rule's place */
     u32 view;           /* the address space's: two that were forked can count as many loads, of different libraries */
     struct check return_addresses[MOST_WRAPPERS]; /* the wrappers' */
     struct check frame_pointers[MOST_WRAPPERS];   /* by which those were found */
