@@ -47,16 +47,18 @@ static inline u32 generated_callers(struct walk *walk, const struct step *step, 
 /* From the frame that is the caller if no script has led to it. What a signal has interrupted has not led to it. */
 static __attribute__((noinline)) u32 walk_on_to_script(struct walk *walk, const struct step *step) {
     u32 native_caller = step->frame;
+    u32 last_interpreter = 0;
     for (u32 count = 0; step != NULL && count < MOST_STEPS; count++) {
         if (step->flags & STEP_IS_GENERATED) {
             return generated_callers(walk, step, native_caller);
         }
-        if (step->interpreter != 0) {
+        /* Going on past an interpreter without frames shows whether it runs code, which the report then tells. */
+        if (step->interpreter != 0 && step->interpreter != last_interpreter) {
+            last_interpreter = step->interpreter;
             u32 caller = python_caller(walk, step->interpreter);
             if (caller != FRAME_NONE) {
                 return caller;
             }
-            break;
         }
         if ((step->flags & STEP_IS_SIGNAL_FRAME) || !take_step(walk, step)) {
             break;

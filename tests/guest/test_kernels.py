@@ -6,6 +6,7 @@ import statistics
 
 import pytest
 
+from tests.commands.trace.python_frames import callers_in, innermost, own_stacks
 from tests.guest.matrix import HABITS, MODES, SIGNALS, N
 from tests.release.kept import RELEASES, changed_forms, load
 from tests.support import table_of
@@ -253,6 +254,13 @@ def test_trace_all(guest, seen):
         assert [(r["function"], r["count"]) for r in seen.json("vsyscalls")["calls"] if r["kind"] == "vsyscall"] == [
             ("time", N)
         ]
+
+
+@thorough
+def test_trace_of_python(guest, seen):
+    own = own_stacks(seen["python callers"]["stdout"])
+    assert callers_in(seen.summary("python callers")) == innermost(own)
+    assert re.search(r"<module>.*;repeat.*;called_back.*;\w*qsort.*;compare.* 100$", seen.text("python stacks"), re.M)
 
 
 @thorough

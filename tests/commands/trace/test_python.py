@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from fixtures.subjects import PROGRAMS
+from tests.commands.trace.python_frames import callers_in, innermost, own_stacks, place
 from tests.support import COMMAND, ROOT, counted, logged, output_of, run, running, subject, tool, wait_for
 from vdsoscope.commands.trace.callers.cpython import builds
 from vdsoscope.commands.trace.callers.cpython.lines import line_of
@@ -33,30 +34,6 @@ def interpreter(name):
         return sys.executable
     path = ROOT / ".cache" / "conda" / f"python-{name}" / "bin" / "python"
     return str(path) if path.exists() else pytest.skip(f"needs conda-forge's Python {name}: see .ci/run")
-
-
-def own_stacks(output):
-    """The subject's, innermost first."""
-    stacks = Counter()
-    for line in output.splitlines():
-        stacks.update({tuple(map(tuple, json.loads(stack))): count for stack, count in json.loads(line).items()})
-    assert len(stacks) > 100
-    return stacks
-
-
-def innermost(stacks):
-    return Counter(stack[0] for stack in stacks.elements())
-
-
-def place(frame):
-    return frame["symbol"], frame["file"], frame["line"]
-
-
-def callers_in(report):
-    totals = Counter()
-    for row in report["calls"]:
-        totals[place(row["caller"])] += row["count"]
-    return totals
 
 
 def symbols_of(*command):
@@ -85,7 +62,9 @@ def test_every_call_goes_to_its_function_file_and_line(name):
 def test_stacks_have_the_frames_of_both_kinds_in_their_order(name, tmp_path):
     stacks, output = stacks_and_output(tmp_path, interpreter(name), SUBJECT)
     assert Counter(map(python_part, stacks)) == own_stacks(output)
-    names = next([frame["symbol"] or "" for frame in stack] for stack in stacks if python_part(stack)[0][0] == "compare")
+    names = next(
+        [frame["symbol"] or "" for frame in stack] for stack in stacks if python_part(stack)[0][0] == "compare"
+    )
     sorting = next(index for index, name in enumerate(names) if "qsort" in name)
     assert names.index("compare") < sorting < names.index("called_back") < names.index("<module>")
     assert names[-1] == "_start" or not names[-1]
@@ -178,7 +157,9 @@ def test_a_build_that_cannot_be_read_gets_native_frames_and_the_reason(find, wha
     assert sum(f"it is {what}" in note for note in report["notes"]) == 1
 
 
-@pytest.mark.parametrize(("claimed", "what"), [(b"399", "CPython 3.99."), (b"314", "does not publish"), (b"310", "laid out")])
+@pytest.mark.parametrize(
+    ("claimed", "what"), [(b"399", "CPython 3.99."), (b"314", "does not publish"), (b"310", "laid out")]
+)
 def test_a_version_is_not_taken_on_trust(claimed, what, tmp_path):
     original = Path(interpreter("3.12")).resolve()
     changed = tmp_path / "python"
@@ -213,7 +194,8 @@ for code in within(compile(source, "", "exec")):
     if sys.version_info < (3, 10):
         table, lines = code.co_lnotab, list(dis.findlinestarts(code))
     else:
-        table, lines = code.co_linetable, [(at, line) for start, end, line in code.co_lines() for at in range(start, end, 14)]
+        table = code.co_linetable
+        lines = [(at, line) for start, end, line in code.co_lines() for at in range(start, end, 14)]
     print(json.dumps([table.hex(), code.co_firstlineno, lines]))
 """
 

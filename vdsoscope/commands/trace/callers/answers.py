@@ -134,7 +134,10 @@ class Callers:
         """Of some frames that are given outermost first, the innermost that is no wrapper. A script's goes first."""
         named = [(site, frame) for site in map(self._site, reversed(stack)) for frame in site.frames()]
         own = [frame for site, frame in named if not site.is_wrapper(frame) and frame not in self._skips]
-        return next((frame for frame in own if frame.language != "native"), own[0] if own else named[-1][1])
+        # A runtime's own script, such as its timers, says more than the machine code under it.
+        library = [frame for _, frame in named if frame.language != "native" and frame not in self._skips]
+        scripts = [frame for frame in own if frame.language != "native"]
+        return next(iter([*scripts, *library, *own]), named[-1][1])
 
     def frames(self, stack: Sequence[int]) -> tuple[Caller, ...]:
         """Outermost first, as they are given."""
