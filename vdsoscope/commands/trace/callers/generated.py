@@ -24,9 +24,11 @@ _MOST_NOTES = 12
 
 def _may_hold_runtime(line: MapsLine) -> bool:
     """Node may be a program of any name."""
+    if "x" not in line.perms or not line.inode:
+        return False
     name = os.path.basename(line.name)
     is_large_program = line.end - line.start >= _SMALLEST_NODE and ".so" not in name
-    return bool(line.inode) and "x" in line.perms and (name.startswith((_JVM, _NODE_LIBRARY)) or is_large_program)
+    return name.startswith((_JVM, _NODE_LIBRARY)) or is_large_program
 
 
 class GeneratedCode:
@@ -73,9 +75,9 @@ class GeneratedCode:
             self._retire(pid)
 
     def prepare(self, process: Process) -> None:
-        """Before an attach, when nothing waits for a long map to be read."""
+        """Before an attach, when no thread waits while tables and a long map are read."""
         if runtime := self._runtime_of(process, process.maps(), is_anonymous=False):
-            runtime.refresh()
+            runtime.prepare(process)
 
     def adjust(self, place: Place, finding: Finding) -> Finding:
         """`finding` is what the file alone says of the place."""

@@ -1,5 +1,6 @@
 """The HotSpot JVM. Its compiled methods keep frame pointers only if told to, and its map is of one moment."""
 
+import contextlib
 import os
 import re
 
@@ -56,20 +57,24 @@ class HotSpot(Runtime[Blob]):
         return not place.holder
 
     def _memory_of(self, process: Process) -> HotSpotMemory:
-        """Not before generated code is seen: by then the JVM has read its options."""
         if self._holder.program.has_shrunk:
             raise Unreadable
-        if not self._memory:
-            memory = HotSpotMemory(process, self._holder.program, self._bias)
-            self._memory, self._flags = memory, memory.flags(_FRAME_POINTERS, _MAP_AT_EXIT, _INLINES)
+        self._memory = self._memory or HotSpotMemory(process, self._holder.program, self._bias)
         self._memory.process = process
+        if not self._flags and self._memory.call_stub_return():  # by then it has read its options
+            self._flags = self._memory.flags(_FRAME_POINTERS, _MAP_AT_EXIT, _INLINES)
         return self._memory
+
+    def prepare(self, process: Process) -> None:
+        super().prepare(process)
+        with contextlib.suppress(Unreadable):
+            self._memory_of(process)
 
     def finding(self, place: Place, plain: Finding) -> Finding:
         try:
             memory = self._memory_of(place.process)
             blob = memory.blob_at(place.pc - 1)
-            is_call_stub = memory.is_return_to_call_stub(place.pc)
+            is_call_stub = place.pc == memory.call_stub_return()
         except (Unreadable, VdsoscopeError):
             self._is_unreadable |= not self._flags
             return Finding(FixedSite(UNNAMED), None, StepFlag.IS_GENERATED)
@@ -147,11 +152,11 @@ class HotSpot(Runtime[Blob]):
         notes = self.refusal() if names else []
         if self._has_interpreted:
             notes.append(f"No map names the methods that the JVM interprets, so their calls are under {UNNAMED}.")
-        if any(blob.kind == _COMPILED for blob in names) and (losses := self._what_is_lost()):
-            remedy = self._flags_to_add(for_map=False)
-            notes.append(f"In Java, {', and '.join(losses)}. To change that, at a cost in speed, run java {remedy}.")
+        remedy = self._flags_to_add(for_map=False)
         # A map that was written at exit lacks only code that had been freed, which nothing can name.
         is_final = self.map.lines and self._flags.get(_MAP_AT_EXIT) and self.map.process_has_ended()
-        if UNNAMED in names.values() and not is_final:
-            notes += self._how_to_name()
-        return notes
+        naming = self._how_to_name() if UNNAMED in names.values() and not is_final else []
+        if any(blob.kind == _COMPILED for blob in names) and remedy not in "".join(naming):
+            losses = self._what_is_lost()
+            notes.append(f"In Java, {', and '.join(losses)}. To change that, at a cost in speed, run java {remedy}.")
+        return notes + naming

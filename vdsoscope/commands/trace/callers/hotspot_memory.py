@@ -96,9 +96,9 @@ class HotSpotMemory:
                 found[text] = bool(self._number(value, 1))
         return found
 
-    def is_return_to_call_stub(self, pc: int) -> bool:
-        """That stub is the way from C++ into Java."""
-        return pc == self._number(self._field("StubRoutines::_call_stub_return_address"))
+    def call_stub_return(self) -> int:
+        """The return address in the stub that leads from C++ into Java; 0 until that has been generated."""
+        return self._number(self._field("StubRoutines::_call_stub_return_address"))
 
     def _heaps(self) -> list[int]:
         array = self._number(self._field("CodeCache::_heaps"))

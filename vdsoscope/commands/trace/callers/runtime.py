@@ -27,6 +27,10 @@ class Runtime(Generic[Code]):
         self._names: dict[Code, Caller | None] = {}  # None: to be looked up
         self._is_due = False
 
+    def prepare(self, process: Process) -> None:
+        """Read now what would make the first answers slow."""
+        self.refresh()
+
     def owns(self, place: Place) -> bool:
         """Whether it has generated the code there."""
         raise NotImplementedError
