@@ -41,7 +41,7 @@ _NAME_AND_FILE = (
     re.compile(r"((?:[gs]et )?[^ ]*) (.*)", re.DOTALL),
 )
 _STUB = re.compile(r"(?:Builtin|BytecodeHandler|Stub|Handler):(.+)|(RegExp)\b.*", re.DOTALL)
-_OPTIMIZED = re.compile(rb"\w+:o?[+*]")
+_INLINING_TIERS = {_TURBOFAN_FLAG: re.compile(rb"\w+:o?\*"), _MAGLEV_FLAG: re.compile(rb"\w+:o?\+")}
 
 _AARCH64_RETURN = bytes.fromhex("c0035fd6")
 _AARCH64_RESTORES_D14_D15 = bytes.fromhex("ee3fc16c")
@@ -123,7 +123,8 @@ class V8(Runtime[_Seen]):
         self._history = CodeHistory(self.map)
         self._flags = _flags_of(process)
         self._lines_named_by = 0
-        self._has_interpreted = self._has_optimized = self._has_reused = False
+        self._has_interpreted = self._has_reused = False
+        self._flags_of_tiers_seen: set[str] = set()
 
     def is_own_file(self, path: str) -> bool:
         return path == self._holder.name or bool(_LIBRARIES.fullmatch(os.path.basename(path)))
@@ -207,7 +208,7 @@ class V8(Runtime[_Seen]):
         if len(functions) != 1:
             self._has_reused |= bool(functions)
             return UNNAMED
-        self._has_optimized |= any(map(_OPTIMIZED.match, labels))
+        self._flags_of_tiers_seen |= {flag for flag, tier in _INLINING_TIERS.items() if any(map(tier.match, labels))}
         return functions.pop() or UNNAMED
 
     def _inlining_flags(self) -> str:
@@ -220,7 +221,7 @@ class V8(Runtime[_Seen]):
         lacks_map = not self.map.lines and _MAP_FLAG not in self._flags
         lacks_frames = _INTERPRETER_FLAG not in self._flags and (lacks_map or self._has_interpreted)
         naming = " ".join([_MAP_FLAG] * lacks_map + [_INTERPRETER_FLAG] * lacks_frames)
-        inlining = self._inlining_flags() if lacks_map or self._has_optimized else ""
+        inlining = self._inlining_flags() if lacks_map or self._flags_of_tiers_seen - self._flags else ""
         if naming and inlining:
             return [
                 f"To name the JavaScript functions, run node {naming} {inlining}. It is faster with only "
