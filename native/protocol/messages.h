@@ -108,7 +108,8 @@ struct settings {
     bool forces_hook;
     bool is_foreground; /* a shell waits for vdsoscope in the command's place */
     bool wants_progress;
-    bool unused[2];
+    bool wants_history; /* the progress, and more often while the trace is young */
+    bool unused[1];
 };
 
 enum name_table {
@@ -218,6 +219,7 @@ struct problem_message {
 };
 
 struct progress_message {
+    u64 elapsed_ns;
     u64 calls;
 };
 

@@ -20,6 +20,9 @@
 
 enum { BETWEEN_CHORES = 500 * MILLISECOND, PAUSE_FOR_LOG = 500 * MICROSECOND, PAUSE_FOR_ORDERS = 5 * MILLISECOND };
 
+/* A history is fine at first, and takes a small share of our time however many threads and stacks there are. */
+enum { SHORTEST_SPAN = 10 * MILLISECOND, SPANS_IN_HISTORY = 400, PAUSE_PER_HARVEST_TIME = 20 };
+
 static struct session *open_session(int socket) {
     struct session *session = allocate(sizeof *session);
     struct context *context = &session->context;
@@ -61,12 +64,25 @@ static void do_chores(struct session *session) {
     release_orphans(session);
     check_spaces(session);
     count_polled_operations(session);
+}
+
+/* Returns when it is next due. */
+static u64 tell_progress(struct session *session) {
+    const struct settings *settings = &session->context.settings;
+    u64 began = now();
     /* A parent that we have stopped reads nothing. */
-    if (session->context.settings.wants_progress && !session->has_stopped_parent) {
-        harvest_all(session);
-        struct progress_message message = {.calls = session->harvest.tally.calls};
-        link_tell(&session->context.link, MESSAGE_PROGRESS, &message, sizeof message);
+    if (!(settings->wants_progress || settings->wants_history) || session->has_stopped_parent) {
+        return began + BETWEEN_CHORES;
     }
+    harvest_all(session);
+    u64 elapsed = times_so_far(session).elapsed_ns;
+    struct progress_message message = {.elapsed_ns = elapsed, .calls = session->harvest.tally.calls};
+    link_tell(&session->context.link, MESSAGE_PROGRESS, &message, sizeof message);
+    u64 pause = SHORTEST_SPAN + elapsed / SPANS_IN_HISTORY + PAUSE_PER_HARVEST_TIME * (now() - began);
+    if (!settings->wants_history || pause > BETWEEN_CHORES) {
+        pause = BETWEEN_CHORES;
+    }
+    return now() + pause;
 }
 
 static bool has_work(const struct session *session) {
@@ -75,6 +91,7 @@ static bool has_work(const struct session *session) {
 
 static void follow(struct session *session) {
     u64 last_chores = now();
+    u64 next_progress = now() + SHORTEST_SPAN;
     take_orders(session);
     while (has_work(session) && !is_time_to_detach(session, now())) {
         if (session->tasks.first != NULL) {
@@ -89,6 +106,9 @@ static void follow(struct session *session) {
         if (now() - last_chores >= BETWEEN_CHORES) {
             last_chores = now();
             do_chores(session);
+        }
+        if (now() >= next_progress) {
+            next_progress = tell_progress(session);
         }
     }
 }

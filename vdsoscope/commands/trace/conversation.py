@@ -113,7 +113,7 @@ class Conversation:
             case Message.PROBLEM:
                 self._on_problem(unpack(protocol.ProblemMessage, body))
             case Message.PROGRESS:
-                self._on_progress(unpack(protocol.ProgressMessage, body).calls)
+                self._on_progress(unpack(protocol.ProgressMessage, body))
             case Message.PROGRAM:
                 facts.add_program(unpack(protocol.ProgramMessage, body))
             case Message.THREAD:
@@ -202,6 +202,7 @@ class Conversation:
         if self._tells_next_problem:
             self._tell_problem(trouble)
 
-    def _on_progress(self, calls: int) -> None:
+    def _on_progress(self, progress: protocol.ProgressMessage) -> None:
+        self.facts.ledger.history.add(progress.elapsed_ns, progress.calls)
         if self.foreground and self.foreground.progress:
-            self.foreground.progress(calls)
+            self.foreground.progress(progress.calls)

@@ -100,6 +100,7 @@ def make_settings(request: Request, start: Start, foreground: Foreground | None)
         forces_hook=request.force_hook,
         is_foreground=foreground is not None,
         wants_progress=bool(foreground and foreground.progress),
+        wants_history=request.keeps_history,
     )
 
 
