@@ -7,6 +7,9 @@
 #include "protocol/code_digest.h"
 
 ALWAYS_INLINE const struct interpreter *readable_interpreter(struct walk *walk, u32 number) {
+    if (sizeof(word) != sizeof(u64)) {
+        return NULL;
+    }
     const struct interpreter *interpreter = &walk->arena->rule_table.interpreters[number % INTERPRETER_ROOM];
     u32 state = LOAD(interpreter->state);
     /* A signal may have come while the interpreter was changing its frames. */

@@ -5,12 +5,12 @@
 #include "protocol/cpython_walk.h"
 
 /* Frames that a walk passes count too, so it may take more steps than a stack has frames. */
-enum { MOST_STEPS = 8 * DEEPEST_STACK, MOST_GENERATED_FRAMES = 8, READS_PYTHON = sizeof(word) == sizeof(u64) };
+enum { MOST_STEPS = 8 * DEEPEST_STACK, MOST_GENERATED_FRAMES = 8 };
 
 /* The innermost one that is not skipped; FRAME_NONE if there is none. */
 static __attribute__((noinline)) u32 python_caller(struct walk *walk, u32 interpreter) {
     struct python_walk python;
-    if (!READS_PYTHON || !start_python_walk(walk, interpreter, &python)) {
+    if (!start_python_walk(walk, interpreter, &python)) {
         return FRAME_NONE;
     }
     for (u32 count = 0; python.frame != 0 && count < MOST_STEPS; count++) {
@@ -171,7 +171,7 @@ ALWAYS_INLINE u32 walk_whole_stack(struct walk *walk) {
         }
         word bottom = walk->bases[BASE_STACK_POINTER];
         goes_on = take_step(walk, step);
-        if (READS_PYTHON && step->interpreter != 0) {
+        if (step->interpreter != 0) {
             add_frame_of_interpreter(walk, &stack, step, bottom);
         } else {
             add_frame(walk, &stack, step->frame);
@@ -181,7 +181,7 @@ ALWAYS_INLINE u32 walk_whole_stack(struct walk *walk) {
         }
     }
     /* Python's frames can be read even where the machine's cannot. */
-    for (u32 count = 0; READS_PYTHON && stack.python.frame != 0 && !stack.has_ended && count < MOST_STEPS; count++) {
+    for (u32 count = 0; stack.python.frame != 0 && !stack.has_ended && count < MOST_STEPS; count++) {
         add_activation(walk, &stack);
     }
     add_frame(walk, &stack, FRAME_LOST);

@@ -23,6 +23,7 @@ from vdsoscope.values import Address
 _TOO_DEEP = f"[deeper than {protocol.DEEPEST_STACK} frames]"
 _UNKNOWN = Caller(None, None, None)
 _BASES = {FROM_STACK: Base.STACK_POINTER, FROM_FRAME: Base.FRAME_POINTER, FROM_CFA: Base.CFA}
+_OF_A_RUNTIME = StepFlag.MAY_SERVE_SCRIPT | StepFlag.IS_GENERATED
 _CODE_CHECKED = 4  # bytes
 
 
@@ -94,13 +95,15 @@ class Callers:
             finding = Finding(FixedSite(Caller(None, line.name, Address(pc - line.start + line.offset - 1))), None)
         else:
             finding = Finding(FixedSite(Caller(None, None, Address(pc - 1))), None)
-        return self._interpreters.adjust(place, self._generated.adjust(place, finding))
+        return self._generated.adjust(place, finding)
 
     def step(self, tid: int, pc: int) -> protocol.Step:
         try:
             place = self._place(tid, pc)
             finding = self._finding(place)
-            stays = bool(place.holder and place.holder.is_libc)
+            # Neither libc nor a runtime that generates code is ever unloaded.
+            stays = bool(place.holder and place.holder.is_libc) or finding.flags & _OF_A_RUNTIME
+            finding = self._interpreters.adjust(place, finding)
             count_address = 0 if stays else self._objects.loader_count(place.process, place.maps, place.line)
         except (VdsoscopeError, OSError, StopIteration):
             return _for_the_hook(Frame.LOST, None)
