@@ -13,6 +13,7 @@ import threading
 
 import pytest
 
+import vdsoscope
 from tests.commands.top.sampling import access, sampler_of, sampling, spending
 from tests.support import COMMAND, output_of, run, wait_for
 
@@ -166,3 +167,17 @@ def test_rich_is_loaded_for_the_live_table_alone():
     imports = run("top", "--duration", 0.1, env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}).stderr
     assert "vdsoscope.render.top" in imports
     assert not re.search(r"\| +rich\b", imports)
+
+
+def test_a_repeated_option_gets_a_warning(hostile):
+    done = run("top", "-p", hostile, "--duration", 500, "--duration", 0.1, "--format", "json", "--format", "text")
+    assert re.findall(r"warning: (.*?) is ignored", done.stderr) == ["--duration 500.0", "--format json"]
+
+
+def test_the_librarys_intervals_add_up_to_the_whole(hostile):
+    whole = vdsoscope.top(hostile, duration=0.4, interval=0.1)
+    assert [part.interval for part in whole.intervals] == list(range(1, len(whole.intervals) + 1))
+    assert sum(part.samples for part in whole.intervals) == whole.samples > 0
+    parts = []
+    assert vdsoscope.top(hostile, duration=0.1, interval=0.1, on_interval=parts.append).intervals == ()
+    assert [part.interval for part in parts] == [1]

@@ -1,0 +1,226 @@
+"""The page, in a browser."""
+
+import contextlib
+import json
+import re
+
+import pytest
+from selenium.webdriver import ActionChains, Keys
+
+from fixtures.browser import chromium
+from fixtures.subjects import MissingToolchain
+from tests.render.counts import count_of, native, python, row
+from tests.support import run, subject
+from vdsoscope import NotWatched, to_html
+from vdsoscope.commands.trace.results import Occasion
+
+MAIN, SERVE = native("main"), python("serve")
+SERVICE = count_of(
+    row(600, MAIN, SERVE, python("measure", 7)),
+    row(100, MAIN, SERVE, python("measure", 8), native("helper"), python("measure", 9)),
+    row(200, MAIN, SERVE, python("log", 3, "/srv/journal.py")),
+    row(100, MAIN, native("tick")),
+)
+
+
+class Page:
+    def __init__(self, browser, path):
+        self.browser, self.path = browser, path
+
+    def open(self, count=None):
+        if count:
+            self.path.write_text(to_html(count))
+        self.browser.get_log("performance")
+        self.browser.get(self.path.as_uri())
+
+    def one(self, selector):
+        return self.browser.find_element("css selector", selector)
+
+    def texts(self, selector):
+        script = "return [...document.querySelectorAll(arguments[0])].filter(e => e.checkVisibility()).map(e => e.textContent)"
+        return self.browser.execute_script(script, selector)
+
+    def frame(self, name):
+        return self.browser.find_element("xpath", f"//div[@id='flame']/div[text()='{name}']")
+
+    def share(self, name):
+        return round(self.frame(name).rect["width"] / self.one("#flame").rect["width"], 2)
+
+    def press(self, *keys):
+        ActionChains(self.browser).send_keys(*keys).perform()
+
+    def requests(self):
+        events = (json.loads(entry["message"])["message"] for entry in self.browser.get_log("performance"))
+        urls = (event["params"]["request"]["url"] for event in events if event["method"] == "Network.requestWillBeSent")
+        return [url for url in urls if url != "data:,"]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with contextlib.ExitStack() as stack:
+        try:
+            running = stack.enter_context(chromium())
+        except MissingToolchain as missing:
+            pytest.skip(str(missing))
+        running.get("about:blank")
+        yield running
+
+
+@pytest.fixture
+def page(browser, tmp_path):
+    """Whatever a test does, the page asks for nothing and logs nothing."""
+    made = Page(browser, tmp_path / "page.html")
+    yield made
+    assert browser.get_log("browser") == []
+    assert made.requests() == [made.path.as_uri()]
+
+
+def test_a_traced_program(page):
+    run("trace", "--format", "html", "-o", page.path, subject("branching.c"), 8**5)
+    page.open()
+    assert page.texts("h1") == [f"{subject('branching.c')} 32768"]
+    assert "of this program's CPU" in page.one("#verdict").text
+    assert len(page.texts("tbody tr")) == 8
+    assert re.match(r"\w+ branching.c:\d+ clock_gettime CLOCK_MONOTONIC 4,096 12% ", " ".join(page.texts("td")))
+    assert "syscalls" in page.texts("dt")
+    page.one("#search").send_keys("main")
+    assert page.one("#matched").text == "Matched: 100.0%, 32,768 calls"
+
+
+def test_zoom(page):
+    page.open(SERVICE)
+    assert (page.share("serve"), page.share("log"), page.one("#reset").is_enabled()) == (0.9, 0.2, False)
+    page.frame("log").click()
+    assert page.texts(".frame") == ["all calls", "main", "serve", "log", "clock_gettime:CLOCK_MONOTONIC"]
+    assert page.share("log") == 1
+    page.frame("serve").click()
+    assert page.share("log") == 0.22
+    page.one("#reset").click()
+    assert page.share("log") == 0.2
+
+
+@pytest.mark.parametrize(
+    ("query", "said", "marked"),
+    [
+        ("MEAS", "Matched: 70.0%, 700 calls", ["measure", "measure"]),  # a call under two matches counts once
+        ("journal", "Matched: 20.0%, 200 calls", ["log"]),
+        ("(.*[", "No match", []),
+    ],
+)
+def test_search(page, query, said, marked):
+    page.open(SERVICE)
+    page.press("/", query)
+    assert (page.one("#matched").text, page.texts(".match")) == (said, marked)
+
+
+def test_hover_and_colours(page):
+    page.open(SERVICE)
+    ActionChains(page.browser).move_to_element(page.frame("measure")).perform()
+    assert page.texts("#details div") == ["measure", "/srv/app.py:7, 8", "700 calls · 70.0% of all · Python"]
+    assert page.texts("#legend li") == ["Python", "Native code", "The call"]
+    colours = [page.frame(name).value_of_css_property("background-color") for name in ("serve", "log", "main")]
+    assert colours[0] == colours[1] != colours[2]
+
+
+def test_the_keyboard_alone(page):
+    page.open(SERVICE)
+    page.one("#flame").send_keys(Keys.DOWN * 3, Keys.RIGHT)
+    assert page.texts("#details .function") == ["log"]
+    page.press(Keys.ENTER)
+    assert page.share("log") == 1
+    page.press(Keys.UP)
+    assert page.texts("#details .function") == ["serve"]
+    page.press(Keys.ESCAPE)
+    assert page.share("log") == 0.2
+    page.press("/", "tick", Keys.ENTER)
+    assert page.share("tick") == 1
+
+
+def test_other_views(page):
+    page.open(SERVICE)
+    page.one("#scripts-only").click()
+    assert (page.texts(".frame.native"), page.share("serve")) == (["main", "tick"], 0.9)
+    page.one("#inverted").click()
+    assert page.texts(".frame")[:3] == ["all calls", "clock_gettime:CLOCK_MONOTONIC", "measure"]
+
+
+def test_the_long_tail_is_summed_and_can_be_reached(page):
+    page.open(count_of(row(7500, MAIN, native("f1")), *(row(1, MAIN, native(f"f{n}")) for n in range(10, 2510))))
+    assert page.texts("tbody tr:last-child td")[:3] == ["Show 2,489 more rows", "", "2,489"]
+    page.one("td .name").click()
+    assert page.one("#matched").text == "Matched: 75.0%, 7,500 calls"
+    page.one("#search").send_keys("999")
+    assert (page.one("#matched").text, len(page.texts(".bundle.match"))) == ("Matched: <0.1%, 1 call", 1)
+    page.press(Keys.ENTER)
+    assert page.share("f1999") == 1
+    page.one("#reset").click()
+    page.one(".bundle").click()
+    assert 1 < len(page.texts(".frame.native:not(.ancestor)")) < 500
+    page.one("#more").click()
+    assert sum(int(text.replace(",", "")) for text in page.texts("td:nth-child(3)")) == 10_000
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"),
+    [
+        ("</script><img src=x onerror=alert(1)>", None),
+        ("<!--<script></title></style>", None),
+        ("\"'><b id=x> &amp; $script ${x}", None),
+        ("a\u202eb\x1b\0\n\u2028\udcff 时钟", r"a\u202eb\x1b\x00\n\u2028\udcff 时钟"),
+        ("__proto__", None),
+    ],
+    ids=["script", "comment", "quotes", "controls", "proto"],
+)
+def test_names_stay_text(page, name, shown):
+    shown = shown or name
+    rows = row(5, python(name, file=name), pid=1, tid=1, program=name, thread=name)
+    words = {"notes": (name,), "not_watched": (NotWatched(name, None, name),), "occasion": Occasion(name)}
+    page.open(count_of(rows, complete=False, why_incomplete=(name,), **words))
+    for selector in ("h1", "td .name", ".frame.python", ".notes li", "dt", "dd"):
+        assert page.texts(selector) == [shown]
+    assert page.texts(".faults li") == [f"Incomplete: {shown}"]
+    assert (page.browser.title, page.one("td .name").get_attribute("title")) == (f"vdsoscope: {shown}", shown)
+    assert page.browser.execute_script("return document.querySelectorAll('img, b, script').length") == 2
+
+
+def test_a_huge_name_neither_swells_nor_widens_a_narrow_page(page):
+    name = "n" * 10**6
+    metrics = {"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": False}
+    page.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
+    try:
+        page.open(count_of(row(10**9, python(name, file=name)), notes=(name,), occasion=Occasion(name)))
+        assert page.browser.execute_script("return document.documentElement.scrollWidth") <= 360
+        assert page.one("#callers").rect["width"] <= 360
+    finally:
+        page.browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+    assert page.path.stat().st_size < 100_000
+
+
+def test_the_policy_stops_a_script_that_is_not_ours(page):
+    page.path.write_text(to_html(SERVICE).replace("</main>", "</main><script>document.title = 'ran'</script>"))
+    page.open()
+    assert page.browser.title != "ran"
+    assert ["Content Security Policy" in entry["message"] for entry in page.browser.get_log("browser")] == [True]
+
+
+def test_bars_are_drawn_to_their_axes(page):
+    readings = (0, 0), (10**9, 400), (3 * 10**9, 400), (5 * 10**9, 600)
+    page.open(count_of(row(600, MAIN), occasion=Occasion(readings=readings)))
+    assert page.texts("#rate text") == ["0", "100", "200", "300", "400", *(f"{n} s" for n in range(6))]
+    bars = page.browser.find_elements("css selector", "#rate rect")
+    places = [[float(bar.get_dom_attribute(name)[:-1]) for name in ("x", "width", "height")] for bar in bars]
+    assert places == [[0, 20, 100], [60, 40, 25]]
+
+
+def test_a_trace_without_calls(page):
+    run("trace", "--format", "html", "-o", page.path, "true")
+    page.open()
+    assert (page.one("#verdict").text, page.texts("h2")) == ("No calls were seen.", ["Not watched"])
+    assert "--all" in page.one(".notes").text
+
+
+def test_without_a_vdso_there_are_calls_but_no_stacks(page):
+    run("trace", "--format", "html", "--no-vdso", "-o", page.path, subject("branching.c"), 9)
+    page.open()
+    assert page.texts("td")[:2] == ["clock_gettime CLOCK_MONOTONIC [syscall]", "9"]
+    assert "which --no-vdso hides" in page.one("main").text
