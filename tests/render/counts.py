@@ -15,7 +15,9 @@ def row(count, *frames, **more):
     """Its frames are outermost first."""
     stack = tuple(map(str, frames))
     figures = {"cost_ns": 20 * count, "slow_cost_ns": 200 * count, **more}
-    return CallCount("vdso", "clock_gettime", "CLOCK_MONOTONIC", count, 0, caller=frames[-1], stack=stack, frames=frames, **figures)
+    return CallCount(
+        "vdso", "clock_gettime", "CLOCK_MONOTONIC", count, 0, caller=frames[-1], stack=stack, frames=frames, **figures
+    )
 
 
 def count_of(*rows, **more):

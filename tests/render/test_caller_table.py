@@ -47,7 +47,12 @@ def test_the_heaviest_come_first_and_the_tail_is_summed():
     head, *rows, tail, remedy = table(count)
     assert head.split() == ["calls", "share", "CPU", "call", "caller"]
     assert re.fullmatch(r"30,000 +6.5% +<0.1% +MONOTONIC +step_30 at app.py:30", rows[0])
-    assert (len(rows), tail.split()[0], tail.endswith("10 more rows"), "-o FILE" in remedy) == (20, "55,000", True, True)
+    assert (len(rows), tail.split()[0], tail.endswith("10 more rows"), "-o FILE" in remedy) == (
+        20,
+        "55,000",
+        True,
+        True,
+    )
     assert len(table(count, width=None)) == 31
 
 

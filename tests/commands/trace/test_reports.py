@@ -1,7 +1,6 @@
 """What each kind of report says of callers, and how a page is asked for."""
 
 import itertools
-import json
 import re
 import sys
 
