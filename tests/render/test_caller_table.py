@@ -45,8 +45,8 @@ def test_names_lose_what_tells_least(name, room, short):
 def test_the_heaviest_come_first_and_the_tail_is_summed():
     count = count_of(*(row(n * 1000, python(f"step_{n}", n)) for n in range(1, 31)))
     head, *rows, tail, remedy = table(count)
-    assert head.split() == ["calls", "share", "CPU", "call", "caller"]
-    assert re.fullmatch(r"30,000 +6.5% +<0.1% +MONOTONIC +step_30 at app.py:30", rows[0])
+    assert head.split() == ["calls", "share", "CPU", "function", "caller"]
+    assert re.fullmatch(r"30,000 +6.5% +<0.1% +clock_gettime CLOCK_MONOTONIC +step_30 at app.py:30", rows[0])
     assert (len(rows), tail.split()[0], tail.endswith("10 more rows"), "-o FILE" in remedy) == (
         20,
         "55,000",

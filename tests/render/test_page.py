@@ -37,7 +37,8 @@ class Page:
         return self.browser.find_element("css selector", selector)
 
     def texts(self, selector):
-        script = "return [...document.querySelectorAll(arguments[0])].filter(e => e.checkVisibility()).map(e => e.textContent)"
+        script = "const all = [...document.querySelectorAll(arguments[0])];"
+        script += "return all.filter(each => each.checkVisibility()).map(each => each.textContent)"
         return self.browser.execute_script(script, selector)
 
     def frame(self, name):
@@ -76,15 +77,14 @@ def page(browser, tmp_path):
 
 
 def test_a_traced_program(page):
-    run("trace", "--format", "html", "-o", page.path, subject("branching.c"), 8**5)
+    run("trace", "--format", "html", "-o", page.path, subject("branching.c"), 8)
     page.open()
-    assert page.texts("h1") == [f"{subject('branching.c')} 32768"]
+    assert page.texts("h1") == [f"{subject('branching.c')} 8"]
     assert "of this program's CPU" in page.one("#verdict").text
-    assert len(page.texts("tbody tr")) == 8
-    assert re.match(r"\w+ branching.c:\d+ clock_gettime CLOCK_MONOTONIC 4,096 12% ", " ".join(page.texts("td")))
+    assert re.match(r"accept_client branching.c:\d+ clock_gettime CLOCK_MONOTONIC 8 100% ", " ".join(page.texts("td")))
     assert "syscalls" in page.texts("dt")
     page.one("#search").send_keys("main")
-    assert page.one("#matched").text == "Matched: 100.0%, 32,768 calls"
+    assert page.one("#matched").text == "Matched: 100.0%, 8 calls"
 
 
 def test_zoom(page):

@@ -32,6 +32,11 @@ def _has_unjudged_reads(facts: Facts) -> bool:
     )
 
 
+def _calls_without_stacks(facts: Facts) -> int:
+    changes = facts.ledger.whole()
+    return sum(after.calls for key, _, after in changes if key.kind == protocol.Kind.VDSO and not key.stack)
+
+
 def _notes(facts: Facts, done: protocol.DoneMessage, total: int) -> Iterator[str]:
     request = facts.request
     yield from request.warnings
@@ -51,6 +56,11 @@ def _notes(facts: Facts, done: protocol.DoneMessage, total: int) -> Iterator[str
         )
     for unread in sorted({change.key.unread for change in facts.ledger.whole()} - {Unread.NONE}):
         yield f"An io_uring opcode is unknown where {_UNKNOWN_OPCODES[Unread(unread)]}."
+    if request.stacks and not request.log and (stackless := _calls_without_stacks(facts)):
+        yield (
+            f"The stacks of {stackless:,} of the calls were not kept, as there were too many different ones. "
+            "Trace for less long, choose calls with -e, or use --by caller alone."
+        )
     if request.unwinds:
         yield from facts.callers.notes()
     if _has_unjudged_reads(facts):
