@@ -1,5 +1,6 @@
 """The tracer's counts as the rows of a report."""
 
+import functools
 import operator
 from collections.abc import Callable, Iterable
 from dataclasses import replace
@@ -26,6 +27,8 @@ _KINDS = {
 _KINDS_WITH_STACKS = (Kind.VDSO, Kind.SYSCALL)
 _NAMED_BY_FILE = ("python", "javascript")
 
+_Named = list[tuple[str, Caller]]  # the frames of one site, outermost first, each with its label
+
 
 def event_name(key: protocol.CountKey) -> str:
     if key.kind == Kind.SYSCALL:
@@ -37,7 +40,7 @@ def event_name(key: protocol.CountKey) -> str:
     return FUNCTION_NAMES[key.function]
 
 
-def _row_without_figures(facts: Facts, key: protocol.CountKey) -> CallCount:
+def _row_without_figures(facts: Facts, key: protocol.CountKey, named: Callable[[int], _Named]) -> CallCount:
     row = CallCount(
         _KINDS[Kind(key.kind)],
         event_name(key),
@@ -57,9 +60,13 @@ def _row_without_figures(facts: Facts, key: protocol.CountKey) -> CallCount:
     caller = facts.callers.caller(stack) if "caller" in request.by else None
     if not request.stacks:
         return replace(row, caller=caller)
-    frames = facts.callers.frames(stack)
-    labels = tuple(map(_label, facts.callers.labels(stack), frames))
+    labels, frames = zip(*(each for number in stack for each in named(number)), strict=True)
     return replace(row, caller=caller, stack=labels, frames=frames if caller else None)
+
+
+def _named(facts: Facts, number: int) -> _Named:
+    frames = facts.callers.frames([number])
+    return [(_label(name, frame), frame) for name, frame in zip(facts.callers.labels([number]), frames, strict=True)]
 
 
 def _label(name: str, frame: Caller) -> str:
@@ -102,6 +109,7 @@ def rows_of(facts: Facts, changes: Iterable[Change]) -> list[CallCount]:
     blind = facts.blind()
     if facts.request.unwinds:
         facts.callers.refresh()
+    named = functools.cache(functools.partial(_named, facts))
     sums: dict[CallCount, _Figures] = {}
     for key, before, after in changes:
         call = _call_of(key)
@@ -110,7 +118,7 @@ def rows_of(facts: Facts, changes: Iterable[Change]) -> list[CallCount]:
         if before.calls:
             figures = figures.combined(_figures(facts, call, before, is_blind), operator.sub)
         if figures.calls or figures.fell_back:
-            row = _row_without_figures(facts, key)
+            row = _row_without_figures(facts, key, named)
             sums[row] = sums[row].combined(figures, operator.add) if row in sums else figures
     rows = [
         replace(row, count=calls, fell_back=fell_back, cost_ns=cost, slow_cost_ns=slow_cost)
