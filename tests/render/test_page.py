@@ -81,7 +81,7 @@ def test_a_traced_program(page):
     page.open()
     assert page.texts("h1") == [f"{subject('branching.c')} 8"]
     assert "of this program's CPU" in page.one("#verdict").text
-    assert re.match(r"accept_client branching.c:\d+ clock_gettime CLOCK_MONOTONIC 8 100% ", " ".join(page.texts("td")))
+    assert re.match(r"accept_client branching.c:\d+ clock_gettime MONOTONIC 8 100% ", " ".join(page.texts("td")))
     assert "syscalls" in page.texts("dt")
     page.one("#search").send_keys("main")
     assert page.one("#matched").text == "Matched: 100.0%, 8 calls"
@@ -222,5 +222,5 @@ def test_a_trace_without_calls(page):
 def test_without_a_vdso_there_are_calls_but_no_stacks(page):
     run("trace", "--format", "html", "--no-vdso", "-o", page.path, subject("branching.c"), 9)
     page.open()
-    assert page.texts("td")[:2] == ["clock_gettime CLOCK_MONOTONIC [syscall]", "9"]
+    assert page.texts("td")[:2] == ["clock_gettime MONOTONIC [syscall]", "9"]
     assert "which --no-vdso hides" in page.one("main").text

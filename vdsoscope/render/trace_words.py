@@ -15,7 +15,8 @@ def times(report: Trace) -> str:
 def over_limit(report: Trace) -> str:
     if report.total > (report.max_calls or 0):
         calls = count(report.total, "call")
-        return f"{calls}: more than --max-calls {report.max_calls}. '--by caller' shows who makes them."
+        remedy = "" if any(row.caller for row in report.calls) else " '--by caller' shows who makes them."
+        return f"{calls}: more than --max-calls {report.max_calls}.{remedy}"
     return f"--max-calls {report.max_calls} cannot pass on an incomplete count."
 
 

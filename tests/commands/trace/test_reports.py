@@ -9,7 +9,11 @@ import pytest
 import vdsoscope
 from tests.commands.trace.test_watch import said_by
 from tests.support import counted, on_terminal, run, running, subject, tool
+from vdsoscope._native import protocol
+from vdsoscope.commands.trace.facts import Facts
 from vdsoscope.commands.trace.history import History
+from vdsoscope.commands.trace.report import make_report
+from vdsoscope.commands.trace.request import Request, Start
 
 SCRIPT = "import time\ndef now(): return time.time()\ndef work():\n    for _ in range(5000): now()\nwork()\n"
 
@@ -42,6 +46,13 @@ def test_callers_from_stacks_are_those_of_a_count_by_caller(script):
         return {(row.caller.symbol, row.caller.line) for row in rows}, sum(row.count for row in rows)
 
     assert callers(stacks=True) == callers() == ({("work", 4)}, 5000)
+
+
+def test_calls_whose_stacks_found_no_room_are_said_to_be_so():
+    facts = Facts(Request(command=("true",), stacks=True))
+    facts.ledger.add(protocol.CountMessage(key=protocol.CountKey(kind=protocol.Kind.VDSO), calls=1234))
+    (note,) = make_report(facts, protocol.DoneMessage(), Start.now()).notes
+    assert note.startswith("The stacks of 1,234 of the calls were not kept")
 
 
 def test_the_library_says_how_to_get_a_page(tmp_path):

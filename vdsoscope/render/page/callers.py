@@ -11,7 +11,7 @@ from vdsoscope.render.trace_costs import Shares, percent, seconds
 
 _FIRST_SHOWN = 12
 _MOST_ROWS = 2000
-_ROOM_FOR_NAME = 90
+_ROOM_FOR_NAME = 56
 
 _Columns = dict[tuple[str, str], Callable[[CallCount], str]]  # by title and class
 
@@ -28,6 +28,10 @@ def _caller(row: CallCount) -> Markup:
     )
 
 
+def _call(row: CallCount) -> str:
+    return trace_rows.call_of(row).replace("CLOCK_", "")
+
+
 def _share(share: float) -> Markup:
     bar = tag("svg", tag("rect", width=f"{100 * share:.1f}%", height="100%"), aria_hidden="true")
     return joined(bar, tag("span", percent(share)))
@@ -42,11 +46,12 @@ def _words(report: Trace) -> _Columns:
     columns: _Columns = {}
     if any(row.caller for row in report.calls):
         columns["Caller", "caller"] = _caller
-    if any(row.pid for row in report.calls):
-        columns["Process", "minor"] = trace_rows.process_of
-    if any(row.tid for row in report.calls):
-        columns["Thread", "minor"] = trace_rows.thread_of
-    columns["Call", "call minor" if ("Caller", "caller") in columns else "call"] = trace_rows.call_of
+    has_threads, pids = any(row.tid for row in report.calls), {row.pid for row in report.calls}
+    if any(pids) and (len(pids) > 1 or not has_threads):
+        columns["Process", "owner minor"] = trace_rows.process_of
+    if has_threads:
+        columns["Thread", "owner minor"] = trace_rows.thread_of
+    columns["Call", "call minor" if ("Caller", "caller") in columns else "call"] = _call
     return columns
 
 
@@ -65,7 +70,9 @@ def _figures(report: Trace) -> _Columns:
 
 
 def _cost(nanoseconds: int) -> str:
-    return seconds(nanoseconds) if nanoseconds >= 10**6 else f"{nanoseconds / 1e3:,.{int(nanoseconds < 10**4)}f} µs"
+    if nanoseconds < 1000:
+        return f"{nanoseconds} ns"
+    return f"{nanoseconds / 1e3:.3g} µs" if nanoseconds < 999_500 else seconds(nanoseconds)
 
 
 def _sum_of(rows: list[CallCount], label: Markup, words: _Columns, figures: _Columns) -> list[Markup]:

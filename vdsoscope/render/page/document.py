@@ -2,13 +2,14 @@
 
 import base64
 import hashlib
+import re
 import string
 import time
 from importlib import resources
 
 from vdsoscope.commands.trace.results import Occasion, Trace
 from vdsoscope.render.page.callers import callers_table
-from vdsoscope.render.page.markup import Markup, joined, tag
+from vdsoscope.render.page.markup import Markup, joined, legible, tag
 from vdsoscope.render.page.rate import rate_chart
 from vdsoscope.render.page.stacks import stacks_as_json
 from vdsoscope.render.shortening import cut
@@ -33,8 +34,14 @@ def _section(title: str, *content: str) -> Markup:
     return tag("section", tag("h2", title), *content)
 
 
+def _prose(text: str) -> Markup:
+    """A line must not break at the hyphens of a flag."""
+    parts = re.split(r"(?<![\w-])(--[a-z][\w-]*)", legible(text))
+    return joined(*(tag("code", part) if n % 2 else part for n, part in enumerate(parts)))
+
+
 def _list(items: list[str], kind: str) -> Markup:
-    return tag("ul", *(tag("li", item) for item in items), class_=kind) if items else Markup()
+    return tag("ul", *(tag("li", _prose(item)) for item in items), class_=kind) if items else Markup()
 
 
 def _circumstances(report: Trace) -> str:
@@ -89,7 +96,7 @@ def _coverage(report: Trace) -> Markup:
     entries = []
     for reason, names in alike.items():
         more = f" and {len(names) - _MOST_NOT_WATCHED:,} more" if len(names) > _MOST_NOT_WATCHED else ""
-        entries += [tag("dt", ", ".join(names[:_MOST_NOT_WATCHED]), more), tag("dd", reason)]
+        entries += [tag("dt", ", ".join(names[:_MOST_NOT_WATCHED]), more), tag("dd", _prose(reason))]
     watched = tag("p", f"Watched: {', '.join(report.watched) or 'nothing'}.", class_="aside")
     return _section("Not watched", tag("dl", *entries), watched)
 
