@@ -10,7 +10,10 @@
 #include "protocol/shortcuts.h"
 
 enum { SLOT_ROOM = 4096, COMPACT_SLOT_ROOM = 1024, HINT_BITS = 14 };
-enum { ENTRY_ROOM = 1 << 16, COMPACT_ENTRY_ROOM = 1 << 12, NODE_ROOM = 1 << 16 };
+enum { ENTRY_ROOM = 1 << 16, COMPACT_ENTRY_ROOM = 1 << 12 };
+
+/* Stacks share only their inner ends, so each different one takes nearly a node for each of its frames. */
+enum { NODE_ROOM = 1 << 20 };
 
 /* A thread pointer is hashed without its low bits, which its alignment fixes. The factor is 2^32 / golden ratio. */
 enum { THREAD_POINTER_SHIFT = 6, HASH_FACTOR = 0x9e3779b1 };

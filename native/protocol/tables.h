@@ -14,8 +14,9 @@ static inline u32 hash_in(u32 hash, u32 value) {
 
 /* Where in an index of twice `room` links a key is looked for. The high bits of a hash are its best. */
 static inline u32 link_index(u32 hash, u32 probe, u32 room) {
-    enum { WEAK_BITS = 15 };
-    return ((hash >> WEAK_BITS) + probe) & (2 * room - 1);
+    enum { HASH_BITS = 32 };
+    u32 first = (u32)(((u64)hash * 2 * room) >> HASH_BITS);
+    return (first + probe) & (2 * room - 1);
 }
 
 /* A new place in a table of `room` places; 0 if it is full. */

@@ -57,7 +57,7 @@ def _row_without_figures(facts: Facts, key: protocol.CountKey, named: Callable[[
     if key.kind not in _KINDS_WITH_STACKS or request.log or not request.unwinds:
         return row
     stack = facts.stacks.get(key.stack, [protocol.Frame.LOST if request.stacks else key.caller])
-    caller = facts.callers.caller(stack) if "caller" in request.by else None
+    caller = facts.callers.caller(stack, key.kind == Kind.SYSCALL) if "caller" in request.by else None
     if not request.stacks:
         return replace(row, caller=caller)
     labels, frames = zip(*(each for number in stack for each in named(number)), strict=True)

@@ -58,6 +58,7 @@ class Callers:
         self._interpreters = Interpreters(self._objects, self._skips, is_native)
         self._numbers: dict[Site, int] = {}
         self._sites: list[Site] = []
+        self._of_the_system: set[int] = set()  # numbers of the sites that a syscall only passes through
         self._in_file = functools.cache(self._find_in_file)
 
     def prepare(self, pid: int) -> None:
@@ -108,6 +109,8 @@ class Callers:
         except (VdsoscopeError, OSError, StopIteration):
             return _for_the_hook(Frame.LOST, None)
         answer = _for_the_hook(self._number(finding.site), finding.step, finding.flags)
+        if finding.flags & StepFlag.IS_SYSTEM:
+            self._of_the_system.add(answer.frame)
         answer.loader_count_address, answer.interpreter = count_address, finding.interpreter
         if "r" in place.line.perms and pc - place.line.start >= _CODE_CHECKED and place.line.inode:
             answer.flags |= StepFlag.HAS_CODE  # which the tracer fills in
@@ -133,8 +136,10 @@ class Callers:
         """Before the frames of a report are named: a runtime may have named more of its code since the last."""
         self._generated.refresh()
 
-    def caller(self, stack: Sequence[int]) -> Caller:
+    def caller(self, stack: Sequence[int], is_syscall: bool = False) -> Caller:
         """Of some frames that are given outermost first, the innermost that is no wrapper. A script's goes first."""
+        while is_syscall and len(stack) > 1 and stack[-1] in self._of_the_system:
+            stack = stack[:-1]
         named = [(site, frame) for site in map(self._site, reversed(stack)) for frame in site.frames()]
         own = [frame for site, frame in named if not site.is_wrapper(frame) and frame not in self._skips]
         # A runtime's own script, such as its timers, says more than the machine code under it.
