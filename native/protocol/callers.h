@@ -28,12 +28,17 @@ static __attribute__((noinline)) u32 python_caller(struct walk *walk, u32 interp
     return FRAME_NONE;
 }
 
+/* Such as a JVM's interpreter. It is the caller wherever it is met, and a run of them is one frame of a stack. */
+static inline bool is_nameless(const struct step *step) {
+    return (step->flags & STEP_IS_GENERATED) && (step->flags & STEP_IS_PLUMBING);
+}
+
 /* Which of these frames is the user's may show only when they are named, so all are kept. */
 static inline u32 generated_callers(struct walk *walk, const struct step *step, u32 native_caller) {
     u32 node = node_for(walk->arena, native_caller, 0);
     for (u32 count = 0; node != 0 && step != NULL && count < MOST_GENERATED_FRAMES; count++) {
         node = node_for(walk->arena, step->frame, node);
-        if (count + 1 == MOST_GENERATED_FRAMES || !take_step(walk, step)) {
+        if (count + 1 == MOST_GENERATED_FRAMES || is_nameless(step) || !take_step(walk, step)) {
             break;
         }
         step = find_step(walk);
@@ -164,6 +169,7 @@ ALWAYS_INLINE u32 walk_whole_stack(struct walk *walk) {
     stack.has_python_frames = false;
     stack.python.frame = 0;
     bool goes_on = true;
+    u32 inner_frame = FRAME_NONE;
     for (u32 count = 0; goes_on && !stack.has_ended && count < MOST_STEPS; count++) {
         const struct step *step = find_step(walk);
         if (step == NULL || step->frame == FRAME_LOST) {
@@ -173,9 +179,10 @@ ALWAYS_INLINE u32 walk_whole_stack(struct walk *walk) {
         goes_on = take_step(walk, step);
         if (step->interpreter != 0) {
             add_frame_of_interpreter(walk, &stack, step, bottom);
-        } else {
+        } else if (step->frame != inner_frame || !is_nameless(step)) {
             add_frame(walk, &stack, step->frame);
         }
+        inner_frame = step->frame;
         if (step->flags & STEP_IS_OUTERMOST) {
             return stack.node;
         }

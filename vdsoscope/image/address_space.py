@@ -1,5 +1,6 @@
 """What says where a process has an image: its list of mappings and its auxiliary vector."""
 
+import functools
 import os
 import struct
 from typing import NamedTuple
@@ -16,13 +17,15 @@ class MapsLine(NamedTuple):
     name: str
 
 
+@functools.lru_cache(maxsize=1 << 13)  # a trace reads the same list again for each question, while a thread waits
+def _parse_line(line: bytes) -> MapsLine:
+    span, perms, offset, _, inode, *name = line.split(None, 5)
+    start, end = (int(part, 16) for part in span.split(b"-"))
+    return MapsLine(start, end, perms.decode(), int(offset, 16), int(inode), os.fsdecode(b"".join(name)))
+
+
 def parse_maps(text: bytes) -> list[MapsLine]:
-    lines = []
-    for line in filter(None, text.split(b"\n")):
-        span, perms, offset, _, inode, *name = line.split(None, 5)
-        start, end = (int(part, 16) for part in span.split(b"-"))
-        lines.append(MapsLine(start, end, perms.decode(), int(offset, 16), int(inode), os.fsdecode(b"".join(name))))
-    return lines
+    return list(map(_parse_line, filter(None, text.split(b"\n"))))
 
 
 def parse_auxv(raw: bytes, word: str) -> list[tuple[int, int]]:
