@@ -8,7 +8,7 @@ from vdsoscope._native.protocol import StepFlag
 from vdsoscope.commands.trace.callers.hotspot_memory import Blob, HotSpotMemory, Unreadable
 from vdsoscope.commands.trace.callers.native import NativeObject
 from vdsoscope.commands.trace.callers.place import Place
-from vdsoscope.commands.trace.callers.runtime import BY_FRAME_POINTER, Runtime
+from vdsoscope.commands.trace.callers.runtime import BY_FRAME_POINTER, NAMELESS, Runtime
 from vdsoscope.commands.trace.callers.sites import Finding, FixedSite
 from vdsoscope.commands.trace.results import Caller
 from vdsoscope.errors import VdsoscopeError
@@ -82,7 +82,7 @@ class HotSpot(Runtime[Blob]):
             return plain
         if blob.kind == _INTERPRETER:
             self._has_interpreted = True
-            return Finding(FixedSite(UNNAMED), BY_FRAME_POINTER, StepFlag.IS_GENERATED)
+            return Finding(FixedSite(UNNAMED), BY_FRAME_POINTER, NAMELESS)
         keeps_frames = self._flags.get(_FRAME_POINTERS)
         if blob.kind in (_COMPILED, _NATIVE_WRAPPER):
             is_framed = keeps_frames or blob.kind == _NATIVE_WRAPPER
@@ -109,7 +109,10 @@ class HotSpot(Runtime[Blob]):
 
     def _look_up(self, code: Blob) -> Caller:
         """The map may be from before or after other code lay there, so a line must have the very same bounds."""
-        return method_in(self._labels.get((code.start, code.end), b"")) or UNNAMED
+        method = method_in(self._labels.get((code.start, code.end), b"")) or UNNAMED
+        if code.kind == _NATIVE_WRAPPER and self.is_library(method):  # System.nanoTime, which is nobody's caller
+            return Caller(method.symbol, None, Address(code.start))
+        return method
 
     def _flags_to_add(self, *, for_map: bool) -> str:
         lacking = {

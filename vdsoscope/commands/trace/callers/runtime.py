@@ -4,6 +4,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from vdsoscope._native.protocol import StepFlag
 from vdsoscope.commands.trace.callers.perf_map import PerfMap
 from vdsoscope.commands.trace.callers.place import Place
 from vdsoscope.commands.trace.callers.sites import Finding
@@ -14,6 +15,9 @@ from vdsoscope.programs.unwinding import FROM_FRAME, Step
 WALKED_ABIS = ("x86_64", "aarch64")
 # On both, the frame pointer leads to a record of the caller's, and then the return address.
 BY_FRAME_POINTER = Step(cfa=(FROM_FRAME, 16), returns_to=(FROM_FRAME, 8), frame=(FROM_FRAME, 0))
+
+# Of generated code that will never have a name. A run of such frames says no more than one of them.
+NAMELESS = StepFlag.IS_GENERATED | StepFlag.IS_PLUMBING
 
 Code = TypeVar("Code", bound=Hashable)
 

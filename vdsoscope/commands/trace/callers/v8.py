@@ -11,7 +11,7 @@ from vdsoscope._native.protocol import StepFlag
 from vdsoscope.commands.trace.callers.code_history import CodeHistory
 from vdsoscope.commands.trace.callers.native import NativeObject
 from vdsoscope.commands.trace.callers.place import Place
-from vdsoscope.commands.trace.callers.runtime import BY_FRAME_POINTER, WALKED_ABIS, Runtime
+from vdsoscope.commands.trace.callers.runtime import BY_FRAME_POINTER, NAMELESS, WALKED_ABIS, Runtime
 from vdsoscope.commands.trace.callers.sites import Finding, FixedSite
 from vdsoscope.commands.trace.results import Caller
 from vdsoscope.host.process import Process, read_text
@@ -159,7 +159,7 @@ class V8(Runtime[_Seen]):
 
     def _interpreted(self) -> Finding:
         self._has_interpreted = True
-        return Finding(FixedSite(UNNAMED), BY_FRAME_POINTER, StepFlag.IS_GENERATED)
+        return Finding(FixedSite(UNNAMED), BY_FRAME_POINTER, NAMELESS)
 
     def _original_of(self, place: Place) -> int | None:
         """Where V8 cannot map its builtins twice, it copies them. This is the same return address, as linked."""
