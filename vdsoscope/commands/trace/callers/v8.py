@@ -14,6 +14,7 @@ from vdsoscope.commands.trace.callers.place import Place
 from vdsoscope.commands.trace.callers.runtime import BY_FRAME_POINTER, NAMELESS, WALKED_ABIS, Runtime
 from vdsoscope.commands.trace.callers.sites import Finding, FixedSite
 from vdsoscope.commands.trace.results import Caller
+from vdsoscope.errors import UnavailableError
 from vdsoscope.host.process import Process, read_text
 from vdsoscope.image import elf
 from vdsoscope.image.address_space import MapsLine
@@ -164,7 +165,10 @@ class V8(Runtime[_Seen]):
     def _original_of(self, place: Place) -> int | None:
         """Where V8 cannot map its builtins twice, it copies them. This is the same return address, as linked."""
         program = self._holder.program
-        sample = place.process.read(place.pc - _SAMPLE // 2, _SAMPLE)
+        try:
+            sample = place.process.read(place.pc - _SAMPLE // 2, _SAMPLE)
+        except UnavailableError:  # Yama may allow it to the tracer alone
+            return None
         span = program.span_at(self._builtins.start)
         if not sample or not span or program.has_shrunk:
             return None
