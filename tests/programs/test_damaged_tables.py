@@ -1,4 +1,4 @@
-"""Unwind and line tables go through pyelftools. Whatever it makes of bad ones, only `Damaged` comes out."""
+"""Unwind and line tables go through libraries. Whatever they make of bad ones, only `Damaged` or a note comes out."""
 
 import random
 from pathlib import Path
@@ -6,8 +6,9 @@ from pathlib import Path
 import pytest
 
 from fixtures.elf_writer import TEXT, vdso_image
-from tests.support import subject
+from tests.support import output_of, subject
 from vdsoscope.image.elf import Damaged
+from vdsoscope.programs.debug_files import Dwarf
 from vdsoscope.programs.lines import Lines
 from vdsoscope.programs.program import Program
 from vdsoscope.programs.unwinding import step_at
@@ -40,14 +41,20 @@ def test_unwind_entries(program):
     assert {steps(program), Damaged} <= outcomes(program, ".eh_frame", steps)
 
 
-@pytest.mark.parametrize("section", [".debug_line", ".debug_info", ".debug_abbrev"])
-def test_source_lines(program, section):
-    def place(program):
-        return Lines(program).place(main)
+def test_source_lines(program):
+    main, section = program.symbol_named("main").start, program.elf.section(".debug_abbrev")
+    assert Lines(Dwarf(program.data)).frames(main)[-1].file.endswith("idle.c")
+    data = bytearray(program.data)
+    data[section.offset : section.offset + section.size] = b"\xff" * section.size
+    lines = Lines(Dwarf(bytes(data)))
+    assert (lines.frames(main), "damaged" in lines.problem) == ([], True)
 
-    main = program.symbol_named("main").start
-    assert place(program)[0].endswith("idle.c")
-    assert {place(program), Damaged} <= outcomes(program, section, place)
+
+def test_a_function_that_pushes_arguments_where_it_may_throw(tmp_path):
+    code = "f: .cfi_startproc; nop; .cfi_escape 0x2e, 16; nop; .cfi_endproc; .globl f\n"
+    output_of("cc", "-shared", "-xassembler", "-", "-o", tmp_path / "f.so", input=code)
+    library = Program((tmp_path / "f.so").read_bytes())
+    assert step_at(library, library.function_at(library.symbol_named("f").start)[1])
 
 
 def test_code_of_another_machine_is_refused():

@@ -28,6 +28,7 @@ _SIGNAL_FRAMES = {
     ("aarch64", "rt_sigreturn"): (560, 568, 544),
 }
 _DW_OP_BREG0, _DW_OP_DEREF = 0x70, 0x06
+_DW_CFA_GNU_ARGS_SIZE = 0x2E
 _FRAME_BASE = 1 << 30  # stands for the frame pointer among offsets from the stack pointer
 _MOST_STEPS = 2000
 _LONGEST_ENTRY = 1 << 20  # of .eh_frame, in bytes
@@ -120,6 +121,8 @@ def _rules_at(file: Elf, entry: int, pc: int) -> tuple[dict[str | int, Any], boo
         frames = CallFrameInfo(io.BytesIO(table), len(table), entry - len(cie), structs, for_eh_frame=True)
         entries: list[Any] = frames.get_entries()
         common, function = entries
+        # It parses this one, which only matters to an exception's landing pad, but refuses to decode it.
+        function.instructions = [each for each in function.instructions if each.opcode != _DW_CFA_GNU_ARGS_SIZE]
         rows = [row for row in function.get_decoded().table if row["pc"] <= pc]
         return rows[-1], b"S" in common["augmentation"]
 

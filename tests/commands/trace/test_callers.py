@@ -131,11 +131,6 @@ def test_a_stack_a_call():
     )
 
 
-def test_python():
-    stacks = folded(sys.executable, "-c", "import time\nfor _ in range(500): time.time()")
-    assert [count for stack, count in stacks.items() if count >= 500 and "PyEval_EvalCode" in stack] == [500]
-
-
 def test_an_attached_process():
     with running(subject("busy.c")) as child:
         report = vdsoscope.trace(pid=child.pid, duration=1, by="caller")

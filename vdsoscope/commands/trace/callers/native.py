@@ -4,19 +4,24 @@ import contextlib
 import functools
 import os
 import re
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vdsoscope._native.protocol import StepFlag
 from vdsoscope.calls import FUNCTIONS
 from vdsoscope.commands.trace.callers.loader_count import loader_count_address
 from vdsoscope.commands.trace.callers.sites import Finding, Skips
+from vdsoscope.commands.trace.callers.wrappers import is_inlined_wrapper, is_syscall_wrapper_name, is_wrapper_name
 from vdsoscope.commands.trace.results import Caller
 from vdsoscope.image.address_space import MapsLine
 from vdsoscope.image.elf import Buffer, Damaged
+from vdsoscope.programs.debug_files import DebugFiles, Home
 from vdsoscope.programs.decoding import Decoder
 from vdsoscope.programs.lines import Lines
 from vdsoscope.programs.names import demangled
-from vdsoscope.programs.program import Program, mapped
+from vdsoscope.programs.program import Program
+from vdsoscope.programs.roots import OpenFile
 from vdsoscope.programs.static_libc import StaticLibc
 from vdsoscope.programs.unwinding import UNWOUND_ABIS, read_ahead, step_at
 from vdsoscope.values import Address
@@ -24,21 +29,43 @@ from vdsoscope.values import Address
 _THIN = 512  # bytes
 
 _LIBC = re.compile(r"(libc|libpthread|librt)[-.][\d.]*so.*|ld-musl-.*")
-_SYSCALL_WRAPPERS = re.compile(r"_*(syscall|kernel_vsyscall)\w*|(\S*/)?(syscall|unix)\.\S+")
-_WRAPPERS = re.compile(
-    r"_*(GI_+|libc_|vsyscall_)?(clock_get(time|res)|gettimeofday|time|timespec_get(res)?|ftime|clock|(sched_)?getcpu"
-    r"|getrandom(_vdso)?|cgt_init|cgt_time32_wrap)(64|32|_time64|_time32)?(_2)?"
-    r"|std::(__1::)?chrono::.*::now\(\)"
-    r"|<?std::(time::(Instant|SystemTime)|sys::.*time::.*)>?::(now|elapsed)"
-    r"|time\.([nN]ow|Since|Until|runtimeNano|runtimeNow)|runtime\.((nanotime|walltime|vgetrandom)1?|time_runtime\w+)"
-)
+_CLONE_SUFFIX = re.compile(r"\.(cold|part|isra|constprop|lto_priv|llvm)\b.*")
+_LONGEST_WAIT_IN_LAUNCH = 2  # seconds for one file's lines; the hook waits for 5
+# The hook then keeps the next frames too, as for code that is named later, and the caller is chosen among them.
+_UNDECIDED = StepFlag.IS_GENERATED
+_SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".java")
+
+
+@dataclass
+class Patience:
+    """How long debug information may be waited for. All files share it."""
+
+    before_attach: float = 5  # seconds that are left
+    is_attached: bool = False  # then a thread waits for 0.25 s at most
+
+
+def _shown(symbol: str | None) -> str | None:
+    return demangled(_CLONE_SUFFIX.sub("", symbol)) if symbol else None
 
 
 class NativeObject:
-    def __init__(self, name: str, data: Buffer) -> None:
+    def __init__(
+        self,
+        name: str,
+        data: Buffer,
+        homes: Sequence[Home] = (),
+        file: OpenFile | None = None,
+        patience: Patience | None = None,
+    ) -> None:
         self.name, self.program = name, Program(data)
         self.is_prepared = False
-        self.build_id = next((d for owner, kind, d in self.program.elf.notes() if (owner, kind) == ("GNU", 3)), b"")
+        self.problem: str | None = None  # with its debug information, once a frame has lacked something for it
+        self._debug = DebugFiles(self.program, homes, file)
+        self.build_id = self._debug.build_id
+        self._patience = patience or Patience()
+        self._wait_in_launch = _LONGEST_WAIT_IN_LAUNCH
+        self.frames = functools.cache(self._frames)
+        self.is_wrapper = functools.cache(self._is_wrapper)
 
     @functools.cached_property
     def is_libc(self) -> bool:
@@ -49,27 +76,9 @@ class NativeObject:
         return loader_count_address(self.program)
 
     @functools.cached_property
-    def debug(self) -> Program:
-        """Its separate debug file, by build id or beside it, or else itself."""
-        digits, link = self.build_id.hex(), self.program.elf.section(".gnu_debuglink")
-        name = os.fsdecode(self.program.data[link.offset : link.offset + link.size].partition(b"\0")[0]) if link else ""
-        folder = os.path.dirname(self.name)
-        paths = [
-            f"/usr/lib/debug/.build-id/{digits[:2]}/{digits[2:]}.debug",
-            f"{folder}/{name}",
-            f"{folder}/.debug/{name}",
-        ]
-        for path in paths if digits and not self.program.elf.section(".debug_line") else ():
-            with contextlib.suppress(OSError, ValueError, Damaged), mapped(path) as data:
-                if data.find(self.build_id, 0, 4096) >= 0:
-                    return Program(data, is_whole=False)
-        return self.program
-
-    @functools.cached_property
-    def lines(self) -> Lines | None:
-        with contextlib.suppress(Damaged):
-            return Lines(self.debug) if self.debug.elf.section(".debug_line") else None
-        return None
+    def _lines(self) -> Lines | None:
+        """The first use starts the reading, and does not wait for it."""
+        return Lines(self._debug.dwarf) if self._debug.dwarf else None
 
     @functools.cached_property
     def static_libc(self) -> int:
@@ -82,38 +91,50 @@ class NativeObject:
         if self.program.has_shrunk:
             return None
         with contextlib.suppress(Damaged):
-            name = self.program.name_at(address) or self.debug.name_at(address)
-            return demangled(re.sub(r"\.(cold|part|isra|constprop)\b.*", "", name)) if name else None
+            return _shown(self.program.name_at(address) or self._debug.name_at(address))
         return None
 
-    def is_wrapper(self, pc: int) -> bool:
-        """Without a name, libc's wrapper is known by its place or its fallback syscall."""
-        if name := self.symbol(pc - 1):
-            return bool(_WRAPPERS.fullmatch(name))
-        start, end = self.program.function_at(pc - 1) or (pc, pc)
-        if end - start >= _THIN:
-            return False
-        return pc >= self.static_libc or any(syscall in FUNCTIONS for syscall in read_ahead(self.program, start)[1])
+    def _is_go(self, address: int) -> bool:
+        return bool(self.program.go and self.program.go.function_at(address))
 
-    def flags_at(self, pc: int, for_syscalls: bool) -> int:
-        is_go = bool(self.program.go and self.program.go.function_at(pc - 1))
-        is_system = for_syscalls and bool(
-            self.is_libc
-            or _SYSCALL_WRAPPERS.fullmatch(self.symbol(pc - 1) or "")
-            or (not is_go and pc >= self.static_libc)
-        )
-        return StepFlag.IS_WRAPPER * self.is_wrapper(pc) | StepFlag.IS_GO * is_go | StepFlag.IS_SYSTEM * is_system
-
-    def caller(self, address: int) -> Caller:
+    def _is_wrapper(self, pc: int) -> bool:
+        """Of the whole function. Without a name, libc's wrapper is known by its place or its fallback syscall."""
         if self.program.has_shrunk:
-            return Caller(None, self.name, Address(address))
-        place, go = None, self.program.go
+            return False
+        if name := self.symbol(pc - 1):
+            return is_wrapper_name(name)
         with contextlib.suppress(Damaged):
-            function = go.function_at(address) if go else None
-            place = (
-                go.place(function, address) if go and function else self.lines.place(address) if self.lines else None
+            start, end = self.program.function_at(pc - 1) or (pc, pc)
+            return end - start < _THIN and (
+                pc >= self.static_libc or any(syscall in FUNCTIONS for syscall in read_ahead(self.program, start)[1])
             )
-        return Caller(self.symbol(address), self.name, Address(address), *(place or ()))
+        return False
+
+    def _source_frames(self, address: int) -> Sequence[tuple[str | None, str | None, int | None]]:
+        go = self.program.go
+        if go and (function := go.function_at(address)):
+            return go.frames(function, address)
+        if not self._lines:
+            if self._debug.mismatch:
+                self.problem = f"{self._debug.mismatch} is of another build"
+            return []
+        frames = self._lines.frames(address)
+        self.problem = self._lines.problem or self.problem
+        return frames
+
+    def _frames(self, address: int) -> tuple[Caller, ...]:
+        """Innermost first. The last is the function that the others were inlined into."""
+        found: Sequence[tuple[str | None, str | None, int | None]] = []
+        try:
+            found = [] if self.program.has_shrunk else self._source_frames(address)
+        except Damaged as error:
+            self.problem = str(error)
+        *inlined, (function, file, line) = found or [(None, None, None)]
+        at = Address(address)
+        return (
+            *(Caller(_shown(each[0]), self.name, at, each[1], each[2], inlined=True) for each in inlined),
+            Caller(self.symbol(address) or _shown(function), self.name, at, file, line),
+        )
 
     def linked(self, line: MapsLine, pc: int) -> int | None:
         """A return address within a mapping of this file, as the file was linked."""
@@ -123,20 +144,55 @@ class NativeObject:
 
     def prepare(self) -> None:
         """Read its tables now, so that no thread waits long for the first answer."""
+        self._patience.is_attached = True
         if self.program.code and not self.is_prepared:
             self.is_prepared = True
             middle = max(self.program.code, key=lambda span: span.size)
             self.symbol(middle.address)
+            self._debug.name_at(middle.address)
+            start = time.monotonic()
+            left = self._patience.before_attach
+            if left > 0 and not self.program.go and self._lines and self._lines.is_ready(left):
+                self._lines.collect()
+            self._patience.before_attach -= time.monotonic() - start
             step_at(self.program, middle.address + middle.size // 2)
+
+    def _can_name_at_once(self, address: int) -> bool:
+        if self._is_go(address):
+            return True
+        if self._patience.is_attached:
+            return not self._debug.is_slow and (not self._lines or self._lines.is_quick)
+        wait, self._wait_in_launch = self._wait_in_launch, 0
+        return not self._lines or self._lines.is_ready(wait)
+
+    def _skip_flags(self, site: "NativeSite", skips: Skips) -> int:
+        if self._can_name_at_once(site.address):
+            return StepFlag.IS_WRAPPER * all(site.is_wrapper(frame) or frame in skips for frame in site.frames())
+        name = self.symbol(site.address)
+        may_match_file = any(re.search("[./]", each) and not each.endswith(_SCRIPTS) for each in skips.patterns)
+        return _UNDECIDED * (may_match_file or Caller(name, None, None) in skips)
+
+    def _flags(self, site: "NativeSite", skips: Skips, for_syscalls: bool) -> int:
+        """A thread spins meanwhile, so nothing slow is read in an attached process."""
+        pc, is_go = site.address + 1, self._is_go(site.address)
+        if self._patience.is_attached and self._debug.is_slow and not self.program.name_at(site.address):
+            return _UNDECIDED
+        is_system = for_syscalls and bool(
+            self.is_libc
+            or is_syscall_wrapper_name(self.symbol(site.address) or "")
+            or (not is_go and pc >= self.static_libc)
+        )
+        flags = StepFlag.IS_GO * is_go | StepFlag.IS_SYSTEM * is_system
+        if self.is_wrapper(pc):
+            return flags | StepFlag.IS_WRAPPER
+        return flags | self._skip_flags(site, skips) if skips else flags
 
     def finding(self, linked: int, skips: Skips, for_syscalls: bool) -> Finding:
         """For a return address, as linked."""
         site = NativeSite(self, linked - 1)
         flags, step = 0, None
         with contextlib.suppress(Damaged):  # tables that cannot be read end the stack, and it says so
-            flags = self.flags_at(linked, for_syscalls)
-            if skips and all(frame in skips for frame in site.frames()):
-                flags |= StepFlag.IS_WRAPPER
+            flags = self._flags(site, skips, for_syscalls)
             step = step_at(self.program, linked)
         return Finding(site, step, flags)
 
@@ -147,7 +203,14 @@ class NativeSite:
     address: int  # within the call, as linked
 
     def frames(self) -> tuple[Caller, ...]:
-        return (self.holder.caller(self.address),)
+        return self.holder.frames(self.address)
+
+    @property
+    def only_passes_on(self) -> bool:
+        """Whether the whole function is a wrapper. That is known without its lines, which may be slow to read."""
+        return self.holder.is_wrapper(self.address + 1)
 
     def is_wrapper(self, frame: Caller) -> bool:
-        return False
+        """What was inlined into a wrapper is a part of it."""
+        frames = self.frames()
+        return self.only_passes_on or any(map(is_inlined_wrapper, frames[frames.index(frame) : -1]))
