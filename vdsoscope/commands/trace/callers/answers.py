@@ -43,7 +43,7 @@ def _for_the_hook(frame: int, step: Step | None, flags: int = 0) -> protocol.Ste
 
 
 class Callers:
-    """Nothing here reads a process's memory, which Yama may allow to its tracer alone."""
+    """Nothing here depends on reading a process's memory, which Yama may allow to its tracer alone."""
 
     def __init__(
         self,
