@@ -48,6 +48,16 @@ def test_callers_from_stacks_are_those_of_a_count_by_caller(script):
     assert callers(stacks=True) == callers() == ({("work", 4)}, 5000)
 
 
+def test_a_syscalls_caller_lies_beyond_libc_in_a_whole_stack_too():
+    options = {"by": "caller", "all": True, "only": "syscall"}
+    alone, stacked = (
+        {(row.function, row.caller) for row in vdsoscope.trace([subject("branching.c"), "1"], **options, **more).calls}
+        for more in ({}, {"stacks": True})
+    )
+    assert "exit_group" in dict(alone)
+    assert stacked == alone
+
+
 def test_calls_whose_stacks_found_no_room_are_said_to_be_so():
     facts = Facts(Request(command=("true",), stacks=True))
     facts.ledger.add(protocol.CountMessage(key=protocol.CountKey(kind=protocol.Kind.VDSO), calls=1234))
