@@ -31,7 +31,7 @@ def call_sites(path: str) -> list[str]:
         else:
             words = itertools.chain(*(range(span.address, span.address + span.size, 4) for span in program.code))
             calls = [at for at in words if program.bytes_at(at, 4)[3] >> 2 == 0b100101]  # bl
-    return [hex(at) for at in random.Random(0).sample(calls, SITES)]
+    return [hex(at) for at in random.Random(0).sample(calls, min(SITES, len(calls)))]
 
 
 def lines_of_addr2line(output: str) -> list[list[str]]:
@@ -52,4 +52,4 @@ if __name__ == "__main__":
         show("vdsoscope, with Python's start", runs["ours"].seconds, "s", 2)
         show("vdsoscope / addr2line", runs["ours"].seconds / runs["addr2line"].seconds, "x")
         pairs = zip(runs["ours"].output.splitlines(), lines_of_addr2line(runs["addr2line"].output), strict=True)
-        show("sites whose every line is addr2line's", 100 * sum(a.split() == b for a, b in pairs) / SITES, "%")
+        show("sites whose every line is addr2line's", 100 * sum(a.split() == b for a, b in pairs) / len(sites), "%")

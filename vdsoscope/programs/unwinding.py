@@ -61,7 +61,8 @@ def _go_step(table: GoTable, function: GoFunction, pc: int, abi: str) -> Step | 
     name, word = table.name(function), table.file.word
     if name.removeprefix("runtime.") in _GO_OUTERMOST:
         return _OUTERMOST
-    if name in _GO_ON_ANOTHER_STACK:  # they call the vDSO on the system stack, and leave the frame pointer behind
+    # They call the vDSO on the system stack, and leave the frame pointer behind. On i386 time.now is plain Go.
+    if name in _GO_ON_ANOTHER_STACK and (name, abi) != ("time.now", "i386"):
         size = next(filter(None, (table.frame_size(function, function.start + n) for n in range(0, 64, 4))), 0)
         if abi == "aarch64":
             return Step((FROM_FRAME, 8 + size), (FROM_FRAME, 8), (FROM_FRAME, 0))

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from fixtures.subjects import PROGRAMS
-from tests.support import ROOT, counted, logged, output_of, report, run, subject, tool
+from tests.support import ROOT, counted, logged, need_i386, output_of, report, run, subject, tool
 from vdsoscope.programs.debug_files import DebugFiles, Dwarf, Home, build_id_of
 from vdsoscope.programs.lines import NO_LIBRARY, Lines
 from vdsoscope.programs.program import Program
@@ -138,3 +138,10 @@ def test_go(go, cgo, flags, tmp_path):
     assert ("main.poll", 14, 1000) in callers("--skip", "main.stamp", tmp_path / "app")
     findings = report("audit", tmp_path / "app")["targets"][0]["findings"]
     assert ("vdso", "runtime.nanotime1") in {(each["kind"], each["symbol"]) for each in findings}
+
+
+def test_go_for_i386(tmp_path):
+    need_i386()
+    environment = {**os.environ, "GOARCH": "386", "GOCACHE": str(ROOT / ".cache/go-build")}
+    output_of("go", "build", "-o", tmp_path / "app", PROGRAMS / "inlined.go", env=environment)
+    assert ("main.stamp", 9, 1000) in callers(tmp_path / "app")
