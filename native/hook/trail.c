@@ -84,7 +84,7 @@ ALWAYS_INLINE bool pass_wrapper(struct trail *trail, const struct step *step) {
 
 /* The script that it may serve lies an unknown number of frames further out. */
 static bool needs_longer_walk(const struct step *step) {
-    return step->interpreter == 0 && (step->flags & (STEP_MAY_SERVE_SCRIPT | STEP_IS_GENERATED));
+    return step->interpreter == 0 && (step->flags & STEPS_THAT_LEAD_ON);
 }
 
 static u32 caller_at(const struct step *step) {

@@ -5,7 +5,7 @@
 #include "protocol/cpython_walk.h"
 
 /* Frames that a walk passes count too, so it may take more steps than a stack has frames. */
-enum { MOST_STEPS = 8 * DEEPEST_STACK, MOST_GENERATED_FRAMES = 8 };
+enum { MOST_STEPS = 8 * DEEPEST_STACK, MOST_CANDIDATES = 8 };
 
 /* The innermost one that is not skipped; FRAME_NONE if there is none. */
 static __attribute__((noinline)) u32 python_caller(struct walk *walk, u32 interpreter) {
@@ -34,11 +34,11 @@ static inline bool is_nameless(const struct step *step) {
 }
 
 /* Which of these frames is the user's may show only when they are named, so all are kept. */
-static inline u32 generated_callers(struct walk *walk, const struct step *step, u32 native_caller) {
+static inline u32 keep_candidates(struct walk *walk, const struct step *step, u32 native_caller) {
     u32 node = node_for(walk->arena, native_caller, 0);
-    for (u32 count = 0; node != 0 && step != NULL && count < MOST_GENERATED_FRAMES; count++) {
+    for (u32 count = 0; node != 0 && step != NULL && count < MOST_CANDIDATES; count++) {
         node = node_for(walk->arena, step->frame, node);
-        if (count + 1 == MOST_GENERATED_FRAMES || is_nameless(step) || !take_step(walk, step)) {
+        if (count + 1 == MOST_CANDIDATES || is_nameless(step) || !take_step(walk, step)) {
             break;
         }
         step = find_step(walk);
@@ -53,9 +53,12 @@ static inline u32 generated_callers(struct walk *walk, const struct step *step, 
 static __attribute__((noinline)) u32 walk_on_to_script(struct walk *walk, const struct step *step) {
     u32 native_caller = step->frame;
     u32 last_interpreter = 0;
+    if ((step->flags & STEPS_THAT_LEAD_ON) == STEP_IS_UNDECIDED) {
+        return keep_candidates(walk, step, native_caller);
+    }
     for (u32 count = 0; step != NULL && count < MOST_STEPS; count++) {
         if (step->flags & STEP_IS_GENERATED) {
-            return generated_callers(walk, step, native_caller);
+            return keep_candidates(walk, step, native_caller);
         }
         /* Going on past an interpreter without frames shows whether it runs code, which the report then tells. */
         if (step->interpreter != 0 && step->interpreter != last_interpreter) {
@@ -81,7 +84,7 @@ ALWAYS_INLINE u32 walk_to_caller(struct walk *walk, u32 skipped) {
             break;
         }
         if (!(step->flags & skipped)) {
-            if (step->flags & (STEP_MAY_SERVE_SCRIPT | STEP_IS_GENERATED)) {
+            if (step->flags & STEPS_THAT_LEAD_ON) {
                 return walk_on_to_script(walk, step);
             }
             return step->frame;

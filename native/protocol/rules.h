@@ -40,7 +40,11 @@ enum step_flag {
     STEP_IS_GENERATED = 1 << 11, /* by a runtime, which may name it only later */
     STEP_IS_EVALUATOR = 1 << 12, /* the function that runs CPython's bytecode */
     STEP_IS_PLUMBING = 1 << 13,  /* it says nothing between two Python frames, so a stack leaves it out */
+    STEP_IS_UNDECIDED = 1 << 14, /* whether it is a wrapper will be known only when its file has been read */
 };
+
+/* The first frame that is no wrapper is the caller, unless it has one of these. */
+enum { STEPS_THAT_LEAD_ON = STEP_MAY_SERVE_SCRIPT | STEP_IS_GENERATED | STEP_IS_UNDECIDED };
 
 struct step {
     /* Of how many objects the loader has loaded; 0 if this code stays, or that is not known. */

@@ -99,7 +99,8 @@ def arm64_root():
         )
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
-    requirements = project["project"]["dependencies"] + project["build-system"]["requires"]
+    needs = project["tool"]["hatch"]["metadata"]["hooks"]["custom"]
+    requirements = needs["dependencies"] + needs["glibc-dependencies"] + project["build-system"]["requires"]
     return cached(f"arm64-{digest(repr(requirements + ARM64_PACKAGES).encode())}", fill) / "root"
 
 

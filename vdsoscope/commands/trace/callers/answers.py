@@ -2,13 +2,13 @@
 
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from vdsoscope._native import protocol
 from vdsoscope._native.protocol import Base, Frame, StepFlag
 from vdsoscope.commands.trace.callers.cpython.interpreters import Interpreters
 from vdsoscope.commands.trace.callers.generated import GeneratedCode
-from vdsoscope.commands.trace.callers.native import NativeObject
+from vdsoscope.commands.trace.callers.native import NativeObject, NativeSite
 from vdsoscope.commands.trace.callers.objects import Objects
 from vdsoscope.commands.trace.callers.place import Place
 from vdsoscope.commands.trace.callers.sites import Finding, FixedSite, Site, Skips
@@ -140,12 +140,19 @@ class Callers:
         """Of some frames that are given outermost first, the innermost that is no wrapper. A script's goes first."""
         while is_syscall and len(stack) > 1 and stack[-1] in self._of_the_system:
             stack = stack[:-1]
-        named = [(site, frame) for site in map(self._site, reversed(stack)) for frame in site.frames()]
-        own = [frame for site, frame in named if not site.is_wrapper(frame) and frame not in self._skips]
+        sites = [self._site(number) for number in reversed(stack)]
+        return next(self._candidates(sites), None) or sites[-1].frames()[-1]
+
+    def _candidates(self, sites: list[Site]) -> Iterator[Caller]:
+        """The best first. A file's lines, which may be slow to read, are not asked for until they are needed."""
+        others = [(site, frame) for site in sites if not isinstance(site, NativeSite) for frame in site.frames()]
+        scripts = [(site, frame) for site, frame in others if frame.language != "native" and frame not in self._skips]
+        yield from (frame for site, frame in scripts if not site.is_wrapper(frame))
         # A runtime's own script, such as its timers, says more than the machine code under it.
-        library = [frame for _, frame in named if frame.language != "native" and frame not in self._skips]
-        scripts = [frame for frame in own if frame.language != "native"]
-        return next(iter([*scripts, *library, *own]), named[-1][1])
+        yield from (frame for _, frame in scripts)
+        for site in sites:
+            if not (isinstance(site, NativeSite) and site.only_passes_on):
+                yield from (each for each in site.frames() if not site.is_wrapper(each) and each not in self._skips)
 
     def frames(self, stack: Sequence[int]) -> tuple[Caller, ...]:
         """Outermost first, as they are given."""

@@ -31,8 +31,6 @@ _THIN = 512  # bytes
 _LIBC = re.compile(r"(libc|libpthread|librt)[-.][\d.]*so.*|ld-musl-.*")
 _CLONE_SUFFIX = re.compile(r"\.(cold|part|isra|constprop|lto_priv|llvm)\b.*")
 _LONGEST_WAIT_IN_LAUNCH = 2  # seconds for one file's lines; the hook waits for 5
-# The hook then keeps the next frames too, as for code that is named later, and the caller is chosen among them.
-_UNDECIDED = StepFlag.IS_GENERATED
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".java")
 
 
@@ -170,13 +168,13 @@ class NativeObject:
             return StepFlag.IS_WRAPPER * all(site.is_wrapper(frame) or frame in skips for frame in site.frames())
         name = self.symbol(site.address)
         may_match_file = any(re.search("[./]", each) and not each.endswith(_SCRIPTS) for each in skips.patterns)
-        return _UNDECIDED * (may_match_file or Caller(name, None, None) in skips)
+        return StepFlag.IS_UNDECIDED * (may_match_file or Caller(name, None, None) in skips)
 
     def _flags(self, site: "NativeSite", skips: Skips, for_syscalls: bool) -> int:
         """A thread spins meanwhile, so nothing slow is read in an attached process."""
         pc, is_go = site.address + 1, self._is_go(site.address)
         if self._patience.is_attached and self._debug.is_slow and not self.program.name_at(site.address):
-            return _UNDECIDED
+            return StepFlag.IS_UNDECIDED
         is_system = for_syscalls and bool(
             self.is_libc
             or is_syscall_wrapper_name(self.symbol(site.address) or "")
