@@ -93,3 +93,12 @@ def test_files_of_one_name_are_not_merged_and_a_line_may_be_unknown():
 def test_only_what_looks_like_a_wrapper_gets_the_hint(name, pattern):
     hint = skip_hint(count_of(row(9, native(name)), row(1, native("now"))))
     assert (hint and re.search(r"--skip (\S+)", hint)[1]) == pattern
+
+
+@pytest.mark.parametrize("file", ["node:internal/timers", "node:internal/process/task_queues", "node:events"])
+@pytest.mark.parametrize("width", [None, 80, 50])
+def test_a_module_of_node_does_not_look_like_the_users_file(file, width):
+    caller = Caller("run", None, None, file, 7, "javascript")
+    shown = table(count_of(row(1, caller)), width)[-1].partition(" at ")[2]
+    assert (shown.startswith("node:"), shown.endswith("s:7")) == (True, True)
+    assert shown == f"{file}:7" or width == 50

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from vdsoscope.commands.trace.results import NODES_OWN
 from vdsoscope.values import printable
 
 _ELLIPSIS = "…"
@@ -74,4 +75,7 @@ def shortened(name: str, room: int) -> str:
 
 def shortened_path(path: str, room: int) -> str:
     """Its folders go first."""
-    return cut(path if width_of(printable(path)) <= room else path.rpartition("/")[2], room)
+    if width_of(printable(path)) <= room or "/" not in path:
+        return cut(path, room)
+    start = f"{NODES_OWN}{_ELLIPSIS}/" if path.startswith(NODES_OWN) else ""
+    return cut(start + path.rpartition("/")[2], room)

@@ -17,11 +17,14 @@ RSEQ = "rseq"
 
 FILTERED = "left out by the filter"
 
+NODES_OWN = "node:"  # starts the name of a module that is built into Node
 _NAMED_BY_FOLDER = ("__init__.py", "__main__.py", "index.js", "index.mjs", "index.cjs", "mod.rs")
 
 
 def short_path(path: str) -> str:
-    """Its last part, and the folder too where that is what tells such files apart."""
+    """Its last part, and the folder too where that is what tells such files apart. Node's own modules stay whole."""
+    if path.startswith(NODES_OWN):
+        return path
     parts = path.split("/")
     return "/".join(parts[-2:]) if parts[-1] in _NAMED_BY_FOLDER else parts[-1]
 
