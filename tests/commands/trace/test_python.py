@@ -1,6 +1,7 @@
 """Calls are charged to Python's own frames, which are held against what each interpreter says of itself."""
 
 import json
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -24,6 +25,17 @@ import time
 def key(item): return time.clock_gettime(time.CLOCK_BOOTTIME)
 def outer(): sorted([1], key=key)
 for _ in range(100): outer()
+"""
+SWITCHING = """
+import greenlet, time
+def body():
+    while True:
+        time.clock_gettime(time.CLOCK_BOOTTIME)
+        other.parent.switch()
+def start(depth): sorted([1], key=lambda _: start(depth - 1) if depth else other.switch())
+other = greenlet.greenlet(body)
+start(3)
+for _ in range(4): other.switch()
 """
 
 
@@ -69,6 +81,36 @@ def test_stacks_have_the_frames_of_both_kinds_in_their_order(name, tmp_path):
     assert names.index("compare") < sorting < names.index("called_back") < names.index("<module>")
     assert names[-1] == "_start" or not names[-1]
     assert not any(frame["symbol"] == builds.EVALUATOR for stack in stacks for frame in stack)
+
+
+@pytest.mark.parametrize("is_stripped", [False, True])
+def test_a_greenlets_stack_ends_where_it_began(is_stripped, tmp_path):
+    """Beyond that lies whatever the other greenlets have left there."""
+    package = Path(pytest.importorskip("greenlet").__file__).parent
+    copy = shutil.copytree(package, tmp_path / "greenlet", ignore=shutil.ignore_patterns("tests"))
+    if is_stripped:
+        subprocess.check_call([tool("strip"), *copy.glob("_greenlet*.so")])
+    script = tmp_path / "switching.py"
+    script.write_text(SWITCHING)
+    stacks, _ = stacks_and_output(tmp_path, sys.executable, script)
+    assert len(stacks) == 5
+    for stack in stacks:
+        outer = stack[[frame["symbol"] for frame in stack].index("body") + 1 :]
+        assert {Path(frame["object"]).parent for frame in outer if frame["object"]} == {copy}
+        assert is_stripped or "g_initialstub" in outer[-1]["symbol"]
+
+
+@pytest.mark.parametrize("name", ["3.9", "3.13", "ours"])
+def test_a_skip_that_matches_the_interpreters_own_frames_still_leads_to_the_script(name):
+    skips = ("--skip", "*.[ch]", "--skip", "*_*", "--skip", "key")
+    assert symbols_of(*skips, "--", interpreter(name), "-c", SORTING) == {"outer": 100}
+
+
+def test_bad_bytes_in_a_scripts_name_are_spelt_out(tmp_path):
+    script = tmp_path / "caf\udce9.py"
+    script.write_text(SORTING)
+    report = counted("--by", "caller", *MARKED, "--", sys.executable, script)
+    assert [row["caller"]["file"] for row in report["calls"]] == [f"{tmp_path}/caf\\xe9.py"]
 
 
 @pytest.mark.parametrize("name", ["3.9", "3.14"])
@@ -158,7 +200,8 @@ def test_a_build_that_cannot_be_read_gets_native_frames_and_the_reason(find, wha
 
 
 @pytest.mark.parametrize(
-    ("claimed", "what"), [(b"399", "CPython 3.99."), (b"314", "does not publish"), (b"310", "laid out")]
+    ("claimed", "what"),
+    [(b"399", "CPython 3.99."), (b"314", "does not publish"), (b"310", "No call led to a Python frame")],
 )
 def test_a_version_is_not_taken_on_trust(claimed, what, tmp_path):
     original = Path(interpreter("3.12")).resolve()

@@ -23,12 +23,13 @@ from vdsoscope.programs.names import demangled
 from vdsoscope.programs.program import Program
 from vdsoscope.programs.roots import OpenFile
 from vdsoscope.programs.static_libc import StaticLibc
-from vdsoscope.programs.unwinding import UNWOUND_ABIS, read_ahead, step_at
+from vdsoscope.programs.unwinding import UNWOUND_ABIS, Step, read_ahead, step_at
 from vdsoscope.values import Address
 
 _THIN = 512  # bytes
 
 _LIBC = re.compile(r"(libc|libpthread|librt)[-.][\d.]*so.*|ld-musl-.*")
+_GREENLET = re.compile(r"_?greenlet\..*so")
 _CLONE_SUFFIX = re.compile(r"\.(cold|part|isra|constprop|lto_priv|llvm)\b.*")
 _LONGEST_WAIT_IN_LAUNCH = 2  # seconds for one file's lines; the hook waits for 5
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".java")
@@ -185,13 +186,24 @@ class NativeObject:
             return flags | StepFlag.IS_WRAPPER
         return flags | self._skip_flags(site, skips) if skips else flags
 
+    def _step(self, linked: int) -> Step | None:
+        """Greenlets share their thread's stack. Beyond one's first frame lies what the others have left there."""
+        step = step_at(self.program, linked)
+        if step and _GREENLET.fullmatch(os.path.basename(self.name)):
+            name = self.program.name_at(linked - 1)
+            if not name:  # so it may be that frame
+                return None
+            if "g_initialstub" in name:
+                return step._replace(returns_to=None)
+        return step
+
     def finding(self, linked: int, skips: Skips, for_syscalls: bool) -> Finding:
         """For a return address, as linked."""
         site = NativeSite(self, linked - 1)
         flags, step = 0, None
         with contextlib.suppress(Damaged):  # tables that cannot be read end the stack, and it says so
             flags = self._flags(site, skips, for_syscalls)
-            step = step_at(self.program, linked)
+            step = self._step(linked)
         return Finding(site, step, flags)
 
 

@@ -17,6 +17,7 @@ from vdsoscope.commands.trace.results import Caller
 from vdsoscope.host.process import Process
 from vdsoscope.image.address_space import MapsLine
 from vdsoscope.image.elf import Damaged
+from vdsoscope.values import decode_name
 
 _LIKELY_NAME = re.compile(r"(lib)?(python|pypy)")
 _ENCODINGS = {1: "latin-1", 2: "utf-16-le", 4: "utf-32-le"}  # by the width of a character
@@ -31,7 +32,12 @@ class _Loaded:
 
 
 def _text(data: bytes, width: int) -> str:
-    return data.decode(_ENCODINGS.get(width, "latin-1"), errors="replace")
+    """Python keeps a file name's bad bytes as surrogates. They are spelt out, as in any other name."""
+    encoding = _ENCODINGS.get(width, "latin-1")
+    try:
+        return decode_name(data.decode(encoding, "surrogatepass").encode("utf-8", "surrogateescape"))
+    except UnicodeError:
+        return data.decode(encoding, "replace")
 
 
 class Interpreters:
@@ -71,7 +77,11 @@ class Interpreters:
             loaded = _Loaded(holder, build, place.pc - linked)
             number = self._numbers.setdefault(loaded, len(self._numbers) + 1)
             self._loaded[number] = loaded
-            return finding._replace(flags=finding.flags | self._flags(loaded, linked - 1), interpreter=number)
+            flags = finding.flags | self._flags(loaded, linked - 1)
+            # The evaluator stands for the Python frames that it runs, so --skip is held against those instead.
+            if flags & StepFlag.IS_WRAPPER and is_evaluator(holder, build, linked - 1):
+                flags -= StepFlag.IS_WRAPPER
+            return finding._replace(flags=flags, interpreter=number)
         if self._is_in(place.process, place.maps):
             return finding._replace(flags=finding.flags | StepFlag.MAY_SERVE_SCRIPT)
         return finding
@@ -107,9 +117,15 @@ class Interpreters:
         return Finding(FixedSite(frame), None, StepFlag.IS_WRAPPER * (frame in self._skips))
 
     def notes(self) -> list[str]:
-        unread = {each.name: "not laid out as its version is" for each in self._ran_code - self._named_code}
-        return [
+        refused = [
             f"Python frames cannot be read in {name}, so its callers are native frames: it is {what}. "
             f"vdsoscope reads {_READABLE}."
-            for name, what in sorted({**unread, **self._refusals}.items())
+            for name, what in sorted(self._refusals.items())
         ]
+        unread = [
+            f"No call led to a Python frame, though {name} was running code, so its callers are native frames. "
+            "The calls may have come where those frames cannot be read, as in a signal handler or at shutdown, "
+            "or the build may keep them elsewhere than its version does."
+            for name in sorted({each.name for each in self._ran_code - self._named_code})
+        ]
+        return refused + unread
