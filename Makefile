@@ -51,7 +51,7 @@ sanitize: all .venv/.test .venv/.lint
 	$(IN_SANITIZED) -m pytest tests/native tests/commands/trace tests/commands/top $(PYTEST_ARGS)
 	! grep -r '' $(SANITIZED)/reports
 
-benchmarks: all
+benchmarks: all .venv/.test
 	set -e; for script in benchmarks/bench_*.py; do $(BIN)/python -m benchmarks.$$(basename $$script .py); done
 
 clean:
