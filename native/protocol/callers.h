@@ -89,6 +89,9 @@ ALWAYS_INLINE u32 walk_to_caller(struct walk *walk, u32 skipped) {
             }
             return step->frame;
         }
+        if (step->flags & STEP_IS_OUTERMOST) {
+            return step->frame; /* all were skipped, but none was lost */
+        }
         if (!take_step(walk, step)) {
             break;
         }

@@ -102,3 +102,8 @@ def test_a_module_of_node_does_not_look_like_the_users_file(file, width):
     shown = table(count_of(row(1, caller)), width)[-1].partition(" at ")[2]
     assert (shown.startswith("node:"), shown.endswith("s:7")) == (True, True)
     assert shown == f"{file}:7" or width == 50
+
+
+def test_a_caller_in_a_system_header_gets_a_hint():
+    waiting = Caller("wait_for", "/bin/app", 1, "/usr/include/c++/12/condition_variable", 163, inlined=True)
+    assert "--skip '/usr/include/*'" in skip_hint(count_of(row(9, waiting), row(1, native("main"))))

@@ -14,6 +14,7 @@ BYPASS_MARK = "*"
 NO_CALLER = "no stack is taken of this kind"
 
 # A function whose name has one of the first words, and no others than the second, does little but read a clock.
+_HEADERS = "/usr/include/"
 _CLOCK_WORD = re.compile(
     r"now|(get|hr|nano|micro|milli|[mun]s?|up|wall|mono)?(time|clock)(stamp|ofday)?|ticks?|monotonic"
 )
@@ -91,4 +92,7 @@ def skip_hint(report: Trace) -> str | None:
         if 3 * count >= report.total and _looks_like_a_wrapper(name):
             pattern = re.sub(r"[*?[]", r"[\g<0>]", name.rpartition("(")[0] if name.endswith(")") else name)
             return f"If {bare_name(name)} only wraps the clock, --skip {shlex.quote(pattern)} shows who calls it."
+    in_headers = (row.count for row in report.calls if row.caller and (row.caller.file or "").startswith(_HEADERS))
+    if 3 * sum(in_headers) > report.total:
+        return f"Many callers lie in the system's headers: --skip '{_HEADERS}*' shows who uses them."
     return None

@@ -146,3 +146,7 @@ def test_live_rates_on_a_terminal():
         "trace", "-c", sys.executable, "-c", "import time\nend = time.time() + 2\nwhile time.time() < end: pass"
     )
     assert re.search(r"[1-9][\d,]+ calls in \d s, now [\d,]+ a second", shown)
+
+
+def test_a_stack_that_is_skipped_whole_was_still_unwound():
+    assert set(by_caller("--skip", "*", "--", subject("read_clock.c", "-static"), 7)) == {"_start"}
