@@ -151,6 +151,7 @@ struct code_message {
     u32 name_width;
     u32 file_size;
     u32 file_width;
+    u32 lines_size;
 };
 
 struct frame_text_message {

@@ -131,6 +131,7 @@ static struct step ask_about_code(struct context *context, u32 interpreter, cons
         .name_width = place->name.width,
         .file_size = place->file.size,
         .file_width = place->file.width,
+        .lines_size = place->lines.size,
     };
     size_t size = sizeof head + place->name.size + place->file.size + place->lines.size;
     u8 *question = allocate(size);

@@ -93,9 +93,7 @@ class Conversation:
             case Message.INTERPRETER:
                 self.link.answer(message, facts.callers.layout(unpack(protocol.InterpreterMessage, body).interpreter))
             case Message.CODE:
-                size = ctypes.sizeof(protocol.CodeMessage)
-                step = facts.callers.step_in_python(unpack(protocol.CodeMessage, body[:size]), body[size:])
-                self.link.answer(message, bytes(step))
+                self.link.answer(message, self._step_in_python(body))
             case Message.FRAME_TEXT:
                 frame = unpack(protocol.FrameTextMessage, body).frame
                 self.link.answer(message, facts.callers.text(frame, as_json=facts.request.log == "json"))
@@ -135,6 +133,13 @@ class Conversation:
         if self.targets is None:
             raise disagreement("news of an attach that was not ordered")
         return self.targets
+
+    def _step_in_python(self, body: bytes) -> bytes:
+        size = ctypes.sizeof(protocol.CodeMessage)
+        code, texts = unpack(protocol.CodeMessage, body[:size]), body[size:]
+        if len(texts) != code.name_size + code.file_size + code.lines_size:
+            raise disagreement(f"{len(texts)} bytes are not the texts of that code object")
+        return bytes(self.facts.callers.step_in_python(code, texts))
 
     def _on_stack(self, body: bytes) -> None:
         size = ctypes.sizeof(protocol.StackMessage)
