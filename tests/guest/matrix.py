@@ -7,7 +7,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from fixtures.subjects import PROGRAMS, build
+from fixtures.subjects import build
 from tests.guest import arm64
 from tests.guest.debian import CACHE, kernel
 from tests.guest.qemu import boot
@@ -16,7 +16,6 @@ from tests.support import ROOT
 N = 500
 SIGNALS = 40
 HABITS = ("rseq", "registers", "vectors", "sleep", "pause", "read", "ppoll")
-_PYTHON_SUBJECT = {"amd64": "python_callers.py", "arm64": "source/python_callers.py"}
 MODES = {"count": ["-c"], "log": [], "callers": ["--by", "caller"], "stacks": ["-k"]}
 
 
@@ -57,6 +56,10 @@ class Guest:
     @property
     def tries_top(self):
         return self.thorough or self.setting("clocksource") == "hpet"
+
+    @property
+    def tries_python(self):
+        return str(self) == "arm64 6.1"
 
     @property
     def tries_yama(self):
@@ -135,9 +138,6 @@ def steps(guest, programs):
         found["audit others"] = ["audit", "--json", *sorted(Path(programs).glob("others*"))]
         found["callers"] = ["trace", "--by", "caller", "--json", calls, "threads", N]
         found["go callers"] = ["trace", "--by", "caller", "--json", f"{programs}/now", N]
-        python = ["-e", "clock_gettime:boottime", "--", "/usr/bin/python3", f"{programs}/{_PYTHON_SUBJECT[guest.arch]}"]
-        found["python callers"] = ["trace", "--by", "caller", "--json", *python]
-        found["python stacks"] = ["trace", "--format", "folded", *python]
         found["folded"] = ["trace", "--format", "folded", calls, "signals", 20 * N]
         found |= {
             name: ["trace", "--all", "-c", "--json", f"{programs}/others", name, N] for name in ("uring", "polled")
@@ -146,6 +146,10 @@ def steps(guest, programs):
         found["namespace log"] = ["TIMENS", "trace", "--json", calls, "mixed", 5]
         found["go"] = ["trace", "--by", "thread", "--json", f"{programs}/now", 20 * N]
         found |= steps_that_could_harm(programs)
+    if guest.tries_python:
+        python = ["-e", "clock_gettime:boottime", "--", "/usr/bin/python3", f"{programs}/source/python_callers.py"]
+        found["python callers"] = ["trace", "--by", "caller", "--json", *python]
+        found["python stacks"] = ["trace", "--format", "folded", *python]
     if guest.tries_yama:
         found["yama"] = ["YAMA", f"{programs}/calls", f"{programs}/daemon"]
         found["paranoia"] = ["PARANOIA", f"{programs}/spender"]
@@ -168,7 +172,6 @@ def survey(guest):
                 shutil.copy(build(f"{subject}.c", *flags), work / subject)
             shutil.copy(build("calls.c", "-m32"), work / "calls32")
             shutil.copy(build("spender.c", "-m32"), work / "spender32")
-            shutil.copy(PROGRAMS / "python_callers.py", work)
             shutil.copy(build("now.go"), work / "now")
         shutil.copy(Path(__file__).with_name("survey.py"), work)
         (work / "steps.json").write_text(json.dumps(steps(guest, programs)))

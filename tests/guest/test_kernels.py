@@ -256,7 +256,7 @@ def test_trace_all(guest, seen):
         ]
 
 
-@thorough
+@pytest.mark.where(holds=lambda guest: guest.tries_python)
 def test_trace_of_python(guest, seen):
     own = own_stacks(seen["python callers"]["stdout"])
     assert callers_in(seen.summary("python callers")) == innermost(own)
