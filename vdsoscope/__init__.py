@@ -50,6 +50,7 @@ __all__ = [
     "NotWatched",
     "Note",
     "Patch",
+    "PathStep",
     "ProcessShare",
     "ProgramAudit",
     "RandomGenerator",
@@ -116,7 +117,7 @@ _HOMES = {
     ),
     "commands.diff.patches": ("Patch",),
     "commands.diff.report": ("DiffSide", "Difference", "ExportChange", "diff"),
-    "commands.disasm.listing": ("BootAlternative", "DisassembledFunction", "Disassembly", "Instruction"),
+    "listing.results": ("BootAlternative", "DisassembledFunction", "Disassembly", "Instruction", "PathStep"),
     "commands.disasm.report": ("disasm",),
     "commands.doctor.finding": ("DoctorFinding",),
     "commands.doctor.report": ("Diagnosis", "doctor"),
@@ -162,7 +163,6 @@ if TYPE_CHECKING:
     )
     from vdsoscope.commands.diff.patches import Patch
     from vdsoscope.commands.diff.report import Difference, DiffSide, ExportChange, diff
-    from vdsoscope.commands.disasm.listing import BootAlternative, DisassembledFunction, Disassembly, Instruction
     from vdsoscope.commands.disasm.report import disasm
     from vdsoscope.commands.doctor.finding import DoctorFinding
     from vdsoscope.commands.doctor.report import Diagnosis, doctor
@@ -183,6 +183,7 @@ if TYPE_CHECKING:
     from vdsoscope.host.clocksource import Clocksource
     from vdsoscope.host.datapage.decode import ClockCheck, RandomGenerator, TimeNamespace, TimeZone, Vvar
     from vdsoscope.host.mitigations import Mitigation
+    from vdsoscope.listing.results import BootAlternative, DisassembledFunction, Disassembly, Instruction, PathStep
     from vdsoscope.render.dot import to_dot
     from vdsoscope.render.json import to_json
     from vdsoscope.render.page.document import to_html

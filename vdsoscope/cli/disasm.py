@@ -19,6 +19,7 @@ def command(
     pid: options.Pid = None,
     file: options.File = None,
     index: options.Index = None,
+    debug_file: options.DebugFile = None,
     json: options.Json = False,
 ) -> None:
     """Show how a call works, instruction by instruction.
@@ -30,7 +31,9 @@ def command(
     """
     if dot and json:
         raise vdsoscope.InputError("--dot and --json each choose the format", "Give one of them.")
-    result = vdsoscope.disasm(function, syntax=syntax, fields=fields, abi=abi, pid=pid, file=file, index=index)
+    result = vdsoscope.disasm(
+        function, syntax=syntax, fields=fields, abi=abi, pid=pid, file=file, index=index, debug_file=debug_file
+    )
     if json:
         print_json(result)
     elif dot:

@@ -11,6 +11,9 @@ Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Abi = Annotated[str | None, Option("--abi", metavar="ABI", help="The vDSO of this ABI, such as i386.")]
 Pid = Annotated[int | None, Option("--pid", metavar="PID", help="Read a running process.")]
 File = Annotated[str | None, Option("--file", metavar="PATH", help="Read a dump, core or kernel; - is stdin.")]
+DebugFile = Annotated[
+    str | None, Option(metavar="PATH", help="The image's unstripped twin, if it is not in the usual places.")
+]
 Index = Annotated[int | None, Option("--index", metavar="N", help="Pick among the images that info lists.")]
 _Value = TypeVar("_Value")
 

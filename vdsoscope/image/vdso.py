@@ -55,6 +55,7 @@ class Vdso:
         self.data = data
         self.origin = origin  # where it came from, for the user
         self.placement = placement
+        self.kernel_btf = b""  # if it was found in a kernel image that has that
         base, maps = placement or Placement(0)
         beside = (m for m in maps if m.name.startswith("[v") and 0 < abs(m.start - base) < MAX_IMAGE)
         self.regions = tuple(Region(m.name, m.start - base, m.end - base) for m in beside)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from vdsoscope.render.screen import Screen, fallback_text
 
 if TYPE_CHECKING:
-    from vdsoscope.commands.disasm.listing import Disassembly
+    from vdsoscope.listing.results import Disassembly
 
 
 _COLOURS = {"kernel-entry": "red", "counter-read": "magenta", "vvar-access": "cyan", None: ""}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from vdsoscope.commands.disasm.listing import DisassembledFunction, Disassembly, Instruction
+from vdsoscope.listing.results import DisassembledFunction, Disassembly, Instruction
 from vdsoscope.values import printable
 
 _FILLS = {"kernel-entry": "#ffd6d6", "counter-read": "#ecd9ff", "vvar-access": "#d9f2ff"}

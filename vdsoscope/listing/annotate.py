@@ -1,68 +1,29 @@
 """An annotated disassembly."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 from vdsoscope.arch.base import BRANCH, JUMP, RAW, Insn
 from vdsoscope.arch.state import INDEXED, Known
+from vdsoscope.calls import short_name
 from vdsoscope.errors import InputError
 from vdsoscope.image.flow import Reach
 from vdsoscope.image.layout import Body, Layout
 from vdsoscope.image.vdso import MAX_IMAGE, Vdso
+from vdsoscope.listing.results import (
+    COUNTER_READ,
+    KERNEL_ENTRY,
+    VVAR_ACCESS,
+    BootAlternative,
+    DisassembledFunction,
+    Disassembly,
+    Instruction,
+)
+from vdsoscope.listing.twin import Twin
 from vdsoscope.values import Address
 
-KERNEL_ENTRY, COUNTER_READ, VVAR_ACCESS = "kernel-entry", "counter-read", "vvar-access"
 FieldNamer = Callable[[int], str | None]  # from an offset relative to the image
 _PAGE = 4096
 _VERBS = {"read": "reads", "write": "writes", "address": "address of"}
-
-
-@dataclass(frozen=True)
-class Instruction:
-    """One instruction. `kind` is "kernel-entry", "counter-read", "vvar-access" or None; `note` explains it."""
-
-    address: Address
-    bytes: bytes
-    text: str
-    kind: str | None
-    note: str | None
-    label: str | None  # if something branches here
-    target: Address | None  # of a branch or call
-    reached: bool  # from the export asked for, or from any
-    padding: bool = field(repr=False)
-    successors: tuple[int, ...] = field(repr=False)
-
-
-@dataclass(frozen=True)
-class DisassembledFunction:
-    """An export, or internal code that one reaches, with its instructions in order of address."""
-
-    name: str
-    address: Address
-    instructions: tuple[Instruction, ...]
-
-
-@dataclass(frozen=True)
-class BootAlternative:
-    """What the kernel may put in the place of `size` bytes at boot."""
-
-    address: Address
-    size: int
-    feature: int  # the kernel's own number for the CPU feature that decides it
-    instructions: tuple[Instruction, ...]  # none: no-ops
-
-
-@dataclass(frozen=True)
-class Disassembly:
-    """Annotated code, with the counters and the kernel data that it reads and the syscalls that it can end in."""
-
-    abi: str
-    functions: tuple[DisassembledFunction, ...]
-    alternatives: tuple[BootAlternative, ...]
-    counters: tuple[str, ...]
-    data_pages: tuple[str, ...]
-    fallbacks: tuple[str, ...] | None
-    limits: str | None  # what could not be shown for this ABI
 
 
 class _Annotator:
@@ -71,6 +32,10 @@ class _Annotator:
         self.reached = {pc for reach in reaches for pc in reach.instructions}
         self.pages: set[str] = set()
         self.reaches: dict[int, list[Reach]] = {}
+        self.roots = {
+            reach: sorted({short_name(e.name) for e in self.vdso.functions if layout.reach(e.address) is reach})
+            for reach in reaches
+        }
         for reach in reaches:
             self._index(reach)
         code = [insn for body in bodies for insn in body.instructions]
@@ -144,10 +109,11 @@ class _Annotator:
             Address(insn.address), insn.raw, self.arch.att_text(insn) if att else insn.text, kind, note,
             self.labels.get(insn.address), None if target is None else Address(target), insn.pc in self.reached,
             self.arch.is_padding(insn), tuple(sorted(map(self.arch.code_address, following))),
+            exports=tuple(sorted({name for reach in self._having(insn) for name in self.roots.get(reach, ())})),
         )  # fmt: skip
 
 
-def list_code(vdso: Vdso, function: str | None, syntax: str = "intel", fields: FieldNamer | None = None) -> Disassembly:
+def list_code(vdso: Vdso, function: str | None, syntax: str = "intel", twin: Twin | None = None) -> Disassembly:
     if syntax not in ("intel", "att"):
         raise InputError(f"there is no syntax '{syntax}'", "Choose intel or att.")
     layout = Layout(vdso)
@@ -156,7 +122,7 @@ def list_code(vdso: Vdso, function: str | None, syntax: str = "intel", fields: F
     bodies = layout.bodies(reaches, everything=function is None)
     if function is not None:
         bodies.sort(key=lambda body: body.address != vdso.arch.code_address(exports[0].address))
-    notes = _Annotator(layout, reaches, bodies, fields)
+    notes = _Annotator(layout, reaches, bodies, None)
     functions = tuple(
         DisassembledFunction(
             body.name, Address(body.address), tuple(notes.instruction(i, syntax == "att") for i in body.instructions)

@@ -1,0 +1,1 @@
+"""An image's code, explained: what disasm, where, diff and dump --symbols have in common."""

@@ -1,0 +1,73 @@
+"""What a listing is made of."""
+
+from dataclasses import dataclass, field
+
+from vdsoscope.values import Address
+
+KERNEL_ENTRY, COUNTER_READ, VVAR_ACCESS = "kernel-entry", "counter-read", "vvar-access"
+
+
+@dataclass(frozen=True)
+class Instruction:
+    """One instruction. `kind` is "kernel-entry", "counter-read", "vvar-access" or None; `note` explains it."""
+
+    address: Address
+    bytes: bytes
+    text: str
+    kind: str | None
+    note: str | None
+    label: str | None  # if something branches here
+    target: Address | None  # of a branch or call
+    reached: bool  # from the export asked for, or from any
+    padding: bool = field(repr=False)
+    successors: tuple[int, ...] = field(repr=False)
+    block: str | None = None  # what the instructions around it are for, if that was recognised
+    file: str | None = None  # these two need an unstripped twin
+    line: int | None = None
+    exports: tuple[str, ...] = field(default=(), repr=False)  # the short names of those asked for that reach it
+
+
+@dataclass(frozen=True)
+class DisassembledFunction:
+    """An export, or internal code that one reaches, with its instructions in order of address."""
+
+    name: str
+    address: Address
+    instructions: tuple[Instruction, ...]
+    inferred: bool = False  # the name is ours, and not the kernel's
+
+
+@dataclass(frozen=True)
+class BootAlternative:
+    """What the kernel may put in the place of `size` bytes at boot."""
+
+    address: Address
+    size: int
+    feature: int  # the kernel's own number for the CPU feature that decides it
+    instructions: tuple[Instruction, ...]  # none: no-ops
+
+
+@dataclass(frozen=True)
+class PathStep:
+    """One instruction that a real call has run, with the value that it read or made."""
+
+    address: Address
+    text: str
+    note: str | None
+    value: int | None
+
+
+@dataclass(frozen=True)
+class Disassembly:
+    """Annotated code, with the counters and the kernel data that it reads and the syscalls that it can end in."""
+
+    abi: str
+    functions: tuple[DisassembledFunction, ...]
+    alternatives: tuple[BootAlternative, ...]
+    counters: tuple[str, ...]
+    data_pages: tuple[str, ...]
+    fallbacks: tuple[str, ...] | None
+    limits: str | None  # what could not be shown for this ABI
+    explanation: tuple[str, ...] = ()  # how the function that was asked for works, a step each
+    debug_file: str | None = None
+    path: tuple[PathStep, ...] | None = None  # only if the call was run
