@@ -1,6 +1,7 @@
 """The vDSOs inside a kernel image. Each lies at a page boundary of the unpacked kernel."""
 
 import re
+import struct
 from collections.abc import Iterator
 
 from vdsoscope.image import compression, elf
@@ -15,11 +16,33 @@ _MARKS = (
     (0, b"MZ"), (0x202, b"HdrS"), (0x38, b"ARM\x64"), (0x38, b"RSC\x05"), (0x38, b"\xcd\x23\x82\x81"),
     (0x24, b"\x18\x28\x6f\x01"), (0x10008, b"S390EP"), (0, b"\x27\x05\x19\x56"),
 )  # fmt: skip
+_BTF_STARTS = {"<": b"\x9f\xeb\x01\0", ">": b"\xeb\x9f\x01\0"}  # magic, version and flags
+_BTF_HEADER = 24
+_MAX_BTF_HEADERS = 256
 
 
 def is_wrapped(data: Buffer) -> bool:
     """Whether it starts as a bzImage, Image, zImage, uImage, s390 or EFI kernel does."""
     return any(data[at : at + len(mark)] == mark for at, mark in _MARKS)
+
+
+def _btf(data: Buffer, endian: str) -> bytes:
+    """The kernel's own type information. A BPF program built into it has some too, so the largest is taken."""
+    order = "<" if endian == "little" else ">"
+    last = min(len(data), compression.MAX_UNPACKED)
+    best, at = range(0), -1
+    for _ in range(_MAX_BTF_HEADERS):
+        at = data.find(_BTF_STARTS[order], at + 1, last)
+        if not 0 <= at <= last - _BTF_HEADER:
+            break
+        header, types, types_size, names, names_size = struct.unpack(f"{order}5I", data[at + 4 : at + _BTF_HEADER])
+        start = at + header + names
+        end = start + names_size
+        if not (_BTF_HEADER <= header < 256 and types == 0 < types_size <= names and start < end <= last):
+            continue
+        if data[start] == data[end - 1] == 0:  # the first name is empty, and the last is ended
+            best = max(best, range(at, end), key=len)
+    return data[best.start : best.stop]
 
 
 def _embedded(data: Buffer, origin: str) -> list[Vdso]:
@@ -38,6 +61,9 @@ def _embedded(data: Buffer, origin: str) -> list[Vdso]:
             raise Damaged(f"the vDSO at offset {at:#x} of the kernel is damaged: {error}") from None
         if len(found) > MAX_IMAGES:
             raise Damaged(f"it holds more than {MAX_IMAGES} vDSOs, which is the limit")
+    btf = _btf(data, found[0].elf.endian) if found else b""
+    for vdso in found:
+        vdso.kernel_btf = btf
     return found
 
 
