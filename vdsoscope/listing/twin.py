@@ -1,17 +1,166 @@
 """An image's unstripped twin: true names and source lines."""
 
+import contextlib
+import functools
+import os
+import stat
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from vdsoscope.errors import InputError
+from vdsoscope.image import elf
+from vdsoscope.image.debug_places import vdso_paths
+from vdsoscope.image.elf import Damaged, Elf, name_at, parsing
 from vdsoscope.image.vdso import Vdso
 from vdsoscope.values import StrPath
 
+if TYPE_CHECKING:
+    from vdsoscope.programs.lines import Lines
+
+MAX_TWIN = 32 << 20  # real ones are under 1 MiB
+MAX_TWIN_SYMBOLS = 1 << 16  # real ones have under 200
+# The name of a file symbol in what `dump --symbols` writes. Such names may be inferred, and must not pass for true.
+WRITTEN_BY_US = "vdsoscope"
+_STT_FILE = 4
+_SYMBOL_SIZES = {32: 16, 64: 24}
+_NT_GNU_BUILD_ID = 3
+_WHERE_FROM = (
+    "Give the vdso*.so or vdso*.so.debug of this very kernel's debug package, or the vdso*.so.dbg of its build tree."
+)
+
 
 class Twin:
-    path: str
-    functions: dict[int, str]  # by link address
+    """`functions` has names, and `sizes` has sizes, by link address."""
+
+    def __init__(self, vdso: Vdso, path: str, data: bytes) -> None:
+        self.path = path
+        self.functions: dict[int, str] = {}
+        self.sizes: dict[int, int] = {}
+        self._data = data
+        file = Elf(data)
+        self.has_lines = bool(file.section(".debug_info") or file.section(".zdebug_info"))
+        for name, value, size, kind in _symbols(file):
+            if (name, kind) == (WRITTEN_BY_US, _STT_FILE):
+                raise Damaged("`dump --symbols` wrote it, so its names may be inferred ones")
+            address = vdso.arch.code_address(value)
+            if name and kind == elf.STT_FUNC and vdso.holds(address, size):
+                self.functions.setdefault(address, name)
+                self.sizes[address] = max(size, self.sizes.get(address, 0))
+        if not self.functions:
+            raise Damaged("it is stripped")
+        # Among aliases, the one that a listing without a twin shows.
+        self.functions.update((vdso.arch.code_address(e.address), e.name) for e in reversed(vdso.functions))
+
+    @functools.cached_property
+    def _lines(self) -> "Lines | None":
+        from vdsoscope.programs.debug_files import DebugFiles, Home
+        from vdsoscope.programs.lines import Lines
+        from vdsoscope.programs.program import Program
+
+        home = Home("", os.path.realpath(self.path), os.environ)  # from there, dwz's common file is found
+        dwarf = DebugFiles(Program(self._data, is_whole=False), [home]).dwarf
+        return Lines(dwarf) if dwarf else None
 
     def place(self, address: int) -> tuple[str | None, int | None]:
-        """The file and the line."""
-        return None, None
+        """The file and the line; in inlined code, the innermost. The first use reads the DWARF, in a child."""
+        frames = self._lines.frames(address) if self.has_lines and self._lines else []
+        return (frames[0].file, frames[0].line) if frames else (None, None)
+
+    @property
+    def problem(self) -> str | None:
+        """Why `place` has had no lines to give, if it is known."""
+        if not self.has_lines:
+            return "it has no DWARF"
+        lines: Lines | None = vars(self).get("_lines")
+        return lines.problem if lines else None
+
+
+def _symbols(file: Elf) -> Iterator[tuple[str, int, int, int]]:
+    """Name, value, size and type of what .symtab defines."""
+    table = file.section(".symtab")
+    if not table:
+        if file.header.e_shoff and not file.sections:
+            raise Damaged("its section headers are cut off or damaged")
+        return
+    count = table.size // _SYMBOL_SIZES[file.bits]
+    if count > MAX_TWIN_SYMBOLS:
+        raise Damaged(f"it has {count:,} symbols, and the limit is {MAX_TWIN_SYMBOLS:,}")
+    if table.link >= len(file.sections):
+        raise Damaged("its symbols have no names")
+    strings = file.sections[table.link]
+    names = file.read(strings.offset, strings.size, "the symbol names")
+    for name, value, size, info, section in file.symbol_rows(table.offset, count):
+        if section:
+            yield name_at(names, name), value, size, info & 0xF
+
+
+def _build_id(file: Elf) -> str | None:
+    """By the sections first: in a file that has only the debug part, the segments may lead nowhere."""
+    with contextlib.suppress(Damaged), parsing("a note"):
+        for section in file.parser.iter_sections("SHT_NOTE"):
+            for note in section.iter_notes():  # type: ignore[attr-defined]
+                if note["n_type"] == "NT_GNU_BUILD_ID" and note["n_name"] == "GNU":
+                    return str(note["n_desc"])
+    return next((text.hex() for owner, kind, text in file.notes() if (owner, kind) == ("GNU", _NT_GNU_BUILD_ID)), None)
+
+
+def _read(path: str) -> bytes:
+    status = os.stat(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise Damaged("it is a folder" if stat.S_ISDIR(status.st_mode) else "it is not a regular file")
+    if status.st_size > MAX_TWIN:
+        raise Damaged(f"it has {status.st_size:,} bytes, and the limit is {MAX_TWIN >> 20} MiB")
+    with open(path, "rb") as file:
+        return file.read(MAX_TWIN)
+
+
+def _checked(vdso: Vdso, path: str, data: bytes) -> Twin:
+    if not data.startswith(elf.MAGIC):
+        raise Damaged("it is not an ELF file")
+    if (build_id := _build_id(Elf(data))) != vdso.build_id:
+        has = f"its build id is {build_id}" if build_id else "it has no build id"
+        raise Damaged(f"{has}, and this {vdso.abi} vDSO's is {vdso.build_id}")
+    return Twin(vdso, path, data)
+
+
+def _given(vdso: Vdso, path: str) -> Twin:
+    try:
+        data = _read(path)
+        if not vdso.build_id:
+            raise InputError(f"{vdso.origin} has no build id to match {path} by", "Leave --debug-file out.")
+        return _checked(vdso, path, data)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}", _WHERE_FROM) from None
+    except Damaged as error:
+        raise InputError(f"{path} is not this vDSO's unstripped twin: {error}", _WHERE_FROM) from None
+
+
+def _installed(vdso: Vdso) -> Iterator[Twin]:
+    with contextlib.suppress(Damaged):  # powerpc maps its image unstripped, and --file may name a twin
+        yield Twin(vdso, vdso.origin, vdso.data)
+    if not vdso.build_id:
+        return
+    trees = []
+    with contextlib.suppress(OSError):  # the working folder may be gone
+        trees.append(os.getcwd())
+        if os.path.isfile(vdso.origin):  # a vmlinux, or arch/*/boot/IMAGE
+            folder = os.path.dirname(os.path.realpath(vdso.origin))
+            trees += [folder, f"{folder}/../../.."]
+    wanted = bytes.fromhex(vdso.build_id)
+    for path in vdso_paths(vdso.build_id, trees):
+        with contextlib.suppress(OSError, Damaged):
+            data = _read(path)
+            if wanted in data:  # spares parsing every other kernel's
+                yield _checked(vdso, path, data)
 
 
 def find_twin(vdso: Vdso, debug_file: StrPath | None = None) -> Twin | None:
-    return None
+    """`debug_file` must be the twin. Without it, the first that has lines is taken, or else one with names alone."""
+    if debug_file is not None:
+        return _given(vdso, os.fspath(debug_file))
+    names_only = None
+    for twin in _installed(vdso):
+        if twin.has_lines:
+            return twin
+        names_only = names_only or twin
+    return names_only

@@ -8,11 +8,11 @@ import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from vdsoscope.image.debug_places import SYSTEM, paths_by_id
 from vdsoscope.image.elf import Damaged, Elf
 from vdsoscope.programs.program import Program
 from vdsoscope.programs.roots import OpenFile, resolve_in
 
-_SYSTEM = "/usr/lib/debug"
 _NT_GNU_BUILD_ID = 3
 _NOTE_HEADER = 16  # with the owner, GNU
 _LONGEST_LINK = 8192
@@ -63,27 +63,14 @@ def common_link(file: Elf) -> tuple[str, bytes]:
     return os.fsdecode(name), build_id
 
 
-def _paths_by_id(build_id: bytes, environment: Mapping[str, str]) -> Iterator[str]:
-    if not (digits := build_id.hex()):
-        return
-    entry = f".build-id/{digits[:2]}/{digits[2:]}"
-    yield f"{_SYSTEM}/{entry}.debug"
-    home = environment.get("HOME") or os.path.expanduser("~")
-    perf = environment.get("PERF_BUILDID_DIR") or f"{home}/.debug"
-    yield from (f"{perf}/{entry}{leaf}" for leaf in ("/debug", "/elf", "/vdso", ""))
-    cache = environment.get("XDG_CACHE_HOME") or f"{home}/.cache"
-    folders = environment.get("DEBUGINFOD_CACHE_PATH"), f"{cache}/debuginfod_client", f"{home}/.debuginfod_client_cache"
-    yield from (f"{folder}/{digits}/debuginfo" for folder in folders if folder)
-
-
 def _paths_by_name(path: str, link: str) -> Iterator[str]:
     if not path.startswith("/"):
         return
     folder, name = os.path.split(path)
     # Where /lib leads to /usr/lib, a package may have used either.
-    mirrors = [_SYSTEM + folder, _SYSTEM + folder.removeprefix("/usr"), f"{_SYSTEM}/usr{folder}"]
+    mirrors = [SYSTEM + folder, SYSTEM + folder.removeprefix("/usr"), f"{SYSTEM}/usr{folder}"]
     if link:
-        yield from (f"{each}/{link}" for each in (folder, f"{folder}/.debug", *mirrors, _SYSTEM))
+        yield from (f"{each}/{link}" for each in (folder, f"{folder}/.debug", *mirrors, SYSTEM))
     for each in (f"{folder}/.debug", *mirrors):
         yield from (f"{each}/{name}.debug", f"{each}/{name}")
 
@@ -139,7 +126,7 @@ class DebugFiles:
 
     def _search(self) -> None:
         for home in self._homes:
-            paths = [*_paths_by_id(self.build_id, home.environment), *_paths_by_name(home.path, self._link)]
+            paths = [*paths_by_id(self.build_id, home.environment), *_paths_by_name(home.path, self._link)]
             for found in _existing(home.root, paths):
                 if not found.has_dwarf and (not found.symbols_size or found.path == home.path):
                     continue
@@ -155,7 +142,7 @@ class DebugFiles:
         name, build_id = link
         for home in self._homes if name and build_id else ():
             paths = [os.path.join(os.path.dirname(path), name) for path in linked_from]
-            paths += [*_paths_by_id(build_id, home.environment), f"{_SYSTEM}/.dwz/{os.path.basename(name)}"]
+            paths += [*paths_by_id(build_id, home.environment), f"{SYSTEM}/.dwz/{os.path.basename(name)}"]
             for found in _existing(home.root, paths):
                 if build_id in (found.build_id, found.common_link[1]):
                     return found.file
