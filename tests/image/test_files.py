@@ -4,16 +4,18 @@ import itertools
 import os
 import resource
 import signal
+import struct
 from pathlib import Path
 
 import pytest
 
 import vdsoscope
 from fixtures import fuzz
-from fixtures.containers import PACKERS, kernels
-from fixtures.elf_writer import MACHINES, TEXT, core_file, vdso_image
+from fixtures.containers import PACKERS, kernels, uimage, unified
+from fixtures.elf_writer import MACHINES, OPAQUE_MACHINES, TEXT, core_file, vdso_image
 from tests.support import CORPUS, output_of, report, run, running, subject
 from vdsoscope.image import compression
+from vdsoscope.image.files import images_in
 
 CODE = bytes.fromhex("0f31 b8e4000000 0f05 c3")
 IMAGE = vdso_image("x86_64", CODE, {"f": (0, len(CODE))})
@@ -113,6 +115,57 @@ def test_kernel_images(saved, packer):
         assert vdsoscope.dump(file=path).data == IMAGE
         assert vdsoscope.dump(file=path, abi="i386").data == vdsoscope.dump(file=path, index=0).data == compat
     assert "It holds 0: i386, 1: x86_64" in run("info", "--file", path, "--abi", "arm", status=2).stderr
+
+
+@pytest.mark.parametrize("abi", OPAQUE_MACHINES)
+def test_an_abi_whose_code_cannot_be_read(saved, abi):
+    image = vdso_image(abi, bytes(8), {"__vdso_time": (0, 8)})
+    start, end_at, end = core_file(abi, image)
+    for path in (saved(image), saved(start.ljust(end_at, b"\0") + end)):
+        info, listed = vdsoscope.info(file=path), vdsoscope.symbols(file=path)
+        assert (info.abi, info.kernel_version) == (abi, "6.1.2")
+        assert [(s.name, s.size, s.fallbacks) for s in listed.symbols] == [("__vdso_time", 8, None)]
+        assert f"cannot disassemble {abi}" in info.limits and info.limits == listed.limits
+        assert vdsoscope.dump(file=path).data == image
+        for function in ("time", None):
+            with pytest.raises(vdsoscope.InputError, match=f"cannot disassemble {abi}"):
+                vdsoscope.disasm(function, file=path)
+
+
+def test_such_an_image_comes_last_in_its_kernel(saved):
+    images = [vdso_image(abi, bytes(4), {"f": (0, 4)}) for abi in ("ppc32", "ppc64")]
+    path = saved(kernels(images, bytes)["vmlinux"])
+    assert [image.abi for image in vdsoscope.info(file=path).images] == ["ppc64", "ppc32"]
+    assert "cannot disassemble ppc32" in run("info", "--file", path, "--abi", "ppc32").stdout
+
+
+@pytest.mark.parametrize("packer", PACKERS)
+def test_a_flood_of_empty_members(saved, packer):
+    flood = PACKERS[packer](b"") * 200_000
+    for data in (flood, uimage(flood, packed=True), b"MZ" + flood):
+        with pytest.raises(vdsoscope.InputError, match=r"more than 8,192 packed members.*limit"):
+            vdsoscope.info(file=saved(data))
+
+
+def test_wrappers_that_are_cut_or_endless(saved):
+    kernel = kernels([IMAGE], bytes)["Image"]
+    for data in (uimage(kernel), unified({".linux": kernel})):
+        with pytest.raises(vdsoscope.InputError, match="9 bytes are missing"):
+            vdsoscope.info(file=saved(data[:-9]))
+    with pytest.raises(vdsoscope.InputError, match="wrapped more than 4 times"):
+        vdsoscope.info(file=saved(uimage(uimage(uimage(uimage(uimage(kernel)))))))
+    with pytest.raises(vdsoscope.InputError, match="first 64 places"):
+        vdsoscope.info(file=saved(b"MZ" + (PACKERS["gzip"](b"") + b"gap") * 65))
+
+
+@pytest.mark.parametrize(("abi", "order"), [("x86_64", "<"), ("s390x", ">")])
+def test_a_kernels_own_btf_is_kept(saved, abi, order):
+    def btf(names, claimed=0):
+        return struct.pack(f"{order}HBB5I12x", 0xEB9F, 1, 0, 24, 0, 12, 12, claimed or len(names)) + names
+
+    own, image = btf(b"\0task_struct\0"), vdso_image(abi, bytes(4), {"f": (0, 4)})
+    kernel = kernels([image, btf(b"\0a\0", 1 << 30), btf(b"\0a\0"), own], PACKERS["gzip"])["bzImage"]
+    assert [vdso.kernel_btf for vdso in images_in(str(saved(kernel)))] == [own]
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -25,6 +25,19 @@ def image(tmp_path):
         ("x86_64", "b860000000 85ff 7405 b8c9000000 0f05 c3", ("gettimeofday", "time")),
         ("x86_64", "b8e5000000 e801000000 c3 0f05 c3", ("clock_getres",)),  # loaded here, used in a callee
         ("x86_64", "8b07 0f05 c3", None),  # the number comes from memory
+        ("x86_64", "31c0 b060 0f05 c3", ("gettimeofday",)),  # xor eax, eax; mov al, 0x60
+        ("x86_64", "31c0 66b8e400 0f05 c3", ("clock_gettime",)),  # mov ax
+        ("x86_64", "31c0 b035 b401 0f05 c3", ("getcpu",)),  # mov al, then ah
+        ("x86_64", "b8ff010000 0436 0f05 c3", ("getcpu",)),  # add al carries nothing into ah
+        ("x86_64", "b860010000 30e4 0f05 c3", ("gettimeofday",)),  # xor ah, ah
+        ("x86_64", "31c0 0c60 0f05 c3", ("gettimeofday",)),  # or al
+        ("x86_64", "b1e4 0fb6c1 0f05 c3", ("clock_gettime",)),  # mov cl; movzx eax, cl
+        ("x86_64", "41b060 410fbec0 0f05 c3", ("gettimeofday",)),  # mov r8b; movsx eax, r8b
+        ("x86_64", "31c0 b060 85ff 7402 b0c9 0f05 c3", ("gettimeofday", "time")),
+        ("x86_64", "b060 0f05 c3", None),  # the rest of eax is the caller's
+        ("x86_64", "b060 0fb7c0 0f05 c3", None),  # so is ah
+        ("x86_64", "31c0 8a07 0f05 c3", None),
+        ("i386", "31c0 b04e cd80 c3", ("gettimeofday",)),
         ("x86_64", "ff27", None),  # an indirect jump
         ("x32", "b8e4000000 0f05 c3", ("clock_gettime",)),
         ("i386", "cd80 c3", ("*",)),

@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import re
 from typing import Literal, NamedTuple
 
 from vdsoscope.arch.base import Arch
@@ -34,6 +35,14 @@ ABIS = {
     "loongarch64": Abi(258, 64, "little", "loongarch.LoongArch", "loongarch64"),
 }
 _EM_MIPS, _MIPS_N32, _MICROMIPS, _MIPS_RELEASE_6 = 8, 0x20, 0x2000000, 9
+# Linux's other vDSOs, by e_machine, ELF class and byte order. Their code cannot be read.
+_OPAQUE = {
+    (20, 32, "big"): "ppc32", (2, 32, "big"): "sparc", (18, 32, "big"): "sparc", (43, 64, "big"): "sparc64",
+    (15, 32, "big"): "parisc", (15, 64, "big"): "parisc64", (243, 32, "little"): "riscv32",
+    (258, 32, "little"): "loongarch32", (183, 64, "big"): "aarch64_be", (40, 32, "big"): "armeb",
+    (42, 32, "little"): "sh", (42, 32, "big"): "sheb", (50, 64, "little"): "ia64", (252, 32, "little"): "csky",
+}  # fmt: skip
+_OPAQUE_MIPS = re.compile(r"(micro)?mips(64|n32)?(r6)?(el)?")
 
 
 def abi_of(machine: int, bits: int, endian: str, flags: int) -> str | None:
@@ -44,8 +53,17 @@ def abi_of(machine: int, bits: int, endian: str, flags: int) -> str | None:
     return next((name for name, abi in ABIS.items() if abi[:3] == (machine, bits, endian)), None)
 
 
+def opaque_abi(machine: int, bits: int, endian: str, flags: int) -> str:
+    """A name for what `abi_of` does not know."""
+    if machine != _EM_MIPS:
+        return _OPAQUE.get((machine, bits, endian), f"machine-{machine}")
+    family = "micromips" if flags & _MICROMIPS else "mips"
+    width = "64" if bits == 64 else "n32" if flags & _MIPS_N32 else ""
+    return family + width + "r6" * (flags >> 28 >= _MIPS_RELEASE_6) + "el" * (endian == "little")
+
+
 def check_abi(name: str) -> str:
-    if name not in ABIS:
+    if name not in ABIS and name not in _OPAQUE.values() and not _OPAQUE_MIPS.fullmatch(name):
         raise InputError(f"there is no ABI '{name}'", suggest(name, list(ABIS)))
     return name
 

@@ -102,6 +102,7 @@ class Arch:
     alignment = 4  # of instructions
     padding: tuple[str, ...] = ("nop",)
     alternatives: tuple[AlternativeFormat, ...] = ()
+    decodes = True  # if not, `decode` refuses
     limits: str | None = None  # what this descriptor cannot do, for the user
 
     def __init__(self, abi: str, word: int, endian: Literal["little", "big"], syscalls: str) -> None:

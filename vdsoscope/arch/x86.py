@@ -1,11 +1,12 @@
 """x86_64, i386 and x32."""
 
 import functools
+import operator
 import re
 
 from vdsoscope.arch import capstone
-from vdsoscope.arch.base import BRANCH, CALL, JUMP, RAW, RETURN, STOP, AlternativeFormat, Arch, Insn, immediate
-from vdsoscope.arch.state import ADDRESS, NUMBER, STACK, State, Value, add, join, known, number, offset
+from vdsoscope.arch.base import BRANCH, CALL, JUMP, RAW, RETURN, STOP, AlternativeFormat, Arch, Insn, immediate, signed
+from vdsoscope.arch.state import ADDRESS, NUMBER, STACK, Known, State, Value, add, join, known, number, offset
 
 COUNTERS = {
     "rdtsc": "reads the time-stamp counter",
@@ -22,6 +23,12 @@ for _base in ("ax", "bx", "cx", "dx", "si", "di", "bp", "sp"):
     _REGISTERS |= dict.fromkeys(_low, (_base, 1))
 for _n in range(8, 16):
     _REGISTERS |= {f"r{_n}{s}": (f"r{_n}", size) for s, size in (("", 8), ("d", 4), ("w", 2), ("b", 1))}
+
+_HIGH_BYTES = ("ah", "bh", "ch", "dh")
+# Kinds of value, for a register of which only so many low bytes are known.
+_LOW_PARTS = {1: "low byte", 2: "low word"}
+_KNOWN_BYTES = {NUMBER: 8, **{kind: size for size, kind in _LOW_PARTS.items()}}
+_BITWISE = {"or": operator.or_, "xor": operator.xor, "and": operator.and_}
 
 _SIZES = {"byte": 1, "word": 2, "dword": 4, "qword": 8, "xmmword": 16, "ymmword": 32}
 _TERM = re.compile(r"([+-]?)\s*([\w*]+)")
@@ -120,7 +127,7 @@ class X86(Arch):
     def _read(self, insn: Insn, operand: str, state: State) -> Value:
         if operand in _REGISTERS:
             name, size = _REGISTERS[operand]
-            return state.get(name) if size >= 4 else None
+            return state.get(name) if size >= 4 else _part(state.get(name), operand)
         if "[" in operand:
             size = {"dword": 4, "qword": 8}.get(operand[:5], 0)
             value = state.load(self.address_of(insn, operand, state), size)
@@ -132,7 +139,7 @@ class X86(Arch):
     def _write(self, insn: Insn, operand: str, state: State, value: Value) -> None:
         if operand in _REGISTERS:
             name, size = _REGISTERS[operand]
-            state.set(name, value if size >= 4 else None)
+            state.set(name, value if size >= 4 else _with_part(state.get(name), operand, value))
         elif "[" in operand:
             size = _SIZES.get(operand.partition(" ")[0], 64)
             state.store(self.address_of(insn, operand, state), value, size)
@@ -183,13 +190,39 @@ class X86(Arch):
         state.forget(*_IMPLICIT.get(name, ()))
 
 
+def _part(whole: Value, register: str) -> Value:
+    """What `register`, of one or two bytes, holds of `whole`."""
+    size, skipped = _REGISTERS[register][1], register in _HIGH_BYTES
+    if whole is None or _KNOWN_BYTES.get(whole.kind, 0) < skipped + size:
+        return None
+    return Known(NUMBER, frozenset((each >> 8 * skipped) % 256**size for each in whole.choices))
+
+
+def _with_part(whole: Value, register: str, part: Value) -> Value:
+    """`whole` after a write to `register`, of one or two bytes, which leaves the rest as it was."""
+    size, skipped = _REGISTERS[register][1], register in _HIGH_BYTES
+    if part is None or part.kind != NUMBER:
+        return None
+    known_bytes = _KNOWN_BYTES.get(whole.kind, 0) if whole else 0
+    if known_bytes < skipped:
+        return None
+    mask = 256**size - 1 << 8 * skipped
+    placed = Known(NUMBER, frozenset(each << 8 * skipped & mask for each in part.choices))
+    rest = frozenset(each & ~mask for each in whole.choices) if whole and known_bytes else frozenset((0,))
+    return add(Known(_LOW_PARTS.get(max(known_bytes, skipped + size), NUMBER), rest), placed)
+
+
 def _result(name: str, ops: list[str], values: list[Value]) -> Value:
     first, second = values[0], values[-1]
     constant = second.only if second and second.kind == NUMBER else None
-    if name in ("mov", "movabs", "movsxd"):
+    if name in ("mov", "movabs", "movsxd", "movzx"):
         return second
+    if name == "movsx" and constant is not None and ops[1] in _REGISTERS:
+        return number(signed(constant, 8 * _REGISTERS[ops[1]][1]))
     if name in ("xor", "sub") and ops[0] == ops[1]:
         return number(0)
+    if name in _BITWISE and first and first.kind == NUMBER and constant is not None:
+        return Known(NUMBER, frozenset(_BITWISE[name](each, constant) for each in first.choices))
     if name == "add":
         return add(first, second)
     if name == "sub" and constant is not None:

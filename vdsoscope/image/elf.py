@@ -65,6 +65,10 @@ class Damaged(Exception):
     """The tables contradict themselves or the file's size."""
 
 
+class PastLimit(Damaged):
+    """Unpacking it takes more than is allowed."""
+
+
 class Truncated(Damaged):
     def __init__(self, what: str, missing: int) -> None:
         super().__init__(f"{missing:,} bytes are missing from the end of {what}")

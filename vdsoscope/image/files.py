@@ -9,7 +9,7 @@ from typing import BinaryIO
 
 from vdsoscope.errors import InputError
 from vdsoscope.image import elf
-from vdsoscope.image.elf import Buffer, Damaged, Elf, Truncated
+from vdsoscope.image.elf import Buffer, Damaged, Elf, PastLimit, Truncated
 from vdsoscope.image.vdso import MAX_IMAGE, SONAMES, NotVdso, Vdso, vdso_soname
 
 _WHAT_WORKS = "Give a vDSO dump, a core file or a kernel image."
@@ -102,10 +102,8 @@ def images_in(path: str) -> list[Vdso]:
     except _Unknown as error:
         raise InputError(f"{name} {error}", _WHAT_WORKS) from None
     except NotVdso as error:
-        if "vDSO" in str(error):
-            raise InputError(f"{name} is {error}", "binutils built for that machine can read it.") from None
         remedy = f"To see what it can do unseen by strace, run 'vdsoscope audit {path}'."
         raise InputError(f"{name} is {error}, not a vDSO", remedy) from None
     except Damaged as error:
-        remedy = "Unpack it to a file first." if "MiB" in str(error) else "Copy or dump it again, whole."
+        remedy = "Unpack it to a file first." if isinstance(error, PastLimit) else "Copy or dump it again, whole."
         raise InputError(f"cannot get a vDSO from {name}: {error}", remedy) from None

@@ -4,17 +4,18 @@ import re
 import struct
 from collections.abc import Iterator
 
-from vdsoscope.image import compression, elf
-from vdsoscope.image.elf import Buffer, Damaged, Elf, Truncated
+from vdsoscope.image import compression, elf, wrappers
+from vdsoscope.image.elf import Buffer, Damaged, Elf, PastLimit
 from vdsoscope.image.vdso import MAX_IMAGE, NotVdso, Vdso
 
 MAX_IMAGES = 16
 _MAX_STREAMS = 64
+_MAX_WRAPPERS = 4  # a uImage may hold a zImage, and a UKI a bzImage
 _PAGE = 4096
 SNIFFED = 0x10010  # bytes that `is_wrapped` looks at
 _MARKS = (
     (0, b"MZ"), (0x202, b"HdrS"), (0x38, b"ARM\x64"), (0x38, b"RSC\x05"), (0x38, b"\xcd\x23\x82\x81"),
-    (0x24, b"\x18\x28\x6f\x01"), (0x10008, b"S390EP"), (0, b"\x27\x05\x19\x56"),
+    (0x24, b"\x18\x28\x6f\x01"), (0x10008, b"S390EP"), (0, wrappers.UIMAGE),
 )  # fmt: skip
 _BTF_STARTS = {"<": b"\x9f\xeb\x01\0", ">": b"\xeb\x9f\x01\0"}  # magic, version and flags
 _BTF_HEADER = 24
@@ -50,6 +51,7 @@ def _embedded(data: Buffer, origin: str) -> list[Vdso]:
     for at in range(_PAGE, min(len(data), compression.MAX_UNPACKED), _PAGE):
         if data[at : at + 4] != elf.MAGIC or b"linux-" not in data[at : at + 2 * _PAGE]:
             continue
+        file = None
         try:
             file = Elf(data[at : at + MAX_IMAGE])
             sections_end = file.header.e_shoff + file.header.e_shnum * file.header.e_shentsize
@@ -58,26 +60,16 @@ def _embedded(data: Buffer, origin: str) -> list[Vdso]:
         except NotVdso:
             continue
         except Damaged as error:
+            if file and not file.abi:
+                continue  # what is sound for an unknown ABI is not known, and it must not hide the others
             raise Damaged(f"the vDSO at offset {at:#x} of the kernel is damaged: {error}") from None
         if len(found) > MAX_IMAGES:
             raise Damaged(f"it holds more than {MAX_IMAGES} vDSOs, which is the limit")
     btf = _btf(data, found[0].elf.endian) if found else b""
     for vdso in found:
-        vdso.kernel_btf = btf
-    return found
-
-
-def _stated_payload(data: Buffer) -> int | None:
-    if data[0x202:0x206] == b"HdrS":
-        start = 512 * ((data[0x1F1] or 4) + 1) + int.from_bytes(data[0x248:0x24C], "little")
-        size = int.from_bytes(data[0x24C:0x250], "little")
-    elif data[4:8] == b"zimg":
-        start, size = (int.from_bytes(data[at : at + 4], "little") for at in (8, 12))
-    else:
-        return None
-    if start + size > len(data):
-        raise Truncated("the packed kernel", start + size - len(data))
-    return start
+        vdso.in_kernel, vdso.kernel_btf = True, btf
+    # Those whose code can be read come first: an index that a script has picked stays good.
+    return sorted(found, key=lambda vdso: not vdso.arch.decodes)
 
 
 def _streams(data: Buffer) -> Iterator[int]:
@@ -87,30 +79,36 @@ def _streams(data: Buffer) -> Iterator[int]:
         + rb"|\x5d\0\0..\xff{8}",
         re.S,
     )
-    for _, match in zip(range(_MAX_STREAMS), pattern.finditer(data, 0, compression.MAX_UNPACKED), strict=False):
+    for count, match in enumerate(pattern.finditer(data, 0, compression.MAX_UNPACKED)):
+        if count == _MAX_STREAMS:
+            raise PastLimit(f"there is none in the first {_MAX_STREAMS} places that look packed, which is the limit")
         yield match.start()
 
 
-def kernel_vdsos(data: Buffer, origin: str, may_be_packed: bool = True) -> list[Vdso]:
-    if (start := _stated_payload(data)) is not None:
-        if not compression.format_at(data, start):
-            raise Damaged("its kernel is packed in a format that vdsoscope does not know")
-        return _embedded(compression.gather(compression.pieces(data, start), compression.MAX_UNPACKED), origin)
-    found, room, failure = _embedded(data, origin), compression.MAX_UNPACKED, None
-    for start in _streams(data) if may_be_packed and not found else ():
+def _self_extracted(data: Buffer, origin: str) -> list[Vdso]:
+    room, members, failure = compression.MAX_UNPACKED, compression.Members(), None
+    for start in _streams(data):
         parts = []
         try:
-            for part in compression.pieces(data, start):
+            for part in compression.pieces(data, start, members):
                 parts.append(part)
                 if (room := room - len(part)) < 0:
-                    break
+                    raise compression.TooLarge(compression.MAX_UNPACKED)
+        except PastLimit:
+            raise
         except Damaged as error:
             failure = error if sum(map(len, parts)) > _PAGE or "lzo" in str(error) else failure
             continue
-        if room < 0:
-            raise compression.TooLarge(compression.MAX_UNPACKED)
         if found := _embedded(b"".join(parts), origin):
-            break
-    if failure and not found:
+            return found
+    if failure:
         raise failure
-    return found
+    return []
+
+
+def kernel_vdsos(data: Buffer, origin: str, may_be_packed: bool = True) -> list[Vdso]:
+    for _ in range(_MAX_WRAPPERS + 1):
+        if (inner := wrappers.unwrap(data)) is None:
+            return _embedded(data, origin) or (_self_extracted(data, origin) if may_be_packed else [])
+        data = inner
+    raise PastLimit(f"its kernel is wrapped more than {_MAX_WRAPPERS} times, which is the limit")

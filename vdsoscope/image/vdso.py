@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from vdsoscope import arch
 from vdsoscope.arch.base import signed
+from vdsoscope.arch.opaque import Opaque
 from vdsoscope.calls import short_name
 from vdsoscope.errors import InputError
 from vdsoscope.image import elf
@@ -55,19 +56,16 @@ class Vdso:
         self.data = data
         self.origin = origin  # where it came from, for the user
         self.placement = placement
+        self.in_kernel = False  # it was found in a kernel image, which shows every vDSO that it has
         self.kernel_btf = b""  # if it was found in a kernel image that has that
         base, maps = placement or Placement(0)
         beside = (m for m in maps if m.name.startswith("[v") and 0 < abs(m.start - base) < MAX_IMAGE)
         self.regions = tuple(Region(m.name, m.start - base, m.end - base) for m in beside)
         self.elf = Elf(data)
         self.soname = vdso_soname(self.elf)
-        if self.elf.abi is None:
-            raise NotVdso(
-                f"a vDSO of an ABI that vdsoscope does not know (ELF machine {self.elf.machine}, "
-                f"flags {self.elf.header.e_flags:#x})"
-            )
-        self.abi = self.elf.abi
-        self.arch = arch.descriptor(self.abi)
+        file = self.elf
+        self.abi = file.abi or arch.opaque_abi(file.machine, file.bits, file.endian, file.header.e_flags)
+        self.arch = arch.descriptor(self.abi) if file.abi else Opaque(self.abi, file.word, file.endian)
         self.base = self.elf.loads[0].address - self.elf.loads[0].offset
         self.loaded = max(s.offset + s.filesz for s in self.elf.loads)
         if any(s.address - s.offset != self.base for s in self.elf.loads) or self.base < 0:

@@ -1,6 +1,5 @@
 """Disassemble an image, with the data page's fields named if that is asked for."""
 
-
 from vdsoscope.host.source import load
 from vdsoscope.listing.annotate import list_code
 from vdsoscope.listing.results import Disassembly

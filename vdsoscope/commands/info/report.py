@@ -75,6 +75,7 @@ class Info:
     sections: tuple[Section, ...] | None  # None: the image has no usable section headers
     notes: tuple[Note, ...]
     images: tuple[ImageSummary, ...]
+    limits: str | None = None  # what is missing, for an ABI whose code cannot be read
 
 
 def _note(vdso: Vdso, owner: str, kind: int, content: bytes) -> Note:
@@ -128,6 +129,7 @@ def describe(vdso: Vdso, images: list[Vdso]) -> Info:
         sections=sections,
         notes=notes,
         images=summaries,
+        limits=None if vdso.arch.decodes else vdso.arch.limits,
     )
 
 

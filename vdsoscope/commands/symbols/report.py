@@ -42,7 +42,7 @@ def list_symbols(vdso: Vdso) -> Symbols:
     rows = tuple(
         Symbol(
             e.name, e.version, Address(e.address), e.size, _name(ENUM_ST_INFO_BIND, e.bind),
-            _name(ENUM_ST_INFO_TYPE, e.type), layout.fallbacks(e),
+            _name(ENUM_ST_INFO_TYPE, e.type), layout.fallbacks(e) if vdso.arch.decodes else None,
         )
         for e in vdso.exports
     )  # fmt: skip
