@@ -39,6 +39,7 @@ __all__ = [
     "Info",
     "InputError",
     "Instruction",
+    "InternalFunction",
     "KernelFunction",
     "KernelMapping",
     "KernelPath",
@@ -121,7 +122,7 @@ _HOMES = {
     "commands.disasm.report": ("disasm",),
     "commands.doctor.finding": ("DoctorFinding",),
     "commands.doctor.report": ("Diagnosis", "doctor"),
-    "commands.dump.report": ("Dump", "dump"),
+    "commands.dump.report": ("Dump", "InternalFunction", "dump"),
     "commands.info.report": ("ImageSummary", "Info", "Note", "Section", "Segment", "info"),
     "commands.kernel_path.report": ("KernelFunction", "KernelPath", "kernel_path"),
     "commands.maps.report": ("AuxvEntry", "KernelMapping", "MappedPage", "Maps", "maps"),
@@ -166,7 +167,7 @@ if TYPE_CHECKING:
     from vdsoscope.commands.disasm.report import disasm
     from vdsoscope.commands.doctor.finding import DoctorFinding
     from vdsoscope.commands.doctor.report import Diagnosis, doctor
-    from vdsoscope.commands.dump.report import Dump, dump
+    from vdsoscope.commands.dump.report import Dump, InternalFunction, dump
     from vdsoscope.commands.info.report import ImageSummary, Info, Note, Section, Segment, info
     from vdsoscope.commands.kernel_path.report import KernelFunction, KernelPath, kernel_path
     from vdsoscope.commands.maps.report import AuxvEntry, KernelMapping, MappedPage, Maps, maps

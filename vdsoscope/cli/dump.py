@@ -14,23 +14,29 @@ from vdsoscope.render.screen import Screen
 def command(
     output: Annotated[str, Option("-o", "--output", metavar="FILE", help="Where to write; - is stdout.")] = "vdso.so",
     force: Annotated[bool, Option("--force", help="Replace an existing file.")] = False,
+    symbols: Annotated[bool, Option("--symbols", help="Add names for the internal code, for gdb and perf.")] = False,
+    debug_file: options.DebugFile = None,
     abi: options.Abi = None,
     pid: options.Pid = None,
     file: options.File = None,
     index: options.Index = None,
     json: options.Json = False,
 ) -> None:
-    """Write the vDSO to a file, byte for byte.
+    """Write the vDSO to a file, byte for byte or with symbols.
 
     \b
     Example:
       vdsoscope dump --abi i386 -o vdso32.so
+      vdsoscope dump --symbols
     """
     if output == "-" and json:
         raise vdsoscope.InputError("the image and the JSON cannot share stdout", "Give -o a file name.")
     if output == "-" and sys.stdout.isatty() and not force:
         raise vdsoscope.InputError("stdout is a terminal, and the image is binary", "Pipe it, or give -o a file name.")
-    result = vdsoscope.dump(None if output == "-" else output, force=force, abi=abi, pid=pid, file=file, index=index)
+    result = vdsoscope.dump(
+        None if output == "-" else output,
+        force=force, abi=abi, pid=pid, file=file, index=index, symbols=symbols, debug_file=debug_file,
+    )  # fmt: skip
     if output == "-":
         progress.clear()
         sys.stdout.buffer.write(result.data)

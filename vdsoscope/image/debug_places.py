@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 SYSTEM = "/usr/lib/debug"
 _MODULES = ("/lib/modules", "/usr/lib/modules")
+_DEBUG_MODULES = tuple(SYSTEM + modules for modules in _MODULES)
 _SOURCES = "/usr/src"
 # Most ABIs build in arch/*/kernel/vdso*, x86 in entry/vdso or a folder of that, and arm and mips in vdso.
 _IN_BUILD_TREE = ("kernel/*vdso*", "entry/vdso", "entry/vdso/vdso*", "vdso")
@@ -37,12 +38,9 @@ def _matching(patterns: Iterable[str]) -> Iterator[str]:
 def vdso_paths(digits: str, trees: Iterable[str]) -> Iterator[str]:
     """What may be a vDSO's twin, of any release and ABI. `trees` are folders in which a kernel may have been built."""
     yield from paths_by_id(bytes.fromhex(digits), os.environ)
-    for modules in _MODULES:
-        # Debug packages mirror the folder that `make vdso_install` fills. RPM adds .debug, and maybe a version.
-        folders = f"{SYSTEM}{modules}/*/vdso", f"{modules}/*/vdso"
-        yield from _matching(
-            f"{each}/{leaf}" for each in folders for leaf in ("*.so*", f"{build_id_entry(digits)}.debug")
-        )
+    for modules in (*_DEBUG_MODULES, *_MODULES):
+        # `make vdso_install` fills this folder, and debug packages mirror it. RPM adds .debug, and maybe a version.
+        yield from _matching(f"{modules}/*/vdso/{leaf}" for leaf in ("*.so*", f"{build_id_entry(digits)}.debug"))
     installed = _matching([*(f"{modules}/*/build" for modules in _MODULES), f"{_SOURCES}/linux*"])
     for tree in dict.fromkeys(map(os.path.realpath, [*trees, *installed])):
         yield from _matching(f"{glob.escape(tree)}/arch/*/{folder}/*.so.dbg*" for folder in _IN_BUILD_TREE)

@@ -22,7 +22,7 @@ MAX_TWIN_SYMBOLS = 1 << 16  # real ones have under 200
 # The name of a file symbol in what `dump --symbols` writes. Such names may be inferred, and must not pass for true.
 WRITTEN_BY_US = "vdsoscope"
 _STT_FILE = 4
-_SYMBOL_SIZES = {32: 16, 64: 24}
+SYMBOL_SIZES = {32: 16, 64: 24}
 _NT_GNU_BUILD_ID = 3
 _WHERE_FROM = (
     "Give the vdso*.so or vdso*.so.debug of this very kernel's debug package, or the vdso*.so.dbg of its build tree."
@@ -39,7 +39,7 @@ class Twin:
         self._data = data
         file = Elf(data)
         self.has_lines = bool(file.section(".debug_info") or file.section(".zdebug_info"))
-        for name, value, size, kind in _symbols(file):
+        for name, value, size, kind in defined_symbols(file):
             if (name, kind) == (WRITTEN_BY_US, _STT_FILE):
                 raise Damaged("`dump --symbols` wrote it, so its names may be inferred ones")
             address = vdso.arch.code_address(value)
@@ -75,14 +75,14 @@ class Twin:
         return lines.problem if lines else None
 
 
-def _symbols(file: Elf) -> Iterator[tuple[str, int, int, int]]:
+def defined_symbols(file: Elf) -> Iterator[tuple[str, int, int, int]]:
     """Name, value, size and type of what .symtab defines."""
     table = file.section(".symtab")
     if not table:
         if file.header.e_shoff and not file.sections:
             raise Damaged("its section headers are cut off or damaged")
         return
-    count = table.size // _SYMBOL_SIZES[file.bits]
+    count = table.size // SYMBOL_SIZES[file.bits]
     if count > MAX_TWIN_SYMBOLS:
         raise Damaged(f"it has {count:,} symbols, and the limit is {MAX_TWIN_SYMBOLS:,}")
     if table.link >= len(file.sections):

@@ -1,9 +1,22 @@
-"""Copy an image out, byte for byte."""
+"""Copy an image out, byte for byte or with symbols for its internal code."""
 
-from dataclasses import dataclass, field
+import os
+from dataclasses import dataclass, field, replace
 
+from vdsoscope.errors import InputError
 from vdsoscope.host.source import load
-from vdsoscope.values import StrPath
+from vdsoscope.image.vdso import Vdso
+from vdsoscope.values import Address, StrPath
+
+
+@dataclass(frozen=True)
+class InternalFunction:
+    """Code that the image does not export. `inferred` says that the name is ours, and not the kernel's."""
+
+    name: str
+    address: Address
+    size: int
+    inferred: bool
 
 
 @dataclass(frozen=True)
@@ -15,6 +28,39 @@ class Dump:
     sha256: str
     abi: str
     data: bytes = field(repr=False)
+    functions: tuple[InternalFunction, ...] | None = None  # those that were given symbols, if that was asked for
+    debug_file: str | None = None  # the twin that their names come from
+    gdb_commands: tuple[str, ...] = ()  # these two need a file and a build id
+    perf_commands: tuple[str, ...] = ()
+    build_id: str | None = field(default=None, repr=False)
+
+
+def _of(vdso: Vdso, path: str | None, data: bytes) -> Dump:
+    import hashlib
+
+    return Dump(path, len(data), hashlib.sha256(data).hexdigest(), vdso.abi, data, build_id=vdso.build_id)
+
+
+def _with_symbols(vdso: Vdso, path: str | None, debug_file: StrPath | None) -> Dump:
+    from vdsoscope.commands.dump.symbol_table import internal_functions, with_symbol_table
+    from vdsoscope.listing.twin import find_twin
+
+    twin = find_twin(vdso, debug_file)
+    internal = internal_functions(vdso, twin)
+    return replace(
+        _of(vdso, path, with_symbol_table(vdso, internal)),
+        functions=tuple(InternalFunction(name, Address(at), size, inferred) for name, at, size, inferred in internal),
+        debug_file=twin.path if twin else None,
+    )
+
+
+def _with_commands(result: Dump) -> Dump:
+    from vdsoscope.commands.dump.recipes import for_gdb, for_perf
+
+    if not (result.path and result.build_id and os.path.isfile(result.path)):
+        return result
+    path = os.path.realpath(result.path)
+    return replace(result, gdb_commands=for_gdb(path, result.build_id), perf_commands=for_perf(path, result.build_id))
 
 
 def dump(
@@ -25,15 +71,21 @@ def dump(
     pid: int | None = None,
     file: StrPath | None = None,
     index: int | None = None,
+    symbols: bool = False,
+    debug_file: StrPath | None = None,
 ) -> Dump:
-    """The image, byte for byte. It is also written to `output`, if that is given."""
-    import hashlib
-    import os
+    """The image, byte for byte. It is also written to `output`, if that is given.
 
+    With `symbols` it gains a symbol table that names its internal functions, for gdb and perf. The names are those
+    of its unstripped twin, which is `debug_file` or is looked for, or else inferred ones.
+    """
     from vdsoscope.saving import save
 
+    if debug_file is not None and not symbols:
+        raise InputError("--debug-file gives names, and a plain dump has none", "Add --symbols, or leave it out.")
     vdso, _ = load(abi, pid, file, index)
     path = None if output is None else os.fspath(output)
+    result = _with_symbols(vdso, path, debug_file) if symbols else _of(vdso, path, vdso.data)
     if path is not None:
-        save(path, vdso.data, replace=force)
-    return Dump(path, len(vdso.data), hashlib.sha256(vdso.data).hexdigest(), vdso.abi, vdso.data)
+        save(path, result.data, replace=force)
+    return _with_commands(result) if symbols else result
