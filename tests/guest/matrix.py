@@ -146,6 +146,9 @@ def steps(guest, programs):
         found["namespace log"] = ["TIMENS", "trace", "--json", calls, "mixed", 5]
         found["go"] = ["trace", "--by", "thread", "--json", f"{programs}/now", 20 * N]
         found |= steps_that_could_harm(programs)
+    if guest.arch == "amd64" and guest.thorough:
+        found["named dump"] = ["dump", "--symbols", "--json", "-o", "/tmp/named.so"]
+        found["named info"] = ["info", "--json", "--file", "/tmp/named.so"]
     if guest.tries_python:
         python = ["-e", "clock_gettime:boottime", "--", "/usr/bin/python3", f"{programs}/source/python_callers.py"]
         found["python callers"] = ["trace", "--by", "caller", "--json", *python]

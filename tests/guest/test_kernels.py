@@ -56,6 +56,14 @@ def test_32_bit(guest, seen):
         assert ("vdso32=0" if guest.runs_i386 else "ia32_emulation") in seen.text("verify i386", status=3)
 
 
+@pytest.mark.where(holds=lambda guest: guest.arch == "amd64" and guest.thorough)
+def test_a_dump_with_symbols(guest, seen):
+    written, read = seen.json("named dump"), seen.json("named info")
+    assert written["functions"]
+    assert written["sha256"] == read["sha256"]
+    assert read["build_id"] in written["perf_commands"][0]
+
+
 def test_doctor(guest, seen):
     unwell = guest.slow or not guest.has_vdso
     report = seen.json("doctor", status=unwell)

@@ -38,6 +38,8 @@ def show_dump(screen: Screen, result: "Dump") -> None:
     _show_functions(screen, result)
     if result.gdb_commands:
         _show_commands(screen, "For gdb (add your program, core or -p PID to the last line)", result.gdb_commands)
-        _show_commands(screen, "For perf report (as the user who runs it, before or after recording)", result.perf_commands)
+        _show_commands(
+            screen, "For perf report (as the user who runs it, before or after recording)", result.perf_commands
+        )
     elif not result.build_id:
         screen.heading("gdb and perf cannot use it: they find symbols by build id, and this image has none")

@@ -35,7 +35,9 @@ def check_image(original, result):
     expected = [(f.name, f.address, f.size) for f in (*result.functions, *before.functions)]
     seen = functions_by_readelf(result.path)
     thumb = int(before.abi == "arm")
-    assert [(n, at & ~thumb, size) for n, at, size in seen] == sorted((n, at & ~thumb, size) for n, at, size in expected)
+    assert [(n, at & ~thumb, size) for n, at, size in seen] == sorted(
+        (n, at & ~thumb, size) for n, at, size in expected
+    )
     assert all(function.size for function in result.functions)
 
 
@@ -43,7 +45,9 @@ def test_a_live_image(abi, tmp_path):
     check_image(vdsoscope.dump(abi=abi).data, vdsoscope.dump(tmp_path / "out", abi=abi, symbols=True))
 
 
-@pytest.mark.parametrize("path", {path.name.split("-")[0]: path for path in CORPUS}.values(), ids=lambda path: path.stem)
+@pytest.mark.parametrize(
+    "path", {path.name.split("-")[0]: path for path in CORPUS}.values(), ids=lambda path: path.stem
+)
 def test_each_abi(path, tmp_path):
     check_image(path.read_bytes(), vdsoscope.dump(tmp_path / "out", file=path, symbols=True))
 
@@ -101,7 +105,9 @@ class User:
         text = run("dump", "--symbols", "-o", folder / name, env={**os.environ, **environment}).stdout
         assert list(self.home.iterdir()) == []
         self.functions = {name: int(at, 16) for at, name in re.findall(r"^ +(0x\w+) +[\d,]+  (\S+)", text, re.M)}
-        self.commands = {name: lines.rstrip() for name, lines in re.findall(r"^For (\w+) .*\n((?:  .*\n)+)", text, re.M)}
+        self.commands = {
+            name: lines.rstrip() for name, lines in re.findall(r"^For (\w+) .*\n((?:  .*\n)+)", text, re.M)
+        }
         if not self.functions:
             pytest.skip("needs a vDSO with internal functions")
 
