@@ -62,6 +62,10 @@ class Guest:
         return str(self) == "arm64 6.1"
 
     @property
+    def tries_symbols(self):
+        return str(self) == "amd64 6.1"
+
+    @property
     def tries_yama(self):
         return str(self) == "amd64 6.12"
 
@@ -146,7 +150,7 @@ def steps(guest, programs):
         found["namespace log"] = ["TIMENS", "trace", "--json", calls, "mixed", 5]
         found["go"] = ["trace", "--by", "thread", "--json", f"{programs}/now", 20 * N]
         found |= steps_that_could_harm(programs)
-    if guest.arch == "amd64" and guest.thorough:
+    if guest.tries_symbols:
         found["named dump"] = ["dump", "--symbols", "--json", "-o", "/tmp/named.so"]
         found["named info"] = ["info", "--json", "--file", "/tmp/named.so"]
     if guest.tries_python:

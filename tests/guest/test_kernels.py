@@ -56,7 +56,7 @@ def test_32_bit(guest, seen):
         assert ("vdso32=0" if guest.runs_i386 else "ia32_emulation") in seen.text("verify i386", status=3)
 
 
-@pytest.mark.where(holds=lambda guest: guest.arch == "amd64" and guest.thorough)
+@pytest.mark.where(holds=lambda guest: guest.tries_symbols)
 def test_a_dump_with_symbols(guest, seen):
     written, read = seen.json("named dump"), seen.json("named info")
     assert written["functions"]

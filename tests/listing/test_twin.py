@@ -161,6 +161,16 @@ def test_a_relative_path_stays_relative(pairs, tmp_path):
     assert {twin.place(address)[0] for address in twin.functions} == {"lib/small_vdso.c"}
 
 
+def test_a_damaged_twin_still_gives_names(pairs, tmp_path):
+    image, path = pairs[0]
+    data = bytearray(path.read_bytes())
+    data[32:40] = (1 << 30).to_bytes(8, sys.byteorder)  # e_phoff
+    (tmp_path / "twin").write_bytes(data)
+    twin = find_twin(opened(image), tmp_path / "twin")
+    assert twin.place(min(twin.functions)) == (None, None)
+    assert "program headers" in twin.problem
+
+
 def test_a_distributions_pair():
     if not CORPUS or not (image := CORPUS[0].parent / "debug/x86_64.so").exists():
         pytest.skip("needs the corpus")

@@ -37,6 +37,7 @@ class Twin:
         self.functions: dict[int, str] = {}
         self.sizes: dict[int, int] = {}
         self._data = data
+        self._damage: str | None = None
         file = Elf(data)
         self.has_lines = bool(file.section(".debug_info") or file.section(".zdebug_info"))
         for name, value, size, kind in defined_symbols(file):
@@ -58,7 +59,11 @@ class Twin:
         from vdsoscope.programs.program import Program
 
         home = Home("", os.path.realpath(self.path), os.environ)  # from there, dwz's common file is found
-        dwarf = DebugFiles(Program(self._data, is_whole=False), [home]).dwarf
+        try:
+            dwarf = DebugFiles(Program(self._data, is_whole=False), [home]).dwarf
+        except Damaged as error:
+            self._damage = str(error)
+            return None
         return Lines(dwarf) if dwarf else None
 
     def place(self, address: int) -> tuple[str | None, int | None]:
@@ -72,7 +77,7 @@ class Twin:
         if not self.has_lines:
             return "it has no DWARF"
         lines: Lines | None = vars(self).get("_lines")
-        return lines.problem if lines else None
+        return lines.problem if lines else self._damage
 
 
 def defined_symbols(file: Elf) -> Iterator[tuple[str, int, int, int]]:

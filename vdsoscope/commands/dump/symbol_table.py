@@ -30,7 +30,8 @@ def internal_functions(vdso: Vdso, twin: Twin | None) -> list[Internal]:
     listed = {}
     for function in list_code(vdso, None, twin=twin).functions:
         code = [each for each in function.instructions if each.reached or not each.padding]
-        if code:
+        # What the twin does not name and nothing runs is data, such as powerpc's offsets before a function.
+        if code and (not twin or function.address in twin.functions or any(each.reached for each in code)):
             listed[int(function.address)] = function.name, code[-1].address + len(code[-1].bytes) - function.address
     found = [
         (name, address, size, True)
