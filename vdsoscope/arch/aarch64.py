@@ -88,10 +88,15 @@ class AArch64(Arch):
             state.set(_register(ops[0]), value)
 
 
+def accessed_address(operand: str, state: State) -> Value:
+    """Of one in square brackets."""
+    base, *index = operand.strip("[]!").split(", ")
+    return add(state.get(base), _shifted(index, state)) if index else state.get(base)
+
+
 def _transfer(name: str, ops: list[str], state: State) -> None:
     at = next(i for i, op in enumerate(ops) if op[0] == "[")
-    base, *index = ops[at].strip("[]!").split(", ")
-    where = add(state.get(base), _shifted(index, state)) if index else state.get(base)
+    base, where = ops[at].strip("[]!").partition(", ")[0], accessed_address(ops[at], state)
     size = {"w": 4, "s": 4, "q": 16, "{": 64}.get(ops[0][0], 8)
     whole = name in ("ldr", "ldur", "ldp", "str", "stur", "stp")
     for i, register in enumerate(ops[:at]):

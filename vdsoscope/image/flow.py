@@ -56,12 +56,14 @@ class Reach:
     """Everything that can run from one entry point."""
 
     def __init__(self, code: Code, root: int, is_entry: bool = True, follow_calls: bool = True) -> None:
+        self.root = root
         self.follow_calls = follow_calls
         self.code = code
         self.arch = code.arch
         self.is_entry = is_entry  # False: `root` is in the middle of something
         self.instructions: dict[int, Insn] = {}
         self.successors: dict[int, set[int]] = {}  # within a function: a call leads to what follows it
+        self.edges: dict[Place, set[Place]] = {}  # into and out of calls too
         self.callees: dict[int, set[int]] = {}
         self.syscalls: dict[int, set[str] | None] = {}  # by kernel entry; None where unresolved
         self.syscalls_via: dict[int, set[str]] = {}  # by the call that leads straight to a kernel entry
@@ -73,7 +75,7 @@ class Reach:
             cells[self.arch.number_register] = Known(CALLERS, frozenset())
         if is_entry and self.arch.link_register:
             cells[self.arch.link_register] = known(LINK, 0)
-        self._states: dict[Place, State] = {(root, ()): State(cells, code.constant)}
+        self.states: dict[Place, State] = {(root, ()): State(cells, code.constant)}  # before each
         self._slots: dict[Place, State] = {}  # before each delay slot
         self._solve((root, ()))
         if follow_calls:
@@ -87,7 +89,7 @@ class Reach:
         return tuple(sorted({name for each in names for name in each or ()}))
 
     def state_at(self, pc: int) -> State | None:
-        return self._states.get((pc, ()))
+        return self.states.get((pc, ()))
 
     def _solve(self, root: Place) -> None:
         pending, queued = [root], {root}
@@ -100,9 +102,10 @@ class Reach:
             place = heapq.heappop(pending)  # in address order, most joins are visited once
             queued.discard(place)
             for following, state in self._run(place):
-                if following not in self._states:
-                    self._states[following] = state.copy()
-                elif not self._states[following].merge(state.cells):
+                self.edges.setdefault(place, set()).add(following)
+                if following not in self.states:
+                    self.states[following] = state.copy()
+                elif not self.states[following].merge(state.cells):
                     continue
                 if following not in queued:
                     queued.add(following)
@@ -120,7 +123,7 @@ class Reach:
         if insn is None:
             self.complete = False
             return
-        state = self._states[place].copy()
+        state = self.states[place].copy()
         if insn.flow == CALL and not self.follow_calls:
             self.instructions[pc] = insn
             state.cells = {
@@ -183,7 +186,7 @@ class Reach:
         """Read the facts off the final states: the earlier ones were too sure of themselves."""
         where: dict[int, Value] = {}
         how: dict[int, str] = {}
-        for (pc, calls), before in (*self._states.items(), *self._slots.items()):
+        for (pc, calls), before in (*self.states.items(), *self._slots.items()):
             if (insn := self.instructions.get(pc)) is None:
                 continue
             if insn.entry:

@@ -1,14 +1,19 @@
 """An annotated disassembly."""
 
-from collections.abc import Callable
+from dataclasses import replace
 
 from vdsoscope.arch.base import BRANCH, JUMP, RAW, Insn
-from vdsoscope.arch.state import INDEXED, Known
 from vdsoscope.calls import short_name
 from vdsoscope.errors import InputError
 from vdsoscope.image.flow import Reach
 from vdsoscope.image.layout import Body, Layout
-from vdsoscope.image.vdso import MAX_IMAGE, Vdso
+from vdsoscope.image.vdso import Export, Vdso
+from vdsoscope.listing.accesses import Accesses
+from vdsoscope.listing.explanation import explanation
+from vdsoscope.listing.fields import certain_fields
+from vdsoscope.listing.meaning.dataflow import ANALYSED_ABIS
+from vdsoscope.listing.meaning.exports import Meanings
+from vdsoscope.listing.names import inferred_name
 from vdsoscope.listing.results import (
     COUNTER_READ,
     KERNEL_ENTRY,
@@ -21,35 +26,48 @@ from vdsoscope.listing.results import (
 from vdsoscope.listing.twin import Twin
 from vdsoscope.values import Address
 
-FieldNamer = Callable[[int], str | None]  # from an offset relative to the image
-_PAGE = 4096
-_VERBS = {"read": "reads", "write": "writes", "address": "address of"}
-
 
 class _Annotator:
-    def __init__(self, layout: Layout, reaches: list[Reach], bodies: list[Body], fields: FieldNamer | None) -> None:
-        self.vdso, self.arch, self.fields = layout.vdso, layout.arch, fields
-        self.reached = {pc for reach in reaches for pc in reach.instructions}
+    def __init__(self, layout: Layout, exports: list[Export], is_all: bool, twin: Twin | None, att: bool) -> None:
+        self.layout, self.vdso, self.arch, self.twin, self.att = layout, layout.vdso, layout.arch, twin, att
+        self.exports: dict[Reach, set[str]] = {}
+        for export in exports:
+            self.exports.setdefault(layout.reach(export.address), set()).add(short_name(export.name))
+        self.bodies = layout.bodies(list(self.exports), everything=is_all)
+        self.meanings = Meanings(self.vdso, ((min(names), reach) for reach, names in self.exports.items()))
+        self.fields = certain_fields(layout)
+        self.accesses = Accesses(self.vdso, self.fields)
+        self.reached = {pc for reach in self.exports for pc in reach.instructions}
         self.pages: set[str] = set()
         self.reaches: dict[int, list[Reach]] = {}
-        self.roots = {
-            reach: sorted({short_name(e.name) for e in self.vdso.functions if layout.reach(e.address) is reach})
-            for reach in reaches
-        }
-        for reach in reaches:
+        for reach in self.exports:
             self._index(reach)
-        code = [insn for body in bodies for insn in body.instructions]
+        code = [insn for body in self.bodies for insn in body.instructions]
         for insn in code:  # what nothing reaches may still be patched in, so explain it too
             if insn.pc not in self.reaches and insn.mnemonic != RAW and not self.arch.is_padding(insn):
                 self._index(Reach(layout.code, insn.pc, is_entry=False))
         targets = {self.arch.code_address(i.target) for i in code if i.target is not None and i.flow in (JUMP, BRANCH)}
-        self.names = {body.address: body.name for body in bodies}
+        self.names = self._function_names()
         local = sorted(targets.intersection(i.address for i in code) - self.names.keys())
         self.labels = {address: f".L{n}" for n, address in enumerate(local, 1)}
 
     def _index(self, reach: Reach) -> None:
         for pc in reach.instructions:
             self.reaches.setdefault(pc, []).append(reach)
+
+    def _true_name(self, address: int) -> str | None:
+        return self.layout.names.get(address) or (self.twin.functions.get(address) if self.twin else None)
+
+    def _function_names(self) -> dict[int, str]:
+        """Two that do the same are told apart by their offsets."""
+        made_up = {b.address: inferred_name(b, self.meanings) for b in self.bodies if not self._true_name(b.address)}
+        names = {}
+        for body in self.bodies:
+            name = made_up.get(body.address)
+            if name and list(made_up.values()).count(name) > 1:
+                name += f"_{body.address - self.vdso.base:x}"
+            names[body.address] = self._true_name(body.address) or name or body.name
+        return names
 
     def _having(self, insn: Insn) -> list[Reach]:
         """Real paths say more than a walk that starts in the middle, so they come alone."""
@@ -63,33 +81,21 @@ class _Annotator:
             return "enters the kernel: the caller picks the syscall"
         return f"enters the kernel: {' or '.join(names + ['unknown syscall'] * (None in found or not found))}"
 
-    def _place(self, offset: int) -> tuple[str, str] | None:
-        for region in self.vdso.regions:
-            if region.start <= offset < region.end:
-                page, within = divmod(offset - region.start, _PAGE)
-                return f"{region.name} page {page}", f"{within:#x}"
-        if self.vdso.regions or not -MAX_IMAGE <= offset < 0:
-            return None
-        return f"[vvar] page {offset // _PAGE}", f"{offset % _PAGE:#x}"  # a file does not say where they start
-
     def _access_note(self, insn: Insn) -> str | None:
-        found: list[tuple[str, Known]] = [r.accesses[insn.pc] for r in self._having(insn) if insn.pc in r.accesses]
-        offsets = sorted({self.vdso.offset_of(at) for _, value in found for at in value.choices})
-        places = [place for place in map(self._place, offsets) if place]
-        if not places:
-            return None
+        found = [reach.accesses[insn.pc] for reach in self._having(insn) if insn.pc in reach.accesses]
         if insn.pc in self.reached:
-            self.pages.update(page for page, _ in places)
-        by_page: dict[str, list[str]] = {}
-        for page, within in places:
-            by_page.setdefault(page, []).append(within)
-        note = ", or ".join(f"{page} + {'|'.join(each)}" for page, each in by_page.items())
-        indexed = any(value.kind == INDEXED for _, value in found)
-        names = dict.fromkeys(filter(None, map(self.fields, offsets))) if self.fields and not indexed else ()
-        return f"{_VERBS[found[0][0]]} {note}{' + index' * indexed}{': ' * bool(names)}{' or '.join(names)}"
+            self.pages.update(page for page, _ in self.accesses.places(found))
+        return self.accesses.note(found, self.meanings.by_pc.get(insn.pc))
 
-    def instruction(self, insn: Insn, att: bool) -> Instruction:
-        kind, note = None, None
+    def _target_note(self, insn: Insn, target: int) -> str | None:
+        if not self.vdso.holds(target):
+            return "leaves the vDSO"
+        note = self.names.get(target) or self.labels.get(target)
+        via = sorted({name for reach in self._having(insn) for name in reach.syscalls_via.get(insn.after, ())})
+        return f"{note}, which can make the syscall {' or '.join(via)}" if via and note else note
+
+    def instruction(self, insn: Insn) -> Instruction:
+        kind, note, meaning = None, None, self.meanings.by_pc.get(insn.pc)
         target = None if insn.target is None else self.arch.code_address(insn.target) & self.arch.mask
         if insn.entry:
             kind, note = KERNEL_ENTRY, self._entry_note(insn)
@@ -98,49 +104,95 @@ class _Annotator:
         elif note := self._access_note(insn):
             kind = VVAR_ACCESS
         elif target is not None:
-            note = self.names.get(target) or self.labels.get(target)
-            via = sorted({name for reach in self._having(insn) for name in reach.syscalls_via.get(insn.after, ())})
-            if via and note:
-                note += f", which can make the syscall {' or '.join(via)}"
-            if not self.vdso.holds(target):
-                note = "leaves the vDSO"
+            note = self._target_note(insn, target)
         following = {pc for reach in self._having(insn) for pc in reach.successors.get(insn.pc, ())}
+        file, line = self.twin.place(insn.address) if self.twin else (None, None)
         return Instruction(
-            Address(insn.address), insn.raw, self.arch.att_text(insn) if att else insn.text, kind, note,
-            self.labels.get(insn.address), None if target is None else Address(target), insn.pc in self.reached,
-            self.arch.is_padding(insn), tuple(sorted(map(self.arch.code_address, following))),
-            exports=tuple(sorted({name for reach in self._having(insn) for name in self.roots.get(reach, ())})),
-        )  # fmt: skip
+            Address(insn.address),
+            insn.raw,
+            self.arch.att_text(insn) if self.att else insn.text,
+            kind,
+            "; ".join(filter(None, (note, meaning and meaning.note))) or None,
+            self.labels.get(insn.address),
+            None if target is None else Address(target),
+            reached=insn.pc in self.reached,
+            padding=self.arch.is_padding(insn),
+            successors=tuple(sorted(map(self.arch.code_address, following))),
+            block=meaning.heading if meaning else None,
+            file=file,
+            line=line,
+            exports=tuple(sorted({name for reach in self._having(insn) for name in self.exports.get(reach, ())})),
+        )
+
+    def function(self, body: Body) -> DisassembledFunction:
+        instructions = tuple(map(self.instruction, body.instructions))
+        is_inferred = not self._true_name(body.address)
+        return DisassembledFunction(self.names[body.address], Address(body.address), instructions, is_inferred)
+
+    def alternatives(self) -> tuple[BootAlternative, ...]:
+        listed = {insn.address for body in self.bodies for insn in body.instructions}
+        return tuple(
+            BootAlternative(
+                Address(each.site),
+                each.size,
+                each.feature,
+                tuple(map(self.instruction, self.layout.instructions(each.code, each.code_size))),
+            )
+            for each in self.layout.alternatives
+            if each.site in listed
+        )
+
+    def _limits(self) -> str | None:
+        said = [self.arch.limits]
+        if self.vdso.abi not in ANALYSED_ABIS:
+            said.append("Blocks get headings on x86 and aarch64 only.")
+        elif self.pages and not self.fields:
+            said.append("Fields go by offset, as this kernel's layout is not certain. Its image with BTF would name them.")
+        return " ".join(filter(None, said)) or None
+
+    def listing(self, export: Export | None) -> Disassembly:
+        own = self.arch.code_address(export.address) if export else None
+        functions = tuple(map(self.function, sorted(self.bodies, key=lambda body: body.address != own)))
+        alternatives = self.alternatives()
+        reads = (insn for reach in self.exports for insn in reach.instructions.values() if insn.counter)
+        counters = tuple(sorted(set(map(self.arch.counter_name, reads))))
+        fallbacks = [reach.fallbacks for reach in self.exports]
+        merged = None if None in fallbacks else tuple(sorted({name for each in fallbacks for name in each or ()}))
+        said = explanation(short_name(export.name), self.meanings.topics_in(self.reached), counters) if export else ()
+        return Disassembly(
+            self.vdso.abi,
+            functions,
+            alternatives,
+            counters,
+            tuple(sorted(self.pages)),
+            merged,
+            self._limits(),
+            said,
+            self.twin.path if self.twin else None,
+        )
+
+
+def _only_function(whole: Disassembly, vdso: Vdso, name: str) -> Disassembly:
+    """The one that has that internal name, or holds that address. The summary is then of it alone."""
+    from vdsoscope.listing.addresses import link_address
+
+    address = link_address(vdso, name, whole.functions)
+    if address is None:
+        vdso.function(name)  # which fails, with the nearest names
+    holds = (f for f in whole.functions if any(0 <= (address or 0) - i.address < len(i.bytes) for i in f.instructions))
+    function = next(holds, None)
+    if function is None:
+        raise InputError(f"there is no code at {name}", f"'vdsoscope where {name}' says what lies there.")
+    return replace(whole, functions=(function,), asked_for=Address(address or 0))
 
 
 def list_code(vdso: Vdso, function: str | None, syntax: str = "intel", twin: Twin | None = None) -> Disassembly:
+    """`function` is an export, an internal name or an address; None is all the code."""
     if syntax not in ("intel", "att"):
         raise InputError(f"there is no syntax '{syntax}'", "Choose intel or att.")
-    layout = Layout(vdso)
-    exports = vdso.functions if function is None else [vdso.function(function)]
-    reaches = [layout.reach(pc) for pc in dict.fromkeys(export.address for export in exports)]
-    bodies = layout.bodies(reaches, everything=function is None)
-    if function is not None:
-        bodies.sort(key=lambda body: body.address != vdso.arch.code_address(exports[0].address))
-    notes = _Annotator(layout, reaches, bodies, None)
-    functions = tuple(
-        DisassembledFunction(
-            body.name, Address(body.address), tuple(notes.instruction(i, syntax == "att") for i in body.instructions)
-        )
-        for body in bodies
-    )
-    listed = {insn.address for body in bodies for insn in body.instructions}
-    alternatives = tuple(
-        BootAlternative(
-            Address(each.site), each.size, each.feature,
-            tuple(notes.instruction(i, syntax == "att") for i in layout.instructions(each.code, each.code_size)),
-        )
-        for each in layout.alternatives
-        if each.site in listed
-    )  # fmt: skip
-    counters = {vdso.arch.counter_name(i) for reach in reaches for i in reach.instructions.values() if i.counter}
-    fallbacks = [reach.fallbacks for reach in reaches]
-    merged = None if None in fallbacks else tuple(sorted({name for each in fallbacks for name in each or ()}))
-    return Disassembly(
-        vdso.abi, functions, alternatives, tuple(sorted(counters)), tuple(sorted(notes.pages)), merged, vdso.arch.limits
-    )
+    layout, att = Layout(vdso), syntax == "att"
+    if function is not None and short_name(function) in vdso.by_short_name:
+        export = vdso.function(function)
+        return _Annotator(layout, [export], False, twin, att).listing(export)
+    whole = _Annotator(layout, vdso.functions, True, twin, att).listing(None)
+    return whole if function is None else _only_function(whole, vdso, function)

@@ -45,7 +45,7 @@ class Layout(NamedTuple):
         return names
 
 
-def _from_btf(btf: Btf) -> Iterator[Layout]:
+def from_btf(btf: Btf) -> Iterator[Layout]:
     for outer_name in ("vdso_time_data", "vdso_data"):
         if not (outer := btf.struct(outer_name)) or _ZONE[0] not in outer.members:
             continue
@@ -77,4 +77,4 @@ def _known() -> Iterator[Layout]:
 
 
 def candidates(btf: Btf) -> list[Layout]:
-    return [*_from_btf(btf), *_known()]
+    return [*from_btf(btf), *_known()]

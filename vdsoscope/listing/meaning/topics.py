@@ -1,0 +1,57 @@
+"""What a stretch of code can be for, and the headings that say it."""
+
+import enum
+from dataclasses import dataclass, field
+
+from vdsoscope.listing.meaning.dataflow import Load, Step
+
+
+class Topic(enum.Enum):
+    CHOOSE = "Choose the clock"
+    CHECK = "Check the arguments"
+    BEGIN = "Seqlock: note the kernel's count, which is odd while it writes"
+    WAIT = "Seqlock: the count is odd, so wait for the kernel"
+    WAIT_OR_NAMESPACE = "Seqlock: the count is odd, so wait, or turn to a time namespace"
+    MODE = "Check that user code may read this clocksource"
+    COUNTER = "Read the CPU's counter"
+    DATA = "Read what the kernel stored at its last tick"
+    SCALE = "Scale the cycles since the last tick to nanoseconds"
+    RETRY = "Seqlock: retry if the count has changed meanwhile"
+    OFFSET = "Add the namespace's offset"
+    CARRY = "Carry whole seconds out of the nanoseconds"
+    MICROSECONDS = "Turn nanoseconds into microseconds"
+    STORE = "Store the result for the caller"
+    RETURN = "Return"
+    COARSE = "Coarse clocks: copy the last tick's time, under the seqlock"
+    PVCLOCK = "Paravirtual clock (KVM, Xen): the counter, scaled by the hypervisor's page"
+    HVCLOCK = "Paravirtual clock (Hyper-V): the counter, scaled by the hypervisor's page"
+    FALLBACK = "Fallback: make the real syscall"
+    CPU = "Ask the CPU for its number"
+    # getrandom
+    QUERY = "Answer libc's query for the size and kind of a state"
+    READY = "Check that the kernel's generator is ready"
+    CLAIM = "Mark the state as in use, in case a signal's handler calls too"
+    GENERATION = "Check that the state's key is of the kernel's current generation"
+    RESEED = "Reseed: get a new key by the real syscall"
+    COPY = "Hand out bytes from the state's batch, and wipe them there"
+    GENERATE = "Make more bytes with ChaCha20"
+    CHACHA = "ChaCha20, in vector registers, so that no secret reaches the stack"
+    RECHECK = "Start again if the generation has changed meanwhile"
+    RELEASE = "Mark the state as free"
+
+
+@dataclass
+class Findings:
+    """What one analysis has recognised for certain. The instructions between are placed afterwards."""
+
+    topics: dict[Step, Topic] = field(default_factory=dict)
+    notes: dict[Step, str] = field(default_factory=dict)
+    roles: dict[Load, str] = field(default_factory=dict)  # in words, for where no field's name is certain
+    in_namespace: set[Step] = field(default_factory=set)
+    sequence_offsets: set[int] = field(default_factory=set)
+
+
+def heading(topic: Topic, in_namespace: bool) -> str:
+    if not in_namespace or topic in (Topic.PVCLOCK, Topic.HVCLOCK):
+        return topic.value
+    return f"Time namespace, {topic.value[0].lower()}{topic.value[1:]}"
