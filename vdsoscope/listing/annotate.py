@@ -9,6 +9,7 @@ from vdsoscope.image.flow import Reach
 from vdsoscope.image.layout import Body, Layout
 from vdsoscope.image.vdso import Export, Vdso
 from vdsoscope.listing.accesses import Accesses
+from vdsoscope.listing.addresses import link_address
 from vdsoscope.listing.explanation import explanation
 from vdsoscope.listing.fields import certain_fields
 from vdsoscope.listing.meaning.dataflow import ANALYSED_ABIS
@@ -24,7 +25,7 @@ from vdsoscope.listing.results import (
     Instruction,
 )
 from vdsoscope.listing.twin import Twin
-from vdsoscope.values import Address
+from vdsoscope.values import Address, suggest
 
 
 class _Annotator:
@@ -112,7 +113,7 @@ class _Annotator:
             insn.raw,
             self.arch.att_text(insn) if self.att else insn.text,
             kind,
-            "; ".join(filter(None, (note, meaning and meaning.note))) or None,
+            "; ".join(filter(None, (note, meaning.note if meaning else None))) or None,
             self.labels.get(insn.address),
             None if target is None else Address(target),
             reached=insn.pc in self.reached,
@@ -129,8 +130,8 @@ class _Annotator:
         is_inferred = not self._true_name(body.address)
         return DisassembledFunction(self.names[body.address], Address(body.address), instructions, is_inferred)
 
-    def alternatives(self) -> tuple[BootAlternative, ...]:
-        listed = {insn.address for body in self.bodies for insn in body.instructions}
+    def alternatives(self, bodies: list[Body]) -> tuple[BootAlternative, ...]:
+        listed = {insn.address for body in bodies for insn in body.instructions}
         return tuple(
             BootAlternative(
                 Address(each.site),
@@ -147,43 +148,49 @@ class _Annotator:
         if self.vdso.abi not in ANALYSED_ABIS:
             said.append("Blocks get headings on x86 and aarch64 only.")
         elif self.pages and not self.fields:
-            said.append("Fields go by offset, as this kernel's layout is not certain. Its image with BTF would name them.")
+            said.append("Fields go by offset: naming them takes the running kernel, or a kernel image with BTF.")
         return " ".join(filter(None, said)) or None
 
-    def listing(self, export: Export | None) -> Disassembly:
-        own = self.arch.code_address(export.address) if export else None
-        functions = tuple(map(self.function, sorted(self.bodies, key=lambda body: body.address != own)))
-        alternatives = self.alternatives()
-        reads = (insn for reach in self.exports for insn in reach.instructions.values() if insn.counter)
+    def _listing(self, bodies: list[Body], reaches: list[Reach], name: str | None) -> Disassembly:
+        functions = tuple(map(self.function, bodies))
+        alternatives = self.alternatives(bodies)
+        reads = (insn for reach in reaches for insn in reach.instructions.values() if insn.counter)
         counters = tuple(sorted(set(map(self.arch.counter_name, reads))))
-        fallbacks = [reach.fallbacks for reach in self.exports]
-        merged = None if None in fallbacks else tuple(sorted({name for each in fallbacks for name in each or ()}))
-        said = explanation(short_name(export.name), self.meanings.topics_in(self.reached), counters) if export else ()
+        fallbacks = [reach.fallbacks for reach in reaches]
         return Disassembly(
             self.vdso.abi,
             functions,
             alternatives,
             counters,
             tuple(sorted(self.pages)),
-            merged,
+            None if None in fallbacks else tuple(sorted({name for each in fallbacks for name in each or ()})),
             self._limits(),
-            said,
+            explanation(name, self.meanings.topics_in(self.reached), counters) if name else (),
             self.twin.path if self.twin else None,
         )
 
+    def of_all(self) -> Disassembly:
+        return self._listing(self.bodies, list(self.exports), None)
 
-def _only_function(whole: Disassembly, vdso: Vdso, name: str) -> Disassembly:
-    """The one that has that internal name, or holds that address. The summary is then of it alone."""
-    from vdsoscope.listing.addresses import link_address
+    def of_export(self, export: Export) -> Disassembly:
+        own = self.arch.code_address(export.address)
+        bodies = sorted(self.bodies, key=lambda body: body.address != own)
+        return self._listing(bodies, list(self.exports), short_name(export.name))
 
-    address = link_address(vdso, name, whole.functions)
-    if address is None:
-        vdso.function(name)  # which fails, with the nearest names
-    holds = (f for f in whole.functions if any(0 <= (address or 0) - i.address < len(i.bytes) for i in f.instructions))
-    function = next(holds, None)
-    if function is None:
-        raise InputError(f"there is no code at {name}", f"'vdsoscope where {name}' says what lies there.")
-    return replace(whole, functions=(function,), asked_for=Address(address or 0))
+    def of_internal(self, body: Body) -> Disassembly:
+        return self._listing([body], [Reach(self.layout.code, body.instructions[0].pc, is_entry=False)], None)
+
+    def find(self, text: str) -> tuple[int, Body]:
+        """An address or an internal name, and the function that holds it."""
+        starts = [DisassembledFunction(name, Address(address), ()) for address, name in self.names.items()]
+        address = link_address(self.vdso, text, starts)
+        if address is None:
+            known = sorted({*self.vdso.by_short_name, *map(short_name, self.names.values())})
+            raise InputError(f"this {self.vdso.abi} vDSO has no function '{text}'", suggest(short_name(text), known))
+        for body in self.bodies:
+            if any(0 <= address - insn.address < len(insn.raw) for insn in body.instructions):
+                return address, body
+        raise InputError(f"there is no code at {text}", f"'vdsoscope where {address:#x}' says what lies there.")
 
 
 def list_code(vdso: Vdso, function: str | None, syntax: str = "intel", twin: Twin | None = None) -> Disassembly:
@@ -193,6 +200,10 @@ def list_code(vdso: Vdso, function: str | None, syntax: str = "intel", twin: Twi
     layout, att = Layout(vdso), syntax == "att"
     if function is not None and short_name(function) in vdso.by_short_name:
         export = vdso.function(function)
-        return _Annotator(layout, [export], False, twin, att).listing(export)
-    whole = _Annotator(layout, vdso.functions, True, twin, att).listing(None)
-    return whole if function is None else _only_function(whole, vdso, function)
+        return _Annotator(layout, [export], False, twin, att).of_export(export)
+    whole = _Annotator(layout, vdso.functions, True, twin, att)
+    if function is None:
+        return whole.of_all()
+    address, body = whole.find(function)
+    name = layout.names.get(body.address)
+    return replace(list_code(vdso, name, syntax, twin) if name else whole.of_internal(body), asked_for=Address(address))

@@ -9,8 +9,8 @@ from vdsoscope.host.datapage import layouts, paravirtual
 from vdsoscope.host.datapage.btf import Btf
 from vdsoscope.host.datapage.decode import find_reader, generator_offset
 from vdsoscope.host.datapage.sampler import Sampler
-from vdsoscope.host.live import machine_vdso
 from vdsoscope.host.helpers import LIVE_ABIS
+from vdsoscope.host.live import machine_vdso
 from vdsoscope.image.layout import Layout
 from vdsoscope.image.vdso import Vdso
 from vdsoscope.listing.meaning.exports import Meanings

@@ -70,4 +70,5 @@ class Disassembly:
     limits: str | None  # what could not be shown for this ABI
     explanation: tuple[str, ...] = ()  # how the function that was asked for works, a step each
     debug_file: str | None = None
+    asked_for: Address | None = None  # if an address or an internal name chose the function
     path: tuple[PathStep, ...] | None = None  # only if the call was run

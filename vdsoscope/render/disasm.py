@@ -1,54 +1,113 @@
 """The text of `disasm`."""
 
+import os
 from typing import TYPE_CHECKING
 
-from vdsoscope.render.screen import Screen, fallback_text
+from vdsoscope.calls import FUNCTIONS, short_name
+from vdsoscope.render.screen import Cell, Screen, fallback_text
 
 if TYPE_CHECKING:
-    from vdsoscope.listing.results import Disassembly
+    from vdsoscope.listing.results import DisassembledFunction, Disassembly, Instruction
 
 
 _COLOURS = {"kernel-entry": "red", "counter-read": "magenta", "vvar-access": "cyan", None: ""}
+_TEXT_WIDTH = 30
 
 
-def show_disasm(screen: Screen, result: "Disassembly") -> None:
-    names = {function.address: function.name for function in result.functions}
-    names |= {i.address: i.label for function in result.functions for i in function.instructions if i.label}
-    digits = len(f"{max(names, default=0):x}")
-    for n, function in enumerate(result.functions):
-        screen.heading(f"{function.name}:", gap=n > 0)
+class _Listing:
+    def __init__(self, screen: Screen, result: "Disassembly") -> None:
+        self._screen, self._result = screen, result
+        self._names: dict[int, str] = {function.address: function.name for function in result.functions}
+        self._names |= {i.address: i.label for function in result.functions for i in function.instructions if i.label}
+        self._digits = len(f"{max(self._names, default=0):x}")
+        self._source: tuple[str | None, int | None] = None, None
+
+    def _show_alternatives(self, insn: "Instruction") -> None:
+        here = [each for each in self._result.alternatives if each.address == insn.address]
+        texts = ("; ".join(i.text for i in each.instructions) or "no-ops" for each in here)
+        if here:
+            said = f"at boot, {here[0].size} bytes here may become: {', or '.join(texts)}"
+            self._screen.line((f"  {'':{self._digits}}  ; ", "dim"), (said, "dim"))
+
+    def _new_source_line(self, insn: "Instruction") -> str | None:
+        before, self._source = self._source, (insn.file, insn.line)
+        return f"{os.path.basename(insn.file)}:{insn.line}" if insn.file and self._source != before else None
+
+    def _show_instruction(self, insn: "Instruction") -> None:
+        text, note = insn.text.replace(" ptr ", " "), insn.note
+        head, _, last = text.rpartition(" ")
+        if insn.target in self._names and last.lstrip("#")[:1].isdigit():
+            text = f"{head} {self._names[insn.target]}"
+            note = (note or "").removeprefix(self._names[insn.target]).removeprefix(", which ").removeprefix("; ")
+        note = "; ".join(filter(None, (note, None if insn.reached else "not reached", self._new_source_line(insn))))
+        asked_for = self._result.asked_for
+        is_asked_for = asked_for is not None and 0 <= asked_for - insn.address < len(insn.bytes)
+        address = f"{'>' if is_asked_for else ' '} {insn.address:{self._digits}x}  ", "bold" if is_asked_for else "dim"
+        colour = _COLOURS[insn.kind]
+        if note:
+            self._screen.line(address, (f"{text:<{_TEXT_WIDTH}} ", colour), ("; ", "dim"), (note, colour or "dim"))
+        else:
+            self._screen.line(address, text)
+
+    def show(self, function: "DisassembledFunction") -> None:
+        self._screen.line((f"{function.name}:", "bold"), (" (name inferred)" * function.inferred, "dim"))
+        block, is_first = None, True
         for insn in function.instructions:
+            is_shown = insn.reached or not insn.padding
+            if is_shown and insn.block != block:
+                block = insn.block
+                if not is_first:
+                    self._screen.line()
+                if block:
+                    self._screen.line(("# ", "green"), (block, "green"))
             if insn.label:
-                screen.line((f"{insn.label}:", "yellow"))
-            for each in result.alternatives:
-                if each.address == insn.address:
-                    texts = "; ".join(f"{i.text}{f' ({i.note})' if i.kind else ''}" for i in each.instructions)
-                    screen.line(
-                        (f"  {'':{digits}}  ; ", "dim"),
-                        (f"at boot, {each.size} bytes here may become: {texts or 'no-ops'}", "green"),
-                    )
-            if insn.padding and not insn.reached:
-                continue
-            text, note = insn.text.replace(" ptr ", " "), insn.note
-            head, _, last = text.rpartition(" ")
-            if insn.target in names and last.lstrip("#")[:1].isdigit():
-                text = f"{head} {names[insn.target]}"
-                note = (note or "").removeprefix(names[insn.target]).removeprefix(", which ")
-            note = "; ".join(filter(None, (note, None if insn.reached else "not reached")))
-            address = f"  {insn.address:{digits}x}  ", "dim"
-            if note:
-                colour = _COLOURS[insn.kind]
-                screen.line(address, (f"{text:<32} ", colour), ("; ", "dim"), (note, colour or "dim"))
-            else:
-                screen.line(address, text)
+                self._screen.line((f"{insn.label}:", "yellow"))
+            self._show_alternatives(insn)
+            if is_shown:
+                self._show_instruction(insn)
+                is_first = False
+
+
+def _show_explanation(screen: Screen, result: "Disassembly") -> None:
+    screen.heading(f"How {short_name(result.functions[0].name)} works", gap=False)
+    for number, sentence in enumerate(result.explanation, 1):
+        screen.line(f"  {number}. ", sentence)
+    screen.line()
+
+
+def _show_summary(screen: Screen, result: "Disassembly") -> None:
     screen.heading("Summary")
-    rows = [
+    rows: list[tuple[str, Cell]] = [
         ("reads the counters", ", ".join(result.counters) or "none"),
         ("reads kernel data in", ", ".join(result.data_pages) or "no page that could be resolved"),
         ("falls back to", fallback_text(result.fallbacks)),
     ]
     if patched_in := {i.text for each in result.alternatives for i in each.instructions if i.kind}:
         rows.append(("may be patched to use", ", ".join(sorted(patched_in))))
+    if result.debug_file:
+        rows.append(("names and lines from", result.debug_file))
     screen.table(rows, indent=2)
     if result.limits:
         screen.line((result.limits, "yellow"))
+
+
+def show_disasm(screen: Screen, result: "Disassembly", can_run: bool = False) -> None:
+    """`can_run` says that the image is this machine's own."""
+    if result.explanation:
+        _show_explanation(screen, result)
+    listing = _Listing(screen, result)
+    for number, function in enumerate(result.functions):
+        if number:
+            screen.line()
+        listing.show(function)
+    _show_summary(screen, result)
+    # The opening lines have long scrolled away.
+    if len(result.explanation) > 1:
+        screen.line()
+        screen.line(" ".join(result.explanation[:2]))
+    name = short_name(result.functions[0].name) if result.explanation else ""
+    if can_run and name in FUNCTIONS:
+        call = f"{name}:MONOTONIC" if FUNCTIONS[name].takes_clock else f"{name} --run"
+        option = f" --abi {result.abi}" * (result.abi == "i386")
+        screen.line()
+        screen.line(("Only what runs, with real values: ", "dim"), f"vdsoscope disasm {call}{option}")

@@ -6,6 +6,8 @@ from vdsoscope.listing.results import DisassembledFunction, Disassembly, Instruc
 from vdsoscope.values import printable
 
 _FILLS = {"kernel-entry": "#ffd6d6", "counter-read": "#ecd9ff", "vvar-access": "#d9f2ff"}
+_MEANINGS = {"kernel-entry": "enters the kernel", "counter-read": "reads a counter", "vvar-access": "reads [vvar]"}
+_EDGES = r"green arrow: a branch that is taken\lblack arrow: what follows otherwise\ldashed arrow: a call\l"
 
 
 def _quoted(text: str) -> str:
@@ -16,23 +18,40 @@ def _blocks(function: DisassembledFunction) -> list[list[Instruction]]:
     blocks: list[list[Instruction]] = []
     for insn in (i for i in function.instructions if i.reached):
         before = blocks[-1][-1] if blocks else None
-        if before and not insn.label and before.successors == (insn.address,) and before.target is None:
+        if (
+            before
+            and not insn.label
+            and before.successors == (insn.address,)
+            and before.target is None
+            and before.block == insn.block
+        ):
             blocks[-1].append(insn)
         else:
             blocks.append([insn])
     return blocks
 
 
+def _legend() -> Iterator[str]:
+    yield '  subgraph cluster_legend {\n    label="Legend";'
+    for number, (kind, colour) in enumerate(_FILLS.items()):
+        yield f'    legend{number} [label="{_MEANINGS[kind]}", fillcolor="{colour}"];'
+    yield f'    legend_edges [shape=plaintext, label="{_EDGES}"];'
+    yield "  }"
+
+
 def _lines(listing: Disassembly) -> Iterator[str]:
     yield "digraph vdso {"
     yield '  node [shape=box, style=filled, fillcolor=white, fontname="monospace", fontsize=10];'
+    yield from _legend()
     every = []
     for function in listing.functions:
-        yield f'  subgraph cluster_{function.address:x} {{\n    label="{_quoted(function.name)}";'
+        title = function.name + " (inferred)" * function.inferred
+        yield f'  subgraph cluster_{function.address:x} {{\n    label="{_quoted(title)}";'
         for block in _blocks(function):
             lines = "".join(
                 _quoted(f"{i.address:x}  {i.text}{f'  ; {i.note}' if i.note else ''}") + "\\l" for i in block
             )
+            lines = _quoted(f"# {block[0].block}") + "\\l" + lines if block[0].block else lines
             fill = next((colour for kind, colour in _FILLS.items() if any(i.kind == kind for i in block)), "white")
             yield f'    b{block[0].address:x} [label="{lines}", fillcolor="{fill}"];'
             every.append(block)

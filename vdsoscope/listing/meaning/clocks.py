@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from vdsoscope.calls import CLOCKS, Function
 from vdsoscope.listing.meaning.dataflow import CLOCK_BIT, COUNTER, SCALED, Argument, Dataflow, Load, Step, spread
 from vdsoscope.listing.meaning.effects import Operation
-from vdsoscope.listing.meaning.topics import Findings, Topic
+from vdsoscope.listing.meaning.topics import NAMESPACE_MODE, Findings, Topic
 
-_NAMESPACE_MODE = 0x7FFFFFFF
 _X86_MODES = {0: "none, so a syscall", 1: "the TSC", 2: "KVM's or Xen's clock", 3: "Hyper-V's clock"}
 _ARM_MODES = {0: "none, so a syscall", 1: "the architected timer", 2: "that timer, for 64-bit code"}
 _PARAVIRTUAL_MODES = {2: Topic.PVCLOCK, 3: Topic.HVCLOCK}
@@ -37,12 +36,14 @@ class _Clocks:
         self.loads = {load for step in flow.steps for load in step.loads}
         self.begins, self.repeats = self._seqlock()
         self.modes = self._modes()
+        self.namespace_marks = {s for step in flow.steps if step.constants == (NAMESPACE_MODE,) for s in step.copies}
         self.paravirtual = self._paravirtual()
         self.foreign = {load for step in self.paravirtual for load in step.loads}
         self.begins -= self.foreign
         self.found.sequence_offsets = {offset for load in self.begins for offset in load.offsets}
-        self.found.in_namespace = self._only_in_mode(_NAMESPACE_MODE)
+        self.found.in_namespace = self._only_in_mode(NAMESPACE_MODE)
         self.factors = self._factors()
+        self.while_odd = self._while_odd()
 
     def _seqlock(self) -> tuple[set[Load], set[Load]]:
         """A count is a word whose lowest bit is tested, and which is later compared with a second reading."""
@@ -64,7 +65,7 @@ class _Clocks:
             load
             for step in tests
             for load in _loads(step.copies)
-            if load.size == _COUNT_SIZE and (load.offsets <= after_count or step.constants == (_NAMESPACE_MODE,))
+            if load.size == _COUNT_SIZE and (load.offsets <= after_count or step.constants == (NAMESPACE_MODE,))
         }
 
     def _only_in_mode(self, mode: int) -> set[Step]:
@@ -74,13 +75,22 @@ class _Clocks:
             if test.operation is Operation.COMPARE and test.constants == (mode,) and test.copies & self.modes
         )
 
+    def _while_odd(self) -> set[Step]:
+        tests = (each for each in self.flow.decisions() if each.test.copies & self.begins)
+        return self.flow.only_through(
+            (branch, following)
+            for test, branch, if_even in tests
+            for following in branch.following
+            if test.operation is Operation.AND and following is not if_even
+        )
+
     def _paravirtual(self) -> dict[Step, Topic]:
         modes = {} if self.flow.vdso.abi == "aarch64" else _PARAVIRTUAL_MODES
         return {step: topic for mode, topic in modes.items() for step in self._only_in_mode(mode)}
 
     def _factors(self) -> dict[Load, str]:
         """The loads that the counter is scaled by."""
-        roles = {}
+        roles: dict[Load, str] = {}
         for step in (step for step in self.flow.steps if step not in self.paravirtual and step.operands):
             last = _loads(step.operands[-1].copies) - self.foreign
             if step.operation is Operation.SHIFT_RIGHT:
@@ -98,7 +108,9 @@ class _Clocks:
         begins = [step for step in self.flow.steps if self.begins.intersection(step.loads)]
         if not before_counter:
             return set()
-        return self.flow.only_through((e, step) for step in begins if step not in before_counter for e in step.preceding)
+        return self.flow.only_through(
+            (e, step) for step in begins if step not in before_counter for e in step.preceding
+        )
 
     def _is_offset(self, step: Step) -> bool:
         """In a namespace the usual page holds the offsets, and the time lies in another."""
@@ -124,9 +136,10 @@ class _Clocks:
 
     def _of_mode(self, step: Step) -> tuple[Topic, str | None] | None:
         if step.operation not in _TESTS:
-            return None  # the test that follows says what it is for
-        if step.constants == (_NAMESPACE_MODE,):
-            return Topic.WAIT_OR_NAMESPACE if self.begins else Topic.DATA, "this mode marks a time namespace"
+            return (Topic.MODE, None) if step.copies.isdisjoint(self.namespace_marks) else None
+        if step.constants == (NAMESPACE_MODE,):
+            topic = Topic.WAIT_OR_NAMESPACE if step in self.while_odd else Topic.NAMESPACE
+            return topic, "this mode marks a time namespace"
         mode = step.constants[0] if step.constants else 0
         name = (_ARM_MODES if self.flow.vdso.abi == "aarch64" else _X86_MODES).get(mode)
         is_equality = step.operation is Operation.COMPARE or not step.constants

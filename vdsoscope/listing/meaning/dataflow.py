@@ -166,7 +166,9 @@ class Dataflow:
             after = self._run(step, before[step])
             for each in step.following:
                 known = before.get(each)
-                joined = after if known is None or len(each.preceding) == 1 and each is not root else _join(known, after)
+                joined = (
+                    after if known is None or (len(each.preceding) == 1 and each is not root) else _join(known, after)
+                )
                 if joined != known:
                     before[each] = joined
                     if each not in queued:

@@ -5,12 +5,14 @@ from collections import defaultdict
 from vdsoscope.arch.base import CALL
 from vdsoscope.listing.meaning.dataflow import Argument, Dataflow, Load, Step, spread
 from vdsoscope.listing.meaning.effects import Memory, Operation
-from vdsoscope.listing.meaning.topics import Findings, Topic
+from vdsoscope.listing.meaning.topics import NAMESPACE_MODE, Findings, Topic
 
 _BUFFER, _FLAGS, _STATE, _STATE_SIZE = Argument(0), Argument(2), Argument(3), Argument(4)
 _CHACHA_CONSTANT = b"expand 32-byte k"
 _PIECES_OF_CONSTANT = {0x7865, 0x6170}  # as aarch64 builds its first word
 _FEWEST_VECTOR_STEPS = 40
+_FLAG_SIZE, _GENERATION_SIZE = 1, 8
+_ROLES = {_FLAG_SIZE: "whether the generator is ready", _GENERATION_SIZE: "the generator's generation"}
 _MINUS_ONE = {-1, 2**64 - 1}
 _TESTS = (Operation.COMPARE, Operation.AND)
 
@@ -38,13 +40,19 @@ def _check_note(step: Step) -> str | None:
     return "only the flags that it knows" if _FLAGS in step.copies and any(step.constants) else None
 
 
+def _size_read(step: Step) -> int | None:
+    return step.loads[0].size if step.loads else None
+
+
 class _Random:
     def __init__(self, flow: Dataflow) -> None:
         self.flow, self.chacha = flow, _chacha(flow)
-        reading = [step for step in flow.steps if step.loads]
+        reading = [step for step in flow.steps if _size_read(step) in _ROLES]
         self.after_data = spread(reading, lambda step: step.following)
         self.before_data = spread(reading, lambda step: step.preceding)
-        self.first_readings = flow.reached(lambda step, _: not any(load.size > 1 for load in step.loads))
+        self.first_readings = flow.reached(lambda step, _: _size_read(step) != _GENERATION_SIZE)
+        answers = (step for step in flow.steps if step.stores and step not in self.after_data)
+        self.query = spread(answers, lambda step: step.following)
         marks = (store for step in self.after_data if step.constants == (1,) for store in step.stores)
         self.in_use_at = {store.displacement for store in marks if store.size == 1 and _STATE in store.pointer.copies}
 
@@ -67,20 +75,18 @@ class _Random:
             return Topic.GENERATE
         if step.insn.entry:
             return Topic.RESEED if step in self.before_data else None
-        if step.loads and step.loads[0].size == 1:
+        if _size_read(step) == _FLAG_SIZE:
             return Topic.READY
-        if step.loads:
+        if _size_read(step) == _GENERATION_SIZE:
             return Topic.GENERATION if step in self.first_readings else Topic.RECHECK
+        if NAMESPACE_MODE in step.constants and any(isinstance(each, Load) for each in step.copies):
+            return Topic.NAMESPACE
         if step.stores:
             return self._of_store(step)
         if self._reads_mark(step):
             return Topic.CLAIM
-        is_check = step.operation in _TESTS and step.sources and step not in self.after_data
+        is_check = step.operation in _TESTS and step.sources and step not in self.after_data | self.query
         return Topic.CHECK if is_check else None
-
-
-def _role(load: Load) -> str:
-    return "whether the generator is ready" if load.size == 1 else "the generator's generation"
 
 
 def recognise(flow: Dataflow) -> Findings:
@@ -90,5 +96,5 @@ def recognise(flow: Dataflow) -> Findings:
             found.topics[step] = topic
         if topic is Topic.CHECK and (note := _check_note(step)):
             found.notes[step] = note
-        found.roles |= {load: _role(load) for load in step.loads}
+        found.roles |= {load: _ROLES[load.size] for load in step.loads if load.size in _ROLES}
     return found

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 from vdsoscope.listing.meaning.dataflow import Load, Step
 
+NAMESPACE_MODE = 0x7FFFFFFF  # in place of a clock mode, it marks the page of a time namespace
+
 
 class Topic(enum.Enum):
     CHOOSE = "Choose the clock"
@@ -14,7 +16,8 @@ class Topic(enum.Enum):
     WAIT_OR_NAMESPACE = "Seqlock: the count is odd, so wait, or turn to a time namespace"
     MODE = "Check that user code may read this clocksource"
     COUNTER = "Read the CPU's counter"
-    DATA = "Read what the kernel stored at its last tick"
+    DATA = "Read the kernel's data"
+    NAMESPACE = "See whether the process is in a time namespace"
     SCALE = "Scale the cycles since the last tick to nanoseconds"
     RETRY = "Seqlock: retry if the count has changed meanwhile"
     OFFSET = "Add the namespace's offset"
