@@ -105,4 +105,4 @@ def test_hostile_names_stay_text(image):
     for command in ("symbols", "disasm"):
         assert '\\x1b[2J"];evil[red]' in run(command, "--file", path).stdout
     plain = output_of("dot", "-Tplain", input=run("disasm", "--dot", "--file", path).stdout)
-    assert plain.count("\nnode ") == 1
+    assert plain.count("\nnode ") - plain.count("\nnode legend") == 1

@@ -67,7 +67,7 @@ def test_kernel_entries_and_counters_match_objdump(dumped):
 def test_disasm_teaches_the_call(abi):
     text = run("disasm", "clock_gettime", "--abi", abi).stdout
     assert re.search(r"falls back to +clock_gettime", text)
-    assert re.search(r"; reads \[vvar\] page 0 \+ 0x", text)
+    assert re.search(r"; reads seq", text)
     assert "counter" in text
     assert ".L1:" in text
 

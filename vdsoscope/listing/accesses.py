@@ -56,15 +56,17 @@ class Accesses:
         text = ", or ".join(f"{page} + {'|'.join(each)}" for page, each in by_page.items())
         return text + " + index" * any(value.kind == INDEXED for _, value in found)
 
-    def note(self, found: list[tuple[str, Known]], meaning: Meaning | None) -> str | None:
-        """By name where the layout is certain; else by what the value is used for, and its offset."""
+    def notes(self, found: list[tuple[str, Known]], meaning: Meaning | None) -> tuple[str, str] | None:
+        """In full and in brief. A field's name is given where the layout is certain; else what the value is for."""
         if not self.places(found):
             return None
         verb, loads = _VERBS[found[0][0]], meaning.loads if meaning else {}
+        full = f"{verb} {self._by_offset(found)}"
         names = [self._name(each, meaning) for each in loads.values()] if meaning else []
         if names and all(names):
-            return f"{verb} {' and '.join(filter(None, names))}"
-        if self._fields and not loads and found[0][0] == "address":
-            return f"points into {self.places(found)[0][0]}"
-        roles = " and ".join(meaning.roles.values()) if meaning and len(meaning.roles) == len(loads) else ""
-        return f"{verb} {roles}: {self._by_offset(found)}" if roles else f"{verb} {self._by_offset(found)}"
+            name = " and ".join(filter(None, names))
+            return f"{full}: {name}", f"{verb} {name}"
+        if meaning and loads and len(meaning.roles) == len(loads):
+            roles = " and ".join(meaning.roles.values())
+            return f"{full}: {roles}", f"{verb} {roles}"
+        return full, f"points into {self.places(found)[0][0]}" if found[0][0] == "address" else full

@@ -5,6 +5,7 @@ from dataclasses import replace
 from vdsoscope.arch.base import BRANCH, JUMP, RAW, Insn
 from vdsoscope.calls import short_name
 from vdsoscope.errors import InputError
+from vdsoscope.host.helpers import LIVE_ABIS
 from vdsoscope.image.flow import Reach
 from vdsoscope.image.layout import Body, Layout
 from vdsoscope.image.vdso import Export, Vdso
@@ -82,11 +83,11 @@ class _Annotator:
             return "enters the kernel: the caller picks the syscall"
         return f"enters the kernel: {' or '.join(names + ['unknown syscall'] * (None in found or not found))}"
 
-    def _access_note(self, insn: Insn) -> str | None:
+    def _access_notes(self, insn: Insn) -> tuple[str, str] | None:
         found = [reach.accesses[insn.pc] for reach in self._having(insn) if insn.pc in reach.accesses]
         if insn.pc in self.reached:
             self.pages.update(page for page, _ in self.accesses.places(found))
-        return self.accesses.note(found, self.meanings.by_pc.get(insn.pc))
+        return self.accesses.notes(found, self.meanings.by_pc.get(insn.pc))
 
     def _target_note(self, insn: Insn, target: int) -> str | None:
         if not self.vdso.holds(target):
@@ -96,30 +97,32 @@ class _Annotator:
         return f"{note}, which can make the syscall {' or '.join(via)}" if via and note else note
 
     def instruction(self, insn: Insn) -> Instruction:
-        kind, note, meaning = None, None, self.meanings.by_pc.get(insn.pc)
+        kind, note, brief, meaning = None, None, None, self.meanings.by_pc.get(insn.pc)
         target = None if insn.target is None else self.arch.code_address(insn.target) & self.arch.mask
         if insn.entry:
             kind, note = KERNEL_ENTRY, self._entry_note(insn)
         elif insn.counter:
             kind, note = COUNTER_READ, insn.counter
-        elif note := self._access_note(insn):
-            kind = VVAR_ACCESS
+        elif notes := self._access_notes(insn):
+            kind, (note, brief) = VVAR_ACCESS, notes
         elif target is not None:
             note = self._target_note(insn, target)
         following = {pc for reach in self._having(insn) for pc in reach.successors.get(insn.pc, ())}
+        purpose = meaning.note if meaning else None
         file, line = self.twin.place(insn.address) if self.twin else (None, None)
         return Instruction(
             Address(insn.address),
             insn.raw,
             self.arch.att_text(insn) if self.att else insn.text,
             kind,
-            "; ".join(filter(None, (note, meaning.note if meaning else None))) or None,
+            "; ".join(filter(None, (note, purpose))) or None,
             self.labels.get(insn.address),
             None if target is None else Address(target),
             reached=insn.pc in self.reached,
             padding=self.arch.is_padding(insn),
             successors=tuple(sorted(map(self.arch.code_address, following))),
             block=meaning.heading if meaning else None,
+            brief="; ".join(filter(None, (brief or note, purpose))) or None,
             file=file,
             line=line,
             exports=tuple(sorted({name for reach in self._having(insn) for name in self.exports.get(reach, ())})),
@@ -143,13 +146,18 @@ class _Annotator:
             if each.site in listed
         )
 
-    def _limits(self) -> str | None:
-        said = [self.arch.limits]
+    def _layout_problem(self) -> str | None:
+        is_of_a_process = self.vdso.regions and self.vdso.abi in LIVE_ABIS
+        if is_of_a_process and self.pages and not self.fields:
+            return "No layout of the data page validated, so no field is named."
+        return None
+
+    def _remark(self) -> str | None:
         if self.vdso.abi not in ANALYSED_ABIS:
-            said.append("Blocks get headings on x86 and aarch64 only.")
-        elif self.pages and not self.fields:
-            said.append("Fields go by offset: naming them takes the running kernel, or a kernel image with BTF.")
-        return " ".join(filter(None, said)) or None
+            return "Blocks get headings on x86 and aarch64 only."
+        if self.pages and not self.fields and not self._layout_problem():
+            return "Fields have their names only in the running kernel's vDSO, or in a kernel image with BTF."
+        return None
 
     def _listing(self, bodies: list[Body], reaches: list[Reach], name: str | None) -> Disassembly:
         functions = tuple(map(self.function, bodies))
@@ -164,9 +172,10 @@ class _Annotator:
             counters,
             tuple(sorted(self.pages)),
             None if None in fallbacks else tuple(sorted({name for each in fallbacks for name in each or ()})),
-            self._limits(),
+            self.arch.limits or self._layout_problem(),
             explanation(name, self.meanings.topics_in(self.reached), counters) if name else (),
             self.twin.path if self.twin else None,
+            remark=self._remark(),
         )
 
     def of_all(self) -> Disassembly:

@@ -25,6 +25,7 @@ class Instruction:
     file: str | None = None  # these two need an unstripped twin
     line: int | None = None
     exports: tuple[str, ...] = field(default=(), repr=False)  # the short names of those asked for that reach it
+    brief: str | None = field(default=None, repr=False)  # the note, without an offset that has a name
 
 
 @dataclass(frozen=True)
@@ -71,4 +72,5 @@ class Disassembly:
     explanation: tuple[str, ...] = ()  # how the function that was asked for works, a step each
     debug_file: str | None = None
     asked_for: Address | None = None  # if an address or an internal name chose the function
+    remark: str | None = None  # why there are no headings, or no names of fields
     path: tuple[PathStep, ...] | None = None  # only if the call was run

@@ -34,7 +34,7 @@ class _Listing:
         return f"{os.path.basename(insn.file)}:{insn.line}" if insn.file and self._source != before else None
 
     def _show_instruction(self, insn: "Instruction") -> None:
-        text, note = insn.text.replace(" ptr ", " "), insn.note
+        text, note = insn.text.replace(" ptr ", " "), insn.brief
         head, _, last = text.rpartition(" ")
         if insn.target in self._names and last.lstrip("#")[:1].isdigit():
             text = f"{head} {self._names[insn.target]}"
@@ -87,8 +87,8 @@ def _show_summary(screen: Screen, result: "Disassembly") -> None:
     if result.debug_file:
         rows.append(("names and lines from", result.debug_file))
     screen.table(rows, indent=2)
-    if result.limits:
-        screen.line((result.limits, "yellow"))
+    for said in filter(None, (result.limits, result.remark)):
+        screen.line((said, "yellow"))
 
 
 def show_disasm(screen: Screen, result: "Disassembly", can_run: bool = False) -> None:

@@ -49,7 +49,7 @@ def _lines(listing: Disassembly) -> Iterator[str]:
         yield f'  subgraph cluster_{function.address:x} {{\n    label="{_quoted(title)}";'
         for block in _blocks(function):
             lines = "".join(
-                _quoted(f"{i.address:x}  {i.text}{f'  ; {i.note}' if i.note else ''}") + "\\l" for i in block
+                _quoted(f"{i.address:x}  {i.text}{f'  ; {i.brief}' if i.brief else ''}") + "\\l" for i in block
             )
             lines = _quoted(f"# {block[0].block}") + "\\l" + lines if block[0].block else lines
             fill = next((colour for kind, colour in _FILLS.items() if any(i.kind == kind for i in block)), "white")

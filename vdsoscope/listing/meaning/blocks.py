@@ -46,15 +46,17 @@ def _blocks_of(steps: list[Step]) -> list[_Block]:
     for each in itertools.chain.from_iterable(map(following, steps)):
         ways_in[each] += 1
     straight = (step for step in steps if step.insn.flow in (NEXT, CALL))
-    goes_on = {s: each for s in straight for each in following(s) if ways_in[each] == 1 and each.insn.pc == s.insn.after}
+    goes_on = {
+        s: each for s in straight for each in following(s) if ways_in[each] == 1 and each.insn.pc == s.insn.after
+    }
     inner = set(goes_on.values())
     blocks = {step: _Block([step]) for step in steps if step not in inner}
     for block in blocks.values():
         while block.steps[-1] in goes_on:
             block.steps.append(goes_on[block.steps[-1]])
         block.after = [blocks[each] for each in following(block.steps[-1]) if each in blocks]
-        for each in block.after:
-            each.before.append(block)
+        for later in block.after:
+            later.before.append(block)
     return list(blocks.values())
 
 
