@@ -51,6 +51,7 @@ __all__ = [
     "NotWatched",
     "Note",
     "Patch",
+    "PathArithmetic",
     "PathStep",
     "ProcessShare",
     "ProgramAudit",
@@ -59,6 +60,7 @@ __all__ = [
     "Section",
     "Segment",
     "SettingChange",
+    "SteppedCall",
     "Symbol",
     "Symbols",
     "TimeNamespace",
@@ -118,7 +120,15 @@ _HOMES = {
     ),
     "commands.diff.patches": ("Patch",),
     "commands.diff.report": ("DiffSide", "Difference", "ExportChange", "diff"),
-    "listing.results": ("BootAlternative", "DisassembledFunction", "Disassembly", "Instruction", "PathStep"),
+    "listing.results": (
+        "BootAlternative",
+        "DisassembledFunction",
+        "Disassembly",
+        "Instruction",
+        "PathArithmetic",
+        "PathStep",
+        "SteppedCall",
+    ),
     "commands.disasm.report": ("disasm",),
     "commands.doctor.finding": ("DoctorFinding",),
     "commands.doctor.report": ("Diagnosis", "doctor"),
@@ -184,7 +194,15 @@ if TYPE_CHECKING:
     from vdsoscope.host.clocksource import Clocksource
     from vdsoscope.host.datapage.decode import ClockCheck, RandomGenerator, TimeNamespace, TimeZone, Vvar
     from vdsoscope.host.mitigations import Mitigation
-    from vdsoscope.listing.results import BootAlternative, DisassembledFunction, Disassembly, Instruction, PathStep
+    from vdsoscope.listing.results import (
+        BootAlternative,
+        DisassembledFunction,
+        Disassembly,
+        Instruction,
+        PathArithmetic,
+        PathStep,
+        SteppedCall,
+    )
     from vdsoscope.render.dot import to_dot
     from vdsoscope.render.json import to_json
     from vdsoscope.render.page.document import to_html

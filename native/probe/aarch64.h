@@ -18,8 +18,12 @@ enum {
     NR_ptrace = 117,
     NR_kill = 129,
     NR_wait4 = 260,
+    NR_mprotect = 226,
     NR_getppid = 173,
 };
+
+/* A word index into the registers that ptrace gives. */
+enum { REGISTER_PC = 32 };
 
 /* Word indexes into a ucontext_t. */
 #define CONTEXT_ARGUMENTS {23, 24, 25, 26, 27, 28}

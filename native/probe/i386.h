@@ -18,8 +18,12 @@ enum {
     NR_ptrace = 26,
     NR_kill = 37,
     NR_wait4 = 114,
+    NR_mprotect = 125,
     NR_getppid = 64,
 };
+
+/* A word index into the registers that ptrace gives. */
+enum { REGISTER_PC = 12 };
 
 /* Word indexes into a ucontext_t. */
 #define CONTEXT_ARGUMENTS {13, 15, 14, 10, 9, 11}

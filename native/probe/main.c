@@ -12,6 +12,7 @@ word auxv_value(word type) {
 static long run(word count, const char **arguments) {
     if (count == 1 && same(arguments[0], "snapshot")) return snapshot();
     if (count == 1 && same(arguments[0], "sample")) return sample();
+    if (count == 1 && same(arguments[0], "step")) return step_call();
     if (count == 2 && same(arguments[0], "try")) return try_mechanism(arguments[1]);
     if (count == 1 && same(arguments[0], "serve")) {
         serve(auxv_value(AT_SYSINFO_EHDR), call_directly);

@@ -68,6 +68,13 @@ long timed_loop(u32 way, word vdso, word target, const long *arguments, word cou
 /* 0, or the negative errno of the clock's syscall. */
 long watch_clock(struct clock_steps *seen);
 
+/* data_copy.c */
+void *map_zeros(word size, bool shared);
+/* Pages that cannot be read are left as they are in `to`. */
+void copy_data_pages(void *to, word from, word size);
+/* Copies a vDSO and the data before it. The copy's address, or a negative errno. */
+long copy_vdso(word vdso, word data_size, word image_size);
+
 /* aftermath.c, ptraced.c */
 long aftermath(word gettimeofday, long kind, long after, struct pass_cycles *passes, word count);
 long become_traced(void);
@@ -84,6 +91,7 @@ long ring_nops(struct ring *ring, u32 count);
 /* commands */
 long snapshot(void);
 long sample(void);
+long step_call(void);
 long try_mechanism(const char *name);
 
 #pragma GCC visibility pop

@@ -18,8 +18,12 @@ enum {
     NR_ptrace = 101,
     NR_kill = 62,
     NR_wait4 = 61,
+    NR_mprotect = 10,
     NR_getppid = 110,
 };
+
+/* A word index into the registers that ptrace gives. */
+enum { REGISTER_PC = 16 };
 
 /* Word indexes into a ucontext_t. */
 #define CONTEXT_ARGUMENTS {13, 14, 17, 7, 5, 6}

@@ -1,7 +1,7 @@
 /* What Python and the probe say to each other, over the probe's stdin and stdout.
  *
- * The probe's first argument, "serve", "sample" or "snapshot", chooses the conversation. The i386 probe talks to a
- * 64-bit Python, so every member has a fixed width. */
+ * The probe's first argument, "serve", "sample", "step" or "snapshot", chooses the conversation. The i386 probe talks
+ * to a 64-bit Python, so every member has a fixed width. */
 #ifndef PROTOCOL_PROBE_H
 #define PROTOCOL_PROBE_H
 
@@ -116,6 +116,36 @@ struct sample_reply {
     u64 counter;   /* the CPU's */
     i64 before[2]; /* the clock, just before the counter was read */
     i64 after[2];
+};
+
+/* step: Python writes one request. The probe single-steps that call in a child. It writes a struct step_reply, the
+ * data pages as they were before the call and after it, and a struct step_registers for each stop. */
+
+/* Written by Python. */
+struct step_request {
+    u64 function;     /* as an offset from the vDSO */
+    i64 arguments[3]; /* a random state, if one is wanted, follows them */
+    u32 pointers;     /* bit n: argument n is an offset into a page that starts with the reply's memory */
+    u32 wants_random_state;
+    u32 data_size; /* of all the data pages, which end where the image starts */
+    u32 image_size;
+    u32 most_stops;
+    u32 on_copy; /* run a copy of the image and of its data, which no tick changes */
+};
+
+/* Written by the probe. */
+struct step_reply {
+    u64 vdso;           /* its address */
+    u64 image;          /* the address of the one that was called: the vDSO, or its copy */
+    u64 memory_address; /* in the child */
+    u64 memory[4];      /* written by the call, through its pointers */
+    u32 stops;          /* one before each instruction, and one after the last */
+    u32 returned;       /* if 0, the call needed more stops than it was allowed */
+};
+
+/* Written by the probe: the start of it is NT_PRSTATUS, in the probe's own words. */
+struct step_registers {
+    u64 raw[34];
 };
 
 /* snapshot: the probe writes this header, the text of its /proc/self/maps, and its whole vDSO mapping. */

@@ -6,15 +6,23 @@ import vdsoscope
 from vdsoscope.cli import options
 from vdsoscope.render import progress
 from vdsoscope.render.disasm import show_disasm
+from vdsoscope.render.disasm_path import show_path
 from vdsoscope.render.json import print_json
 from vdsoscope.render.screen import Screen
 
 
 def command(
-    function: Annotated[str | None, Argument(help="An export, such as clock_gettime. Default: all code.")] = None,
+    function: Annotated[
+        str | None,
+        Argument(
+            help="An export such as clock_gettime, an internal name or an address. "
+            "FUNCTION:CLOCK implies --run. Default: all code."
+        ),
+    ] = None,
+    run: Annotated[bool, Option("--run", help="Step a real call, and show only what it runs, with values.")] = False,
     syntax: Annotated[str, Option(metavar="intel|att", help="For x86 code.")] = "intel",
     dot: Annotated[bool, Option("--dot", help="Print the control-flow graph for Graphviz.")] = False,
-    fields: Annotated[bool, Option("--fields", help="Name the [vvar] field behind each access.")] = False,
+    fields: Annotated[bool, Option("--fields", help="Changes nothing: fields are named wherever they can be.")] = False,
     abi: options.Abi = None,
     pid: options.Pid = None,
     file: options.File = None,
@@ -27,17 +35,25 @@ def command(
     \b
     Examples:
       vdsoscope disasm clock_gettime
+      vdsoscope disasm clock_gettime:MONOTONIC
+      vdsoscope disasm getcpu --run
       vdsoscope disasm time --dot | dot -Tsvg > time.svg
     """
     if dot and json:
         raise vdsoscope.InputError("--dot and --json each choose the format", "Give one of them.")
+    if dot and (run or ":" in (function or "")):
+        raise vdsoscope.InputError(
+            "--dot draws every path, and a real call takes only one", "Leave out --dot, or else --run and the clock."
+        )
     result = vdsoscope.disasm(
-        function, syntax=syntax, fields=fields, abi=abi, pid=pid, file=file, index=index, debug_file=debug_file
+        function, run=run, syntax=syntax, fields=fields, abi=abi, pid=pid, file=file, index=index, debug_file=debug_file
     )
     if json:
         print_json(result)
     elif dot:
         progress.clear()
         print(vdsoscope.to_dot(result), end="")
+    elif result.path and result.call:
+        show_path(Screen(), result.path, result.call)
     else:
         show_disasm(Screen(), result)

@@ -56,6 +56,43 @@ class PathStep:
     text: str
     note: str | None
     value: int | None
+    kind: str | None = None  # as an Instruction's
+    block: str | None = None
+    decides: bool = False  # the last branch on the way to a syscall
+    file: str | None = None  # these two need an unstripped twin
+    line: int | None = None
+
+
+@dataclass(frozen=True)
+class PathArithmetic:
+    """The terms that a stepped call has read, which add up to exactly the time that it gave."""
+
+    base_seconds: int
+    base_fraction: int  # nanoseconds; shifted left by `shift` for a fine clock
+    namespace_offset_ns: int
+    computed_ns: int
+    cycles: int | None = None  # the rest are None for a coarse clock
+    cycle_last: int | None = None
+    delta: int | None = None
+    mult: int | None = None
+    shift: int | None = None
+    paravirtual: str | None = None  # the hypervisor's clock that made `cycles` of the CPU's counter
+
+
+@dataclass(frozen=True)
+class SteppedCall:
+    """The real call whose instructions are a Disassembly's `path`."""
+
+    function: str
+    clock: str | None
+    clock_assumed: bool  # none was asked for
+    returned: int
+    outputs: dict[str, int]  # what it wrote through its pointers, by name; never random bytes
+    syscalls: tuple[str, ...]  # one for each kernel entry
+    reason: str  # why it entered the kernel, or did not have to
+    arithmetic: PathArithmetic | None
+    discarded: int  # earlier calls, left out since the kernel changed their data under them
+    on_copy: bool  # no call fitted between two ticks, so this one ran on a copy of the code and the data
 
 
 @dataclass(frozen=True)
@@ -74,3 +111,4 @@ class Disassembly:
     asked_for: Address | None = None  # if an address or an internal name chose the function
     remark: str | None = None  # why there are no headings, or no names of fields
     path: tuple[PathStep, ...] | None = None  # only if the call was run
+    call: SteppedCall | None = None  # likewise

@@ -1,5 +1,6 @@
-"""Disassemble an image, with the data page's fields named if that is asked for."""
+"""Disassemble an image, or step one real call."""
 
+from vdsoscope.errors import InputError
 from vdsoscope.host.source import load
 from vdsoscope.listing.annotate import list_code
 from vdsoscope.listing.results import Disassembly
@@ -17,7 +18,25 @@ def disasm(
     file: StrPath | None = None,
     index: int | None = None,
     debug_file: StrPath | None = None,
+    run: bool = False,
 ) -> Disassembly:
-    """One export with the internal code that it reaches, or all code, annotated."""
-    vdso = load(abi, pid, file, index)[0]
-    return list_code(vdso, function, syntax, find_twin(vdso, debug_file))
+    """One export with the internal code that it reaches, or all code, annotated.
+
+    With `run`, or a function such as "clock_gettime:MONOTONIC", a real call is stepped too: see `path` and `call`.
+    `fields` changes nothing, as fields are named wherever they can be.
+    """
+    if not run and ":" not in (function or ""):
+        vdso = load(abi, pid, file, index)[0]
+        return list_code(vdso, function, syntax, find_twin(vdso, debug_file))
+    if function is None:
+        raise InputError("--run needs a function to call", "Name one, as in 'vdsoscope disasm clock_gettime --run'.")
+    if file is not None or pid is not None:
+        option = "--pid" if file is None else "--file"
+        raise InputError(
+            f"a call is run in a child of vdsoscope, on this machine's vDSO, so {option} cannot apply",
+            f"Leave out {option}, or else --run and the clock.",
+        )
+    from vdsoscope.commands.disasm.path import run_call
+
+    vdso = load(abi, None, None, index)[0]
+    return run_call(vdso, function, syntax, find_twin(vdso, debug_file))
