@@ -130,6 +130,7 @@ def steps(guest, programs):
     if guest.has_vdso:
         found |= {"known layout": ["WITHOUT_BTF"], "fields": ["disasm", "clock_gettime", "--fields"]}
         found["diff"] = ["diff", "live", kernel(guest.arch, guest.version) / "vmlinuz", "--json"]
+        found["stepped"] = ["disasm", "clock_gettime:MONOTONIC", "--json"]
         found |= {f"namespace {name}": ["TIMENS", name, "--json"] for name in ("vvar", "doctor", "verify")}
     if guest.arch == "amd64":
         found["verify i386"] = ["verify", "--abi", "i386", "--json"]
@@ -147,6 +148,12 @@ def steps(guest, programs):
             name: ["trace", "--all", "-c", "--json", f"{programs}/others", name, N] for name in ("uring", "polled")
         }
         found["hidden"] = ["trace", "-c", "--json", "--no-vdso", calls, "forks", N]
+        found["stepped in namespace"] = ["TIMENS", "disasm", "clock_gettime:BOOTTIME", "--json"]
+        found["stepped cpu time"] = ["disasm", "clock_gettime:PROCESS_CPUTIME_ID", "--json"]
+        if guest.version != "6.1":
+            found["stepped getrandom"] = ["disasm", "getrandom", "--run", "--json"]
+        if guest.has_i386_vdso:
+            found["stepped i386"] = ["disasm", "clock_gettime64:MONOTONIC", "--abi", "i386", "--json"]
         found["namespace log"] = ["TIMENS", "trace", "--json", calls, "mixed", 5]
         found["go"] = ["trace", "--by", "thread", "--json", f"{programs}/now", 20 * N]
         found |= steps_that_could_harm(programs)

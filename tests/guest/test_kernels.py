@@ -84,6 +84,35 @@ def test_doctor(guest, seen):
         assert (findings["vdso32"]["severity"] == "warning") == (guest.setting("vdso32") == "0")
 
 
+def check_stepped(report, guest):
+    call, notes = report["call"], [step["note"] for step in report["path"]]
+    assert (call["returned"], len(call["syscalls"])) == (0, guest.slow)
+    if guest.slow:
+        assert "clock_mode = 0" in notes
+        assert guest.source in call["reason"]
+    else:
+        assert divmod(call["arithmetic"]["computed_ns"], 10**9) == tuple(call["outputs"].values())
+
+
+@with_vdso
+def test_a_stepped_call(guest, seen):
+    check_stepped(seen.json("stepped"), guest)
+
+
+@thorough
+def test_stepped_calls_of_other_kinds(guest, seen):
+    shifted = seen.json("stepped in namespace")
+    check_stepped(shifted, guest)
+    assert guest.slow or shifted["call"]["arithmetic"]["namespace_offset_ns"] == 2000 * 10**9
+    assert seen.json("stepped cpu time")["call"]["syscalls"] == ["clock_gettime"]
+    if guest.has_i386_vdso:
+        check_stepped(seen.json("stepped i386"), guest)
+    if guest.version != "6.1":
+        report = seen.json("stepped getrandom")
+        assert (report["call"]["returned"], report["call"]["syscalls"]) == (32, [])
+        assert len(report["path"]) > 500
+
+
 @with_vdso
 def test_vvar(guest, seen):
     for step in ("vvar", "known layout", "namespace vvar"):

@@ -127,10 +127,9 @@ def test_getrandom_shows_nothing_random():
     first, second = (vdsoscope.disasm("getrandom", run=True) for _ in range(2))
     assert (first.call.returned, first.call.syscalls, first.call.outputs) == (32, (), {})
     assert len(first.path) > 500  # ChaCha20 has run
-    # Two keys, and still the same values, but for addresses and the kernel's own data.
-    shown = [
-        [step.value for step in each.path if not step.note and (step.value or 0) < 2**40] for each in (first, second)
-    ]
+    # Two keys, and still the same values. Those with a note are addresses and the kernel's own data.
+    plain = [[step.value or 0 for step in each.path if not step.note] for each in (first, second)]
+    shown = [[value % 4096 for value in values] for values in plain]  # the state's address differs by whole pages
     assert shown[0] == shown[1]
     assert all(step.value < 2**48 or step.value > 2**64 - 4096 for step in first.path if step.value)
     text = run("disasm", "getrandom", "--run").stdout
