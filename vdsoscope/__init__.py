@@ -26,6 +26,7 @@ __all__ = [
     "CommandShare",
     "Cost",
     "CostChange",
+    "Crash",
     "Diagnosis",
     "DiffSide",
     "Difference",
@@ -53,6 +54,7 @@ __all__ = [
     "Patch",
     "PathArithmetic",
     "PathStep",
+    "Place",
     "ProcessShare",
     "ProgramAudit",
     "RandomGenerator",
@@ -76,6 +78,7 @@ __all__ = [
     "Verification",
     "Vvar",
     "Watch",
+    "Whereabouts",
     "audit_machine",
     "audit_programs",
     "audit_seccomp",
@@ -100,6 +103,7 @@ __all__ = [
     "verify",
     "vvar",
     "watch",
+    "where",
 ]
 
 # Loaded on first use, so that each command pays only for its own imports.
@@ -146,6 +150,8 @@ _HOMES = {
     "commands.trace.watching": ("Watch", "watch"),
     "commands.verify.report": ("CallVerdict", "Verification", "verify"),
     "commands.vvar.report": ("vvar",),
+    "commands.where.report": ("where",),
+    "commands.where.results": ("Crash", "Place", "Whereabouts"),
     "host.clocksource": ("Clocksource",),
     "host.datapage.decode": ("ClockCheck", "RandomGenerator", "TimeNamespace", "TimeZone", "Vvar"),
     "host.mitigations": ("Mitigation",),
@@ -191,6 +197,8 @@ if TYPE_CHECKING:
     from vdsoscope.commands.trace.watching import Watch, watch
     from vdsoscope.commands.verify.report import CallVerdict, Verification, verify
     from vdsoscope.commands.vvar.report import vvar
+    from vdsoscope.commands.where.report import where
+    from vdsoscope.commands.where.results import Crash, Place, Whereabouts
     from vdsoscope.host.clocksource import Clocksource
     from vdsoscope.host.datapage.decode import ClockCheck, RandomGenerator, TimeNamespace, TimeZone, Vvar
     from vdsoscope.host.mitigations import Mitigation

@@ -26,6 +26,7 @@ COMMANDS = (
     "info",
     "symbols",
     "disasm",
+    "where",
     "diff",
     "maps",
     "vvar",

@@ -36,10 +36,16 @@ def named_address(vdso: Vdso, text: str, functions: Sequence[DisassembledFunctio
     return start + (int(found[2], 16) if found[2] else int(found[3] or 0))
 
 
+def process_base(vdso: Vdso) -> int | None:
+    """Where the user's process had the image. This machine's comes from a helper, whose addresses nobody has seen."""
+    return vdso.placement.address if vdso.placement and vdso.origin != "this machine" else None
+
+
 def from_number(vdso: Vdso, number: int) -> int:
     """The link address of an offset, a link address, or an address in the process that the image came from."""
-    if vdso.placement and 0 <= number - vdso.placement.address < len(vdso.data):
-        return vdso.base + number - vdso.placement.address
+    base = process_base(vdso)
+    if base is not None and 0 <= number - base < len(vdso.data):
+        return vdso.base + number - base
     return number if vdso.holds(number) else vdso.base + number
 
 

@@ -1,0 +1,94 @@
+"""Whether a core's process crashed in the vDSO, in its last signal or in the one that a handler passed on."""
+
+import itertools
+from dataclasses import replace
+from typing import NamedTuple
+
+from vdsoscope.arch.base import Insn
+from vdsoscope.commands.where.causes import VSYSCALL_RANGE, cause_at_vsyscall, cause_in_vdso, is_seccomp
+from vdsoscope.commands.where.origins import Origins
+from vdsoscope.commands.where.results import Crash
+from vdsoscope.errors import InputError
+from vdsoscope.image.core_state import CRASH_ABIS, DUMPING_SIGNALS, SIGSYS, CoreState, Thread
+from vdsoscope.image.flow import Code
+from vdsoscope.image.signal_frames import fault_frames
+from vdsoscope.image.vdso import Vdso
+from vdsoscope.values import Address
+
+_MOST_FRAMES = 64
+_UNEXPLAINED = ("elsewhere", "unknown", "sent")
+
+
+class Finding(NamedTuple):
+    crash: Crash
+    offset: int | None = None  # of the instruction, if it is the vDSO's
+
+
+def _instruction(code: Code, address: int, thread: Thread) -> Insn | None:
+    """A refused syscall leaves the pc after its instruction."""
+    if is_seccomp(thread.signal):
+        before = code.at(address - max(code.arch.alignment, 2))
+        if before and before.entry:
+            return before
+    return code.at(address)
+
+
+def _sent(crash: Crash, thread: Thread) -> Crash:
+    sender = f" by process {thread.signal.sender}" if thread.signal.sender else ""
+    cause = f"The signal was sent{sender}, as by kill or abort. The vDSO did not fault: the thread only stood there."
+    return replace(crash, kind="sent", cause=cause)
+
+
+def _examine(core: CoreState, thread: Thread, vdso: Vdso | None) -> Finding:
+    signal, pc = thread.signal, thread.registers["pc"]
+    fault = None if signal.address is None or signal.number == SIGSYS else Address(signal.address)
+    name = DUMPING_SIGNALS[signal.number]
+    crash = Crash(signal.number, name, fault, thread.tid, Address(pc), core.file_at(pc), False, "elsewhere")
+    if core.file.abi == "x86_64" and not signal.was_sent:
+        if pc in VSYSCALL_RANGE:
+            crash = replace(crash, location=f"[vsyscall]+{pc - VSYSCALL_RANGE.start:#x}", kind="unknown")
+        if pc in VSYSCALL_RANGE or (signal.address or 0) in VSYSCALL_RANGE:
+            return Finding(cause_at_vsyscall(crash, core, thread))
+    if not vdso or not vdso.placement or not 0 <= (offset := pc - vdso.placement.address) < len(vdso.data):
+        return Finding(crash)
+    crash = replace(crash, location=f"[vdso]+{offset:#x}", in_vdso=True, kind="unknown")
+    code = Code(vdso.arch, vdso.base, vdso.data[: vdso.loaded])
+    if not (insn := _instruction(code, vdso.base + offset, thread)):
+        return Finding(crash, offset)
+    origins = Origins(vdso, code, core, thread.registers, insn.address)
+    caller = origins.caller
+    crash = replace(
+        crash, calls=origins.exports, caller=None if caller is None else core.file_at(caller) or hex(caller)
+    )
+    crash = _sent(crash, thread) if signal.was_sent else cause_in_vdso(crash, core, thread, vdso, insn, origins)
+    return Finding(crash, insn.address - vdso.base)
+
+
+def find_crash(core: CoreState, vdso: Vdso | None) -> Finding | None:
+    """None if the core was taken of a running process."""
+    if core.file.abi not in CRASH_ABIS:
+        raise InputError(
+            f"only a crash on {', '.join(CRASH_ABIS)} can be read, and this core is of {core.file.abi}",
+            "Give the address that gdb shows, with this core as --file.",
+        )
+    thread = core.signalled_thread()
+    if thread.signal.number not in DUMPING_SIGNALS:
+        return None
+    last = _examine(core, thread, vdso)
+    return _before_handler(core, thread, vdso, last) if thread.signal.was_sent else last
+
+
+def _before_handler(core: CoreState, thread: Thread, vdso: Vdso | None, last: Finding) -> Finding:
+    """The fault that a handler passed on, if that is certain. Else `last`."""
+    frames = itertools.islice(fault_frames(core, thread), _MOST_FRAMES)
+    found = [(frame, _examine(core, frame.thread, vdso)) for frame in frames]
+    for frame, first in found:
+        # A runtime that takes faults in its stride leaves old frames about, so among several only a cause decides.
+        only_one = len(found) == 1 and (frame.has_siginfo or first.crash.signal == last.crash.signal)
+        if frame.live and (only_one or first.crash.kind not in _UNEXPLAINED):
+            return first._replace(crash=replace(first.crash, reraised_as=last.crash.signal_name))
+    for _, first in found:
+        if first.crash.kind != "elsewhere":
+            remark = f"The stack holds traces of a signal at {first.crash.location}, which may have been survived."
+            return last._replace(crash=replace(last.crash, remark=remark))
+    return last

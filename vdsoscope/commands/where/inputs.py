@@ -1,0 +1,62 @@
+"""Sort the words of a command line into addresses, a core and logs, and read a log."""
+
+import json
+import os
+import re
+from typing import NamedTuple
+
+from vdsoscope.calls import FUNCTIONS, short_name
+from vdsoscope.errors import InputError
+from vdsoscope.image import compression, elf
+from vdsoscope.listing.addresses import HEX
+
+MAX_TEXT = 256 << 20  # two million lines of perf script
+
+
+class Inputs(NamedTuple):
+    addresses: list[str]
+    logs: list[str]  # paths, or "-"
+    file: str | None
+
+
+def _read(path: str, size: int) -> bytes:
+    try:
+        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
+            return file.read(size)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}", "Check the path and its permissions.") from None
+
+
+def _is_image(start: bytes) -> bool:
+    return start.startswith(elf.MAGIC) or bool(compression.format_at(start, 0))
+
+
+def _is_path(word: str) -> bool:
+    if re.fullmatch(HEX, word) or short_name(word) in FUNCTIONS:
+        return False
+    return os.path.exists(word) or re.fullmatch(r"[\w.-]*/[\w./-]*|core(\.[\w.-]+)?", word) is not None
+
+
+def sort_words(words: list[str], file: str | None) -> Inputs:
+    addresses, logs = [], []
+    for word in words:
+        if word != "-" and not _is_path(word):
+            addresses.append(word)
+        elif word == "-" or not os.path.isfile(word) or not _is_image(_read(word, 64)):
+            logs.append(word)
+        elif file is None:
+            file = word
+        else:
+            raise InputError(f"{file} and {word} each name a vDSO", "Give one core or image at a time.")
+    if file == "-" and "-" in logs:
+        raise InputError("standard input cannot hold both the image and the addresses", "Put one of them in a file.")
+    return Inputs(addresses, logs, file)
+
+
+def read_log(path: str) -> list[str]:
+    name, raw = "standard input" if path == "-" else path, _read(path, MAX_TEXT + 1)
+    if _is_image(raw[:64]) or raw.startswith(b"PERFILE"):
+        raise InputError(f"{name} is not text", "Give a core as --file, and a profile through 'perf script'.")
+    if len(raw) > MAX_TEXT:
+        raise InputError(f"{name} is larger than {MAX_TEXT >> 20} MiB, which is the limit", "Filter it with grep.")
+    return raw.decode(json.detect_encoding(raw), "replace").splitlines()

@@ -1,0 +1,89 @@
+"""Name the places that were asked for, or the one where a core's process crashed."""
+
+from collections.abc import Iterable, Sequence
+
+from vdsoscope.commands.where.lines import NoBase, Reader
+from vdsoscope.commands.where.places import Atlas
+from vdsoscope.commands.where.results import Place, Whereabouts
+from vdsoscope.commands.where.source import Source, open_source
+from vdsoscope.errors import InputError
+from vdsoscope.image.core_state import CRASH_ABIS
+from vdsoscope.image.vdso import Vdso
+from vdsoscope.listing.annotate import list_code
+from vdsoscope.listing.twin import find_twin
+from vdsoscope.values import StrPath
+
+
+def _crash_without_vdso(source: Source) -> Whereabouts | None:
+    from vdsoscope.commands.where.crash import find_crash
+
+    if source.core and source.core.file.abi in CRASH_ABIS:
+        finding = find_crash(source.core, None)
+        if finding and finding.crash.kind != "elsewhere":
+            return Whereabouts(source.core.file.abi, source.origin, (), finding.crash)
+    return None
+
+
+def _read(atlas: Atlas, addresses: Sequence[str], lines: Sequence[str]) -> tuple[list[Place], int, int]:
+    reader = Reader(atlas, [*addresses, *lines])
+    places = [reader.demand(text) for text in addresses if not reader.is_mapping(text)]
+    passed_over = unplaced = 0
+    first_unplaced = None
+    for line in filter(str.strip, lines):
+        try:
+            if place := reader.place_in(line):
+                places.append(place)
+            else:
+                passed_over += 1
+        except NoBase as error:
+            first_unplaced = first_unplaced or error
+            unplaced += 1
+    if first_unplaced and not places:
+        raise first_unplaced
+    return places, passed_over, unplaced
+
+
+def look_up(
+    source: Source, addresses: Sequence[str], lines: Sequence[str] | None, debug_file: StrPath | None
+) -> Whereabouts:
+    asked = bool(addresses) or lines is not None
+    vdso = source.image
+    if not isinstance(vdso, Vdso):
+        if not asked and (result := _crash_without_vdso(source)):
+            return result
+        raise vdso
+    if not asked and not source.core:
+        raise InputError(
+            "there is no address to look up", "Give one, such as 0x7a3, or a core, or pipe a profile or a log in."
+        )
+    twin = find_twin(vdso, debug_file)
+    atlas = Atlas(vdso, list_code(vdso, None, twin=twin).functions, source.data_pages())
+    twin_path = twin.path if twin else None
+    if source.core and not asked:
+        from vdsoscope.commands.where.crash import find_crash
+
+        crash, offset = find_crash(source.core, vdso) or (None, None)
+        found = () if offset is None else (atlas.place(offset),)
+        return Whereabouts(vdso.abi, vdso.origin, found, crash, debug_file=twin_path)
+    places, passed_over, unplaced = _read(atlas, addresses, lines or ())
+    return Whereabouts(vdso.abi, vdso.origin, tuple(places), None, passed_over, unplaced, twin_path)
+
+
+def where(
+    addresses: int | str | Iterable[int | str] = (),
+    *,
+    log: str | None = None,
+    abi: str | None = None,
+    pid: int | None = None,
+    file: StrPath | None = None,
+    index: int | None = None,
+    debug_file: StrPath | None = None,
+) -> Whereabouts:
+    """What is at each address, and at those in the text `log`. With neither, where the core `file` crashed, and why.
+
+    An address that names no place in the vDSO is an error; a line of `log` that names none is only counted.
+    """
+    each = [addresses] if isinstance(addresses, int | str) else addresses
+    texts = [hex(address) if isinstance(address, int) else address for address in each]
+    with open_source(abi, pid, file, index) as source:
+        return look_up(source, texts, None if log is None else log.splitlines(), debug_file)
