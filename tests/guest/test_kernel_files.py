@@ -30,3 +30,13 @@ def test_diff_of_two_kernels():
     found = vdsoscope.diff(*(kernel("amd64", version) / "vmlinuz" for version in ("6.1", "6.12")))
     assert (found.added, found.removed) == (("__vdso_getrandom", "getrandom"), ())
     assert "__vdso_clock_gettime" in found.changed
+
+
+@pytest.mark.parametrize(("arch", "version"), [("amd64", "6.1"), ("amd64", "6.12"), ("arm64", "6.12")])
+def test_a_kernels_own_btf_names_the_fields(arch, version):
+    tool("apt-get")
+    listing = vdsoscope.disasm("clock_gettime", file=kernel(arch, version) / "vmlinuz")
+    reads = [i.brief for function in listing.functions for i in function.instructions if "reads" in (i.brief or "")]
+    assert not [note for note in reads if "[vvar]" in note]
+    assert all(any(name in note for note in reads) for name in ("seq", "cycle_last", "basetime[clock].nsec"))
+    assert any("max_cycles" in note for note in reads) == ((arch, version) == ("amd64", "6.12"))

@@ -153,6 +153,10 @@ class _Annotator:
         return None
 
     def _remark(self) -> str | None:
+        problem = self.twin and self.twin.problem and f"There are no source lines: {self.twin.problem}."
+        return " ".join(filter(None, (self._missing_explanation(), problem or None))) or None
+
+    def _missing_explanation(self) -> str | None:
         if self.vdso.abi not in ANALYSED_ABIS:
             return "Blocks get headings on x86 and aarch64 only."
         if self.pages and not self.fields and not self._layout_problem():

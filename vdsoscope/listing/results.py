@@ -109,6 +109,6 @@ class Disassembly:
     explanation: tuple[str, ...] = ()  # how the function that was asked for works, a step each
     debug_file: str | None = None
     asked_for: Address | None = None  # if an address or an internal name chose the function
-    remark: str | None = None  # why there are no headings, or no names of fields
+    remark: str | None = None  # why there are no headings, names of fields or source lines
     path: tuple[PathStep, ...] | None = None  # only if the call was run
     call: SteppedCall | None = None  # likewise

@@ -89,5 +89,4 @@ def test_watch_shows_the_page_changing():
 
 def test_fields(abi):
     text = run("disasm", "clock_gettime", "--fields", "--abi", abi).stdout
-    assert all(f": {name}" in text for name in ("seq", "clock_mode"))
-    assert "running kernel" in run("disasm", "--fields", "--file", "vdso.so", status=2).stderr
+    assert all(f"reads {name}" in text for name in ("seq", "clock_mode"))

@@ -1,0 +1,163 @@
+"""Headings, names and notes, held against what is known of the images by other means."""
+
+import re
+import subprocess
+
+import pytest
+
+import vdsoscope
+from fixtures.elf_writer import vdso_image
+from tests.support import CORPUS, on_terminal, output_of, report, run, tool, x86_only
+from vdsoscope.listing.meaning.topics import Topic
+
+ANALYSED = [path for path in CORPUS if path.name.startswith(("x86_64", "i386", "x32", "aarch64"))]
+OTHERS = [path for path in CORPUS if path not in ANALYSED]
+ON_EVERY_MACHINE = ("CHOOSE", "BEGIN", "MODE", "COUNTER", "SCALE", "RETRY", "CARRY", "COARSE", "FALLBACK")
+
+
+def code_of(listing):
+    return [insn for function in listing.functions for insn in function.instructions if insn.reached]
+
+
+def is_about(insn, *names):
+    return any(Topic[name].value[1:] in (insn.block or "") for name in names)
+
+
+def check_clock_gettime(listing):
+    code = code_of(listing)
+    blocks = {insn.block for insn in code}
+    assert {Topic[name].value for name in ON_EVERY_MACHINE} <= blocks
+    assert any(block and block.startswith("Time namespace") for block in blocks)
+    assert (Topic.PVCLOCK.value in blocks) <= (listing.abi != "aarch64")
+    assert sum(insn.block is None for insn in code) < len(code) / 20
+    for insn in code:
+        assert insn.kind != "counter-read" or is_about(insn, "COUNTER", "PVCLOCK", "HVCLOCK"), insn
+        assert insn.kind != "kernel-entry" or is_about(insn, "FALLBACK"), insn
+        assert "0x3b9aca00" not in insn.text or is_about(insn, "CARRY"), insn
+    notes = "\n".join(insn.note or "" for insn in code)
+    for said in ("10^9", "mask of clock ids: REALTIME MONOTONIC BOOTTIME TAI", "marks a time namespace", "mode "):
+        assert said in notes
+    assert "there is no syscall" in " ".join(listing.explanation)
+
+
+def test_this_machines_clock_gettime(abi):
+    listing = vdsoscope.disasm("clock_gettime", abi=abi)
+    check_clock_gettime(listing)
+    reads = [insn.brief for insn in code_of(listing) if (insn.brief or "").startswith("reads ")]
+    for name in ("seq", "clock_mode", "cycle_last", "mult", "shift", "basetime[clock].nsec", "offset[clock].sec"):
+        assert any(name in note for note in reads), name
+    assert not any("[vvar" in note for note in reads)
+
+
+@pytest.mark.parametrize("path", ANALYSED, ids=lambda path: path.stem)
+def test_a_real_images_clock_gettime(path):
+    listing = vdsoscope.disasm("clock_gettime", file=path)
+    check_clock_gettime(listing)
+    assert (Topic.PVCLOCK.value in {insn.block for insn in code_of(listing)}) == (listing.abi != "aarch64")
+    notes = "\n".join(insn.note or "" for insn in code_of(listing))
+    assert all(role in notes for role in ("the seqlock's count", "the multiplier", "the shift"))
+    assert not re.search(r"cycle_last|basetime", notes)  # nothing makes its layout certain
+
+
+@pytest.mark.parametrize("path", [None, *ANALYSED], ids=lambda path: path.stem if path else "live")
+def test_every_export_is_explained(path):
+    exports = {symbol.name for symbol in vdsoscope.symbols(file=path).symbols}
+    for name in ("gettimeofday", "time", "clock_getres", "getcpu", "getrandom"):
+        if not {f"__vdso_{name}", f"__kernel_{name}"} & exports:
+            continue
+        listing = vdsoscope.disasm(name, file=path)
+        assert listing.explanation, name
+        if name == "getrandom":
+            parts = (
+                "CHECK",
+                "QUERY",
+                "READY",
+                "CLAIM",
+                "GENERATION",
+                "RESEED",
+                "COPY",
+                "CHACHA",
+                "RECHECK",
+                "FALLBACK",
+            )
+            assert {Topic[part].value for part in parts} <= {insn.block for insn in code_of(listing)}
+            assert [(f.name, f.inferred) for f in listing.functions][1:] == [("chacha20_blocks", True)]
+
+
+def test_headings_agree_with_the_kernels_source():
+    twin = next((path.parent / "debug" / "x86_64.debug" for path in CORPUS), None)
+    if not twin or not twin.exists():
+        pytest.skip("needs a corpus with an unstripped twin (VDSOSCOPE_CORPUS)")
+    code = code_of(vdsoscope.disasm("clock_gettime", file=twin.with_suffix(".so")))
+    found = output_of("addr2line", "-aif", "-e", twin, *(hex(insn.address) for insn in code))
+    inlined = [set(part.split("\n")[1::2]) for part in re.split(r"^0x", found, flags=re.M)[1:]]
+    expected = {
+        "vread_pvclock": lambda insn: is_about(insn, "PVCLOCK"),
+        "vread_hvclock": lambda insn: is_about(insn, "HVCLOCK"),
+        "__iter_div_u64_rem": lambda insn: is_about(insn, "CARRY"),
+        "vdso_calc_ns": lambda insn: is_about(insn, "SCALE"),
+        "clock_gettime_fallback": lambda insn: is_about(insn, "FALLBACK"),
+        "do_hres_timens": lambda insn: insn.block.startswith(("Time namespace", "Paravirtual")),
+    }
+    for function, fits in expected.items():
+        own = [insn for insn, functions in zip(code, inlined, strict=True) if function in functions and insn.block]
+        assert own
+        assert sum(map(fits, own)) >= 0.85 * len(own), function
+
+
+@pytest.mark.parametrize("path", OTHERS[::4], ids=lambda path: path.stem)
+def test_other_machines_get_no_headings_and_are_told_so(path):
+    listing = vdsoscope.disasm("clock_gettime", file=path)
+    assert {insn.block for insn in code_of(listing)} == {None}
+    assert (listing.explanation, "x86 and aarch64 only" in listing.remark) == ((), True)
+
+
+def test_code_that_is_not_recognised_gets_no_label(tmp_path):
+    # It reads the counter and some data, but under no seqlock: rdtsc; add rax, [rip - 0x2000]; ret
+    code = bytes.fromhex("0f31 48030500e0ffff c3")
+    exports = {"__vdso_clock_gettime": (0, len(code)), "__vdso_new": (len(code), len(code))}
+    (tmp_path / "odd.so").write_bytes(vdso_image("x86_64", code * 2, exports))
+    listing = vdsoscope.disasm("clock_gettime", file=tmp_path / "odd.so")
+    assert (listing.explanation, {insn.block for insn in code_of(listing)}) == ((), {Topic.COUNTER.value})
+    assert {insn.block for insn in code_of(vdsoscope.disasm("new", file=tmp_path / "odd.so"))} == {None}
+
+
+def test_a_dump_has_its_fields_only_with_the_running_kernels_build_id(tmp_path):
+    data, build_id = vdsoscope.dump().data, bytes.fromhex(vdsoscope.info().build_id)
+    (tmp_path / "same.so").write_bytes(data)
+    (tmp_path / "other.so").write_bytes(data.replace(build_id, bytes(len(build_id))))
+    assert "cycle_last" in run("disasm", "clock_gettime", "--file", tmp_path / "same.so").stdout
+    other = run("disasm", "clock_gettime", "--file", tmp_path / "other.so").stdout
+    assert "cycle_last" not in other
+    assert "the counter at the last tick" in other
+    assert "kernel image with BTF" in other
+
+
+@x86_only
+def test_an_internal_name_or_an_address_picks_a_function():
+    inferred = [function for function in report("disasm")["functions"] if function["inferred"]]
+    named = (function for function in inferred if not function["name"].startswith("sub_"))
+    inner = next(named, None) or pytest.skip("needs a vDSO with an internal function")
+    second = inner["instructions"][1]["address"]
+    for spelling in (inner["name"], f"sub_{inner['address'][2:]}", second, f"[vdso]+{second}"):
+        assert [function["name"] for function in report("disasm", spelling)["functions"]] == [inner["name"]]
+    text = run("disasm", second).stdout
+    assert re.search(rf"^> +{second[2:]} ", text, re.M)
+    assert f"{inner['name']}: (name inferred)" in text
+    assert inner["name"] in run("disasm", inner["name"][:-1], status=2).stderr
+    assert "no code at" in run("disasm", "0x10", status=2).stderr
+
+
+def test_the_first_and_the_last_screen_say_why_there_is_no_syscall():
+    lines = re.sub(r"\x1b\[\d+m", "", on_terminal("disasm", "clock_gettime")).splitlines()
+    assert max(map(len, lines)) <= 80
+    for screen in (lines[:23], lines[-23:]):
+        assert "so there is no syscall" in " ".join(" ".join(screen).split())
+    assert "Summary" in lines[-23:]
+
+
+def test_the_graph_has_headings_and_a_legend():
+    graph = run("disasm", "clock_gettime", "--dot").stdout
+    drawn = subprocess.run([tool("dot"), "-Tplain"], input=graph, capture_output=True, text=True, check=True).stdout
+    for said in (Topic.CARRY.value, Topic.FALLBACK.value, "enters the kernel", "a branch that is taken"):
+        assert said in drawn.replace("\\\n", "")
