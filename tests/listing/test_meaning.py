@@ -1,5 +1,6 @@
 """Headings, names and notes, held against what is known of the images by other means."""
 
+import random
 import re
 import subprocess
 
@@ -161,3 +162,15 @@ def test_the_graph_has_headings_and_a_legend():
     drawn = subprocess.run([tool("dot"), "-Tplain"], input=graph, capture_output=True, text=True, check=True).stdout
     for said in (Topic.CARRY.value, Topic.FALLBACK.value, "enters the kernel", "a branch that is taken"):
         assert said in drawn.replace("\\\n", "")
+
+
+@pytest.mark.parametrize("path", [None, *ANALYSED[:2]], ids=lambda path: path.stem if path else "live")
+def test_damaged_code_is_still_listed(path, tmp_path):
+    data, chance = vdsoscope.dump(file=path).data, random.Random(1)
+    code = code_of(vdsoscope.disasm("clock_gettime", file=path))
+    for _ in range(5):
+        damaged = bytearray(data)
+        for insn in chance.sample(code, 30):
+            damaged[insn.address + chance.randrange(len(insn.bytes))] = chance.randrange(256)
+        (tmp_path / "damaged.so").write_bytes(damaged)
+        assert vdsoscope.disasm("clock_gettime", file=tmp_path / "damaged.so").functions[0].instructions

@@ -19,6 +19,17 @@ from vdsoscope.listing.meaning.topics import Topic
 
 def field_names(vdso: Vdso) -> dict[int, str] | None:
     """By offset from `vdso`, which is of either width. None if no layout validates."""
+    names = _validated_names(vdso)
+    return names and names | generator_names(vdso)
+
+
+def generator_names(vdso: Vdso) -> dict[int, str]:
+    """They stand apart, since it takes a walk of getrandom to find them."""
+    at = generator_offset(vdso)
+    return {} if at is None else {at: "rng.generation", at + 8: "rng.is_ready"}
+
+
+def _validated_names(vdso: Vdso) -> dict[int, str] | None:
     with Sampler(machine_vdso()) as sampler:
         reader = find_reader(sampler)
     first = next((region.start for region in vdso.regions if region.name == "[vvar]"), None)
@@ -35,8 +46,6 @@ def _names(vdso: Vdso, layout: layouts.Layout, pages: Iterable[int], hypervisor:
     for mode, page in hypervisor.items():
         known = paravirtual.PVCLOCK_FIELDS if mode == "pvclock" else paravirtual.HVCLOCK_FIELDS
         names |= {page + at: f"{mode}.{name}" for at, name in known.items()}
-    if (at := generator_offset(vdso)) is not None:
-        names |= {at: "rng.generation", at + 8: "rng.is_ready"}
     if vdso.arch.word == 4:
         names = {at + 4: f"{name}, upper half" for at, name in names.items()} | names
     return names
@@ -71,10 +80,10 @@ def _from_running_kernel(vdso: Vdso) -> dict[int, str] | None:
     with contextlib.suppress(VdsoscopeError, OSError):
         own = machine_vdso(vdso.abi)
         if own.data == vdso.data or (own.build_id and own.build_id == vdso.build_id):
-            return field_names(own)
+            return _validated_names(own)
     return None
 
 
 def certain_fields(layout: Layout) -> dict[int, str]:
-    """By offset from the image: from its kernel's own BTF, or because it is the running kernel's. Else none."""
+    """The clocks', by offset from the image: from its kernel's own BTF, or because it is the running kernel's. Else none."""
     return (layout.vdso.kernel_btf and _from_btf(layout)) or _from_running_kernel(layout.vdso) or {}

@@ -80,7 +80,7 @@ def effect_of(insn: Insn, state: State) -> Effect:
         transfer = Transfer((FLAGS,), ops)
     elif name.startswith("cset"):
         transfer = Transfer(ops[:1], (FLAGS,))
-    elif name == "eor" and ops[1] == ops[2]:
+    elif name == "eor" and len(ops) == 3 and ops[1] == ops[2]:
         transfer = Transfer(ops[:1], (0,))
     else:
         transfer = Transfer((ops[0], *[FLAGS] * (name in _SET_FLAGS_TOO)), ops[1:])
