@@ -85,5 +85,5 @@ def _from_running_kernel(vdso: Vdso) -> dict[int, str] | None:
 
 
 def certain_fields(layout: Layout) -> dict[int, str]:
-    """The clocks', by offset from the image: from its kernel's own BTF, or because it is the running kernel's. Else none."""
+    """The clocks', by offset from the image. They come from its kernel's own BTF, or from the running kernel."""
     return (layout.vdso.kernel_btf and _from_btf(layout)) or _from_running_kernel(layout.vdso) or {}
