@@ -20,6 +20,7 @@ SUBJECTS = {
     "service": (),
     "moving_vdso": (),
     "fatal_call": (),
+    "crashing": (),
     "interrupted": ("-fexceptions", "-fno-plt"),  # on aarch64 a PLT has no unwind tables
     "undisturbed": ("-O2", "-fno-pie", "-no-pie"),
 }

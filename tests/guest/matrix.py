@@ -132,6 +132,9 @@ def steps(guest, programs):
         found["diff"] = ["diff", "live", kernel(guest.arch, guest.version) / "vmlinuz", "--json"]
         found["stepped"] = ["disasm", "clock_gettime:MONOTONIC", "--json"]
         found |= {f"namespace {name}": ["TIMENS", name, "--json"] for name in ("vvar", "doctor", "verify")}
+    if guest.has_vdso:
+        found["core"] = ["SHELL", f"cd /tmp; ulimit -c unlimited; {programs}/crashing timespec abort; mv core* crashed"]
+        found["where"] = ["where", "--json", "/tmp/crashed"]
     if guest.arch == "amd64":
         found["verify i386"] = ["verify", "--abi", "i386", "--json"]
     if guest.runs_i386:

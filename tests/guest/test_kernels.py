@@ -39,6 +39,13 @@ def test_verify(guest, seen):
     assert all(symbol["fallbacks"] is not None for symbol in seen.json("symbols")["symbols"])
 
 
+@with_vdso
+def test_a_crash_behind_a_handler_is_explained(seen):
+    crash = seen.json("where")["crash"]
+    assert (crash["kind"], crash["calls"], crash["argument"]) == ("bad-pointer", ["clock_gettime"], 2)
+    assert (crash["fault_address"], crash["reraised_as"]) == ("0x18", "SIGABRT")
+
+
 @pytest.mark.where(holds=lambda guest: not guest.has_vdso)
 def test_without_a_vdso(guest, seen):
     assert all("vdso=0" in seen.text(step, status=3) for step in ("verify", "vvar", "symbols", "audit"))

@@ -2,6 +2,8 @@
 
 import bisect
 import functools
+import itertools
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from vdsoscope.image.elf import PF_W, PT_LOAD, Damaged, Elf, Segment
@@ -108,14 +110,24 @@ class CoreState:
                 return f"{decode_name(name)}+{address - start + offset:#x}"
         return None
 
+    def _threads(self) -> Iterator[Thread]:
+        names = _REGISTERS[self.file.abi or ""].split()
+        head, body = self.file.layout(_PRSTATUS), self.file.layout("W" * len(names))
+        for owner, kind, raw in self.file.notes():
+            if (owner, kind) == ("CORE", _NT_PRSTATUS) and len(raw) >= head.size + body.size:
+                number, _, blocked, tid, *_ = head.unpack_from(raw)
+                registers = dict(zip(names, body.unpack_from(raw, head.size), strict=True))
+                yield Thread(tid, registers, Signal(number), blocked)
+
     def signalled_thread(self) -> Thread:
         """The kernel and gdb both write it first. Only for CRASH_ABIS."""
-        names = _REGISTERS[self.file.abi or ""].split()
-        raw, head, body = self._note(_NT_PRSTATUS), self.file.layout(_PRSTATUS), self.file.layout("W" * len(names))
-        if len(raw) < head.size + body.size:
+        if not (thread := next(self._threads(), None)):
             raise Damaged("it has no thread's registers")
-        number, _, blocked, tid, *_ = head.unpack_from(raw)
-        signal, details = Signal(number), self._note(_NT_SIGINFO)
-        if len(details) >= SIGINFO_SIZE and (full := parse_siginfo(self.file, details)).number == number:
-            signal = full
-        return Thread(tid, dict(zip(names, body.unpack_from(raw, head.size), strict=True)), signal, blocked)
+        raw = self._note(_NT_SIGINFO)
+        if len(raw) >= SIGINFO_SIZE and (signal := parse_siginfo(self.file, raw)).number == thread.signal.number:
+            return thread._replace(signal=signal)
+        return thread
+
+    def other_threads(self) -> Iterator[Thread]:
+        """With no signal, though the kernel repeats the fatal one for each."""
+        return (thread._replace(signal=Signal(0)) for thread in itertools.islice(self._threads(), 1, None))

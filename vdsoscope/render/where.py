@@ -77,7 +77,7 @@ def _show_crash(screen: Screen, crash: "Crash") -> None:
     if crash.fault_address is not None:
         signal += f", for the address {crash.fault_address:#x}"
     if crash.reraised_as:
-        signal += f"; a handler caught it and raised {crash.reraised_as}"
+        signal += f"; a handler caught it, and the process ended with {crash.reraised_as}"
     rows: list[tuple[str, Cell | None]] = [
         ("signal", signal),
         ("at", f"{crash.pc:#x}, {crash.location or 'in no mapped file'}"),

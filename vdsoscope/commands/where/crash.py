@@ -78,6 +78,10 @@ def find_crash(core: CoreState, vdso: Vdso | None) -> Finding | None:
     return _before_handler(core, thread, vdso, last) if thread.signal.was_sent else last
 
 
+def _passed_on(first: Finding, last: Finding) -> Finding:
+    return first._replace(crash=replace(first.crash, reraised_as=last.crash.signal_name))
+
+
 def _before_handler(core: CoreState, thread: Thread, vdso: Vdso | None, last: Finding) -> Finding:
     """The fault that a handler passed on, if that is certain. Else `last`."""
     frames = itertools.islice(fault_frames(core, thread), _MOST_FRAMES)
@@ -86,7 +90,13 @@ def _before_handler(core: CoreState, thread: Thread, vdso: Vdso | None, last: Fi
         # A runtime that takes faults in its stride leaves old frames about, so among several only a cause decides.
         only_one = len(found) == 1 and (frame.has_siginfo or first.crash.signal == last.crash.signal)
         if frame.live and (only_one or first.crash.kind not in _UNEXPLAINED):
-            return first._replace(crash=replace(first.crash, reraised_as=last.crash.signal_name))
+            return _passed_on(first, last)
+    # Go's handler waits while the other threads print their stacks, and the last of those aborts.
+    waiting = (frame for other in core.other_threads() for frame in fault_frames(core, other))
+    for frame in itertools.islice((each for each in waiting if each.live and each.has_siginfo), _MOST_FRAMES):
+        first = _examine(core, frame.thread, vdso)
+        if first.crash.kind not in _UNEXPLAINED:
+            return _passed_on(first, last)
     for _, first in found:
         if first.crash.kind != "elsewhere":
             remark = f"The stack holds traces of a signal at {first.crash.location}, which may have been survived."

@@ -49,7 +49,7 @@ class Crash:
     argument: int | None = None  # the bad pointer, counted from 1
     syscall: str | None = None  # that seccomp refused
     caller: str | None = None  # where the export would have returned to
-    reraised_as: str | None = None  # a handler caught the signal, and ended the process with this one
+    reraised_as: str | None = None  # a handler caught the signal, and the process ended with this one
     remark: str | None = None
 
 
