@@ -59,7 +59,7 @@ _FORMATS = {
 class Frame(NamedTuple):
     thread: Thread  # as it was at the fault
     live: bool  # False: its handler may have returned long ago
-    has_siginfo: bool  # False: the signal is deduced from the thread's last fault, which may be an older one
+    signal_is_known: bool  # False: the signal is deduced from the thread's last fault, which may be an older one
 
 
 def _is_sound(at: int, saved: dict[str, int]) -> bool:
@@ -90,6 +90,11 @@ def _deduced_signal(core: CoreState, saved: dict[str, int], last: Signal) -> Sig
     return None
 
 
+def _newly_blocked(core: CoreState, thread: Thread, at: int, form: _Format) -> int:
+    """Entering a handler blocks its signal, as a rule, and leaving it unblocks that."""
+    return thread.blocked & ~(core.word(at + form.mask_at) or 0)
+
+
 def _is_live(core: CoreState, thread: Thread, at: int, form: _Format, signal: Signal) -> bool:
     """Whether the thread is still in that frame's handler."""
     if thread.signal.number == signal.number:  # it passed the signal on
@@ -98,8 +103,7 @@ def _is_live(core: CoreState, thread: Thread, at: int, form: _Format, signal: Si
     size = core.word(at + form.alternate_stack_at + 2 * core.file.word) or 0
     if bottom <= thread.registers["sp"] < at < bottom + size:  # any later entry to that stack would overwrite it
         return bottom + size - at < _LARGEST_FRAME
-    before = core.word(at + form.mask_at) or 0
-    return bool(thread.blocked & ~before)  # leaving a handler unblocks what entering it blocked
+    return bool(_newly_blocked(core, thread, at, form))
 
 
 def fault_frames(core: CoreState, thread: Thread) -> Iterator[Frame]:
@@ -117,4 +121,5 @@ def fault_frames(core: CoreState, thread: Thread) -> Iterator[Frame]:
         written = _written_signal(core, at + form.siginfo_at, saved)
         if signal := written or _deduced_signal(core, saved, thread.signal):
             then = thread._replace(registers=saved, signal=signal)
-            yield Frame(then, _is_live(core, thread, at, form, signal), has_siginfo=written is not None)
+            is_known = written is not None or _newly_blocked(core, thread, at, form) == 1 << signal.number - 1
+            yield Frame(then, _is_live(core, thread, at, form, signal), is_known)

@@ -66,6 +66,8 @@ def _show_table(screen: Screen, counted: list[tuple["Place", int]]) -> None:
 def _show_crash(screen: Screen, crash: "Crash") -> None:
     if crash.kind == "sent":
         verdict = "The process was stopped by a signal while in the vDSO."
+    elif crash.kind == "unknown" and crash.remark:
+        verdict = "It is not known whether the crash began in the vDSO."
     elif crash.in_vdso:
         verdict = "The crash was in the vDSO."
     elif crash.kind == "elsewhere":

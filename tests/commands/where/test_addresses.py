@@ -70,6 +70,11 @@ def test_what_is_not_the_vdsos_is_passed_over(image, line):
     assert (result.places, result.passed_over, result.unplaced) == ((), 1, 0)
 
 
+def test_a_dump_of_memory_is_no_list_of_addresses(image):
+    dump = "0x00007ffff7fc9800:   55 48 89 e5 e8 07 00 00 00 5d c3 eb 03 90 90 90"
+    assert vdsoscope.where(log=f"{dump}\n{MAPS}", file=image).places == ()
+
+
 def test_an_absolute_address_is_never_guessed_silently(image):
     frame = "#0  0x00007ffff7fc9804 in ?? ()"
     for asked in ({"addresses": frame}, {"log": frame}, {"addresses": 0x7FFFF7FC9804}):

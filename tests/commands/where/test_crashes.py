@@ -97,9 +97,22 @@ def test_a_handler_passes_the_fault_on(crash, handler, last):
     assert found.reraised_as == last
 
 
+def test_a_fault_elsewhere_is_found_behind_a_handler_without_siginfo(crash):
+    found = crash("elsewhere", "plain")
+    assert (found.kind, found.signal_name, found.reraised_as) == ("elsewhere", "SIGSEGV", "SIGABRT")
+    assert "crashing" in found.location
+
+
 def test_a_fault_that_was_survived_is_not_blamed(abi, crash):
     found = crash("timespec", "recover")
     assert (found.signal_name, found.kind) == ("SIGABRT", "sent" if abi == "i386" else "elsewhere")
+
+
+@x86_only
+def test_a_fault_that_left_no_frame_is_not_denied(crash):
+    found = crash("timespec", "panic")
+    assert (found.kind, found.cause) == ("unknown", None)
+    assert "for the address 0x18" in found.remark
 
 
 def test_pythons_faulthandler(tmp_path):

@@ -88,15 +88,23 @@ def _before_handler(core: CoreState, thread: Thread, vdso: Vdso | None, last: Fi
     found = [(frame, _examine(core, frame.thread, vdso)) for frame in frames]
     for frame, first in found:
         # A runtime that takes faults in its stride leaves old frames about, so among several only a cause decides.
-        only_one = len(found) == 1 and (frame.has_siginfo or first.crash.signal == last.crash.signal)
+        only_one = len(found) == 1 and (frame.signal_is_known or first.crash.signal == last.crash.signal)
         if frame.live and (only_one or first.crash.kind not in _UNEXPLAINED):
             return _passed_on(first, last)
     # Go's handler waits while the other threads print their stacks, and the last of those aborts.
     waiting = (frame for other in core.other_threads() for frame in fault_frames(core, other))
-    for frame in itertools.islice((each for each in waiting if each.live and each.has_siginfo), _MOST_FRAMES):
+    for frame in itertools.islice((each for each in waiting if each.live and each.signal_is_known), _MOST_FRAMES):
         first = _examine(core, frame.thread, vdso)
         if first.crash.kind not in _UNEXPLAINED:
             return _passed_on(first, last)
+    for frame, first in found:
+        # Go turns a fault into a panic and leaves the handler. Later frames remember the address, but not the pc.
+        if frame.live and not frame.signal_is_known and first.crash.fault_address is not None:
+            remark = (
+                f"This thread had faulted before, for the address {first.crash.fault_address:#x}, and the core does "
+                "not say where. Give the program's crash log too: vdsoscope where CORE LOG."
+            )
+            return last._replace(crash=replace(last.crash, kind="unknown", cause=None, remark=remark))
     for _, first in found:
         if first.crash.kind != "elsewhere":
             remark = f"The stack holds traces of a signal at {first.crash.location}, which may have been survived."

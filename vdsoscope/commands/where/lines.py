@@ -33,13 +33,15 @@ _MAPPINGS = (
     re.compile(rf"PERF_RECORD_MMAP.*\[({HEX})\(0x\w+\) @ .*\[vdso\]$"),
 )
 _PERF_REPORT_OF_VDSO = "# dso: [vdso]"  # with this heading, perf leaves that column out
+_OTHER_OBJECTS = ("(/", "([kernel")  # as perf script ends a line
 _PERF_REPORT = re.compile(r"\[\.\]\s+(\S+)")
-_PERF_SCRIPT = re.compile(rf"(?:^|\s)({HEX})\s+(?:(\S+)\s+)?\({_VDSO}\)")
+_PERF_SCRIPT = re.compile(rf"(?<!\S)({HEX})\s+(?:(\S+)\s+)?\({_VDSO}\)")
 _OFFSET = re.compile(rf"{_VDSO}(?:\s*|\()\+\s*({HEX})\b")  # also the JVM, glibc, systemd-coredump and sanitizers
 _GLIBC_SYMBOL = re.compile(rf"{_VDSO}\(({_DISPLACED})\)")
 _ANDROID = re.compile(rf"\bpc ({HEX})\s+{_VDSO}")
 _KERNEL_LOG = re.compile(rf"\bip[ :]({HEX}) .* in {_VDSO}\[(?:{HEX},)?({HEX})\+")
 _OWN_SYMBOL = re.compile(rf"\b(?=__vdso_|__kernel_){_DISPLACED}")  # no other object has such names
+_MEMORY_DUMP = re.compile(r"0x\w+:\s+(?:[0-9a-f]{2} ){8}|0x\w+:\s+(?:[0-9a-f]{8} ){3}")  # the JVM's, around the pc
 _LONG_NUMBER = re.compile(r"\b(?:0x)?([0-9a-fA-F]{8,16})\b")
 _PROGRAM_COUNTER = re.compile(
     rf"^#\d+\s+({HEX}) in (?!.* (?:from|at) )|\b(?:[re]?ip|pc)[=: ]\s*({HEX})\b(?!.* in \S+\[)|^\[({HEX})\]$"
@@ -70,6 +72,8 @@ class Reader:
     def place_in(self, line: str) -> Place | None:
         """Raises NoBase."""
         line = _cleaned(line)
+        if line.endswith(")") and line[line.rfind(" (") + 1 :].startswith(_OTHER_OBJECTS):
+            return None  # most of a profile, so it is told without a search
         if found := _ALONE.fullmatch(line):
             return self._number(int(found[1], 16), in_vdso=False)
         if _NAME_ALONE.fullmatch(line):
@@ -107,23 +111,20 @@ class Reader:
     def _in_line_of_vdso(self, line: str) -> Place | None:
         if _mapping_in(line) is not None or ("linux-gate" in line and self.vdso.elf.bits == 64):
             return None
+        if found := _PERF_SCRIPT.search(line):
+            return self._sample(int(found[1], 16), found[2] or "")
         if found := _KERNEL_LOG.search(line):
             return self._at(int(found[1], 16) - int(found[2], 16))
         if found := _OFFSET.search(line) or _ANDROID.search(line):
             return self._at(int(found[1], 16))
         if found := _GLIBC_SYMBOL.search(line):
             return self._at(self._named(found[1]))
-        if found := _PERF_SCRIPT.search(line):
-            number, symbol = int(found[1], 16), found[2] or ""
-            if number >= _SMALLEST_ABSOLUTE and "+" in symbol and (offset := self._named(symbol)) is not None:
-                return self._at(offset)
-            return self._number(number, in_vdso=True)
         if found := _PERF_REPORT.search(line):
             return self._word(found[1])
         return self._in_other_line(line)
 
     def _in_other_line(self, line: str) -> Place | None:
-        if self.base is not None or self.bases:
+        if (self.base is not None or self.bases) and not _MEMORY_DUMP.match(line):
             for digits in _LONG_NUMBER.findall(line):
                 if (offset := self._from_base(int(digits, 16))) is not None and offset > 0:
                     return self._at(offset)
@@ -134,6 +135,11 @@ class Reader:
             if number >= _SMALLEST_ABSOLUTE:
                 raise self._no_base(number)
         return None
+
+    def _sample(self, number: int, symbol: str) -> Place | None:
+        if number >= _SMALLEST_ABSOLUTE and "+" in symbol and (offset := self._named(symbol)) is not None:
+            return self._at(offset)
+        return self._number(number, in_vdso=True)
 
     def _word(self, word: str) -> Place | None:
         if re.fullmatch(HEX, word):
@@ -181,7 +187,8 @@ class Reader:
 
 
 def _cleaned(line: str) -> str:
-    return _COLOUR.sub("", line[:_LONGEST_LINE]).strip().strip("\ufeff\x1a\0").strip()
+    line = line[:_LONGEST_LINE].strip("\ufeff\x1a\0")
+    return (_COLOUR.sub("", line) if "\x1b" in line else line).strip()
 
 
 def _mapping_in(line: str) -> int | None:
