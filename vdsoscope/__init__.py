@@ -36,6 +36,9 @@ __all__ = [
     "Dump",
     "ExportChange",
     "FunctionShare",
+    "Hunk",
+    "HunkLine",
+    "ImageDifference",
     "ImageSummary",
     "Info",
     "InputError",
@@ -123,7 +126,8 @@ _HOMES = {
         "SettingChange",
     ),
     "commands.diff.patches": ("Patch",),
-    "commands.diff.report": ("DiffSide", "Difference", "ExportChange", "diff"),
+    "commands.diff.report": ("diff",),
+    "commands.diff.results": ("DiffSide", "Difference", "ExportChange", "Hunk", "HunkLine", "ImageDifference"),
     "listing.results": (
         "BootAlternative",
         "DisassembledFunction",
@@ -179,7 +183,8 @@ if TYPE_CHECKING:
         SettingChange,
     )
     from vdsoscope.commands.diff.patches import Patch
-    from vdsoscope.commands.diff.report import Difference, DiffSide, ExportChange, diff
+    from vdsoscope.commands.diff.report import diff
+    from vdsoscope.commands.diff.results import Difference, DiffSide, ExportChange, Hunk, HunkLine, ImageDifference
     from vdsoscope.commands.disasm.report import disasm
     from vdsoscope.commands.doctor.finding import DoctorFinding
     from vdsoscope.commands.doctor.report import Diagnosis, doctor

@@ -28,7 +28,8 @@ def test_every_vdso_is_found(arch, version, abis, tmp_path):
 def test_diff_of_two_kernels():
     tool("apt-get")
     found = vdsoscope.diff(*(kernel("amd64", version) / "vmlinuz" for version in ("6.1", "6.12")))
-    assert (found.added, found.removed) == (("__vdso_getrandom", "getrandom"), ())
+    assert (found.added, found.removed) == (("__vdso_getcpu", "__vdso_getrandom", "getrandom"), ())
+    assert [image.added for image in found.images] == [("__vdso_getrandom", "getrandom"), (), ("__vdso_getcpu",)]
     assert "__vdso_clock_gettime" in found.changed
 
 

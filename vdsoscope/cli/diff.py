@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from typer import Argument, Exit
+from typer import Argument, Exit, Option
 
 import vdsoscope
 from vdsoscope.cli import options
@@ -15,18 +15,20 @@ def command(
     a: Annotated[str, Argument(metavar="A", help=_SIDE)],
     b: Annotated[str, Argument(metavar="B", help="Likewise.")],
     abi: options.Abi = None,
+    full: Annotated[bool, Option("--full", help="Show all changed code and every patch, however long.")] = False,
     json: options.Json = False,
 ) -> None:
-    """Say what differs between two vDSOs; exit 1 if any.
+    """Say what differs between two vDSOs or kernels; exit 1 if any.
 
     \b
     Examples:
       vdsoscope diff old-vmlinuz new-vmlinuz
+      vdsoscope diff old-vmlinuz new-vmlinuz --abi i386 --full
       vdsoscope diff live pid:1234
     """
-    result = vdsoscope.diff(a, b, abi=abi)
+    result = vdsoscope.diff(a, b, abi=abi, full=full)
     if json:
         print_json(result)
     else:
-        show_diff(Screen(), result)
+        show_diff(Screen(), result, full)
     raise Exit(not result.identical)

@@ -1,58 +1,171 @@
-"""The text of `diff`."""
+"""The text of `diff`: a summary of every image first, and then the code."""
 
-import itertools
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from vdsoscope.render.screen import Screen, count, fallback_text
+from vdsoscope.calls import short_name
+from vdsoscope.render.screen import Cell, Screen, count, fallback_text
 
 if TYPE_CHECKING:
-    from vdsoscope.commands.diff.report import Difference, ExportChange
+    from vdsoscope.commands.diff.results import Difference, DiffSide, ExportChange, Hunk, ImageDifference
+
+_COLOURS = {"-": "red", "+": "green", " ": ""}
+_BINDINGS = {0: "local", 1: "global", 2: "weak"}
+_MOST_LINES = 20  # of one function's code
+_WHOLE_UP_TO = 30  # cutting off less is not worth its line
+_TEXT_WIDTH = 34  # notes start after it
+
+Changes = dict[tuple[str, ...], "ExportChange"]
 
 
-_COLOURS = {"-": "red", "+": "green", "@": "dim", " ": ""}
+def _grouped(image: "ImageDifference", names: Sequence[str]) -> list[tuple[str, ...]]:
+    """`names`, with the aliases of one function together."""
+    groups = {name: tuple(each for each in group if each in names) for group in image.aliases for name in group}
+    return list(dict.fromkeys(groups.get(name, (name,)) for name in names))
+
+
+def _title(image: "ImageDifference", names: Sequence[str]) -> str:
+    """Short names, unless they would also stand for a symbol that is not meant."""
+    others = {
+        short_name(name)
+        for name in (*image.added, *image.removed, *image.changed, *image.unchanged)
+        if name not in names
+    }
+    return ", ".join(dict.fromkeys(name if short_name(name) in others else short_name(name) for name in names))
 
 
 def _summary(change: "ExportChange") -> str:
-    parts = [f"version {change.version[0]} to {change.version[1]}"] if change.version else []
-    parts += ["binding"] * bool(change.binding)
+    parts = []
+    if change.hunks:
+        signs = [line.sign for hunk in change.hunks for line in hunk.lines]
+        parts.append(f"-{signs.count('-')} +{signs.count('+')} in {count(len(change.hunks), 'place')}")
     if change.fallbacks:
-        parts.append("fallbacks {} to {}".format(*(fallback_text(side)[0] for side in change.fallbacks)))
-    if change.code:
-        parts.append("code, -{} +{} lines".format(*(sum(line[0] == sign for line in change.code) for sign in "-+")))
+        parts.append("fallback was {}, is {}".format(*(fallback_text(side)[0] for side in change.fallbacks)))
+    if change.version:
+        parts.append("version was {}, is {}".format(*(side or "none" for side in change.version)))
+    if change.binding:
+        parts.append("was {}, is {}".format(*(_BINDINGS.get(side, side) for side in change.binding)))
     return "; ".join(parts)
 
 
-def _show_patches(screen: Screen, result: "Difference") -> None:
-    foreign = sum(patch.kind == "patch" for patch in result.patches)
-    alternatives = count(len(result.patches) - foreign, "boot-time alternative")
-    screen.heading(f"The same build, with {alternatives} and {foreign:,} other patch{'es' * (foreign != 1)}")
-    for patch in result.patches:
+def _changes(image: "ImageDifference") -> Changes:
+    """Aliases go together, unless they changed in different ways."""
+    by_name, found = {change.name: change for change in image.changes}, {}
+    for group in _grouped(image, image.changed):
+        for name in group:
+            alike = tuple(each for each in group if _summary(by_name[each]) == _summary(by_name[name]))
+            found[alike] = by_name[name]
+    return dict(sorted(found.items()))
+
+
+def _image_name(image: "ImageDifference", result: "Difference") -> str:
+    def abis(of: "ImageDifference") -> str:
+        return " against ".join(dict.fromkeys(side.abi for side in (of.a, of.b) if side))
+
+    if sum(abis(each) == abis(image) for each in result.images) == 1:
+        return abis(image)
+    indexes = (f"{side.index} of {name}" for name, side in (("A", image.a), ("B", image.b)) if side)
+    return f"{abis(image)} (image {', '.join(indexes)})"
+
+
+def _verdict(image: "ImageDifference") -> Cell:
+    if not image.a:
+        return "only in B", "green"
+    if not image.b:
+        return "only in A", "red"
+    if image.identical:
+        return "no difference" + ("" if image.same_build else " in exports or code, apart from addresses"), "green"
+    if image.patches:
+        foreign = sum(patch.kind == "patch" for patch in image.patches)
+        alternatives = count(len(image.patches) - foreign, "boot-time alternative")
+        text = f"the same build, with {alternatives} and {foreign:,} other patch{'es' * (foreign != 1)}"
+        more = f", and {image.patches_left_out:,} more that were not examined" * bool(image.patches_left_out)
+        return text + more, "red" if foreign or more else ""
+    if not (image.added or image.removed or image.changed):
+        return "another ABI" if image.a.abi != image.b.abi else "differs outside the exports", "yellow"
+    return "differs", "yellow"
+
+
+def _show_summary(screen: Screen, name: str, image: "ImageDifference") -> None:
+    screen.line()
+    screen.line((f"{name}: ", "bold"), _verdict(image))
+    if image.limits:
+        screen.line("  ", (image.limits, "yellow"))
+    if image.identical:
+        return
+    rows: list[tuple[Cell, ...]] = []
+    for word, colour, names in (("added", "green", image.added), ("removed", "red", image.removed)):
+        rows += [((word, colour), _title(image, group), "") for group in _grouped(image, names)]
+    rows += [(("changed", "yellow"), _title(image, names), _summary(each)) for names, each in _changes(image).items()]
+    screen.table(rows, indent=2)
+    if image.unchanged:
+        same = ", ".join(_title(image, group) for group in _grouped(image, image.unchanged))
+        screen.line(("  same     ", "dim"), (same, "dim"))
+
+
+def _show_patches(screen: Screen, name: str, image: "ImageDifference") -> None:
+    screen.heading(f"{name}: patches")
+    for patch in image.patches:
         label = ("boot-time alternative", "dim") if patch.kind == "alternative" else ("PATCHED", "red")
         screen.line((f"{patch.address:#x} in {patch.place}: ", "bold"), label)
         screen.line(("  - ", "red"), "; ".join(patch.a))
         screen.line(("  + ", "green"), "; ".join(patch.b))
+        if patch.cut:
+            screen.line("  ", (f"... only the start of its {patch.size:,} bytes; --full shows all", "yellow"))
         if patch.leads_to:
             screen.line("  leads to ", (patch.leads_to, "yellow"))
+    if image.patches_left_out:
+        screen.line((f"... and {image.patches_left_out:,} more; --full shows all", "yellow"))
 
 
-def show_diff(screen: Screen, result: "Difference") -> None:
-    for sign, side in (("-", result.a), ("+", result.b)):
-        screen.line(
-            (f"{sign * 3} ", _COLOURS[sign]), f"{side.source}: {side.abi}, build id {side.build_id or 'unknown'}"
-        )
+def _hunk_lines(hunks: Sequence["Hunk"]) -> Iterator[tuple[Cell, ...]]:
+    width = max(len(f"{line.address:x}") for hunk in hunks for line in hunk.lines)
+    for hunk in hunks:
+        yield ("@@ ", "cyan"), (": ".join(filter(None, (hunk.function, hunk.block))), "cyan")
+        for line in hunk.lines:
+            colour = _COLOURS[line.sign]
+            lead = (f"{line.sign} {line.address:>{width}x}  ", colour or "dim")
+            if line.note:
+                yield lead, (f"{line.text:<{_TEXT_WIDTH}}", colour), (" ; ", "dim"), (line.note, "dim")
+            else:
+                yield lead, (line.text, colour)
+
+
+def _show_code(screen: Screen, name: str, image: "ImageDifference", full: bool) -> None:
+    shown: dict[tuple[Hunk, ...], list[str]] = {}  # exports that share their changed code show it once
+    for names, change in _changes(image).items():
+        if change.hunks:
+            shown.setdefault(change.hunks, []).extend(names)
+    for hunks, sharing in shown.items():
+        screen.heading(f"{name}: {_title(image, sharing)}")
+        lines = list(_hunk_lines(hunks))
+        most = len(lines) if full or len(lines) <= _WHOLE_UP_TO else _MOST_LINES
+        for line in lines[:most]:
+            screen.line(*line)
+        if most < len(lines):
+            screen.line((f"... and {count(len(lines) - most, 'more line')}; --full shows all", "yellow"))
+
+
+def _source(side: "DiffSide", alone: bool) -> str:
+    return f"{side.source}, build id {side.build_id or 'unknown'}" if alone else side.source
+
+
+def show_diff(screen: Screen, result: "Difference", full: bool = False) -> None:
+    """Only a terminal has long code cut: a file or a pager gets all."""
+    screen.line(("--- A: ", "red"), _source(result.a, len(result.images) == 1))
+    screen.line(("+++ B: ", "green"), _source(result.b, len(result.images) == 1))
+    named = [(_image_name(image, result), image) for image in result.images]
+    for name, image in named:
+        _show_summary(screen, name, image)
+    if result.left_out or result.identical:
+        screen.line()
+    for source in dict.fromkeys(side.source for side in result.left_out):
+        images = ", ".join(f"{side.abi} (image {side.index})" for side in result.left_out if side.source == source)
+        screen.line(("Not compared: ", "yellow"), f"{images} of {source}")
     if result.identical:
-        screen.line("No difference" + ("." if result.same_build else " in exports or code, apart from addresses."))
-        return
-    if result.patches:
-        _show_patches(screen, result)
-    rows = [(("added", "green"), name, "") for name in result.added]
-    rows += [(("removed", "red"), name, "") for name in result.removed]
-    rows += [(("changed", "yellow"), change.name, _summary(change)) for change in result.changes]
-    if rows:
-        screen.heading("Exports")
-        screen.table(rows, indent=2)
-    for code, changes in itertools.groupby(() if result.patches else result.changes, lambda change: change.code):
-        if code:
-            screen.heading(", ".join(change.name for change in changes))
-        for line in code:
-            screen.line((line, _COLOURS[line[0]]))
+        screen.line("No difference" + (" in what was compared." if result.left_out else "."))
+    for name, image in named:
+        if image.patches:
+            _show_patches(screen, name, image)
+        else:
+            _show_code(screen, name, image, full or screen.width is None)

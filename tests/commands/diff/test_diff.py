@@ -23,7 +23,7 @@ def test_exports_fallbacks_and_code(tmp_path):
     data = report("diff", a, b, status=1)
     assert (data["identical"], data["added"], data["removed"], data["changed"]) == (False, ["h"], ["g"], ["f"])
     assert data["changes"][0]["fallbacks"] == [["clock_gettime"], ["clock_getres"]]
-    assert "\n-  mov eax, 0xe4\n+  mov eax, 0xe5\n" in run("diff", a, b, status=1).stdout
+    assert "\n- 80d  mov eax, 0xe4" in run("diff", a, b, status=1).stdout
 
 
 def test_a_new_version_or_binding_is_a_difference(tmp_path):

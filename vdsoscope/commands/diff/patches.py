@@ -12,7 +12,8 @@ from vdsoscope.values import Address
 
 _GAP = 4  # a patch may leave a byte or two as they were
 _MOST_PATCHES = 256
-_MOST_SHOWN = 12
+_MOST_SHOWN = 12  # instructions of one patch
+_MOST_BYTES = 16
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Patch:
     b: tuple[str, ...]
     leads_to: str | None
     target: Address | None  # in the process, where the patch leaves the vDSO
+    cut: bool = False  # `a` and `b` have only its start
+    abi: str | None = None
 
 
 def _essence(layout: Layout, start: int, size: int) -> list[str]:
@@ -112,48 +115,55 @@ def _runs(a: Vdso, b: Vdso, breaks: set[int]) -> list[list[int]]:
     for at in (a.base + n for n in range(a.loaded) if a.data[n] != b.data[n] and n not in ignored):
         if runs and at - runs[-1][1] < _GAP and not breaks.intersection(range(runs[-1][1], at + 1)):
             runs[-1][1] = at + 1
-        elif len(runs) < _MOST_PATCHES:
+        else:
             runs.append([at, at + 1])
     return runs
 
 
-def _table_patch(a: Layout, b: Layout, vdso: Vdso, start: int, end: int) -> Patch:
+def _table_patch(a: Layout, b: Layout, vdso: Vdso, start: int, end: int, full: bool) -> Patch:
     """`vdso` is the patched one of the two."""
-    shown = [(side.vdso.code(start, min(end - start, 16)).hex(" "),) for side in (a, b)]
+    size = end - start
+    cut = size > _MOST_BYTES and not full
+    old, new = ((side.vdso.code(start, _MOST_BYTES if cut else size).hex(" "),) for side in (a, b))
     entry_size = 24 if vdso.elf.bits == 64 else 16
     index = (start - vdso.elf.tags[elf.DT_SYMTAB]) // entry_size
     if 0 <= index < vdso.elf.hashed_symbol_counts()[0]:
         *_, symbol = vdso.elf.dynamic_symbols(index + 1)
         place, value_at = f"the symbol {elf.name_at(vdso.elf.strings, symbol.name)}", vdso.elf.word
         within = (start - vdso.elf.tags[elf.DT_SYMTAB]) % entry_size
-        leads = (
+        leads, target = (
             _linked(vdso, symbol.value) if within < 2 * value_at and within + end - start > value_at else (None, None)
         )
-        return Patch(Address(start), end - start, place, "patch", shown[0], shown[1], *leads)
+        return Patch(Address(start), size, place, "patch", old, new, leads, target, cut, vdso.abi)
     section = next((s.name for s in a.vdso.elf.sections if s.address and 0 <= start - s.address < s.size), "data")
-    return Patch(Address(start), end - start, section, "patch", shown[0], shown[1], None, None)
+    return Patch(Address(start), size, section, "patch", old, new, None, None, cut, vdso.abi)
 
 
-def patches(a: Layout, b: Layout) -> list[Patch]:
-    """`b` is taken as the patched one, unless `a` has more ways out, or alone is of a process."""
+def patches(a: Layout, b: Layout, full: bool) -> tuple[list[Patch], int]:
+    """The patches, and how many more were left out.
+
+    `b` is taken as the patched one, unless `a` has more ways out, or alone is of a process.
+    """
     clean, patched = (b, a) if (a.strays, bool(a.vdso.placement)) > (b.strays, bool(b.vdso.placement)) else (a, b)
     everything = clean.bodies([clean.reach(e.address) for e in clean.vdso.functions], everything=True)
     code = [(insn, body.name) for body in everything for insn in body.instructions]
     starts = [insn.address for insn, _ in code]
     sites = {each.site: each.site + each.size for each in clean.alternatives}
     allowed, found = _alternative_sites(clean, patched), []
-    for start, end in _runs(a.vdso, b.vdso, {*sites, *sites.values()}):
+    runs = _runs(a.vdso, b.vdso, {*sites, *sites.values()})
+    examined = runs if full else runs[:_MOST_PATCHES]
+    for start, end in examined:
         at = bisect.bisect(starts, start) - 1
         if at < 0 or start >= code[at][0].address + len(code[at][0].raw):
-            found.append(_table_patch(a, b, patched.vdso, start, end))
+            found.append(_table_patch(a, b, patched.vdso, start, end, full))
             continue
         site = next((site for site, site_end in sites.items() if site <= start and end <= site_end), None)
         alternative = site in allowed
         pc, end = (site, sites[site]) if site is not None and alternative else (code[at][0].pc, end)
-        texts = [
-            tuple(i.text.replace(" ptr ", " ") for i in side.instructions(pc, end - pc)[:_MOST_SHOWN])
-            for side in (a, b)
-        ]
+        texts = [tuple(i.text.replace(" ptr ", " ") for i in side.instructions(pc, end - pc)) for side in (a, b)]
+        cut = max(map(len, texts)) > _MOST_SHOWN and not full
+        if cut:
+            texts = [text[:_MOST_SHOWN] for text in texts]
         leads, target = (None, None) if alternative else _destination(patched, pc, end)
         address = Address(clean.arch.code_address(pc))
         found.append(
@@ -166,6 +176,8 @@ def patches(a: Layout, b: Layout) -> list[Patch]:
                 texts[1],
                 leads,
                 target,
+                cut,
+                patched.vdso.abi,
             )
         )
-    return list(dict.fromkeys(found))
+    return list(dict.fromkeys(found)), len(runs) - len(examined)

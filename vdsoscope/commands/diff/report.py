@@ -1,139 +1,155 @@
-"""Compare two images: their exports, their code, and if they are one build, their bytes."""
+"""Compare the images of two sources: their exports, their code, and if they are one build, their bytes."""
 
-import difflib
+import dataclasses
 import os
-import re
-from dataclasses import dataclass
+from typing import NamedTuple
 
-from vdsoscope.commands.diff.normal_form import normal_form
-from vdsoscope.commands.diff.patches import Patch, patches
-from vdsoscope.errors import InputError
-from vdsoscope.host.helpers import LIVE_ABIS
-from vdsoscope.host.source import choose, load
+from vdsoscope.commands.diff import matching
+from vdsoscope.commands.diff.normal_form import Line, NormalForm
+from vdsoscope.commands.diff.pairing import pair_up, sources
+from vdsoscope.commands.diff.patches import patches
+from vdsoscope.commands.diff.results import Difference, DiffSide, ExportChange, ImageDifference
+from vdsoscope.image import elf
 from vdsoscope.image.layout import Layout
 from vdsoscope.image.vdso import Export, Vdso
 from vdsoscope.values import StrPath
 
-_MOST_DIFFED = 5000  # lines; a real function has under 1,000, and the matching takes quadratic time
+_WORD = 4  # bytes in a line of what is not read as code
 
 
-@dataclass(frozen=True)
-class DiffSide:
-    """One of the two images that were compared."""
-
-    source: str
-    abi: str
-    build_id: str | None
+class _Facts(NamedTuple):
+    fallbacks: tuple[str, ...] | None
+    lines: list[Line]
 
 
-@dataclass(frozen=True)
-class ExportChange:
-    """How an export that both images have differs between them."""
-
-    name: str
-    version: tuple[str | None, str | None] | None  # each of these: in A and in B, or None if they agree
-    binding: tuple[int, int] | None
-    fallbacks: tuple[tuple[str, ...] | None, tuple[str, ...] | None] | None
-    code: tuple[str, ...]  # a unified diff
-
-
-@dataclass(frozen=True)
-class Difference:
-    """What differs between two vDSOs. `added`, `removed` and `changed` name exports, going from `a` to `b`."""
-
-    identical: bool
-    added: tuple[str, ...]
-    removed: tuple[str, ...]
-    changed: tuple[str, ...]
-    a: DiffSide
-    b: DiffSide
-    same_build: bool
-    changes: tuple[ExportChange, ...]
-    patches: tuple[Patch, ...]
+def _facts(layout: Layout, export: Export) -> _Facts:
+    vdso = layout.vdso
+    if export in vdso.functions and vdso.arch.decodes:
+        form = NormalForm(layout, export.address)
+        return _Facts(form.fallbacks, form.lines)
+    words = {export.address: "outside the image"}
+    if vdso.holds(export.address):
+        content = vdso.code(export.address, export.size)
+        words = {export.address + at: content[at : at + _WORD].hex(" ") for at in range(0, len(content), _WORD)}
+    fallbacks = layout.fallbacks(export) if vdso.arch.decodes else None
+    return _Facts(fallbacks, [Line(address, text, text, None) for address, text in words.items()])
 
 
-def _images(name: str, abi: str | None) -> list[Vdso]:
-    if name.startswith("pid:") and not os.path.exists(name):
-        if not re.fullmatch(r"[0-9]{1,10}", name[4:]):
-            raise InputError(f"'{name}' names no process", "Write pid: and its number, as in pid:1234.")
-        return load(None, int(name[4:]), None, None)[1]
-    return load(abi if name == "live" else None, None, None if name == "live" else name, None)[1]
-
-
-def _pair(a: str, b: str, abi: str | None) -> tuple[Vdso, Vdso]:
-    """Where one side has a single image, the other side's of that ABI is meant."""
-    if a == b == "-":
-        raise InputError("standard input can be read only once", "Give a file for one of them.")
-    found = {name: _images(name, abi) for name in (a, b) if name != "live"}
-    single = next((images[0].abi for images in found.values() if len(images) == 1), None)
-    if "live" in (a, b):
-        found["live"] = _images("live", abi or (single if single in LIVE_ABIS else None))
-    first, second = (
-        choose(found[name], abi or next((i.abi for i in found[name] if i.abi == single), None), None) for name in (a, b)
-    )
-    return first, second
-
-
-def _code_diff(old: list[str], new: list[str]) -> tuple[str, ...]:
-    """One new label renumbers all after it, so lines are matched without their labels' numbers."""
-    if old == new:
-        return ()
-    if max(len(old), len(new)) > _MOST_DIFFED:
-        return ("@@ too long to show",)
-    bare = [[re.sub(r"\.L\d+", ".L", line) for line in lines] for lines in (old, new)]
-    left, right = bare if bare[0] != bare[1] else [old, new]
-    matcher = difflib.SequenceMatcher(None, left, right, autojunk=False)
-    lines = []
-    for group in matcher.get_grouped_opcodes(2):
-        lines.append("@@")
-        for tag, i, i_end, j, j_end in group:
-            lines += [f"-{line}" for line in old[i:i_end] if tag != "equal"]
-            lines += [f"{' ' if tag == 'equal' else '+'}{line}" for line in new[j:j_end]]
-    return tuple(lines)
-
-
-def _facts(layout: Layout, export: Export) -> tuple[tuple[str, ...] | None, list[str]]:
-    if export in layout.vdso.functions:
-        return layout.fallbacks(export), normal_form(layout, export.address)
-    inside = layout.vdso.holds(export.address)
-    return layout.fallbacks(export), [
-        layout.vdso.code(export.address, export.size).hex() if inside else "outside the image"
-    ]
-
-
-def diff(a: StrPath, b: StrPath, *, abi: str | None = None) -> Difference:
-    """What differs between two vDSOs. Each is a path, "live" or "pid:PID"."""
-    first, second = map(Layout, _pair(os.fspath(a), os.fspath(b), abi))
-    old, new = ({export.name: export for export in side.vdso.exports} for side in (first, second))
+def _changes(first: Vdso, second: Vdso, shared: list[tuple[Export, Export]]) -> tuple[ExportChange, ...]:
+    layouts, notes = (Layout(first), Layout(second)), (matching.Notes(first), matching.Notes(second))
+    by_addresses: dict[tuple[int, int], ExportChange] = {}
     changes = []
-    seen: dict[tuple[int, int], tuple[tuple[str, ...] | None, tuple[str, ...] | None, tuple[str, ...]]] = {}
-    for name in filter(new.__contains__, old):
-        x, y = old[name], new[name]
-        if (x.address, y.address) not in seen:
-            (was, old_code), (now, new_code) = _facts(first, x), _facts(second, y)
-            seen[x.address, y.address] = was, now, _code_diff(old_code, new_code)
-        was, now, code = seen[x.address, y.address]
-        change = ExportChange(
-            name, None if x.version == y.version else (x.version, y.version),
-            None if x.bind == y.bind else (x.bind, y.bind), None if was == now else (was, now), code,
-        )  # fmt: skip
-        if change.version or change.binding or change.fallbacks or code:
+    for x, y in shared:
+        if (x.address, y.address) not in by_addresses:
+            (was, old), (now, new) = _facts(layouts[0], x), _facts(layouts[1], y)
+            rows = matching.match(old, new)
+            code, hunks = matching.unified(old, new, rows), matching.hunks(old, new, rows, notes)
+            fallbacks = None if was == now else (was, now)
+            by_addresses[x.address, y.address] = ExportChange(x.name, None, None, fallbacks, code, hunks, second.abi)
+        change = dataclasses.replace(
+            by_addresses[x.address, y.address],
+            name=x.name,
+            version=None if x.version == y.version else (x.version, y.version),
+            binding=None if x.bind == y.bind else (x.bind, y.bind),
+        )
+        if change.version or change.binding or change.fallbacks or change.code:
             changes.append(change)
-    marks = [(side.vdso.abi, side.vdso.build_id, side.vdso.base, side.vdso.loaded) for side in (first, second)]
+    return tuple(changes)
+
+
+def _is_same_build(first: Vdso, second: Vdso, shared: list[tuple[Export, Export]]) -> bool:
+    marks = [
+        (side.abi, side.build_id, side.base, side.loaded, {e.name for e in side.exports}) for side in (first, second)
+    ]
     # An image that was laid out anew is another build, whatever its note says.
-    moved = sum(
-        old[name].address != new[name].address and second.vdso.holds(new[name].address)
-        for name in old.keys() & new.keys()
+    moved = any(x.address != y.address and second.holds(y.address) for x, y in shared)
+    in_process = bool(first.placement or second.placement)
+    return marks[0] == marks[1] and first.build_id is not None and (in_process or not moved)
+
+
+def _unread_code_differs(first: Vdso, second: Vdso) -> bool:
+    """Without section headers to say where the code is, all after the program headers counts."""
+    sections = [side.elf.section(".text") for side in (first, second)]
+    parts = []
+    for side, text in zip((first, second), sections, strict=True):
+        header = side.elf.header
+        if text and all(sections) and text.flags & elf.SHF_EXECINSTR:
+            parts.append(side.code(text.address, text.size))
+        else:
+            parts.append(side.data[header.e_phoff + header.e_phnum * header.e_phentsize : side.loaded])
+    return parts[0] != parts[1]
+
+
+def _aliases(old: dict[str, Export], new: dict[str, Export]) -> tuple[tuple[str, ...], ...]:
+    groups: dict[tuple[int | None, ...], list[str]] = {}
+    for name in old | new:
+        groups.setdefault(tuple(side[name].address if name in side else None for side in (old, new)), []).append(name)
+    return tuple(tuple(names) for names in groups.values() if len(names) > 1)
+
+
+def _side(vdso: Vdso, images: list[Vdso]) -> DiffSide:
+    return DiffSide(vdso.origin, vdso.abi, vdso.build_id, images.index(vdso))
+
+
+def _compare(
+    first: Vdso | None, second: Vdso | None, images: tuple[list[Vdso], list[Vdso]], full: bool
+) -> ImageDifference:
+    old, new = ({export.name: export for export in side.exports} if side else {} for side in (first, second))
+    found = ImageDifference(
+        a=_side(first, images[0]) if first else None,
+        b=_side(second, images[1]) if second else None,
+        identical=False,
+        added=tuple(sorted(new.keys() - old.keys())),
+        removed=tuple(sorted(old.keys() - new.keys())),
+        aliases=_aliases(old, new),
     )
-    same_build = (
-        marks[0] == marks[1]
-        and marks[0][1] is not None
-        and old.keys() == new.keys()
-        and (not moved or bool(first.vdso.placement or second.vdso.placement))
+    if not (first and second):
+        return found
+    shared = [(export, new[name]) for name, export in old.items() if name in new]
+    changes, same_build = _changes(first, second, shared), _is_same_build(first, second, shared)
+    unread = next((side.abi for side in (first, second) if not side.arch.decodes), None)
+    patched, left_out = patches(Layout(first), Layout(second), full) if same_build and not unread else ([], 0)
+    differs = found.added or found.removed or changes or patched or (unread and _unread_code_differs(first, second))
+    changed = {change.name for change in changes}
+    limits = f"vdsoscope cannot disassemble {unread}, so bytes were compared, and code that has only moved differs too."
+    return dataclasses.replace(
+        found,
+        identical=not differs and first.abi == second.abi,
+        changed=tuple(sorted(changed)),
+        unchanged=tuple(sorted((old.keys() & new.keys()) - changed)),
+        same_build=same_build,
+        changes=changes,
+        patches=tuple(patched),
+        patches_left_out=left_out,
+        limits=limits if unread else None,
     )
-    found = tuple(patches(first, second)) if same_build else ()
-    added, removed = tuple(sorted(new.keys() - old.keys())), tuple(sorted(old.keys() - new.keys()))
-    sides = [DiffSide(side.vdso.origin, side.vdso.abi, side.vdso.build_id) for side in (first, second)]
-    identical = not (added or removed or changes or found) and sides[0].abi == sides[1].abi
-    changed = tuple(sorted(change.name for change in changes))
-    return Difference(identical, added, removed, changed, sides[0], sides[1], same_build, tuple(changes), found)
+
+
+def diff(a: StrPath, b: StrPath, *, abi: str | None = None, full: bool = False) -> Difference:
+    """What differs between two vDSOs, or all those of two kernels. Each is a path, "live" or "pid:PID".
+
+    `full` lifts the limits on the number of patches and on what is shown of each.
+    """
+    images = sources(os.fspath(a), os.fspath(b), abi)
+    pairs, lone = pair_up(*images, abi)
+    every = [*pairs, *lone]
+    results = [_compare(first, second, images, full) for first, second in every]
+    changes: dict[str, ExportChange] = {}
+    for change in (change for result in results for change in result.changes):
+        changes.setdefault(change.name, change)
+    compared = [[pair[n] for pair in every] for n in range(2)]
+    return Difference(
+        identical=all(result.identical for result in results),
+        added=tuple(sorted({name for result in results for name in result.added})),
+        removed=tuple(sorted({name for result in results for name in result.removed})),
+        changed=tuple(sorted(changes)),
+        a=_side(pairs[0][0], images[0]),
+        b=_side(pairs[0][1], images[1]),
+        same_build=results[0].same_build,
+        changes=tuple(changes.values()),
+        patches=tuple(patch for result in results for patch in result.patches),
+        images=tuple(results),
+        left_out=tuple(
+            _side(vdso, side) for side, used in zip(images, compared, strict=True) for vdso in side if vdso not in used
+        ),
+    )
