@@ -1,5 +1,6 @@
 """Match two functions instruction by instruction, and spell out what does not match."""
 
+import collections
 import difflib
 import functools
 import itertools
@@ -15,6 +16,7 @@ from vdsoscope.listing.results import Instruction
 from vdsoscope.values import Address
 
 _MOST_MATCHED = 5000  # instructions; a real function has under 1,000, and the matching takes quadratic time
+_MOST_ALIKE = 100_000  # pairs of equal lines; past it the time is cubic, so the commonest lines are not matched on
 _CONTEXT = 2
 
 
@@ -36,7 +38,9 @@ def _pairs(old: list[str], new: list[str]) -> dict[int, int]:
     blocks = [(0, 0, head), (len(old) - tail, len(new) - tail, tail)]
     left, right = old[head : len(old) - tail], new[head : len(new) - tail]
     if max(len(left), len(right)) <= _MOST_MATCHED:
-        matcher = difflib.SequenceMatcher(None, left, right, autojunk=False)
+        counts = collections.Counter(right)
+        repetitive = sum(counts[key] for key in left) > _MOST_ALIKE
+        matcher = difflib.SequenceMatcher(None, left, right, autojunk=repetitive)
         blocks += [(head + i, head + j, size) for i, j, size in matcher.get_matching_blocks()]
     return {i + n: j + n for i, j, size in sorted(blocks) for n in range(size)}
 
