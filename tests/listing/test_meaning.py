@@ -174,3 +174,48 @@ def test_damaged_code_is_still_listed(path, tmp_path):
             damaged[insn.address + chance.randrange(len(insn.bytes))] = chance.randrange(256)
         (tmp_path / "damaged.so").write_bytes(damaged)
         assert vdsoscope.disasm("clock_gettime", file=tmp_path / "damaged.so").functions[0].instructions
+
+
+def briefs_of(function, **options):
+    return [insn.brief for insn in code_of(vdsoscope.disasm(function, **options)) if insn.brief]
+
+
+@pytest.mark.parametrize("path", ANALYSED, ids=lambda path: path.stem)
+def test_the_time_and_a_namespaces_offset_are_told_apart_without_a_layout(path):
+    reads = [brief for brief in briefs_of("clock_gettime", file=path) if brief.startswith("reads ")]
+    assert not any("+ index" in brief for brief in reads)
+    assert any("the time at the last tick" in brief for brief in reads)
+    assert any("the namespace's offset" in brief for brief in reads)
+
+
+@pytest.mark.parametrize("path", [path for path in ANALYSED if "aarch64" in path.name], ids=lambda path: path.stem)
+def test_an_offset_that_is_read_amid_the_scaling_is_not_called_the_time(path):
+    code = code_of(vdsoscope.disasm("clock_gettime", file=path))
+    amid = [insn for insn in code if insn.text.startswith("ldp") and is_about(insn, "SCALE") and "index" in insn.note]
+    assert amid
+    assert {insn.brief for insn in amid} == {"reads the namespace's offset"}
+
+
+@pytest.mark.parametrize(("function", "field"), [("time", "basetime[CLOCK_REALTIME].sec"), ("clock_getres", "_res")])
+def test_a_field_is_named_when_arithmetic_picks_the_namespaces_page(abi, function, field):
+    if function == "time" and abi == "aarch64":
+        pytest.skip("needs a vDSO that exports time")
+    assert any(field in brief for brief in briefs_of(function, abi=abi))
+
+
+@pytest.mark.parametrize("path", [None, *ANALYSED], ids=lambda path: path.stem if path else "live")
+def test_a_mask_names_all_its_clocks(path):
+    masks = [brief for brief in briefs_of("clock_getres", file=path) if "mask of clock ids" in brief]
+    assert masks
+    assert not any(re.search(r" \d", brief) for brief in masks)
+
+
+def test_the_gate_of_every_syscall_is_no_fallback(abi):
+    if abi != "i386":
+        pytest.skip("needs a vDSO with __kernel_vsyscall")
+    assert vdsoscope.where("__kernel_vsyscall", abi=abi).places[0].block == Topic.GATE.value
+
+
+@x86_only
+def test_getcpu_reads_no_page():
+    assert re.search(r"reads kernel data in +none", run("disasm", "getcpu").stdout)

@@ -4,7 +4,7 @@ from vdsoscope.arch.state import INDEXED, Known
 from vdsoscope.image.vdso import MAX_IMAGE, Vdso
 from vdsoscope.listing.meaning.dataflow import Load
 from vdsoscope.listing.meaning.exports import Meaning
-from vdsoscope.listing.meaning.topics import Topic
+from vdsoscope.listing.meaning.topics import OFFSET_ROLE
 
 _PAGE = 4096
 _VERBS = {"read": "reads", "write": "writes", "address": "address of"}
@@ -34,7 +34,7 @@ class Accesses:
         return [place for place in map(self.place, offsets) if place]
 
     def _field(self, load: Load, offset: int, meaning: Meaning) -> str | None:
-        if not load.is_indexed:
+        if not load.is_indexed or meaning.is_indexed_by_page:
             return self._fields.get(offset)
         base = next((each for each in self._bases if -_MOST_FOLDED <= offset - each < _BASE_SIZE), None)
         part = None if base is None else _PARTS_OF_BASE.get((offset - base) % _BASE_SIZE)
@@ -47,7 +47,7 @@ class Accesses:
         if None in found:
             return None
         name = " or ".join(each for each in names if not (each.startswith("raw.") and each[4:] in names))
-        return name.replace("basetime", "offset") if meaning.topic is Topic.OFFSET else name
+        return name.replace("basetime", "offset") if OFFSET_ROLE in meaning.roles.values() else name
 
     def _by_offset(self, found: list[tuple[str, Known]]) -> str:
         by_page: dict[str, list[str]] = {}
@@ -67,6 +67,6 @@ class Accesses:
             name = " and ".join(filter(None, names))
             return f"{full}: {name}", f"{verb} {name}"
         if meaning and loads and len(meaning.roles) == len(loads):
-            roles = " and ".join(meaning.roles.values())
+            roles = " and ".join(dict.fromkeys(meaning.roles.values()))
             return f"{full}: {roles}", f"{verb} {roles}"
         return full, f"points into {self.places(found)[0][0]}" if found[0][0] == "address" else full

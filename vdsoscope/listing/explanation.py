@@ -7,8 +7,8 @@ _FINE = {Topic.BEGIN, Topic.COUNTER, Topic.SCALE}
 
 def _of_fine_clock(topics: set[Topic], counter: str) -> list[str]:
     said = [
-        "At every tick the kernel writes the time, and what the CPU's counter then read, to a page that each process "
-        "can read: [vvar].",
+        "At every timer tick, milliseconds apart, the kernel writes the time and the CPU's cycle counter to a page "
+        "that each process can read: [vvar].",
         f"This code reads that counter itself ({counter}), scales the cycles since the tick to nanoseconds, and adds "
         "them to that time. None of that needs the kernel, so there is no syscall.",
     ]
@@ -26,8 +26,8 @@ def _of_random(topics: set[Topic]) -> list[str]:
     said = ["The caller lends a state with a key, from which this code makes random bytes itself, with ChaCha20."]
     if {Topic.GENERATION, Topic.RESEED} <= topics:
         said.append(
-            "The kernel publishes only a generation number, in [vvar]. When that differs from the state's, as in a "
-            "new state or after the kernel has reseeded, one real syscall fetches a new key."
+            "The kernel publishes no key, but a generation number, in [vvar]. When that differs from the state's, as "
+            "in a new state or after the kernel has reseeded, one real syscall fetches a new key."
         )
     if Topic.FALLBACK in topics:
         said.append("It falls back to the syscall if the generator is not ready, or the state is in use or unfit.")
@@ -45,7 +45,7 @@ def explanation(function: str, topics: set[Topic], counters: tuple[str, ...]) ->
         return ("It copies the seconds that the kernel wrote at its last tick to [vvar], which each process can read.",)
     if {Topic.CHOOSE, Topic.DATA} <= topics and "getres" in function:
         said = "A fine clock's resolution lies in [vvar], which each process can read. A coarse one's is a constant."
-        return (said, *["Other clocks take the real syscall."] * (Topic.FALLBACK in topics))
+        return (said, *["Clocks that it does not know take the real syscall."] * (Topic.FALLBACK in topics))
     if Topic.FALLBACK in topics and topics <= {Topic.FALLBACK, Topic.RETURN, Topic.CHECK, Topic.CHOOSE}:
         return ("In this image it only makes the real syscall.",)
     return ()

@@ -77,9 +77,13 @@ def _show_explanation(screen: Screen, result: "Disassembly") -> None:
 
 def _show_summary(screen: Screen, result: "Disassembly") -> None:
     screen.heading("Summary")
+    is_understood = result.explanation and not result.limits
     rows: list[tuple[str, Cell]] = [
         ("reads the counters", ", ".join(result.counters) or "none"),
-        ("reads kernel data in", ", ".join(result.data_pages) or "no page that could be resolved"),
+        (
+            "reads kernel data in",
+            ", ".join(result.data_pages) or ("none" if is_understood else "no page that could be resolved"),
+        ),
         ("falls back to", fallback_text(result.fallbacks)),
     ]
     if patched_in := {i.text for each in result.alternatives for i in each.instructions if i.kind}:

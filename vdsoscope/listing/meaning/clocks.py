@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from vdsoscope.calls import CLOCKS, Function
+from vdsoscope.calls import AUXILIARY_CLOCKS, CLOCKS, Function
 from vdsoscope.listing.meaning.dataflow import CLOCK_BIT, COUNTER, SCALED, Argument, Dataflow, Load, Step, spread
 from vdsoscope.listing.meaning.effects import Operation
-from vdsoscope.listing.meaning.topics import NAMESPACE_MODE, Findings, Topic
+from vdsoscope.listing.meaning.topics import NAMESPACE_MODE, OFFSET_ROLE, Findings, Topic
 
 _X86_MODES = {0: "none, so a syscall", 1: "the TSC", 2: "KVM's or Xen's clock", 3: "Hyper-V's clock"}
 _ARM_MODES = {0: "none, so a syscall", 1: "the architected timer", 2: "that timer, for 64-bit code"}
@@ -27,7 +27,9 @@ def _loads(sources: Iterable[object]) -> set[Load]:
 
 
 def _clock_names(mask: int) -> str:
-    return " ".join(CLOCKS.get(bit, str(bit)).removeprefix("CLOCK_") for bit in range(32) if mask >> bit & 1)
+    known = {**CLOCKS, **dict.fromkeys(AUXILIARY_CLOCKS, "AUX")}
+    names = (known.get(bit, str(bit)).removeprefix("CLOCK_") for bit in range(32) if mask >> bit & 1)
+    return " ".join(dict.fromkeys(names))
 
 
 class _Clocks:
@@ -199,6 +201,18 @@ class _Clocks:
         is_of_arguments = bool(step.sources) and all(isinstance(source, Argument) for source in step.sources)
         return (Topic.CHECK, "was a pointer given?") if is_null_test and is_of_arguments else None
 
+    def _times(self) -> dict[Load, str]:
+        """Under a seqlock that the clocks share, what the clock id picks is its time, or a namespace's offset."""
+        if not self.begins or any(load.is_indexed for load in self.begins):
+            return {}
+        roles: dict[Load, str] = {}
+        for step in self.flow.steps:
+            if self.found.topics.get(step) is Topic.OFFSET:
+                roles |= dict.fromkeys(step.loads, OFFSET_ROLE)
+            elif self.function.takes_clock and _CLOCK_ID in step.index.sources:
+                roles |= {load: "the time at the last tick" for load in step.loads if load.is_indexed}
+        return roles
+
     def findings(self) -> Findings:
         coarse, found = self._coarse(), self.found
         for step in self.flow.steps:
@@ -209,7 +223,8 @@ class _Clocks:
                 found.topics[step] = topic
             if note:
                 found.notes[step] = note
-        found.roles = dict(self.factors)
+        found.by_page = {step for step in self.flow.steps if set() < step.index.sources <= self.modes}
+        found.roles = self._times() | self.factors
         found.roles |= dict.fromkeys((self.begins | self.repeats) - self.foreign, "the seqlock's count")
         found.roles |= dict.fromkeys(self.modes, "the clock mode")
         return found

@@ -23,6 +23,7 @@ class Meaning:
     loads: dict[int, list[Load]] = field(default_factory=dict)  # by their order within the instruction
     roles: dict[int, str] = field(default_factory=dict)  # the same
     is_indexed_by_clock: bool = False
+    is_indexed_by_page: bool = False
 
     @property
     def topic(self) -> Topic | None:
@@ -38,9 +39,12 @@ class Meanings:
         """`reaches` are by short name."""
         self.by_pc: dict[int, Meaning] = {}
         self.sequence_offsets: set[int] = set()
-        for name, reach in reaches:
+        by_name = list(reaches)
+        for name, reach in by_name:
             if name in FUNCTIONS and vdso.abi in ANALYSED_ABIS:
                 self._add(name, reach, Dataflow(vdso, reach))
+        for pc in (pc for name, reach in by_name if name == "vsyscall" for pc in reach.instructions):
+            self.by_pc[pc] = Meaning({Topic.GATE}, in_namespace=False)  # the fallbacks are but a few of its callers
 
     def _add(self, name: str, reach: Reach, flow: Dataflow) -> None:
         function = FUNCTIONS[name]
@@ -58,6 +62,7 @@ class Meanings:
             if step.operation is Operation.BARRIER:
                 meaning.note = "keeps the reads in order"
             meaning.is_indexed_by_clock |= function.takes_clock and Argument(0) in step.index.sources
+            meaning.is_indexed_by_page |= step in found.by_page
             for index, load in enumerate(step.loads):
                 meaning.loads.setdefault(index, []).append(load)
                 if load in found.roles:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from vdsoscope.listing.meaning.dataflow import Load, Step
 
 NAMESPACE_MODE = 0x7FFFFFFF  # in place of a clock mode, it marks the page of a time namespace
+OFFSET_ROLE = "the namespace's offset"
 
 
 class Topic(enum.Enum):
@@ -29,6 +30,7 @@ class Topic(enum.Enum):
     PVCLOCK = "Paravirtual clock (KVM, Xen): the counter, scaled by the hypervisor's page"
     HVCLOCK = "Paravirtual clock (Hyper-V): the counter, scaled by the hypervisor's page"
     FALLBACK = "Fallback: make the real syscall"
+    GATE = "Enter the kernel: a 32-bit program makes every syscall through here"
     CPU = "Ask the CPU for its number"
     # getrandom
     QUERY = "Answer libc's query for the size and kind of a state"
@@ -51,6 +53,7 @@ class Findings:
     notes: dict[Step, str] = field(default_factory=dict)
     roles: dict[Load, str] = field(default_factory=dict)  # in words, for where no field's name is certain
     in_namespace: set[Step] = field(default_factory=set)
+    by_page: set[Step] = field(default_factory=set)  # their index only picks the page, for a time namespace
     sequence_offsets: set[int] = field(default_factory=set)
 
 
