@@ -22,8 +22,8 @@ def _show_code(screen: Screen, place: "Place") -> None:
         style = "bold" if here else ""
         lead = f"  {'>' if here else ' '} {insn.address:{digits}x}  ", style or "dim"
         text = insn.text.replace(" ptr ", " ")
-        if insn.note and not insn.note.startswith(".L"):  # a label means nothing outside the whole listing
-            screen.line(lead, (f"{text:<32} ", style), ("; ", "dim"), (insn.note, "cyan" if insn.kind else "dim"))
+        if insn.brief and not insn.brief.startswith(".L"):  # a label means nothing outside the whole listing
+            screen.line(lead, (f"{text:<32} ", style), ("; ", "dim"), (insn.brief, "cyan" if insn.kind else "dim"))
         else:
             screen.line(lead, (text, style))
 

@@ -109,7 +109,7 @@ class Notes:
 
     def note(self, line: Line) -> str | None:
         _, insn = self._listed.get(line.address, (None, None))
-        note = insn.note if insn else None
+        note = insn.brief if insn else None
         return None if note and re.fullmatch(r"\.L\d+", note) else note or line.place  # no labels are shown
 
 
