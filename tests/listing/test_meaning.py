@@ -219,3 +219,14 @@ def test_the_gate_of_every_syscall_is_no_fallback(abi):
 @x86_only
 def test_getcpu_reads_no_page():
     assert re.search(r"reads kernel data in +none", run("disasm", "getcpu").stdout)
+
+
+def test_this_machines_listing_ends_with_how_to_run_it(tmp_path):
+    (tmp_path / "dump.so").write_bytes(vdsoscope.dump().data)
+    assert run("disasm", "clock_gettime").stdout.endswith("vdsoscope disasm clock_gettime:MONOTONIC\n")
+    assert ":MONOTONIC" not in run("disasm", "clock_gettime", "--file", tmp_path / "dump.so").stdout
+
+
+def test_a_diff_shows_no_label_of_the_listing():
+    pair = [path for path in ANALYSED if "aarch64" in path.name] or pytest.skip("needs a corpus (VDSOSCOPE_CORPUS)")
+    assert "; .L" not in run("diff", pair[0], pair[-1], status=1).stdout

@@ -56,4 +56,4 @@ def command(
     elif result.path and result.call:
         show_path(Screen(), result.path, result.call)
     else:
-        show_disasm(Screen(), result)
+        show_disasm(Screen(), result, can_run=file is None and pid is None)

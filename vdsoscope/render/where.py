@@ -60,7 +60,7 @@ def _show_table(screen: Screen, counted: list[tuple["Place", int]]) -> None:
     if any(place.inferred for place, _ in counted):
         screen.line(("* An inferred name.", "dim"))
     if any(place.function and place.remark for place, _ in counted):
-        screen.line(("? Deduced without a base, or not an instruction that runs. --json says which.", "yellow"))
+        screen.line(("? Deduced, only a function's start, or code that never runs. --json says which.", "yellow"))
 
 
 def _show_crash(screen: Screen, crash: "Crash") -> None:

@@ -142,3 +142,15 @@ def test_instructions_start_where_objdump_says(path):
     places = vdsoscope.where(starts, file=path).places
     assert [place.address for place in places] == [int(start, 16) for start in starts]
     assert not [place for place in places if "middle" in (place.remark or "")]
+
+
+def test_a_sample_at_a_nop_that_runs_is_placed(tmp_path):
+    # The hottest place of a real profile is the nop that follows rdtscp.
+    (tmp_path / "nop.so").write_bytes(vdso_image("x86_64", bytes.fromhex("0f01f9 90 c3"), {"__vdso_time": (0, 5)}))
+    result = vdsoscope.where(log="7ffff7fc9803 __vdso_time ([vdso])", file=tmp_path / "nop.so")
+    assert (result.unplaced, [place.text for place in result.places]) == (0, ["nop"])
+
+
+def test_a_profile_by_function_blames_no_instruction(image):
+    (place,) = vdsoscope.where(log="  94.88%  app  [vdso]  [.] __vdso_time", file=image).places
+    assert "names only the function" in place.remark

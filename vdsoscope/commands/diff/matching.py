@@ -109,8 +109,8 @@ class Notes:
 
     def note(self, line: Line) -> str | None:
         _, insn = self._listed.get(line.address, (None, None))
-        note = insn.brief if insn else None
-        return None if note and re.fullmatch(r"\.L\d+", note) else note or line.place  # no labels are shown
+        note = re.sub(r"^\.L\d+(?:; |, which |$)", "", insn.brief or "") if insn else None  # no labels are shown
+        return note or line.place
 
 
 def hunks(old: list[Line], new: list[Line], rows: list[Row], notes: tuple[Notes, Notes]) -> tuple[Hunk, ...]:

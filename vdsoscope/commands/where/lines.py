@@ -144,7 +144,11 @@ class Reader:
     def _word(self, word: str) -> Place | None:
         if re.fullmatch(HEX, word):
             return self._number(int(word, 16), in_vdso=True)
-        return self._at(self._named(word))
+        place = self._at(self._named(word))
+        if place is None or "+" in word:
+            return place
+        remark = "the line names only the function, so this is its start; 'perf script' has each sample's address"
+        return dataclasses.replace(place, remark=remark)
 
     def _number(self, number: int, in_vdso: bool) -> Place | None:
         if (offset := self._from_base(number)) is not None:

@@ -26,7 +26,8 @@ class Atlas:
         """The offsets that an address could have whatever the base, and where an instruction starts that can run."""
         offsets = range(absolute % _PAGE, self.vdso.loaded, _PAGE)
         found = ((offset, self._code.get(Address(self.vdso.base + offset))) for offset in offsets)
-        return [offset for offset, at in found if at and not at[0].instructions[at[1]].padding]
+        code = ((offset, at[0].instructions[at[1]]) for offset, at in found if at)
+        return [offset for offset, insn in code if insn.reached or not insn.padding]
 
     def _place(self, offset: int) -> Place:
         address = Address(self.vdso.base + offset & self.vdso.arch.mask)
