@@ -52,8 +52,9 @@ def _show_steps(screen: Screen, path: Sequence["PathStep"]) -> None:
     for folded, steps in _runs(path):
         if folded:
             rounds = max(collections.Counter(step.address for step in steps).values())
-            again = f"{count(rounds, 'more round')} of the code from {min(step.address for step in steps):x}"
-            screen.line(margin, (f"... {again}: {count(len(steps), 'instruction')}, folded", "yellow"))
+            span = f"{min(step.address for step in steps):x} to {max(step.address for step in steps):x}"
+            again = f"{span} again, up to {rounds} times" if rounds > 1 else f"{span} again"
+            screen.line(margin, (f"... {count(len(steps), 'instruction')} folded: {again}", "yellow"))
             continue
         for step in steps:
             if step.block != block:

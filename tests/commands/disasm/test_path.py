@@ -21,17 +21,22 @@ from vdsoscope.host.caller import Pointer
 from vdsoscope.host.live import machine_vdso
 from vdsoscope.host.stepping import record
 
+# gdb is too slow to get through a seqlock, so it takes the one branch that decides on a retry at full speed.
 GDB_SCRIPT = """
 import gdb
 gdb.execute("break main")
 gdb.execute("run")
 start = int(gdb.parse_and_eval("(unsigned long) &{symbol}"))
-gdb.execute(f"break *{{start}}")
+gdb.execute(f"tbreak *{{start}}")
 gdb.execute("continue")
 seen = []
 while abs(offset := gdb.selected_frame().pc() - start) < 0x4000 and len(seen) < 400:
     seen.append(offset)
-    gdb.execute("stepi", to_string=True)
+    if offset == {retry}:
+        gdb.execute(f"tbreak *{{start + {onward}}}")
+        gdb.execute("continue")
+    else:
+        gdb.execute("stepi", to_string=True)
 print("PATH", *seen)
 """
 
@@ -45,22 +50,28 @@ def read_by_name(result):
     return {name: int(value, 0) for name, value in re.findall(r"(?:^|, )([^=]+?) = (\w+)", notes)}
 
 
+def paths_of_both(clock, script):
+    path = vdsoscope.disasm(f"clock_gettime:{clock}").path
+    ours = [step.address - path[0].address for step in path]
+    looks = [n for n, step in enumerate(path) if (step.note or "").startswith("seq =")]
+    retry = onward = None
+    if len(looks) > 1:
+        branch = next(n for n in range(looks[-1], len(path)) if "taken" in (path[n].note or ""))
+        retry, onward = ours[branch : branch + 2]
+    symbol = "__kernel_clock_gettime" if MACHINE == "aarch64" else "__vdso_clock_gettime"
+    script.write_text(GDB_SCRIPT.format(symbol=symbol, retry=retry, onward=onward))
+    said = output_of("gdb", "-nx", "-batch", "-x", script, "--args", subject("read_clock.c"), clock, timeout=120)
+    return ours, [int(word) for word in re.search(r"PATH (.*)", said)[1].split()]
+
+
 @pytest.mark.parametrize("clock", [1, 2, 6])
 def test_gdb_steps_through_the_same_instructions(clock, tmp_path):
-    result = vdsoscope.disasm(f"clock_gettime:{clock}")
-    symbol = "__kernel_clock_gettime" if MACHINE == "aarch64" else "__vdso_clock_gettime"
-    (tmp_path / "steps.py").write_text(GDB_SCRIPT.format(symbol=symbol))
-    arguments = "-nx", "-batch", "-x", tmp_path / "steps.py", "--args", subject("read_clock.c"), clock
-    theirs = [int(word) for word in re.search(r"PATH (.*)", output_of("gdb", *arguments, timeout=120))[1].split()]
-    ours = [step.address - result.path[0].address for step in result.path]
-    if clock == 2:
-        assert ours == theirs
-        return
-    # gdb is too slow to pass the seqlock for certain, so compare the first pass, up to the second look at the count.
-    recheck = max(n for n, step in enumerate(result.path) if (step.note or "").startswith("seq ="))
-    assert recheck > 10
-    assert set(ours[: recheck + 1]) <= set(theirs)
-    assert ours[:10] == theirs[:10]
+    for _ in range(5):  # now and then only one of the two calls carries a second, or meets the kernel's write
+        ours, theirs = paths_of_both(clock, tmp_path / "steps.py")
+        if ours == theirs:
+            break
+    assert ours == theirs
+    assert len(ours) > 5
 
 
 @pytest.mark.parametrize("on_copy", [False, True])
@@ -133,7 +144,7 @@ def test_getrandom_shows_nothing_random():
     assert shown[0] == shown[1]
     assert all(step.value < 2**48 or step.value > 2**64 - 4096 for step in first.path if step.value)
     text = run("disasm", "getrandom", "--run").stdout
-    assert re.search(r"\d+ more rounds of the code from", text)
+    assert re.search(r"\d+ instructions folded: .* up to \d+ times", text)
     assert len(text.splitlines()) < len(first.path) / 2
 
 

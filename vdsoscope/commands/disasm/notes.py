@@ -10,6 +10,7 @@ from vdsoscope.listing.results import COUNTER_READ, KERNEL_ENTRY, VVAR_ACCESS, D
 from vdsoscope.values import Address, spell_result
 
 _STACK_REACH = 4096  # from the stack pointer at the call
+_MAPPINGS_REACH = 2**32  # from the vDSO: such a value is most likely an address, and reads better in hex
 _TIME_COUNTERS = ("rdtsc", "rdtscp", "mrs")
 
 
@@ -33,7 +34,8 @@ class Narrator:
             return f"stack{value - self.stack:+#x}"
         if 0 <= offset < len(self.vdso.data):
             return f"[vdso]+{offset:#x}"
-        return self.fields.place(offset)
+        nearby = self.vdso.arch.word == 8 and abs(offset) < _MAPPINGS_REACH
+        return self.fields.place(offset) or (hex(value) if nearby else None)
 
     def _explain(self, each: Executed) -> tuple[str | None, str | None]:
         """A step's kind and note."""

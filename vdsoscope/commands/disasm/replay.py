@@ -44,12 +44,12 @@ class _Secrets:
         sources = insn.ops[1:] if effect.replaces else insn.ops
         words = re.findall(r"\w+", " ".join(sources))
         loads = "[" in " ".join(sources) and insn.mnemonic != "lea" and not any(a.stored for a in effect.accesses)
-        implicit = len(insn.ops) < 2  # such as pop and mul
+        implicit = len(insn.ops) < 2 and insn.mnemonic not in ("push", "inc", "dec")  # such as pop and mul
         public = not implicit and (reads_data or not loads) and all(map(self._is_public, words))
         if not public:
             self.slots |= {slot for slot, old in enumerate(before) if old != after[slot]}
             self.slots |= {effect.target.slot} if effect.target else set()
-            self.slots.discard(self.machine.pc)
+            self.slots -= {self.machine.pc, self.machine.sp}
         elif effect.target and effect.target.bits >= 32:
             self.slots.discard(effect.target.slot)
         return public
