@@ -230,3 +230,11 @@ def test_this_machines_listing_ends_with_how_to_run_it(tmp_path):
 def test_a_diff_shows_no_label_of_the_listing():
     pair = [path for path in ANALYSED if "aarch64" in path.name] or pytest.skip("needs a corpus (VDSOSCOPE_CORPUS)")
     assert "; .L" not in run("diff", pair[0], pair[-1], status=1).stdout
+
+
+@pytest.mark.parametrize("path", [None, *ANALYSED], ids=lambda path: path.stem if path else "live")
+def test_the_fields_of_getrandoms_state_are_explained(path):
+    if not any("getrandom" in symbol.name for symbol in vdsoscope.symbols(file=path).symbols):
+        pytest.skip("needs getrandom in the vDSO")
+    notes = {insn.brief for insn in code_of(vdsoscope.disasm("getrandom", file=path))}
+    assert {"marks the state as in use", "marks the state as free", "is the state in use?"} <= notes

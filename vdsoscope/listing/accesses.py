@@ -4,6 +4,7 @@ from vdsoscope.arch.state import INDEXED, Known
 from vdsoscope.image.vdso import MAX_IMAGE, Vdso
 from vdsoscope.listing.meaning.dataflow import Load
 from vdsoscope.listing.meaning.exports import Meaning
+from vdsoscope.listing.meaning.random import GENERATION_ROLE, READY_ROLE
 from vdsoscope.listing.meaning.topics import OFFSET_ROLE
 
 _PAGE = 4096
@@ -11,6 +12,7 @@ _VERBS = {"read": "reads", "write": "writes", "address": "address of"}
 _FIRST_BASE = "basetime[CLOCK_REALTIME].sec"
 _BASE_SIZE = 16
 _PARTS_OF_BASE = {0: "sec", 4: "sec, upper half", 8: "nsec", 12: "nsec, upper half"}
+_GENERATOR_FIELDS = {READY_ROLE: "rng.is_ready", GENERATION_ROLE: "rng.generation"}
 _MOST_FOLDED = 3 * _BASE_SIZE  # a compiler may add the array's own offset to the index instead
 
 
@@ -68,5 +70,6 @@ class Accesses:
             return f"{full}: {name}", f"{verb} {name}"
         if meaning and loads and len(meaning.roles) == len(loads):
             roles = " and ".join(dict.fromkeys(meaning.roles.values()))
+            roles = _GENERATOR_FIELDS.get(roles, roles) if self._fields else roles
             return f"{full}: {roles}", f"{verb} {roles}"
         return full, f"points into {self.places(found)[0][0]}" if found[0][0] == "address" else full

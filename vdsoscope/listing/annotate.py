@@ -12,7 +12,7 @@ from vdsoscope.image.vdso import Export, Vdso
 from vdsoscope.listing.accesses import Accesses
 from vdsoscope.listing.addresses import link_address
 from vdsoscope.listing.explanation import explanation
-from vdsoscope.listing.fields import certain_fields, generator_names
+from vdsoscope.listing.fields import certain_fields
 from vdsoscope.listing.meaning.dataflow import ANALYSED_ABIS
 from vdsoscope.listing.meaning.exports import Meanings
 from vdsoscope.listing.names import inferred_name
@@ -38,8 +38,6 @@ class _Annotator:
         self.bodies = layout.bodies(list(self.exports), everything=is_all)
         self.meanings = Meanings(self.vdso, ((min(names), reach) for reach, names in self.exports.items()))
         self.fields = certain_fields(layout)
-        if self.fields and any("getrandom" in names for names in self.exports.values()):
-            self.fields |= generator_names(self.vdso)
         self.accesses = Accesses(self.vdso, self.fields)
         self.reached = {pc for reach in self.exports for pc in reach.instructions}
         self.pages: set[str] = set()

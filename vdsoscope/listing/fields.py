@@ -20,13 +20,8 @@ from vdsoscope.listing.meaning.topics import Topic
 def field_names(vdso: Vdso) -> dict[int, str] | None:
     """By offset from `vdso`, which is of either width. None if no layout validates."""
     names = _validated_names(vdso)
-    return names and names | generator_names(vdso)
-
-
-def generator_names(vdso: Vdso) -> dict[int, str]:
-    """They stand apart, since it takes a walk of getrandom to find them."""
     at = generator_offset(vdso)
-    return {} if at is None else {at: "rng.generation", at + 8: "rng.is_ready"}
+    return names if names is None or at is None else names | {at: "rng.generation", at + 8: "rng.is_ready"}
 
 
 def _validated_names(vdso: Vdso) -> dict[int, str] | None:

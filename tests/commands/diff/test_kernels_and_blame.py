@@ -4,7 +4,7 @@ import pytest
 
 import vdsoscope
 from fixtures.containers import kernels
-from fixtures.elf_writer import vdso_image
+from fixtures.elf_writer import BUILD_ID, vdso_image
 from tests.support import on_terminal, run
 
 NAMES = ("__vdso_time", "time")
@@ -87,3 +87,14 @@ def test_cuts_are_told(saved):
     paths = saved(NATIVE, image("x86_64", "f8" * 50 + "c3"))
     assert "32 more lines; --full shows all" in str(on_terminal("diff", *paths))
     assert run("diff", *paths, status=1).stdout.count("clc") == 50
+
+
+def test_one_read_that_moves_to_another_page_is_blamed_but_not_all_of_them(saved):
+    def reads(*pages):
+        distances = (-4096 * page - 6 * (number + 1) for number, page in enumerate(pages))
+        code = "".join("8b05" + each.to_bytes(4, "little", signed=True).hex() for each in distances)
+        return image("x86_64", code + "c3").replace(BUILD_ID, bytes([sum(pages)]) * len(BUILD_ID))
+
+    assert vdsoscope.diff(*saved(reads(4, 4, 4), reads(6, 6, 6))).identical
+    (change, _) = vdsoscope.diff(*saved(reads(4, 4, 4), reads(4, 3, 4))).changes
+    assert [line.sign for hunk in change.hunks for line in hunk.lines] == [" ", "-", "+", " ", " "]

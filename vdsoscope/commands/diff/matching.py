@@ -45,8 +45,17 @@ def _pairs(old: list[str], new: list[str]) -> dict[int, int]:
     return {i + n: j + n for i, j, size in sorted(blocks) for n in range(size)}
 
 
+def _without_strays(pairs: dict[int, int], old: list[Line], new: list[Line]) -> dict[int, int]:
+    """A data page may move, but the reads of it then move together. One that leaves the others has changed."""
+    moves = collections.defaultdict[frozenset[int], collections.Counter[frozenset[int]]](collections.Counter)
+    for i, j in pairs.items():
+        moves[old[i].pages][new[j].pages] += 1
+    usual = {was: max(now, key=lambda each: (now[each], each == was)) for was, now in moves.items()}
+    return {i: j for i, j in pairs.items() if new[j].pages == usual[old[i].pages]}
+
+
 def match(old: list[Line], new: list[Line]) -> list[Row]:
-    pairs = _pairs([line.key for line in old], [line.key for line in new])
+    pairs = _without_strays(_pairs([line.key for line in old], [line.key for line in new]), old, new)
     matched = set(pairs.values())
 
     def leads_elsewhere(i: int, j: int) -> bool:

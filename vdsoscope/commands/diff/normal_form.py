@@ -30,6 +30,7 @@ class Line(NamedTuple):
     place: str | None  # what it reads, writes or points to
     label: str | None = None
     target: int | None = None  # the index of the line that it branches to
+    pages: frozenset[int] = frozenset()  # of the kernel's data, which its distance leads to
 
 
 class _Walk(Reach):
@@ -110,7 +111,8 @@ class NormalForm:
         key, in_brackets = _MEMORY.subn(lambda operand: _DISPLACEMENT.sub("", operand[0]), text)
         if not in_brackets and not _SHIFTED.search(text):
             key = _LAST_NUMBER.sub("(distance)", text)
-        return Line(insn.address, text, f"{key}  ; {place}", place)
+        pages = frozenset(at // _PAGE for at in map(self._vdso.offset_of, addresses) if at < 0)
+        return Line(insn.address, text, f"{key}  ; {place}", place, pages=pages)
 
     def _bodies(self, start: int) -> list[Body]:
         """In the order that they are first branched to, which the linker's order does not change."""

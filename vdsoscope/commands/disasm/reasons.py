@@ -1,5 +1,6 @@
 """Say why a stepped call entered the kernel, or did not have to, from what it was seen to do."""
 
+from vdsoscope.arch.base import Insn
 from vdsoscope.calls import CLOCKS, clock_name
 from vdsoscope.commands.disasm.arithmetic import Fields
 from vdsoscope.commands.disasm.replay import Executed
@@ -27,8 +28,12 @@ def why_syscall(clock: int | None, fields: Fields, before_entry: list[Executed])
     return f"{decided} Only the kernel can {'read it' if clock in CLOCKS else 'say whether there is such a clock'}."
 
 
+def _counter_name(insn: Insn) -> str:
+    return insn.ops[1] if insn.mnemonic == "mrs" else insn.mnemonic
+
+
 def why_no_syscall(function: str, fields: Fields, path: list[Executed]) -> str:
-    counter = next((each.insn.mnemonic for each in path if each.insn.counter), None)
+    counter = next((_counter_name(each.insn) for each in path if each.insn.counter), None)
     if function == "getrandom":
         return (
             "The process has its own ChaCha20 key, from a syscall in an earlier call, and makes the bytes itself. "

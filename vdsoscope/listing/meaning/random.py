@@ -12,7 +12,9 @@ _CHACHA_CONSTANT = b"expand 32-byte k"
 _PIECES_OF_CONSTANT = {0x7865, 0x6170}  # as aarch64 builds its first word
 _FEWEST_VECTOR_STEPS = 40
 _FLAG_SIZE, _GENERATION_SIZE = 1, 8
-_ROLES = {_FLAG_SIZE: "whether the generator is ready", _GENERATION_SIZE: "the generator's generation"}
+READY_ROLE, GENERATION_ROLE = "whether the generator is ready", "the generator's generation"
+_ROLES = {_FLAG_SIZE: READY_ROLE, _GENERATION_SIZE: GENERATION_ROLE}
+_MOST_BYTES = 0x7FFFF000
 _MINUS_ONE = {-1, 2**64 - 1}
 _TESTS = (Operation.COMPARE, Operation.AND)
 
@@ -38,6 +40,20 @@ def _check_note(step: Step) -> str | None:
     if _STATE in step.sources and _STATE not in step.copies:
         return "the state must lie within one page"
     return "only the flags that it knows" if _FLAGS in step.copies and any(step.constants) else None
+
+
+def _note(step: Step, topic: Topic | None) -> str | None:
+    if step.constants == (_MOST_BYTES,):
+        return "the most bytes that one call gives"
+    if topic is Topic.CLAIM:
+        return "marks the state as in use" if step.stores else "is the state in use?"
+    if topic is Topic.RELEASE:
+        return "marks the state as free"
+    if step.operation is Operation.COMPARE and any(
+        isinstance(s, Load) and s.size == _GENERATION_SIZE for s in step.copies
+    ):
+        return "is the state's generation the same?"
+    return _check_note(step) if topic is Topic.CHECK else None
 
 
 def _size_read(step: Step) -> int | None:
@@ -94,7 +110,7 @@ def recognise(flow: Dataflow) -> Findings:
     for step in flow.steps:
         if topic := random.topic(step):
             found.topics[step] = topic
-        if topic is Topic.CHECK and (note := _check_note(step)):
+        if note := _note(step, topic):
             found.notes[step] = note
         found.roles |= {load: _ROLES[load.size] for load in step.loads if load.size in _ROLES}
     return found
