@@ -1,4 +1,3 @@
-import sys
 from typing import Annotated
 
 from typer import Argument, Exit, Option
@@ -28,40 +27,19 @@ def command(
       vdsoscope audit /usr/bin --fail-on vsyscall,io_uring
       vdsoscope audit --seccomp profile.json
     """
-    of_programs = bool(paths or pid is not None or root or fail_on)
-    if seccomp is not None and of_programs:
-        raise InputError("--seccomp audits a profile, not programs", "Run the two audits apart.")
-    if of_programs:
-        raise Exit(_programs(paths or [], pid, root, fail_on or [], json))
+    if seccomp is not None:
+        if paths or pid is not None or root:
+            raise InputError("--seccomp audits a profile, not programs", "Run the two audits apart.")
+        from vdsoscope.cli.audit_seccomp import run_on_profile
+
+        raise Exit(run_on_profile(seccomp, fail_on or [], json))
+    if paths or pid is not None or root or fail_on:
+        from vdsoscope.cli.audit_programs import run_on_programs
+
+        raise Exit(run_on_programs(paths or [], pid, root, fail_on or [], json))
     if json:
-        print_json(vdsoscope.audit_machine() if seccomp is None else vdsoscope.audit_seccomp(seccomp))
-    elif seccomp is None:
+        print_json(vdsoscope.audit_machine())
+    else:
         from vdsoscope.render.audit_machine import show_machine
 
         show_machine(Screen(), vdsoscope.audit_machine())
-    else:
-        from vdsoscope.render.audit_seccomp import show_seccomp
-
-        show_seccomp(Screen(), vdsoscope.audit_seccomp(seccomp))
-
-
-def _programs(paths: list[str], pid: int | None, root: str | None, fail_on: list[str], json: bool) -> int:
-    from vdsoscope.commands.audit.here import on_this_machine
-    from vdsoscope.render.audit_programs import show_failures, show_programs
-
-    result = vdsoscope.audit_programs(paths, pid=pid, root=root, fail_on=fail_on)
-    if json:
-        print_json(result)
-    else:
-        show_programs(Screen(), result, on_this_machine(result), pid)
-    sys.stdout.flush()
-    if any(failure.kinds for failure in result.failures):
-        show_failures(Screen(sys.stderr), result)
-        return 1
-    if result.failures:
-        first, *others = result.failures
-        more = f" (and {len(others):,} more)" if others else ""
-        raise InputError(
-            f"cannot audit {first.path}: {first.error}{more}", "Give whole programs, libraries or scripts."
-        )
-    return 0
