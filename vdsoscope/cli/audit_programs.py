@@ -10,7 +10,9 @@ from vdsoscope.render.json import print_json
 from vdsoscope.render.screen import Screen
 
 
-def run_on_programs(paths: list[str], pid: int | None, root: str | None, fail_on: list[str], json: bool) -> int:
+def run_on_programs(
+    paths: list[str], pid: int | None, root: str | None, fail_on: list[str], json: bool, verbose: bool
+) -> int:
     result = vdsoscope.audit_programs(paths, pid=pid, root=root, fail_on=fail_on)
     if json:
         print_json(result)
