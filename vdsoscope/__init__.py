@@ -157,8 +157,9 @@ _HOMES = {
     "commands.where.report": ("where",),
     "commands.where.results": ("Crash", "Place", "Whereabouts"),
     "host.clocksource": ("Clocksource",),
-    "host.datapage.decode": ("ClockCheck", "RandomGenerator", "TimeNamespace", "TimeZone", "Vvar"),
+    "host.datapage.decode": ("ClockCheck", "RandomGenerator", "TimeZone", "Vvar"),
     "host.mitigations": ("Mitigation",),
+    "host.time_namespace": ("TimeNamespace",),
     "render.dot": ("to_dot",),
     "render.json": ("to_json",),
     "render.page.document": ("to_html",),
@@ -205,8 +206,9 @@ if TYPE_CHECKING:
     from vdsoscope.commands.where.report import where
     from vdsoscope.commands.where.results import Crash, Place, Whereabouts
     from vdsoscope.host.clocksource import Clocksource
-    from vdsoscope.host.datapage.decode import ClockCheck, RandomGenerator, TimeNamespace, TimeZone, Vvar
+    from vdsoscope.host.datapage.decode import ClockCheck, RandomGenerator, TimeZone, Vvar
     from vdsoscope.host.mitigations import Mitigation
+    from vdsoscope.host.time_namespace import TimeNamespace
     from vdsoscope.listing.results import (
         BootAlternative,
         DisassembledFunction,

@@ -13,27 +13,29 @@ from vdsoscope.render.vvar import show_reading, show_vvar
 
 def command(
     watch: Annotated[bool, Option("--watch", help="Print a line twice a second, until Ctrl-C.")] = False,
+    pid: Annotated[int | None, Option("--pid", metavar="PID", help="Show that process's time namespace.")] = None,
     json: options.Json = False,
 ) -> None:
     """Decode the kernel's data page, and check it.
 
     \b
-    Example:
+    Examples:
       vdsoscope vvar --watch
+      vdsoscope vvar --pid 1234
     """
     if watch:
         with contextlib.suppress(KeyboardInterrupt):
-            _watch(Screen(), json)
+            _watch(Screen(), pid, json)
     elif json:
-        print_json(vdsoscope.vvar())
+        print_json(vdsoscope.vvar(pid=pid))
     else:
-        show_vvar(Screen(), vdsoscope.vvar())
+        show_vvar(Screen(), vdsoscope.vvar(pid=pid))
 
 
-def _watch(screen: Screen, json: bool) -> None:
+def _watch(screen: Screen, pid: int | None, json: bool) -> None:
     from vdsoscope.commands.vvar.report import readings
 
-    for n, page in enumerate(readings()):
+    for n, page in enumerate(readings(pid)):
         if json:
             print_json(page, indent=None)
         else:

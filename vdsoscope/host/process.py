@@ -170,6 +170,10 @@ class Process:
         wide = parse_auxv(raw, "=Q")
         return wide if all(kind < 1 << 16 for kind, _ in wide) else parse_auxv(raw, "=I")
 
+    def namespace(self, kind: str) -> str:
+        with self._explained():
+            return os.readlink(f"{self.folder}/ns/{kind}")
+
     def file_of(self, line: MapsLine) -> str | None:
         """A path by which we can open the very file that is mapped there, even in another mount namespace."""
         exact = f"/proc/{self.pid}/map_files/{line.start:x}-{line.end:x}"  # for root only

@@ -20,17 +20,33 @@ def _show_raw(screen: Screen, raw: bytes) -> None:
             screen.line((f"  {at:04x}  ", "dim"), row.hex(" "))
 
 
+def _offsets(page: "Vvar") -> str:
+    namespace = page.time_namespace
+    if namespace is None:
+        return "none"
+    return f"monotonic {_seconds(namespace.monotonic_ns)} s, boottime {_seconds(namespace.boottime_ns)} s"
+
+
+def _show_process(screen: Screen, page: "Vvar") -> None:
+    if page.time_namespace:
+        screen.line((f"Process {page.pid} is in a time namespace: {_offsets(page)}.", "bold"))
+    else:
+        screen.line((f"Process {page.pid} is in no time namespace: it has the machine's clocks.", "bold"))
+    if page.validated:
+        screen.line(("The page is the same for all. The readings are vdsoscope's own, moved to its offsets.", "dim"))
+    screen.line()
+
+
 def show_vvar(screen: Screen, page: "Vvar") -> None:
+    if page.pid is not None:
+        _show_process(screen, page)
     if not page.validated or not page.time_zone:
         _show_raw(screen, page.raw or b"")
         return
     screen.heading(f"[vvar]: {page.layout}", gap=False)
     slow = page.clock_mode_name == "none"
     unused = " (not in use)" * slow
-    namespace, generator = page.time_namespace, page.random_generator
-    offsets = (
-        namespace and f"monotonic {_seconds(namespace.monotonic_ns)} s, boottime {_seconds(namespace.boottime_ns)} s"
-    )
+    generator = page.random_generator
     state = generator and f"{'ready' if generator.ready else 'not ready'}, generation {generator.generation}"
     facts = {
         "seq": page.seq,
@@ -39,7 +55,7 @@ def show_vvar(screen: Screen, page: "Vvar") -> None:
         "mult, shift": f"{page.mult}, {page.shift}{unused}",
         "resolution": f"{page.resolution_ns} ns",
         "time zone": f"{page.time_zone.minutes_west} minutes west, dst {page.time_zone.dst}",
-        "time namespace": offsets or "none",
+        "time namespace": _offsets(page),
         "random generator": state or "none that this vDSO reads",
     }
     screen.table([((name, "dim"), str(value)) for name, value in facts.items()], indent=2)
@@ -74,6 +90,8 @@ def show_reading(screen: Screen, page: "Vvar", first: bool) -> None:
     if not page.validated:
         show_vvar(screen, page)
         return
+    if first and page.pid is not None:
+        _show_process(screen, page)
     if first:
         screen.line((f"{'seq':>10}  {'mode':<9} {'cycle_last':>20} {'mult':>10}  MONOTONIC_COARSE base", "dim"))
     coarse = next(check for check in page.clocks if check.clock == "CLOCK_MONOTONIC_COARSE")

@@ -1,13 +1,15 @@
+import contextlib
 import json
 import signal
 import struct
 import subprocess
+import sys
 import time
 
 import pytest
 
 import vdsoscope
-from tests.support import COMMAND, report, run, tool
+from tests.support import COMMAND, report, run, running, tool
 from vdsoscope.host.datapage import layouts, paravirtual
 from vdsoscope.host.datapage.btf import Btf
 from vdsoscope.host.datapage.sampler import Sampler
@@ -90,3 +92,30 @@ def test_watch_shows_the_page_changing():
 def test_fields(abi):
     text = run("disasm", "clock_gettime", "--fields", "--abi", abi).stdout
     assert all(f"reads {name}" in text for name in ("seq", "clock_mode"))
+
+
+@contextlib.contextmanager
+def in_time_namespace(script):
+    """The pid of a Python that runs the script in a namespace, which `unshare` made but is not in itself."""
+    under = [tool("unshare"), "--map-root-user", "--time", "--monotonic=500", "--boottime=-1", "--fork"]
+    if subprocess.run([*under, "true"], capture_output=True).returncode:
+        pytest.skip("needs user and time namespaces")
+    script += "\nimport os; print('ready', os.getpid(), sep='\\n', flush=True); input()"
+    with running(*under, sys.executable, "-c", script, stderr=subprocess.DEVNULL) as maker:
+        yield maker.pid, int(maker.stdout.readline())
+
+
+@pytest.mark.parametrize("script", ["", "import ctypes; assert ctypes.CDLL(None).unshare(0x80) == 0"])
+def test_the_namespace_of_another_process_even_after_it_made_one_for_its_children(script):
+    with in_time_namespace(script) as (maker, inside):
+        before = time.monotonic_ns()
+        page = report("vvar", "--pid", inside)
+        assert page["time_namespace"] == {"monotonic_ns": 500 * 10**9, "boottime_ns": -(10**9)}
+        (coarse,) = (check for check in page["clocks"] if check["clock"] == "CLOCK_MONOTONIC_COARSE")
+        assert before - 10**9 < coarse["computed_ns"] - 500 * 10**9 < time.monotonic_ns()
+        assert vdsoscope.vvar(pid=maker).time_namespace == vdsoscope.vvar().time_namespace
+        assert f"Process {inside} is in a time namespace" in run("vvar", "--pid", inside).stdout
+
+
+def test_a_pid_that_does_not_exist():
+    assert "no process" in run("vvar", "--pid", 2**22 + 1, status=2).stderr

@@ -13,6 +13,7 @@ from vdsoscope.host.datapage import layouts, paravirtual
 from vdsoscope.host.datapage.btf import Btf
 from vdsoscope.host.datapage.layouts import Layout
 from vdsoscope.host.datapage.sampler import Sample, Sampler
+from vdsoscope.host.time_namespace import TimeNamespace
 from vdsoscope.image.layout import Layout as CodeLayout
 from vdsoscope.image.vdso import Vdso
 
@@ -38,14 +39,6 @@ class ClockCheck:
     before_ns: int
     after_ns: int
     error_ns: int
-
-
-@dataclass(frozen=True)
-class TimeNamespace:
-    """What a time namespace adds to the monotonic and boot-time clocks."""
-
-    monotonic_ns: int
-    boottime_ns: int
 
 
 @dataclass(frozen=True)
@@ -82,6 +75,7 @@ class Vvar:
     time_namespace: TimeNamespace | None = None
     random_generator: RandomGenerator | None = None
     raw: bytes | None = None  # the first readable page, if no layout validated
+    pid: int | None = None  # the process whose time namespace this is, if it is not ours
 
 
 def _kernel_zone() -> tuple[int, int, int]:
