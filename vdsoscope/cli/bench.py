@@ -29,9 +29,11 @@ def command(
 
         check_plot(plot)
     result = vdsoscope.bench(quick=quick, only=only or (), indirect=indirect, compare=compare)
-    if json:
-        print_json(result)
-    else:
-        show_bench(Screen(), result)
-    if plot is not None:
-        vdsoscope.save_plot(result, plot)
+    try:
+        if plot is not None:  # first, since a closed pipe ends the command
+            vdsoscope.save_plot(result, plot)
+    finally:
+        if json:
+            print_json(result)
+        else:
+            show_bench(Screen(), result)

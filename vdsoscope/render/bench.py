@@ -10,6 +10,21 @@ if TYPE_CHECKING:
 
 
 _IN_MATRIX = ("vdso", "libc", "syscall")
+_WHAT_IT_IS = {
+    "function-call": "an empty function: the floor",
+    "vdso": "a direct call into the vDSO",
+    "libc": "the same call as programs make it, through libc",
+    "syscall": "the syscall instruction: the least that a fallback costs",
+    "int80": "the software interrupt of old 32-bit programs",
+    "sysenter": "Intel's fast entry for 32-bit programs",
+    "kernel-vsyscall": "the 32-bit vDSO's gate, with the CPU's best entry",
+    "vsyscall": "the legacy page: a page fault that the kernel emulates",
+    "sud-allow": "a syscall that Syscall User Dispatch lets through",
+    "sud-trap": "one that it traps to a signal handler, as in Wine",
+    "seccomp": "a syscall under a filter, as in a container",
+    "ptrace": "a syscall that stops for a tracer, as under strace",
+    "io_uring": "a no-op in a ring; a batch shares one kernel entry",
+}
 
 
 def label(cost: "Cost | CostChange", with_call: bool = False) -> str:
@@ -47,6 +62,12 @@ def _show_headline(screen: Screen, result: "Benchmark") -> None:
     screen.table(rows, ("mechanism", ">ns", ">cycles", ">spread", ">x vDSO", "log scale"), indent=2)
     if over := [f"{c.mechanism} {c.overhead_ns:+,.1f} ns" for c in costs if c.overhead_ns is not None]:
         screen.line("  Over the plain syscall: ", ", ".join(over))
+
+
+def _show_mechanisms(screen: Screen, result: "Benchmark") -> None:
+    screen.heading("What each mechanism is")
+    in_order = dict.fromkeys(cost.mechanism for cost in (*headline(result), *result.results))
+    screen.table([(name, (_WHAT_IT_IS[name], "dim")) for name in in_order], indent=2)
 
 
 def _show_matrix(screen: Screen, result: "Benchmark") -> None:
@@ -109,6 +130,7 @@ def show_bench(screen: Screen, result: "Benchmark") -> None:
     facts = f"clocksource {machine.clocksource or 'unknown'}, hypervisor {machine.hypervisor or 'unknown'}"
     screen.line(f"{facts}; fastest of {result.rounds} rounds on CPU {result.pinned_to}")
     _show_headline(screen, result)
+    _show_mechanisms(screen, result)
     if result.comparison:
         _show_comparison(screen, result.comparison)
     else:

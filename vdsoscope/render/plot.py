@@ -3,13 +3,17 @@
 import importlib.util
 import io
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from vdsoscope.commands.bench.aftermath import Aftermath
 from vdsoscope.commands.bench.results import Benchmark, BenchmarkComparison, Cost
 from vdsoscope.errors import InputError, UnavailableError
 from vdsoscope.render.bench import headline, label
 from vdsoscope.saving import save
 from vdsoscope.values import StrPath
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 _USER, _KERNEL, _SAVED = "#2a9d8f", "#e07a3f", "#9a9a9a"
 _STAY_OUT = ("function-call", "vdso", "libc")
@@ -50,10 +54,28 @@ def _bars(axes: Any, rows: list[tuple[str, Cost]], comparison: BenchmarkComparis
         axes.legend(loc="upper right", frameon=False)
 
 
-def save_plot(result: Benchmark, path: StrPath) -> None:
-    """Draw a benchmark as `bench --plot` does, into a .png or .svg file. It needs matplotlib."""
-    path = os.fspath(path)
-    check_plot(path)
+def _passes(axes: Any, lines: list[Aftermath]) -> None:
+    """The axis starts at zero and the noise is drawn, so that a difference looks as large as it is."""
+    for each in lines:
+        colour = {"nothing": _SAVED, "vdso": _USER}.get(each.after, _KERNEL)
+        numbers = range(1, len(each.passes_ns) + 1)
+        name = f"after {each.after}"
+        if each.after == "nothing":
+            noise = max(line.noise_ns for line in lines)
+            below, above = ([ns + side * noise for ns in each.passes_ns] for side in (-1, 1))
+            axes.fill_between(numbers, below, above, color=colour, alpha=0.3, linewidth=0)
+            name += f", ±{noise:,.1f} ns of noise"
+        elif each.significant:
+            name += f": {each.extra_ns[0]:+,.1f} ns in the first pass"
+        else:
+            name += ": within the noise"
+        axes.plot(numbers, each.passes_ns, "o-", color=colour, markersize=3, label=name)
+    axes.set_ylim(0, 1.15 * max(ns + each.noise_ns for each in lines for ns in each.passes_ns))
+    axes.set(title=f"User code after a call: {lines[0].work}", xlabel="pass of the same work", ylabel="ns")
+    axes.legend(frameon=False, loc="best", fontsize=8)
+
+
+def draw(result: Benchmark) -> "Figure":
     from matplotlib.figure import Figure
 
     rows, comparison = [(label(cost), cost) for cost in headline(result)], result.comparison
@@ -65,16 +87,17 @@ def save_plot(result: Benchmark, path: StrPath) -> None:
     title = f"{machine.cpu or 'Unknown CPU'}, Linux {machine.kernel}, clocksource {machine.clocksource}"
     figure.suptitle(f"What entering the kernel costs\n{title}", fontsize=11, parse_math=False)
     _bars(parts[0].subplots(), rows, comparison)
-    for work, axes in zip(works, parts[-1].subplots(1, len(works)) if works else (), strict=True):
-        for each in (each for each in result.indirect or () if each.work == work):
-            colour = {"nothing": _SAVED, "vdso": _USER}.get(each.after, _KERNEL)
-            axes.plot(
-                range(1, len(each.passes_ns) + 1), each.passes_ns, "o-", color=colour, label=f"after {each.after}"
-            )
-        axes.set(title=f"User code after a call: {work}", xlabel="pass of the same work", ylabel="ns")
-        axes.legend(frameon=False)
+    for work, axes in zip(works, parts[-1].subplots(1, len(works), squeeze=False)[0] if works else (), strict=True):
+        _passes(axes, [each for each in result.indirect or () if each.work == work])
     for axes in figure.axes:
         axes.spines[["top", "right"]].set_visible(False)
+    return figure
+
+
+def save_plot(result: Benchmark, path: StrPath) -> None:
+    """Draw a benchmark as `bench --plot` does, into a .png or .svg file. It needs matplotlib."""
+    path = os.fspath(path)
+    check_plot(path)
     picture = io.BytesIO()
-    figure.savefig(picture, format=path[-3:].lower())
+    draw(result).savefig(picture, format=path[-3:].lower())
     save(path, picture.getvalue(), replace=True)

@@ -1,11 +1,17 @@
+import dataclasses
+import io
 import json
 
 import pytest
 
+import vdsoscope
 from tests.support import MACHINE, report, run
 from vdsoscope.commands.bench import aftermath, saved
 from vdsoscope.host.timing.cases import MECHANISMS, Case
 from vdsoscope.host.timing.workshop import CannotRun, Workshop
+from vdsoscope.render.bench import show_bench
+from vdsoscope.render.plot import draw
+from vdsoscope.render.screen import Screen
 
 
 @pytest.fixture(scope="module")
@@ -82,3 +88,19 @@ def test_bad_options():
     assert "Did you mean syscall" in run("bench", "--only", "sycall", status=2).stderr
     assert ".svg" in run("bench", "--plot", "costs.gif", status=2).stderr
     assert "Did you mean write" in run("kernel-path", "wrte", status=2).stderr
+
+
+def test_the_text_says_what_each_mechanism_is_and_the_plot_does_not_magnify_noise():
+    result = vdsoscope.bench(quick=True, only="function-call")
+    rows = [dataclasses.replace(result.results[0], mechanism=name) for name in MECHANISMS]
+    lines = [
+        aftermath.Aftermath("cache", after, (1000 + extra,) * 8, (extra,) * 8, 10, False, 0, None, None)
+        for after, extra in (("nothing", 0), ("syscall", 2))
+    ]
+    text = io.StringIO()
+    show_bench(Screen(text), dataclasses.replace(result, results=rows))
+    explained = text.getvalue().partition("What each mechanism is\n")[2].partition("\n\n")[0].splitlines()
+    assert {line.split()[0] for line in explained if len(line.split()) > 4} == set(MECHANISMS)
+    axes = draw(dataclasses.replace(result, indirect=lines)).axes[-1]
+    assert axes.get_ylim()[0] == 0
+    assert "after syscall: within the noise" in [text.get_text() for text in axes.get_legend().get_texts()]
