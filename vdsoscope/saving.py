@@ -5,6 +5,7 @@ import os
 import stat
 
 from vdsoscope.errors import InputError
+from vdsoscope.shortages import cannot_write
 
 
 def save(path: str, content: bytes, replace: bool) -> None:
@@ -19,7 +20,7 @@ def save(path: str, content: bytes, replace: bool) -> None:
     except BrokenPipeError:
         raise
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}", "Choose a file that you can write.") from None
+        raise cannot_write(path, error) from None
 
 
 def _replace(path: str, content: bytes) -> None:

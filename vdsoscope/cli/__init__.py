@@ -1,6 +1,7 @@
 """The command line: options, one library call, then text or JSON."""
 
 import contextlib
+import errno
 import gc
 import importlib
 import io
@@ -11,6 +12,7 @@ from typing import Annotated
 
 import vdsoscope
 import vdsoscope.progress
+from vdsoscope.cli import system_errors
 from vdsoscope.errors import VdsoscopeError
 from vdsoscope.host import launcher
 from vdsoscope.render import progress
@@ -108,9 +110,9 @@ def main() -> None:
     except VdsoscopeError as error:
         status = _fail(error)
     except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or the flush at exit fails again
-        what = error.filename or "cannot write the output"
-        status = _fail(VdsoscopeError(f"{what}: {error.strerror}", "Check the disk and the limits (ulimit -a)."))
+        status = _fail(system_errors.explain(error))
+    except MemoryError:
+        status = _fail(system_errors.explain(OSError(errno.ENOMEM, os.strerror(errno.ENOMEM), "Python")))
     if sys.argv[1:2] == ["trace"] and status in (1, 2, 3):  # any other status could be the command's
         status = 125
     if not isinstance(status, int | None):

@@ -11,6 +11,7 @@ from vdsoscope.errors import InputError
 from vdsoscope.image import elf
 from vdsoscope.image.elf import Buffer, Damaged, Elf, PastLimit, Truncated
 from vdsoscope.image.vdso import MAX_IMAGE, SONAMES, NotVdso, Vdso, vdso_soname
+from vdsoscope.shortages import cannot_read
 
 _WHAT_WORKS = "Give a vDSO dump, a core file or a kernel image."
 
@@ -98,7 +99,7 @@ def images_in(path: str) -> list[Vdso]:
         with open(0 if path == "-" else path, "rb", closefd=path != "-") as file, contextlib.ExitStack() as stack:
             return images_of(_content(file, stack), name)
     except OSError as error:
-        raise InputError(f"cannot read {name}: {error.strerror}", "Check the path and its permissions.") from None
+        raise cannot_read(name, error) from None
     except _Unknown as error:
         raise InputError(f"{name} {error}", _WHAT_WORKS) from None
     except NotVdso as error:

@@ -12,6 +12,7 @@ from vdsoscope.image.elf import Damaged
 from vdsoscope.image.vdso import Vdso
 from vdsoscope.listing.annotate import list_code
 from vdsoscope.listing.twin import SYMBOL_SIZES, WRITTEN_BY_US, Twin, defined_symbols
+from vdsoscope.shortages import remedy_for
 
 LONGEST_WRITE = 120  # seconds
 _CHILD = os.path.join(os.path.dirname(__file__), "lief_child.py")
@@ -89,7 +90,9 @@ def _by_lief(vdso: Vdso, rows: list[_Row]) -> bytes:
     except subprocess.TimeoutExpired:
         return b""
     except OSError as error:
-        raise UnavailableError(f"cannot start a child for lief: {error.strerror}", "Try again.") from None
+        raise UnavailableError(
+            f"cannot start a child for lief: {error.strerror}", remedy_for(error, "Try again.")
+        ) from None
     return b"" if done.returncode else done.stdout
 
 

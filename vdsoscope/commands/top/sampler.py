@@ -17,6 +17,7 @@ from vdsoscope.commands.top import limits
 from vdsoscope.errors import UnavailableError
 from vdsoscope.host.helpers import describe_exit, helper
 from vdsoscope.host.process import read_text
+from vdsoscope.shortages import remedy_for
 from vdsoscope.values import decode_name
 
 if TYPE_CHECKING:
@@ -69,7 +70,7 @@ class Sampler:
         except OSError as error:
             raise UnavailableError(
                 f"cannot run the helper sampler: {error.strerror}",
-                "Install vdsoscope on a file system that is not mounted noexec, and check the process limit.",
+                remedy_for(error, "Install vdsoscope on a file system that is not mounted noexec."),
             ) from None
         try:
             settings = Settings(period_ns=10**9 // self.hz, cpu_count=len(cpus), pid_count=len(pids))

@@ -27,6 +27,7 @@ from vdsoscope.commands.trace.results import Trace
 from vdsoscope.commands.trace.surroundings import Stream, Surroundings
 from vdsoscope.errors import InputError
 from vdsoscope.host.helpers import helper
+from vdsoscope.shortages import cannot_write
 from vdsoscope.values import SCHEMA, StrPath, plain, suggest
 
 FORMATS = [*LOG_FORMATS, "folded"]
@@ -49,9 +50,7 @@ def opened(path: StrPath) -> Iterator[int]:
     try:
         descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOCTTY, 0o666)
     except OSError as error:
-        raise InputError(
-            f"cannot write {os.fspath(path)}: {error.strerror}", "Choose a file that you can write."
-        ) from None
+        raise cannot_write(os.fspath(path), error) from None
     try:
         yield descriptor
     finally:

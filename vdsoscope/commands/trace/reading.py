@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 from vdsoscope.commands.trace.results import Caller, NotWatched
 from vdsoscope.commands.trace.typed_json import Misfit, Result, from_json
 from vdsoscope.errors import InputError
+from vdsoscope.shortages import cannot_read
 from vdsoscope.values import SCHEMA, StrPath, printable
 
 LONGEST_LINE = 16 << 20  # characters; a call with the deepest stack has under 200,000
@@ -115,7 +116,7 @@ def _lines(path: str) -> Generator[_Line, None, None]:
     except IsADirectoryError:
         raise InputError(f"{name} is a folder", "Name the log's file.") from None
     except OSError as error:
-        raise InputError(f"cannot read {name}: {error.strerror}", "Check the path and its permissions.") from None
+        raise cannot_read(name, error) from None
     except ValueError as error:  # a NUL in the path
         raise InputError(f"cannot read {name}: {error}", "Check the path.") from None
 

@@ -9,6 +9,7 @@ from vdsoscope.calls import FUNCTIONS, short_name
 from vdsoscope.errors import InputError
 from vdsoscope.image import compression, elf
 from vdsoscope.listing.addresses import HEX
+from vdsoscope.shortages import cannot_read
 
 MAX_TEXT = 256 << 20  # two million lines of perf script
 
@@ -24,7 +25,7 @@ def _read(path: str, size: int) -> bytes:
         with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
             return file.read(size)
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}", "Check the path and its permissions.") from None
+        raise cannot_read(path, error) from None
 
 
 def _is_image(start: bytes) -> bool:
