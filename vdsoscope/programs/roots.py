@@ -9,27 +9,73 @@ import weakref
 from vdsoscope.image.elf import Damaged
 from vdsoscope.programs.program import Program, mapped
 
-_MOST_LINKS = 40
+MOST_LINKS = 40  # the kernel's limit
 
 
-def resolve_in(root: str, path: str) -> str:
-    """`path` without links, as seen from `root`. A link that is absolute, or climbs too far, stays inside."""
-    done: list[str] = []
+def resolve_in(root: str, path: str, start: str = "/") -> str:
+    """`path` without links, as seen from `root`. A link that is absolute, or climbs too far, stays inside.
+
+    A relative path begins at `start`, a folder that is resolved already. It fails where opening the path would.
+    """
+    done = "" if path.startswith("/") else start.rstrip("/")
     rest, links = path.split("/")[::-1], 0
     while rest:
         part = rest.pop()
-        here = "/".join([root, *done, part])
         if part == "..":
-            del done[-1:]
-        elif part not in ("", ".") and os.path.islink(here):
-            if (links := links + 1) > _MOST_LINKS:
-                raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
-            target = os.readlink(here)
-            rest += target.split("/")[::-1]
-            done = [] if target.startswith("/") else done
+            done = done.rpartition("/")[0]
         elif part not in ("", "."):
-            done.append(part)
-    return "/" + "/".join(done)
+            here = f"{root}{done}/{part}"
+            mode = os.lstat(here).st_mode
+            if stat.S_ISLNK(mode):
+                if (links := links + 1) > MOST_LINKS:
+                    raise OSError(errno.ELOOP, os.strerror(errno.ELOOP))
+                target = os.readlink(here)
+                rest += target.split("/")[::-1]
+                done = "" if target.startswith("/") else done
+            elif rest and not stat.S_ISDIR(mode):
+                raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR))
+            else:
+                done += f"/{part}"
+    return done or "/"
+
+
+class Root:
+    """The files that one process would see. Paths are its own, until `real` makes them this machine's."""
+
+    def __init__(self, prefix: str = "", working_folder: str | None = None) -> None:
+        self.prefix = prefix.rstrip("/")
+        self._working_folder = working_folder  # None: ours
+        self._folders = {"": "/"}  # resolved, so that a file costs one step however deep it lies
+
+    def absolute(self, path: str) -> str:
+        if path.startswith("/"):
+            return path
+        return os.path.join(self._working_folder or os.getcwd(), path)
+
+    def resolve(self, path: str) -> str:
+        folder, _, name = self.absolute(path).rpartition("/")
+        if folder not in self._folders:
+            parent, _, last = folder.rpartition("/")
+            if parent in self._folders:
+                self._folders[folder] = resolve_in(self.prefix, f"./{last}/", self._folders[parent])
+            else:
+                self._folders[folder] = resolve_in(self.prefix, f"{folder}/")
+        return resolve_in(self.prefix, name, self._folders[folder])
+
+    def real(self, path: str) -> str:
+        return self.prefix + self.resolve(path)
+
+    def is_file(self, path: str) -> bool:
+        try:
+            return os.path.isfile(self.real(path))
+        except (OSError, ValueError):
+            return False
+
+    def is_folder(self, path: str) -> bool:
+        try:
+            return os.path.isdir(self.real(path))
+        except (OSError, ValueError):
+            return False
 
 
 class OpenFile:

@@ -1,180 +1,81 @@
-"""Find a program's interpreter and libraries as the kernel and the dynamic loader would. Nothing is run."""
+"""Find a program's libraries as its dynamic loader would. Nothing is run."""
 
 import functools
 import os
-import re
-import struct
+import stat
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from vdsoscope.image import elf
-from vdsoscope.image.elf import Damaged
-from vdsoscope.programs.program import Program, mapped
+from vdsoscope.commands.audit.loading.glibc import GlibcLoader, GlibcSearch
+from vdsoscope.commands.audit.loading.headers import Header, read_header
+from vdsoscope.commands.audit.loading.java import load_java
+from vdsoscope.commands.audit.loading.musl import MuslSearch
+from vdsoscope.commands.audit.loading.search import Loaded, Search, Start
+from vdsoscope.programs.roots import Root
 
-_DT_RPATH, _DT_RUNPATH = 15, 29
-_TRIPLETS = {"x86_64": "x86_64-linux-gnu", "i386": "i386-linux-gnu", "aarch64": "aarch64-linux-gnu"}
-_CACHE_MAGIC = b"glibc-ld.so.cache1.1"
-_MOST_LINKS = 40
-MOST_LIBRARIES = 2048
+__all__ = ["Header", "Libraries", "Loader"]
 
-
-class Header(NamedTuple):
-    abi: str | None
-    type: int
-    interpreter: str | None
-    soname: str | None
-    needed: tuple[str, ...]
-    rpath: str | None
-    runpath: str | None
-    glibc: int  # the newest 2.N that it defines; 0 unless it is part of glibc
+_GLIBC_LOADERS = {
+    "x86_64": "/lib64/ld-linux-x86-64.so.2",
+    "i386": "/lib/ld-linux.so.2",
+    "aarch64": "/lib/ld-linux-aarch64.so.1",
+}
+_SET_GROUP = stat.S_ISGID | stat.S_IXGRP
 
 
-def _header(program: Program) -> Header:
-    file = program.elf
+class Libraries(NamedTuple):
+    found: list[str]  # breadth first
+    gaps: list[str]  # a sentence for each that was not
 
-    def strings(tag: int) -> list[str]:
-        return [os.fsdecode(file.strings[at : at + 4096].partition(b"\0")[0]) for t, at in file.dynamic if t == tag]
 
-    soname, rpath, runpath = (next(iter(strings(tag)), None) for tag in (elf.DT_SONAME, _DT_RPATH, _DT_RUNPATH))
-    versions = re.findall(r"GLIBC_2\.(\d{1,3})\b", " ".join(file.version_definitions().values()))
-    return Header(
-        file.abi,
-        file.type,
-        program.interpreter,
-        soname,
-        tuple(strings(elf.DT_NEEDED)),
-        rpath,
-        runpath,
-        max(map(int, versions), default=0),
-    )
+def _gains_privileges(real: str) -> bool:
+    """If this user were to run it."""
+    status = os.stat(real)
+    if os.statvfs(real).f_flag & os.ST_NOSUID:
+        return False
+    if status.st_mode & stat.S_ISUID and status.st_uid != os.getuid():
+        return True
+    if status.st_mode & _SET_GROUP == _SET_GROUP and status.st_gid != os.getgid():
+        return True
+    try:
+        return os.getuid() != 0 and bool(os.getxattr(real, "security.capability"))
+    except OSError:
+        return False
 
 
 class Loader:
-    """Paths are as a process under `root` would see them, until `real` makes them this machine's."""
+    """For the programs of one root and one environment, which are ours unless given."""
 
-    def __init__(self, root: str | None) -> None:
-        self.root = os.path.realpath(root).rstrip("/") if root else ""
-        self.header = functools.cache(self._header)
-        self.resolve = functools.cache(self._resolve)
+    def __init__(self, root: Root | None, environment: Mapping[str, str] = os.environ) -> None:
+        self.root = root or Root()
+        self.environment = environment
+        self.header = functools.cache(read_header)
+        self._glibc = functools.cache(functools.partial(GlibcLoader, self.root))
 
-    def _resolve(self, path: str) -> str:
-        """A link that is absolute, or climbs too far, stays inside the root."""
-        if not self.root:
-            return os.path.realpath(path)
-        done: list[str] = []
-        rest, links = path.split("/")[::-1], 0
-        while rest:
-            part = rest.pop()
-            here = "/".join([self.root, *done, part])
-            if part == "..":
-                del done[-1:]
-            elif part not in ("", ".") and os.path.islink(here):
-                if (links := links + 1) > _MOST_LINKS:
-                    raise OSError(40, os.strerror(40))
-                target = os.readlink(here)
-                rest += target.split("/")[::-1]
-                done = [] if target.startswith("/") else done
-            elif part not in ("", "."):
-                done.append(part)
-        return "/" + "/".join(done)
+    def libraries(self, path: str, real: str | None = None) -> Libraries:
+        """With `real`, that file is read as if it were at `path`, where it may no longer be."""
+        if real is None:
+            path, real = self.root.resolve(path), self.root.real(path)
+        header = self.header(real)
+        if not header.interpreter and not header.needed:
+            return Libraries([], [])
+        search = self._search(Loaded(path, header, None), bool(header.interpreter) and _gains_privileges(real))
+        search.run()
+        load_java(search)
+        return Libraries([library.path for library in search.loaded[1:]], search.gaps)
 
-    def real(self, path: str) -> str:
-        return self.root + self.resolve(path)
+    def _search(self, program: Loaded, is_secure: bool) -> Search:
+        interpreter = program.header.interpreter or self._loader_of_library(program.header)
+        start = Start(self.root, self.header, program, interpreter, {} if is_secure else self.environment, is_secure)
+        if os.path.basename(interpreter).startswith(("ld-musl", "libc.")):
+            return MuslSearch(start)
+        return GlibcSearch(start, self._glibc(interpreter, program.header.abi))
 
-    def _header(self, real: str) -> Header:
-        with mapped(real) as data:
-            return _header(Program(data))
-
-    def _content(self, path: str) -> bytes:
-        try:
-            with mapped(self.real(path)) as data:
-                return data[: 16 << 20]
-        except (OSError, Damaged):
-            return b""
-
-    @functools.cached_property
-    def _cache(self) -> dict[str, list[str]]:
-        data = self._content("/etc/ld.so.cache")
-        data = data[max(data.find(_CACHE_MAGIC), 0) :]
-        count = int.from_bytes(data[20:24], "little") if data.startswith(_CACHE_MAGIC) else 0
-        found: dict[str, list[str]] = {}
-        for _, name, path, _, capabilities in struct.iter_unpack(
-            "<iIIIQ", data[48 : 48 + 24 * count] if 48 + 24 * count <= len(data) else b""
-        ):
-            texts = [os.fsdecode(data[at : at + 512].partition(b"\0")[0]) for at in (name, path)]
-            found.setdefault(texts[0], []).extend(texts[1:] * (not capabilities))
-        return found
-
-    def _folders(self, text: str | None, owner: str, abi: str) -> list[str]:
-        values = {
-            "ORIGIN": [os.path.dirname(owner)],
-            "LIB": [f"lib/{_TRIPLETS[abi]}", "lib64", "lib"],
-            "PLATFORM": [abi],
-        }
-        folders = list(filter(None, (text or "").split(":")))[:256]
-        for name, choices in values.items():
-            mark = re.compile(rf"\${name}\b|\$\{{{name}\}}")
-            folders = list(dict.fromkeys(c.join(mark.split(folder)) for folder in folders for c in choices))
-        return folders
-
-    def _defaults(self, name: str, main: Header) -> list[str]:
-        if "ld-musl" in (main.interpreter or ""):
-            listed = self._content(f"/etc/{os.path.basename(main.interpreter or '').partition('.')[0]}.path")
-            folders = list(filter(None, re.split("[:\n]", os.fsdecode(listed)))) or [
-                "/lib",
-                "/usr/local/lib",
-                "/usr/lib",
-            ]
-            return [main.interpreter or ""] * name.startswith("libc.") + [f"{folder}/{name}" for folder in folders]
-        parts = f"lib/{_TRIPLETS[main.abi or '']}", "lib32" if main.abi == "i386" else "lib64", "lib"
-        return [*self._cache.get(name, ()), *(f"{top}/{part}/{name}" for part in parts for top in ("", "/usr"))]
-
-    def _first_fitting(self, paths: list[str], abi: str | None) -> tuple[str, Header] | None:
-        for path in paths:
-            try:
-                if (header := self.header(self.real(path))).abi == abi:
-                    return path, header
-            except (OSError, ValueError, Damaged):
-                continue
-        return None
-
-    def libraries(self, path: str) -> tuple[list[str], list[str]]:
-        """Those that were found, breadth first, and the names of those that were not."""
-        main, path = self.header(self.real(path)), self.resolve(path)
-        abi = main.abi or ""
-        environment = self._folders(None if self.root else os.environ.get("LD_LIBRARY_PATH"), path, abi)
-        first = (
-            [main.interpreter, *os.fsdecode(self._content("/etc/ld.so.preload")).split()] if main.interpreter else []
-        )
-        queue: list[tuple[str, Header, list[str]]] = [(path, main._replace(needed=(*main.needed, *first)), [])]
-        found, missing, known = [], [], {main.soname}
-        for owner, header, inherited in queue:
-            rpath = ([] if header.runpath else self._folders(header.rpath, owner, abi)) + inherited
-            folders = ([] if header.runpath else rpath) + environment + self._folders(header.runpath, owner, abi)
-            for name in (name for name in header.needed if name not in known and len(known) < MOST_LIBRARIES):
-                known.add(name)
-                searched = [*(f"{folder}/{name}" for folder in folders), *self._defaults(name, main)]
-                if library := self._first_fitting(
-                    self._folders(name, owner, abi) if "/" in name else searched, main.abi
-                ):
-                    known.add(library[1].soname)
-                    found.append(library[0])
-                    queue.append((*library, rpath))
-                else:
-                    missing.append(name)
-        return found, missing
-
-    def interpreter_of(self, first_line: bytes) -> str:
-        """What a script's #! line runs, seen through env."""
-        program, *words = os.fsdecode(first_line[2:].replace(b"\0", b" ")).split() or [""]
-        words = re.sub(r"(^| )(-[uC]|--unset|--chdir) \S+|^-S", "", " ".join(words)).split()
-        name = next((word for word in words if not word.startswith("-") and "=" not in word), None)
-        if os.path.basename(program) != "env" or not name:
-            return program
-        search = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-        paths = [
-            os.path.join(folder, name)
-            for folder in (search if self.root else os.environ.get("PATH", search)).split(":")
-        ]
-        return next(
-            (path for path in paths if os.path.isfile(self.real(path)) and os.access(self.real(path), os.X_OK)), name
-        )
+    def _loader_of_library(self, header: Header) -> str:
+        """A library names no loader. Its libc tells which one it is for, or else what the root has."""
+        glibc, musl = _GLIBC_LOADERS[header.abi or ""], f"/lib/ld-musl-{header.abi}.so.1"
+        if any(name == "libc.so" or name.startswith("libc.musl-") for name in header.needed):
+            return musl
+        if self.root.is_file(musl) and not self.root.is_file(glibc):
+            return musl
+        return glibc

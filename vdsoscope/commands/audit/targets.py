@@ -1,19 +1,38 @@
 """Turn paths, or a process, into targets: each a file with the libraries that run along with it."""
 
+import contextlib
 import os
+import stat
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from vdsoscope import progress
+from vdsoscope.commands.audit import scripts
 from vdsoscope.commands.audit.loader import Header, Loader
+from vdsoscope.commands.audit.loading.headers import read_header
+from vdsoscope.commands.audit.places import Place, Places, name_inside
+from vdsoscope.commands.audit.refusals import (
+    UNPACK_IMAGE,
+    NotAProgram,
+    Refusal,
+    check_elf,
+    check_not_packed,
+    explain,
+    identify,
+    remedy_for,
+)
+from vdsoscope.errors import InputError
 from vdsoscope.host.process import Process
 from vdsoscope.image import elf
-from vdsoscope.image.elf import Damaged
+from vdsoscope.image.address_space import MapsLine
+from vdsoscope.image.elf import Buffer, Damaged
 from vdsoscope.programs.program import mapped
 
-ABIS = ("x86_64", "i386", "aarch64")
-_MOST_INTERPRETERS = 4
+__all__ = ["Member", "Plan", "explain", "plan_of_process", "plans_of_paths"]
+
+_MOST_INTERPRETERS = 5  # the kernel's limit
+_UNREADABLE = (OSError, ValueError, Damaged)
 
 
 class Member(NamedTuple):
@@ -30,126 +49,196 @@ class Plan:
     warnings: list[str] = field(default_factory=list)
     error: str | None = None
     named: bool = True  # by the user, and not just met in a folder
+    remedy: str | None = None  # for the error
+    gaps: list[str] = field(default_factory=list)  # the warnings about code that will run and was not read
+
+    def add_gap(self, warning: str) -> None:
+        self.gaps.append(warning)
+        self.warnings.append(warning)
 
 
-class NotAProgram(Damaged):
-    """Worth a word only if the user named it."""
+def _failed(shown: str, error: Exception, named: bool) -> Plan:
+    return Plan(shown, error=explain(error), named=named, remedy=remedy_for(error))
 
 
-def explain(error: Exception) -> str:
-    return (error.strerror if isinstance(error, OSError) else None) or str(error)
+def _is_pe(data: Buffer) -> bool:
+    at = int.from_bytes(data[60:64], "little")
+    return data[:2] == b"MZ" and data[at : at + 4] == b"PE\0\0"
 
 
-def _checked(header: Header) -> Header:
-    if header.type not in (elf.ET_EXEC, elf.ET_DYN):
-        raise NotAProgram("it is an ELF file, but not a program or a library")
-    if header.abi not in ABIS:
-        raise Damaged(f"audit reads {', '.join(ABIS)} programs, and this is {header.abi or 'of another machine'}")
-    return header
+def _library(loader: Loader, path: str) -> Member:
+    real, shown = loader.root.real(path), os.path.normpath(path)
+    if not loader.root.is_file(shown) or loader.root.real(shown) != real:  # ".." came after a link
+        shown = loader.root.resolve(path)
+    return Member(shown, real, loader.header(real))
 
 
-def _fill(plan: Plan, loader: Loader, path: str, depth: int = 0) -> None:
-    real = loader.real(path)
+def _read(plan: Plan, place: Place) -> str | None:
+    """Add a program and its libraries to the plan. For a script, return its #! line instead."""
+    loader = place.loader
+    real = place.real or loader.root.real(place.path)
+    if not stat.S_ISREG(os.stat(real).st_mode):  # opening a device can have effects
+        raise Refusal("it is not a regular file", "Save the program to a file, and give that.")
     with mapped(real) as data:
-        start = data[:256]
-        is_pe = start[:2] == b"MZ" and data[int.from_bytes(start[60:64], "little") :][:4] == b"PE\0\0"
-    if start[:2] == b"#!":
-        plan.interpreter = loader.interpreter_of(start.partition(b"\n")[0])
-        if depth == _MOST_INTERPRETERS or not os.path.isfile(loader.real(plan.interpreter)):
-            raise Damaged(f"its interpreter, {plan.interpreter}, cannot be found")
-        _fill(plan, loader, plan.interpreter, depth + 1)
-    elif is_pe:
-        plan.members.append(Member(plan.path, real, None))
-    elif start[:4] == elf.MAGIC:
-        plan.members.append(Member(plan.interpreter or plan.path, real, _checked(loader.header(real))))
-        found, missing = loader.libraries(path)
-        plan.members += [
-            Member(os.path.normpath(each), loader.real(each), loader.header(loader.real(each))) for each in found
-        ]
-        plan.warnings += [f"the library {name} was not found, so it is not audited" for name in missing]
-    else:
-        raise (
-            Damaged("it is a cut PE file")
-            if start[:2] == b"MZ"
-            else NotAProgram("it is not an ELF or PE file, or a script")
-        )
+        if (line := scripts.first_line(data[: scripts.LONGEST_LINE])) is not None:
+            return line
+        if _is_pe(data):
+            plan.members.append(Member(plan.path, real, None))
+            return None
+        if data[:2] == b"MZ":
+            raise Refusal("it is a cut PE file, or a DOS program", "Give the whole file.")
+        if data[:4] != elf.MAGIC:
+            if plan.named or plan.interpreter:
+                raise identify(data)
+            raise NotAProgram("it is not a program", "Give one.")  # it is passed over, so is not worth unpacking
+        check_not_packed(data)
+        check_elf(data)
+    plan.members.append(Member(plan.interpreter or plan.path, real, loader.header(real)))
+    libraries = loader.libraries(place.path, place.real)
+    plan.members += [_library(loader, path) for path in libraries.found]
+    for gap in libraries.gaps:
+        plan.add_gap(gap)
+    return None
 
 
-def _plan(loader: Loader, shown: str, path: str, named: bool) -> Iterator[Plan]:
+def _read_interpreter(plan: Plan, loader: Loader, line: str) -> None:
+    for _ in range(_MOST_INTERPRETERS):
+        plan.interpreter = scripts.interpreter_of(line, loader)
+        try:
+            next_line = _read(plan, Place(loader, plan.interpreter))
+        except FileNotFoundError:
+            raise Refusal(
+                f"its interpreter, {plan.interpreter}, cannot be found",
+                "Install it, or if the script belongs to an unpacked image, give --root.",
+            ) from None
+        except _UNREADABLE as error:
+            raise Refusal(
+                f"its interpreter, {plan.interpreter}, cannot be audited: {explain(error)}",
+                remedy_for(error) or "Install that interpreter again.",
+            ) from None
+        if next_line is None:
+            plan.add_gap(scripts.unread_part(plan.path, plan.interpreter))
+            return
+        line = next_line
+    raise Refusal(
+        f"it leads through more than {_MOST_INTERPRETERS} interpreters, which is the limit",
+        "Look for a loop in their #! lines, or audit the last of them.",
+    )
+
+
+def _plan(place: Place, shown: str, named: bool) -> Iterator[Plan]:
     plan = Plan(shown, named=named)
     try:
-        _fill(plan, loader, path)
-    except (OSError, ValueError, Damaged) as error:
+        if (line := _read(plan, place)) is not None:
+            _read_interpreter(plan, place.loader, line)
+    except _UNREADABLE as error:
         if isinstance(error, NotAProgram) and not named:
             return
-        plan.error, plan.members = explain(error), []
+        plan.error, plan.remedy, plan.members = explain(error), remedy_for(error), []
     yield plan
 
 
-def _walk(loader: Loader, shown: str, path: str) -> Iterator[Plan]:
-    """Links to folders are not followed, so that it ends."""
-    pending = [(shown, path)]
-    while pending:
-        shown, path = pending.pop()
-        try:
-            entries = sorted(os.scandir(loader.real(path)), key=lambda entry: entry.name)
-        except OSError as error:
-            yield Plan(shown, error=explain(error), named=False)
-            continue
-        for entry in entries:
-            names = os.path.join(shown, entry.name), os.path.join(path, entry.name)
-            if entry.is_dir(follow_symlinks=False):
-                pending.append(names)
-            elif entry.is_file(follow_symlinks=False) or (entry.is_symlink() and _leads_to_file(loader, names[1])):
-                yield from _plan(loader, *names, named=False)
-
-
-def _leads_to_file(loader: Loader, path: str) -> bool:
+def _is_worth_reading(entry: os.DirEntry[str], place: Place) -> bool:
+    if not entry.is_symlink():
+        return entry.is_file()
     try:
-        return os.path.isfile(loader.real(path))
+        return os.path.isfile(place.loader.root.real(place.path))
+    except PermissionError:  # it may lead to a program, and reading it will say why that is not known
+        return True
     except OSError:
         return False
 
 
-def plans_of_paths(paths: list[str], root: str | None) -> list[Plan]:
-    loader, plans = Loader(root), list[Plan]()
-    for shown in paths:
-        path = shown
-        for prefix in {loader.root, os.path.abspath(root)} if root else ():  # it may be written as seen from outside
-            if (os.path.abspath(shown) + "/").startswith(prefix + "/") and prefix:
-                path = os.path.abspath(shown)[len(prefix) :] or "/"
+def _walk(place: Place, top: str) -> Iterator[Plan]:
+    """Links to folders are not followed, so that it ends."""
+    loader, pending = place.loader, [(top, place.path)]
+    while pending:
+        shown, path = pending.pop()
         try:
-            is_folder = os.path.isdir(loader.real(path))
-        except (OSError, ValueError):
-            is_folder = False
-        for plan in _walk(loader, shown, path) if is_folder else _plan(loader, shown, path, named=True):
+            entries = sorted(os.scandir(loader.root.real(path)), key=lambda entry: entry.name)
+        except OSError as error:
+            yield _failed(shown, error, named=shown == top)
+            continue
+        if {"oci-layout", "blobs"} <= {entry.name for entry in entries}:
+            packed = Refusal("it is an OCI image, whose layers are packed", UNPACK_IMAGE)
+            yield _failed(shown, packed, named=shown == top)
+        for entry in entries:
+            inner_shown, inner = os.path.join(shown, entry.name), Place(loader, os.path.join(path, entry.name))
+            if entry.is_dir(follow_symlinks=False):
+                if not _is_proc_or_sys(entry):
+                    pending.append((inner_shown, inner.path))
+            elif _is_worth_reading(entry, inner):
+                yield from _plan(inner, inner_shown, named=False)
+
+
+def _is_proc_or_sys(folder: os.DirEntry[str]) -> bool:
+    """A live root has these mounted. They hold no programs, and opening their files can have effects."""
+    return folder.name in ("proc", "sys") and os.path.lexists(f"{os.path.dirname(folder.path)}/proc/self")
+
+
+def _plans_of_path(places: Places, shown: str) -> Iterator[Plan]:
+    try:
+        place = places.of(shown)
+    except _UNREADABLE as error:
+        yield _failed(shown, error, named=True)
+        return
+    if not place.real and place.loader.root.is_folder(place.path):
+        yield from _walk(place, shown)
+    else:
+        yield from _plan(place, shown, named=True)
+
+
+def plans_of_paths(paths: list[str], root: str | None) -> list[Plan]:
+    try:
+        places = Places(root)
+    except _UNREADABLE as error:
+        raise InputError(
+            f"cannot use the root {root}: {explain(error)}", remedy_for(error) or "Give a folder that can be read."
+        ) from None
+    plans = []
+    for shown in paths:
+        for plan in _plans_of_path(places, shown):
             plans.append(plan)
-            progress.report("AuditFinding programs", len(plans))
+            progress.report("Finding programs", len(plans))
     return plans
 
 
+def _mapped_file(process: Process, line: MapsLine) -> str | None:
+    with contextlib.suppress(OSError):
+        inside = name_inside(process.folder, line.name)
+        if inside is not None:
+            return process.file_of(line._replace(name=inside))
+        if os.stat(line.name).st_ino == line.inode:  # it was mapped before the process changed its root
+            return line.name
+    return process.file_of(line)
+
+
 def plan_of_process(pid: int) -> Plan:
-    process, loader = Process(pid), Loader(None)
+    process = Process(pid)
     executable = [line for line in process.maps() if "x" in line.perms and not line.name.startswith("[v")]
     try:
         plan = Plan(os.readlink(f"{process.folder}/exe"))
     except OSError:
         plan = Plan(f"process {pid}")
-    for line in sorted(
-        {line.name: line for line in executable if line.inode}.values(), key=lambda m: m.name != plan.path
-    ):
-        if real := process.file_of(line):
+    files = {line.name: line for line in executable if line.inode}
+    for line in sorted(files.values(), key=lambda line: line.name != plan.path):
+        if real := _mapped_file(process, line):
             try:
-                plan.members.append(Member(line.name, real, _checked(loader.header(real))))
+                with mapped(real) as data:
+                    check_elf(data)
+                plan.members.append(Member(line.name, real, read_header(real)))
             except (OSError, Damaged) as error:
-                plan.warnings.append(f"{line.name} is not audited: {explain(error)}")
-        else:
-            plan.warnings.append(
+                plan.add_gap(f"{line.name} is not audited: {explain(error)}")
+        elif line.name.endswith(" (deleted)"):
+            plan.add_gap(
                 f"{line.name} is not audited: it has been deleted or replaced, and only root can still read it"
             )
+        else:
+            plan.add_gap(f"{line.name} is not audited: this user cannot open it")
     if size := sum(line.end - line.start for line in executable if not line.inode):
         plan.warnings.append(
             f"{size >> 10:,} KiB of executable memory belong to no file, as generated code does, and are not audited"
         )
-    plan.error = None if plan.members else "none of its code could be read"
+    if not plan.members:
+        plan.error, plan.remedy = "none of its code could be read", "Run with sudo."
     return plan

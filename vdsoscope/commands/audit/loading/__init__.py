@@ -1,0 +1,1 @@
+"""Which libraries a program is given, worked out from files alone."""

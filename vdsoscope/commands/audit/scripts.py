@@ -1,0 +1,74 @@
+"""What a script's #! line runs, and what is left unread when only that is audited."""
+
+import codecs
+import os
+import re
+import shlex
+
+from vdsoscope.commands.audit.loader import Loader
+from vdsoscope.commands.audit.refusals import Refusal
+
+LONGEST_LINE = 256  # the kernel reads no more
+_USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_EXECVP_PATH = "/bin:/usr/bin"  # with no PATH at all
+_SPLIT = re.compile(r"^(?:-([iv]*)S|--split-string[= ])")
+_TAKES_A_VALUE = re.compile(r"-[iv]*[uCa]|--unset|--chdir|--argv0")
+_CLEARS = re.compile(r"-|-v*i[iv]*|--ignore-environment")
+_SHELL = re.compile(r"(a|ba|da|k|mk|z|c|tc|fi|ya|rba)?sh[\d.]*|busybox")
+_UNREAD = (
+    (_SHELL, "the commands that {} runs"),
+    (re.compile(r"python.*|pypy.*"), "the extension modules that {} imports, and the programs that it starts,"),
+    (re.compile(r"node(js)?|bun|deno"), "the native addons that {} loads, and the programs that it starts,"),
+    (re.compile(r".*", re.DOTALL), "the native modules that {} loads, and the programs that it starts,"),
+)
+
+
+def first_line(start: bytes) -> str | None:
+    """What follows the #!, or None if this is no script."""
+    start = start.removeprefix(codecs.BOM_UTF8)
+    if not start.startswith(b"#!") or start.startswith(b"#!["):  # Rust source starts like that
+        return None
+    return os.fsdecode(re.split(rb"[\n\0]", start[2:LONGEST_LINE])[0]).strip()
+
+
+def _command_of_env(arguments: str, search: str) -> tuple[str | None, str]:
+    """The command, and the PATH in which env looks for it."""
+    try:
+        words = shlex.split(_SPLIT.sub(lambda split: f"-{split[1]} " if split[1] else "", arguments))
+    except ValueError:
+        raise Refusal("its #! line has a quote that is not closed", "Mend its first line.") from None
+    rest = iter(words)
+    for word in rest:
+        if _TAKES_A_VALUE.fullmatch(word):
+            next(rest, None)
+        elif _CLEARS.fullmatch(word):
+            search = _EXECVP_PATH
+        elif word.startswith("PATH="):
+            search = word.removeprefix("PATH=").replace("${PATH}", search)
+        elif not word.startswith("-") and "=" not in word:
+            return word, search
+    return None, search
+
+
+def interpreter_of(line: str, loader: Loader) -> str:
+    """Seen through env."""
+    if not line:
+        raise Refusal("its #! line names no interpreter", "Audit the shell that runs it.")
+    program, *arguments = line.split(maxsplit=1)
+    if os.path.basename(program) != "env":
+        return program
+    name, search = _command_of_env("".join(arguments), loader.environment.get("PATH", _USUAL_PATH))
+    if not name or "/" in name:
+        return name or program
+    for folder in search.split(":"):
+        path = os.path.join(folder, name)
+        if loader.root.is_file(path) and os.access(loader.root.real(path), os.X_OK):
+            return path
+    raise Refusal(
+        f"its interpreter, {name}, cannot be found in PATH", "Install it, or audit that interpreter by its path."
+    )
+
+
+def unread_part(script: str, interpreter: str) -> str:
+    what = next(text for pattern, text in _UNREAD if pattern.fullmatch(os.path.basename(interpreter)))
+    return f"{what.format(os.path.basename(script))} are not audited, only its interpreter, {interpreter}"
