@@ -3,6 +3,7 @@
 import errno
 import re
 
+from vdsoscope import shortages
 from vdsoscope.image import compression, elf
 from vdsoscope.image.elf import Buffer, Damaged
 from vdsoscope.programs.roots import MOST_LINKS
@@ -25,8 +26,6 @@ _REMEDIES = {
     errno.EPERM: "Run as a user who may read it, or with sudo.",
     errno.ELOOP: "Look for a loop with 'namei PATH'.",
     errno.ENAMETOOLONG: "Move or bind-mount it to a shorter path.",
-    errno.EMFILE: "Raise the limit with 'ulimit -n'.",
-    errno.ENOMEM: "Free some memory, or raise 'ulimit -v'.",
 }
 _TAR = re.compile(rb".{257}ustar", re.DOTALL)
 _IMAGE_MEMBER = re.compile(rb"(\./)?(blobs/|oci-layout\0|(index|manifest)\.json\0|repositories\0|[0-9a-f]{64}[/.])")
@@ -81,7 +80,7 @@ def remedy_for(error: Exception) -> str | None:
     if isinstance(error, Refusal):
         return error.remedy
     if isinstance(error, OSError):
-        return _REMEDIES.get(error.errno or 0)
+        return shortages.remedy_for(error, _REMEDIES.get(error.errno or 0, "Check the file and what it is stored on."))
     return None
 
 

@@ -32,7 +32,9 @@ def _rank(path: str, bits: int, cpu: Capabilities) -> int | None:
 
 def read_cache(data: bytes, abi: str, cpu: Capabilities) -> dict[str, str]:
     """The one path that the loader takes for each name. Like the loader, it takes a damaged cache for none."""
-    data = data[max(data.find(_MAGIC), 0) :]  # before glibc 2.32, a table in an older format comes first
+    if (start := data.find(_MAGIC)) > 0:
+        # A table in the older format comes first. In such a file the loader does not find the levels' names.
+        data, cpu = data[start:], cpu._replace(levels=())
     if len(data) < _HEADER.size:
         return {}
     magic, count = _HEADER.unpack_from(data)

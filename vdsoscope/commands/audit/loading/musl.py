@@ -24,13 +24,16 @@ class MuslSearch(Search):
     def preloads(self) -> list[str]:
         return re.findall(r"[^\s:]+", self.start.environment.get("LD_PRELOAD", ""))
 
+    def preloader(self) -> Loaded:
+        """A preloaded library inherits no search path from the program."""
+        program = self.start.program
+        return program._replace(header=program.header._replace(rpath=None, runpath=None))
+
     def candidates(self, name: str, needed_by: Loaded) -> Iterator[str]:
         if "/" in name:
             yield name
             return
-        paths = [self.start.environment.get("LD_LIBRARY_PATH", "")]
-        if name not in self.preloads():  # nothing needs a preloaded library, so no RUNPATH applies to it
-            paths += map(self._own_path, needed_by.lineage())
+        paths = [self.start.environment.get("LD_LIBRARY_PATH", ""), *map(self._own_path, needed_by.lineage())]
         for folder in re.findall(r"[^:\n]+", ":".join([*paths, self._system_path])):
             yield f"{folder}/{name}"
 

@@ -1,6 +1,7 @@
 """What glibc's and musl's loaders share: a breadth-first walk over the needed names."""
 
 import abc
+import errno
 import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from vdsoscope.programs.program import mapped
 from vdsoscope.programs.roots import Root
 
 MOST_LIBRARIES = 2048
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)  # ours, and no sign that a file is absent
 _LARGEST_SETTINGS = 64 << 20  # Debian's ld.so.cache has some hundred KiB
 
 
@@ -45,7 +47,11 @@ def content_of(root: Root, path: str) -> bytes | None:
         with mapped(root.real(path)) as data:
             if len(data) <= _LARGEST_SETTINGS:
                 return data[:]
-    except (OSError, ValueError, Damaged):
+    except (ValueError, Damaged):
+        return None
+    except OSError as error:
+        if error.errno in _SHORTAGES:
+            raise
         return None
     raise Damaged(f"{path} is larger than {_LARGEST_SETTINGS >> 20} MiB, which is the limit")
 
@@ -78,11 +84,15 @@ class Search(abc.ABC):
     @abc.abstractmethod
     def is_the_loader(self, name: str) -> bool: ...
 
+    def preloader(self) -> Loaded:
+        """What counts as needing a preloaded library."""
+        return self.start.program
+
     def run(self) -> None:
         program = self.start.program
         if program.header.interpreter:
             for name in self.preloads():
-                self.load(name, program, is_optional=True)
+                self.load(name, self.preloader(), is_optional=True)
         self.load_dependencies()
         if program.header.interpreter:
             self.load(program.header.interpreter, program)
