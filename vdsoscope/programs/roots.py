@@ -55,12 +55,12 @@ class Root:
     def resolve(self, path: str) -> str:
         folder, _, name = self.absolute(path).rpartition("/")
         if folder not in self._folders:
-            parent, _, last = folder.rpartition("/")
-            if parent in self._folders:
-                self._folders[folder] = resolve_in(self.prefix, f"./{last}/", self._folders[parent])
-            else:
-                self._folders[folder] = resolve_in(self.prefix, f"{folder}/")
+            self._folders[folder] = resolve_in(self.prefix, f"{folder}/")
         return resolve_in(self.prefix, name, self._folders[folder])
+
+    def remember_folder(self, resolved: str) -> None:
+        """For a folder that is known to have no links in its path."""
+        self._folders[resolved] = resolved
 
     def real(self, path: str) -> str:
         return self.prefix + self.resolve(path)

@@ -265,3 +265,4 @@ def test_each_layout_of_a_jdk(link, tmp_path, launcher, jli, folder):
     (tmp_path / folder / "jvm.cfg").write_text("# -server KNOWN\n-client IGNORE\n-zero KNOWN\n-server KNOWN\n")
     found, gaps = Loader(None, {}).libraries(str(program))
     assert (found[-2:], gaps) == ([f"{tmp_path}/{folder}/zero/libjvm.so", f"{tmp_path}/{folder}/libjava.so"], [])
+    assert Loader(None, {}).libraries(f"{tmp_path}/{folder}/libjava.so") == ([found[-2]], [])

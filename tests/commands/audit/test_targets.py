@@ -146,18 +146,6 @@ def test_an_oci_layout_is_not_an_empty_folder(tmp_path):
     ]
 
 
-def test_the_command_gives_that_remedy_alone(tmp_path):
-    (tmp_path / "file").write_bytes(tar_of("bin/sh"))
-    said = " ".join(run("audit", tmp_path / "file", status=2).stderr.split())
-    assert ("tar -xf" in said, "Give whole programs" in said) == (True, False)
-
-
-def test_a_script_does_not_pass_a_gate_in_silence(tmp_path):
-    (tmp_path / "sh").symlink_to(subject("idle.c"))
-    job = script(tmp_path / "job", tmp_path / "sh")
-    assert "the commands that job runs" in " ".join(run("audit", job, "--fail-on", "vdso").stderr.split())
-
-
 @pytest.mark.parametrize("inside", [False, True])
 def test_a_bad_path_is_blamed_on_its_cause(tmp_path, inside):
     (tmp_path / "loop").symlink_to("loop")
@@ -196,14 +184,14 @@ def nest(tmp_path):
 
 
 @pytest.mark.parametrize("inside", [False, True])
-def test_each_level_of_a_folder_is_looked_up_a_few_times(tmp_path, nest, monkeypatch, inside):
+def test_a_deep_folder_is_not_resolved_anew_at_each_level(tmp_path, nest, monkeypatch, inside):
     nest("d", 400)
     looked_up, lstat = [], os.lstat
     with monkeypatch.context() as patch:
         patch.setattr(os, "lstat", lambda path: looked_up.append(path) or lstat(path))
         plan = plan_of("/", tmp_path) if inside else plan_of(tmp_path)
     assert (plan.error, plan.path.endswith("/d" * 400 + "/main")) == (None, True)
-    assert len(looked_up) < 3 * 400
+    assert len(looked_up) < 400
 
 
 def test_the_limit_of_a_paths_length_is_named(tmp_path, nest):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from vdsoscope.commands.audit.loading.glibc import GlibcLoader, GlibcSearch
 from vdsoscope.commands.audit.loading.headers import Header, read_header
-from vdsoscope.commands.audit.loading.java import load_java
+from vdsoscope.commands.audit.loading.java import expect_java, load_java
 from vdsoscope.commands.audit.loading.musl import MuslSearch
 from vdsoscope.commands.audit.loading.search import Loaded, Search, Start
 from vdsoscope.programs.roots import Root
@@ -60,6 +60,7 @@ class Loader:
         if not header.interpreter and not header.needed:
             return Libraries([], [])
         search = self._search(Loaded(path, header, None), bool(header.interpreter) and _gains_privileges(real))
+        expect_java(search)
         search.run()
         load_java(search)
         return Libraries([library.path for library in search.loaded[1:]], search.gaps)

@@ -13,11 +13,11 @@ UNPACK_IMAGE = (
     "Unpack its files, as with 'docker export $(docker create IMAGE) | tar -xC DIR', and run "
     "'vdsoscope audit --root DIR /'."
 )
-_PATH_MAX = 4096
+PATH_MAX = 4096
 _START = 4096
 _ERRORS = {
     errno.ELOOP: f"it leads through more than {MOST_LINKS} links, which is the limit",
-    errno.ENAMETOOLONG: f"its path is longer than {_PATH_MAX:,} bytes, or a name in it than 255, which is the limit",
+    errno.ENAMETOOLONG: f"its path is longer than {PATH_MAX:,} bytes, or a name in it than 255, which is the limit",
 }
 _REMEDIES = {
     errno.ENOENT: "Check the path, and where its links lead.",

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from vdsoscope import progress
 from vdsoscope.commands.audit import scripts
+from vdsoscope.commands.audit.folders import Found, files_below
 from vdsoscope.commands.audit.loader import Header, Loader
 from vdsoscope.commands.audit.loading.headers import read_header
 from vdsoscope.commands.audit.places import Place, Places, name_inside
 from vdsoscope.commands.audit.refusals import (
-    UNPACK_IMAGE,
     NotAProgram,
     Refusal,
     check_elf,
@@ -138,42 +138,12 @@ def _plan(place: Place, shown: str, named: bool) -> Iterator[Plan]:
     yield plan
 
 
-def _is_worth_reading(entry: os.DirEntry[str], place: Place) -> bool:
-    if not entry.is_symlink():
-        return entry.is_file()
-    try:
-        return os.path.isfile(place.loader.root.real(place.path))
-    except PermissionError:  # it may lead to a program, and reading it will say why that is not known
-        return True
-    except OSError:
-        return False
-
-
 def _walk(place: Place, top: str) -> Iterator[Plan]:
-    """Links to folders are not followed, so that it ends."""
-    loader, pending = place.loader, [(top, place.path)]
-    while pending:
-        shown, path = pending.pop()
-        try:
-            entries = sorted(os.scandir(loader.root.real(path)), key=lambda entry: entry.name)
-        except OSError as error:
-            yield _failed(shown, error, named=shown == top)
-            continue
-        if {"oci-layout", "blobs"} <= {entry.name for entry in entries}:
-            packed = Refusal("it is an OCI image, whose layers are packed", UNPACK_IMAGE)
-            yield _failed(shown, packed, named=shown == top)
-        for entry in entries:
-            inner_shown, inner = os.path.join(shown, entry.name), Place(loader, os.path.join(path, entry.name))
-            if entry.is_dir(follow_symlinks=False):
-                if not _is_proc_or_sys(entry):
-                    pending.append((inner_shown, inner.path))
-            elif _is_worth_reading(entry, inner):
-                yield from _plan(inner, inner_shown, named=False)
-
-
-def _is_proc_or_sys(folder: os.DirEntry[str]) -> bool:
-    """A live root has these mounted. They hold no programs, and opening their files can have effects."""
-    return folder.name in ("proc", "sys") and os.path.lexists(f"{os.path.dirname(folder.path)}/proc/self")
+    for found in files_below(place.loader.root, Found(top, place.path)):
+        if found.error:
+            yield _failed(found.shown, found.error, named=found.shown == top)
+        else:
+            yield from _plan(Place(place.loader, found.path), found.shown, named=False)
 
 
 def _plans_of_path(places: Places, shown: str) -> Iterator[Plan]:

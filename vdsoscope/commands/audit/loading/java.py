@@ -27,6 +27,14 @@ def _default_vm(root: Root, folder: str) -> str | None:
     return next(filter(root.is_file, (f"{folder}/{name}/libjvm.so" for name in names)), None)
 
 
+def expect_java(search: Search) -> None:
+    """A JDK's own libraries need libjvm.so, which is on no search path: the launcher has loaded it before them."""
+    root, program = search.start.root, search.start.program
+    folder = os.path.dirname(program.path)
+    if root.is_file(f"{folder}/libjava.so") and (vm := _default_vm(root, folder)):
+        search.known_paths["libjvm.so"] = vm
+
+
 def load_java(search: Search) -> None:
     root, program = search.start.root, search.start.program
     jli = next((each for each in search.loaded[1:] if os.path.basename(each.path) == "libjli.so"), None)

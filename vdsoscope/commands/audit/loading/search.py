@@ -68,6 +68,7 @@ class Search(abc.ABC):
         self._names = set(self.names_of(start.program))
         self._files: set[tuple[int, int]] = set()
         self._searches = 0
+        self.known_paths: dict[str, str] = {}  # by name, of libraries that a runtime will have loaded already
         self._walked = 0
 
     @abc.abstractmethod
@@ -114,7 +115,7 @@ class Search(abc.ABC):
             self._note(f"it needs more than {MOST_LIBRARIES:,} libraries, which is the limit: the rest are not audited")
             return
         reason = "was not found"
-        for path in self.candidates(name, needed_by):
+        for path in self.candidates(self.known_paths.get(name, name), needed_by):
             try:
                 real = self.start.root.real(path)
                 status, header = os.stat(real), self.start.header_of(real)
