@@ -12,11 +12,12 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
+#include "launcher.h"
+
 #define SCRIPT_NAME "_vdsoscope"
 /* vdsoscope/host/launcher.py reads it: a bit for each signal, as in SigIgn of /proc/PID/status. */
 #define IGNORED_SIGNALS_VARIABLE "VDSOSCOPE_IGNORED_SIGNALS"
 
-enum { EXIT_UNAVAILABLE = 3, EXIT_TRACE_FAILED = 125 };
 enum { MOST_LINKS = 40 }; /* as for the kernel */
 
 static unsigned bit_if_ignored(int number) {
@@ -64,7 +65,30 @@ static bool find_script(char found[PATH_MAX]) {
     return is_found;
 }
 
+static int failure_of(const char *command) {
+    if (strcmp(command, "trace") == 0) {
+        return EXIT_TRACE_FAILED;
+    }
+    return EXIT_UNAVAILABLE;
+}
+
 int main(int argument_count, char **arguments) {
+    const char *command = "";
+    if (argument_count > 1) {
+        command = arguments[1];
+    }
+    bool is_doctor = strcmp(command, "doctor") == 0;
+    if (is_doctor) {
+        continue_under_watch();
+    }
+    /* Only doctor reports the ban. With it lifted, any other command would answer for surroundings that are not ours. */
+    if (is_counter_forbidden() && !(is_doctor && allow_counter())) {
+        fputs("vdsoscope: this process is forbidden to read the CPU's counter (PR_SET_TSC)\n"
+              "  Python cannot start so. Run outside whatever has set that.\n",
+              stderr);
+        return failure_of(command);
+    }
+
     char script[PATH_MAX];
     const char *missing = SCRIPT_NAME;
     if (note_ignored_signals() && find_script(script)) {
@@ -73,8 +97,5 @@ int main(int argument_count, char **arguments) {
     }
     fprintf(stderr, "vdsoscope: cannot run %s: %s\n", missing, strerror(errno));
     fputs("  Link to the installed vdsoscope instead of copying it. If its Python has moved, reinstall it.\n", stderr);
-    if (argument_count > 1 && strcmp(arguments[1], "trace") == 0) {
-        return EXIT_TRACE_FAILED;
-    }
-    return EXIT_UNAVAILABLE;
+    return failure_of(command);
 }

@@ -20,6 +20,7 @@ enum {
     NR_wait4 = 260,
     NR_mprotect = 226,
     NR_getppid = 173,
+    NR_prlimit64 = 261,
 };
 
 /* A word index into the registers that ptrace gives. */

@@ -20,6 +20,7 @@ enum {
     NR_wait4 = 114,
     NR_mprotect = 125,
     NR_getppid = 64,
+    NR_prlimit64 = 340,
 };
 
 /* A word index into the registers that ptrace gives. */

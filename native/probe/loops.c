@@ -42,12 +42,15 @@ SYSCALL_LOOP(gate_loop, by_gate)
 SYSCALL_LOOP(sysenter_loop, by_sysenter)
 #endif
 
-/* How often a clock stepped back, counting from the reading before this loop. */
+/* How often a clock stepped back, counting from the reading before this loop. Or a reading's negative errno. */
 static long order_loop(function *gettime, long clock, word count) {
     static long last[2];
-    long now[2], steps = 0;
+    long now[2] = {0, 0}, steps = 0;
     for (; count--; last[0] = now[0], last[1] = now[1]) {
-        gettime(clock, (long)now, 0, 0, 0);
+        int error = (int)gettime(clock, (long)now, 0, 0, 0);
+        if (error) {
+            return error;
+        }
         steps += now[0] < last[0] || (now[0] == last[0] && now[1] < last[1]);
     }
     return steps;
@@ -87,6 +90,9 @@ long run_loop(u32 way, word vdso, word target, const long *arguments, word count
 }
 
 long timed_loop(u32 way, word vdso, word target, const long *arguments, word count, struct timing *timing) {
+    if (way == WAY_ORDER) { /* it needs no timing, and so works where a filter kills for the clock's syscall */
+        return run_loop(way, vdso, target, arguments, count);
+    }
     SYS(clock_gettime64, CLOCK_MONOTONIC_RAW, (long)timing->start);
     u64 start = read_counter();
     long result = run_loop(way, vdso, target, arguments, count);

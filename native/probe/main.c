@@ -27,10 +27,18 @@ static void on_fault(int signal, void *info, void *context) {
     leave(128 + signal);
 }
 
+/* No handler sees a filter's kill. A limit of one byte stops a piped core too, which a limit of 0 does not. */
+static void leave_no_core(void) {
+    enum { RLIMIT_CORE = 4 };
+    static const u64 one_byte[2] = {1, 1};
+    SYS(prlimit64, 0, RLIMIT_CORE, (long)one_byte);
+}
+
 void start(const word *stack) {
     const word *environment = stack + stack[0] + 2;
     while (*environment++) continue;
     auxv = environment;
+    leave_no_core();
     static const int faults[] = {4, 7, 11, 31}; /* SIGILL, SIGBUS, SIGSEGV, SIGSYS */
     for (word i = 0; i < COUNT(faults); i++) on_signal(faults[i], on_fault);
     leave(-run(stack[0] - 1, (const char **)stack + 2));

@@ -7,6 +7,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from fixtures.clock_sandbox import rule
 from fixtures.subjects import build
 from tests.guest import arm64
 from tests.guest.debian import CACHE, kernel
@@ -58,6 +59,10 @@ class Guest:
         return self.thorough or self.setting("clocksource") == "hpet"
 
     @property
+    def tries_filters(self):
+        return self.setting("clocksource") == "hpet"
+
+    @property
     def tries_python(self):
         return str(self) == "arm64 6.1"
 
@@ -100,6 +105,18 @@ def _attaches(programs):
         "attach": ["ATTACH", f"{programs}/busy", 8],
         "service": ["SERVICE", f"{programs}/service"],
         "undisturbed": ["UNDISTURBED", f"{programs}/undisturbed", *HABITS],
+    }
+
+
+def steps_under_filters(programs):
+    """Each starts the installed command afresh, as Python's own start is part of the trial."""
+    command = Path(sys.executable).with_name("vdsoscope")
+    refusing = ["COMMAND", f"{programs}/clock_sandbox", rule("x86_64", "clock_gettime", "EPERM"), "--", command]
+    killing = ["COMMAND", f"{programs}/clock_sandbox", rule("x86_64", "clock_gettime", "kill-process"), "--", command]
+    return {
+        "refused doctor": [*refusing, "doctor", "--json"],
+        "refused verify": [*refusing, "verify", "--json"],
+        "killed doctor": [*killing, "doctor", "--json"],
     }
 
 
@@ -163,6 +180,8 @@ def steps(guest, programs):
     if guest.tries_symbols:
         found["named dump"] = ["dump", "--symbols", "--json", "-o", "/tmp/named.so"]
         found["named info"] = ["info", "--json", "--file", "/tmp/named.so"]
+    if guest.tries_filters:
+        found |= steps_under_filters(programs)
     if guest.tries_python:
         python = ["-e", "clock_gettime:boottime", "--", "/usr/bin/python3", f"{programs}/source/python_callers.py"]
         found["python callers"] = ["trace", "--by", "caller", "--json", *python]
@@ -185,7 +204,7 @@ def survey(guest):
             arm64.install(work)
         else:
             programs, python = work, f"PYTHONPATH={ROOT} {sys.executable}"
-            for subject, flags in {**arm64.SUBJECTS, "daemon": ()}.items():
+            for subject, flags in {**arm64.SUBJECTS, "daemon": (), "clock_sandbox": ()}.items():
                 shutil.copy(build(f"{subject}.c", *flags), work / subject)
             shutil.copy(build("calls.c", "-m32"), work / "calls32")
             shutil.copy(build("spender.c", "-m32"), work / "spender32")

@@ -62,6 +62,11 @@ def run(words):
         return {"status": status, "stdout": out.read(), "stderr": err.read(), "ns": time.monotonic_ns() - start}
 
 
+def run_afresh(*command):
+    done = subprocess.run(command, capture_output=True, text=True)
+    return {"status": done.returncode, "stdout": done.stdout, "stderr": done.stderr}
+
+
 def attach(program, rounds):
     with subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         child.stdout.readline()
@@ -216,6 +221,7 @@ if __name__ == "__main__":
         "TOP": top_of,
         "PARANOIA": top_by_paranoia,
         "WITHOUT_BTF": without_btf,
+        "COMMAND": run_afresh,
         "SHELL": subprocess.getoutput,
     }
     steps = json.loads((folder / "steps.json").read_text())

@@ -4,6 +4,7 @@ from typer import Exit, Option
 
 import vdsoscope
 from vdsoscope.cli import options
+from vdsoscope.host.helpers import leave_no_cores
 from vdsoscope.render.doctor import show_doctor
 from vdsoscope.render.json import print_json
 from vdsoscope.render.screen import Screen
@@ -22,6 +23,7 @@ def command(
       vdsoscope doctor --format prometheus
     """
     format = options.chosen_format(format, json, _FORMATS)
+    leave_no_cores()
     result = vdsoscope.doctor()
     if format == "json":
         print_json(result)

@@ -4,6 +4,7 @@ from typer import Exit, Option
 
 import vdsoscope
 from vdsoscope.cli import options
+from vdsoscope.host.helpers import leave_no_cores
 from vdsoscope.render.json import print_json
 from vdsoscope.render.screen import Screen
 from vdsoscope.render.verify import show_verify
@@ -26,6 +27,7 @@ def command(
     Example:
       vdsoscope verify --require clock_gettime:monotonic
     """
+    leave_no_cores()
     result = vdsoscope.verify(abi=abi, require=require or (), witness=witness)
     if json:
         print_json(result)

@@ -32,6 +32,13 @@ class Reply(NamedTuple):
     ns: int  # that a loop took by the kernel's clock, which may be coarse: ask a Stopwatch
     cycles: int
 
+    @property
+    def is_untouched(self) -> bool:
+        """Nothing was stored in its memory."""
+        from vdsoscope._native.probe_protocol import UNTOUCHED_BYTE
+
+        return set(self.memory) == {UNTOUCHED_BYTE}
+
 
 class ChildDied(Exception):
     """The text says how."""

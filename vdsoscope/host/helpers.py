@@ -1,5 +1,6 @@
 """Find and run the native helpers."""
 
+import contextlib
 import errno
 import functools
 import os
@@ -9,10 +10,21 @@ from collections.abc import Iterable
 from typing import Any
 
 from vdsoscope.errors import UnavailableError
+from vdsoscope.host.process import status_of
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 NATIVE_ABI = os.uname().machine
 LIVE_ABIS = {"x86_64": ("x86_64", "i386"), "aarch64": ("aarch64",)}.get(NATIVE_ABI, ())
+KILLED_BY_FILTER = "SIGSYS"  # as describe_exit gives it
+
+
+class No32BitPrograms(UnavailableError):
+    """The kernel does not run them at all."""
+
+
+def is_filtered() -> bool:
+    """Whether this process, and so each helper, is under a seccomp filter."""
+    return status_of("self").get("Seccomp", "0") != "0"
 
 
 @functools.cache
@@ -53,14 +65,22 @@ def start_probe(abi: str, *arguments: str, **options: Any) -> "subprocess.Popen[
         return subprocess.Popen([helper(f"probe-{abi}"), *arguments], stdout=subprocess.PIPE, **options)
     except OSError as error:
         if error.errno == errno.ENOEXEC and abi != NATIVE_ABI:
-            raise UnavailableError(
+            raise No32BitPrograms(
                 "this kernel does not run 32-bit programs",
                 "Boot with ia32_emulation=1, on a kernel built with CONFIG_IA32_EMULATION.",
             ) from None
-        raise UnavailableError(
-            f"cannot run the helper probe-{abi}: {error.strerror}",
-            "Install vdsoscope on a file system that is not mounted noexec, and check the process limit.",
-        ) from None
+        remedy = "Check the limits on processes, memory and open files (ulimit -a, and the cgroup's)."
+        if error.errno in (errno.EACCES, errno.EPERM):
+            remedy = "Install vdsoscope on a file system that is not mounted noexec, and run it outside any sandbox."
+        raise UnavailableError(f"cannot run the helper probe-{abi}: {error.strerror}", remedy) from None
+
+
+def leave_no_cores() -> None:
+    """For this process and all its helpers, one of which a filter may kill at its first syscall."""
+    import resource
+
+    with contextlib.suppress(ValueError, OSError):  # the hard limit is 0 already
+        resource.setrlimit(resource.RLIMIT_CORE, (1, 1))  # unlike 0, it stops a piped core too
 
 
 def describe_exit(status: int) -> str:

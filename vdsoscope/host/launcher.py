@@ -4,6 +4,7 @@ import contextlib
 import os
 
 _IGNORED_SIGNALS = "VDSOSCOPE_IGNORED_SIGNALS"
+_COUNTER_FORBIDDEN = "VDSOSCOPE_COUNTER_FORBIDDEN"
 
 
 def ignored_signals() -> int:
@@ -11,6 +12,11 @@ def ignored_signals() -> int:
     with contextlib.suppress(KeyError, ValueError):
         return int(os.environ[_IGNORED_SIGNALS], 16)
     return 0
+
+
+def counter_was_forbidden() -> bool:
+    """The launcher lifts PR_SET_TSC for doctor, as Python could not start under it."""
+    return _COUNTER_FORBIDDEN in os.environ
 
 
 def original_environment() -> dict[bytes, bytes] | None:

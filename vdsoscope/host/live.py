@@ -3,7 +3,7 @@
 import ctypes
 
 from vdsoscope.errors import UnavailableError
-from vdsoscope.host.helpers import NATIVE_ABI, check_live_abi, describe_exit, start_probe
+from vdsoscope.host.helpers import KILLED_BY_FILTER, NATIVE_ABI, check_live_abi, describe_exit, start_probe
 from vdsoscope.host.process import Process, read_text
 from vdsoscope.image.address_space import AT_SYSINFO_EHDR, MapsLine, parse_maps
 from vdsoscope.image.elf import Damaged
@@ -55,6 +55,10 @@ def machine_vdso(abi: str | None = None) -> Vdso:
         raise _no_vdso(abi)
     with start_probe(abi, "snapshot") as child:
         output = child.communicate()[0]
+    if child.returncode and describe_exit(child.returncode) == KILLED_BY_FILTER:
+        raise UnavailableError(
+            f"a seccomp filter killed the {abi} helper (SIGSYS)", f"Allow {abi} syscalls in it, or run outside it."
+        )
     if child.returncode:
         raise UnavailableError(
             f"the {abi} helper failed: {describe_exit(child.returncode)}",

@@ -1,6 +1,6 @@
 """The screen of `audit` without a target."""
 
-from vdsoscope.calls import FINE_CLOCKS, FUNCTIONS, clock_name
+from vdsoscope.calls import FUNCTIONS
 from vdsoscope.commands.audit.machine import Channel, MachineAudit
 from vdsoscope.render.screen import Cell, Screen, clock_list
 
@@ -25,7 +25,7 @@ def show_machine(screen: Screen, result: MachineAudit) -> None:
     screen.table(_rows(result.hidden), indent=2)
     screen.heading("They will see these, which enter the kernel")
     screen.table(_rows(result.visible), indent=2)
-    slow = next((c for c in result.visible if c.clock in set(map(clock_name, FINE_CLOCKS))), None)
+    slow = next((c for c in result.visible if (c.name, c.clock) == ("clock_gettime", "CLOCK_MONOTONIC")), None)
     if slow:
         screen.line("  ", (f"Clock reads are slow here: {slow.reason}.", "yellow"))
     if result.unavailable:

@@ -24,7 +24,7 @@ def show_maps(screen: Screen, result: "Maps") -> None:
     ]
     screen.table(rows, ("name", "addresses", "perms", "pages readable"), indent=2)
     if any(page.readable is None for mapping in result.mappings for page in mapping.pages):
-        screen.line("  ", ("?: the kernel does not let one process read this page of another", "dim"))
+        screen.line("  ", ("?: this page of another process could not be tried", "dim"))
     if not any(mapping.name == "[vdso]" for mapping in result.mappings):
         screen.line("  ", ("This process has no vDSO.", "yellow"))
     screen.line("  ", f"vsyscall mode is {result.vsyscall}: {_MODES[result.vsyscall]}")

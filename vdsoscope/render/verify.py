@@ -3,7 +3,7 @@
 import itertools
 from typing import TYPE_CHECKING
 
-from vdsoscope.render.screen import Cell, Screen, clock_list
+from vdsoscope.render.screen import Cell, Screen, clock_list, count
 
 if TYPE_CHECKING:
     from vdsoscope.commands.verify.report import Verification
@@ -41,4 +41,10 @@ def show_verify(screen: Screen, result: "Verification", any_required: bool) -> N
         stay = sum(row.verdict == "user-space" for row in result.calls)
         enter = sum(row.verdict == "kernel" for row in result.calls)
         met = " Every required call stays in user space." if any_required else ""
-        screen.line(f"{stay} calls stay in user space and {enter} enter the kernel; no result is wrong.{met}")
+        unchecked = sum(row.verdict != "not-called" and row.correct is None for row in result.calls)
+        values = (
+            f"{count(unchecked, 'result')} could not be checked, and no other is wrong"
+            if unchecked
+            else "no result is wrong"
+        )
+        screen.line(f"{stay} calls stay in user space and {enter} enter the kernel; {values}.{met}")

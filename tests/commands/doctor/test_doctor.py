@@ -5,13 +5,8 @@ import pytest
 
 import vdsoscope
 from tests.support import output_of, run, tool
-from vdsoscope.commands.doctor.causes import Clues, explain
-from vdsoscope.commands.doctor.clocks import Costs, check_clocks
-from vdsoscope.host.clocksource import Clocksource
-from vdsoscope.host.live import machine_vdso
-from vdsoscope.host.mitigations import in_force
-
-WATCHDOG = "<4>[9.1] clocksource: timekeeping watchdog on CPU3: Marking clocksource 'tsc' as unstable because of skew"
+from vdsoscope.commands.doctor.clocks import check_values
+from vdsoscope.commands.doctor.measures import Order
 
 
 def test_this_machine(slow):
@@ -47,48 +42,31 @@ def test_it_knows_when_trace_cannot_work():
 def test_a_slow_or_wrong_call_is_a_problem(monkeypatch, function, change, problem):
     proof = vdsoscope.verify()
     calls = tuple(replace(call, **change) if call.function == function else call for call in proof.calls)
-    monkeypatch.setattr("vdsoscope.commands.doctor.clocks.verify", lambda: replace(proof, calls=calls))
+    monkeypatch.setattr("vdsoscope.commands.doctor.report.verify", lambda: replace(proof, calls=calls))
     (finding,) = (each for each in vdsoscope.doctor().findings if each.id == problem)
     assert (finding.severity, function in finding.evidence[0]) == ("problem", True)
 
 
 def test_a_backward_step_is_a_problem():
-    assert ("backward-clock", "problem") in [
-        (f.id, f.severity) for f in check_clocks(machine_vdso(), Costs(1, 1, 1), 2)
-    ]
+    found = check_values(vdsoscope.verify().calls, Order(steps_back=2, cpus_visited=1, cpus_allowed=1))
+    assert [(f.id, f.severity) for f in found] == [("backward-clock", "problem")]
 
 
-@pytest.mark.parametrize(
-    ("current", "available", "log", "flags", "stable", "cause", "advised"),
-    [
-        ("hpet", "hpet acpi_pm", WATCHDOG, "tsc", None, "demoted", None),
-        ("hpet", "tsc hpet", "", "tsc", None, "after boot", "tsc"),
-        ("kvm-clock", "kvm-clock tsc", "", "tsc", False, "stable clock", "tsc"),
-        ("xen", "xen hpet", None, "tsc", False, "stable clock", None),
-        ("acpi_pm", "acpi_pm", "", "tsc", None, "change rate", None),
-        ("hpet", "hpet", None, "tsc constant_tsc nonstop_tsc", None, "not known", None),
-    ],
-)
-def test_causes(current, available, log, flags, stable, cause, advised):
-    found, _, remedy = explain(
-        Clues(Clocksource(current, tuple(available.split())), {}, log, set(flags.split()), stable)
-    )
-    assert cause in found
-    assert (remedy.partition("echo ")[2].partition(" ")[0] or None) == advised
+def test_it_says_when_only_some_cpus_were_tried():
+    (finding,) = check_values(vdsoscope.verify().calls, Order(steps_back=0, cpus_visited=32, cpus_allowed=128))
+    assert "32 of 128 CPUs" in finding.message
 
 
-@pytest.mark.parametrize(
-    ("text", "names"),
-    [
-        ("Mitigation: Retpolines; IBPB: conditional; IBRS_FW; BHI: Not affected", ["retpolines"]),
-        ("Mitigation: IBRS; IBPB: conditional; BHI: SW loop, KVM: SW loop", ["IBRS", "BHB clearing"]),
-        ("Mitigation: Enhanced / Automatic IBRS; BHI: Vulnerable, KVM: SW loop", ["enhanced IBRS"]),
-        ("Vulnerable: Safe RET, no microcode", ["return-stack untraining"]),
-        ("Mitigation: Clear CPU buffers; SMT vulnerable", ["buffer clearing"]),
-        ("Mitigation: CSV2, BHB", ["BHB clearing"]),
-        ("Mitigation: CSV2, but not BHB", []),
-        ("Not affected", []),
-    ],
-)
-def test_mitigations(text, names):
-    assert [each.name for each in in_force({"file": text})] == names
+def test_one_rare_clock_in_the_kernel_is_no_slow_clocksource(monkeypatch, slow):
+    if slow:
+        pytest.skip("needs a fast clocksource")
+    proof = vdsoscope.verify()
+    calls = tuple(replace(call, verdict="kernel") if call.clock == "CLOCK_TAI" else call for call in proof.calls)
+    monkeypatch.setattr("vdsoscope.commands.doctor.report.verify", lambda: replace(proof, calls=calls))
+    (finding,) = (each for each in vdsoscope.doctor().findings if each.id == "clock-speed")
+    assert (finding.severity, finding.message) == ("warning", "clock reads stay in user space, but for CLOCK_TAI")
+
+
+def test_it_ends_with_the_next_command(slow):
+    last = run("doctor", status=slow).stdout.splitlines()[-1]
+    assert last.startswith("Next: 'vdsoscope top'" if slow else "Next: 'vdsoscope ")

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from vdsoscope.calls import VSYSCALLS
 from vdsoscope.commands.verify.report import KERNEL, USER_SPACE, verify
-from vdsoscope.host.helpers import NATIVE_ABI, try_mechanism
+from vdsoscope.host.helpers import KILLED_BY_FILTER, NATIVE_ABI, try_mechanism
 
 _INSTRUCTIONS = {"x86_64": ("rdtsc", "rdtscp", "rdpid", "rdrand", "rdseed"), "aarch64": ("cntvct", "rndr")}
 
@@ -32,6 +32,12 @@ class MachineAudit:
     not_checked: tuple[Channel, ...]
 
 
+def _why_unavailable(failure: str) -> str:
+    if failure == KILLED_BY_FILTER:
+        return "a seccomp filter kills for it (SIGSYS)"
+    return f"trying it gave {failure}"
+
+
 def audit_machine() -> MachineAudit:
     """What strace and seccomp will miss here, and what they will see."""
     proof = verify()
@@ -50,13 +56,13 @@ def audit_machine() -> MachineAudit:
         trials.insert(0, ("vsyscall", VSYSCALLS, "enters the kernel by a page fault: seccomp does see this one"))
     for kind, names, how in trials:
         if failure := try_mechanism(kind):
-            unavailable.append(Channel(kind, kind, None, f"trying it gave {failure}"))
+            unavailable.append(Channel(kind, kind, None, _why_unavailable(failure)))
         else:
             hidden += [Channel(kind, name, None, how) for name in names]
     for name in _INSTRUCTIONS[NATIVE_ABI]:
         failure = try_mechanism(name)
         (unavailable if failure else hidden).append(
-            Channel("instruction", name, None, failure and f"trying it gave {failure}")
+            Channel("instruction", name, None, failure and _why_unavailable(failure))
         )
     groups = map(tuple, (hidden, visible, unavailable, not_checked))
     return MachineAudit("machine", proof.clocksource, proof.witness, *groups)

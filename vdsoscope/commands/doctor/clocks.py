@@ -1,108 +1,105 @@
 """Are the clocks fast, right, and in order?"""
 
-import contextlib
-import os
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
 
 from vdsoscope.calls import COARSE_CLOCKS, FINE_CLOCKS, clock_name, spell
-from vdsoscope.commands.doctor.causes import Clues, explain
-from vdsoscope.commands.doctor.finding import OK, PROBLEM, WARNING, DoctorFinding
-from vdsoscope.commands.verify.report import KERNEL, USER_SPACE, verify
-from vdsoscope.errors import UnavailableError
-from vdsoscope.host.caller import Caller, Pointer
+from vdsoscope.commands.doctor.causes import explain, gather_clues
+from vdsoscope.commands.doctor.finding import OK, OUTSIDE, PROBLEM, WARNING, DoctorFinding
+from vdsoscope.commands.doctor.measures import Costs, NotMeasured, Order
+from vdsoscope.commands.verify.report import KERNEL, USER_SPACE, CallVerdict
 from vdsoscope.host.clocksource import clocksource
-from vdsoscope.host.datapage import paravirtual
-from vdsoscope.host.datapage.sampler import Sampler
-from vdsoscope.host.live import boot_argument
-from vdsoscope.host.machine import cpu_flags, kernel_log
-from vdsoscope.host.timing.stopwatch import choose_stopwatch
 from vdsoscope.image.vdso import Vdso
 
-_MOST_CPUS = 32
+_SERVABLE = (None, *map(clock_name, FINE_CLOCKS + COARSE_CLOCKS))
+_EVERYDAY = (None, "CLOCK_REALTIME", "CLOCK_MONOTONIC")
+_REPAIR = "Update the firmware, the hypervisor and the kernel; meanwhile try another available clocksource."
 
 
-class Costs(NamedTuple):
-    """Nanoseconds a reading."""
-
-    fine: float
-    coarse: float
-    syscall: float
+def _with_source() -> str:
+    current = clocksource().current
+    return f", with clocksource {current}" if current else ""
 
 
-def _costs(caller: Caller, function: int, count: int) -> Costs | None:
-    try:
-        stopwatch = choose_stopwatch(caller)
-    except UnavailableError:
-        return None
-    loops = [caller.loop("vdso", function, count, clock, Pointer(0)) for clock in (1, 6)]
-    loops.append(caller.loop("syscall", caller.number("clock_gettime"), count, 1, Pointer(0)))
-    replies = caller.run(*loops * 5)
-    return Costs(*(min(map(stopwatch.ns, replies[n::3])) / count for n in range(3)))
+def _reasons(calls: Sequence[CallVerdict]) -> tuple[str, ...]:
+    """A line for each reason, with the calls that share it."""
+    names: dict[str | None, list[str]] = {}
+    for call in calls:
+        names.setdefault(call.reason, []).append(spell(call.function, call.clock))
+    return tuple(f"{' '.join(each)}: {reason}" for reason, each in names.items())
 
 
-def measure(vdso: Vdso) -> tuple[Costs | None, int]:
-    """The costs, if they can be timed, and how often the monotonic clock stepped back, on one CPU or between two."""
-    with Caller(vdso.abi, vdso) as caller:
-        function, count = caller.offset("clock_gettime"), 2000
-        costs = _costs(caller, function, count)
-        steps, cpus = 0, sorted(os.sched_getaffinity(0))
-        for cpu in cpus[:: -(-len(cpus) // _MOST_CPUS)] * 2:
-            with contextlib.suppress(OSError):
-                os.sched_setaffinity(caller.child.pid, {cpu})
-            steps += caller.run(caller.loop("order", function, count // 2, 1))[0].result
-    return costs, steps
+def readings_among(calls: Sequence[CallVerdict]) -> list[CallVerdict]:
+    """Of the clocks that a vDSO can serve, and that this kernel has."""
+    return [
+        call
+        for call in calls
+        if call.function in ("clock_gettime", "gettimeofday", "time")
+        and call.clock in _SERVABLE
+        and not (call.error == "-EINVAL" and call.correct)
+    ]
 
 
-def _clues(vdso: Vdso) -> Clues:
-    with Sampler(vdso) as sampler:
-        page = sampler.pages.get(paravirtual.clock_pages(vdso).get("pvclock", 0))
-    arguments = {name: word for name in ("clocksource", "tsc", "notsc") if (word := boot_argument(name))}
-    return Clues(clocksource(), arguments, kernel_log(), cpu_flags(), paravirtual.is_stable(page) if page else None)
+def describe_costs(costs: Costs | NotMeasured) -> str:
+    if isinstance(costs, NotMeasured):
+        return f"not measured, as {costs.reason}"
+    return (
+        f"CLOCK_MONOTONIC takes {costs.fine:,.0f} ns, its coarse twin {costs.coarse:,.0f} ns, "
+        f"its syscall {costs.syscall:,.0f} ns"
+    )
 
 
-def check_clocks(vdso: Vdso, costs: Costs | None, steps_back: int) -> Iterator[DoctorFinding]:
-    source = clocksource().current or "unknown"
-    each = "an unknown time"
-    measured = price = "no clock here could time a reading"
-    if costs:
-        each = f"{costs.fine:,.0f} ns"
-        measured = (
-            f"CLOCK_MONOTONIC takes {each}, its coarse twin {costs.coarse:,.0f} ns, its syscall {costs.syscall:,.0f} ns"
-        )
-        price = f"{measured}; 100,000 reads a second take {costs.fine / 100:.1f}% of a CPU"
-    broken = "Update the firmware, the hypervisor and the kernel; meanwhile try another available clocksource."
+def _slow(vdso: Vdso, entering: Sequence[CallVerdict], costs: Costs | NotMeasured) -> DoctorFinding:
+    cause, evidence, remedy = explain(gather_clues(vdso))
+    names = " ".join(spell(call.function, call.clock) for call in entering)
+    each, price = "(cost not measured)", describe_costs(costs)
+    if isinstance(costs, Costs):
+        each = f"and cost {costs.fine:,.0f} ns each"
+        price += f"; 100,000 reads a second would take {costs.fine / 100:.1f}% of a CPU"
+    message = f"clock reads enter the kernel {each}{_with_source()}: {cause}"
+    return DoctorFinding("clock-speed", PROBLEM, message, remedy, (f"enter the kernel: {names}", price, *evidence))
+
+
+def check_speed(vdso: Vdso, readings: Sequence[CallVerdict], costs: Costs | NotMeasured) -> DoctorFinding:
+    entering = [call for call in readings if call.verdict == KERNEL]
+    if any(call.clock in _EVERYDAY for call in entering):
+        return _slow(vdso, entering, costs)
+    measured = describe_costs(costs)
+    if unproven := [call for call in readings if call.verdict not in (USER_SPACE, KERNEL)]:
+        message = "some clock reads could not be checked"
+        return DoctorFinding("clock-speed", WARNING, message, OUTSIDE, _reasons(unproven))
+    if entering:
+        names = " and ".join(str(call.clock) for call in entering)
+        message = f"clock reads stay in user space, but for {names}"
+        remedy = "Where speed matters, read CLOCK_MONOTONIC or CLOCK_REALTIME."
+        return DoctorFinding("clock-speed", WARNING, message, remedy, (*_reasons(entering), measured))
+    if isinstance(costs, NotMeasured):
+        message = f"clock reads stay in user space{_with_source()}, but their cost was not measured"
+        return DoctorFinding("clock-speed", WARNING, message, OUTSIDE, (costs.reason,))
+    message = f"clock reads stay in user space: {costs.fine:,.0f} ns{_with_source()}"
+    return DoctorFinding("clock-speed", OK, message, None, (measured,))
+
+
+def check_values(calls: Sequence[CallVerdict], order: Order | NotMeasured) -> Iterator[DoctorFinding]:
+    """`calls` is empty if none could be verified."""
+    steps_back = order.steps_back if isinstance(order, Order) else 0
     if steps_back:
+        message = f"CLOCK_MONOTONIC stepped back {steps_back} times{_with_source()}"
+        yield DoctorFinding("backward-clock", PROBLEM, message, _REPAIR)
+    if wrong := [call for call in calls if call.correct is False]:
         yield DoctorFinding(
-            "backward-clock",
-            PROBLEM,
-            f"CLOCK_MONOTONIC stepped back {steps_back} times, with clocksource {source}",
-            broken,
+            "wrong-clock", PROBLEM, f"the vDSO gives wrong results{_with_source()}", _REPAIR, _reasons(wrong)
         )
-    try:
-        calls = verify().calls
-    except UnavailableError as error:
-        message = "whether clock reads enter the kernel could not be proven"
-        yield DoctorFinding("clock-speed", WARNING, message, error.remedy, (error.message, measured))
+    if steps_back or wrong:
         return
-    if wrong := tuple(f"{spell(c.function, c.clock)}: {c.reason}" for c in calls if c.correct is False):
-        yield DoctorFinding(
-            "wrong-clock", PROBLEM, f"the vDSO gives wrong results, with clocksource {source}", broken, wrong
-        )
-    servable = (None, *map(clock_name, FINE_CLOCKS + COARSE_CLOCKS))
-    readings = [c for c in calls if c.function in ("clock_gettime", "gettimeofday", "time") and c.clock in servable]
-    if slow := [spell(c.function, c.clock) for c in readings if c.verdict == KERNEL]:
-        cause, evidence, remedy = explain(_clues(vdso))
-        message = f"clock reads enter the kernel and cost {each} each, with clocksource {source}: {cause}"
-        yield DoctorFinding(
-            "clock-speed", PROBLEM, message, remedy, (f"enter the kernel: {' '.join(slow)}", price, *evidence)
-        )
-    elif unproven := tuple(f"{spell(c.function, c.clock)}: {c.reason}" for c in readings if c.verdict != USER_SPACE):
-        yield DoctorFinding(
-            "clock-speed", WARNING, "some clock reads could not be checked", "Run outside the sandbox.", unproven
-        )
-    else:
-        message = f"clock reads stay in user space: {each} with clocksource {source}"
-        yield DoctorFinding("clock-speed", OK, message, None, (measured,))
-    if not wrong and not steps_back:
-        yield DoctorFinding("clock-values", OK, "no reading was wrong or stepped back")
+    unchecked = dict.fromkeys(call.function for call in readings_among(calls) if call.correct is None)
+    gaps = [f"{' and '.join(unchecked)} could not be held against the syscall"] if unchecked else []
+    if not calls:
+        gaps.append("no reading was held against the syscall")
+    if isinstance(order, NotMeasured):
+        gaps.append(f"steps back were not looked for, as {order.reason}")
+    if gaps or isinstance(order, NotMeasured):
+        message = "whether the readings are right was not fully checked"
+        yield DoctorFinding("clock-values", WARNING, message, OUTSIDE, tuple(gaps))
+        return
+    some = f" (tried on {order.cpus_visited} of {order.cpus_allowed} CPUs)" * (order.cpus_visited < order.cpus_allowed)
+    yield DoctorFinding("clock-values", OK, f"no reading was wrong or stepped back{some}")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 OK, WARNING, PROBLEM = SEVERITIES = "ok", "warning", "problem"
+OUTSIDE = "Run doctor outside the sandbox."
 
 
 @dataclass(frozen=True)

@@ -1,52 +1,50 @@
 """The settings and sandboxes that change what a kernel entry costs, or what vdsoscope can do."""
 
 import os
+import time
 from collections.abc import Iterator
 
-from vdsoscope.commands.doctor.finding import OK, WARNING, DoctorFinding
+from vdsoscope.commands.doctor.finding import OK, OUTSIDE, PROBLEM, WARNING, DoctorFinding
 from vdsoscope.commands.trace.api import trace
-from vdsoscope.errors import UnavailableError, VdsoscopeError
-from vdsoscope.host.helpers import LIVE_ABIS, NATIVE_ABI, helper
-from vdsoscope.host.live import NoVdso, machine_vdso
-from vdsoscope.host.machine import hypervisor, user_mode_emulator
-from vdsoscope.host.mitigations import mitigations, pti
-from vdsoscope.host.process import can_trace_any, in_container, read_text, status_of, yama_scope
+from vdsoscope.errors import VdsoscopeError
+from vdsoscope.host.helpers import KILLED_BY_FILTER, NATIVE_ABI, helper, is_filtered, try_mechanism
+from vdsoscope.host.launcher import counter_was_forbidden
+from vdsoscope.host.machine import hypervisor, is_gvisor, user_mode_emulator
+from vdsoscope.host.mitigations import mitigations, pti, vulnerabilities
+from vdsoscope.host.process import can_trace_any, in_container, read_text, yama_scope
 
 _INITIAL_TIME_NAMESPACE = "time:[4026531834]"
 
 
-def check_32_bit() -> Iterator[DoctorFinding]:
-    for abi in LIVE_ABIS[1:]:
-        try:
-            machine_vdso(abi)
-        except NoVdso as error:
-            yield DoctorFinding(
-                "vdso32", WARNING, f"{error.message}, so 32-bit programs read clocks by syscall", error.remedy
-            )
-        except UnavailableError as error:
-            yield DoctorFinding("vdso32", OK, f"no 32-bit vDSO to check: {error.message}", error.remedy)
-        else:
-            yield DoctorFinding("vdso32", OK, "32-bit programs have a vDSO too")
+def is_counter_forbidden() -> bool:
+    return counter_was_forbidden() or (NATIVE_ABI == "x86_64" and try_mechanism("rdtsc") == "SIGSEGV")
+
+
+def without_counter() -> Iterator[DoctorFinding]:
+    remedy = "Remove the prctl(PR_SET_TSC, PR_TSC_SIGSEGV) from whatever started this, or run outside it."
+    message = "reading the CPU's counter is forbidden here (PR_SET_TSC), and ends in SIGSEGV"
+    effect = "a fast clock read in the vDSO does that, and so does glibc's loader as a program starts"
+    yield DoctorFinding("counter", PROBLEM, message, remedy, (effect,))
+    yield DoctorFinding("clock-speed", WARNING, "the clocks were not measured, as the counter is forbidden", OUTSIDE)
+    yield DoctorFinding("trace", WARNING, "trace will not work: the counter is forbidden", OUTSIDE)
 
 
 def check_vsyscall(mode: str) -> Iterator[DoctorFinding]:
     if mode == "emulate":
         message = (
-            "vsyscall=emulate: binaries from before glibc 2.14 run, slowly, "
+            "vsyscall=emulate: old binaries that call the page run, slowly, "
             "and exploits get a readable page at a fixed address"
         )
         yield DoctorFinding(
             "vsyscall", WARNING, message, "Boot with vsyscall=xonly, or vsyscall=none if you have no such binaries."
         )
     elif mode == "xonly":
-        yield DoctorFinding(
-            "vsyscall", OK, "vsyscall=xonly: binaries from before glibc 2.14 run, by a page fault a call"
-        )
+        yield DoctorFinding("vsyscall", OK, "vsyscall=xonly: old binaries can call the page, by a fault each time")
     elif NATIVE_ABI == "x86_64":
         yield DoctorFinding(
             "vsyscall",
             OK,
-            "vsyscall=none: binaries from before glibc 2.14 crash",
+            "vsyscall=none: old binaries that call the page crash",
             "To run one, boot with vsyscall=xonly.",
         )
 
@@ -72,18 +70,21 @@ def check_mitigations() -> Iterator[DoctorFinding]:
             "pti", WARNING, "PTI is on: every kernel entry switches page tables twice", remedy, (found[0].evidence,)
         )
     elif pti() is None:
-        yield DoctorFinding(
-            "pti", OK, "whether PTI is on could not be told", "Run with sudo, so that the kernel's log can be read."
-        )
+        remedy = "Run with sudo, so that the kernel's log can be read."
+        if is_gvisor() or NATIVE_ABI == "x86_64":
+            remedy = OUTSIDE
+        yield DoctorFinding("pti", WARNING, "whether PTI is on could not be told", remedy)
+    if not vulnerabilities():
+        message = "which mitigations kernel entries pay for is not known: sysfs does not list them here"
+        yield DoctorFinding("mitigations", WARNING, message, "Run doctor where /sys is the machine's own.")
+        return
     names = ", ".join(each.name for each in found) or "none that the kernel reports"
     yield DoctorFinding("mitigations", OK, f"kernel entries pay for: {names}", None, evidence)
 
 
 def check_sandbox() -> Iterator[DoctorFinding]:
     if emulator := user_mode_emulator():
-        message = (
-            f"this is {emulator}, not the machine: sysfs may show the host's clocksource, which is not what is used"
-        )
+        message = f"this is {emulator}, not the machine: clocks and syscalls pass through it, whatever sysfs may show"
         yield DoctorFinding("emulator", WARNING, message, "Run doctor directly on the machine.")
     elif "emulated" in (hypervisor() or ""):
         yield DoctorFinding(
@@ -92,19 +93,26 @@ def check_sandbox() -> Iterator[DoctorFinding]:
             "the CPU is emulated, so costs say nothing of real ones",
             "Measure under KVM, or on hardware.",
         )
-    walls = ["in a container"] * in_container() + ["under a seccomp filter"] * (
-        status_of("self").get("Seccomp", "0") != "0"
-    )
+    walls = ["in a container"] * in_container() + ["under a seccomp filter"] * is_filtered()
     if walls:
-        yield DoctorFinding("sandbox", OK, f"running {' and '.join(walls)}; clocks are the host's")
+        whose = "" if emulator else "; the clocksource is the host's"
+        yield DoctorFinding("sandbox", OK, f"running {' and '.join(walls)}{whose}")
 
 
 def check_trace() -> Iterator[DoctorFinding]:
     """By tracing a helper."""
     try:
+        time.monotonic()
+    except OSError as error:
+        yield DoctorFinding("trace", WARNING, f"trace will not work: clock reads fail ({error.strerror})", OUTSIDE)
+        return
+    try:
         report = trace([helper(f"probe-{NATIVE_ABI}"), "try", "rseq"])
     except VdsoscopeError as error:
-        yield DoctorFinding("trace", WARNING, f"trace will not work: {error.message}", error.remedy)
+        cause, advice = error.message, error.remedy
+        if KILLED_BY_FILTER in cause:
+            cause, advice = "a seccomp filter killed the tracer", "Run trace outside the sandbox."
+        yield DoctorFinding("trace", WARNING, f"trace will not work: {cause}", advice)
         return
     if problem := next((each for each in report.not_watched if each.pid), None):
         yield DoctorFinding(
@@ -113,8 +121,11 @@ def check_trace() -> Iterator[DoctorFinding]:
             f"trace will not work: a trial program was {problem.reason}",
             "Try with sudo, outside any sandbox.",
         )
+    elif is_gvisor():
+        remedy = "Start the program under trace."
+        yield DoctorFinding("trace", OK, "trace can run commands, but under gVisor it cannot attach", remedy)
     elif yama_scope() and not can_trace_any():
         remedy = "To attach, run with sudo, or have an administrator set kernel.yama.ptrace_scope=0."
         yield DoctorFinding("trace", OK, "trace can run commands, but Yama forbids this user to attach", remedy)
     else:
-        yield DoctorFinding("trace", OK, "trace works for this user")
+        yield DoctorFinding("trace", OK, "trace can run commands for this user")

@@ -5,9 +5,11 @@ import os
 import struct
 from typing import NamedTuple
 
-from vdsoscope.calls import AUXILIARY_CLOCKS, Function
-from vdsoscope.host.caller import Caller, Pointer, Reply
+from vdsoscope.calls import AUXILIARY_CLOCKS, FINE_CLOCKS, Function
+from vdsoscope.host.caller import Caller, ChildDied, Pointer, Reply
 from vdsoscope.host.getrandom import random_query, random_state
+from vdsoscope.host.helpers import KILLED_BY_FILTER, is_filtered
+from vdsoscope.host.refusals import UNIVERSAL_CLOCKS
 from vdsoscope.values import spell_result
 
 ROUNDS = 3
@@ -20,6 +22,7 @@ class Observation(NamedTuple):
     correct: bool | None
     remark: str | None = None  # why `correct` is not True
     first: Reply | None = None  # getrandom's call on a fresh state
+    fatal_syscall: str | None = None  # a filter killed the call as it entered the kernel
 
 
 def _status(reply: Reply) -> int:
@@ -32,8 +35,23 @@ def _refused(reference: Reply) -> bool:
 
 
 def _unchecked(replies: list[Reply], reference: Reply) -> Observation:
-    remark = f"not checked, as the real syscall is refused here ({spell_result(reference.result)})"
-    return Observation(replies, None, remark)
+    outcome = spell_result(reference.result) if reference.result < 0 else "it stores nothing"
+    return Observation(replies, None, f"not checked, as the real syscall is refused here ({outcome})")
+
+
+def _is_no_reference(reference: Reply, call: Reply, clock: int | None) -> bool:
+    """A filter can give any errno, and even 0."""
+    if _refused(reference) or (reference.result >= 0 and reference.is_untouched):
+        return True
+    if clock is None or clock in UNIVERSAL_CLOCKS:
+        return reference.result < 0
+    if clock in FINE_CLOCKS:  # a kernel may lack it, but then its vDSO should not serve it
+        return reference.result < 0 and not call.syscalls and is_filtered()
+    return False
+
+
+def _clock_arguments(clock: int | None) -> tuple[int, int]:
+    return (Pointer(0), _OTHER) if clock is None else (clock, Pointer(0))
 
 
 def _judge(replies: list[Reply], faults: list[str]) -> Observation:
@@ -53,11 +71,11 @@ def _reading(caller: Caller, function: Function, reply: Reply) -> int:
 
 def check_clock(caller: Caller, function: Function, clock: int | None) -> Observation:
     """A reading must lie between two syscall readings; a resolution or an error must equal theirs."""
-    arguments = (Pointer(0), _OTHER) if clock is None else (clock, Pointer(0))
+    arguments = _clock_arguments(clock)
     reference = caller.syscall(function.syscall, *arguments)
     replies = caller.run(reference, *[caller.call(function.name, *arguments), reference] * ROUNDS)
     calls, faults = replies[1::2], []
-    if _refused(replies[0]) and _status(calls[0]) != replies[0].result:
+    if _is_no_reference(replies[0], calls[0], clock):
         return _unchecked(calls, replies[0])
     for before, reply, after in zip(replies[::2], calls, replies[2::2], strict=False):
         if function.name == "time":
@@ -80,7 +98,7 @@ def check_clock(caller: Caller, function: Function, clock: int | None) -> Observ
 def check_getcpu(caller: Caller) -> Observation:
     arguments = Pointer(0), Pointer(4), 0
     allowed = os.sched_getaffinity(caller.child.pid)
-    calls, faults = [], []
+    calls, faults, doubt = [], [], None
     for cpu in sorted(allowed):
         try:
             os.sched_setaffinity(caller.child.pid, {cpu})
@@ -90,10 +108,19 @@ def check_getcpu(caller: Caller) -> Observation:
         reference, reply = caller.run(caller.syscall("getcpu", *arguments), caller.call("getcpu", *arguments))
         calls.append(reply)
         got = struct.unpack_from("=II", reply.memory)
-        node = got[1] if reference.result else struct.unpack_from("=II", reference.memory)[1]
-        if _status(reply) or got != (cpu, node):
-            faults.append(f"on CPU {cpu} of node {node} it says CPU {got[0]} of node {got[1]}")
+        expected = struct.unpack_from("=II", reference.memory)
+        if reference.result or reference.is_untouched:
+            if reply.syscalls:
+                doubt = _unchecked(calls, reference).remark
+                break
+            expected = cpu, got[1]
+        if expected[0] != cpu:
+            doubt = "not checked, as the kernel here does not keep a thread on the CPU that it asks for"
+        elif _status(reply) or got != expected:
+            faults.append(f"on CPU {cpu} of node {expected[1]} it says CPU {got[0]} of node {got[1]}")
     os.sched_setaffinity(caller.child.pid, allowed)
+    if doubt and not faults:
+        return Observation(calls, None, doubt)
     return _judge(calls, faults)
 
 
@@ -125,6 +152,17 @@ def check(caller: Caller, function: Function, clock: int | None) -> Observation:
     if function.name == "getcpu":
         return check_getcpu(caller)
     return check_getrandom(caller) if function.name == "getrandom" else check_clock(caller, function, clock)
+
+
+def call_alone(caller: Caller, function: Function, clock: int | None) -> Observation:
+    """Where a filter kills for the syscall, a call that survives has stayed in user space."""
+    try:
+        replies = caller.run(*[caller.call(function.name, *_clock_arguments(clock))] * ROUNDS)
+    except ChildDied as death:
+        if str(death) != KILLED_BY_FILTER:
+            raise
+        return Observation([], None, "a seccomp filter here kills it for that", fatal_syscall=function.syscall)
+    return Observation(replies, None, "not checked, as a seccomp filter here kills for the real syscall")
 
 
 def error_of(observation: Observation) -> int | None:

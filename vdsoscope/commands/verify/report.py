@@ -1,16 +1,17 @@
 """Run every check under one witness, and give each call its verdict and reason."""
 
 import contextlib
+import errno
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from vdsoscope import calls
 from vdsoscope.calls import FUNCTIONS, clock_name
-from vdsoscope.commands.verify.checks import Observation, check, error_of
+from vdsoscope.commands.verify.checks import Observation, call_alone, check, error_of
 from vdsoscope.errors import InputError, UnavailableError
 from vdsoscope.host.caller import WITNESSES, Caller, ChildDied, witnessed_caller
 from vdsoscope.host.clocksource import clocksource
-from vdsoscope.host.helpers import NATIVE_ABI
+from vdsoscope.host.helpers import KILLED_BY_FILTER, NATIVE_ABI
 from vdsoscope.host.live import machine_vdso
 from vdsoscope.image.vdso import Vdso
 from vdsoscope.values import spell_result, suggest
@@ -18,6 +19,8 @@ from vdsoscope.values import spell_result, suggest
 USER_SPACE, KERNEL, NOT_CALLED = "user-space", "kernel", "not-called"
 INVALID_CLOCK = 99
 _CLOCK_IDS = (*range(12), *calls.AUXILIARY_CLOCKS, INVALID_CLOCK)
+
+Call = tuple[str, int | None]  # a function, and its clock if it takes one
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,11 @@ class Verification:
     failures: tuple[str, ...]  # required calls that are not in user space, and wrong results
 
 
-def _why_kernel(function: str, clock: int | None, source: str | None) -> str:
+def _is_fine_reading(function: str, clock: int | None) -> bool:
+    return function == "gettimeofday" or (function.startswith("clock_gettime") and clock in calls.FINE_CLOCKS)
+
+
+def _why_kernel(function: str, clock: int | None, seen: Observation, slow_source: str | None) -> str:
     if clock in (2, 3):
         return "only the scheduler knows how much CPU time was used"
     if clock in (8, 9):
@@ -56,17 +63,21 @@ def _why_kernel(function: str, clock: int | None, source: str | None) -> str:
         return "no auxiliary clock with this id is published to the vDSO"
     if clock is not None and clock not in calls.CLOCKS:
         return "there is no such clock, and the vDSO leaves the error to the kernel"
-    if function == "gettimeofday" or (function.startswith("clock_gettime") and clock in calls.FINE_CLOCKS):
-        return f"the clocksource{f', {source},' if source else ''} cannot be read from user space"
+    if seen.correct and error_of(seen) == -errno.EINVAL:
+        return "this kernel does not have the clock"
+    if slow_source and _is_fine_reading(function, clock):
+        return f"{slow_source} cannot be read from user space"
     if function == "getrandom":
         return "the kernel's generator is not ready, or this build passes every call on"
     return "this vDSO has no user-space path for it"
 
 
-def _verdict(function: str, clock: int | None, seen: Observation, source: str | None) -> CallVerdict:
+def _verdict(function: str, clock: int | None, seen: Observation, slow_source: str | None) -> CallVerdict:
     syscalls = tuple(sorted({name for reply in seen.replies for name in reply.syscalls}))
+    if seen.fatal_syscall:
+        syscalls = (seen.fatal_syscall,)
     verdict = KERNEL if syscalls else USER_SPACE if seen.replies else NOT_CALLED
-    reasons = [_why_kernel(function, clock, source)] if syscalls else []
+    reasons = [_why_kernel(function, clock, seen, slow_source)] if syscalls else []
     if syscalls and not all(reply.syscalls for reply in seen.replies):
         reasons.append("only some of the calls entered the kernel")
     if seen.first and seen.first.syscalls and not syscalls:
@@ -79,8 +90,56 @@ def _verdict(function: str, clock: int | None, seen: Observation, source: str | 
     )  # fmt: skip
 
 
+def _slow_source(observed: dict[Call, Observation], source: str | None) -> str | None:
+    """The clocksource in words, if it is to blame: it is not where any fine reading stays in user space."""
+    for call, seen in observed.items():
+        if _is_fine_reading(*call) and any(not reply.syscalls for reply in seen.replies):
+            return None
+    return f"the clocksource, {source}," if source else "the clocksource"
+
+
 def _armed(stack: contextlib.ExitStack, vdso: Vdso, witnesses: Sequence[str]) -> tuple[Caller, str]:
     return witnessed_caller(stack, vdso, witnesses, with_libc=vdso.abi == NATIVE_ABI)
+
+
+def _observe_alone(vdso: Vdso, witness: str, name: str, clock: int | None) -> Observation:
+    if name == "getrandom":  # its first call always needs the syscall
+        return Observation([], None, "a seccomp filter here kills its syscall")
+    with contextlib.ExitStack() as stack:
+        caller, _ = witnessed_caller(stack, vdso, [witness])
+        try:
+            return call_alone(caller, FUNCTIONS[name], clock)
+        except ChildDied as death:
+            return _death(death)
+
+
+def _death(death: ChildDied) -> Observation:
+    return Observation([], False, f"the check ended in {death}")
+
+
+def _observe(vdso: Vdso, witnesses: Sequence[str], wanted: Sequence[Call]) -> tuple[str, dict[Call, Observation]]:
+    """The witness that worked, and what it saw of each call."""
+    observed: dict[Call, Observation] = {}
+    fatal = set()  # functions whose syscall a filter kills for
+    with contextlib.ExitStack() as stack:
+        caller, witness = _armed(stack, vdso, witnesses)
+        for name, clock in wanted:
+            if name not in FUNCTIONS:
+                observed[name, clock] = Observation([], None, calls.why_left_alone(name))
+                continue
+            if name not in fatal:
+                try:
+                    observed[name, clock] = check(caller, FUNCTIONS[name], clock)
+                except ChildDied as death:
+                    observed[name, clock] = _death(death)
+                    if str(death) == KILLED_BY_FILTER:
+                        fatal.add(name)
+                    caller, _ = _armed(stack, vdso, [witness])
+            if name in fatal:
+                observed[name, clock] = _observe_alone(vdso, witness, name, clock)
+        if not caller.control():
+            raise UnavailableError(f"the {witness} witness missed its closing control", "Try the other --witness.")
+    return witness, observed
 
 
 def _failures(rows: list[CallVerdict], required: list[tuple[str, int | None]]) -> list[str]:
@@ -106,23 +165,14 @@ def verify(*, abi: str | None = None, require: Sequence[str] = (), witness: str 
     known = list(dict.fromkeys([*FUNCTIONS, *vdso.by_short_name]))
     required = [calls.parse_call(text, known) for text in ([require] if isinstance(require, str) else require)]
     source = clocksource().current
-    rows = []
-    with contextlib.ExitStack() as stack:
-        caller, witness = _armed(stack, vdso, [witness] if witness else list(WITNESSES))
-        for name in filter(vdso.by_short_name.__contains__, known):
-            if name not in FUNCTIONS:
-                rows.append(CallVerdict(name, None, NOT_CALLED, (), None, calls.why_left_alone(name)))
-                continue
+    wanted: list[Call] = []
+    for name in filter(vdso.by_short_name.__contains__, known):
+        if name in FUNCTIONS and FUNCTIONS[name].takes_clock:
             asked = [clock for function, clock in required if function == name and clock is not None]
-            for clock in dict.fromkeys([*_CLOCK_IDS, *asked]) if FUNCTIONS[name].takes_clock else [None]:
-                try:
-                    seen = check(caller, FUNCTIONS[name], clock)
-                except ChildDied as death:
-                    blocked = str(death) == "SIGSYS"
-                    cause = "a seccomp filter here kills its syscall" if blocked else f"the check ended in {death}"
-                    seen = Observation([], None if blocked else False, cause)
-                    caller, _ = _armed(stack, vdso, [witness])
-                rows.append(_verdict(name, clock, seen, source))
-        if not caller.control():
-            raise UnavailableError(f"the {witness} witness missed its closing control", "Try the other --witness.")
+            wanted += [(name, clock) for clock in dict.fromkeys([*_CLOCK_IDS, *asked])]
+        else:
+            wanted.append((name, None))
+    witness, observed = _observe(vdso, [witness] if witness else list(WITNESSES), wanted)
+    slow_source = _slow_source(observed, source)
+    rows = [_verdict(name, clock, seen, slow_source) for (name, clock), seen in observed.items()]
     return Verification(vdso.abi, witness, source, tuple(rows), tuple(_failures(rows, required)))
