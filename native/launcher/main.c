@@ -81,7 +81,8 @@ int main(int argument_count, char **arguments) {
     if (is_doctor) {
         continue_under_watch();
     }
-    /* Only doctor reports the ban. With it lifted, any other command would answer for surroundings that are not ours. */
+    /* Only doctor reports the ban. With it lifted, any other command would answer for surroundings that are not ours.
+     */
     if (is_counter_forbidden() && !(is_doctor && allow_counter())) {
         fputs("vdsoscope: this process is forbidden to read the CPU's counter (PR_SET_TSC)\n"
               "  Python cannot start so. Run outside whatever has set that.\n",

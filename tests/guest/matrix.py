@@ -148,6 +148,7 @@ def steps(guest, programs):
         found |= {"known layout": ["WITHOUT_BTF"], "fields": ["disasm", "clock_gettime", "--fields"]}
         found["diff"] = ["diff", "live", kernel(guest.arch, guest.version) / "vmlinuz", "--json"]
         found["stepped"] = ["disasm", "clock_gettime:MONOTONIC", "--json"]
+        found["vvar of a namespace"] = ["BESIDE_TIMENS", "vvar", "--json", "--pid"]
         found |= {f"namespace {name}": ["TIMENS", name, "--json"] for name in ("vvar", "doctor", "verify")}
     if guest.has_vdso:
         found["core"] = ["SHELL", f"cd /tmp; ulimit -c unlimited; {programs}/crashing timespec abort; mv core* crashed"]

@@ -26,10 +26,14 @@ PR_SET_DUMPABLE = 4
 NOBODY = 65534
 
 
-def enter_time_namespace():
-    """Only a child is in it."""
+def make_time_namespace():
     assert ctypes.CDLL(None).unshare(CLONE_NEWTIME) == 0
     Path("/proc/self/timens_offsets").write_text("monotonic 1000 5\nboottime 2000 0")
+
+
+def enter_time_namespace():
+    """Only a child is in it."""
+    make_time_namespace()
     if pid := os.fork():
         os._exit(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]))
 
@@ -65,6 +69,13 @@ def run(words):
 def run_afresh(*command):
     done = subprocess.run(command, capture_output=True, text=True)
     return {"status": done.returncode, "stdout": done.stdout, "stderr": done.stderr}
+
+
+def beside_time_namespace(*words):
+    """The last argument is the pid of a process that is in one."""
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "preexec_fn": make_time_namespace}
+    with subprocess.Popen("sh -c 'echo $$; read line'; true", shell=True, text=True, **options) as shell:
+        return run([*words, shell.stdout.readline().strip()])
 
 
 def attach(program, rounds):
@@ -222,6 +233,7 @@ if __name__ == "__main__":
         "PARANOIA": top_by_paranoia,
         "WITHOUT_BTF": without_btf,
         "COMMAND": run_afresh,
+        "BESIDE_TIMENS": beside_time_namespace,
         "SHELL": subprocess.getoutput,
     }
     steps = json.loads((folder / "steps.json").read_text())

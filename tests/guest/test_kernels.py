@@ -318,3 +318,9 @@ def test_trace_of_callers_and_io_uring(guest, seen):
         assert [(r["function"], r["count"]) for r in seen.json(scenario)["calls"] if r["kind"] == "io_uring"] == [
             (opcode, N)
         ]
+
+
+@with_vdso
+def test_vvar_of_a_process_in_a_time_namespace(seen):
+    offsets = seen.json("vvar of a namespace")["time_namespace"]
+    assert offsets == {"monotonic_ns": 1000 * 10**9 + 5, "boottime_ns": 2000 * 10**9}

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import functools
 import os
+import resource
 import signal
 import subprocess
 from collections.abc import Iterable
@@ -11,6 +12,7 @@ from typing import Any
 
 from vdsoscope.errors import UnavailableError
 from vdsoscope.host.process import status_of
+from vdsoscope.shortages import remedy_for
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 NATIVE_ABI = os.uname().machine
@@ -69,16 +71,12 @@ def start_probe(abi: str, *arguments: str, **options: Any) -> "subprocess.Popen[
                 "this kernel does not run 32-bit programs",
                 "Boot with ia32_emulation=1, on a kernel built with CONFIG_IA32_EMULATION.",
             ) from None
-        remedy = "Check the limits on processes, memory and open files (ulimit -a, and the cgroup's)."
-        if error.errno in (errno.EACCES, errno.EPERM):
-            remedy = "Install vdsoscope on a file system that is not mounted noexec, and run it outside any sandbox."
+        remedy = remedy_for(error, "Install vdsoscope on a file system that is not mounted noexec.")
         raise UnavailableError(f"cannot run the helper probe-{abi}: {error.strerror}", remedy) from None
 
 
 def leave_no_cores() -> None:
     """For this process and all its helpers, one of which a filter may kill at its first syscall."""
-    import resource
-
     with contextlib.suppress(ValueError, OSError):  # the hard limit is 0 already
         resource.setrlimit(resource.RLIMIT_CORE, (1, 1))  # unlike 0, it stops a piped core too
 

@@ -17,6 +17,7 @@ from vdsoscope.host.mitigations import pti
 from vdsoscope.host.refusals import Refusal, refused_syscalls
 from vdsoscope.host.vsyscall import vsyscall_mode
 from vdsoscope.image.vdso import Vdso
+from vdsoscope.shortages import remedy_for
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def _attempt(check_id: str, subject: str, check: Callable[[], Iterable[DoctorFin
     except ChildDied as death:
         cause, remedy = f"the helper ended in {death}", OUTSIDE
     except OSError as error:
-        cause, remedy = ": ".join(filter(None, (error.filename, error.strerror))), OUTSIDE
+        cause, remedy = ": ".join(filter(None, (error.filename, error.strerror))), remedy_for(error, OUTSIDE)
     return [DoctorFinding(check_id, WARNING, f"{subject} could not be checked: {cause}", remedy)]
 
 
