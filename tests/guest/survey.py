@@ -73,9 +73,20 @@ def run_afresh(*command):
 
 def beside_time_namespace(*words):
     """The last argument is the pid of a process that is in one."""
-    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "preexec_fn": make_time_namespace}
-    with subprocess.Popen("sh -c 'echo $$; read line'; true", shell=True, text=True, **options) as shell:
-        return run([*words, shell.stdout.readline().strip()])
+    reader, writer = os.pipe()
+    if not (maker := os.fork()):
+        make_time_namespace()
+        if not os.fork():
+            os.write(writer, b"%d" % os.getpid())
+            signal.pause()
+        os._exit(0)
+    os.close(writer)
+    os.waitpid(maker, 0)
+    pid = int(os.read(reader, 32))
+    os.close(reader)
+    outcome = run([*words, str(pid)])
+    os.kill(pid, signal.SIGKILL)
+    return outcome
 
 
 def attach(program, rounds):

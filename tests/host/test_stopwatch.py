@@ -65,4 +65,4 @@ def test_without_a_steady_counter_there_is_no_figure(tick):
         vdsoscope.bench(quick=True, indirect=True)
     diagnosis = vdsoscope.doctor()
     (speed,) = (finding for finding in diagnosis.findings if finding.id == "clock-speed")
-    assert (diagnosis.clock_read_ns, "unknown time" in speed.message) == (None, True)
+    assert (diagnosis.clock_read_ns, "not measured" in speed.message) == (None, True)

@@ -152,12 +152,15 @@ def test_a_ban_that_stays_is_named(sandboxed, static_launcher, command, status):
 
 
 @x86_only
-def test_a_program_that_forbids_the_counter_can_still_ask(sandboxed):
+def test_a_program_that_forbids_the_counter_gets_an_error(sandboxed):
     script = """if 1:
         import ctypes, os, vdsoscope
         doctor = vdsoscope.doctor
         ctypes.CDLL(None).prctl(26, 2)  # PR_SET_TSC, PR_TSC_SIGSEGV
-        print(*(finding.id for finding in doctor().problems), flush=True)
+        try:
+            doctor()
+        except vdsoscope.UnavailableError as error:
+            print(error, flush=True)
         os._exit(0)
     """
-    assert sandboxed([], COMMAND[0], "-c", script).stdout == "counter\n"
+    assert "PR_SET_TSC" in sandboxed([], COMMAND[0], "-c", script).stdout

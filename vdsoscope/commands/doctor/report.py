@@ -12,6 +12,7 @@ from vdsoscope.errors import UnavailableError
 from vdsoscope.host.caller import ChildDied
 from vdsoscope.host.clocksource import Clocksource, clocksource
 from vdsoscope.host.helpers import LIVE_ABIS, NATIVE_ABI
+from vdsoscope.host.launcher import counter_was_forbidden
 from vdsoscope.host.live import NoVdso, machine_vdso
 from vdsoscope.host.mitigations import pti
 from vdsoscope.host.refusals import Refusal, refused_syscalls
@@ -78,6 +79,7 @@ def _check_without_vdso() -> list[DoctorFinding]:
 
 def doctor() -> Diagnosis:
     """Is anything slow or odd on this machine, why, and what is the remedy?"""
+    surroundings.check_counter_is_allowed()
     findings: list[DoctorFinding] = []
     vdso, cost = None, None
     try:
@@ -95,7 +97,7 @@ def doctor() -> Diagnosis:
             cost = round(costs.fine, 1)
         return _check_clocks(vdso, refusals, costs)
 
-    if surroundings.is_counter_forbidden():
+    if counter_was_forbidden():
         findings += surroundings.without_counter()
     else:
         if vdso:

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 
 from vdsoscope.commands.doctor.finding import OK, OUTSIDE, PROBLEM, WARNING, DoctorFinding
 from vdsoscope.commands.trace.api import trace
-from vdsoscope.errors import VdsoscopeError
+from vdsoscope.errors import UnavailableError, VdsoscopeError
 from vdsoscope.host.helpers import KILLED_BY_FILTER, NATIVE_ABI, helper, is_filtered, try_mechanism
-from vdsoscope.host.launcher import counter_was_forbidden
 from vdsoscope.host.machine import hypervisor, is_gvisor, user_mode_emulator
 from vdsoscope.host.mitigations import mitigations, pti, vulnerabilities
 from vdsoscope.host.process import can_trace_any, in_container, read_text, yama_scope
@@ -16,8 +15,12 @@ from vdsoscope.host.process import can_trace_any, in_container, read_text, yama_
 _INITIAL_TIME_NAMESPACE = "time:[4026531834]"
 
 
-def is_counter_forbidden() -> bool:
-    return counter_was_forbidden() or (NATIVE_ABI == "x86_64" and try_mechanism("rdtsc") == "SIGSEGV")
+def check_counter_is_allowed() -> None:
+    """Under the ban this process would die of its next clock read, or of loading a library."""
+    if NATIVE_ABI == "x86_64" and try_mechanism("rdtsc") == "SIGSEGV":
+        raise UnavailableError(
+            "this process is forbidden to read the CPU's counter (PR_SET_TSC)", "Run the command 'vdsoscope doctor'."
+        )
 
 
 def without_counter() -> Iterator[DoctorFinding]:
