@@ -17,7 +17,7 @@ def run_on_programs(
     if json:
         print_json(result)
     else:
-        show_programs(Screen(), result, on_this_machine(result), pid)
+        show_programs(Screen(), result, on_this_machine(result), pid, verbose)
     sys.stdout.flush()
     if any(failure.kinds for failure in result.failures):
         show_failures(Screen(sys.stderr), result)

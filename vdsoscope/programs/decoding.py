@@ -51,6 +51,11 @@ class Decoder:
         self._reach = functools.lru_cache(4)(self._analyse)
         self._code = functools.lru_cache(4)(self._bytes)
 
+    @property
+    def is_exhausted(self) -> bool:
+        """Whether some match had to be judged by its appearance alone."""
+        return self._steps <= 0 or self._budget <= 0
+
     def _bytes(self, span: Span, start: int, end: int) -> Code:
         return Code(
             self.arch, start, self.program.data[span.offset + start - span.address : span.offset + end - span.address]

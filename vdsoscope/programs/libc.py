@@ -1,5 +1,7 @@
 """Which syscalls and library functions stand for what."""
 
+from typing import NamedTuple
+
 CLOCK_SYSCALLS = (
     "clock_gettime",
     "clock_gettime64",
@@ -11,7 +13,7 @@ CLOCK_SYSCALLS = (
 )
 
 
-# libc's functions that go straight to the vDSO, and the function that each calls there.
+# libc's functions that the vDSO can serve, and the function that each stands for. libc_routes.py says if it does.
 LIBC_FUNCTIONS = {
     **dict.fromkeys(
         ("clock_gettime", "__clock_gettime", "__clock_gettime64", "timespec_get", "__timespec_get64", "ftime"),
@@ -23,6 +25,59 @@ LIBC_FUNCTIONS = {
     **dict.fromkeys(("getcpu", "sched_getcpu"), "getcpu"),
     "getrandom": "getrandom",
 }
+
+
+class SideEffect(NamedTuple):
+    """Library functions that read a clock along the way, and the one that they call for it in each libc."""
+
+    callers: str
+    old_glibc: str | None  # before 2.31, which moved them all to clock_gettime
+    glibc: str | None
+    musl: str | None
+    marker: bytes = b""  # a string that a static program has if they were linked in
+
+
+_GETTIME = "clock_gettime"
+SIDE_EFFECTS = (
+    SideEffect("clock", _GETTIME, _GETTIME, _GETTIME),
+    SideEffect(
+        "mkstemp mkstemp64 mkostemp mkostemp64 mkstemps mkstemps64 mkostemps mkostemps64 mkdtemp mktemp "
+        "tmpnam tmpnam_r tempnam sem_open",
+        "gettimeofday",
+        _GETTIME,
+        _GETTIME,
+        b"XXXXXX\0",
+    ),
+    SideEffect("tmpfile tmpfile64", None, None, _GETTIME),  # glibc's needs no name: it has O_TMPFILE
+    SideEffect("syslog vsyslog __syslog_chk __vsyslog_chk", "time", _GETTIME, _GETTIME, b"/dev/log\0"),
+    SideEffect(
+        "getaddrinfo getnameinfo gethostbyname gethostbyname_r gethostbyname2 gethostbyname2_r gethostbyaddr "
+        "gethostbyaddr_r res_query res_nquery res_search res_nsearch res_send res_nsend res_mkquery res_nmkquery "
+        "__res_query __res_nquery __res_search __res_nsearch",
+        "gettimeofday",
+        _GETTIME,
+        _GETTIME,
+        b"/etc/resolv.conf\0",
+    ),
+    SideEffect("getifaddrs if_nameindex getdate getdate_r strfry", "time", _GETTIME, None),
+    SideEffect("logwtmp logout gai_suspend clnt_create clnttcp_create clntudp_create", "gettimeofday", _GETTIME, None),
+    SideEffect("aio_suspend aio_suspend64", "gettimeofday", _GETTIME, _GETTIME),
+    SideEffect("get_nprocs", "time", None, None),
+    SideEffect(
+        "pthread_cond_timedwait pthread_mutex_timedlock pthread_rwlock_timedrdlock pthread_rwlock_timedwrlock "
+        "pthread_timedjoin_np sem_timedwait cnd_timedwait mtx_timedlock",
+        None,
+        None,
+        _GETTIME,
+    ),
+    SideEffect("arc4random arc4random_buf arc4random_uniform", None, "getrandom", None),
+)
+SIDE_EFFECT_OF = {caller: effect for effect in SIDE_EFFECTS for caller in effect.callers.split()}
+
+
+def without_width(function: str) -> str:
+    """A 32-bit libc picks the 64-bit variant for itself."""
+    return function.removesuffix("_time64").removesuffix("64")
 
 
 def kind_of_syscall(name: str | None) -> str:

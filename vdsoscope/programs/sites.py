@@ -24,6 +24,7 @@ class Site(NamedTuple):
     name: str | None
     address: int
     via: str
+    in_libc: bool = False  # the site only calls libc, which does the rest
 
 
 def _matches(decoder: Decoder, pattern: re.Pattern[bytes]) -> Iterator[int]:
@@ -83,8 +84,11 @@ def vsyscall_sites(decoder: Decoder) -> Iterator[Site]:
 
 
 def wrapper_sites(decoder: Decoder, calls: list[int]) -> Iterator[Site]:
-    """Calls of libc's syscall() with a constant number."""
+    """Calls of libc's syscall(). Those whose number is not a constant have no name."""
     names = syscall_names(decoder.arch.syscalls)
     for call in calls:
-        for name in filter(None, map(names.get, sorted(decoder.argument(call) or ()))):
+        numbers = decoder.argument(call)
+        if numbers is None:
+            yield Site("syscall", None, call, "syscall()")
+        for name in filter(None, map(names.get, sorted(numbers or ()))):
             yield Site(kind_of_syscall(name), name, call, "syscall()")

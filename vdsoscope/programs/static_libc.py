@@ -13,7 +13,6 @@ from vdsoscope.arch.state import STACK, State, known
 from vdsoscope.image.elf import PF_W
 from vdsoscope.image.flow import Code
 from vdsoscope.programs.decoding import Decoder
-from vdsoscope.programs.libc import CLOCK_SYSCALLS, LIBC_FUNCTIONS
 from vdsoscope.programs.program import Span
 from vdsoscope.programs.references import calls_to
 from vdsoscope.programs.sites import Site
@@ -24,7 +23,7 @@ _MUSL_STARTS = (
     b"\x1d\0\x80\xd2\x1e\0\x80\xd2\xe0\x03\0\x91",
 )
 _LOADS_33 = {"x86_64": b"\xbf\x21\0\0\0", "i386": b"\x6a\x21", "aarch64": b"\x20\x04\x80\xd2"}
-_THIN = 256  # bytes in a wrapper such as musl's time()
+THIN = 256  # bytes in a wrapper such as musl's time()
 _MOST_OWN = 40  # different raw syscalls that a program is believed to make itself
 _MOST_LOOKUPS = 400
 
@@ -34,7 +33,7 @@ class StaticLibc:
         self.decoder, self.program = decoder, decoder.program
         self.lookups = _MOST_LOOKUPS
         entry = self.program.elf.entry
-        is_musl = b"".join(insn.raw for insn in self._from(entry, 6)).startswith(_MUSL_STARTS)
+        is_musl = b"".join(insn.raw for insn in self.instructions_from(entry, 6)).startswith(_MUSL_STARTS)
         self.name = (
             "musl"
             if is_musl
@@ -46,6 +45,7 @@ class StaticLibc:
         self.end = 1 << 64
         # A linker that sorts sections puts the program elsewhere. Then libc is taken to be where the syscalls are.
         entries = [site for site in sites if site.kind == "syscall"]
+        self.has_exec = any(site.name in ("execve", "execveat") for site in entries)  # only linked in if it is used
         own = {site.name for site in entries if site.address < (self.start or 0)}
         self.is_guess = self.start is not None and (
             any(main >= self.start for main in self._pointers_at(entry))
@@ -54,9 +54,9 @@ class StaticLibc:
         if self.is_guess and entries:
             first, last = entries[0].address, entries[-1].address
             self.start = min(self.start or first, (self.program.function_at(first) or (first, 0))[0])
-            self.end = (self.program.function_at(last) or (0, last + _THIN))[1]
+            self.end = (self.program.function_at(last) or (0, last + THIN))[1]
 
-    def _from(self, pc: int, count: int) -> Iterator[Insn]:
+    def instructions_from(self, pc: int, count: int) -> Iterator[Insn]:
         if span := self.program.span_at(pc):
             at = span.offset + pc - span.address
             code = Code(self.decoder.arch, pc, self.program.data[at : min(at + 16 * count, span.offset + span.size)])
@@ -68,13 +68,15 @@ class StaticLibc:
         symbol = self.program.symbol_named("__libc_start_main")
         far = (
             i.target
-            for i in self._from(entry, 250)
+            for i in self.instructions_from(entry, 250)
             if i.flow in (CALL, JUMP) and i.target and i.target > i.pc + 0x90 and len(i.raw) > 2
         )
         if (main := symbol.start if symbol else next(far, None)) is None:
             return None
         bounds = self.program.function_at(main)
-        body = [insn for insn in self._from(main, 2000 if bounds else 20) if not bounds or insn.pc < bounds[1]]
+        body = [
+            insn for insn in self.instructions_from(main, 2000 if bounds else 20) if not bounds or insn.pc < bounds[1]
+        ]
         # Its own object's helpers come just before it.
         helpers = [
             i.target
@@ -86,12 +88,16 @@ class StaticLibc:
     def _pointers_at(self, entry: int) -> list[int]:
         """The code that the entry point hands to libc as its first argument: main."""
         arch, state = self.decoder.arch, State({"sp": known(STACK, 0)})
-        for insn in self._from(entry, 40):
+        for insn in self.instructions_from(entry, 40):
             if insn.flow in (CALL, JUMP) and insn.target and insn.target >= (self.start or 0):
                 value = self.decoder.first_argument(insn, state)
                 return [at for at in value.choices if self.program.span_at(at)] if value else []
             arch.step(insn, state)
         return []
+
+    @property
+    def is_exhausted(self) -> bool:
+        return self.lookups <= 0
 
     def _callers(self, target: int) -> list[int]:
         self.lookups -= 1
@@ -104,11 +110,11 @@ class StaticLibc:
         bounds = self.program.function_at(address) if address < self.program.elf.entry else None
         return bool(bounds and any(call >= self.start for call in self._callers(bounds[0])))
 
-    def _function(self, address: int) -> tuple[int, list[int]]:
+    def function_around(self, address: int) -> tuple[int, list[int]]:
         """The start of the function around `address`, and its callers. musl has no unwind tables to say."""
         if bounds := self.program.function_at(address):
             return bounds[0], self._callers(bounds[0])
-        swept = list(self._from(max(address - 2 * _THIN & -4, self.start or 0), 2 * _THIN))
+        swept = list(self.instructions_from(max(address - 2 * THIN & -4, self.start or 0), 2 * THIN))
         padding = self.decoder.arch.is_padding
         starts = [
             b.pc
@@ -119,25 +125,25 @@ class StaticLibc:
             if callers := [
                 call
                 for call in self._callers(start)
-                if not start - _THIN <= call <= address + _THIN or self._is_call(call)
+                if not start - THIN <= call <= address + THIN or self._is_call(call)
             ]:
                 return start, callers
         return address, []
 
     def _is_call(self, address: int) -> bool:
-        return next(self._from(address, 1)).flow == CALL
+        return next(self.instructions_from(address, 1)).flow == CALL
 
-    def _uses(self, callers: list[int], depth: int = 0) -> Iterator[int]:
+    def uses(self, callers: list[int], depth: int = 0) -> Iterator[int]:
         """Calls from the program, directly or through libc's thin wrappers."""
         for call in callers:
             if not self.holds(call):
                 yield call
             elif depth == 0 and call >= (self.start or 0):
-                start, outer = self._function(call)
+                start, outer = self.function_around(call)
                 bounds = self.program.function_at(call)
-                yield from self._uses(outer, 1) if (bounds[1] - start if bounds else 3 * (call - start)) < _THIN else ()
+                yield from self.uses(outer, 1) if (bounds[1] - start if bounds else 3 * (call - start)) < THIN else ()
 
-    def _pointers(self, function: int) -> list[int]:
+    def pointers_to(self, function: int) -> list[int]:
         """Where its address is stored. libc calls these functions only by name."""
         word = self.decoder.arch.word
         data = [Span(s.address, s.offset, s.filesz) for s in self.program.elf.loads[:64] if s.flags & PF_W]
@@ -150,7 +156,10 @@ class StaticLibc:
     def named_callers(self, name: str) -> list[int]:
         if not (symbol := self.program.symbol_named(name)) or not self.holds(symbol.start):
             return []
-        return [*(call for call in self._callers(symbol.start) if not self.holds(call)), *self._pointers(symbol.start)]
+        return [
+            *(call for call in self._callers(symbol.start) if not self.holds(call)),
+            *self.pointers_to(symbol.start),
+        ]
 
     def getauxval_callers(self) -> list[int]:
         """Without symbols: calls with AT_SYSINFO_EHDR of a short function that only steps through pairs of words."""
@@ -158,9 +167,11 @@ class StaticLibc:
             return self.named_callers("getauxval")
         arch, found = self.decoder.arch, []
         for _, address in zip(range(200), self.program.find(_LOADS_33[arch.abi], self.program.code), strict=False):
-            call = next((insn for insn in self._from(address, 12) if insn.flow in (CALL, JUMP)), None)
+            call = next((insn for insn in self.instructions_from(address, 12) if insn.flow in (CALL, JUMP)), None)
             if call and call.target and call.target >= (self.start or 0) > call.pc:
-                body = list(itertools.takewhile(lambda insn: insn.flow != RETURN, self._from(call.target, 40)))
+                body = list(
+                    itertools.takewhile(lambda insn: insn.flow != RETURN, self.instructions_from(call.target, 40))
+                )
                 strides = any(re.search(rf"(add|ldr|lea) .*\b(0x10|{2 * arch.word})\]?!?$", insn.text) for insn in body)
                 found += [call.pc] * (strides and not any(insn.entry for insn in body))
         return found
@@ -174,39 +185,12 @@ class StaticLibc:
             wanted = {"x86_64": "mov rax, rdi", "aarch64": "mov x8, x0"}.get(
                 self.decoder.arch.abi, "mov eax, dword ptr [esp + 0x14]"
             )
-            swept = [insn for insn in self._from(site.address - _THIN, _THIN) if insn.pc < site.address]
+            swept = [insn for insn in self.instructions_from(site.address - THIN, THIN) if insn.pc < site.address]
             before = [insn.text for insn in itertools.takewhile(lambda insn: insn.flow != RETURN, reversed(swept))]
             if (
                 wanted in before
                 or (self.decoder.arch.abi == "aarch64" and "uxtw x8, w0" in before)
                 or "mov w8, w0" in before
             ):
-                found += [call for call in self._function(site.address)[1] if not self.holds(call)]
+                found += [call for call in self.function_around(site.address)[1] if not self.holds(call)]
         return found
-
-    def vdso_uses(self, sites: list[Site]) -> Iterator[Site]:
-        """Without symbols, a wrapper is known by its fallback syscall and its call through a pointer."""
-        has_rseq = self.name == "glibc" and self.program.contains(b"glibc.pthread.rseq")
-        if self.program.symbol_named("__libc_start_main"):
-            for name, function in LIBC_FUNCTIONS.items():
-                if name != "getrandom" or self.program.contains(b"__vdso_getrandom"):
-                    kind = "rseq" if name == "sched_getcpu" and has_rseq else "vdso"
-                    yield from (
-                        Site(kind, name if kind == "rseq" else function, call, f"{name} in libc")
-                        for call in self.named_callers(name)
-                    )
-            return
-        seen = set()
-        for site in (site for site in sites if site.name in CLOCK_SYSCALLS and site.address >= (self.start or 0)):
-            start, callers = self._function(site.address)
-            end = (self.program.function_at(start) or (0, site.address + _THIN))[1]
-            body = [insn for insn in self._from(start, 200) if insn.pc < end]
-            name = (site.name or "").removesuffix("_time64").removesuffix("64")
-            from_thread = [i for i in body[:12] if re.search(r"[fg]s:\[(0x[0-9a-f]{3}|\w\w\w)\b", i.text)]
-            reads_rseq = name == "getcpu" and has_rseq and bool(from_thread)
-            indirect = any(i.flow in (CALL, JUMP) and i.target is None and "gs:" not in i.text for i in body)
-            if start in seen or not (indirect or reads_rseq):
-                continue
-            seen.add(start)
-            for call in (*self._uses(callers), *self._pointers(start)):
-                yield Site("rseq", "sched_getcpu", call, "libc") if reads_rseq else Site("vdso", name, call, "libc")

@@ -1,90 +1,50 @@
-"""The text of `audit PATH`: a verdict first, then the evidence."""
+"""The text of `audit PATH`: one screen for a program, its own code apart from its libraries'."""
 
 import os
 import shlex
 from collections import Counter
+from collections.abc import Iterable, Sequence
 
+from vdsoscope.calls import FUNCTIONS
 from vdsoscope.commands.audit.findings import KINDS, AuditFinding
 from vdsoscope.commands.audit.here import Here
 from vdsoscope.commands.audit.report import AuditTarget, ProgramAudit
 from vdsoscope.render.screen import Cell, Screen, count
 
-_MOST_IN_DETAIL = 3
-_MOST_SITES = 3
+_MOST_IN_DETAIL = 3  # programs
+_MOST_LISTED = 12  # programs that get a line each
+_MOST_NAMES = 5
+_MOST_PLACES = 2
+_MOST_WARNINGS = 4
 _VERDICTS = {
     "vdso": "can call the vDSO, unseen by strace and seccomp",
     "vsyscall": "can call the vsyscall page, unseen by strace",
     "io_uring": "can use io_uring, whose operations strace does not show",
-    "rseq": "can read its CPU number through rseq, with no call",
-    "instruction": "reads the CPU itself, with no call",
-    "shared-data": "reads KUSER_SHARED_DATA, Windows' [vvar]",
-    "syscall": "makes syscalls past libc's wrappers, which strace sees and LD_PRELOAD does not",
+    "rseq": "can use rseq, which gives the CPU number with no call",
+    "instruction": "can read the CPU itself, with no call",
+    "shared-data": "can read KUSER_SHARED_DATA, Windows' [vvar]",
+    "syscall": "can make syscalls past libc's wrappers, which strace sees and LD_PRELOAD does not",
 }
+_UNKNOWN_NUMBER = "a number set at run time"
 
 
-def _remark(here: Here, target: AuditTarget, kind: str, names: list[str]) -> str | None:
-    if kind == "vsyscall":
-        return (
-            "On this machine that page is not mapped, so a call crashes."
-            if here.vsyscall == "none"
-            else "On this machine that works."
-        )
-    if kind != "vdso":
-        return None
-    verdicts = here.verdicts.get(target.abi, {})
-    if slow := [name for name in names if verdicts.get(name) == "kernel"]:
-        return f"On this machine {', '.join(slow)} enters the kernel: see 'vdsoscope doctor'."
-    if fast := [name for name in names if verdicts.get(name) == "user-space"]:
-        return f"On this machine, verified to stay in user space: {', '.join(fast)}."
-    return "That could not be verified on this machine."
+def _some(names: Iterable[str], most: int = _MOST_NAMES) -> str:
+    """The first few, each once."""
+    unique = list(dict.fromkeys(names))
+    if len(unique) <= most + 1:
+        return ", ".join(unique)
+    return f"{', '.join(unique[:most])} and {len(unique) - most:,} more"
 
 
-def _verdict(screen: Screen, here: Here, target: AuditTarget) -> None:
-    for kind in KINDS:
-        if not (found := [finding for finding in target.findings if finding.kind == kind]):
-            continue
-        names = [name for name, _ in Counter(finding.name for finding in found if finding.name).most_common()]
-        names = names if target.abi or kind != "syscall" else []
-        listed = ", ".join(names[:6]) + f" and {len(names) - 6:,} more" * (len(names) > 6)
-        text = _VERDICTS[kind] if target.abi or kind != "syscall" else f"exports {count(len(found), 'syscall stub')}"
-        weak = " Only a string says so." * all(finding.evidence == "string" for finding in found)
-        remark = _remark(here, target, kind, names)
-        screen.line("  ", (f"{kind:<13}", "cyan"), f"It {text}{': ' * bool(listed)}{listed}.{weak} {remark or ''}")
-    if needless := sorted({finding.name or "" for finding in target.needless_syscalls}):
-        screen.line(
-            "  ",
-            (f"{'slow':<13}", "yellow"),
-            f"It makes raw syscalls where the vDSO would serve: {', '.join(needless)}.",
-        )
-    if not target.findings:
-        screen.line("  ", ("Nothing was found that strace would miss.", "green"))
+def _commonest_first(names: Iterable[str]) -> list[str]:
+    return [name for name, _ in Counter(names).most_common()]
 
 
-def _evidence(screen: Screen, target: AuditTarget) -> None:
-    by_object: dict[str, dict[tuple[str, str | None, str], list[AuditFinding]]] = {}
-    for finding in target.findings:
-        by_object.setdefault(finding.object, {}).setdefault((finding.kind, finding.name, finding.evidence), []).append(
-            finding
-        )
-    for name, groups in by_object.items():
-        screen.line()
-        screen.line("  ", (f"In {name}", "bold"))
-        rows: list[tuple[Cell, ...]] = []
-        for (kind, what, evidence), found in groups.items():
-            for n, finding in enumerate(found[:_MOST_SITES]):
-                label = f"{what or 'unknown number'}{'' if finding.number is None else f' = {finding.number:#x}'}"
-                via = (
-                    f"by {finding.via}"
-                    if finding.via not in (what, "syscall", "svc") and finding.number is None
-                    else None
-                )
-                symbol = f"in {_brief(finding.symbol)}" if finding.symbol and finding.symbol != what else None
-                place = " ".join(filter(None, (hex(finding.address or 0), symbol, via)))
-                rows.append(((kind, "cyan"), label, (evidence, "dim"), place) if n == 0 else ("", "", "", place))
-            rows += [("", "", "", (f"and {len(found) - _MOST_SITES:,} more; --json lists all", "dim"))] * (
-                len(found) > _MOST_SITES
-            )
-        screen.table(rows, indent=4)
+def _names(findings: Sequence[AuditFinding], most: int = _MOST_NAMES) -> str:
+    names = _commonest_first(finding.name for finding in findings if finding.name)
+    if any(finding.name is None for finding in findings):
+        names.append(_UNKNOWN_NUMBER)
+    return _some(names, most)
 
 
 def _brief(symbol: str) -> str:
@@ -92,54 +52,253 @@ def _brief(symbol: str) -> str:
     return symbol.replace("(anonymous namespace)::", "").partition("(")[0] if "::" in symbol else symbol
 
 
-def _in_detail(screen: Screen, here: Here, target: AuditTarget, gap: bool) -> None:
+def _row(screen: Screen, label: str, text: str, colour: str = "cyan") -> None:
+    screen.line("  ", (f"{label:<13}", colour), text)
+
+
+def _by_kind(findings: Iterable[AuditFinding]) -> dict[str, list[AuditFinding]]:
+    groups: dict[str, list[AuditFinding]] = {}
+    for finding in findings:
+        groups.setdefault(finding.kind, []).append(finding)
+    return groups
+
+
+def _where(findings: Sequence[AuditFinding]) -> str:
+    sites = count(len({(finding.object, finding.address) for finding in findings}), "site")
+    if all(finding.evidence == "string" for finding in findings):
+        return "only a string says so"
+    symbols = _commonest_first(_brief(f.symbol) for f in findings if f.symbol and f.evidence != "string")
+    if not symbols:
+        return sites
+    if len(symbols) <= _MOST_PLACES and all(finding.symbol for finding in findings):
+        return f"{sites}, in {', '.join(symbols)}"
+    return f"{sites}, as in {min(symbols[:_MOST_NAMES], key=len)}"
+
+
+def _own_code(screen: Screen, target: AuditTarget) -> None:
+    own = [finding for finding in target.findings if finding.own]
+    runtimes = {finding.object for finding in own}.intersection(target.libraries)
+    title = f"The code of {target.interpreter}" if target.interpreter else "Its own code"
+    screen.heading(", with ".join([title, *sorted(map(os.path.basename, runtimes))]), gap=False)
+    for kind, found in _by_kind(f for f in own if not (f.kind == "syscall" and f.in_libc)).items():
+        if kind == "syscall" and not target.abi:
+            _row(screen, kind, f"exports {count(len(found), 'syscall stub')}: {_names(found)}")
+        else:
+            _row(screen, kind, f"{_VERDICTS[kind]}: {_names(found)} ({_where(found)})")
+    needless = [finding for finding in target.needless_syscalls if finding.own]
+    if by_libc := [finding for finding in needless if finding.in_libc]:
+        text = f"its libc makes syscalls, which strace sees, where the vDSO would serve: {_names(by_libc)}"
+        _row(screen, "slow", text, "yellow")
+    if raw := [finding for finding in needless if not finding.in_libc]:
+        _row(screen, "slow", f"has raw syscalls where the vDSO would serve: {_names(raw)}", "yellow")
+    if not own:
+        unsure = bool(target.warnings or target.findings)
+        screen.line(
+            "  ", "Nothing was found here." if unsure else ("Nothing was found that strace would miss.", "green")
+        )
+
+
+def _libraries(screen: Screen, target: AuditTarget) -> None:
+    groups = _by_kind(finding for finding in target.findings if not finding.own)
+    if groups:
+        screen.heading("What its libraries contain, and it may never call", gap=False)
+    for kind, found in groups.items():
+        files = _commonest_first(os.path.basename(finding.object) for finding in found)
+        _row(screen, kind, f"{_names(found, 3)}; in {_some(files, _MOST_PLACES)}")
+
+
+def _this_machine(screen: Screen, here: Here, targets: Sequence[AuditTarget]) -> None:
+    """What is true of the machine. It says nothing of which calls a program makes, or with which clocks."""
+    wanted = {(t.abi, f.name) for t in targets for f in t.findings if f.kind == "vdso" and f.name in FUNCTIONS}
+    names: dict[str | None, list[str]] = {}
+    for abi, name in sorted(wanted, key=str):
+        label = f"{name} ({abi})" if len(here.verdicts) > 1 else name or ""
+        verdict = here.verdicts.get(abi, {}).get(name or "")
+        names.setdefault(verdict if verdict in ("kernel", "user-space") else None, []).append(label)
+    uses_page = any(finding.kind == "vsyscall" for target in targets for finding in target.findings)
+    if names or uses_page:
+        screen.heading("On this machine", gap=False)
+    if slow := names.get("kernel"):
+        _row(screen, "slow", f"the vDSO enters the kernel for {_some(slow)}: see 'vdsoscope doctor'", "yellow")
+    if fast := names.get("user-space"):
+        but = " (never for CPU-time clocks)" if any(name.startswith("clock_") for name in fast) else ""
+        _row(screen, "vdso", f"can answer in user space: {_some(fast)}{but}")
+    if unknown := names.get(None):
+        _row(screen, "vdso", f"could not be checked for {_some(unknown)}", "yellow")
+    if uses_page and here.vsyscall == "none":
+        _row(screen, "vsyscall", "that page is not mapped, so a call crashes", "red")
+    elif uses_page:
+        _row(screen, "vsyscall", "that page is mapped; under vsyscall=none a call would crash", "yellow")
+
+
+def _seccomp(screen: Screen, target: AuditTarget) -> None:
+    if target.seccomp == "filter":
+        filters = count(target.seccomp_filters, "filter") if target.seccomp_filters else "a filter"
+        _row(screen, "seccomp", f"it runs under {filters}, which may refuse the syscall that a vDSO call falls back to")
+    elif target.seccomp == "strict":
+        _row(screen, "seccomp", "it runs in strict mode: a vDSO call that falls back to a syscall kills it", "yellow")
+    elif target.seccomp == "none":
+        _row(screen, "seccomp", "it runs under no filter")
+
+
+def _warnings(screen: Screen, target: AuditTarget, verbose: bool) -> None:
+    others = [warning for warning in target.warnings if warning not in target.blind_spots]
+    shown = others if verbose or len(others) <= _MOST_WARNINGS + 1 else others[:_MOST_WARNINGS]
+    if target.warnings:
+        screen.heading("Warnings", gap=False)
+    for warning in (*shown, *target.blind_spots):
+        screen.line("  ", (warning, "yellow"))
+    if len(shown) < len(others):
+        screen.line("  ", (f"and {len(others) - len(shown):,} more, which --verbose lists", "yellow"))
+
+
+def _every_site(screen: Screen, target: AuditTarget) -> None:
+    by_object: dict[str, list[AuditFinding]] = {}
+    for finding in sorted(target.findings, key=lambda finding: not finding.own):
+        by_object.setdefault(finding.object, []).append(finding)
+    for name, findings in by_object.items():
+        screen.heading(f"In {name}")
+        rows: list[tuple[Cell, ...]] = []
+        for finding in sorted(findings, key=lambda f: (KINDS.index(f.kind), f.name or "", f.address or 0)):
+            label, place = finding.name or "unknown number", [hex(finding.address or 0)]
+            if finding.symbol and finding.symbol != finding.name:
+                place.append(f"in {_brief(finding.symbol)}")
+            if finding.number is not None:
+                label += f" = {finding.number:#x}"
+            elif finding.via not in (None, finding.name, "syscall", "svc"):
+                place.append(f"by {finding.via}")
+            if finding.aliases:
+                place.append(f"also {', '.join(finding.aliases)}")
+            rows.append(((finding.kind, "cyan"), label, (finding.evidence, "dim"), " ".join(place)))
+        screen.table(rows, indent=2)
+
+
+def _in_detail(screen: Screen, here: Here, target: AuditTarget, verbose: bool, gap: bool) -> None:
     through = f"a script for {target.interpreter}" if target.interpreter else None
     libraries = (
         f"{len(target.libraries):,} librar{'y' if len(target.libraries) == 1 else 'ies'}" if target.libraries else None
     )
     screen.heading(f"{target.path}: {', '.join(filter(None, (through, target.abi, target.runtime, libraries)))}", gap)
-    _verdict(screen, here, target)
-    for warning in target.warnings:
-        screen.line("  ", (f"{'warning':<13}", "yellow"), warning)
-    _evidence(screen, target)
+    _seccomp(screen, target)
+    _own_code(screen, target)
+    _libraries(screen, target)
+    _this_machine(screen, here, [target])
+    _warnings(screen, target, verbose)
+    if verbose:
+        _every_site(screen, target)
+
+
+def _kinds_of(target: AuditTarget, own: bool) -> list[str]:
+    """Those of its own code, or those that only its libraries have."""
+    found = {(finding.kind, finding.own) for finding in target.findings}
+    return [kind for kind in KINDS if (kind, own) in found and (own or (kind, True) not in found)]
+
+
+def _a_line_each(screen: Screen, targets: list[AuditTarget]) -> None:
+    rows: list[tuple[Cell, ...]] = []
+    for target in targets:
+        kinds = " ".join(_kinds_of(target, own=True)) or "-"
+        if others := _kinds_of(target, own=False):
+            kinds += f" (libraries: {' '.join(others)})"
+        rows.append((target.path, (kinds, "cyan")))
+    screen.table(rows, indent=2)
+
+
+def _a_line_a_kind(screen: Screen, targets: list[AuditTarget]) -> None:
+    own: dict[str, list[str]] = {kind: [] for kind in KINDS}
+    by_library: dict[str, list[str]] = {kind: [] for kind in KINDS}
+    for target in targets:
+        for kind in _kinds_of(target, own=True):
+            own[kind].append(os.path.basename(target.path))
+        for kind in _kinds_of(target, own=False):
+            by_library[kind].append(os.path.basename(target.path))
+    rows = [
+        ((kind, "cyan"), f"{len(own[kind]):,}", f"{len(by_library[kind]):,}", ", ".join(names[:3]))
+        for kind in KINDS
+        if (names := own[kind] + by_library[kind])
+    ]
+    if rows:
+        screen.table(rows, header=("kind", ">own code", ">libraries only", "such as"), indent=2)
 
 
 def _in_brief(screen: Screen, here: Here, targets: list[AuditTarget]) -> None:
-    totals = Counter(kind for target in targets for kind in {finding.kind for finding in target.findings})
-    summary = ", ".join(f"{totals[kind]:,} {kind}" for kind in KINDS if totals[kind]) or "nothing found"
-    screen.heading(f"{count(len(targets), 'program')}: {summary}", gap=False)
-    if totals["vdso"]:
-        screen.line(_remark(here, next(t for t in targets if t.abi), "vdso", ["clock_gettime"]) or "")
+    with_findings = sum(bool(target.findings) for target in targets)
+    screen.heading(f"{count(len(targets), 'program')}, {with_findings:,} with findings", gap=False)
+    if len(targets) <= _MOST_LISTED:
+        _a_line_each(screen, targets)
+    else:
+        _a_line_a_kind(screen, targets)
+    if slow := [os.path.basename(t.path) for t in targets if any(finding.own for finding in t.needless_syscalls)]:
+        _row(screen, "slow", f"syscalls where the vDSO would serve, in {_some(slow, 3)}", "yellow")
+    _this_machine(screen, here, targets)
+    warned: dict[str, list[str]] = {}
     for target in targets:
-        kinds = [kind for kind in KINDS if any(finding.kind == kind for finding in target.findings)]
-        if kinds := kinds + ["(raw clock syscalls)"] * bool(target.needless_syscalls):
-            screen.line(f"  {target.path:<30}  ", (" ".join(kinds), "cyan"))
         for warning in target.warnings:
-            screen.line(f"  {target.path:<30}  ", (warning, "yellow"))
-    screen.line(("Audit one file, or add --json, for the evidence.", "dim"))
+            if warning not in target.blind_spots:
+                warned.setdefault(warning, []).append(os.path.basename(target.path))
+    open_ended = sum(bool(target.blind_spots) for target in targets)
+    if warned or open_ended:
+        screen.heading("Warnings", gap=False)
+    for warning in sorted(warned, key=lambda warning: -len(warned[warning]))[:_MOST_WARNINGS]:
+        screen.line("  ", (f"{_some(warned[warning], 1)}: {warning}", "yellow"))
+    if len(warned) > _MOST_WARNINGS:
+        screen.line("  ", (f"and {len(warned) - _MOST_WARNINGS:,} more, which --verbose lists", "yellow"))
+    if open_ended:
+        screen.line("  ", (f"{open_ended:,} can load or start other code, which is not audited", "yellow"))
 
 
-def show_programs(screen: Screen, result: ProgramAudit, here: Here, pid: int | None) -> None:
+def _errors(screen: Screen, result: ProgramAudit, verbose: bool) -> None:
+    """A lone target's error is the command's own."""
+    unread = [target for target in result.targets if target.error]
+    if len(result.targets) == 1 and result.failures:
+        return
+    shown = unread if verbose else sorted(unread, key=lambda target: not target.named)[:_MOST_WARNINGS]
+    for target in shown:
+        screen.line(("not audited  ", "red"), f"{target.path}: {target.error}")
+    if len(shown) < len(unread):
+        screen.line(("not audited  ", "red"), f"{len(unread) - len(shown):,} more, which --verbose lists")
+
+
+def _next_steps(screen: Screen, read: list[AuditTarget], pid: int | None, verbose: bool) -> None:
+    steps = []
+    if len(read) > _MOST_IN_DETAIL and not verbose:
+        steps.append(("List those of a kind:", "add --fail-on KIND"))
+    if not verbose and any(target.findings for target in read):
+        steps.append(("List every site:", "add --verbose or --json"))
+    if pid is not None and read and read[0].seccomp == "filter":
+        steps.append(("Judge its filter:", f"vdsoscope audit --seccomp pid:{pid}"))
+    if pid is not None and read:
+        steps.append(("See what really runs:", f"vdsoscope trace -c -p {pid}"))
+    elif len(read) == 1 and read[0].can_run:
+        path = read[0].path if "/" in read[0].path else f"./{read[0].path}"  # or PATH would be searched
+        steps.append(("See what really runs:", f"vdsoscope trace -c -- {shlex.quote(path)}"))
+    elif any(target.abi for target in read):
+        steps.append(("See what really runs:", "vdsoscope trace -c -- PROGRAM, or -p PID"))
+    if steps:
+        screen.line()
+        screen.table([((purpose, "dim"), command) for purpose, command in steps])
+
+
+def show_programs(screen: Screen, result: ProgramAudit, here: Here, pid: int | None, verbose: bool = False) -> None:
     read = [target for target in result.targets if not target.error]
-    if len(read) > _MOST_IN_DETAIL or not result.targets:
+    if not result.targets:
+        screen.line("No programs were found there.")
+    elif len(read) > _MOST_IN_DETAIL and not verbose:
         _in_brief(screen, here, read)
     else:
         for n, target in enumerate(read):
-            _in_detail(screen, here, target, gap=n > 0)
-    for target in (target for target in result.targets if target.error and len(result.targets) > 1):
-        screen.line(("not audited  ", "red"), f"{target.path}: {target.error}")
-    if any(target.abi for target in read):
-        what = (
-            f"-p {pid}"
-            if pid
-            else f"-- {shlex.quote(os.path.join('.', read[0].path)) if len(read) == 1 else 'PROGRAM'}"
-        )
-        screen.line()
-        limits = "Reading a file cannot see generated code, libraries opened with dlopen, or what libc calls by itself."
-        screen.line((f"{limits} 'vdsoscope trace {what}' shows what really runs.", "dim"))
+            _in_detail(screen, here, target, verbose, gap=n > 0)
+    _errors(screen, result, verbose)
+    _next_steps(screen, read, pid, verbose)
 
 
 def show_failures(screen: Screen, result: ProgramAudit) -> None:
+    targets = {target.path: target for target in result.targets}
     for failure in result.failures:
-        if failure.kinds:
-            screen.line(("FAILED  ", "red"), f"{failure.path} uses {', '.join(failure.kinds)}")
+        if not failure.kinds:
+            continue
+        found = [finding for finding in targets[failure.path].findings if finding.kind in failure.kinds]
+        text = f"{failure.path} uses {', '.join(failure.kinds)}"
+        if not any(finding.own for finding in found):
+            text += f", if it calls that part of {_some((os.path.basename(f.object) for f in found), _MOST_PLACES)}"
+        screen.line(("FAILED  ", "red"), text)

@@ -109,12 +109,10 @@ def test_the_sites_are_objdumps():
 
 
 def test_the_verdict():
-    text = run("audit", subject("others.c")).stdout
-    assert re.match(r".*glibc.*\n  vdso .*On this machine", text)
-    assert all(
-        words in text
-        for words in ("raw syscalls where the vDSO would serve: clock_gettime", "dlopen", "vdsoscope trace")
-    )
+    own, machine = run("audit", subject("others.c")).stdout.split("On this machine")
+    assert re.match(r".*glibc.*\nIts own code\n  vdso .*clock_gettime.* in main", own)
+    assert "raw syscalls where the vDSO would serve: clock_gettime" in own
+    assert ("user space" in own, "vdsoscope trace" in machine) == (False, True)
 
 
 @pytest.fixture

@@ -19,3 +19,6 @@ class AuditFinding:
     evidence: str  # "code", "import" or "string"
     via: str | None = None  # the instruction, library function or string
     number: int | None = None  # of a Windows syscall
+    in_libc: bool = False  # the site calls a function of libc's, and this is what that comes to
+    own: bool = True  # in the program or its language's runtime; False in a library, where it may never be called
+    aliases: tuple[str, ...] = ()  # a Windows stub's other names

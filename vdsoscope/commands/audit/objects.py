@@ -5,38 +5,46 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from vdsoscope.calls import FUNCTIONS
+from vdsoscope.commands.audit import blind_spots
 from vdsoscope.commands.audit.findings import AuditFinding
 from vdsoscope.image import elf
 from vdsoscope.image.address_space import AT_SYSINFO_EHDR
 from vdsoscope.programs import sites
 from vdsoscope.programs.decoding import Decoder
-from vdsoscope.programs.libc import LIBC_FUNCTIONS
+from vdsoscope.programs.libc import LIBC_FUNCTIONS, SIDE_EFFECT_OF
+from vdsoscope.programs.libc_routes import Routes, of_shared_file, vdso_prefix
 from vdsoscope.programs.names import demangled
 from vdsoscope.programs.program import Program, Span
 from vdsoscope.programs.references import Imports
 from vdsoscope.programs.sites import Site
+from vdsoscope.programs.static_clocks import StaticClocks
 from vdsoscope.programs.static_libc import StaticLibc
 from vdsoscope.values import Address
 
 _CXX_CLOCK = re.compile(r"_ZNSt(3__1)?6chrono.*clock3nowEv")
 _CXX_RANDOM = "_ZNSt13random_device9_M_getvalEv"
 _GO_FUNCTIONS = ("time.now", "runtime.walltime", "runtime.walltime1", "runtime.nanotime1", "runtime.vgetrandom1")
-_MOST_SEARCHES = 64  # for call sites; each reads all the code
+_MOST_SEARCHES = 128  # for call sites; each reads all the code
+_OFTEN_LOOKED_UP = ("clock_gettime", "gettimeofday", "sched_getcpu", "getrandom")
 
 
 class Analysis(NamedTuple):
     findings: tuple[AuditFinding, ...]  # with an empty `object`
     language: str | None
     static_libc: str | None
-    warning: str | None = None
+    warnings: tuple[str, ...] = ()
+    libc_calls: tuple[AuditFinding, ...] = ()  # of a shared libc, each named for the function that it calls there
+    routes: Routes | None = None  # of the libc that it is, or that is linked into it
+    reaches: frozenset[str] = frozenset()  # the ways in which it can run other code: see blind_spots
 
 
 def _imports(program: Program) -> Iterator[tuple[str, str, str]]:
+    """The kind, name and symbol of each. What one of the kind "libc" comes to is decided later."""
     for symbol in program.imports:
-        if symbol in LIBC_FUNCTIONS:
-            yield "vdso", LIBC_FUNCTIONS[symbol], symbol
+        if symbol in LIBC_FUNCTIONS or symbol in SIDE_EFFECT_OF:
+            yield "libc", symbol, symbol
         elif _CXX_CLOCK.fullmatch(symbol):
-            yield "vdso", "clock_gettime", symbol
+            yield "libc", "clock_gettime", symbol
         elif symbol == _CXX_RANDOM and program.elf.abi != "aarch64":
             yield "instruction", "rdrand", symbol
         elif symbol.startswith(("io_uring_", "__io_uring_")):
@@ -45,9 +53,20 @@ def _imports(program: Program) -> Iterator[tuple[str, str, str]]:
             yield "rseq", "rseq", symbol
 
 
+def _looked_up(program: Program) -> Iterator[Site]:
+    """Portable code asks dlsym for the functions that an old libc may lack."""
+    if "dlsym" not in program.imports and "dlvsym" not in program.imports:
+        return
+    for name in _OFTEN_LOOKED_UP:
+        if name not in program.imports:
+            address = next(program.find(f"\0{name}\0".encode(), program.loaded), None)
+            if address is not None:
+                yield Site("libc", name, address + 1, "dlsym")
+
+
 def _strings(program: Program) -> Iterator[Site]:
     """Names by which code can look the vDSO up for itself, and stored addresses of the vsyscall page."""
-    prefix = "__kernel_" if program.elf.abi == "aarch64" else "__vdso_"
+    prefix = vdso_prefix(program.elf.abi)
     seen = set()
     for _, address in zip(range(1000), program.find(prefix.encode(), program.loaded), strict=False):
         at = program.elf.offset_of(address, "a string") + len(prefix)
@@ -70,21 +89,48 @@ def _language(program: Program) -> str | None:
     return "Rust" if program.contains(b"RUST_BACKTRACE") else None
 
 
+def _go_sites(program: Program) -> Iterator[Site]:
+    for name in _GO_FUNCTIONS:
+        if program.go and (function := program.go.named(name)) and function.end - function.start > 64:
+            yield Site("vdso", "getrandom" if "random" in name else "clock_gettime", function.start, "Go's runtime")
+
+
+def _doubts(decoder: Decoder, libc: StaticLibc | None, found_code: bool) -> Iterator[str]:
+    program = decoder.program
+    if not program.elf.sections and not program.frames and program.is_static and not found_code:
+        yield "it has no section headers or unwind tables, and may be packed: little of its code can be read"
+    elif libc and libc.name and (libc.is_guess or libc.start is None):
+        yield "its own code cannot be surely told from its static libc's"
+    if decoder.is_exhausted:
+        yield "the limit on decoding was reached, so some sites were judged by their look alone, and may be wrong"
+    if libc and libc.is_exhausted:
+        yield "the limit on searches for callers was reached, so some calls of its static libc may be missing"
+
+
+def analyse_libc(program: Program) -> Analysis:
+    """One file of a shared libc. What it contains is no finding, but says what a call of it comes to."""
+    return Analysis((), None, None, routes=of_shared_file(program))
+
+
 def analyse(program: Program) -> Analysis:
     def finding(site: Site, evidence: str) -> AuditFinding:
         name = program.name_at(site.address)
+        symbol = name and demangled(name)
         return AuditFinding(
-            site.kind, site.name, "", Address(site.address), name and demangled(name), evidence, site.via
+            site.kind, site.name, "", Address(site.address), symbol, evidence, site.via, in_libc=site.in_libc
         )
 
     decoder, imports = Decoder(program), Imports(program)
     code = [*sites.instruction_sites(decoder), *sites.vsyscall_sites(decoder)]
     strings = list(_strings(program))
     libc = StaticLibc(decoder, code) if program.is_static else None
+    routes = None
     if libc and libc.start is not None:
+        clocks = StaticClocks(libc, code)
+        routes = clocks.routes
         wrapped, lookups = libc.syscall_callers(code), libc.getauxval_callers()
-        code = [*(site for site in code if not libc.holds(site.address)), *libc.vdso_uses(code)]
-        if not (program.go or libc.is_guess):  # libc has these names too
+        code = [*(site for site in code if not libc.holds(site.address)), *clocks.uses()]
+        if routes.vdso and not (program.go or libc.is_guess):  # libc has these names too
             strings = [site for site in strings if site.kind != "vdso"]
     else:
         wrapped, lookups = imports.calls_to("syscall"), imports.calls_to("getauxval")
@@ -94,19 +140,24 @@ def analyse(program: Program) -> Analysis:
         for call in lookups
         if AT_SYSINFO_EHDR in (decoder.argument(call) or ())
     ]
-    for name in _GO_FUNCTIONS if program.go and strings else ():
-        if program.go and (function := program.go.named(name)) and function.end - function.start > 64:
-            code.append(
-                Site("vdso", "getrandom" if "random" in name else "clock_gettime", function.start, "Go's runtime")
-            )
-    findings = [
-        finding(site, "code" if program.span_at(site.address) else "string") for site in dict.fromkeys(code)
-    ] + [finding(site, "string") for site in strings]
-    for n, (kind, name, symbol) in enumerate(_imports(program)):
+    if strings:
+        code += _go_sites(program)
+    findings = [finding(site, "code" if program.span_at(site.address) else "string") for site in dict.fromkeys(code)]
+    findings += [finding(site, "string") for site in (*strings, *_looked_up(program))]
+    warnings = list(_doubts(decoder, libc, bool(code)))
+    imported = list(_imports(program))
+    for n, (kind, name, symbol) in enumerate(imported):
         calls = imports.calls_to(symbol) if n < _MOST_SEARCHES else []
         places = calls or program.imports[symbol][:1]
         findings += [finding(Site(kind, name, address, demangled(symbol)), "import") for address in places]
-    warning = "its own code cannot be surely told from its static libc's" if libc and libc.is_guess else None
-    if not program.elf.sections and not program.frames and program.is_static and not code:
-        warning = "it has no section headers or unwind tables, and may be packed: little of its code can be read"
-    return Analysis(tuple(findings), _language(program), libc.name if libc else None, warning)
+    if len(imported) > _MOST_SEARCHES:
+        warnings.append(f"past the limit of {_MOST_SEARCHES} imports, each is listed without the places that call it")
+    return Analysis(
+        tuple(each for each in findings if each.kind != "libc"),
+        _language(program),
+        libc.name if libc else None,
+        tuple(warnings),
+        tuple(each for each in findings if each.kind == "libc"),
+        routes,
+        blind_spots.reaches(program, libc, code),
+    )

@@ -1,5 +1,6 @@
 """Analyse each file once, in parallel, and put together what each target can do."""
 
+import glob
 import multiprocessing
 import os
 import re
@@ -8,12 +9,15 @@ from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
 
 from vdsoscope import progress
+from vdsoscope.commands.audit import blind_spots
 from vdsoscope.commands.audit.findings import KINDS, AuditFinding
-from vdsoscope.commands.audit.objects import Analysis, analyse
+from vdsoscope.commands.audit.objects import Analysis, analyse, analyse_libc
 from vdsoscope.commands.audit.targets import Member, Plan, explain, plan_of_process, plans_of_paths
 from vdsoscope.errors import InputError
+from vdsoscope.host.process import status_of
 from vdsoscope.image.elf import Damaged
 from vdsoscope.programs.libc import CLOCK_SYSCALLS
+from vdsoscope.programs.libc_routes import Routes, assumed, joined
 from vdsoscope.programs.program import Program, mapped
 from vdsoscope.values import StrPath, suggest
 
@@ -23,7 +27,8 @@ _MUSL = re.compile(r"(ld-musl-|libc\.musl-)|libc\.so$")
 _CXX = re.compile(r"lib(std)?c\+\+\.so")
 _ENGINES = {"python": "Python", "libpython": "Python", "node": "Node.js", "libnode": "Node.js", "java": "Java",
             "libjvm": "Java", "perl": "Perl", "ruby": "Ruby", "libstdc++": "C++", "libc++": "C++"}  # fmt: skip
-_RSEQ_SINCE, _GETRANDOM_SINCE = 35, 41
+_RUNTIME_LIBRARY = re.compile(r"lib(jvm|node|perl|ruby[-.0-9]*|python[.0-9]+[a-z]?)\.so")
+_SECCOMP_MODES = {"0": "none", "1": "strict", "2": "filter"}
 
 
 @dataclass(frozen=True)
@@ -39,13 +44,17 @@ class AuditTarget:
     libraries: tuple[str, ...]
     warnings: tuple[str, ...]
     named: bool = field(repr=False)  # asked for by name, not found in a folder
+    seccomp: str | None = None  # of a process: "none", "strict" or "filter"
+    seccomp_filters: int | None = None  # how many; Linux says so from 5.9
+    blind_spots: tuple[str, ...] = field(default=(), repr=False)  # the warnings about code that it can bring in
+    can_run: bool = field(default=False, repr=False)  # by its path, on this machine
 
     @property
     def needless_syscalls(self) -> tuple[AuditFinding, ...]:
-        """Raw clock syscalls, but for those in an object that looks the vDSO up itself, which are its fallbacks."""
-        looks_up = {f.object for f in self.findings if f.kind == "vdso" and f.evidence == "string"}
-        raw = (f for f in self.findings if f.kind == "syscall" and f.name in CLOCK_SYSCALLS)
-        return tuple(f for f in raw if f.object not in looks_up)
+        """Clock syscalls, but for raw ones in an object that looks the vDSO up itself, which are its fallbacks."""
+        looks_up = {f.object for f in self.findings if f.kind == "vdso" and f.evidence == "string" and not f.in_libc}
+        made = (f for f in self.findings if f.kind == "syscall" and f.name in CLOCK_SYSCALLS)
+        return tuple(f for f in made if f.in_libc or f.object not in looks_up)
 
 
 @dataclass(frozen=True)
@@ -66,9 +75,11 @@ class ProgramAudit:
     failures: tuple[AuditFailure, ...] = field(default=(), repr=False)
 
 
-def _analyse_file(real: str, is_pe: bool) -> Analysis | str:
+def _analyse_file(real: str, is_pe: bool, is_libc: bool = False) -> Analysis | str:
     try:
         with mapped(real) as data:
+            if is_libc:
+                return analyse_libc(Program(data))
             if not is_pe:
                 return analyse(Program(data))
             if len(data) > MAX_PE:
@@ -117,23 +128,26 @@ def _is_ordinary(member: Member) -> bool:
     return os.path.basename(member.shown).startswith(("libgcc_s", "libcrypt"))
 
 
-def _through_libc(finding: AuditFinding, abi: str | None, glibc: int) -> AuditFinding | None:
-    """What an import comes to with this libc."""
-    if finding.via == "sched_getcpu" and glibc >= _RSEQ_SINCE:
-        return replace(finding, kind="rseq", name="sched_getcpu")
-    if (finding.via == "getrandom" and glibc < _GETRANDOM_SINCE) or (finding.name == "getcpu" and abi == "aarch64"):
-        return None
-    return finding
-
-
-def _runtime(plan: Plan, main: Analysis, glibc: int) -> str:
-    stems = [re.split(r"[-.0-9]", os.path.basename(name))[0] for m in plan.members for name in (m.shown, m.real)]
-    engine = main.language or next((name for stem, name in _ENGINES.items() if stem in stems), None)
+def _is_musl(plan: Plan) -> bool:
     header = plan.members[0].header
+    if header and header.interpreter:
+        return "ld-musl" in header.interpreter
+    return any(_MUSL.match(os.path.basename(member.shown)) for member in plan.members)
+
+
+def _glibc(plan: Plan) -> int:
+    return max((m.header.glibc for m in plan.members if m.header and _is_libc(m)), default=0)
+
+
+def _engine(plan: Plan, main: Analysis) -> str | None:
+    stems = [re.split(r"[-.0-9]", os.path.basename(name))[0] for m in plan.members for name in (m.shown, m.real)]
+    return main.language or next((name for stem, name in _ENGINES.items() if stem in stems), None)
+
+
+def _runtime(plan: Plan, main: Analysis) -> str:
+    engine, header, glibc = _engine(plan, main), plan.members[0].header, _glibc(plan)
     libc = f"glibc 2.{glibc}" if glibc else None
-    if header and (
-        "ld-musl" in (header.interpreter or "") or any(_MUSL.match(os.path.basename(m.shown)) for m in plan.members)
-    ):
+    if header and _is_musl(plan):
         libc = "musl"
     elif header and "ld-linux" in (header.interpreter or ""):
         libc = libc or "glibc"
@@ -142,45 +156,113 @@ def _runtime(plan: Plan, main: Analysis, glibc: int) -> str:
     return ", ".join(filter(None, (engine, libc))) or "unknown"
 
 
-def _target(plan: Plan, results: dict[str, Analysis | str]) -> AuditTarget:
+def _shared_routes(plan: Plan, libcs: dict[str, Analysis | str]) -> Routes | None:
+    """Those of the libc that it will be given, which need not be the one that it was linked against."""
+    parts = [libcs.get(member.real) for member in plan.members]
+    read = [part.routes for part in parts if isinstance(part, Analysis) and part.routes]
+    has_main_part = any(m.header and (m.header.soname or "").startswith("libc.so") for m in plan.members)
+    if not read or any(isinstance(part, str) for part in parts) or not (has_main_part or _is_musl(plan)):
+        return None
+    return joined(read)._replace(is_musl=_is_musl(plan), glibc=_glibc(plan))
+
+
+def _with_libc(analysis: Analysis, routes: Routes) -> Iterator[AuditFinding]:
+    yield from analysis.findings
+    for call in analysis.libc_calls:
+        if route := routes.of(call.name or ""):
+            yield replace(call, kind=route.kind, name=route.name, in_libc=True)
+
+
+def _is_own(plan: Plan, member: Member) -> bool:
+    return member is plan.members[0] or bool(_RUNTIME_LIBRARY.match(os.path.basename(member.shown)))
+
+
+def _findings(plan: Plan, read: list[tuple[Member, Analysis]], routes: Routes) -> list[AuditFinding]:
+    def is_cxx(member: Member) -> bool:
+        return member is not plan.members[0] and bool(_CXX.match(os.path.basename(member.shown)))
+
+    findings: list[AuditFinding] = []
+    for member, analysis in sorted(read, key=lambda pair: is_cxx(pair[0])):
+        found = list(_with_libc(analysis, routes))
+        if is_cxx(member):  # like libc, it holds what few use
+            used = {f.kind for f in findings if (f.via or "").startswith("std::")}
+            is_clock = [f.kind != "instruction" and (f.symbol or "").endswith("::now()") for f in found]
+            found = [f for f, clock in zip(found, is_clock, strict=True) if f.kind in used and (clock or not f.in_libc)]
+        findings += [replace(f, object=member.shown, own=_is_own(plan, member)) for f in found]
+    return sorted(findings, key=lambda finding: KINDS.index(finding.kind))
+
+
+def _target(
+    plan: Plan, results: dict[str, Analysis | str], libcs: dict[str, Analysis | str], is_running: bool
+) -> AuditTarget:
     main = results[plan.members[0].real] if plan.members else plan.error or ""
     if isinstance(main, str):
         return AuditTarget(plan.path, main, None, (), None, plan.interpreter, (), tuple(plan.warnings), plan.named)
     header = plan.members[0].header
     abi = header.abi if header else None
-    glibc = max((m.header.glibc for m in plan.members if m.header and _is_libc(m)), default=0)
-    findings: list[AuditFinding] = []
-    warnings = [*plan.warnings, *filter(None, [main.warning])]
-    for member in sorted(
-        plan.members, key=lambda m: m is not plan.members[0] and bool(_CXX.match(os.path.basename(m.shown)))
-    ):
-        analysis = results.get(member.real)
+    warnings, read = [*plan.warnings, *main.warnings], [(plan.members[0], main)]
+    for member in plan.members[1:]:
+        analysis = (libcs if _is_libc(member) else results)[member.real]
         if isinstance(analysis, str):
             warnings.append(f"{member.shown} is not audited: {analysis}")
-        if not isinstance(analysis, Analysis) or (member is not plan.members[0] and _is_libc(member)):
-            continue
-        found = [_through_libc(f, abi, glibc) if f.evidence == "import" else f for f in analysis.findings]
-        if member is not plan.members[0] and _CXX.match(
-            os.path.basename(member.shown)
-        ):  # like libc, it holds what few use
-            used = {f.kind for f in findings if (f.via or "").startswith("std::")}
-            found = [
-                f for f in found if f and f.kind in used and (f.kind != "vdso" or (f.symbol or "").endswith("::now()"))
-            ]
-        findings += [replace(f, object=member.shown) for f in found if f]
-    findings.sort(key=lambda finding: KINDS.index(finding.kind))
-    libraries = tuple(member.shown for member in plan.members[1:])
+        elif not _is_libc(member):
+            read.append((member, analysis))
+            warnings += [f"in {member.shown}, {warning}" for warning in analysis.warnings]
+
+    routes = main.routes or _shared_routes(plan, libcs)
+    findings = _findings(plan, read, routes or assumed(abi, _is_musl(plan)))
+    if routes is None and any(finding.in_libc and finding.evidence != "code" for finding in findings):
+        warnings.append("its libc could not be read, so its clock calls are assumed to go the way of a recent one")
+    if routes and routes.vsyscalls:
+        warnings.append(
+            f"its libc calls the vsyscall page for {', '.join(routes.vsyscalls)}, and can do so for its own needs too"
+        )
+    unread = tuple(
+        blind_spots.describe(
+            frozenset().union(*(analysis.reaches for member, analysis in read if _is_own(plan, member))),
+            frozenset().union(*(analysis.reaches for _, analysis in read)),
+            _engine(plan, main),
+            has_nss=not _is_musl(plan),
+            is_running=is_running,
+        )
+    )
     return AuditTarget(
         plan.path,
         None,
-        _runtime(plan, main, glibc),
+        _runtime(plan, main),
         tuple(findings),
         abi,
         plan.interpreter,
-        libraries,
-        tuple(warnings),
+        tuple(member.shown for member in plan.members[1:]),
+        (*warnings, *unread),
         plan.named,
+        blind_spots=unread,
     )
+
+
+def _can_run(plan: Plan) -> bool:
+    header = plan.members[0].header if plan.members else None
+    if header is None or (header.soname and not header.interpreter):
+        return False
+    machine = os.uname().machine
+    return header.abi in (machine, "i386" if machine == "x86_64" else machine) and os.access(plan.path, os.X_OK)
+
+
+def _with_seccomp(target: AuditTarget, pid: int) -> AuditTarget:
+    """A filter belongs to a thread, and /proc/PID/status is the first thread's."""
+
+    def state(of: int | str) -> tuple[str | None, int | None]:
+        status = status_of(of)
+        filters = status.get("Seccomp_filters")
+        return _SECCOMP_MODES.get(status.get("Seccomp", "")), int(filters) if filters else None
+
+    mode, filters = state(pid)
+    threads = [os.path.basename(path) for path in glob.glob(f"/proc/{pid}/task/*")]
+    others = sorted(int(tid) for tid in threads if state(f"{pid}/task/{tid}") not in ((mode, filters), (None, None)))
+    warnings = target.warnings
+    if others:
+        warnings += (f"seccomp is set differently in {len(others):,} of its threads, such as {others[0]}",)
+    return replace(target, seccomp=mode, seccomp_filters=filters, warnings=warnings)
 
 
 def _kinds(fail_on: Sequence[str]) -> set[str]:
@@ -222,5 +304,11 @@ def audit_programs(
     members = {m.real: m for plan in plans for m in plan.members if m is plan.members[0] or not _is_libc(m)}
     largest_first = sorted(members, key=lambda real: -os.path.getsize(real) if os.path.exists(real) else 0)
     results = _analyse_all({real: members[real].header is None for real in largest_first})
-    targets = tuple(_target(plan, results) for plan in plans)
-    return ProgramAudit("programs", targets, tuple(_failures(targets, kinds)))
+    libc_files = {m.real for plan in plans for m in plan.members if _is_libc(m)}
+    libcs = {real: _analyse_file(real, is_pe=False, is_libc=True) for real in libc_files}
+    targets = [_target(plan, results, libcs, is_running=pid is not None) for plan in plans]
+    if pid is not None:
+        targets = [_with_seccomp(target, pid) for target in targets]
+    elif root is None:
+        targets = [replace(target, can_run=_can_run(plan)) for target, plan in zip(targets, plans, strict=True)]
+    return ProgramAudit("programs", tuple(targets), tuple(_failures(targets, kinds)))

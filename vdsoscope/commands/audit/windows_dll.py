@@ -2,6 +2,7 @@
 
 import bisect
 import re
+from dataclasses import replace
 
 from vdsoscope.arch import descriptor
 from vdsoscope.arch.base import CALL, JUMP, RETURN, immediate
@@ -62,15 +63,17 @@ def analyse_pe(data: bytes) -> tuple[AuditFinding, ...]:
     exports = sorted((base + at, name if isinstance(name, str) else decode_name(name)) for name, at in entries)
     ends = {base + f.address: base + f.address + f.size for f in binary.exception_functions}
     starts, names = sorted({*ends, *(at for at, _ in exports)}), dict(reversed(exports))
+    names_at: dict[int, list[str]] = {}  # NtClose and ZwClose are one stub
+    for address, name in exports:
+        names_at.setdefault(address, []).append(name)
     findings = []
     for section in (s for s in binary.sections if s.characteristics & 0x20000000):
         first = base + section.virtual_address
         code = Code(descriptor(abi), first, data[section.pointerto_raw_data :][: section.sizeof_raw_data])
-        for address, name in exports:
+        for address, (name, *aliases) in names_at.items():
             if (number := _stub_number(code, address)) is not None:
-                findings.append(
-                    AuditFinding("syscall", name, "", Address(address), name, "code", "syscall stub", number)
-                )
+                stub = AuditFinding("syscall", name, "", Address(address), name, "code", "syscall stub", number)
+                findings.append(replace(stub, aliases=tuple(aliases)))
         for address in (first + hit.start() for hit in re.finditer(rb"[\x00-\x0f]\xfe\x7f", code.data)):
             function = max([first, *starts[: bisect.bisect(starts, address)][-1:]])
             *_, insn = None, *code.sweep(max(function, address - _LEAD_IN), address)
