@@ -5,7 +5,7 @@ import sys
 import vdsoscope
 from vdsoscope.commands.audit.here import on_this_machine
 from vdsoscope.errors import InputError
-from vdsoscope.render.audit_programs import show_failures, show_programs
+from vdsoscope.render.audit_programs import show_failures, show_gaps, show_programs
 from vdsoscope.render.json import print_json
 from vdsoscope.render.screen import Screen
 
@@ -19,6 +19,8 @@ def run_on_programs(
     else:
         show_programs(Screen(), result, on_this_machine(result), pid, verbose)
     sys.stdout.flush()
+    if fail_on:
+        show_gaps(Screen(sys.stderr), result)
     if any(failure.kinds for failure in result.failures):
         show_failures(Screen(sys.stderr), result)
         return 1
@@ -26,6 +28,7 @@ def run_on_programs(
         first, *others = result.failures
         more = f" (and {len(others):,} more)" if others else ""
         raise InputError(
-            f"cannot audit {first.path}: {first.error}{more}", "Give whole programs, libraries or scripts."
+            f"cannot audit {first.path}: {first.error}{more}",
+            first.remedy or "Give whole programs, libraries or scripts.",
         )
     return 0

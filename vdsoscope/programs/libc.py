@@ -34,9 +34,10 @@ class SideEffect(NamedTuple):
     old_glibc: str | None  # before 2.31, which moved them all to clock_gettime
     glibc: str | None
     musl: str | None
-    marker: bytes = b""  # a string that a static program has if they were linked in
+    markers: tuple[bytes, ...] = ()  # a static program has one of these strings if they were linked in
 
 
+_LETTERS_OF_TEMPORARY_NAMES = b"\0abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789\0"  # glibc's
 _GETTIME = "clock_gettime"
 SIDE_EFFECTS = (
     SideEffect("clock", _GETTIME, _GETTIME, _GETTIME),
@@ -46,10 +47,10 @@ SIDE_EFFECTS = (
         "gettimeofday",
         _GETTIME,
         _GETTIME,
-        b"XXXXXX\0",
+        (b"\0XXXXXX\0", _LETTERS_OF_TEMPORARY_NAMES),
     ),
     SideEffect("tmpfile tmpfile64", None, None, _GETTIME),  # glibc's needs no name: it has O_TMPFILE
-    SideEffect("syslog vsyslog __syslog_chk __vsyslog_chk", "time", _GETTIME, _GETTIME, b"/dev/log\0"),
+    SideEffect("syslog vsyslog __syslog_chk __vsyslog_chk", "time", _GETTIME, _GETTIME, (b"/dev/log\0",)),
     SideEffect(
         "getaddrinfo getnameinfo gethostbyname gethostbyname_r gethostbyname2 gethostbyname2_r gethostbyaddr "
         "gethostbyaddr_r res_query res_nquery res_search res_nsearch res_send res_nsend res_mkquery res_nmkquery "
@@ -57,7 +58,7 @@ SIDE_EFFECTS = (
         "gettimeofday",
         _GETTIME,
         _GETTIME,
-        b"/etc/resolv.conf\0",
+        (b"/etc/resolv.conf\0",),
     ),
     SideEffect("getifaddrs if_nameindex getdate getdate_r strfry", "time", _GETTIME, None),
     SideEffect("logwtmp logout gai_suspend clnt_create clnttcp_create clntudp_create", "gettimeofday", _GETTIME, None),

@@ -11,6 +11,7 @@ from vdsoscope.programs.sites import Site
 from vdsoscope.programs.static_libc import THIN, StaticLibc
 
 _READS_THREAD = re.compile(r"[fg]s:\[(0x[0-9a-f]{3}|\w\w\w)\b|tpidr_el0")
+_LONGEST_WRAPPER = 384  # bytes; i386's try two syscalls in turn
 _GLIBC_WITH_RSEQ = 34  # with Red Hat's backport
 
 
@@ -68,7 +69,7 @@ class StaticClocks:
             for name in syscalls:
                 if name in self._names:
                     return Route("vdso", name)
-        if (end if bounds else sites[0].address) - start > THIN:
+        if (end if bounds else sites[0].address) - start > _LONGEST_WRAPPER:
             return None  # it has other work, as a timed wait has
         # With both, as in 2.17's sched_getcpu, the vsyscall page is only for a kernel without the syscall.
         return Route("syscall", syscalls[0]) if syscalls else Route("vsyscall", sites[0].name or "")
@@ -96,6 +97,7 @@ class StaticClocks:
                 yield Site(*route, call, "libc", in_libc=True)
         for effect in SIDE_EFFECTS:
             name = effect.callers.split()[0]
-            marker = next(self._program.find(effect.marker, self._program.loaded), None) if effect.marker else None
+            places = (at for text in effect.markers for at in self._program.find(text, self._program.loaded))
+            marker = next(places, None)
             if marker is not None and (along := self.routes.of(name)):
                 yield Site(*along, marker, f"{name} in libc", in_libc=True)

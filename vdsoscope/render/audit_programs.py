@@ -19,11 +19,11 @@ _MOST_WARNINGS = 4
 _VERDICTS = {
     "vdso": "can call the vDSO, unseen by strace and seccomp",
     "vsyscall": "can call the vsyscall page, unseen by strace",
-    "io_uring": "can use io_uring, whose operations strace does not show",
-    "rseq": "can use rseq, which gives the CPU number with no call",
+    "io_uring": "can use io_uring, unseen by strace",
+    "rseq": "can learn its CPU with no call",
     "instruction": "can read the CPU itself, with no call",
     "shared-data": "can read KUSER_SHARED_DATA, Windows' [vvar]",
-    "syscall": "can make syscalls past libc's wrappers, which strace sees and LD_PRELOAD does not",
+    "syscall": "can make raw syscalls, seen by strace but not by LD_PRELOAD",
 }
 _UNKNOWN_NUMBER = "a number set at run time"
 
@@ -94,7 +94,8 @@ def _own_code(screen: Screen, target: AuditTarget) -> None:
     if not own:
         unsure = bool(target.warnings or target.findings)
         screen.line(
-            "  ", "Nothing was found here." if unsure else ("Nothing was found that strace would miss.", "green")
+            "  ",
+            "Nothing was found in what was read." if unsure else ("Nothing was found that strace would miss.", "green"),
         )
 
 
@@ -254,7 +255,8 @@ def _errors(screen: Screen, result: ProgramAudit, verbose: bool) -> None:
         return
     shown = unread if verbose else sorted(unread, key=lambda target: not target.named)[:_MOST_WARNINGS]
     for target in shown:
-        screen.line(("not audited  ", "red"), f"{target.path}: {target.error}")
+        remedy = f". {target.remedy}" if target.remedy and (target.named or verbose) else ""
+        screen.line(("not audited  ", "red"), f"{target.path}: {target.error}{remedy}")
     if len(shown) < len(unread):
         screen.line(("not audited  ", "red"), f"{len(unread) - len(shown):,} more, which --verbose lists")
 
@@ -302,3 +304,12 @@ def show_failures(screen: Screen, result: ProgramAudit) -> None:
         if not any(finding.own for finding in found):
             text += f", if it calls that part of {_some((os.path.basename(f.object) for f in found), _MOST_PLACES)}"
         screen.line(("FAILED  ", "red"), text)
+
+
+def show_gaps(screen: Screen, result: ProgramAudit) -> None:
+    """A gate must not pass in silence over code that it has not read."""
+    partial = [target for target in result.targets if target.gaps]
+    for target in partial[:_MOST_WARNINGS]:
+        screen.line(("partly checked  ", "yellow"), f"{target.path}: {target.gaps[0]}")
+    if len(partial) > _MOST_WARNINGS:
+        screen.line(("partly checked  ", "yellow"), f"{len(partial) - _MOST_WARNINGS:,} more, which --verbose lists")

@@ -110,7 +110,7 @@ def test_the_sites_are_objdumps():
 
 def test_the_verdict():
     own, machine = run("audit", subject("others.c")).stdout.split("On this machine")
-    assert re.match(r".*glibc.*\nIts own code\n  vdso .*clock_gettime.* in main", own)
+    assert re.match(r".*glibc.*\nIts own code\n  vdso .*clock_gettime.*in_turn", own)
     assert "raw syscalls where the vDSO would serve: clock_gettime" in own
     assert ("user space" in own, "vdsoscope trace" in machine) == (False, True)
 
@@ -200,3 +200,10 @@ def test_a_windows_dll(tmp_path, machine, stub, reader):
 def test_a_dll_of_an_unknown_machine(tmp_path):
     (path := tmp_path / "test.dll").write_bytes(dll(0x1234, {"Plain": b"\xc3"}))
     assert "machine that audit cannot read" in run("audit", path, status=2).stderr
+
+
+def test_nt_and_zw_are_one_stub(tmp_path):
+    stubs = {"NtClose": bytes.fromhex("4c8bd1 b80f000000 0f05 c3")}
+    (path := tmp_path / "ntdll.dll").write_bytes(dll(0x8664, stubs, aliases={"ZwClose": "NtClose"}))
+    assert [(f.name, f.aliases, f.number) for f in audit(path).findings] == [("NtClose", ("ZwClose",), 0xF)]
+    assert "exports 1 syscall stub:" in run("audit", path).stdout

@@ -46,6 +46,8 @@ class AuditTarget:
     named: bool = field(repr=False)  # asked for by name, not found in a folder
     seccomp: str | None = None  # of a process: "none", "strict" or "filter"
     seccomp_filters: int | None = None  # how many; Linux says so from 5.9
+    remedy: str | None = None  # for the error
+    gaps: tuple[str, ...] = field(default=(), repr=False)  # the warnings about code that will run and was not read
     blind_spots: tuple[str, ...] = field(default=(), repr=False)  # the warnings about code that it can bring in
     can_run: bool = field(default=False, repr=False)  # by its path, on this machine
 
@@ -64,6 +66,7 @@ class AuditFailure:
     path: str
     kinds: tuple[str, ...]  # sorted; none if it could not be read
     error: str | None
+    remedy: str | None = None  # for the error
 
 
 @dataclass(frozen=True)
@@ -197,14 +200,18 @@ def _target(
 ) -> AuditTarget:
     main = results[plan.members[0].real] if plan.members else plan.error or ""
     if isinstance(main, str):
-        return AuditTarget(plan.path, main, None, (), None, plan.interpreter, (), tuple(plan.warnings), plan.named)
+        return AuditTarget(
+            plan.path, main, None, (), None, plan.interpreter, (), tuple(plan.warnings), plan.named, remedy=plan.remedy
+        )
     header = plan.members[0].header
     abi = header.abi if header else None
     warnings, read = [*plan.warnings, *main.warnings], [(plan.members[0], main)]
+    gaps = list(plan.gaps)
     for member in plan.members[1:]:
         analysis = (libcs if _is_libc(member) else results)[member.real]
         if isinstance(analysis, str):
-            warnings.append(f"{member.shown} is not audited: {analysis}")
+            gaps.append(f"{member.shown} is not audited: {analysis}")
+            warnings.append(gaps[-1])
         elif not _is_libc(member):
             read.append((member, analysis))
             warnings += [f"in {member.shown}, {warning}" for warning in analysis.warnings]
@@ -236,13 +243,14 @@ def _target(
         tuple(member.shown for member in plan.members[1:]),
         (*warnings, *unread),
         plan.named,
+        gaps=tuple(gaps),
         blind_spots=unread,
     )
 
 
 def _can_run(plan: Plan) -> bool:
     header = plan.members[0].header if plan.members else None
-    if header is None or (header.soname and not header.interpreter):
+    if header is None or ((header.soname or header.needed) and not header.interpreter):
         return False
     machine = os.uname().machine
     return header.abi in (machine, "i386" if machine == "x86_64" else machine) and os.access(plan.path, os.X_OK)
@@ -278,7 +286,7 @@ def _failures(targets: Sequence[AuditTarget], kinds: set[str]) -> Iterator[Audit
         found = kinds.intersection(finding.kind for finding in target.findings)
         must_be_read = target.named or bool(kinds)  # a gate must not pass over what it could not read
         if found or (target.error and must_be_read):
-            yield AuditFailure(target.path, tuple(sorted(found)), target.error)
+            yield AuditFailure(target.path, tuple(sorted(found)), target.error, target.remedy)
 
 
 def audit_programs(

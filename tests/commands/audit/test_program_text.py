@@ -1,0 +1,107 @@
+"""What `audit PATH` and `audit --pid` print."""
+
+import io
+import json
+import os
+import re
+import shlex
+import shutil
+
+import pytest
+
+import vdsoscope
+from tests.support import on_terminal, run, running, subject, tool
+from vdsoscope.commands.audit.here import Here
+from vdsoscope.programs import static_libc
+from vdsoscope.render.audit_programs import show_programs
+from vdsoscope.render.screen import Screen
+
+SCREEN = 24
+UNCHECKED = Here("none", {})
+
+
+def text_of(result, here=UNCHECKED, pid=None, verbose=False):
+    show_programs(Screen(stream := io.StringIO()), result, here, pid, verbose)
+    return stream.getvalue()
+
+
+@pytest.mark.slow
+def test_curl_fits_one_screen():
+    lines = re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", on_terminal("audit", tool("curl"))).split("\r\n")
+    assert len(lines) <= SCREEN
+    assert max(len(line.rpartition("\r")[2]) for line in lines) <= 80
+
+
+def test_a_library_stands_apart_and_verbose_keeps_every_site():
+    library = subject("library.c", "-shared", "-fPIC")
+    result = vdsoscope.audit_programs(subject("every_clock.c", "-DCALL=getpid()", "-Wl,--no-as-needed", library))
+    own, libraries = text_of(result).split("What its libraries contain")
+    assert ("clock_gettime" in own, "clock_gettime" in libraries, "0x" in libraries) == (False, True, False)
+    (finding,) = result.targets[0].findings
+    assert not finding.own
+    assert f"{finding.address:#x} in library_poll" in text_of(result, verbose=True)
+
+
+def test_each_function_gets_the_machines_own_verdict():
+    result = vdsoscope.audit_programs(subject("every_clock.c"))
+    here = Here("none", {result.targets[0].abi: {"clock_gettime": "kernel", "gettimeofday": "user-space"}})
+    machine = text_of(result, here).partition("On this machine")[2]
+    assert "enters the kernel for clock_gettime:" in machine
+    assert "in user space: gettimeofday\n" in machine
+    assert "could not be checked for clock_getres" in machine
+
+
+@pytest.mark.parametrize(
+    ("given", "suggested"), [("./x", "./x"), ("x", "./x"), ("it's $a b", "./it's $a b"), ("d/x", "d/x")]
+)
+def test_the_next_command_can_be_pasted(tmp_path, monkeypatch, given, suggested):
+    monkeypatch.chdir(tmp_path)
+    os.mkdir("d")
+    shutil.copy(subject("idle.c"), given)
+    assert shlex.split(text_of(vdsoscope.audit_programs(given)).splitlines()[-1])[-2:] == ["--", suggested]
+
+
+def test_a_path_that_would_not_run_is_not_suggested(tmp_path):
+    shutil.copy(subject("idle.c"), tmp_path / "x")
+    library = subject("library.c", "-shared", "-fPIC")
+    for result in (vdsoscope.audit_programs("/x", root=tmp_path), vdsoscope.audit_programs(library)):
+        assert "-- PROGRAM" in text_of(result)
+
+
+def test_a_large_folder_fits_one_screen(tmp_path):
+    shutil.copy(subject("others.c"), tmp_path / "rare")
+    for n in range(300):
+        (tmp_path / f"clock{n}").symlink_to(subject("read_clock.c"))
+        (tmp_path / f"cut{n}").write_bytes(b"\x7fELF\2\1\1")
+    text = text_of(vdsoscope.audit_programs(tmp_path))
+    assert len(text.splitlines()) < SCREEN
+    assert re.search(r"vdso +301 +0 .*\n(.*\n)?  io_uring +1 +0  rare", text)
+    assert "296 more" in text
+
+
+def test_a_limit_that_was_reached_is_named(monkeypatch):
+    monkeypatch.setattr(static_libc, "_MOST_LOOKUPS", 1)
+    text = text_of(vdsoscope.audit_programs(subject("read_clock.c", "-static", "-s")))
+    assert "limit on searches for callers" in text
+    assert "that strace would miss" not in text
+
+
+def test_a_syscall_whose_number_is_not_a_constant():
+    text = text_of(vdsoscope.audit_programs(subject("every_clock.c", "-DCALL=syscall(result)")))
+    assert "a number set at run time" in text
+
+
+def test_a_gate_says_what_it_has_not_read(tmp_path):
+    (script := tmp_path / "script").write_text("#!/bin/sh\nnode app.js\n")
+    assert "partly checked" in run("audit", script, "--fail-on", "io_uring").stderr
+
+
+def test_a_process_under_a_filter():
+    unused_syscall = "9999"
+    with running(subject("sandboxed.c"), unused_syscall, subject("on_request.c")) as child:
+        result = vdsoscope.audit_programs(pid=child.pid)
+    (ours,) = vdsoscope.audit_programs(subject("on_request.c")).targets
+    (target,) = json.loads(vdsoscope.to_json(result))["targets"]
+    assert (target["seccomp"], ours.seccomp) == ("filter", None)
+    assert target["seccomp_filters"] != 0
+    assert f"vdsoscope audit --seccomp pid:{child.pid}\n" in text_of(result, pid=child.pid)
