@@ -21,9 +21,9 @@ _VERDICTS = {
     "vsyscall": "can call the vsyscall page, unseen by strace",
     "io_uring": "can use io_uring, unseen by strace",
     "rseq": "can learn its CPU with no call",
-    "instruction": "can read the CPU itself, with no call",
+    "instruction": "can read the CPU itself",
     "shared-data": "can read KUSER_SHARED_DATA, Windows' [vvar]",
-    "syscall": "can make raw syscalls, seen by strace but not by LD_PRELOAD",
+    "syscall": "can make raw syscalls, which strace sees",
 }
 _UNKNOWN_NUMBER = "a number set at run time"
 
@@ -66,13 +66,19 @@ def _by_kind(findings: Iterable[AuditFinding]) -> dict[str, list[AuditFinding]]:
 def _where(findings: Sequence[AuditFinding]) -> str:
     sites = count(len({(finding.object, finding.address) for finding in findings}), "site")
     if all(finding.evidence == "string" for finding in findings):
-        return "only a string says so"
+        return "by a string alone"
     symbols = _commonest_first(_brief(f.symbol) for f in findings if f.symbol and f.evidence != "string")
     if not symbols:
         return sites
     if len(symbols) <= _MOST_PLACES and all(finding.symbol for finding in findings):
         return f"{sites}, in {', '.join(symbols)}"
     return f"{sites}, as in {min(symbols[:_MOST_NAMES], key=len)}"
+
+
+def _has_another_way(in_page: Sequence[AuditFinding], every: Sequence[AuditFinding]) -> bool:
+    """libjvm.so, for one, keeps the vsyscall page for a libc that has no sched_getcpu."""
+    others = {(f.object, (f.name or "").removeprefix("sched_")) for f in every if f.kind in ("vdso", "rseq")}
+    return all(not finding.in_libc and (finding.object, finding.name) in others for finding in in_page)
 
 
 def _own_code(screen: Screen, target: AuditTarget) -> None:
@@ -83,8 +89,11 @@ def _own_code(screen: Screen, target: AuditTarget) -> None:
     for kind, found in _by_kind(f for f in own if not (f.kind == "syscall" and f.in_libc)).items():
         if kind == "syscall" and not target.abi:
             _row(screen, kind, f"exports {count(len(found), 'syscall stub')}: {_names(found)}")
+        elif kind == "syscall":
+            _row(screen, kind, f"{_VERDICTS[kind]}: {_names(found, 3)}")
         else:
-            _row(screen, kind, f"{_VERDICTS[kind]}: {_names(found)} ({_where(found)})")
+            doubt = "; perhaps only a fallback" if kind == "vsyscall" and _has_another_way(found, own) else ""
+            _row(screen, kind, f"{_VERDICTS[kind]}: {_names(found)} ({_where(found)}{doubt})")
     needless = [finding for finding in target.needless_syscalls if finding.own]
     if by_libc := [finding for finding in needless if finding.in_libc]:
         text = f"its libc makes syscalls, which strace sees, where the vDSO would serve: {_names(by_libc)}"
@@ -232,18 +241,27 @@ def _in_brief(screen: Screen, here: Here, targets: list[AuditTarget]) -> None:
     if slow := [os.path.basename(t.path) for t in targets if any(finding.own for finding in t.needless_syscalls)]:
         _row(screen, "slow", f"syscalls where the vDSO would serve, in {_some(slow, 3)}", "yellow")
     _this_machine(screen, here, targets)
+    _warnings_in_brief(screen, targets)
+
+
+def _warnings_in_brief(screen: Screen, targets: list[AuditTarget]) -> None:
+    scripts = [os.path.basename(target.path) for target in targets if target.interpreter]
     warned: dict[str, list[str]] = {}
     for target in targets:
         for warning in target.warnings:
-            if warning not in target.blind_spots:
+            if warning not in target.blind_spots and not (target.interpreter and warning in target.gaps):
                 warned.setdefault(warning, []).append(os.path.basename(target.path))
-    open_ended = sum(bool(target.blind_spots) for target in targets)
-    if warned or open_ended:
+    open_ended = sum(bool(target.blind_spots) for target in targets if not target.interpreter)
+    if warned or open_ended or scripts:
         screen.heading("Warnings", gap=False)
     for warning in sorted(warned, key=lambda warning: -len(warned[warning]))[:_MOST_WARNINGS]:
         screen.line("  ", (f"{_some(warned[warning], 1)}: {warning}", "yellow"))
     if len(warned) > _MOST_WARNINGS:
         screen.line("  ", (f"and {len(warned) - _MOST_WARNINGS:,} more, which --verbose lists", "yellow"))
+    if scripts:
+        screen.line(
+            "  ", (f"{count(len(scripts), 'script')}: only the interpreter is audited, not what it runs", "yellow")
+        )
     if open_ended:
         screen.line("  ", (f"{open_ended:,} can load or start other code, which is not audited", "yellow"))
 

@@ -3,6 +3,7 @@
 import glob
 import os
 import shutil
+import socket
 import subprocess
 
 import pytest
@@ -31,7 +32,7 @@ COMMANDS = {
     "git": lambda: [installed("git"), "init", "-q", "."],
     "curl": lambda: [installed("curl"), "-q", "-s", "file:///dev/null"],
     "nginx": lambda: [installed("nginx"), "-t", "-e", "stderr", "-p", ".", "-c", "file"],
-    "psql": lambda: [psql(), "-X", f"host={os.getcwd()} connect_timeout=5"],
+    "psql": lambda: [psql(), "-X", "host=/proc/self/cwd port=5432 connect_timeout=2"],
     "go": lambda: [subject("now.go"), "3"],
     "rust": lambda: [subject("now.rs"), "3"],
     "c++": lambda: [subject("chrono.cpp"), "3"],
@@ -59,7 +60,10 @@ def ran_and_unpredicted(command):
 def test_all_that_runs_was_predicted(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "file").write_text("a\n")
-    _, ran, unpredicted = ran_and_unpredicted(COMMANDS[name]())
+    with socket.socket(socket.AF_UNIX) as silent_server:  # psql reads the clock while it waits for an answer
+        silent_server.bind(".s.PGSQL.5432")
+        silent_server.listen()
+        _, ran, unpredicted = ran_and_unpredicted(COMMANDS[name]())
     assert ran
     assert unpredicted == set()
 

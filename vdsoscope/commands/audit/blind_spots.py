@@ -36,7 +36,7 @@ def describe(
         elif "dlopen" in of_libraries:
             unread.append("plugins that its libraries open with dlopen")
         if "nss" in own and has_nss:
-            unread.append("the NSS modules that look names up for it")
+            unread.append("its NSS modules")
         if engine in _GENERATES_CODE:
             unread.append(f"code that {engine} generates")
     if "exec" in own:
