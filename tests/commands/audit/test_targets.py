@@ -146,6 +146,18 @@ def test_an_oci_layout_is_not_an_empty_folder(tmp_path):
     ]
 
 
+def test_the_command_gives_that_remedy_alone(tmp_path):
+    (tmp_path / "file").write_bytes(tar_of("bin/sh"))
+    said = " ".join(run("audit", tmp_path / "file", status=2).stderr.split())
+    assert ("tar -xf" in said, "Give whole programs" in said) == (True, False)
+
+
+def test_a_script_does_not_pass_a_gate_in_silence(tmp_path):
+    (tmp_path / "sh").symlink_to(subject("idle.c"))
+    job = script(tmp_path / "job", tmp_path / "sh")
+    assert "the commands that job runs" in " ".join(run("audit", job, "--fail-on", "vdso").stderr.split())
+
+
 @pytest.mark.parametrize("inside", [False, True])
 def test_a_bad_path_is_blamed_on_its_cause(tmp_path, inside):
     (tmp_path / "loop").symlink_to("loop")
