@@ -149,18 +149,3 @@ def test_a_forbidden_counter_is_a_problem(sandboxed, static_launcher):
 def test_a_ban_that_stays_is_named(sandboxed, static_launcher, command, status):
     rules = ["counter", rule("x86_64", "prctl", "EPERM")]
     assert "PR_SET_TSC" in sandboxed(rules, static_launcher, command, status=status).stderr
-
-
-@x86_only
-def test_a_program_that_forbids_the_counter_gets_an_error(sandboxed):
-    script = """if 1:
-        import ctypes, os, vdsoscope
-        doctor = vdsoscope.doctor
-        ctypes.CDLL(None).prctl(26, 2)  # PR_SET_TSC, PR_TSC_SIGSEGV
-        try:
-            doctor()
-        except vdsoscope.UnavailableError as error:
-            print(error, flush=True)
-        os._exit(0)
-    """
-    assert "PR_SET_TSC" in sandboxed([], COMMAND[0], "-c", script).stdout

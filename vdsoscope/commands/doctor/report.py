@@ -79,7 +79,6 @@ def _check_without_vdso() -> list[DoctorFinding]:
 
 def doctor() -> Diagnosis:
     """Is anything slow or odd on this machine, why, and what is the remedy?"""
-    surroundings.check_counter_is_allowed()
     findings: list[DoctorFinding] = []
     vdso, cost = None, None
     try:

@@ -6,21 +6,13 @@ from collections.abc import Iterator
 
 from vdsoscope.commands.doctor.finding import OK, OUTSIDE, PROBLEM, WARNING, DoctorFinding
 from vdsoscope.commands.trace.api import trace
-from vdsoscope.errors import UnavailableError, VdsoscopeError
-from vdsoscope.host.helpers import KILLED_BY_FILTER, NATIVE_ABI, helper, is_filtered, try_mechanism
+from vdsoscope.errors import VdsoscopeError
+from vdsoscope.host.helpers import KILLED_BY_FILTER, NATIVE_ABI, helper, is_filtered
 from vdsoscope.host.machine import hypervisor, is_gvisor, user_mode_emulator
 from vdsoscope.host.mitigations import mitigations, pti, vulnerabilities
 from vdsoscope.host.process import can_trace_any, in_container, read_text, yama_scope
 
 _INITIAL_TIME_NAMESPACE = "time:[4026531834]"
-
-
-def check_counter_is_allowed() -> None:
-    """Under the ban this process would die of its next clock read, or of loading a library."""
-    if NATIVE_ABI == "x86_64" and try_mechanism("rdtsc") == "SIGSEGV":
-        raise UnavailableError(
-            "this process is forbidden to read the CPU's counter (PR_SET_TSC)", "Run the command 'vdsoscope doctor'."
-        )
 
 
 def without_counter() -> Iterator[DoctorFinding]:
