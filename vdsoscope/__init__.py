@@ -27,6 +27,7 @@ __all__ = [
     "Cost",
     "CostChange",
     "Crash",
+    "DeniedCall",
     "Diagnosis",
     "DiffSide",
     "Difference",
@@ -61,7 +62,9 @@ __all__ = [
     "ProcessShare",
     "ProgramAudit",
     "RandomGenerator",
+    "RingBypass",
     "SeccompAudit",
+    "SeccompVerdict",
     "Section",
     "Segment",
     "SettingChange",
@@ -114,7 +117,8 @@ _HOMES = {
     "commands.audit.findings": ("AuditFinding",),
     "commands.audit.machine": ("Channel", "MachineAudit", "audit_machine"),
     "commands.audit.report": ("AuditFailure", "AuditTarget", "ProgramAudit", "audit_programs"),
-    "commands.audit.seccomp": ("SeccompAudit", "audit_seccomp"),
+    "commands.audit.seccomp.report": ("audit_seccomp",),
+    "commands.audit.seccomp.results": ("DeniedCall", "RingBypass", "SeccompAudit", "SeccompVerdict"),
     "commands.bench.aftermath": ("Aftermath",),
     "commands.bench.report": ("bench",),
     "commands.bench.results": (
@@ -172,7 +176,8 @@ if TYPE_CHECKING:
     from vdsoscope.commands.audit.findings import AuditFinding
     from vdsoscope.commands.audit.machine import Channel, MachineAudit, audit_machine
     from vdsoscope.commands.audit.report import AuditFailure, AuditTarget, ProgramAudit, audit_programs
-    from vdsoscope.commands.audit.seccomp import SeccompAudit, audit_seccomp
+    from vdsoscope.commands.audit.seccomp.report import audit_seccomp
+    from vdsoscope.commands.audit.seccomp.results import DeniedCall, RingBypass, SeccompAudit, SeccompVerdict
     from vdsoscope.commands.bench.aftermath import Aftermath
     from vdsoscope.commands.bench.report import bench
     from vdsoscope.commands.bench.results import (

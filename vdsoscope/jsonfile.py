@@ -9,8 +9,7 @@ from vdsoscope.errors import InputError
 MAX_SIZE = 8 << 20  # real ones are under 100 KiB
 
 
-def read_json(path: str | os.PathLike[str], remedy: str) -> Any:
-    name = os.fspath(path)
+def read_bytes(name: str, remedy: str) -> bytes:
     try:
         with open(0 if name == "-" else name, "rb", closefd=name != "-") as file:
             raw = file.read(MAX_SIZE + 1)
@@ -18,8 +17,19 @@ def read_json(path: str | os.PathLike[str], remedy: str) -> Any:
         raise InputError(f"cannot read {name}: {error.strerror}", "Check the path and its permissions.") from None
     if len(raw) > MAX_SIZE:
         raise InputError(f"{name} is larger than {MAX_SIZE >> 20} MiB, which is the limit", remedy)
-    # Bytes of a legacy code page can only be in comments and names, which decide nothing.
-    text = raw.decode(json.detect_encoding(raw), "replace").lstrip("\ufeff").rstrip("\x1a\0")
+    return raw
+
+
+def decode(raw: bytes, errors: str = "replace") -> str:
+    """Bytes of a legacy code page can only be in comments and names, which decide nothing."""
+    encoding = json.detect_encoding(raw)
+    text = raw.decode(encoding, errors if encoding.startswith("utf-8") else "replace")
+    return text.lstrip("\ufeff").rstrip("\x1a\0")
+
+
+def read_json(path: str | os.PathLike[str], remedy: str) -> Any:
+    name = os.fspath(path)
+    text = decode(read_bytes(name, remedy))
     try:
         return json.loads(text)
     except json.JSONDecodeError as error:

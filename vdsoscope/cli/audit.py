@@ -34,7 +34,8 @@ def command(
     Examples:
       vdsoscope audit
       vdsoscope audit /usr/bin --fail-on vsyscall,io_uring
-      vdsoscope audit --seccomp profile.json
+      vdsoscope audit --seccomp profile.json --fail-on fallback_denied
+      vdsoscope audit --seccomp profile.yaml --fix
     """
     warnings: list[str] = []
     pid = options.last_of("--pid", pids, warnings)
@@ -47,16 +48,17 @@ def command(
         warnings.append("--fix is ignored: it needs a profile, from --seccomp.")
     if verbose and json:
         warnings.append("--verbose is ignored: the JSON always holds everything.")
+    elif verbose and fix and seccomp:
+        warnings.append("--verbose is ignored: --fix prints only the profile.")
     elif verbose and not (seccomp or is_of_programs or fail_on):
         warnings.append("--verbose is ignored: the audit of this machine leaves nothing out.")
-    source = options.last_of("--seccomp", seccomp, warnings)
     for warning in warnings:
         Screen(sys.stderr).line("vdsoscope: ", f"warning: {warning}")
 
-    if source is not None:
-        from vdsoscope.cli.audit_seccomp import run_on_profile
+    if seccomp:
+        from vdsoscope.cli.audit_seccomp import run_on_profiles
 
-        raise Exit(run_on_profile(source, fail_on or [], json))
+        raise Exit(run_on_profiles(seccomp, fail_on or [], fix, json, verbose))
     if is_of_programs or fail_on:
         from vdsoscope.cli.audit_programs import run_on_programs
 

@@ -1,18 +1,22 @@
 """`audit --seccomp`."""
 
+import sys
+
 import vdsoscope
-from vdsoscope.errors import InputError
-from vdsoscope.render.audit_seccomp import show_seccomp
+from vdsoscope.render.audit_seccomp import print_fixed, show_failures, show_fix, show_seccomp
 from vdsoscope.render.json import print_json
 from vdsoscope.render.screen import Screen
 
 
-def run_on_profile(source: str, fail_on: list[str], json: bool) -> int:
-    if fail_on:
-        raise InputError("--seccomp audits a profile, not programs", "Run the two audits apart.")
-    result = vdsoscope.audit_seccomp(source)
+def run_on_profiles(sources: list[str], fail_on: list[str], fix: bool, json: bool, verbose: bool) -> int:
+    result = vdsoscope.audit_seccomp(sources, fail_on=fail_on, fix=fix)
     if json:
         print_json(result)
+    elif result.fixed is not None:
+        print_fixed(result.fixed)
+        show_fix(Screen(sys.stderr), result)
     else:
-        show_seccomp(Screen(), result)
-    return 0
+        show_seccomp(Screen(), result, verbose)
+    sys.stdout.flush()
+    show_failures(Screen(sys.stderr), result)
+    return 1 if result.failures else 0

@@ -1,34 +1,199 @@
 """The text of `audit --seccomp`."""
 
-from typing import TYPE_CHECKING
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
 
-from vdsoscope.render.screen import Screen
+from vdsoscope.calls import CLOCKS, COARSE_CLOCKS, FINE_CLOCKS
+from vdsoscope.commands.audit.seccomp.results import FAILS, RETRIED, SERVED, DeniedCall, SeccompAudit, SeccompVerdict
+from vdsoscope.commands.audit.seccomp.vdso_calls import is_needed
+from vdsoscope.render import progress
+from vdsoscope.render.screen import Cell, Screen, clock_list, count
+from vdsoscope.values import printable
 
-if TYPE_CHECKING:
-    from vdsoscope.commands.audit.seccomp import SeccompAudit
+_MOST_NAMES = 24
+_MOST_WARNINGS = 8
+_FORMATS = {
+    "docker": "Docker or Podman profile",
+    "oci": "OCI config",
+    "kubernetes": "SeccompProfile",
+    "bpf": "BPF program",
+    "process": "process",
+}
+_EDITABLE = ("docker", "oci", "kubernetes")
+_CLOCK_GROUPS = {"fine": FINE_CLOCKS, "coarse": COARSE_CLOCKS, "CPU-time": (2, 3), "alarm": (8, 9)}
+_ACTIONS = {
+    "kill-process": "killed",
+    "kill-thread": "thread killed",
+    "trap": "SIGSYS",
+    "notify": "up to a supervisor",
+    "trace": "up to a tracer",
+    "computed": "as the filter computes",
+    "errno 0": "returns 0, no result",
+}
 
 
-def show_seccomp(screen: Screen, result: "SeccompAudit") -> None:
-    sections = (
-        (result.bypassed, "Denied, but the vDSO serves them anyway", "No seccomp rule can stop these reads."),
-        (
-            result.fallback_denied,
-            "Denied fallbacks",
-            ("Programs work until the clocksource goes bad; then their clock reads fail. Allow these."),
-        ),
-        (
-            result.other_fallbacks_denied,
-            "Denied, and needed now and then on any machine",
-            "For CPU-time clocks, and to seed the random generator.",
-        ),
-    )
-    for n, (names, title, advice) in enumerate(sections):
-        if names or n < 2:
-            screen.heading(title, gap=n > 0)
-            shown = [
-                name + " (32-bit)" * name.endswith("64") + " (conditionally)" * (name in result.conditional)
-                for name in names
-            ]
-            screen.line("  ", (", ".join(shown), "yellow") if names else "none")
-        if names:
-            screen.line("  ", (advice, "dim"))
+def _listed(words: Sequence[str]) -> str:
+    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
+
+
+def _clock_groups(clocks: Sequence[str]) -> list[str]:
+    if len(clocks) == len(CLOCKS):
+        return ["all"]
+    groups, rest = [], list(clocks)
+    for group, ids in _CLOCK_GROUPS.items():
+        names = {CLOCKS[clock] for clock in ids}
+        if names <= set(rest):
+            groups.append(group)
+            rest = [name for name in rest if name not in names]
+    return [*groups, *clock_list(rest).split()]
+
+
+def _clocks(call: DeniedCall, verbose: bool) -> str:
+    return clock_list(call.clocks) if verbose else ", ".join(_clock_groups(call.clocks))
+
+
+def _fate(call: DeniedCall, fate: str) -> Cell:
+    if fate == SERVED:
+        return "works", "yellow"
+    if fate == RETRIED:
+        return "retried", "green"
+    return " or ".join(_ACTIONS.get(action, action) for action in call.actions) + "*" * call.conditional, "red"
+
+
+def _names(verdict: SeccompVerdict, calls: Sequence[DeniedCall]) -> str:
+    """With the clocks, since a call can work for some and fail for others."""
+    clocks: dict[str, dict[str, None]] = {}
+    for call in calls:
+        clocks.setdefault(call.syscall, {}).update(dict.fromkeys(call.clocks))
+    names = [f"{name} ({_listed(_clock_groups(list(each)))} clocks)" if each else name for name, each in clocks.items()]
+    if all(call.abi != verdict.abis[0] for call in calls):
+        return f"{_listed(names)}, in 32-bit programs"
+    return _listed(names)
+
+
+def _verdicts(verdict: SeccompVerdict) -> Iterator[tuple[Cell, str]]:
+    """A tag and a sentence for each kind of finding, the worst first."""
+    if not verdict.is_filtered:
+        yield ("Unfiltered", "yellow"), "no seccomp filter is installed."
+        return
+    if now := [call for call in verdict.calls if call.here == FAILS]:
+        is_certain = not all(call.conditional for call in now)
+        yield ("Breaks now" if is_certain else "May break now", "red"), f"{_names(verdict, now)}."
+    if later := [call for call in verdict.calls if call.here != FAILS and call.when_slow == FAILS]:
+        yield ("Breaks later", "red"), f"with a slow clocksource, {_names(verdict, later)}."
+    if served := [call for call in verdict.calls if call.bypassed]:
+        yield ("Bypassed", "yellow"), f"the vDSO still serves {_names(verdict, served)}."
+    if verdict.io_uring:
+        yield ("Bypassed", "yellow"), f"io_uring can do the work of {count(len(verdict.io_uring), 'denied syscall')}."
+    if not (now or later):
+        yield ("Clocks work", "green"), "no fallback of the vDSO is broken, whatever the clocksource."
+    if not verdict.io_uring_open:
+        yield ("No io_uring", "green"), "io_uring_setup is denied."
+    elif not verdict.io_uring:
+        yield ("No bypass", "green"), "io_uring is allowed, but can do nothing that is denied."
+
+
+def _show_calls(screen: Screen, verdict: SeccompVerdict, clocksource: str | None, verbose: bool) -> None:
+    for abi in verdict.abis:
+        calls = [call for call in verdict.calls if call.abi == abi]
+        if not calls:
+            continue
+        screen.heading(f"Denied to {abi} programs")
+        rows: list[list[Cell]] = []
+        for index, call in enumerate(calls):
+            is_repeat = index > 0 and calls[index - 1].syscall == call.syscall
+            fates = _fate(call, call.here), _fate(call, call.when_slow)
+            rows.append(["" if is_repeat else call.syscall, *fates, _clocks(call, verbose)])
+        screen.table(
+            rows, ("call", f"here ({clocksource})" if clocksource else "here", "when slow", "clocks"), indent=2
+        )
+        for syscall, note in dict.fromkeys((call.syscall, call.note) for call in calls if call.note):
+            screen.line("  ", (f"{syscall}: {note}", "dim"))
+        if any(call.conditional and call.when_slow == FAILS for call in calls):
+            screen.line("  ", ("* Not always: it depends on arguments, capabilities or a supervisor.", "dim"))
+
+
+def _show_ring(screen: Screen, verdict: SeccompVerdict, verbose: bool) -> None:
+    screen.heading("Denied, but io_uring can do their work")
+    if verbose:
+        rows = [(bypass.syscall, bypass.operation, bypass.since) for bypass in verdict.io_uring]
+        screen.table(rows, ("syscall", "operation", "from Linux"), indent=2)
+    else:
+        names = [bypass.syscall for bypass in verdict.io_uring]
+        more = f" and {len(names) - _MOST_NAMES} more (--verbose)" if len(names) > _MOST_NAMES else ""
+        screen.line("  ", (", ".join(names[:_MOST_NAMES]) + more, "yellow"))
+    screen.line("  ", ("Seccomp does not see what a ring does. To close this, deny io_uring_setup.", "dim"))
+
+
+def _show_warnings(screen: Screen, warnings: Sequence[str], verbose: bool) -> None:
+    screen.heading("Warnings")
+    shown = warnings if verbose else warnings[:_MOST_WARNINGS]
+    for warning in shown:
+        screen.line("  - ", warning)
+    if len(shown) < len(warnings):
+        screen.line("  ", (f"and {len(warnings) - len(shown):,} more (--verbose)", "dim"))
+
+
+def _show_next(screen: Screen, result: SeccompAudit) -> None:
+    broken = [each for each in result.profiles if each.format in _EDITABLE and any(map(is_needed, each.calls))]
+    first = result.profiles[0]
+    if broken:
+        purpose = "To print the profile with the fallbacks allowed:"
+        words = ["audit", "--seccomp", broken[0].source, "--fix"]
+    elif first.format == "process":
+        purpose = "To see whether it makes such calls:"
+        words = ["trace", "-c", "-p", first.source.removeprefix("pid:")]
+    elif result.io_uring_bypassed or result.bypassed or result.broken_here:
+        purpose, words = "To see whether a program makes such calls:", ["audit", "PROGRAM"]
+    else:
+        purpose = "To keep it so, in CI:"
+        words = ["audit", "--seccomp", first.source, "--fail-on", "fallback_denied,io_uring_bypassed"]
+    screen.line()
+    screen.line((purpose, "dim"))
+    command = f"vdsoscope {shlex.join(words)}"
+    if screen.width and len(command) + 2 > screen.width and len(words) > 3:  # broken so that a shell still takes it
+        screen.line("  ", (f"vdsoscope {shlex.join(words[:3])} \\", "cyan"))
+        command = f"  {shlex.join(words[3:])}"
+    screen.line("  ", (command, "cyan"))
+
+
+def show_seccomp(screen: Screen, result: SeccompAudit, verbose: bool = False) -> None:
+    for index, verdict in enumerate(result.profiles):
+        title = f"{verdict.name} in {verdict.source}" if verdict.name else verdict.source
+        screen.heading(f"{title} ({_FORMATS[verdict.format]}; {_listed(verdict.abis)})", gap=index > 0)
+        screen.table(_verdicts(verdict), indent=2)
+        _show_calls(screen, verdict, result.clocksource, verbose)
+        if verdict.io_uring:
+            _show_ring(screen, verdict, verbose)
+        if verdict.warnings and verdict.is_filtered:
+            _show_warnings(screen, verdict.warnings, verbose)
+    _show_next(screen, result)
+
+
+def print_fixed(text: str) -> None:
+    """In UTF-8, whatever the locale, with any bytes of a legacy code page as they were."""
+    progress.clear()
+    if sys.stdout.isatty():
+        text = "".join(each if each in "\t\r\n" else printable(each) for each in text)
+    sys.stdout.buffer.write(text.encode("utf-8", "surrogateescape"))
+    sys.stdout.flush()
+
+
+def show_fix(screen: Screen, result: SeccompAudit) -> None:
+    for warning in result.warnings:
+        screen.line("vdsoscope: ", f"warning: {warning}")
+    allowed = sorted({*result.fallback_denied, *result.other_fallbacks_denied})
+    if allowed:
+        screen.line("vdsoscope: ", f"this allows {_listed(allowed)}. The file itself is unchanged.")
+    else:
+        screen.line("vdsoscope: ", "there is nothing to fix: no fallback is broken.")
+    if result.io_uring_bypassed:
+        screen.line("vdsoscope: ", "io_uring still gets round it; to close that, deny io_uring_setup.")
+
+
+def show_failures(screen: Screen, result: SeccompAudit) -> None:
+    for key in result.failures:
+        found = getattr(result, key)
+        what = count(len(found), "warning") if key == "warnings" else ", ".join(found)
+        screen.line("vdsoscope: ", f"failed on {key}: {what}")

@@ -1,80 +1,290 @@
+"""What `audit --seccomp` says of profiles."""
+
+import errno
 import json
+import os
 import subprocess
 
 import pytest
 
 import vdsoscope
-from tests.support import MACHINE, report, run, subject
-from vdsoscope.arch import descriptor
-from vdsoscope.arch.base import syscall_numbers
+from tests.commands.audit.sandboxes import (
+    ALLOW,
+    BOTH,
+    COMPAT,
+    DENY,
+    KILL,
+    NATIVE,
+    OLD_CALLS,
+    answering,
+    compiled,
+    kernel_says,
+    profile,
+    rule,
+    save,
+)
+from tests.support import on_terminal, report, run, subject, x86_only
+from vdsoscope.commands.audit.seccomp import vdso_calls
 
-ALLOW, DENY = "SCMP_ACT_ALLOW", "SCMP_ACT_ERRNO"
-PROFILE = {"defaultAction": ALLOW, "syscalls": [{"names": ["clock_gettime", "reboot"], "action": DENY}]}
+PROFILE = profile(ALLOW, rule(DENY, "clock_gettime", "reboot"))
+PODMANS = "/usr/share/containers/seccomp.json"
 
 
 @pytest.fixture
-def saved(tmp_path):
-    def save(content, encoding="utf-8"):
-        (path := tmp_path / "profile.json").write_bytes(
-            json.dumps(content, indent=1).replace("\n", "\r\n").encode(encoding)
-        )
-        return path
-
-    return save
+def audit(tmp_path):
+    return lambda content, **options: vdsoscope.audit_seccomp(save(tmp_path, content), **options)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
-@pytest.mark.parametrize(
-    "content", [PROFILE, {"ociVersion": "1.0", "linux": {"seccomp": PROFILE}}], ids=["docker", "oci"]
-)
-def test_variants(saved, content, encoding):
-    data = report("audit", "--seccomp", saved(content, encoding))
-    assert (data["mode"], data["bypassed"], data["fallback_denied"]) == (
-        "seccomp",
-        ["clock_gettime"],
-        ["clock_gettime"],
-    )
+def fate(result, syscall, clock=None):
+    """The first ABI's: what it meets, here, and when slow."""
+    calls = result.profiles[0].calls
+    call = next(c for c in calls if c.syscall == syscall and (not clock or f"CLOCK_{clock}" in c.clocks))
+    return " ".join(call.actions), call.here, call.when_slow
+
+
+def manifest(name, spec):
+    return {"kind": "SeccompProfile", "metadata": {"name": name}, "spec": spec}
+
+
+YAML = """# für alle
+kind: Deployment
+---
+kind: SeccompProfile
+metadata:
+  name: web
+spec:
+  defaultAction: SCMP_ACT_ALLOW
+  syscalls:
+  - action: SCMP_ACT_ERRNO
+    names: [clock_gettime]
+---
+"""
+FORMS = {
+    "docker": json.dumps(PROFILE, indent="\t"),
+    "any-case": json.dumps(PROFILE).replace("names", "Names").replace("defaultAction", "defaultaction"),
+    "oci": json.dumps({"ociVersion": "1.0", "linux": {"seccomp": PROFILE}}),
+    "list": json.dumps({"kind": "List", "items": [{"kind": "Pod"}, manifest("web", PROFILE)]}),
+    "stream": json.dumps(manifest("open", profile(ALLOW))) + "\n" + json.dumps(manifest("web", PROFILE)),
+    "yaml": YAML,
+}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_as_people_save_it(audit, form, encoding):
+    result = audit(FORMS[form].replace("\n", "\r\n").encode(encoding))
+    assert (result.bypassed, result.fallback_denied, result.warnings) == (("clock_gettime",), ("clock_gettime",), ())
 
 
 def test_a_real_filter_is_bypassed_as_reported():
-    number = syscall_numbers(descriptor(MACHINE).syscalls)["clock_gettime"]
-    command = [subject("sandboxed.c"), str(number), subject("read_clock.c")]
+    command = [subject("sandboxed.c"), str(NATIVE.numbers["clock_gettime"]), subject("read_clock.c")]
     assert [subprocess.run([*command, clock]).returncode for clock in "62"] == [0, -31]
 
 
-def test_an_allow_list_that_forgets_time64(saved):
-    rules = [
-        {
-            "names": ["clock_gettime", "time", "getcpu", "getrandom", "clock_getres", "clock_getres_time64"],
-            "action": ALLOW,
-        },
-        {"name": "gettimeofday", "action": ALLOW, "includes": {"caps": ["CAP_SYS_TIME"]}},
-        {"names": ["clock_gettime64"], "action": ALLOW, "includes": {"arches": ["s390"]}},
-    ]
-    result = vdsoscope.audit_seccomp(saved({"defaultAction": DENY, "syscalls": rules}))
-    assert (result.fallback_denied, result.conditional) == (("clock_gettime64", "gettimeofday"), ("gettimeofday",))
+def test_cpu_time_clocks_fail_today(audit, tmp_path, slow):
+    result = audit(profile(ALLOW, rule(KILL, "clock_gettime", "gettimeofday")))
+    assert fate(result, "clock_gettime", "THREAD_CPUTIME_ID") == ("kill-process", "fails", "fails")
+    assert fate(result, "clock_gettime", "MONOTONIC") == ("kill-process", "fails" if slow else "served", "fails")
+    assert fate(result, "clock_gettime", "MONOTONIC_COARSE") == ("kill-process", "served", "served")
+    assert "clock_gettime" in result.broken_here
+    seen = kernel_says("clock", compiled(tmp_path / "profile.json"), [(3, 0, 0), (1, 0, 0), (6, 0, 0)])
+    assert seen == ["signal 31", "signal 31" if slow else 0, 0]
+
+
+def test_with_a_slow_clocksource_every_fine_read_fails(audit, monkeypatch):
+    monkeypatch.setattr(vdso_calls, "served_reads", lambda abi: {("clock_gettime", 5), ("clock_gettime", 6)})
+    result = audit(profile(ALLOW, rule(DENY, "clock_gettime", "gettimeofday")))
+    assert (result.bypassed, result.broken_here) == (("clock_gettime",), ("clock_gettime", "gettimeofday"))
+    assert fate(result, "clock_gettime", "MONOTONIC") == ("EPERM", "fails", "fails")
+
+
+def test_a_vdso_that_cannot_be_tried_is_said_to_be_assumed(audit, monkeypatch):
+    monkeypatch.setattr(vdso_calls, "served_reads", lambda abi: None)
+    assert "could not be tried" in audit(PROFILE).warnings[0]
+
+
+def test_a_rule_for_one_clock_is_judged_for_that_clock(audit):
+    result = audit(profile(ALLOW, rule(DENY, "clock_gettime", args=[{"index": 0, "value": 2, "op": "SCMP_CMP_EQ"}])))
+    assert (result.bypassed, result.fallback_denied, result.other_fallbacks_denied) == ((), (), ("clock_gettime",))
 
 
 @pytest.mark.parametrize(
-    ("rule", "denied", "conditional"),
+    ("where", "judged"),
     [
-        ({"action": "SCMP_ACT_LOG"}, False, False),
-        ({"action": "SCMP_ACT_NOTIFY"}, True, True),
-        ({"action": DENY, "args": [{"index": 0, "value": 1, "op": "SCMP_CMP_EQ"}]}, True, True),
-        ({"action": DENY, "includes": {"minKernel": "3.10"}}, True, False),
-        ({"action": DENY, "includes": {"minKernel": "999.0"}}, False, False),
-        ({"action": DENY, "excludes": {"minKernel": "3.10"}}, False, False),
+        ({}, False),
+        ({"architectures": BOTH[:1]}, False),
+        ({"architectures": BOTH}, True),
+        ({"archMap": [{"architecture": BOTH[0], "subArchitectures": BOTH[1:]}]}, True),
+        ({"archMap": [{"architecture": "SCMP_ARCH_S390X", "subArchitectures": BOTH[1:]}]}, False),
     ],
 )
-def test_what_a_rule_decides(saved, rule, denied, conditional):
-    result = vdsoscope.audit_seccomp(saved({"defaultAction": ALLOW, "syscalls": [{"name": "gettimeofday", **rule}]}))
-    assert (bool(result.fallback_denied), bool(result.conditional)) == (denied, conditional)
+def test_32_bit_calls_matter_only_if_such_programs_may_run(audit, where, judged):
+    result = audit(profile(DENY, rule(ALLOW, *OLD_CALLS), **where))
+    assert result.fallback_denied == ("clock_gettime64",) * judged
+    assert result.profiles[0].abis == (NATIVE.name, COMPAT.name)[: 1 + judged]
+
+
+@x86_only
+@pytest.mark.parametrize(("number", "resolution"), [(errno.EPERM, "fails"), (errno.ENOSYS, "retried")])
+def test_libc_falls_back_from_time64_only_on_enosys(audit, tmp_path, number, resolution):
+    result = audit(profile(DENY, rule(ALLOW, *OLD_CALLS), architectures=BOTH, defaultErrnoRet=number))
+    (call,) = (c for c in result.profiles[0].calls if c.syscall == "clock_gettime64" and "CLOCK_TAI" in c.clocks)
+    assert call.actions == (errno.errorcode[number],)
+    assert ("only on ENOSYS" in call.note) == (number == errno.EPERM)
+    assert any("runc" in warning for warning in result.warnings) == (number == errno.EPERM)
+    seen = kernel_says("resolution", compiled(tmp_path / "profile.json"), [(2, 0, 0)], COMPAT)
+    assert seen == [number if resolution == "fails" else 0]
+    calls = [c for c in result.profiles[0].calls if c.syscall == "clock_getres_time64"]  # in the newest vDSOs only
+    assert {c.here for c in calls} - {"served"} <= {resolution}
+
+
+def test_arches_are_compared_with_the_host_alone(audit):
+    others = rule(ALLOW, *OLD_CALLS[1:])
+    result = audit(profile(DENY, others, rule(ALLOW, "clock_gettime", includes={"arches": [COMPAT.in_go, "x32"]})))
+    assert result.fallback_denied == ("clock_gettime",)
+    assert f"'{NATIVE.in_go}' alone" in result.warnings[0]
+    assert not audit(profile(DENY, others, rule(ALLOW, "clock_gettime", includes={"arches": [NATIVE.in_go]}))).bypassed
+
+
+def test_name_is_read_when_names_is_empty_but_not_in_an_oci_config(audit):
+    content = profile(ALLOW, rule(DENY, name="clock_gettime"))
+    assert audit(content).fallback_denied == ("clock_gettime",)
+    result = audit({"linux": {"seccomp": content}})
+    assert result.fallback_denied == ()
+    assert "ignore 'name'" in result.warnings[0]
+
+
+@pytest.mark.parametrize(("number", "denied"), [(1, True), (None, True), (38, False)])
+def test_a_rule_repeats_the_default_only_with_the_same_errno(audit, number, denied):
+    rules = rule(DENY, "clock_gettime", errnoRet=number), rule(ALLOW, *OLD_CALLS)
+    result = audit(profile(DENY, *rules, defaultErrnoRet=38))
+    assert result.fallback_denied == ("clock_gettime",) * denied
+    assert f"Rule {2 if denied else 1} has no effect on clock_gettime" in result.warnings[0]
 
 
 @pytest.mark.parametrize(
-    ("content", "words"),
-    [([], "no seccomp profile"), ({"linux": {}}, "no seccomp profile"), ({"defaultAction": "allow"}, "no known action"),
-     ({"defaultAction": ALLOW, "syscalls": [{"names": "time", "action": DENY}]}, "rule 1")],
-)  # fmt: skip
-def test_bad_profiles(saved, content, words):
-    assert words in run("audit", "--seccomp", saved(content), status=2).stderr
+    ("fields", "denied", "conditional", "warning"),
+    [
+        ({"action": "SCMP_ACT_LOG"}, False, False, ""),
+        ({"action": "SCMP_ACT_NOTIFY"}, True, True, ""),
+        ({"args": [{"index": 0, "value": 1, "op": "SCMP_CMP_EQ"}]}, True, True, ""),
+        ({"excludes": {"caps": ["CAP_SYS_TIME"]}}, True, True, ""),
+        ({"includes": {"minKernel": "3.10"}}, True, False, ""),
+        ({"includes": {"minKernel": "999.0"}}, False, False, "Podman ignores minKernel"),
+        ({"excludes": {"minKernel": "3.10"}}, False, False, "Podman ignores minKernel"),
+        ({"errno": "EACCES"}, True, False, "gettimeofday is EPERM, not EACCES"),
+        ({"action": KILL, "errnoRet": 1}, True, False, "crun refuses"),
+        ({"include": {"caps": ["CAP_SYS_TIME"]}}, True, False, "Did you mean includes"),
+    ],
+)
+def test_what_a_rule_decides(audit, fields, denied, conditional, warning):
+    result = audit(profile(ALLOW, {"name": "gettimeofday", "action": DENY, **fields}))
+    assert (bool(result.fallback_denied), bool(result.conditional)) == (denied, conditional)
+    assert [warning in each for each in result.warnings] == [True] * bool(warning)
+
+
+def test_rules_with_and_without_a_capability_cover_every_case(audit):
+    halves = [rule(ALLOW, *OLD_CALLS, **{key: {"caps": ["CAP_SYS_TIME"]}}) for key in ("includes", "excludes")]
+    assert audit(profile(DENY, *halves)).fallback_denied == ()
+
+
+def test_a_misspelt_name_gets_the_nearest(audit):
+    result = audit(profile(ALLOW, rule(DENY, "clock_getime", "s390_runtime_instr", "uselib")))
+    (warning,) = result.warnings
+    assert "'clock_getime'" in warning
+    assert "Did you mean clock_gettime" in warning
+
+
+@pytest.mark.parametrize(
+    ("also_denied", "job"), [([], "ring"), (["io_uring_enter"], "polled"), (["io_uring_setup"], None)]
+)
+def test_a_ring_does_what_is_denied(audit, tmp_path, also_denied, job):
+    result = audit(profile(ALLOW, rule(DENY, "openat", "socket", "reboot", *also_denied)))
+    assert result.io_uring_bypassed == (("openat", "socket") if job else ())
+    if kernel_says(job or "ring", []) != [0]:
+        pytest.skip("needs an io_uring that makes sockets")
+    programs = compiled(tmp_path / "profile.json")
+    assert kernel_says("syscall", programs, [(NATIVE.numbers["socket"], 1, 1)]) == [errno.EPERM]
+    assert kernel_says(job or "ring", programs) == [0 if job else errno.EPERM]
+
+
+def test_a_base_profile_adds_its_rules(tmp_path):
+    base = save(tmp_path, manifest("base", profile(DENY, rule(ALLOW, *OLD_CALLS))), "base.json")
+    web = save(tmp_path, manifest("web", profile(DENY, rule(KILL, "clock_gettime"), baseProfileName="base")))
+    assert vdsoscope.audit_seccomp([web, base]).fallback_denied == ()
+    alone = vdsoscope.audit_seccomp(web)
+    assert "clock_gettime" in alone.fallback_denied
+    assert "base, was not given" in alone.warnings[0]
+    with pytest.raises(vdsoscope.InputError, match="cannot pass without its base"):
+        vdsoscope.audit_seccomp(web, fail_on=["io_uring_bypassed"])
+
+
+@pytest.mark.skipif(not os.path.exists(PODMANS), reason="needs containers-common")
+def test_podmans_own_profile_passes_and_needs_no_fix():
+    result = vdsoscope.audit_seccomp(PODMANS, fail_on=["fallback_denied,bypassed,warnings"], fix=True)
+    with open(PODMANS) as file:
+        assert (result.failures, result.fixed) == ((), file.read())
+
+
+def test_the_gate(audit, tmp_path):
+    assert audit(PROFILE, fail_on=["io_uring_bypassed,fallback_denied"]).failures == ("fallback_denied",)
+    with pytest.raises(vdsoscope.InputError, match="Did you mean fallback_denied"):
+        audit(PROFILE, fail_on=["fallback-denied"])
+    good = save(tmp_path, answering("reboot", 0), "good.bpf")
+    gate = ("--fail-on", "fallback_denied", "--fail-on", "io_uring_bypassed")
+    assert report("audit", "--seccomp", good, *gate)["failures"] == []
+    done = run("audit", "--seccomp", tmp_path / "profile.json", "--seccomp", good, *gate, status=1)
+    assert "failed on fallback_denied: clock_gettime" in done.stderr
+
+
+def test_the_text_fits_starts_with_the_verdict_and_shows_names_as_text(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    content = profile(KILL, rule(ALLOW, "io_uring_setup", "\x1b[2J"), architectures=BOTH)
+    save(tmp_path, manifest("\x1b]0;x\a", content))
+    lines = on_terminal("audit", "--seccomp", "profile.json", NO_COLOR="1").splitlines()
+    assert max(map(len, lines)) <= 80
+    assert "\x1b" not in "".join(lines)
+    assert lines[1].split()[:2] == ["Breaks", "now"]
+    assert lines[-1].strip() == "vdsoscope audit --seccomp profile.json --fix"
+
+
+def test_an_option_that_does_not_apply_gets_a_warning():
+    warnings = run("audit", "--fix", "-v", "--pid", 1, "--pid", 2**22 + 1, "--json", status=2).stderr
+    assert [f"{option} is ignored" in warnings for option in ("--fix", "--verbose", "--pid 1")] == [True] * 3
+
+
+LAUGHS = "a0: &a0 {x: 1}\n" + "".join(f"a{n}: &a{n} {{<<: [{f'*a{n - 1},' * 9}]}}\n" for n in range(1, 30))
+BAD = [
+    ("", "it is empty"),
+    ([], "no seccomp profile"),
+    ({"linux": {}}, "no seccomp profile"),
+    ("kind: Pod\n", "no seccomp profile"),
+    (manifest("web", {}), "web in .* no defaultAction"),
+    ({"defaultAction": "allow"}, "no known action"),
+    (profile(ALLOW, {"names": "time", "action": DENY}), "rule 1 .* names is no list"),
+    (profile(ALLOW, rule(DENY, "time", name="time")), "both name and names"),
+    (profile(ALLOW, rule(DENY, "time", errno="EPREM")), "Did you mean EPERM"),
+    (profile(ALLOW, rule(DENY, "time", args=[{"index": 6, "op": "SCMP_CMP_EQ"}])), "0 to 5"),
+    (profile(ALLOW, architectures=BOTH, archMap=[{}]), "both architectures and archMap"),
+    (profile(ALLOW, architectures=["SCMP_ARCH_X86_46"]), "no known architecture"),
+    (manifest("a", profile(DENY, baseProfileName="a")), "circle"),
+    ('{"defaultAction": "SCMP_ACT_ALLOW",}', "not JSON.*line 1"),
+    ("a: [\n", "not JSON or YAML.*line 2"),
+    ("a: 2020-13-45\n", "not JSON or YAML"),
+    ("a: !!python/object/apply:os.getpid []\n", "not JSON or YAML"),
+    ("[" * 100_000, "100 deep"),
+    ("[" * 101 + "]" * 101, "100 deep"),
+    ("a: " + "[" * 100_000, "100 deep"),
+    (LAUGHS, "250,000 values"),
+    ("a: &a [*a]\n", "250,000 values"),
+    (" " * (8 << 20) + "{}", "8 MiB"),
+    (b"\x7fELF\x02\x01", "leave out --seccomp"),
+    (answering("read", 0)[:-3], "8-byte instructions"),
+    (answering("read", 0) * 700, "4,096 instructions"),
+]
+
+
+@pytest.mark.parametrize(("content", "words"), BAD, ids=[words for _, words in BAD])
+def test_bad_input(audit, content, words):
+    with pytest.raises(vdsoscope.InputError, match=words):
+        audit(content)

@@ -1,0 +1,144 @@
+"""`--fix` allows the fallbacks, and leaves every other byte alone."""
+
+import json
+import random
+
+import pytest
+import yaml
+
+import vdsoscope
+from tests.commands.audit.sandboxes import ALLOW, BOTH, DENY, KILL, OLD_CALLS, answering, profile, rule, save
+from tests.support import run
+
+HEAD = "# größer\nkind: SeccompProfile\nspec:\n"
+REST = "clock_getres, gettimeofday, getrandom"
+# A line that starts with < is only in the file, and one with > only in the fix.
+CASES = {
+    "a name joins the rule that allows": f"""\
+  defaultAction: SCMP_ACT_ERRNO
+  syscalls:
+    - action: SCMP_ACT_LOG
+      names: [{REST}]
+    - names:
+        - 'read'  # input
+>        - 'clock_gettime'
+      # the usual
+      action: SCMP_ACT_ALLOW
+""",
+    "a name leaves a block": """\
+  defaultAction: SCMP_ACT_ALLOW
+  syscalls:
+  - action: SCMP_ACT_ERRNO
+    names:
+<    - clock_gettime
+    # dangerous
+    - reboot
+<    - gettimeofday
+""",
+    "a name leaves brackets": """\
+  defaultAction: SCMP_ACT_ALLOW
+  syscalls:
+  - action: SCMP_ACT_ERRNO
+<    names: [clock_gettime, reboot, time, gettimeofday]  # why
+>    names: [reboot, time]  # why
+""",
+    "the last rule goes": """\
+<  syscalls:  # few
+>  syscalls: []  # few
+<  - action: SCMP_ACT_ERRNO
+<    names:
+<    - clock_gettime
+  # all else
+  defaultAction: SCMP_ACT_ALLOW
+""",
+    "a shared list is not widened": f"""\
+  defaultAction: SCMP_ACT_ERRNO
+  syscalls:
+  - action: SCMP_ACT_ALLOW
+    names: &usual [{REST}]
+  - action: SCMP_ACT_LOG
+    names: *usual
+>  - action: SCMP_ACT_ALLOW
+>    names:
+>    - clock_gettime
+""",
+    "only the base changes": f"""\
+  defaultAction: SCMP_ACT_ERRNO
+  baseProfileName: base
+---
+kind: SeccompProfile
+metadata: {{name: base}}
+spec:
+  defaultAction: SCMP_ACT_ERRNO
+<  syscalls: [{{action: SCMP_ACT_ALLOW, names: [{REST}]}}]
+>  syscalls: [{{action: SCMP_ACT_ALLOW, names: [{REST}, clock_gettime]}}]
+""",
+}
+
+
+def side(case, mark, other):
+    return HEAD + "".join(line.removeprefix(mark) for line in case.splitlines(True) if not line.startswith(other))
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("name", CASES)
+def test_yaml_keeps_its_comments_and_layout(tmp_path, name, newline):
+    before, after = (side(CASES[name], *marks).replace("\n", newline) for marks in ("<>", "><"))
+    assert vdsoscope.audit_seccomp(save(tmp_path, before), fix=True).fixed == after
+
+
+@pytest.mark.parametrize("style", [{}, {"separators": (",", ":")}, {"indent": 2}, {"indent": "\t"}])
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (profile(DENY, rule(ALLOW, *OLD_CALLS[1:])), profile(DENY, rule(ALLOW, *OLD_CALLS[1:], "clock_gettime"))),
+        (
+            profile(ALLOW, rule(DENY, "gettimeofday", "bpf"), rule(KILL, name="clock_gettime")),
+            profile(ALLOW, rule(DENY, "bpf")),
+        ),
+        (
+            profile(KILL, rule("SCMP_ACT_LOG", *OLD_CALLS[1:])),
+            profile(KILL, rule("SCMP_ACT_LOG", *OLD_CALLS[1:]), rule(ALLOW, "clock_gettime")),
+        ),
+    ],
+)
+def test_json_keeps_its_layout(tmp_path, before, after, style):
+    path = save(tmp_path, json.dumps(before, **style))
+    assert vdsoscope.audit_seccomp(path, fix=True).fixed == json.dumps(after, **style)
+
+
+def test_generated_profiles_are_mended_in_every_layout(tmp_path):
+    chance = random.Random(1)
+    writers = [json.dumps, yaml.safe_dump, lambda content: yaml.safe_dump(content, default_flow_style=None, width=30)]
+    for _ in range(30):
+        rules = [
+            rule(chance.choice((ALLOW, DENY, KILL)), *chance.sample([*OLD_CALLS, "bpf"], chance.randrange(4)))
+            for _ in range(chance.randrange(4))
+        ]
+        content = {
+            "defaultAction": chance.choice((ALLOW, DENY)),
+            **chance.choice(({}, *[{"syscalls": rules or None}] * 5)),
+        }
+        fixed = vdsoscope.audit_seccomp(save(tmp_path, chance.choice(writers)(content)), fix=True).fixed
+        again = vdsoscope.audit_seccomp(save(tmp_path, fixed), fix=True)
+        assert (again.fallback_denied, again.other_fallbacks_denied, again.fixed) == ((), (), fixed)
+
+
+def test_it_warns_if_runcs_enosys_stub_moves(tmp_path):
+    path = save(tmp_path, profile(DENY, rule(ALLOW, *OLD_CALLS), architectures=BOTH))
+    assert "EPERM in place of ENOSYS" in vdsoscope.audit_seccomp(path, fix=True).warnings[-1]
+
+
+def test_the_command_prints_the_text_alone_and_never_writes_the_file(tmp_path):
+    before, after = (side(CASES["a name leaves a block"], *marks).encode("cp1252") for marks in ("<>", "><"))
+    path = save(tmp_path, before)
+    done = run("audit", "--seccomp", path, "--fix", text=False)
+    assert (done.stdout, path.read_bytes()) == (after, before)
+    assert b"allows clock_gettime and gettimeofday" in done.stderr
+
+
+def test_what_cannot_be_fixed(tmp_path):
+    with pytest.raises(vdsoscope.InputError, match="a compiled program"):
+        vdsoscope.audit_seccomp(save(tmp_path, answering("gettimeofday", 0)), fix=True)
+    with pytest.raises(vdsoscope.InputError, match="one file"):
+        vdsoscope.audit_seccomp("pid:1", fix=True)

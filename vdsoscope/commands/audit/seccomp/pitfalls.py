@@ -1,0 +1,127 @@
+"""Warnings: where a profile does not do what it seems to say, or runtimes differ over it."""
+
+import functools
+from collections.abc import Iterator, Sequence
+
+import system_calls
+
+from vdsoscope.commands.audit.seccomp import filters, ring
+from vdsoscope.commands.audit.seccomp.filters import Abi
+from vdsoscope.commands.audit.seccomp.profile import Comparison, Profile, Rule
+from vdsoscope.commands.audit.seccomp.rules import READINGS, RuleFilter, alternatives
+from vdsoscope.commands.audit.seccomp.vdso_calls import reads_of
+from vdsoscope.values import suggest
+
+_MOST_OF_A_KIND = 20
+# Linux has dropped these or never had them, but libseccomp knows them, and profiles name them.
+_RETIRED = """_sysctl afs_syscall arm_sync_file_range bdflush break create_module ftime get_kernel_syms getpmsg gtty
+idle lock mpx nfsservctl prof profil putpmsg query_module security stty tuxcall ulimit uselib vserver"""
+_OTHER_SPELLINGS = {"x86_64": "amd64", "aarch64": "arm64"}
+
+
+@functools.cache
+def _known_names() -> frozenset[str]:
+    """Of every architecture."""
+    return frozenset([*system_calls.syscalls().names(), *_RETIRED.split()])
+
+
+def _unknown_names(profile: Profile) -> Iterator[str]:
+    unknown: dict[str, int] = {}
+    for rule in profile.rules:
+        for name in rule.names:
+            if name not in _known_names():
+                unknown.setdefault(name, rule.number)
+    for name, number in list(unknown.items())[:_MOST_OF_A_KIND]:
+        advice = suggest(name, sorted(_known_names()))
+        yield f"Rule {number} names '{name[:60]}', which is no known syscall, so runtimes ignore it. {advice}"
+    if len(unknown) > _MOST_OF_A_KIND:
+        yield f"{len(unknown) - _MOST_OF_A_KIND:,} more names are no known syscalls."
+
+
+def _mistaken_arches(profile: Profile, family: Sequence[Abi], judged: set[str]) -> Iterator[str]:
+    native, compat = family
+    for rule in profile.rules:
+        for arches in (rule.includes.arches, rule.excludes.arches):
+            if native.in_go in arches:
+                continue
+            misspelt = [arch for arch in arches if _OTHER_SPELLINGS.get(arch) == native.in_go]
+            misspelt += [arch for arch in arches if arch == native.in_profile]
+            if misspelt or (compat.in_go in arches and judged.intersection(rule.names)):
+                yield (
+                    f"The arches of rule {rule.number} do not match here, even for 32-bit programs: "
+                    f"Docker and Podman compare them with '{native.in_go}' alone."
+                )
+
+
+def _is_plain(rule: Rule) -> bool:
+    return not (rule.comparisons or rule.includes.caps or rule.excludes.caps)
+
+
+def _overridden(filter: RuleFilter, syscall: str) -> Iterator[str]:
+    winner = next((rule for rule in filter.effective_rules(syscall) if _is_plain(rule)), None)
+    rules = [rule for rule in filter.rules.get(syscall, ()) if not (rule.includes.caps or rule.excludes.caps)]
+    if winner:
+        for rule in rules:
+            if rule.action != winner.action:
+                yield f"Rule {rule.number} has no effect on {syscall}: rule {winner.number} overrides it."
+        return
+    seen: dict[frozenset[Comparison], Rule] = {}
+    is_contested = len({rule.action for rule in rules}) > 1
+    for rule in rules:
+        if filter.value_of(rule.action) == filter.default:
+            if is_contested:
+                yield f"Rule {rule.number} makes no exception for {syscall}: runtimes drop what repeats the default."
+            continue
+        for comparisons in alternatives(rule):
+            first = seen.setdefault(frozenset(comparisons), rule)
+            if first.action != rule.action:
+                yield (
+                    f"Rules {first.number} and {rule.number} give {syscall} different actions for the same arguments, "
+                    "so libseccomp may refuse the profile."
+                )
+
+
+def _differences(chain: Sequence[Profile], family: Sequence[Abi], written: RuleFilter) -> Iterator[str]:
+    for cause, reading in READINGS.items():
+        other = RuleFilter(chain, family, reading)
+        named = written.rules.keys() | other.rules.keys()
+        changed: dict[tuple[str, str], dict[str, None]] = {}
+        for abi in written.abis:
+            reads = list(reads_of(abi))
+            if not reading.has_enosys_stub:  # the stub only trades one denial for another
+                reads += [(name, None) for name in ("io_uring_setup", *ring.BYPASSES) if name in named]
+            for name, clock in reads:
+                before, after = (_spell(each.outcomes(abi, name, clock)) for each in (written, other))
+                if before != after:
+                    changed.setdefault((after, before), {})[name] = None
+        for (after, before), names in changed.items():
+            yield f"{cause}: there the answer to {', '.join(names)} is {after}, not {before}."
+
+
+def _spell(outcomes: filters.Outcomes) -> str:
+    return " or ".join(sorted(set(map(filters.spell, outcomes))))
+
+
+def _first_few(warnings: Iterator[str]) -> list[str]:
+    every = list(dict.fromkeys(warnings))
+    if len(every) > _MOST_OF_A_KIND:
+        return [*every[:_MOST_OF_A_KIND], f"{len(every) - _MOST_OF_A_KIND:,} more warnings are like the last."]
+    return every
+
+
+def warnings_of(chain: Sequence[Profile], family: Sequence[Abi], filter: RuleFilter) -> list[str]:
+    profile = chain[0]
+    judged = {name for abi in family for name, _ in reads_of(abi)} | {"io_uring_setup", *ring.BYPASSES}
+    warnings = [*profile.notes, *_unknown_names(profile), *_first_few(_mistaken_arches(profile, family, judged))]
+    if missing := chain[-1].base_name:
+        warnings.append(
+            f"Its base, {missing}, was not given, and may allow what is denied here, or io_uring. "
+            "Add the base's file with another --seccomp."
+        )
+    if profile.architectures and not {family[0].in_profile, "SCMP_ARCH_NATIVE"} & set(profile.architectures):
+        warnings.append(f"Its architectures lack {family[0].in_profile}; runtimes add that here all the same.")
+    if filter.default == filters.NOTIFY:
+        warnings.append("runc refuses SCMP_ACT_NOTIFY as the default action.")
+    if len(chain) == 1:  # a base's rules have numbers of their own
+        warnings += _first_few(warning for name in sorted(judged) for warning in _overridden(filter, name))
+    return warnings + list(_differences(chain, family, filter))

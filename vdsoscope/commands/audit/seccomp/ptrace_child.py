@@ -1,0 +1,212 @@
+"""The child that reads threads' filters. The kernel gives them only to the tracer of a stopped thread.
+
+A stop wakes a thread that sleeps in a syscall, so before it is let go, it is set to go back to sleep.
+"""
+
+import contextlib
+import ctypes
+import errno
+import json
+import os
+import signal
+import sys
+import time
+from typing import Any, NamedTuple
+
+from vdsoscope.commands.audit.seccomp import bpf
+from vdsoscope.commands.audit.seccomp.filters import FAMILIES, Abi, is_denied
+from vdsoscope.host.process import read_text
+
+_PEEKTEXT, _DETACH, _SYSCALL, _GETREGSET, _SETREGSET = 1, 17, 24, 0x4204, 0x4205
+_SEIZE, _INTERRUPT, _GET_FILTER = 0x4206, 0x4207, 0x420C
+_TRACESYSGOOD, _SYSCALL_STOP, _WAIT_FOR_THREADS = 1, signal.SIGTRAP | 0x80, 0x40000000
+_GENERAL_REGISTERS, _ARM_SYSCALL_NUMBER = 1, 0x404
+_ERESTARTNOHAND, _ERESTART_RESTARTBLOCK = 514, 516
+_SVC, _MSG_WAITALL = 0xD4000001, 0x100
+_PATIENCE_SECONDS = 2
+
+# Any stop ends these with EINTR, before they have done anything.
+_END_IN_EINTR = """epoll_wait epoll_pwait epoll_pwait2 rt_sigtimedwait rt_sigtimedwait_time64 semop semtimedop
+semtimedop_time64 ipc io_getevents io_uring_enter socketcall accept accept4 connect read readv recvfrom recvmsg"""
+# A stop ends these with a part of their work done, which nothing can mend.
+_END_SHORT = """write writev pwritev2 sendto sendmsg sendmmsg recvmmsg sendfile sendfile64 splice"""
+# These resume through restart_syscall, which the filter judges like any other.
+_RESUME_BY_RESTART = ("nanosleep", "clock_nanosleep", "futex")
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.ptrace.restype = ctypes.c_long
+_libc.ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
+
+
+class Sleep(NamedTuple):
+    """A thread's syscall, as /proc shows it."""
+
+    syscall: str
+    arguments: list[int]
+    pc: int
+
+    @property
+    def would_end_short(self) -> bool:
+        if self.syscall == "recvfrom":
+            return bool(self.arguments[3] & _MSG_WAITALL)
+        if self.syscall == "recvmsg":
+            return bool(self.arguments[2] & _MSG_WAITALL)
+        if self.syscall == "io_uring_enter":
+            return self.arguments[1] > 0  # it would return the count that it has submitted
+        return self.syscall in _END_SHORT.split()
+
+    @property
+    def would_notice(self) -> bool:
+        """Even if mended, since a timeout starts again."""
+        return self.would_end_short or self.syscall in set(_END_IN_EINTR.split()) - {"read", "readv"}
+
+
+def _syscall_name(abi: Abi, number: int) -> str:
+    return next((name for name, each in abi.numbers.items() if each == number), "")
+
+
+def sleep_of(tid: int, abi: Abi) -> Sleep | None:
+    words = (read_text(f"/proc/{tid}/syscall") or "").split()
+    if len(words) < 9:  # it runs, or sleeps outside a syscall
+        return None
+    number, *arguments, _, pc = (int(word, 0) for word in words)
+    return Sleep(_syscall_name(abi, number), arguments, pc)
+
+
+def _ptrace(request: int, tid: int, address: int = 0, data: Any = None) -> int:
+    ctypes.set_errno(0)
+    result: int = _libc.ptrace(request, tid, address, data)
+    if result == -1 and ctypes.get_errno():
+        raise OSError(ctypes.get_errno(), "ptrace")
+    return result
+
+
+def _transfer(request: int, tid: int, kind: int, values: Any) -> bool:
+    """Whether the thread's registers fill `values` exactly."""
+    vector = (ctypes.c_size_t * 2)(ctypes.addressof(values), ctypes.sizeof(values))
+    _ptrace(request, tid, kind, vector)
+    return bool(vector[1] == ctypes.sizeof(values))
+
+
+class Stop(NamedTuple):
+    signal: int
+    is_event: bool
+
+    @property
+    def is_ours(self) -> bool:
+        return self.is_event and self.signal == signal.SIGTRAP
+
+    @property
+    def signal_to_pass(self) -> int:
+        return 0 if self.is_event or self.signal == _SYSCALL_STOP else self.signal
+
+
+def _wait_for_stop(tid: int) -> Stop:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        found, status = os.waitpid(tid, os.WNOHANG | _WAIT_FOR_THREADS)
+        if found and os.WIFSTOPPED(status):
+            return Stop(os.WSTOPSIG(status), status >> 16 != 0)
+        if found:
+            raise OSError(errno.ESRCH, "it has ended")
+        if not signal.sigtimedwait([signal.SIGCHLD], max(deadline - time.monotonic(), 0)):
+            raise OSError(errno.ETIMEDOUT, "it does not stop")
+
+
+def _programs(tid: int) -> list[bytes]:
+    """The oldest first."""
+    programs: list[bytes] = []
+    room = (ctypes.c_uint64 * bpf.MOST_INSTRUCTIONS)()
+    with contextlib.suppress(FileNotFoundError):  # past the last
+        while True:
+            count = _ptrace(_GET_FILTER, tid, len(programs), room)
+            programs.append(ctypes.string_at(room, count * ctypes.sizeof(ctypes.c_uint64)))
+    return programs
+
+
+def _may_restart(programs: list[bytes], abi: Abi) -> bool:
+    with contextlib.suppress(bpf.BadProgram):
+        stack = bpf.Stack([bpf.parse(program) for program in programs])
+        return bool(programs) and not is_denied(stack.outcomes(abi, "restart_syscall"))
+    return False
+
+
+def _mend_x86(tid: int, programs: list[bytes]) -> None:
+    """ERESTARTNOHAND makes the kernel repeat the very call, unless a signal's handler runs."""
+    wide, narrow = FAMILIES["x86_64"]
+    registers: Any = (ctypes.c_int64 * 27)()
+    abi, result_at, number_at = wide, 10, 15
+    if not _transfer(_GETREGSET, tid, _GENERAL_REGISTERS, registers):
+        registers = (ctypes.c_int32 * 17).from_buffer(registers)
+        abi, result_at, number_at = narrow, 6, 11
+    syscall, error = _syscall_name(abi, registers[number_at]), -registers[result_at]
+    was_woken = error == errno.EINTR and syscall in (*_END_IN_EINTR.split(), *_END_SHORT.split())
+    if was_woken or (syscall and error == _ERESTART_RESTARTBLOCK and not _may_restart(programs, abi)):
+        registers[result_at] = -_ERESTARTNOHAND
+        _transfer(_SETREGSET, tid, _GENERAL_REGISTERS, registers)
+
+
+def _mend_aarch64(tid: int, programs: list[bytes], sleep: Sleep | None, stop: Stop) -> Stop:
+    """Here the kernel has prepared any restart before the stop. Returns the stop that the thread is left in."""
+    abi, number_at, pc_at = FAMILIES["aarch64"][0], 8, 32
+    registers = (ctypes.c_int64 * 34)()
+    if not _transfer(_GETREGSET, tid, _GENERAL_REGISTERS, registers):
+        return stop
+    number, pc = registers[number_at], registers[pc_at]
+    syscall = _syscall_name(abi, number)
+    if sleep and (sleep.syscall, sleep.pc, -errno.EINTR) == (syscall, pc, registers[0]):
+        if syscall in _END_IN_EINTR.split():
+            registers[0], registers[pc_at] = sleep.arguments[0], pc - 4
+            _transfer(_SETREGSET, tid, _GENERAL_REGISTERS, registers)
+        return stop
+    if syscall not in _RESUME_BY_RESTART or _may_restart(programs, abi):
+        return stop
+    if _ptrace(_PEEKTEXT, tid, pc) & 0xFFFFFFFF != _SVC:
+        return stop
+    # The number becomes restart_syscall's only after this stop, and a tracer sees an entry before the filter does.
+    _ptrace(_SYSCALL, tid)
+    stop = _wait_for_stop(tid)
+    _transfer(_GETREGSET, tid, _GENERAL_REGISTERS, registers)
+    if stop.signal == _SYSCALL_STOP and registers[number_at] == abi.numbers["restart_syscall"]:
+        registers[number_at] = number
+        _transfer(_SETREGSET, tid, _GENERAL_REGISTERS, registers)
+        _transfer(_SETREGSET, tid, _ARM_SYSCALL_NUMBER, ctypes.c_int(number))
+    return stop
+
+
+def _read(tid: int, abi: Abi) -> list[bytes]:
+    sleep = sleep_of(tid, abi)
+    if sleep and sleep.would_end_short:  # since it was chosen
+        raise OSError(errno.EBUSY, "it is in the middle of a transfer")
+    _ptrace(_SEIZE, tid, 0, _TRACESYSGOOD)
+    _ptrace(_INTERRUPT, tid)
+    stop = _wait_for_stop(tid)
+    programs: list[bytes] = []
+    try:
+        programs = _programs(tid)
+    finally:
+        # A stop for job control would have woken the thread without us.
+        if abi in FAMILIES["x86_64"] and (stop.is_ours or not stop.is_event):
+            _mend_x86(tid, programs)
+        elif stop.is_ours:
+            stop = _mend_aarch64(tid, programs, sleep, stop)
+        _ptrace(_DETACH, tid, 0, stop.signal_to_pass)
+    return programs
+
+
+def main(abi_name: str, *tids: str) -> None:
+    """Writes a JSON object: for each thread its programs in hex, or an errno."""
+    signal.pthread_sigmask(
+        signal.SIG_BLOCK, signal.valid_signals()
+    )  # nothing may end us between a stop and its mending
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it was ignored, a stop would send none
+    abi = next(abi for family in FAMILIES.values() for abi in family if abi.name == abi_name)
+    answers: dict[str, list[str] | int | None] = {}
+    for tid in tids:
+        try:
+            answers[tid] = [program.hex() for program in _read(int(tid), abi)]
+        except OSError as error:
+            answers[tid] = error.errno
+            if error.errno not in (errno.ESRCH, errno.EBUSY):
+                break  # our exit lets go of a thread that has not stopped yet
+    json.dump(answers, sys.stdout)
