@@ -51,11 +51,17 @@ def write_protocol(compiler: list[str]) -> list[str]:
     return ["__init__.py", "protocol.py", "probe_protocol.py", "sampler_protocol.py"]
 
 
-def recipes(machine: str) -> dict[str, list[str]]:
+def static_if_possible(compiler: list[str]) -> list[str]:
+    """glibc's loader reads the counter, so where that is forbidden only a static launcher lives to say so."""
+    archive = subprocess.run([*compiler, "-print-file-name=libc.a"], capture_output=True, text=True).stdout.strip()
+    return ["-static"] if os.path.isabs(archive) else []
+
+
+def recipes(machine: str, compiler: list[str]) -> dict[str, list[str]]:
     """Compiler arguments by artifact."""
     found = {"tracer": [*HOSTED, *extra_flags("VDSOSCOPE_HOSTED_CFLAGS"), *tracer_sources(machine)]}
     found["sampler"] = ["-D_GNU_SOURCE", *extra_flags("VDSOSCOPE_HOSTED_CFLAGS"), *sources("sampler")]
-    found["launcher"] = ["-D_GNU_SOURCE", *sources("launcher")]
+    found["launcher"] = ["-D_GNU_SOURCE", *static_if_possible(compiler), *sources("launcher")]
     for abi in [machine, "i386"] if machine == "x86_64" else [machine]:
         target = {"i386": ["-m32"], "aarch64": ["-mno-outline-atomics"]}.get(abi, [])
         # Go keeps its goroutine in x28, and looks there when a signal arrives outside the vDSO.
@@ -90,7 +96,7 @@ def build() -> list[str]:
         return name
 
     modules = write_protocol(compiler)
-    wanted = recipes(machine)
+    wanted = recipes(machine, compiler)
     with ThreadPoolExecutor() as pool:
         return [*modules, *pool.map(compile_one, wanted, wanted.values())]
 
