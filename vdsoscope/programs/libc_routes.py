@@ -4,6 +4,7 @@ That is read from the libc itself. Its version would mislead: Red Hat's 2.34 has
 the vDSO getrandom of 2.41.
 """
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ from vdsoscope.programs.sites import vsyscall_sites
 
 GLIBC_ON_CLOCK_GETTIME = 31  # from 2.31, glibc's own code reads the time through clock_gettime alone
 _I386_ON_CLOCK_GETTIME = 32  # and from 2.32 so do time and gettimeofday on i386, to get past 2038
+_BANNER = b" release version 2."  # symbol versions can be newer than the release, by backports, or older
 _CALL_WITHIN = 10  # bytes: the load, and a call through its register
 
 
@@ -102,7 +104,11 @@ def of_shared_file(libc: Program) -> Routes:
             called.add(site.name or "")
         else:
             vdso.add(site.name or "")
-    return Routes(libc.elf.abi, False, 0, frozenset(vdso), frozenset(called), registers_rseq(libc))
+    banner = next(libc.find(_BANNER, libc.loaded), None)
+    release = re.match(rb"\d+", libc.bytes_at(banner + len(_BANNER), 3)) if banner else None
+    return Routes(
+        libc.elf.abi, False, int(release[0]) if release else 0, frozenset(vdso), frozenset(called), registers_rseq(libc)
+    )
 
 
 def joined(parts: Iterable[Routes]) -> Routes:

@@ -5,17 +5,15 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from vdsoscope.calls import FUNCTIONS
 from vdsoscope.commands.audit.findings import KINDS, AuditFinding
 from vdsoscope.commands.audit.here import Here
 from vdsoscope.commands.audit.report import AuditTarget, ProgramAudit
+from vdsoscope.render.audit_folders import show_in_brief
+from vdsoscope.render.audit_parts import MOST_NAMES, MOST_WARNINGS, labelled, show_this_machine, some
 from vdsoscope.render.screen import Cell, Screen, count
 
 _MOST_IN_DETAIL = 3  # programs
-_MOST_LISTED = 12  # programs that get a line each
-_MOST_NAMES = 5
 _MOST_PLACES = 2
-_MOST_WARNINGS = 4
 _VERDICTS = {
     "vdso": "can call the vDSO, unseen by strace and seccomp",
     "vsyscall": "can call the vsyscall page, unseen by strace",
@@ -28,32 +26,20 @@ _VERDICTS = {
 _UNKNOWN_NUMBER = "a number set at run time"
 
 
-def _some(names: Iterable[str], most: int = _MOST_NAMES) -> str:
-    """The first few, each once."""
-    unique = list(dict.fromkeys(names))
-    if len(unique) <= most + 1:
-        return ", ".join(unique)
-    return f"{', '.join(unique[:most])} and {len(unique) - most:,} more"
-
-
 def _commonest_first(names: Iterable[str]) -> list[str]:
     return [name for name, _ in Counter(names).most_common()]
 
 
-def _names(findings: Sequence[AuditFinding], most: int = _MOST_NAMES) -> str:
+def _names(findings: Sequence[AuditFinding], most: int = MOST_NAMES) -> str:
     names = _commonest_first(finding.name for finding in findings if finding.name)
     if any(finding.name is None for finding in findings):
         names.append(_UNKNOWN_NUMBER)
-    return _some(names, most)
+    return some(names, most)
 
 
 def _brief(symbol: str) -> str:
     """Without a C++ function's parameters."""
     return symbol.replace("(anonymous namespace)::", "").partition("(")[0] if "::" in symbol else symbol
-
-
-def _row(screen: Screen, label: str, text: str, colour: str = "cyan") -> None:
-    screen.line("  ", (f"{label:<13}", colour), text)
 
 
 def _by_kind(findings: Iterable[AuditFinding]) -> dict[str, list[AuditFinding]]:
@@ -72,7 +58,7 @@ def _where(findings: Sequence[AuditFinding]) -> str:
         return sites
     if len(symbols) <= _MOST_PLACES and all(finding.symbol for finding in findings):
         return f"{sites}, in {', '.join(symbols)}"
-    return f"{sites}, as in {min(symbols[:_MOST_NAMES], key=len)}"
+    return f"{sites}, as in {min(symbols[:MOST_NAMES], key=len)}"
 
 
 def _has_another_way(in_page: Sequence[AuditFinding], every: Sequence[AuditFinding]) -> bool:
@@ -88,18 +74,18 @@ def _own_code(screen: Screen, target: AuditTarget) -> None:
     screen.heading(", with ".join([title, *sorted(map(os.path.basename, runtimes))]), gap=False)
     for kind, found in _by_kind(f for f in own if not (f.kind == "syscall" and f.in_libc)).items():
         if kind == "syscall" and not target.abi:
-            _row(screen, kind, f"exports {count(len(found), 'syscall stub')}: {_names(found)}")
+            labelled(screen, kind, f"exports {count(len(found), 'syscall stub')}: {_names(found)}")
         elif kind == "syscall":
-            _row(screen, kind, f"{_VERDICTS[kind]}: {_names(found, 3)}")
+            labelled(screen, kind, f"{_VERDICTS[kind]}: {_names(found, 3)}")
         else:
             doubt = "; perhaps only a fallback" if kind == "vsyscall" and _has_another_way(found, own) else ""
-            _row(screen, kind, f"{_VERDICTS[kind]}: {_names(found)} ({_where(found)}{doubt})")
+            labelled(screen, kind, f"{_VERDICTS[kind]}: {_names(found)} ({_where(found)}{doubt})")
     needless = [finding for finding in target.needless_syscalls if finding.own]
     if by_libc := [finding for finding in needless if finding.in_libc]:
         text = f"its libc makes syscalls, which strace sees, where the vDSO would serve: {_names(by_libc)}"
-        _row(screen, "slow", text, "yellow")
+        labelled(screen, "slow", text, "yellow")
     if raw := [finding for finding in needless if not finding.in_libc]:
-        _row(screen, "slow", f"has raw syscalls where the vDSO would serve: {_names(raw)}", "yellow")
+        labelled(screen, "slow", f"has raw syscalls where the vDSO would serve: {_names(raw)}", "yellow")
     if not own:
         unsure = bool(target.warnings or target.findings)
         screen.line(
@@ -114,46 +100,26 @@ def _libraries(screen: Screen, target: AuditTarget) -> None:
         screen.heading("What its libraries contain, and it may never call", gap=False)
     for kind, found in groups.items():
         files = _commonest_first(os.path.basename(finding.object) for finding in found)
-        _row(screen, kind, f"{_names(found, 3)}; in {_some(files, _MOST_PLACES)}")
-
-
-def _this_machine(screen: Screen, here: Here, targets: Sequence[AuditTarget]) -> None:
-    """What is true of the machine. It says nothing of which calls a program makes, or with which clocks."""
-    wanted = {(t.abi, f.name) for t in targets for f in t.findings if f.kind == "vdso" and f.name in FUNCTIONS}
-    names: dict[str | None, list[str]] = {}
-    for abi, name in sorted(wanted, key=str):
-        label = f"{name} ({abi})" if len(here.verdicts) > 1 else name or ""
-        verdict = here.verdicts.get(abi, {}).get(name or "")
-        names.setdefault(verdict if verdict in ("kernel", "user-space") else None, []).append(label)
-    uses_page = any(finding.kind == "vsyscall" for target in targets for finding in target.findings)
-    if names or uses_page:
-        screen.heading("On this machine", gap=False)
-    if slow := names.get("kernel"):
-        _row(screen, "slow", f"the vDSO enters the kernel for {_some(slow)}: see 'vdsoscope doctor'", "yellow")
-    if fast := names.get("user-space"):
-        but = " (never for CPU-time clocks)" if any(name.startswith("clock_") for name in fast) else ""
-        _row(screen, "vdso", f"can answer in user space: {_some(fast)}{but}")
-    if unknown := names.get(None):
-        _row(screen, "vdso", f"could not be checked for {_some(unknown)}", "yellow")
-    if uses_page and here.vsyscall == "none":
-        _row(screen, "vsyscall", "that page is not mapped, so a call crashes", "red")
-    elif uses_page:
-        _row(screen, "vsyscall", "that page is mapped; under vsyscall=none a call would crash", "yellow")
+        labelled(screen, kind, f"{_names(found, 3)}; in {some(files, _MOST_PLACES)}")
 
 
 def _seccomp(screen: Screen, target: AuditTarget) -> None:
     if target.seccomp == "filter":
         filters = count(target.seccomp_filters, "filter") if target.seccomp_filters else "a filter"
-        _row(screen, "seccomp", f"it runs under {filters}, which may refuse the syscall that a vDSO call falls back to")
+        labelled(
+            screen, "seccomp", f"it runs under {filters}, which may refuse the syscall that a vDSO call falls back to"
+        )
     elif target.seccomp == "strict":
-        _row(screen, "seccomp", "it runs in strict mode: a vDSO call that falls back to a syscall kills it", "yellow")
+        labelled(
+            screen, "seccomp", "it runs in strict mode: a vDSO call that falls back to a syscall kills it", "yellow"
+        )
     elif target.seccomp == "none":
-        _row(screen, "seccomp", "it runs under no filter")
+        labelled(screen, "seccomp", "it runs under no filter")
 
 
 def _warnings(screen: Screen, target: AuditTarget, verbose: bool) -> None:
     others = [warning for warning in target.warnings if warning not in target.blind_spots]
-    shown = others if verbose or len(others) <= _MOST_WARNINGS + 1 else others[:_MOST_WARNINGS]
+    shown = others if verbose or len(others) <= MOST_WARNINGS + 1 else others[:MOST_WARNINGS]
     if target.warnings:
         screen.heading("Warnings", gap=False)
     for warning in (*shown, *target.blind_spots):
@@ -192,78 +158,10 @@ def _in_detail(screen: Screen, here: Here, target: AuditTarget, verbose: bool, g
     _seccomp(screen, target)
     _own_code(screen, target)
     _libraries(screen, target)
-    _this_machine(screen, here, [target])
+    show_this_machine(screen, here, [target])
     _warnings(screen, target, verbose)
     if verbose:
         _every_site(screen, target)
-
-
-def _kinds_of(target: AuditTarget, own: bool) -> list[str]:
-    """Those of its own code, or those that only its libraries have."""
-    found = {(finding.kind, finding.own) for finding in target.findings}
-    return [kind for kind in KINDS if (kind, own) in found and (own or (kind, True) not in found)]
-
-
-def _a_line_each(screen: Screen, targets: list[AuditTarget]) -> None:
-    rows: list[tuple[Cell, ...]] = []
-    for target in targets:
-        kinds = " ".join(_kinds_of(target, own=True)) or "-"
-        if others := _kinds_of(target, own=False):
-            kinds += f" (libraries: {' '.join(others)})"
-        rows.append((target.path, (kinds, "cyan")))
-    screen.table(rows, indent=2)
-
-
-def _a_line_a_kind(screen: Screen, targets: list[AuditTarget]) -> None:
-    own: dict[str, list[str]] = {kind: [] for kind in KINDS}
-    by_library: dict[str, list[str]] = {kind: [] for kind in KINDS}
-    for target in targets:
-        for kind in _kinds_of(target, own=True):
-            own[kind].append(os.path.basename(target.path))
-        for kind in _kinds_of(target, own=False):
-            by_library[kind].append(os.path.basename(target.path))
-    rows = [
-        ((kind, "cyan"), f"{len(own[kind]):,}", f"{len(by_library[kind]):,}", ", ".join(names[:3]))
-        for kind in KINDS
-        if (names := own[kind] + by_library[kind])
-    ]
-    if rows:
-        screen.table(rows, header=("kind", ">own code", ">libraries only", "such as"), indent=2)
-
-
-def _in_brief(screen: Screen, here: Here, targets: list[AuditTarget]) -> None:
-    with_findings = sum(bool(target.findings) for target in targets)
-    screen.heading(f"{count(len(targets), 'program')}, {with_findings:,} with findings", gap=False)
-    if len(targets) <= _MOST_LISTED:
-        _a_line_each(screen, targets)
-    else:
-        _a_line_a_kind(screen, targets)
-    if slow := [os.path.basename(t.path) for t in targets if any(finding.own for finding in t.needless_syscalls)]:
-        _row(screen, "slow", f"syscalls where the vDSO would serve, in {_some(slow, 3)}", "yellow")
-    _this_machine(screen, here, targets)
-    _warnings_in_brief(screen, targets)
-
-
-def _warnings_in_brief(screen: Screen, targets: list[AuditTarget]) -> None:
-    scripts = [os.path.basename(target.path) for target in targets if target.interpreter]
-    warned: dict[str, list[str]] = {}
-    for target in targets:
-        for warning in target.warnings:
-            if warning not in target.blind_spots and not (target.interpreter and warning in target.gaps):
-                warned.setdefault(warning, []).append(os.path.basename(target.path))
-    open_ended = sum(bool(target.blind_spots) for target in targets if not target.interpreter)
-    if warned or open_ended or scripts:
-        screen.heading("Warnings", gap=False)
-    for warning in sorted(warned, key=lambda warning: -len(warned[warning]))[:_MOST_WARNINGS]:
-        screen.line("  ", (f"{_some(warned[warning], 1)}: {warning}", "yellow"))
-    if len(warned) > _MOST_WARNINGS:
-        screen.line("  ", (f"and {len(warned) - _MOST_WARNINGS:,} more, which --verbose lists", "yellow"))
-    if scripts:
-        screen.line(
-            "  ", (f"{count(len(scripts), 'script')}: only the interpreter is audited, not what it runs", "yellow")
-        )
-    if open_ended:
-        screen.line("  ", (f"{open_ended:,} can load or start other code, which is not audited", "yellow"))
 
 
 def _errors(screen: Screen, result: ProgramAudit, verbose: bool) -> None:
@@ -271,7 +169,7 @@ def _errors(screen: Screen, result: ProgramAudit, verbose: bool) -> None:
     unread = [target for target in result.targets if target.error]
     if len(result.targets) == 1 and result.failures:
         return
-    shown = unread if verbose else sorted(unread, key=lambda target: not target.named)[:_MOST_WARNINGS]
+    shown = unread if verbose else sorted(unread, key=lambda target: not target.named)[:MOST_WARNINGS]
     for target in shown:
         remedy = f". {target.remedy}" if target.remedy and (target.named or verbose) else ""
         screen.line(("not audited  ", "red"), f"{target.path}: {target.error}{remedy}")
@@ -304,7 +202,7 @@ def show_programs(screen: Screen, result: ProgramAudit, here: Here, pid: int | N
     if not result.targets:
         screen.line("No programs were found there.")
     elif len(read) > _MOST_IN_DETAIL and not verbose:
-        _in_brief(screen, here, read)
+        show_in_brief(screen, here, read)
     else:
         for n, target in enumerate(read):
             _in_detail(screen, here, target, verbose, gap=n > 0)
@@ -320,14 +218,14 @@ def show_failures(screen: Screen, result: ProgramAudit) -> None:
         found = [finding for finding in targets[failure.path].findings if finding.kind in failure.kinds]
         text = f"{failure.path} uses {', '.join(failure.kinds)}"
         if not any(finding.own for finding in found):
-            text += f", if it calls that part of {_some((os.path.basename(f.object) for f in found), _MOST_PLACES)}"
+            text += f", if it calls that part of {some((os.path.basename(f.object) for f in found), _MOST_PLACES)}"
         screen.line(("FAILED  ", "red"), text)
 
 
 def show_gaps(screen: Screen, result: ProgramAudit) -> None:
     """A gate must not pass in silence over code that it has not read."""
     partial = [target for target in result.targets if target.gaps]
-    for target in partial[:_MOST_WARNINGS]:
+    for target in partial[:MOST_WARNINGS]:
         screen.line(("partly checked  ", "yellow"), f"{target.path}: {target.gaps[0]}")
-    if len(partial) > _MOST_WARNINGS:
-        screen.line(("partly checked  ", "yellow"), f"{len(partial) - _MOST_WARNINGS:,} more, which --verbose lists")
+    if len(partial) > MOST_WARNINGS:
+        screen.line(("partly checked  ", "yellow"), f"{len(partial) - MOST_WARNINGS:,} more, which --verbose lists")

@@ -76,7 +76,9 @@ def test_a_static_glibc(version, strip):
 
 @pytest.mark.parametrize("version", DYNAMIC)
 def test_a_shared_glibc(version):
-    assert found(linked(version, own_loader(version))) == pairs(DYNAMIC[version])
+    target = audit(linked(version, own_loader(version)))
+    assert {(finding.kind, finding.name) for finding in target.findings} == pairs(DYNAMIC[version])
+    assert target.runtime == f"glibc {version}"
 
 
 @pytest.mark.parametrize("version", DYNAMIC)

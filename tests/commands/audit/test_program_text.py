@@ -11,7 +11,7 @@ import pytest
 
 import vdsoscope
 from tests.support import on_terminal, run, running, subject, tool
-from vdsoscope.commands.audit.here import Here
+from vdsoscope.commands.audit.here import Here, on_this_machine
 from vdsoscope.programs import static_libc
 from vdsoscope.render.audit_programs import show_programs
 from vdsoscope.render.screen import Screen
@@ -105,3 +105,12 @@ def test_a_process_under_a_filter():
     assert (target["seccomp"], ours.seccomp) == ("filter", None)
     assert target["seccomp_filters"] != 0
     assert f"vdsoscope audit --seccomp pid:{child.pid}\n" in text_of(result, pid=child.pid)
+
+
+def test_what_kept_the_machine_from_being_checked_is_named(monkeypatch):
+    def refuse(**_):
+        raise vdsoscope.UnavailableError("this kernel has no vDSO", "Boot without vdso=0.")
+
+    monkeypatch.setattr("vdsoscope.commands.verify.report.verify", refuse)
+    result = vdsoscope.audit_programs(subject("read_clock.c"))
+    assert "could not be checked for clock_gettime: this kernel has no vDSO" in text_of(result, on_this_machine(result))

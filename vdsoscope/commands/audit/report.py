@@ -3,31 +3,25 @@
 import glob
 import multiprocessing
 import os
-import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
 
 from vdsoscope import progress
-from vdsoscope.commands.audit import blind_spots
+from vdsoscope.commands.audit import blind_spots, runtime
 from vdsoscope.commands.audit.findings import KINDS, AuditFinding
 from vdsoscope.commands.audit.objects import Analysis, analyse, analyse_libc
-from vdsoscope.commands.audit.targets import Member, Plan, explain, plan_of_process, plans_of_paths
+from vdsoscope.commands.audit.targets import Plan, explain, plan_of_process, plans_of_paths
 from vdsoscope.errors import InputError
 from vdsoscope.host.process import status_of
 from vdsoscope.image.elf import Damaged
 from vdsoscope.programs.libc import CLOCK_SYSCALLS
-from vdsoscope.programs.libc_routes import Routes, assumed, joined
+from vdsoscope.programs.libc_routes import assumed
 from vdsoscope.programs.program import Program, mapped
 from vdsoscope.values import StrPath, suggest
 
 UNFORESEEN = "its analysis failed, which is a fault of vdsoscope's"
 MAX_PE = 512 << 20
-_MUSL = re.compile(r"(ld-musl-|libc\.musl-)|libc\.so$")
-_CXX = re.compile(r"lib(std)?c\+\+\.so")
-_ENGINES = {"python": "Python", "libpython": "Python", "node": "Node.js", "libnode": "Node.js", "java": "Java",
-            "libjvm": "Java", "perl": "Perl", "ruby": "Ruby", "libstdc++": "C++", "libc++": "C++"}  # fmt: skip
-_RUNTIME_LIBRARY = re.compile(r"lib(jvm|node|perl|ruby[-.0-9]*|python[.0-9]+[a-z]?)\.so")
 _SECCOMP_MODES = {"0": "none", "1": "strict", "2": "filter"}
 
 
@@ -78,10 +72,10 @@ class ProgramAudit:
     failures: tuple[AuditFailure, ...] = field(default=(), repr=False)
 
 
-def _analyse_file(real: str, is_pe: bool, is_libc: bool = False) -> Analysis | str:
+def _analyse_file(real: str, is_pe: bool, as_libc: bool = False) -> Analysis | str:
     try:
         with mapped(real) as data:
-            if is_libc:
+            if as_libc:
                 return analyse_libc(Program(data))
             if not is_pe:
                 return analyse(Program(data))
@@ -120,81 +114,6 @@ def _analyse_all(files: dict[str, bool]) -> dict[str, Analysis | str]:
     return results
 
 
-def _is_libc(member: Member) -> bool:
-    return bool(
-        member.header and (member.header.glibc or _MUSL.match(os.path.basename(member.shown)))
-    ) and not _is_ordinary(member)
-
-
-def _is_ordinary(member: Member) -> bool:
-    """Libraries that are not glibc, but define one of its version names."""
-    return os.path.basename(member.shown).startswith(("libgcc_s", "libcrypt"))
-
-
-def _is_musl(plan: Plan) -> bool:
-    header = plan.members[0].header
-    if header and header.interpreter:
-        return "ld-musl" in header.interpreter
-    return any(_MUSL.match(os.path.basename(member.shown)) for member in plan.members)
-
-
-def _glibc(plan: Plan) -> int:
-    return max((m.header.glibc for m in plan.members if m.header and _is_libc(m)), default=0)
-
-
-def _engine(plan: Plan, main: Analysis) -> str | None:
-    stems = [re.split(r"[-.0-9]", os.path.basename(name))[0] for m in plan.members for name in (m.shown, m.real)]
-    return main.language or next((name for stem, name in _ENGINES.items() if stem in stems), None)
-
-
-def _runtime(plan: Plan, main: Analysis) -> str:
-    engine, header, glibc = _engine(plan, main), plan.members[0].header, _glibc(plan)
-    libc = f"glibc 2.{glibc}" if glibc else None
-    if header and _is_musl(plan):
-        libc = "musl"
-    elif header and "ld-linux" in (header.interpreter or ""):
-        libc = libc or "glibc"
-    elif header and not header.needed and not header.interpreter:
-        libc = f"static {main.static_libc}" if main.static_libc else "static" if engine else "no known libc"
-    return ", ".join(filter(None, (engine, libc))) or "unknown"
-
-
-def _shared_routes(plan: Plan, libcs: dict[str, Analysis | str]) -> Routes | None:
-    """Those of the libc that it will be given, which need not be the one that it was linked against."""
-    parts = [libcs.get(member.real) for member in plan.members]
-    read = [part.routes for part in parts if isinstance(part, Analysis) and part.routes]
-    has_main_part = any(m.header and (m.header.soname or "").startswith("libc.so") for m in plan.members)
-    if not read or any(isinstance(part, str) for part in parts) or not (has_main_part or _is_musl(plan)):
-        return None
-    return joined(read)._replace(is_musl=_is_musl(plan), glibc=_glibc(plan))
-
-
-def _with_libc(analysis: Analysis, routes: Routes) -> Iterator[AuditFinding]:
-    yield from analysis.findings
-    for call in analysis.libc_calls:
-        if route := routes.of(call.name or ""):
-            yield replace(call, kind=route.kind, name=route.name, in_libc=True)
-
-
-def _is_own(plan: Plan, member: Member) -> bool:
-    return member is plan.members[0] or bool(_RUNTIME_LIBRARY.match(os.path.basename(member.shown)))
-
-
-def _findings(plan: Plan, read: list[tuple[Member, Analysis]], routes: Routes) -> list[AuditFinding]:
-    def is_cxx(member: Member) -> bool:
-        return member is not plan.members[0] and bool(_CXX.match(os.path.basename(member.shown)))
-
-    findings: list[AuditFinding] = []
-    for member, analysis in sorted(read, key=lambda pair: is_cxx(pair[0])):
-        found = list(_with_libc(analysis, routes))
-        if is_cxx(member):  # like libc, it holds what few use
-            used = {f.kind for f in findings if (f.via or "").startswith("std::")}
-            is_clock = [f.kind != "instruction" and (f.symbol or "").endswith("::now()") for f in found]
-            found = [f for f, clock in zip(found, is_clock, strict=True) if f.kind in used and (clock or not f.in_libc)]
-        findings += [replace(f, object=member.shown, own=_is_own(plan, member)) for f in found]
-    return sorted(findings, key=lambda finding: KINDS.index(finding.kind))
-
-
 def _target(
     plan: Plan, results: dict[str, Analysis | str], libcs: dict[str, Analysis | str], is_running: bool
 ) -> AuditTarget:
@@ -208,16 +127,17 @@ def _target(
     warnings, read = [*plan.warnings, *main.warnings], [(plan.members[0], main)]
     gaps = list(plan.gaps)
     for member in plan.members[1:]:
-        analysis = (libcs if _is_libc(member) else results)[member.real]
+        analysis = (libcs if runtime.is_libc(member) else results)[member.real]
         if isinstance(analysis, str):
             gaps.append(f"{member.shown} is not audited: {analysis}")
             warnings.append(gaps[-1])
-        elif not _is_libc(member):
+        elif not runtime.is_libc(member):
             read.append((member, analysis))
             warnings += [f"in {member.shown}, {warning}" for warning in analysis.warnings]
 
-    routes = main.routes or _shared_routes(plan, libcs)
-    findings = _findings(plan, read, routes or assumed(abi, _is_musl(plan)))
+    shared = runtime.shared_routes(plan, libcs)
+    routes = main.routes or shared
+    findings = runtime.findings_of(plan, read, routes or assumed(abi, runtime.is_musl(plan)))
     if routes is None and any(finding.in_libc and finding.evidence != "code" for finding in findings):
         warnings.append("its libc could not be read, so its clock calls are assumed to go the way of a recent one")
     if routes and routes.vsyscalls:
@@ -226,17 +146,17 @@ def _target(
         )
     unread = tuple(
         blind_spots.describe(
-            frozenset().union(*(analysis.reaches for member, analysis in read if _is_own(plan, member))),
+            frozenset().union(*(analysis.reaches for member, analysis in read if runtime.is_own(plan, member))),
             frozenset().union(*(analysis.reaches for _, analysis in read)),
-            _engine(plan, main),
-            has_nss=not _is_musl(plan),
+            runtime.engine_of(plan, main),
+            has_nss=not runtime.is_musl(plan),
             is_running=is_running,
         )
     )
     return AuditTarget(
         plan.path,
         None,
-        _runtime(plan, main),
+        runtime.describe(plan, main, shared),
         tuple(findings),
         abi,
         plan.interpreter,
@@ -309,11 +229,11 @@ def audit_programs(
             f"the root {os.fspath(root)} is not a folder", "Give the folder that the image was unpacked into."
         )
     plans = plans_of_paths(names, None if root is None else os.fspath(root)) if pid is None else [plan_of_process(pid)]
-    members = {m.real: m for plan in plans for m in plan.members if m is plan.members[0] or not _is_libc(m)}
+    members = {m.real: m for plan in plans for m in plan.members if m is plan.members[0] or not runtime.is_libc(m)}
     largest_first = sorted(members, key=lambda real: -os.path.getsize(real) if os.path.exists(real) else 0)
     results = _analyse_all({real: members[real].header is None for real in largest_first})
-    libc_files = {m.real for plan in plans for m in plan.members if _is_libc(m)}
-    libcs = {real: _analyse_file(real, is_pe=False, is_libc=True) for real in libc_files}
+    libc_files = {m.real for plan in plans for m in plan.members if runtime.is_libc(m)}
+    libcs = {real: _analyse_file(real, is_pe=False, as_libc=True) for real in libc_files}
     targets = [_target(plan, results, libcs, is_running=pid is not None) for plan in plans]
     if pid is not None:
         targets = [_with_seccomp(target, pid) for target in targets]
