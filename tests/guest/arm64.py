@@ -21,6 +21,7 @@ SUBJECTS = {
     "moving_vdso": (),
     "fatal_call": (),
     "crashing": (),
+    "filtered": (),
     "interrupted": ("-fexceptions", "-fno-plt"),  # on aarch64 a PLT has no unwind tables
     "undisturbed": ("-O2", "-fno-pie", "-no-pie"),
 }

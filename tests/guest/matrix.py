@@ -9,14 +9,22 @@ from pathlib import Path
 
 from fixtures.clock_sandbox import rule
 from fixtures.subjects import build
+from tests.commands.audit.sandboxes import ALLOW, DENY, answering, profile
+from tests.commands.audit.sandboxes import rule as rule_of_profile
 from tests.guest import arm64
 from tests.guest.debian import CACHE, kernel
 from tests.guest.qemu import boot
 from tests.support import ROOT
+from vdsoscope.commands.audit.seccomp.filters import FAMILIES, KILL_PROCESS
 
 N = 500
 SIGNALS = 40
 HABITS = ("rseq", "registers", "vectors", "sleep", "pause", "read", "ppoll")
+PROFILE = profile(
+    ALLOW,
+    rule_of_profile(DENY, "clock_gettime", "gettimeofday"),
+    rule_of_profile(DENY, "clock_getres", includes={"arches": ["arm64"]}),
+)
 MODES = {"count": ["-c"], "log": [], "callers": ["--by", "caller"], "stacks": ["-k"]}
 
 
@@ -32,6 +40,10 @@ class Guest:
 
     def setting(self, name, default=None):
         return dict(word.split("=") for word in self.arguments.split()).get(name, default)
+
+    @property
+    def machine(self):
+        return {"amd64": "x86_64", "arm64": "aarch64"}[self.arch]
 
     @property
     def slow(self):
@@ -181,6 +193,11 @@ def steps(guest, programs):
     if guest.tries_symbols:
         found["named dump"] = ["dump", "--symbols", "--json", "-o", "/tmp/named.so"]
         found["named info"] = ["info", "--json", "--file", "/tmp/named.so"]
+    found["profile"] = ["PROFILE", json.dumps(PROFILE), "audit", "--json", "--seccomp"]
+    if guest.thorough:
+        (abi, _) = FAMILIES[guest.machine]
+        kills_restarts = answering("restart_syscall", KILL_PROCESS, abi).hex()
+        found["filtered sleepers"] = ["SLEEPERS", f"{programs}/filtered", kills_restarts, "epoll", "poll"]
     if guest.tries_filters:
         found |= steps_under_filters(programs)
     if guest.tries_python:

@@ -89,6 +89,30 @@ def beside_time_namespace(*words):
     return outcome
 
 
+def with_profile(text, *words):
+    """The last argument is a file with that text."""
+    Path("/tmp/profile.json").write_text(text)
+    return run([*words, "/tmp/profile.json"])
+
+
+def filtered_sleepers(program, filter_in_hex, *jobs):
+    """For each job, the audit of its filter, its state afterwards, and how its sleep ended."""
+    Path("/tmp/filter.bpf").write_bytes(bytes.fromhex(filter_in_hex))
+    found = {}
+    for job in jobs:
+        with subprocess.Popen(
+            [program, job, "/tmp/filter.bpf"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        ) as child:
+            child.stdout.readline()
+            time.sleep(0.2)
+            found[job] = run(["audit", "--json", "--seccomp", f"pid:{child.pid}"])
+            time.sleep(0.2)
+            found[job]["still asleep"] = child.poll() is None
+            child.stdin.close()
+            found[job]["its status"] = child.wait()
+    return found
+
+
 def attach(program, rounds):
     with subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         child.stdout.readline()
@@ -243,6 +267,8 @@ if __name__ == "__main__":
         "TOP": top_of,
         "PARANOIA": top_by_paranoia,
         "WITHOUT_BTF": without_btf,
+        "PROFILE": with_profile,
+        "SLEEPERS": filtered_sleepers,
         "COMMAND": run_afresh,
         "BESIDE_TIMENS": beside_time_namespace,
         "SHELL": subprocess.getoutput,

@@ -143,9 +143,11 @@ def show_bench(screen: Screen, result: "Benchmark") -> None:
     for reason, labels in missing.items():
         screen.line("  ", f"{', '.join(labels)}: {reason}")
     screen.heading("Mitigations that a kernel entry pays for")
-    screen.table(
-        [(each.name, each.effect) for each in result.mitigations] or [("none that the kernel reports",)], indent=2
-    )
+    screen.table([(each.name, each.effect) for each in result.mitigations], indent=2)
+    if not result.mitigations_known:
+        screen.line("  ", "not known: /sys/devices/system/cpu/vulnerabilities cannot be read here")
+    elif not result.mitigations:
+        screen.line("  ", "none that the kernel reports")
     if result.indirect:
         _show_indirect(screen, result)
     if result.noisy:

@@ -16,7 +16,7 @@ from vdsoscope.host.clocksource import clocksource
 from vdsoscope.host.helpers import NATIVE_ABI, helper
 from vdsoscope.host.live import boot_argument
 from vdsoscope.host.machine import cpu_name, hypervisor
-from vdsoscope.host.mitigations import mitigations, pti
+from vdsoscope.host.mitigations import mitigations, pti, vulnerabilities
 from vdsoscope.host.timing.cases import COMMON, MECHANISMS, OVER_A_SYSCALL, Case, cases
 from vdsoscope.host.timing.workshop import CannotRun, Workshop
 from vdsoscope.host.vsyscall import vsyscall_mode
@@ -111,5 +111,6 @@ def bench(
         rounds,
         bool(spreads) and statistics.median(spreads) > NOISY,
         after,
+        mitigations_known=bool(vulnerabilities()),
     )
     return run if earlier is None else replace(run, comparison=saved.compare(run, earlier))

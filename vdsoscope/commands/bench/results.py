@@ -77,3 +77,4 @@ class Benchmark:
     noisy: bool
     indirect: tuple[Aftermath, ...] | None
     comparison: BenchmarkComparison | None = None  # with the saved run, if one was given
+    mitigations_known: bool = True  # false where a sandbox hides what the kernel says of them
