@@ -5,6 +5,7 @@ import os
 from typing import Any
 
 from vdsoscope.errors import InputError
+from vdsoscope.shortages import cannot_read
 
 MAX_SIZE = 8 << 20  # real ones are under 100 KiB
 
@@ -14,7 +15,7 @@ def read_bytes(name: str, remedy: str) -> bytes:
         with open(0 if name == "-" else name, "rb", closefd=name != "-") as file:
             raw = file.read(MAX_SIZE + 1)
     except OSError as error:
-        raise InputError(f"cannot read {name}: {error.strerror}", "Check the path and its permissions.") from None
+        raise cannot_read(name, error) from None
     if len(raw) > MAX_SIZE:
         raise InputError(f"{name} is larger than {MAX_SIZE >> 20} MiB, which is the limit", remedy)
     return raw

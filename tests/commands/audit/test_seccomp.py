@@ -188,6 +188,19 @@ def test_rules_with_and_without_a_capability_cover_every_case(audit):
     assert audit(profile(DENY, *halves)).fallback_denied == ()
 
 
+def test_a_comparison_under_an_empty_mask_is_none(audit, tmp_path):
+    void = [{"index": 1, "op": "SCMP_CMP_MASKED_EQ", "value": 0, "valueTwo": 1}]
+    result = audit(profile(ALLOW, rule(DENY, "gettimeofday", args=void), rule(KILL, "gettimeofday")))
+    assert fate(result, "gettimeofday")[0] == "EPERM"
+    programs = compiled(tmp_path / "profile.json")
+    assert kernel_says("syscall", programs, [(NATIVE.numbers["gettimeofday"], 0, 0)]) == [errno.EPERM]
+
+
+def test_ranges_that_libseccomp_can_merge_wrongly_get_a_warning(audit):
+    args = [{"index": 0, "op": "SCMP_CMP_GE", "value": 2**32 + 1}, {"index": 0, "op": "SCMP_CMP_LE", "value": 1}]
+    assert "merge wrongly" in audit(profile(ALLOW, rule(DENY, "clock_gettime", args=args))).warnings[0]
+
+
 def test_a_misspelt_name_gets_the_nearest(audit):
     result = audit(profile(ALLOW, rule(DENY, "clock_getime", "s390_runtime_instr", "uselib")))
     (warning,) = result.warnings

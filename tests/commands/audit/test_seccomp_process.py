@@ -44,7 +44,7 @@ def audit(child):
 def ends_well(child):
     """Only once it is asleep again, or the end of its input would hide an early wake."""
     wait_for(lambda: state_of(child) in "SZ")
-    was_asleep = state_of(child) == "S"
+    was_asleep = state_of(child) != "Z"
     child.stdin.close()
     return was_asleep and child.wait(60) == 0
 
@@ -60,7 +60,7 @@ def test_all_stacked_filters_count(sleeper):
 
 
 @as_root
-@pytest.mark.parametrize("job", ["epoll", "poll"])
+@pytest.mark.parametrize("job", ["epoll", "poll", "nap"])
 def test_a_sleep_goes_on_even_if_restart_syscall_would_kill(sleeper, abi, job):
     abi = COMPAT if abi == "i386" else NATIVE
     with sleeper(job, answering("restart_syscall", KILL_PROCESS, abi), abi=abi) as child:

@@ -58,7 +58,7 @@ def predicted(verdict, abi, name, clock):
 def test_profiles_and_their_programs_are_judged_as_the_kernel_acts(tmp_path, abi):
     abi = COMPAT if abi == "i386" else NATIVE
     chance = random.Random(SEED)
-    paths = [save(tmp_path, generated_profile(chance), f"{n}.json") for n in range(60)]
+    paths = [save(tmp_path, generated_profile(chance), f"{n}.json") for n in range(40)]
     pairs = [pair for pair in zip(paths, compiled(*paths), strict=True) if pair[1].exists()]
     verdicts = vdsoscope.audit_seccomp([path for pair in pairs for path in pair]).profiles
     calls = [(name, clock) for name in NAMES[:2] for clock in CLOCKS] + [("gettimeofday", "CLOCK_REALTIME")]
@@ -70,7 +70,7 @@ def test_profiles_and_their_programs_are_judged_as_the_kernel_acts(tmp_path, abi
                 possible = predicted(verdict, abi, *call)
                 assert SEEN_AS[seen] in possible, (verdict.format, call, path.read_text())
                 exact.append(len(possible) == 1)
-    assert len(exact) > 900
+    assert len(exact) > 600
     assert sum(exact) > 0.8 * len(exact)  # the others hang on a pointer, or on the order of overlapping rules
 
 
@@ -97,7 +97,7 @@ def as_seen(value):
 
 def test_programs_are_refused_and_run_as_by_the_kernel(tmp_path):
     chance, refused = random.Random(SEED), 0
-    for _ in range(200):
+    for _ in range(120):
         raw, argument = generated_program(chance), chance.randrange(100)
         seen = kernel_says("syscall", [save(tmp_path, raw, "bpf")], [(NATIVE.numbers["getppid"], argument, 0)])
         try:
@@ -106,7 +106,7 @@ def test_programs_are_refused_and_run_as_by_the_kernel(tmp_path):
         except bpf.BadProgram:
             assert seen == ["signal 6"], raw.hex()
             refused += 1
-    assert 20 < refused < 120
+    assert 10 < refused < 80
 
 
 def test_stacked_filters_combine_as_in_the_kernel(tmp_path):

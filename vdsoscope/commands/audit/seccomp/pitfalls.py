@@ -10,12 +10,14 @@ from vdsoscope.commands.audit.seccomp.filters import Abi
 from vdsoscope.commands.audit.seccomp.profile import Comparison, Profile, Rule
 from vdsoscope.commands.audit.seccomp.rules import READINGS, RuleFilter, alternatives
 from vdsoscope.commands.audit.seccomp.vdso_calls import reads_of
+from vdsoscope.host.served import Read
 from vdsoscope.values import suggest
 
 _MOST_OF_A_KIND = 20
 # Linux has dropped these or never had them, but libseccomp knows them, and profiles name them.
 _RETIRED = """_sysctl afs_syscall arm_sync_file_range bdflush break create_module ftime get_kernel_syms getpmsg gtty
 idle lock mpx nfsservctl prof profil putpmsg query_module security stty tuxcall ulimit uselib vserver"""
+_RANGES = ("LT", "LE", "GT", "GE")
 _OTHER_SPELLINGS = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
@@ -65,6 +67,12 @@ def _overridden(filter: RuleFilter, syscall: str) -> Iterator[str]:
             if rule.action != winner.action:
                 yield f"Rule {rule.number} has no effect on {syscall}: rule {winner.number} overrides it."
         return
+    tests = {comparisons for rule in filter.effective_rules(syscall) for comparisons in alternatives(rule)}
+    if len(tests) > 1 and any(each.operator in _RANGES for comparisons in tests for each in comparisons):
+        yield (
+            f"{syscall} has several tests of its arguments, with a range among them, which libseccomp can merge "
+            "wrongly. They are judged as written; to be sure, audit the running process."
+        )
     seen: dict[frozenset[Comparison], Rule] = {}
     is_contested = len({rule.action for rule in rules}) > 1
     for rule in rules:
@@ -81,16 +89,26 @@ def _overridden(filter: RuleFilter, syscall: str) -> Iterator[str]:
                 )
 
 
+def _calls_in_doubt(written: RuleFilter, other: RuleFilter, abi: Abi) -> list[Read]:
+    """Those that the two readings may answer differently."""
+    if other.reading.has_enosys_stub:  # it only trades one denial for another, which is all one to io_uring
+        return [read for read in reads_of(abi) if other.is_stubbed(abi, read[0])]
+
+    def basis(filter: RuleFilter, name: str) -> object:
+        return filter.default, [(rule.number, filter.value_of(rule.action)) for rule in filter.effective_rules(name)]
+
+    named = written.rules.keys() | other.rules.keys()
+    reads = [*reads_of(abi), *((name, None) for name in ("io_uring_setup", *ring.BYPASSES) if name in named)]
+    differing = {name for name in dict(reads) if basis(written, name) != basis(other, name)}
+    return [read for read in reads if read[0] in differing]
+
+
 def _differences(chain: Sequence[Profile], family: Sequence[Abi], written: RuleFilter) -> Iterator[str]:
     for cause, reading in READINGS.items():
         other = RuleFilter(chain, family, reading)
-        named = written.rules.keys() | other.rules.keys()
         changed: dict[tuple[str, str], dict[str, None]] = {}
         for abi in written.abis:
-            reads = list(reads_of(abi))
-            if not reading.has_enosys_stub:  # the stub only trades one denial for another
-                reads += [(name, None) for name in ("io_uring_setup", *ring.BYPASSES) if name in named]
-            for name, clock in reads:
+            for name, clock in _calls_in_doubt(written, other, abi):
                 before, after = (_spell(each.outcomes(abi, name, clock)) for each in (written, other))
                 if before != after:
                     changed.setdefault((after, before), {})[name] = None

@@ -24,6 +24,10 @@ _GENERAL_REGISTERS, _ARM_SYSCALL_NUMBER = 1, 0x404
 _ERESTARTNOHAND, _ERESTART_RESTARTBLOCK = 514, 516
 _SVC, _MSG_WAITALL = 0xD4000001, 0x100
 _PATIENCE_SECONDS = 2
+# Each regset's length, and places in it.
+_ARM_REGISTERS, _ARM_NUMBER_AT, _ARM_PC_AT = 34, 8, 32
+_X86_64_REGISTERS, _RAX_AT, _ORIG_RAX_AT = 27, 10, 15
+_I386_REGISTERS, _EAX_AT, _ORIG_EAX_AT = 17, 6, 11
 
 # Any stop ends these with EINTR, before they have done anything.
 _END_IN_EINTR = """epoll_wait epoll_pwait epoll_pwait2 rt_sigtimedwait rt_sigtimedwait_time64 semop semtimedop
@@ -134,11 +138,11 @@ def _may_restart(programs: list[bytes], abi: Abi) -> bool:
 def _mend_x86(tid: int, programs: list[bytes]) -> None:
     """ERESTARTNOHAND makes the kernel repeat the very call, unless a signal's handler runs."""
     wide, narrow = FAMILIES["x86_64"]
-    registers: Any = (ctypes.c_int64 * 27)()
-    abi, result_at, number_at = wide, 10, 15
+    registers: Any = (ctypes.c_int64 * _X86_64_REGISTERS)()
+    abi, result_at, number_at = wide, _RAX_AT, _ORIG_RAX_AT
     if not _transfer(_GETREGSET, tid, _GENERAL_REGISTERS, registers):
-        registers = (ctypes.c_int32 * 17).from_buffer(registers)
-        abi, result_at, number_at = narrow, 6, 11
+        registers = (ctypes.c_int32 * _I386_REGISTERS).from_buffer(registers)
+        abi, result_at, number_at = narrow, _EAX_AT, _ORIG_EAX_AT
     syscall, error = _syscall_name(abi, registers[number_at]), -registers[result_at]
     was_woken = error == errno.EINTR and syscall in (*_END_IN_EINTR.split(), *_END_SHORT.split())
     if was_woken or (syscall and error == _ERESTART_RESTARTBLOCK and not _may_restart(programs, abi)):
@@ -146,32 +150,49 @@ def _mend_x86(tid: int, programs: list[bytes]) -> None:
         _transfer(_SETREGSET, tid, _GENERAL_REGISTERS, registers)
 
 
+def _repeat_in_place_of_restart(tid: int, abi: Abi, number: int) -> Stop:
+    """On aarch64 the number becomes restart_syscall's only after our stop, so it is put back at the entry.
+
+    A detach would wake that call too. So we wake it ourselves, and at its exit ask for a plain repeat.
+    """
+    registers = (ctypes.c_int64 * _ARM_REGISTERS)()
+    _ptrace(_SYSCALL, tid)
+    stop = _wait_for_stop(tid)
+    if stop.signal != _SYSCALL_STOP:
+        return stop
+    _transfer(_GETREGSET, tid, _GENERAL_REGISTERS, registers)
+    if registers[_ARM_NUMBER_AT] == abi.numbers["restart_syscall"]:
+        registers[_ARM_NUMBER_AT] = number
+        _transfer(_SETREGSET, tid, _GENERAL_REGISTERS, registers)
+        _transfer(_SETREGSET, tid, _ARM_SYSCALL_NUMBER, ctypes.c_int(number))
+    _ptrace(_SYSCALL, tid)
+    _ptrace(_INTERRUPT, tid)
+    stop = _wait_for_stop(tid)
+    _transfer(_GETREGSET, tid, _GENERAL_REGISTERS, registers)
+    if stop.signal == _SYSCALL_STOP and registers[0] == -_ERESTART_RESTARTBLOCK:
+        registers[0] = -_ERESTARTNOHAND
+        _transfer(_SETREGSET, tid, _GENERAL_REGISTERS, registers)
+    return stop
+
+
 def _mend_aarch64(tid: int, programs: list[bytes], sleep: Sleep | None, stop: Stop) -> Stop:
     """Here the kernel has prepared any restart before the stop. Returns the stop that the thread is left in."""
-    abi, number_at, pc_at = FAMILIES["aarch64"][0], 8, 32
-    registers = (ctypes.c_int64 * 34)()
+    abi = FAMILIES["aarch64"][0]
+    registers = (ctypes.c_int64 * _ARM_REGISTERS)()
     if not _transfer(_GETREGSET, tid, _GENERAL_REGISTERS, registers):
         return stop
-    number, pc = registers[number_at], registers[pc_at]
+    number, pc = registers[_ARM_NUMBER_AT], registers[_ARM_PC_AT]
     syscall = _syscall_name(abi, number)
     if sleep and (sleep.syscall, sleep.pc, -errno.EINTR) == (syscall, pc, registers[0]):
         if syscall in _END_IN_EINTR.split():
-            registers[0], registers[pc_at] = sleep.arguments[0], pc - 4
+            registers[0], registers[_ARM_PC_AT] = sleep.arguments[0], pc - 4
             _transfer(_SETREGSET, tid, _GENERAL_REGISTERS, registers)
         return stop
     if syscall not in _RESUME_BY_RESTART or _may_restart(programs, abi):
         return stop
     if _ptrace(_PEEKTEXT, tid, pc) & 0xFFFFFFFF != _SVC:
         return stop
-    # The number becomes restart_syscall's only after this stop, and a tracer sees an entry before the filter does.
-    _ptrace(_SYSCALL, tid)
-    stop = _wait_for_stop(tid)
-    _transfer(_GETREGSET, tid, _GENERAL_REGISTERS, registers)
-    if stop.signal == _SYSCALL_STOP and registers[number_at] == abi.numbers["restart_syscall"]:
-        registers[number_at] = number
-        _transfer(_SETREGSET, tid, _GENERAL_REGISTERS, registers)
-        _transfer(_SETREGSET, tid, _ARM_SYSCALL_NUMBER, ctypes.c_int(number))
-    return stop
+    return _repeat_in_place_of_restart(tid, abi, number)
 
 
 def _read(tid: int, abi: Abi) -> list[bytes]:

@@ -14,6 +14,7 @@ from vdsoscope.errors import InputError
 
 MOST_BASES = 15  # as the Security Profiles Operator has it
 _MOST_CAPS_TRIED = 4  # in every combination; a rule that needs any other may or may not apply
+_MOST_RULES_TRIED = 32  # of one syscall; with more, no combinations are tried
 _COMPARE = {
     "EQ": operator.eq,
     "NE": operator.ne,
@@ -88,13 +89,16 @@ def _suits_caps(rule: Rule, held: dict[str, bool]) -> bool | None:
 def _holds(comparison: Comparison, abi: Abi, first_argument: int | None) -> bool | None:
     width = (1 << abi.bits) - 1
     value = comparison.value & width
-    if comparison.operator == "MASKED_EQ" and value == 0:
-        return True
     if comparison.argument != 0 or first_argument is None:
         return None
     if comparison.operator == "MASKED_EQ":
         return first_argument & value == comparison.value_two & value
     return bool(_COMPARE[comparison.operator](first_argument, value))
+
+
+def _is_void(comparison: Comparison, abi: Abi) -> bool:
+    """libseccomp drops a comparison under an empty mask."""
+    return comparison.operator == "MASKED_EQ" and comparison.value & (1 << abi.bits) - 1 == 0
 
 
 def alternatives(rule: Rule) -> Iterator[tuple[Comparison, ...]]:
@@ -141,14 +145,15 @@ class RuleFilter:
         possible: set[int] = set()
         applying = [(rule, suits) for rule in rules if (suits := _suits_caps(rule, held)) is not False]
         for rule, suits in applying:
-            if not rule.comparisons:
+            if any(all(_is_void(each, abi) for each in comparisons) for comparisons in alternatives(rule)):
                 possible.add(self.value_of(rule.action))
                 if suits:
                     return possible
         is_settled = False
         for rule, suits in applying:
             for comparisons in alternatives(rule):
-                matches = _all_of([suits, *(_holds(each, abi, first_argument) for each in comparisons)])
+                tests = [_holds(each, abi, first_argument) for each in comparisons if not _is_void(each, abi)]
+                matches = _all_of([suits, *tests])
                 if matches is not False:
                     possible.add(self.value_of(rule.action))
                 is_settled |= bool(matches)
@@ -159,6 +164,8 @@ class RuleFilter:
             return frozenset([filters.ERRNO | errno.ENOSYS])
         rules = self.effective_rules(syscall)
         caps = sorted({cap for rule in rules for cap in rule.includes.caps + rule.excludes.caps})[:_MOST_CAPS_TRIED]
+        if len(rules) > _MOST_RULES_TRIED:
+            caps = []
         possible: set[int] = set()
         for choice in itertools.product((False, True), repeat=len(caps)):
             possible |= self._decide(rules, dict(zip(caps, choice, strict=True)), abi, first_argument)
