@@ -142,7 +142,7 @@ def _show_next(screen: Screen, result: SeccompAudit) -> None:
         purpose = "To print the profile with the fallbacks allowed:"
         words = ["audit", "--seccomp", broken[0].source, "--fix"]
     elif first.format == "process":
-        purpose = "To see whether it makes such calls:"
+        purpose = "To see which calls it makes past seccomp:"
         words = ["trace", "-c", "-p", first.source.removeprefix("pid:")]
     elif result.io_uring_bypassed or result.bypassed or result.broken_here:
         purpose, words = "To see whether a program makes such calls:", ["audit", "PROGRAM"]

@@ -282,6 +282,7 @@ BAD = [
     (profile(ALLOW, architectures=["SCMP_ARCH_X86_46"]), "no known architecture"),
     (manifest("a", profile(DENY, baseProfileName="a")), "circle"),
     ('{"defaultAction": "SCMP_ACT_ALLOW",}', "not JSON.*line 1"),
+    ("// ours\n{}", "no comments"),
     ("a: [\n", "not JSON or YAML.*line 2"),
     ("a: 2020-13-45\n", "not JSON or YAML"),
     ("a: !!python/object/apply:os.getpid []\n", "not JSON or YAML"),

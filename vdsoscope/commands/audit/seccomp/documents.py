@@ -24,7 +24,7 @@ def is_json(text: str) -> bool:
     """YAML can start with a brace too, but then has a bare key or a comment next, or has several documents."""
     if re.match(r"\s*\{\s*[A-Za-z#]", text) or re.search("^---", text, re.MULTILINE):
         return False
-    return text.lstrip()[:1] in ("{", "[")
+    return text.lstrip().startswith(("{", "[", "//", "/*"))
 
 
 def after_blanks(text: str, at: int) -> int:
