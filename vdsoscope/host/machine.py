@@ -3,12 +3,14 @@
 import ctypes
 import functools
 import os
+import time
 
 from vdsoscope.host.helpers import NATIVE_ABI, start_probe
 from vdsoscope.host.process import read_text
 from vdsoscope.values import decode_name
 
 _READ_ALL, _BUFFER_SIZE = 3, 10
+_GVISOR_CALIBRATION = 2.0  # seconds of uptime: it takes two samples a second apart, and the second may be late
 _HYPERVISORS = {
     "": "none", "KVMKVMKVM": "KVM", "TCGTCGTCGTCG": "QEMU (emulated)", "Microsoft Hv": "Hyper-V", "XenVMMXenVMM": "Xen",
     "VMwareVMware": "VMware",
@@ -61,6 +63,16 @@ def hypervisor() -> str | None:
 
 def is_gvisor() -> bool:
     return "Starting gVisor" in (kernel_log() or "")
+
+
+def await_calibrated_clock() -> None:
+    """In a new gVisor sandbox every clock read is a syscall at first, which says nothing of the rest of its life."""
+    uptime = read_text("/proc/uptime")
+    if not uptime:
+        return
+    remaining = _GVISOR_CALIBRATION - float(uptime.split()[0])
+    if remaining > 0 and is_gvisor():
+        time.sleep(remaining)
 
 
 def user_mode_emulator() -> str | None:

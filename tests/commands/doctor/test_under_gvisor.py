@@ -19,16 +19,25 @@ show_machine(Screen(), vdsoscope.audit_machine())
 """
 
 
-@pytest.fixture(scope="module")
-def inside():
+def in_a_new_sandbox(script):
     sandbox = [tool("runsc"), "--network=none", "--ignore-cgroups", "do"]
     if subprocess.run([*sandbox, "true"], capture_output=True).returncode != 0:
         pytest.skip("needs a machine on which runsc can start a sandbox")
-    command = [*sandbox, "timeout", "-sKILL", "120", sys.executable, "-c", SCRIPT]
+    command = [*sandbox, "timeout", "-sKILL", "120", sys.executable, "-c", script]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, cwd=ROOT)
     assert done.returncode == 0, done.stderr
-    *reports, text = done.stdout.split("\n", 4)
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def inside():
+    *reports, text = in_a_new_sandbox(SCRIPT).split("\n", 4)
     return dict(zip(("doctor", "audit", "maps", "verify"), map(json.loads, reports), strict=True), text=text)
+
+
+def test_a_sandbox_that_is_still_calibrating_its_clock_is_not_called_slow():
+    script = "import vdsoscope; print(vdsoscope.verify(require=['clock_gettime:MONOTONIC']).failures)"
+    assert in_a_new_sandbox(script) == "()\n"
 
 
 def test_doctor(inside):

@@ -15,7 +15,7 @@ from vdsoscope.host.caller import ChildDied
 from vdsoscope.host.clocksource import clocksource
 from vdsoscope.host.helpers import NATIVE_ABI, helper
 from vdsoscope.host.live import boot_argument
-from vdsoscope.host.machine import cpu_name, hypervisor
+from vdsoscope.host.machine import await_calibrated_clock, cpu_name, hypervisor
 from vdsoscope.host.mitigations import mitigations, pti, vulnerabilities
 from vdsoscope.host.timing.cases import COMMON, MECHANISMS, OVER_A_SYSCALL, Case, cases
 from vdsoscope.host.timing.workshop import CannotRun, Workshop
@@ -91,6 +91,7 @@ def bench(
     timed = dict.fromkeys(
         [*shown, *filter(set(cases()).__contains__, references), Case("vdso", COMMON), Case("syscall", COMMON)]
     )
+    await_calibrated_clock()
     with Workshop() as workshop:
         costs, rounds = _time(workshop, list(timed), (2.5 if quick else 18) - 0.6 * indirect)
         try:

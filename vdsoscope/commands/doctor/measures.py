@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from vdsoscope.errors import UnavailableError
 from vdsoscope.host.caller import Caller, ChildDied, Pointer
-from vdsoscope.host.machine import is_gvisor
+from vdsoscope.host.machine import await_calibrated_clock, is_gvisor
 from vdsoscope.host.timing.stopwatch import choose_stopwatch
 from vdsoscope.image.vdso import Vdso
 
@@ -36,6 +36,7 @@ class NotMeasured(NamedTuple):
 
 
 def measure_costs(vdso: Vdso) -> Costs | NotMeasured:
+    await_calibrated_clock()
     try:
         with Caller(vdso.abi, vdso) as caller:
             stopwatch = choose_stopwatch(caller)

@@ -13,6 +13,7 @@ from vdsoscope.host.caller import WITNESSES, Caller, ChildDied, witnessed_caller
 from vdsoscope.host.clocksource import clocksource
 from vdsoscope.host.helpers import KILLED_BY_FILTER, NATIVE_ABI
 from vdsoscope.host.live import machine_vdso
+from vdsoscope.host.machine import await_calibrated_clock
 from vdsoscope.image.vdso import Vdso
 from vdsoscope.values import spell_result, suggest
 
@@ -172,6 +173,7 @@ def verify(*, abi: str | None = None, require: Sequence[str] = (), witness: str 
             wanted += [(name, clock) for clock in dict.fromkeys([*_CLOCK_IDS, *asked])]
         else:
             wanted.append((name, None))
+    await_calibrated_clock()
     witness, observed = _observe(vdso, [witness] if witness else list(WITNESSES), wanted)
     slow_source = _slow_source(observed, source)
     rows = [_verdict(name, clock, seen, slow_source) for (name, clock), seen in observed.items()]
