@@ -3,6 +3,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -26,12 +27,20 @@ static int await(pid_t child) {
     return status;
 }
 
-static bool is_clock_syscall_fatal(void) {
+static void make_clock_syscalls(void) {
+    struct timespec now;
+    syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
+    syscall(SYS_clock_gettime, CLOCK_REALTIME, &now);
+}
+
+static void ask_to_die_with_parent(void) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
+}
+
+static bool filter_kills_for(void (*action)(void)) {
     pid_t child = fork();
     if (child == 0) {
-        struct timespec now;
-        syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
-        syscall(SYS_clock_gettime, CLOCK_REALTIME, &now);
+        action();
         _exit(0);
     }
     if (child < 0) {
@@ -42,7 +51,7 @@ static bool is_clock_syscall_fatal(void) {
 }
 
 static void explain_filter(void) {
-    if (is_clock_syscall_fatal()) {
+    if (filter_kills_for(make_clock_syscalls)) {
         fputs("vdsoscope: doctor was killed by a seccomp filter that kills for clock_gettime\n"
               "  Clock reads make that syscall when the clocksource is slow or there is no\n"
               "  vDSO. Allow it in the filter, and run doctor outside the sandbox to see which.\n",
@@ -73,12 +82,29 @@ static int pass_on_death(int number) {
     return SHELL_SIGNAL_BASE + number;
 }
 
+/* Whoever started us knows only the watcher's pid, and a signal to that must stop doctor. */
+static void die_with(pid_t watcher) {
+    if (filter_kills_for(ask_to_die_with_parent)) {
+        return;
+    }
+    ask_to_die_with_parent();
+    pid_t parent = getppid(); /* 0 if the watcher is outside our pid namespace */
+    if (parent > 0 && parent != watcher) {
+        _exit(EXIT_UNAVAILABLE); /* it died before we had asked */
+    }
+}
+
 void continue_under_watch(void) {
     leave_no_core();
     signal(SIGCHLD, SIG_DFL); /* if it is ignored, no child's status can be had */
+    pid_t watcher = getpid();
     pid_t child = fork();
-    if (child <= 0) {
-        return; /* without a child, go on unwatched */
+    if (child < 0) {
+        return; /* go on unwatched */
+    }
+    if (child == 0) {
+        die_with(watcher);
+        return;
     }
     int status = await(child);
     if (WIFSIGNALED(status)) {

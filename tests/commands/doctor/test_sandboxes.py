@@ -2,6 +2,8 @@
 
 import json
 import resource
+import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -126,6 +128,23 @@ def test_when_pythons_own_clock_reads_kill_it(sandboxed, without_vdso, installed
     rules = [rule(MACHINE, "clock_gettime", "kill-process")]
     done = sandboxed(rules, installed, "doctor", outside=without_vdso, status=3)
     assert "a seccomp filter that kills for clock_gettime" in done.stderr
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_doctor_that_is_killed_leaves_nothing_running(installed, tmp_path, number):
+    launcher, script = shutil.copy(installed, tmp_path), tmp_path / "_vdsoscope"
+    script.write_text("#!/bin/sh\necho started\nread line\necho outlived\n")
+    script.chmod(0o755)
+    with subprocess.Popen([launcher, "doctor"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as doctor:
+        assert doctor.stdout.readline() == b"started\n"
+        doctor.send_signal(number)
+        assert doctor.wait() == -number
+        doctor.stdin.close()
+        assert doctor.stdout.read() == b""
+
+
+def test_doctor_starts_under_a_filter_that_kills_for_prctl(sandboxed, installed):
+    assert "Usage" in sandboxed([rule(MACHINE, "prctl", "kill-process")], installed, "doctor", "--help").stdout
 
 
 @pytest.fixture
