@@ -278,3 +278,12 @@ def test_a_process_that_is_gone_is_blamed():
         os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
         assert "zombie" in plan_of(f"/proc/{child.pid}/exe").error
     assert plan_of(f"/proc/{child.pid}/root/bin").error == f"there is no process {child.pid}"
+
+
+def test_a_file_outside_the_root_is_said_to_be_so(tmp_path):
+    outside, root = script(tmp_path / "tool", "/bin/sh"), tmp_path / "root"
+    root.mkdir()
+    plan = plan_of(outside, root)
+    assert plan.error == f"it is not in the root, {root}"
+    assert "leave out --root" in plan.remedy
+    assert plan_of(tmp_path / "nowhere", root).error == "No such file or directory"

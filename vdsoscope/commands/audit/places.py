@@ -68,18 +68,26 @@ class Places:
         if not path:
             raise Refusal("the path is empty", "Give a program, a library, a script or a folder.")
         if self._given:
-            return Place(self._given, self._inside_given_root(path))
+            return self._in_given_root(self._given, path)
         if match := _proc_link(path):
             return self._of_process(match)
         return Place(self._ours, path)
 
-    def _inside_given_root(self, path: str) -> str:
+    def _in_given_root(self, loader: Loader, path: str) -> Place:
         """It may be written as seen from outside."""
         outside = os.path.abspath(path)
         for prefix in self._prefixes:
             if f"{outside}/".startswith(f"{prefix}/"):
-                return outside.removeprefix(prefix) or "/"
-        return path
+                return Place(loader, outside.removeprefix(prefix) or "/")
+        try:
+            loader.root.resolve(path)
+        except FileNotFoundError:
+            if os.path.exists(path):
+                raise Refusal(
+                    f"it is not in the root, {loader.root.prefix}",
+                    "To audit this machine's file, copy it into the root, or leave out --root.",
+                ) from None
+        return Place(loader, path)
 
     def _of_process(self, match: re.Match[str]) -> Place:
         pid = int(match["process"]) if match["process"].isdigit() else os.getpid()  # "self" is another in our children
