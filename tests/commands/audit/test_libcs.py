@@ -145,3 +145,15 @@ def test_no_word_of_user_space_for_a_program_that_makes_syscalls():
 )
 def test_aarch64(glibc, looks_up, symbol, route):
     assert Routes("aarch64", False, glibc, frozenset(looks_up.split()), frozenset(), False).of(symbol) == route
+
+
+def test_a_libc_that_is_audited_itself_keeps_its_version():
+    assert audit(sysroot("2.12") / "lib64/libc.so.6").runtime == "glibc 2.12"
+
+
+def test_a_program_in_an_image_is_not_judged_by_our_libc_in_silence():
+    image = sysroot("2.12").resolve()
+    (gap,) = audit(image / "usr/bin/getent").gaps
+    assert gap.endswith(f"--root {image}")
+    assert audit("/usr/bin/getent", root=image).gaps == ()
+    assert audit(shutil.which("true")).gaps == ()

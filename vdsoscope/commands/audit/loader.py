@@ -2,6 +2,7 @@
 
 import functools
 import os
+import shlex
 import stat
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -51,6 +52,7 @@ class Loader:
         self.environment = environment
         self.header = functools.cache(read_header)
         self._glibc = functools.cache(functools.partial(GlibcLoader, self.root))
+        self._images: dict[tuple[str, str], str | None] = {}  # by folder and loader
 
     def libraries(self, path: str, real: str | None = None) -> Libraries:
         """With `real`, that file is read as if it were at `path`, where it may no longer be."""
@@ -63,7 +65,36 @@ class Loader:
         expect_java(search)
         search.run()
         load_java(search)
-        return Libraries([library.path for library in search.loaded[1:]], search.gaps)
+        gaps = list(search.gaps)
+        if header.interpreter and (image := self._image_around(path, header.interpreter)):
+            gaps.append(
+                "it lies in an image with a libc of its own, which was not read: "
+                f"to audit it as it runs there, give --root {shlex.quote(image)}"
+            )
+        return Libraries([library.path for library in search.loaded[1:]], gaps)
+
+    def _image_around(self, path: str, interpreter: str) -> str | None:
+        """The nearest folder above `path` that has another loader at the path `interpreter`."""
+        folder, passed = os.path.dirname(path), []
+        while folder.strip("/") and (folder, interpreter) not in self._images:
+            if self._has_another_loader(folder, interpreter):
+                self._images[folder, interpreter] = self.root.prefix + folder
+                break
+            passed.append(folder)
+            folder = os.path.dirname(folder)
+        image = self._images.get((folder, interpreter))
+        for each in passed:
+            self._images[each, interpreter] = image
+        return image
+
+    def _has_another_loader(self, folder: str, interpreter: str) -> bool:
+        """A merged /usr has the root's own loader at that path."""
+        image = Root(self.root.prefix + folder, "/")
+        if not image.is_file(interpreter):
+            return False
+        if not self.root.is_file(interpreter):
+            return True
+        return not os.path.samefile(image.real(interpreter), self.root.real(interpreter))
 
     def _search(self, program: Loaded, is_secure: bool) -> Search:
         interpreter = program.header.interpreter or self._loader_of_library(program.header)

@@ -46,6 +46,8 @@ def engine_of(plan: Plan, main: Analysis) -> str | None:
 
 def describe(plan: Plan, main: Analysis, shared: Routes | None) -> str:
     engine, header, glibc = engine_of(plan, main), plan.members[0].header, shared.glibc if shared else _glibc(plan)
+    if header and header.glibc and (header.soname or "").startswith("libc.so"):
+        glibc = header.glibc  # its own, though the loader that was found for it may be newer
     libc = f"glibc 2.{glibc}" if glibc else None
     if header and is_musl(plan):
         libc = "musl"
