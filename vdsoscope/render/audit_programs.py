@@ -219,6 +219,8 @@ def show_failures(screen: Screen, result: ProgramAudit) -> None:
         text = f"{failure.path} uses {', '.join(failure.kinds)}"
         if not any(finding.own for finding in found):
             text += f", if it calls that part of {some((os.path.basename(f.object) for f in found), _MOST_PLACES)}"
+        elif failure.kinds == ("vsyscall",) and _has_another_way(found, targets[failure.path].findings):
+            text += ", perhaps only as a fallback"
         screen.line(("FAILED  ", "red"), text)
 
 

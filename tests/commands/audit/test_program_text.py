@@ -10,10 +10,10 @@ import shutil
 import pytest
 
 import vdsoscope
-from tests.support import on_terminal, run, running, subject, tool
+from tests.support import on_terminal, run, running, subject, tool, x86_only
 from vdsoscope.commands.audit.here import Here, on_this_machine
 from vdsoscope.programs import static_libc
-from vdsoscope.render.audit_programs import show_programs
+from vdsoscope.render.audit_programs import show_failures, show_programs
 from vdsoscope.render.screen import Screen
 
 SCREEN = 24
@@ -114,3 +114,11 @@ def test_what_kept_the_machine_from_being_checked_is_named(monkeypatch):
     monkeypatch.setattr("vdsoscope.commands.verify.report.verify", refuse)
     result = vdsoscope.audit_programs(subject("read_clock.c"))
     assert "could not be checked for clock_gettime: this kernel has no vDSO" in text_of(result, on_this_machine(result))
+
+
+@x86_only
+@pytest.mark.parametrize(("flags", "doubt"), [((), ""), (("-DFALLBACK",), ", perhaps only as a fallback")])
+def test_a_gate_says_when_the_vsyscall_page_may_be_a_fallback(flags, doubt):
+    path = subject("vsyscall_fallback.c", *flags)
+    show_failures(Screen(stream := io.StringIO()), vdsoscope.audit_programs(path, fail_on=["vsyscall"]))
+    assert stream.getvalue() == f"FAILED  {path} uses vsyscall{doubt}\n"
