@@ -1,12 +1,10 @@
-/* The hook's way of walking a stack: what it may read, and how it waits for the tracer. See protocol/walk.h. */
+/* The hook's way of walking a stack: what it may read. See protocol/walk.h. */
 #ifndef HOOK_INSIDE_WALK_H
 #define HOOK_INSIDE_WALK_H
 
-#include "hook/real.h"
+#include "hook/patience.h"
 #include "hook/stack.h"
 #include "hook/walk_start.h"
-
-enum { SPINS_BETWEEN_LOOKS = 16 };
 
 struct walk_inside {
     struct walk walk;
@@ -16,37 +14,8 @@ struct walk_inside {
     bool needs_tracer;
 };
 
-/* One turn of a wait for the tracer; false once it has answered nothing for too long. The start of the wait is
- * shared, as a signal makes a call start again. */
-static bool wait_a_little(struct hook_frame *frame) {
-    struct arena *arena = the_arena();
-    u64 time = coarse_time(frame);
-    if (time == 0 || !LOAD(arena->is_listening)) {
-        return false;
-    }
-    time -= arena->slots[own_space()].clock_offset;
-    u32 waiting_at = LOAD(arena->answers) + 1;
-    if (LOAD(arena->waiting_at) != waiting_at) {
-        arena->waiting_since = time;
-        STORE(arena->waiting_at, waiting_at);
-    }
-    for (int spin = 0; spin < SPINS_BETWEEN_LOOKS; spin++) {
-        relax();
-    }
-    i64 waited = (i64)(time - arena->waiting_since);
-    if (arena->is_patient) {
-        return waited < (i64)PATIENCE;
-    }
-    return waited < (i64)ATTACHED_PATIENCE;
-}
-
 static __attribute__((noinline)) bool await_answer(struct walk *walk, struct rule *rule) {
-    while (LOAD(rule->state) != RULE_STATE_ANSWERED) {
-        if (!wait_a_little(((struct walk_inside *)walk)->frame)) {
-            return false;
-        }
-    }
-    return true;
+    return wait_for_rule(((struct walk_inside *)walk)->frame, rule);
 }
 
 ALWAYS_INLINE bool has_been_readable(struct walk *walk, word page) {

@@ -30,10 +30,8 @@ static __attribute__((noinline)) u32 have_tracer_walk(const struct walk_inside *
         errand->thread_pointer = thread_pointer_under_libc();
     }
     STORE(errand->asked, number);
-    while (LOAD(errand->answered) != number) {
-        if (LOAD(errand->asked) != number || !wait_a_little(inside->frame)) {
-            return otherwise;
-        }
+    if (!wait_for_errand(inside->frame, errand, number)) {
+        return otherwise;
     }
     u32 answer = LOAD(errand->answer);
     bool is_overtaken = LOAD(arena->errands_asked) - number >= ERRAND_ROOM;

@@ -19,6 +19,7 @@ SINKS += ["base/names", "base/memory"]
 MODULES = {
     "ring": ["collect/ring_reader"],
     "tally": ["collect/tally", "base/memory"],
+    "patience": [],
     "output": ["sinks/output"],
     "sinks": SINKS,
     "perfetto_sample": SINKS,
