@@ -174,6 +174,8 @@ def steps(guest, programs):
         for scenario in ("threads", "forks", "spawns"):
             found[scenario] = ["trace", "--by", "thread", "--json", calls, scenario, N]
         found["audit others"] = ["audit", "--json", *sorted(Path(programs).glob("others*"))]
+        # The hook waits 5 s for an answer, and an emulated first read of libc's debug files can take longer.
+        found["warm-up"] = ["trace", "--by", "caller", "--json", calls, "loop", 1]
         found["callers"] = ["trace", "--by", "caller", "--json", calls, "threads", N]
         found["go callers"] = ["trace", "--by", "caller", "--json", f"{programs}/now", N]
         found["folded"] = ["trace", "--format", "folded", calls, "signals", 20 * N]
@@ -197,7 +199,7 @@ def steps(guest, programs):
     if guest.thorough:
         (abi, _) = FAMILIES[guest.machine]
         kills_restarts = answering("restart_syscall", KILL_PROCESS, abi).hex()
-        found["filtered sleepers"] = ["SLEEPERS", f"{programs}/filtered", kills_restarts, "epoll", "poll"]
+        found["filtered sleepers"] = ["SLEEPERS", f"{programs}/filtered", kills_restarts, "epoll", "nap"]
     if guest.tries_filters:
         found |= steps_under_filters(programs)
     if guest.tries_python:

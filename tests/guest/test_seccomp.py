@@ -20,7 +20,7 @@ def test_a_profile(guest, seen):
 
 
 @pytest.mark.where(holds=lambda guest: guest.thorough)
-@pytest.mark.parametrize("job", ["epoll", "poll"])
+@pytest.mark.parametrize("job", ["epoll", "nap"])
 def test_a_process_sleeps_on_while_its_filter_is_read(seen, job):
     sleepers = seen.part("filtered sleepers")
     assert sleepers.json(job)["profiles"][0]["is_filtered"]
