@@ -4,6 +4,8 @@ import contextlib
 import errno
 import os
 import signal
+import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -11,7 +13,8 @@ import pytest
 import vdsoscope
 from tests.commands.audit.sandboxes import COMPAT, NATIVE, answering, filtered, save
 from tests.support import run, running, wait_for, without_privilege
-from vdsoscope.commands.audit.seccomp.filters import ERRNO, KILL_PROCESS
+from vdsoscope.commands.audit.seccomp import process
+from vdsoscope.commands.audit.seccomp.filters import ERRNO, FAMILIES, KILL_PROCESS
 from vdsoscope.host.process import status_of
 
 OWN = status_of("self")
@@ -79,8 +82,108 @@ def test_a_stopped_process_stays_stopped(sleeper):
         assert ends_well(child)
 
 
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setattr(process, "WAIT_SECONDS", 0.1, raising=False)
+
+
+@pytest.fixture
+def python_sleeper(tmp_path):
+    """Runs the statements under a filter. `a` is a socket that nothing writes to."""
+    prologue = """
+import ctypes, select, socket, struct, sys, threading, time
+libc = ctypes.CDLL(None)
+code = ctypes.create_string_buffer(bytes.fromhex(sys.argv[1]))
+libc.prctl(38, 1, 0, 0, 0)
+assert libc.prctl(22, 2, struct.pack("HP", len(code) // 8, ctypes.addressof(code)), 0, 0) == 0
+a, b = socket.socketpair()
+print("ready", flush=True)
+"""
+
+    @contextlib.contextmanager
+    def start(statements, denied="gettimeofday"):
+        with running(sys.executable, "-c", prologue + statements, answering(denied, ERRNO | 1).hex()) as child:
+            wait_for(lambda: state_of(child) == "S")
+            time.sleep(0.1)
+            yield child
+
+    return start
+
+
+def times_woken(child):
+    return status_of(child.pid)["voluntary_ctxt_switches"]
+
+
+TIMED_SOCKET = "a.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack('ll', 600, 0)); "
+
+
 @as_root
-def test_a_write_is_not_cut_short(sleeper):
+@pytest.mark.parametrize(
+    "sleep",
+    [
+        "select.epoll().poll(600)",
+        "import signal; signal.sigtimedwait([10], 600)",
+        TIMED_SOCKET + "a.recv(1)",
+        TIMED_SOCKET + "libc.read(a.fileno(), code, 1)",
+    ],
+)
+def test_a_timeout_is_not_started_again(python_sleeper, impatient, sleep):
+    with python_sleeper(sleep) as child:
+        before = times_woken(child)
+        with pytest.raises(vdsoscope.UnavailableError, match="timeout"):
+            audit(child)
+        assert times_woken(child) == before
+
+
+@as_root
+@pytest.mark.parametrize("sleep", ["e = select.epoll()\nwhile True: e.poll(0.05)", "a.recv(1)"])
+def test_a_sleep_that_has_just_begun_or_has_no_timeout_will_do(python_sleeper, sleep):
+    with python_sleeper(sleep) as child:
+        assert audit(child).fallback_denied == ("gettimeofday",)
+
+
+@as_root
+@pytest.mark.parametrize(
+    ("sleep", "denied"), [("select.epoll().poll(600)", "gettimeofday"), ("libc.sleep(600)", "restart_syscall")]
+)
+def test_a_thread_with_a_timeout_is_spared_if_another_will_do(python_sleeper, sleep, denied):
+    with python_sleeper(f"threading.Thread(target=sys.stdin.read).start(); {sleep}", denied) as child:
+        before = times_woken(child)
+        assert "1 of its threads" in audit(child).warnings[0]
+        assert times_woken(child) == before
+
+
+@as_root
+def test_a_sleep_that_had_to_start_again_is_reported(python_sleeper, impatient):
+    with python_sleeper("libc.sleep(600)", "restart_syscall") as child:
+        assert "began its timeout again" in audit(child).warnings[0]
+
+
+@as_root
+def test_a_32_bit_arm_process_is_not_stopped(sleeper, monkeypatch):
+    monkeypatch.setattr(process, "_abi_of", lambda *_: FAMILIES["aarch64"][1])
+    with sleeper("epoll", answering("gettimeofday", 0)) as child:
+        with pytest.raises(vdsoscope.UnavailableError, match="32-bit Arm"):
+            audit(child)
+        assert ends_well(child)
+
+
+@as_root
+def test_a_ring_that_is_only_mapped_is_held(python_sleeper):
+    setup = NATIVE.numbers["io_uring_setup"]
+    sleep = f"""
+fd = libc.syscall({setup}, 1, ctypes.create_string_buffer(120))
+libc.mmap(None, ctypes.c_size_t(4096), 3, 1, fd, ctypes.c_long(0))
+libc.close(fd)
+a.recv(1)"""
+    with python_sleeper(sleep) as child:
+        if "io_uring" not in Path(f"/proc/{child.pid}/maps").read_text():
+            pytest.skip("needs io_uring")
+        assert process.read_process(child.pid, (NATIVE, COMPAT)).holds_ring
+
+
+@as_root
+def test_a_write_is_not_cut_short(sleeper, impatient):
     with sleeper("write", answering("gettimeofday", 0)) as child:
         with pytest.raises(vdsoscope.UnavailableError, match="blocked in write"):
             audit(child)

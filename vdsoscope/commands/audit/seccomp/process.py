@@ -5,19 +5,20 @@ import json
 import os
 import subprocess
 import sys
-import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from vdsoscope.commands.audit.seccomp import ptrace_child
 from vdsoscope.commands.audit.seccomp.filters import Abi
+from vdsoscope.commands.audit.seccomp.sleeps import Risk
 from vdsoscope.errors import InputError, UnavailableError, VdsoscopeError
-from vdsoscope.host.process import check_proc_is_our_childrens, denial, no_such_process, status_of
+from vdsoscope.host.process import check_proc_is_our_childrens, denial, no_such_process, read_text, status_of
 
 UNFILTERED, STRICT, FILTERED = "0", "1", "2"  # as /proc/PID/status has them
 _CAP_SYS_ADMIN = 21
-_WAIT_FOR_WRITER_SECONDS = 1
+WAIT_SECONDS = 5  # for a moment at which a thread can be stopped unnoticed
 _CHILD_SECONDS = 60
+_RING = "anon_inode:[io_uring]"
 _INSTEAD = "Or audit the profile that it was started with."
 
 
@@ -62,13 +63,15 @@ def _abi_of(tid: int, family: Sequence[Abi]) -> Abi:
 
 
 def _holds_ring(tid: int) -> bool:
+    if _RING in (read_text(f"/proc/{tid}/maps") or ""):  # a polled or registered ring works without a descriptor
+        return True
     try:
         descriptors = os.listdir(f"/proc/{tid}/fd")
     except OSError:
         return False
     for descriptor in descriptors:
         try:
-            if os.readlink(f"/proc/{tid}/fd/{descriptor}") == "anon_inode:[io_uring]":
+            if os.readlink(f"/proc/{tid}/fd/{descriptor}") == _RING:
                 return True
         except OSError:
             continue
@@ -82,7 +85,7 @@ def _needs_root(pid: int) -> UnavailableError:
     )
 
 
-def _check_we_may_read(pid: int) -> None:
+def _check_we_may_read(pid: int, abi: Abi) -> None:
     """Before any thread is stopped in vain."""
     own = status_of("self")
     if not int(own.get("CapEff", "0"), 16) >> _CAP_SYS_ADMIN & 1:
@@ -92,24 +95,23 @@ def _check_we_may_read(pid: int) -> None:
             f"the kernel shows the filter of process {pid} to no one who is filtered too, as vdsoscope is here",
             f"Run it outside the container or sandbox. {_INSTEAD}",
         )
+    if abi.name == "arm":
+        raise UnavailableError(
+            f"process {pid} is a 32-bit Arm program, whose sleep vdsoscope cannot restore after reading its filter",
+            "Audit a 64-bit process of the same container, or the profile that it was started with.",
+        )
 
 
-def _choose(pid: int, peers: list[int], abi: Abi) -> list[int]:
-    """Of threads with equally many filters, all that cannot notice a stop, or else one whose sleep can be mended."""
-    deadline = time.monotonic() + _WAIT_FOR_WRITER_SECONDS
-    while True:
-        sleeps = {tid: sleep for tid in peers if (sleep := ptrace_child.sleep_of(tid, abi)) and sleep.would_notice}
-        if calm := [tid for tid in peers if tid not in sleeps]:
-            return calm
-        for tid, sleep in sleeps.items():
-            if not sleep.would_end_short:
-                return [tid]
-        if time.monotonic() > deadline:
-            raise UnavailableError(
-                f"process {pid} is blocked in {sleeps[peers[0]].syscall}, which reading its filter would cut short",
-                f"Try again when it has gone on. {_INSTEAD}",
-            )
-        time.sleep(0.02)
+def _refusal(pid: int, answer: ptrace_child.Answer) -> UnavailableError:
+    if answer.refused_for == Risk.TRANSFER.name:
+        return UnavailableError(
+            f"process {pid} is blocked in {answer.syscall}, which reading its filter would cut short",
+            f"Try again when it has gone on. {_INSTEAD}",
+        )
+    return UnavailableError(
+        f"process {pid} sleeps in {answer.syscall}, where reading its filter could start a timeout again",
+        f"Try again, and give it some work within {WAIT_SECONDS} seconds: it can be read as it wakes. {_INSTEAD}",
+    )
 
 
 def _failure(pid: int, tid: int, error: int) -> VdsoscopeError:
@@ -130,14 +132,14 @@ def _failure(pid: int, tid: int, error: int) -> VdsoscopeError:
     )
 
 
-def _ask_child(pid: int, tids: list[int], abi: Abi) -> dict[int, Confinement]:
-    """Threads that end meanwhile, or begin a transfer, are left out."""
+def _ask_child(pid: int, tids: list[int], abi: Abi) -> ptrace_child.Answer:
+    """Threads that end meanwhile, or could notice a stop, are left out."""
     script = f"import sys; sys.path[:] = {sys.path!r}; from {ptrace_child.__name__} import main; main(*sys.argv[1:])"
-    command = [sys.executable, "-I", "-c", script, abi.name, *map(str, tids)]
+    command = [sys.executable, "-I", "-c", script, abi.name, str(WAIT_SECONDS), *map(str, tids)]
     try:
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
             try:
-                answers = json.loads(child.communicate(timeout=_CHILD_SECONDS)[0])
+                answer = ptrace_child.Answer(**json.loads(child.communicate(timeout=_CHILD_SECONDS)[0]))
             except subprocess.TimeoutExpired:
                 child.kill()
                 raise
@@ -145,13 +147,13 @@ def _ask_child(pid: int, tids: list[int], abi: Abi) -> dict[int, Confinement]:
         raise UnavailableError(
             f"the child that reads the filter of process {pid} gave no answer", f"Try again. {_INSTEAD}"
         ) from None
-    found = {}
-    for tid, answer in answers.items():
-        if isinstance(answer, list):
-            found[int(tid)] = Confinement(FILTERED, tuple(map(bytes.fromhex, answer)))
-        elif answer not in (errno.ESRCH, errno.EBUSY):
-            raise _failure(pid, int(tid), answer)
-    return found
+    if answer.error:
+        raise _failure(pid, answer.tid, answer.error)
+    if answer.refused_for:
+        raise _refusal(pid, answer)
+    if not answer.programs:
+        raise UnavailableError(f"the filtered threads of process {pid} have ended", "Try again.")
+    return answer
 
 
 def read_process(pid: int, family: Sequence[Abi]) -> ProcessFilters:
@@ -167,18 +169,23 @@ def read_process(pid: int, family: Sequence[Abi]) -> ProcessFilters:
             threads.setdefault(Confinement(status["Seccomp"]), []).append(tid)
     warnings: list[str] = []
     for peers in by_count.values():
-        _check_we_may_read(pid)
-        found = _ask_child(pid, _choose(pid, peers, abi), abi)
-        if not found:
-            raise UnavailableError(
-                f"the filtered threads of process {pid} ended, or became too busy to stop", "Try again."
+        _check_we_may_read(pid, abi)
+        answer = _ask_child(pid, peers, abi)
+        found = {
+            int(tid): Confinement(FILTERED, tuple(map(bytes.fromhex, programs)))
+            for tid, programs in answer.programs.items()
+        }
+        if answer.began_again:
+            warnings.append(
+                f"It denies restart_syscall, so the {answer.syscall} of thread {answer.tid} began its timeout again "
+                "when the filter was read. A stop by a debugger or SIGSTOP would meet the denial: allow that syscall."
             )
         for tid, confinement in found.items():
             threads.setdefault(confinement, []).append(tid)
         if spared := sorted(set(peers) - set(found)):
             threads[found[min(found)]] += spared
             warnings.append(
-                f"{len(spared):,} of its threads were not read, since a stop would disturb them or they had ended. "
+                f"{len(spared):,} of its threads were not read, since a stop could disturb them or they had ended. "
                 f"They have as many filters as thread {min(found)}, and are taken to have the same."
             )
     return ProcessFilters(abi, threads, _holds_ring(min(statuses)), warnings)

@@ -5,6 +5,7 @@ A stop wakes a thread that sleeps in a syscall, so before it is let go, it is se
 
 import contextlib
 import ctypes
+import dataclasses
 import errno
 import json
 import os
@@ -13,68 +14,25 @@ import sys
 import time
 from typing import Any, NamedTuple
 
-from vdsoscope.commands.audit.seccomp import bpf
+from vdsoscope.commands.audit.seccomp import bpf, sleeps
 from vdsoscope.commands.audit.seccomp.filters import FAMILIES, Abi, is_denied
-from vdsoscope.host.process import read_text
+from vdsoscope.commands.audit.seccomp.sleeps import Look, Risk, Sleep, syscall_name
 
 _PEEKTEXT, _DETACH, _SYSCALL, _GETREGSET, _SETREGSET = 1, 17, 24, 0x4204, 0x4205
 _SEIZE, _INTERRUPT, _GET_FILTER = 0x4206, 0x4207, 0x420C
 _TRACESYSGOOD, _SYSCALL_STOP, _WAIT_FOR_THREADS = 1, signal.SIGTRAP | 0x80, 0x40000000
 _GENERAL_REGISTERS, _ARM_SYSCALL_NUMBER = 1, 0x404
 _ERESTARTNOHAND, _ERESTART_RESTARTBLOCK = 514, 516
-_SVC, _MSG_WAITALL = 0xD4000001, 0x100
+_SVC = 0xD4000001
 _PATIENCE_SECONDS = 2
 # Each regset's length, and places in it.
 _ARM_REGISTERS, _ARM_NUMBER_AT, _ARM_PC_AT = 34, 8, 32
 _X86_64_REGISTERS, _RAX_AT, _ORIG_RAX_AT = 27, 10, 15
 _I386_REGISTERS, _EAX_AT, _ORIG_EAX_AT = 17, 6, 11
 
-# Any stop ends these with EINTR, before they have done anything.
-_END_IN_EINTR = """epoll_wait epoll_pwait epoll_pwait2 rt_sigtimedwait rt_sigtimedwait_time64 semop semtimedop
-semtimedop_time64 ipc io_getevents io_uring_enter socketcall accept accept4 connect read readv recvfrom recvmsg"""
-# A stop ends these with a part of their work done, which nothing can mend.
-_END_SHORT = """write writev pwritev2 sendto sendmsg sendmmsg recvmmsg sendfile sendfile64 splice"""
-# These resume through restart_syscall, which the filter judges like any other.
-_RESUME_BY_RESTART = ("nanosleep", "clock_nanosleep", "futex")
-
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.ptrace.restype = ctypes.c_long
 _libc.ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
-
-
-class Sleep(NamedTuple):
-    """A thread's syscall, as /proc shows it."""
-
-    syscall: str
-    arguments: list[int]
-    pc: int
-
-    @property
-    def would_end_short(self) -> bool:
-        if self.syscall == "recvfrom":
-            return bool(self.arguments[3] & _MSG_WAITALL)
-        if self.syscall == "recvmsg":
-            return bool(self.arguments[2] & _MSG_WAITALL)
-        if self.syscall == "io_uring_enter":
-            return self.arguments[1] > 0  # it would return the count that it has submitted
-        return self.syscall in _END_SHORT.split()
-
-    @property
-    def would_notice(self) -> bool:
-        """Even if mended, since a timeout starts again."""
-        return self.would_end_short or self.syscall in set(_END_IN_EINTR.split()) - {"read", "readv"}
-
-
-def _syscall_name(abi: Abi, number: int) -> str:
-    return next((name for name, each in abi.numbers.items() if each == number), "")
-
-
-def sleep_of(tid: int, abi: Abi) -> Sleep | None:
-    words = (read_text(f"/proc/{tid}/syscall") or "").split()
-    if len(words) < 9:  # it runs, or sleeps outside a syscall
-        return None
-    number, *arguments, _, pc = (int(word, 0) for word in words)
-    return Sleep(_syscall_name(abi, number), arguments, pc)
 
 
 def _ptrace(request: int, tid: int, address: int = 0, data: Any = None) -> int:
@@ -143,8 +101,8 @@ def _mend_x86(tid: int, programs: list[bytes]) -> None:
     if not _transfer(_GETREGSET, tid, _GENERAL_REGISTERS, registers):
         registers = (ctypes.c_int32 * _I386_REGISTERS).from_buffer(registers)
         abi, result_at, number_at = narrow, _EAX_AT, _ORIG_EAX_AT
-    syscall, error = _syscall_name(abi, registers[number_at]), -registers[result_at]
-    was_woken = error == errno.EINTR and syscall in (*_END_IN_EINTR.split(), *_END_SHORT.split())
+    syscall, error = syscall_name(abi, registers[number_at]), -registers[result_at]
+    was_woken = error == errno.EINTR and syscall in (*sleeps.END_IN_EINTR, *sleeps.END_SHORT)
     if was_woken or (syscall and error == _ERESTART_RESTARTBLOCK and not _may_restart(programs, abi)):
         registers[result_at] = -_ERESTARTNOHAND
         _transfer(_SETREGSET, tid, _GENERAL_REGISTERS, registers)
@@ -182,23 +140,21 @@ def _mend_aarch64(tid: int, programs: list[bytes], sleep: Sleep | None, stop: St
     if not _transfer(_GETREGSET, tid, _GENERAL_REGISTERS, registers):
         return stop
     number, pc = registers[_ARM_NUMBER_AT], registers[_ARM_PC_AT]
-    syscall = _syscall_name(abi, number)
+    syscall = syscall_name(abi, number)
     if sleep and (sleep.syscall, sleep.pc, -errno.EINTR) == (syscall, pc, registers[0]):
-        if syscall in _END_IN_EINTR.split():
+        if syscall in sleeps.END_IN_EINTR:
             registers[0], registers[_ARM_PC_AT] = sleep.arguments[0], pc - 4
             _transfer(_SETREGSET, tid, _GENERAL_REGISTERS, registers)
         return stop
-    if syscall not in _RESUME_BY_RESTART or _may_restart(programs, abi):
+    if syscall not in (*sleeps.NANOSLEEPS, *sleeps.FUTEXES) or _may_restart(programs, abi):
         return stop
     if _ptrace(_PEEKTEXT, tid, pc) & 0xFFFFFFFF != _SVC:
         return stop
     return _repeat_in_place_of_restart(tid, abi, number)
 
 
-def _read(tid: int, abi: Abi) -> list[bytes]:
-    sleep = sleep_of(tid, abi)
-    if sleep and sleep.would_end_short:  # since it was chosen
-        raise OSError(errno.EBUSY, "it is in the middle of a transfer")
+def _read(look: Look, abi: Abi) -> list[bytes]:
+    tid = look.tid
     _ptrace(_SEIZE, tid, 0, _TRACESYSGOOD)
     _ptrace(_INTERRUPT, tid)
     stop = _wait_for_stop(tid)
@@ -210,24 +166,58 @@ def _read(tid: int, abi: Abi) -> list[bytes]:
         if abi in FAMILIES["x86_64"] and (stop.is_ours or not stop.is_event):
             _mend_x86(tid, programs)
         elif stop.is_ours:
-            stop = _mend_aarch64(tid, programs, sleep, stop)
+            stop = _mend_aarch64(tid, programs, look.sleep, stop)
         _ptrace(_DETACH, tid, 0, stop.signal_to_pass)
     return programs
 
 
-def main(abi_name: str, *tids: str) -> None:
-    """Writes a JSON object: for each thread its programs in hex, or an errno."""
-    signal.pthread_sigmask(
-        signal.SIG_BLOCK, signal.valid_signals()
-    )  # nothing may end us between a stop and its mending
+@dataclasses.dataclass
+class Answer:
+    """The child's output, as JSON."""
+
+    programs: dict[str, list[str]] = dataclasses.field(default_factory=dict)  # in hex, for each thread that was read
+    tid: int = 0  # the thread that the other fields are about
+    syscall: str = ""  # in which it slept
+    error: int = 0
+    refused_for: str = ""  # the name of a Risk
+    began_again: bool = False  # its timeout did
+
+
+def _read_threads(tids: list[int], abi: Abi, seconds: float, answer: Answer) -> None:
+    """All that cannot notice a stop; if there are none, one at a good moment."""
+    found: list[list[bytes]] = []
+
+    def read(look: Look) -> None:
+        answer.tid = look.tid
+        with contextlib.suppress(ProcessLookupError):
+            found.append(_read(look, abi))
+            answer.programs[str(look.tid)] = [program.hex() for program in found[-1]]
+
+    for tid in tids:
+        if (look := sleeps.look_at(tid, abi)).risk == Risk.NONE:
+            read(look)
+    if not found:
+        look = sleeps.wait_for_moment(tids, abi, seconds)
+        answer.syscall = look.sleep.syscall if look.sleep else ""
+        if look.risk in (Risk.TIMEOUT, Risk.TRANSFER):
+            answer.refused_for = look.risk.name
+            return
+        read(look)
+        answer.began_again = look.risk == Risk.RESTART and bool(found) and not _may_restart(found[0], abi)
+    if found and all(_may_restart(list(programs), abi) for programs in set(map(tuple, found))):
+        for tid in tids:
+            if str(tid) not in answer.programs and (look := sleeps.look_at(tid, abi)).risk == Risk.RESTART:
+                read(look)
+
+
+def main(abi_name: str, seconds: str, *tids: str) -> None:
+    # Nothing may end us between a stop and its mending.
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it was ignored, a stop would send none
     abi = next(abi for family in FAMILIES.values() for abi in family if abi.name == abi_name)
-    answers: dict[str, list[str] | int | None] = {}
-    for tid in tids:
-        try:
-            answers[tid] = [program.hex() for program in _read(int(tid), abi)]
-        except OSError as error:
-            answers[tid] = error.errno
-            if error.errno not in (errno.ESRCH, errno.EBUSY):
-                break  # our exit lets go of a thread that has not stopped yet
-    json.dump(answers, sys.stdout)
+    answer = Answer()
+    try:
+        _read_threads(list(map(int, tids)), abi, float(seconds), answer)
+    except OSError as error:  # our exit lets go of a thread that has not stopped yet
+        answer.error = error.errno or errno.EIO
+    json.dump(dataclasses.asdict(answer), sys.stdout)
