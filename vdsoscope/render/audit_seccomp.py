@@ -58,6 +58,8 @@ def _fate(call: DeniedCall, fate: str) -> Cell:
         return "works", "yellow"
     if fate == RETRIED:
         return "retried", "green"
+    if call.only_with:
+        return "ENOSYS or retried", "yellow"
     return " or ".join(_ACTIONS.get(action, action) for action in call.actions) + "*" * call.conditional, "red"
 
 
@@ -77,16 +79,22 @@ def _verdicts(verdict: SeccompVerdict) -> Iterator[tuple[Cell, str]]:
     if not verdict.is_filtered:
         yield ("Unfiltered", "yellow"), "no seccomp filter is installed."
         return
-    if now := [call for call in verdict.calls if call.here == FAILS]:
+    failing = [call for call in verdict.calls if call.when_slow == FAILS]
+    if now := [call for call in failing if call.here == FAILS and not call.only_with]:
         is_certain = not all(call.conditional for call in now)
         yield ("Breaks now" if is_certain else "May break now", "red"), f"{_names(verdict, now)}."
-    if later := [call for call in verdict.calls if call.here != FAILS and call.when_slow == FAILS]:
+    if later := [call for call in failing if call.here != FAILS and not call.only_with]:
         yield ("Breaks later", "red"), f"with a slow clocksource, {_names(verdict, later)}."
+    if some := [call for call in failing if call.only_with]:
+        yield (
+            ("Depends on libc", "yellow"),
+            f"{some[0].only_with} fails on {_names(verdict, some)}. Others fall back to the old call, and work.",
+        )
     if served := [call for call in verdict.calls if call.bypassed]:
         yield ("Bypassed", "yellow"), f"the vDSO still serves {_names(verdict, served)}."
     if verdict.io_uring:
         yield ("Bypassed", "yellow"), f"io_uring can do the work of {count(len(verdict.io_uring), 'denied syscall')}."
-    if not (now or later):
+    if not failing:
         yield ("Clocks work", "green"), "no fallback of the vDSO is broken, whatever the clocksource."
     if not verdict.io_uring_open:
         yield ("No io_uring", "green"), "io_uring_setup is denied."

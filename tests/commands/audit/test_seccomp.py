@@ -24,7 +24,7 @@ from tests.commands.audit.sandboxes import (
     save,
 )
 from tests.support import on_terminal, report, run, subject, x86_only
-from vdsoscope.commands.audit.seccomp import vdso_calls
+from vdsoscope.commands.audit.seccomp import bpf, pitfalls, ring, vdso_calls
 
 PROFILE = profile(ALLOW, rule(DENY, "clock_gettime", "reboot"))
 PODMANS = "/usr/share/containers/seccomp.json"
@@ -136,6 +136,37 @@ def test_libc_falls_back_from_time64_only_on_enosys(audit, tmp_path, number, res
     assert seen == [number if resolution == "fails" else 0]
     calls = [c for c in result.profiles[0].calls if c.syscall == "clock_getres_time64"]  # in the newest vDSOs only
     assert {c.here for c in calls} - {"served"} <= {resolution}
+
+
+@x86_only
+def test_after_enosys_the_verdict_names_the_libc_that_does_not_retry(audit, tmp_path):
+    verdicts = {}
+    for number in (errno.EPERM, errno.ENOSYS):
+        result = audit(profile(DENY, rule(ALLOW, *OLD_CALLS), architectures=BOTH, defaultErrnoRet=number))
+        verdicts[number] = run("audit", "--seccomp", tmp_path / "profile.json").stdout.split("\n\n")[0]
+    assert [("Breaks now" in text, "Depends on libc" in text) for text in verdicts.values()] == [(1, 0), (0, 1)]
+    assert {call.only_with for call in result.profiles[0].calls} == {None, "glibc 2.34 or later"}
+    assert result.fallback_denied == ("clock_gettime64",)
+    retries = tuple(map(int, os.confstr("CS_GNU_LIBC_VERSION").split()[1].split("."))) < (2, 34)
+    seen = kernel_says("clock", compiled(tmp_path / "profile.json"), [(2, 0, 0)], COMPAT)
+    assert seen == [0 if retries else errno.ENOSYS]
+
+
+def test_a_ring_does_the_work_of_a_32_bit_programs_own_calls():
+    filter = bpf.Stack([bpf.parse(answering("stat64", 0, COMPAT))])
+    assert [each.syscall for each in ring.bypasses(filter, COMPAT)] == ["stat64"]
+
+
+def test_many_profiles_do_not_multiply_the_search_for_near_names(audit, monkeypatch):
+    asked = []
+    monkeypatch.setattr(pitfalls, "suggest", lambda name, known: asked.append(name) or "")
+    result = audit([profile(ALLOW, rule(DENY, *(f"zz{n}_{m}" for m in range(20)))) for n in range(20)])
+    assert (len(result.warnings), len(asked)) == (400, 100)
+
+
+def test_no_gate_passes_while_a_missing_base_could_deny(audit):
+    with pytest.raises(vdsoscope.InputError, match="cannot pass without its base"):
+        audit(manifest("web", profile(ALLOW, baseProfileName="base")), fail_on=["fallback_denied"])
 
 
 def test_arches_are_compared_with_the_host_alone(audit):
@@ -271,6 +302,7 @@ BAD = [
     ("", "it is empty"),
     ([], "no seccomp profile"),
     ({"linux": {}}, "no seccomp profile"),
+    ({"ociVersion": "1.0.2", "linux": {}}, "runs without a filter"),
     ("kind: Pod\n", "no seccomp profile"),
     (manifest("web", {}), "web in .* no defaultAction"),
     ({"defaultAction": "allow"}, "no known action"),

@@ -14,6 +14,7 @@ from vdsoscope.host.served import Read
 from vdsoscope.values import suggest
 
 _MOST_OF_A_KIND = 20
+_MOST_SPELLINGS = 100  # each takes milliseconds, and a file may hold a thousand profiles
 # Linux has dropped these or never had them, but libseccomp knows them, and profiles name them.
 _RETIRED = """_sysctl afs_syscall arm_sync_file_range bdflush break create_module ftime get_kernel_syms getpmsg gtty
 idle lock mpx nfsservctl prof profil putpmsg query_module security stty tuxcall ulimit uselib vserver"""
@@ -27,14 +28,26 @@ def _known_names() -> frozenset[str]:
     return frozenset([*system_calls.syscalls().names(), *_RETIRED.split()])
 
 
-def _unknown_names(profile: Profile) -> Iterator[str]:
+class Speller:
+    """Advice on unknown syscall names, shared by the profiles of one audit."""
+
+    def __init__(self) -> None:
+        self._advice: dict[str, str] = {}
+
+    def advice(self, name: str) -> str:
+        if name not in self._advice and len(self._advice) < _MOST_SPELLINGS:
+            self._advice[name] = suggest(name, sorted(_known_names()))
+        return self._advice.get(name, "Check its spelling.")
+
+
+def _unknown_names(profile: Profile, speller: Speller) -> Iterator[str]:
     unknown: dict[str, int] = {}
     for rule in profile.rules:
         for name in rule.names:
             if name not in _known_names():
                 unknown.setdefault(name, rule.number)
     for name, number in list(unknown.items())[:_MOST_OF_A_KIND]:
-        advice = suggest(name, sorted(_known_names()))
+        advice = speller.advice(name)
         yield f"Rule {number} names '{name[:60]}', which is no known syscall, so runtimes ignore it. {advice}"
     if len(unknown) > _MOST_OF_A_KIND:
         yield f"{len(unknown) - _MOST_OF_A_KIND:,} more names are no known syscalls."
@@ -127,13 +140,14 @@ def _first_few(warnings: Iterator[str]) -> list[str]:
     return every
 
 
-def warnings_of(chain: Sequence[Profile], family: Sequence[Abi], filter: RuleFilter) -> list[str]:
+def warnings_of(chain: Sequence[Profile], family: Sequence[Abi], filter: RuleFilter, speller: Speller) -> list[str]:
     profile = chain[0]
     judged = {name for abi in family for name, _ in reads_of(abi)} | {"io_uring_setup", *ring.BYPASSES}
-    warnings = [*profile.notes, *_unknown_names(profile), *_first_few(_mistaken_arches(profile, family, judged))]
+    warnings = [*profile.notes, *_unknown_names(profile, speller)]
+    warnings += _first_few(_mistaken_arches(profile, family, judged))
     if missing := chain[-1].base_name:
         warnings.append(
-            f"Its base, {missing}, was not given, and may allow what is denied here, or io_uring. "
+            f"Its base, {missing}, was not given, and its rules may change these answers. "
             "Add the base's file with another --seccomp."
         )
     if profile.architectures and not {family[0].in_profile, "SCMP_ARCH_NATIVE"} & set(profile.architectures):

@@ -279,6 +279,11 @@ def find_profiles(documents: list[Any], source: str) -> list[Profile]:
         profiles.append(profile)
         if len(profiles) > MOST_PROFILES:
             raise InputError(f"{source} holds more than {MOST_PROFILES:,} profiles, which is the limit", "Split it.")
+    if not profiles and any(isinstance(each, dict) and "ociVersion" in each for each in documents):
+        raise InputError(
+            f"{source} is an OCI config with no seccomp profile, so its container runs without a filter",
+            "Put a profile in its linux.seccomp.",
+        )
     if not profiles:
         raise InputError(f"{source} holds no seccomp profile: there is no defaultAction", REMEDY)
     for number, profile in enumerate(profiles, 1):

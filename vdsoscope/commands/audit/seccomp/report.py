@@ -4,7 +4,7 @@ import dataclasses
 import os
 from collections.abc import Callable, Sequence
 
-from vdsoscope.commands.audit.seccomp import documents, ring, subjects, vdso_calls
+from vdsoscope.commands.audit.seccomp import documents, pitfalls, ring, subjects, vdso_calls
 from vdsoscope.commands.audit.seccomp.filters import FAMILIES, Abi
 from vdsoscope.commands.audit.seccomp.profile import find_profiles
 from vdsoscope.commands.audit.seccomp.results import FAILS, DeniedCall, SeccompAudit, SeccompVerdict
@@ -57,8 +57,9 @@ def _read(sources: Sequence[StrPath], family: Sequence[Abi]) -> tuple[list[Subje
             texts[name] = text
     profiles = {name: find_profiles(documents.load(text, name), name) for name, text in texts.items()}
     every = [profile for each in profiles.values() for profile in each]
+    speller = pitfalls.Speller()
     for name, each in profiles.items():
-        by_source[name] = [subjects.of_profile(name, profile, every, family) for profile in each]
+        by_source[name] = [subjects.of_profile(name, profile, every, family, speller) for profile in each]
     return [subject for each in by_source.values() for subject in each], texts
 
 
@@ -141,8 +142,9 @@ def audit_seccomp(
     result = _summary([_judge(subject, machine) for subject in found])
     failures = tuple(key for key in keys if getattr(result, key))
     for subject in found:
-        # A base only ever allows more, so it can open io_uring, and a gate must not pass over that.
-        if subject.missing_base and "io_uring_bypassed" in keys and not failures:
+        # A base can open io_uring, and deny whatever the default allows. A gate must not pass over that.
+        base_matters = "io_uring_bypassed" in keys or (subject.allows_by_default and bool(keys))
+        if subject.missing_base and base_matters and not failures:
             raise InputError(
                 f"{subject.name or subject.source} cannot pass without its base, {subject.missing_base}",
                 "Add the base's file with another --seccomp.",

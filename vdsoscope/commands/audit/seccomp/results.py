@@ -19,6 +19,7 @@ class DeniedCall:
     here: str  # with this machine's clocksource
     when_slow: str  # with one that user space cannot read
     note: str | None
+    only_with: str | None = None  # the libcs with which it fails, if the others retry with an older syscall
 
 
 @dataclass(frozen=True)

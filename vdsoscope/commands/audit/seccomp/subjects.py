@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from vdsoscope.commands.audit.seccomp import bpf, documents, pitfalls
-from vdsoscope.commands.audit.seccomp.filters import FAMILIES, Abi, Filter, Strict, may_allow
+from vdsoscope.commands.audit.seccomp.filters import FAMILIES, Abi, Filter, Strict, allows, may_allow
 from vdsoscope.commands.audit.seccomp.profile import Profile
 from vdsoscope.commands.audit.seccomp.rules import RuleFilter, with_bases
 from vdsoscope.errors import InputError, UnavailableError
@@ -24,15 +24,17 @@ class Subject(NamedTuple):
     holds_ring: bool = False
     has_counter: bool = True
     missing_base: str | None = None
+    allows_by_default: bool = False
 
 
-def of_profile(source: str, profile: Profile, others: Sequence[Profile], family: Sequence[Abi]) -> Subject:
+def of_profile(
+    source: str, profile: Profile, others: Sequence[Profile], family: Sequence[Abi], speller: pitfalls.Speller
+) -> Subject:
     chain = with_bases(profile, others)
     filter = RuleFilter(chain, family)
-    warnings = pitfalls.warnings_of(chain, family, filter)
-    return Subject(
-        source, profile.name, profile.format, filter, filter.abis, warnings, missing_base=chain[-1].base_name
-    )
+    warnings = pitfalls.warnings_of(chain, family, filter, speller)
+    subject = Subject(source, profile.name, profile.format, filter, filter.abis, warnings)
+    return subject._replace(missing_base=chain[-1].base_name, allows_by_default=allows(filter.default))
 
 
 def _abis_of(stack: bpf.Stack, own: Abi, family: Sequence[Abi]) -> tuple[list[Abi], list[str]]:

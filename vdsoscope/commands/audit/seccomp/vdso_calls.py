@@ -3,6 +3,7 @@
 import dataclasses
 import errno
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from vdsoscope.calls import CLOCK_FUNCTIONS, CLOCKS, COARSE_CLOCKS, FINE_CLOCKS, FUNCTIONS
 from vdsoscope.commands.audit.seccomp import filters
@@ -73,21 +74,31 @@ class Machine:
         return function in self._exports[abi] or function in _READ_THE_COUNTER
 
 
-def _fate_in_kernel(filter: Filter, abi: Abi, read: Read, outcomes: Outcomes) -> tuple[str, str | None]:
-    """What becomes of a call that makes the denied syscall, and a note on it."""
+class _Fate(NamedTuple):
+    outcome: str
+    note: str | None = None
+    only_with: str | None = None
+
+
+def _fate_in_kernel(filter: Filter, abi: Abi, read: Read, outcomes: Outcomes) -> _Fate:
+    """What becomes of a call that makes the denied syscall."""
     function, clock = read
     if function == "getrandom":
-        return FAILS, "Each thread's first call needs the syscall for its key; so does every call of an older libc."
+        return _Fate(
+            FAILS, "Each thread's first call needs the syscall for its key; so does every call of an older libc."
+        )
     old_call = _OLD_CALLS.get(function)
     if not old_call or filters.is_denied(filter.outcomes(abi, old_call, clock)):
-        return FAILS, None
+        return _Fate(FAILS)
     if outcomes != _NO_SUCH_SYSCALL:
-        return FAILS, f"{old_call} is allowed, but libc falls back to it only on ENOSYS."
+        return _Fate(FAILS, f"{old_call} is allowed, but libc falls back to it only on ENOSYS.")
     if function == "clock_getres_time64":
-        return RETRIED, f"On ENOSYS libc falls back to {old_call}, which is allowed."
-    return FAILS, (
-        f"On ENOSYS musl and older glibc fall back to {old_call}, which is allowed, and work. "
-        "Newer glibc (2.36, for one) hands the vDSO's error to the program."
+        return _Fate(RETRIED, f"On ENOSYS libc falls back to {old_call}, which is allowed.")
+    return _Fate(
+        FAILS,
+        f"On ENOSYS musl, and glibc up to 2.33, fall back to {old_call}, which is allowed, and work. "
+        "From 2.34 on, glibc hands the vDSO's error to the program.",
+        only_with="glibc 2.34 or later",
     )
 
 
@@ -96,7 +107,7 @@ def _denied_call(filter: Filter, abi: Abi, read: Read, machine: Machine, has_cou
     outcomes = filter.outcomes(abi, function, clock)
     if not filters.is_denied(outcomes) or not machine.has(abi, function):
         return None
-    in_kernel, note = _fate_in_kernel(filter, abi, read, outcomes)
+    in_kernel, note, only_with = _fate_in_kernel(filter, abi, read, outcomes)
     is_bypassed = machine.serves(abi, read) and (has_counter or not _needs_counter(read))
     here = SERVED if is_bypassed and function != "getrandom" else in_kernel
     when_slow = in_kernel if _needs_counter(read) else here
@@ -110,6 +121,7 @@ def _denied_call(filter: Filter, abi: Abi, read: Read, machine: Machine, has_cou
         here=here,
         when_slow=when_slow,
         note=None if when_slow == SERVED else note,
+        only_with=None if when_slow == SERVED else only_with,
     )
 
 
