@@ -80,7 +80,7 @@ def side(case, mark, other):
     return HEAD + "".join(line.removeprefix(mark) for line in case.splitlines(True) if not line.startswith(other))
 
 
-@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("name", CASES)
 def test_yaml_keeps_its_comments_and_layout(tmp_path, name, newline):
     before, after = (side(CASES[name], *marks).replace("\n", newline) for marks in ("<>", "><"))
@@ -122,6 +122,11 @@ def test_generated_profiles_are_mended_in_every_layout(tmp_path):
         fixed = vdsoscope.audit_seccomp(save(tmp_path, chance.choice(writers)(content)), fix=True).fixed
         again = vdsoscope.audit_seccomp(save(tmp_path, fixed), fix=True)
         assert (again.fallback_denied, again.other_fallbacks_denied, again.fixed) == ((), (), fixed)
+
+
+def test_mixed_line_ends_lose_nothing_of_the_line_before(tmp_path):
+    kept = "defaultAction: SCMP_ACT_ALLOW\r\nsyscalls:\n- action: SCMP_ACT_KILL\n  names:\n  - reboot  # ours\n"
+    assert vdsoscope.audit_seccomp(save(tmp_path, kept + "  - gettimeofday\n"), fix=True).fixed == kept
 
 
 def test_it_warns_if_runcs_enosys_stub_moves(tmp_path):

@@ -18,7 +18,7 @@ class Editor:
 
     def __init__(self, text: str) -> None:
         self.text = text
-        self.newline = "\r\n" if "\r\n" in text else "\n"
+        self.newline = next((each for each in ("\r\n", "\n", "\r") if each in text), "\n")
         self._edits: dict[Edit, None] = {}  # a list that two aliases share is edited once
 
     def edited(self) -> str:
@@ -32,11 +32,17 @@ class Editor:
         self._edits[Edit(start, end, replacement.replace("\n", self.newline))] = None
 
     def _line_start(self, at: int) -> int:
-        return self.text.rfind("\n", 0, at) + 1
+        return max(self.text.rfind("\n", 0, at), self.text.rfind("\r", 0, at)) + 1
+
+    def _break_before(self, line_start: int) -> int:
+        """Where the line before ends. A file may mix its line ends."""
+        if self.text.endswith("\r\n", 0, line_start):
+            return line_start - 2
+        return line_start - 1
 
     def _line_end(self, at: int) -> int:
         """Before its line break."""
-        found = re.compile(r"\r?\n").search(self.text, at)
+        found = re.compile(r"[\r\n]").search(self.text, at)
         return found.start() if found else len(self.text)
 
     def column(self, node: Node) -> int:
@@ -55,7 +61,7 @@ class Editor:
     def _dash_line(self, item: Node) -> int:
         start = self._line_start(item.start)
         while start and not self.text[start : item.start].lstrip(" ").startswith("-"):
-            start = self._line_start(start - 1)
+            start = self._line_start(self._break_before(start))
         return start
 
     def add_lines_after(self, node: Node, lines: Sequence[str]) -> None:
@@ -101,4 +107,4 @@ class Editor:
         self.add_lines_after(items.children[-1], [indent + line for line in added_lines])
         for index in removed:
             item = items.children[index]
-            self.replace(self._dash_line(item) - len(self.newline), self._line_end(item.end - 1), "")
+            self.replace(self._break_before(self._dash_line(item)), self._line_end(item.end - 1), "")

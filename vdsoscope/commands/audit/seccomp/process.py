@@ -185,7 +185,7 @@ def read_process(pid: int, family: Sequence[Abi]) -> ProcessFilters:
         if spared := sorted(set(peers) - set(found)):
             threads[found[min(found)]] += spared
             warnings.append(
-                f"{len(spared):,} of its threads were not read, since a stop could disturb them or they had ended. "
-                f"They have as many filters as thread {min(found)}, and are taken to have the same."
+                f"No filter was read from {len(spared):,} of its threads, which had ended or could notice a stop. "
+                f"Each has as many filters as thread {min(found)}, and is taken to have the same."
             )
     return ProcessFilters(abi, threads, _holds_ring(min(statuses)), warnings)
