@@ -2,9 +2,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 OTHER_MACHINE := $(filter-out $(shell uname -m),x86_64 aarch64)
+IN_PARALLEL := --numprocesses logical --maxprocesses 8 --dist worksteal
 NATIVE := $(shell find native -type f ! -name '*.pyc') vdsoscope/calls.py
 
-.PHONY: all run test test-guests torture check check-c sanitize benchmarks clean
+.PHONY: all run test test-slow test-guests torture check check-c sanitize benchmarks picture clean
 
 all: vdsoscope/_native/.built
 
@@ -12,7 +13,10 @@ run: all
 	@$(BIN)/vdsoscope audit
 
 test: all .venv/.test
-	$(BIN)/python -m pytest $(PYTEST_ARGS)
+	$(BIN)/python -m pytest $(IN_PARALLEL) -m 'not slow and not guest' $(PYTEST_ARGS)
+
+test-slow: all .venv/.test
+	$(BIN)/python -m pytest $(IN_PARALLEL) -m slow $(PYTEST_ARGS)
 
 test-guests: all .venv/.test
 	$(BIN)/python -m pytest -m guest $(PYTEST_ARGS)
@@ -48,11 +52,14 @@ sanitize: all .venv/.test .venv/.lint
 	rm -rf $(SANITIZED) && mkdir -p $(SANITIZED)/reports
 	cp -r native vdsoscope tests fixtures pyproject.toml $(SANITIZED)
 	$(IN_SANITIZED) native/hatch_build.py
-	$(IN_SANITIZED) -m pytest tests/native tests/commands/trace tests/commands/top $(PYTEST_ARGS)
+	$(IN_SANITIZED) -m pytest $(IN_PARALLEL) tests/native tests/commands/trace tests/commands/top $(PYTEST_ARGS)
 	! grep -r '' $(SANITIZED)/reports
 
 benchmarks: all .venv/.test
 	set -e; for script in benchmarks/bench_*.py; do $(BIN)/python -m benchmarks.$$(basename $$script .py); done
+
+picture: all .venv/.test
+	$(BIN)/python -m fixtures.picture docs/report.png
 
 clean:
 	rm -rf .venv build vdsoscope/_native
