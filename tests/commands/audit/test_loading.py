@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from tests.support import MACHINE, ROOT, output_of, tool, x86_only
-from vdsoscope.commands.audit.loader import Loader
+from vdsoscope.commands.audit.inputs.targets import file_sets_of_paths
 from vdsoscope.commands.audit.loading import search
-from vdsoscope.commands.audit.targets import plans_of_paths
+from vdsoscope.commands.audit.loading.loader import Loader
 from vdsoscope.programs.roots import Root
 
 GLIBC = "/lib64/ld-linux-x86-64.so.2" if MACHINE == "x86_64" else "/lib/ld-linux-aarch64.so.1"
@@ -196,7 +196,7 @@ def test_the_cache_and_the_preload_file_of_an_image(link, tmp_path, kind, layout
     output_of("unshare", "-Ur", ldconfig, "-c", layout, "-r", tmp_path)
     listed = output_of("unshare", "-Ur", f"--root={tmp_path}", "/ld.so", "--list", "/main")
     theirs = [path for path in re.findall(r"(/\S+) \(0x", listed) if path != "/ld.so"]
-    (plan,) = plans_of_paths(["/main"], str(tmp_path))
+    (plan,) = file_sets_of_paths(["/main"], str(tmp_path))
     assert ([member.shown for member in plan.members], plan.gaps) == (["/main", *theirs, "/ld.so"], [])
     assert len(theirs) == 5
 
@@ -241,7 +241,7 @@ def test_java_comes_with_the_vm_that_it_loads():
         [tool("java"), "-version"], env={"LD_DEBUG": "files"}, capture_output=True, text=True
     ).stderr
     theirs = {os.path.realpath(path) for path in re.findall(r"calling init: (\S+/lib(?:jvm|java)\.so)", loaded)}
-    (plan,) = plans_of_paths([tool("java")], None)
+    (plan,) = file_sets_of_paths([tool("java")], None)
     assert (len(theirs), theirs - {member.real for member in plan.members}, plan.gaps) == (2, set(), [])
 
 

@@ -138,7 +138,7 @@ def test_libraries_inside_a_root(image):
 
 @pytest.mark.parametrize("program", ["gdb", "node", "python3"])
 def test_libraries_are_the_loaders(program):
-    from vdsoscope.commands.audit.loader import Loader
+    from vdsoscope.commands.audit.loading.loader import Loader
 
     path = os.path.realpath(shutil.which(program, path="/usr/bin") or pytest.skip(f"needs {program}"))
     theirs = re.findall(r"(/\S+) \(0x", output_of("ldd", path))

@@ -14,11 +14,11 @@ import pytest
 
 import vdsoscope
 from tests.support import output_of, run, running, subject, tool, without_privilege
-from vdsoscope.commands.audit.targets import plan_of_process, plans_of_paths
+from vdsoscope.commands.audit.inputs.targets import file_set_of_process, file_sets_of_paths
 
 
 def plan_of(path, root=None):
-    (plan,) = plans_of_paths([str(path)], root and str(root))
+    (plan,) = file_sets_of_paths([str(path)], root and str(root))
     return plan
 
 
@@ -118,7 +118,7 @@ def test_another_kind_of_file_gets_its_own_remedy(tmp_path, content, cause, reme
     (tmp_path / "file").write_bytes(content)
     plan = plan_of(tmp_path / "file")
     assert (cause in plan.error, remedy in plan.remedy) == (True, True), plan
-    assert plans_of_paths([str(tmp_path)], None) == []
+    assert file_sets_of_paths([str(tmp_path)], None) == []
 
 
 @pytest.mark.parametrize(
@@ -251,7 +251,7 @@ def test_a_containers_files_come_from_its_root(contained, image):
 
     for path in ("exe", "root/app/main", "root/app/job", "root/../app/main"):
         assert libraries_found_in(path) == ["/links/libpoll.so"]
-    assert [plan.error for plan in plans_of_paths([f"/proc/{contained}/root/app"], None)] == [None, None]
+    assert [plan.error for plan in file_sets_of_paths([f"/proc/{contained}/root/app"], None)] == [None, None]
     assert plan_of("/app/job", f"/proc/{contained}/root").members[0].real == f"/proc/{contained}/root/app/main"
     (image / "shortcut").symlink_to(f"/proc/{contained}/root/app")
     assert plan_of(image / "shortcut/main").gaps == []
@@ -260,7 +260,7 @@ def test_a_containers_files_come_from_its_root(contained, image):
 
 
 def test_a_contained_process_is_read_without_map_files(contained):
-    plan = plan_of_process(contained)
+    plan = file_set_of_process(contained)
     assert (plan.gaps, len(plan.members)) == ([], 4)
     assert all(member.real.startswith(f"/proc/{contained}/root/") for member in plan.members)
 

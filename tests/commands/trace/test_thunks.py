@@ -9,7 +9,7 @@ import pytest
 from fixtures.elf_writer import TEXT, vdso_image
 from tests.support import CORPUS
 from vdsoscope._native import protocol
-from vdsoscope.commands.trace import plan
+from vdsoscope.commands.trace.patching import plan
 from vdsoscope.image.elf import Elf
 
 unicorn = pytest.importorskip("unicorn", reason="needs unicorn")

@@ -10,8 +10,9 @@ from dataclasses import dataclass, field, replace
 from vdsoscope import progress
 from vdsoscope.commands.audit import blind_spots, runtime
 from vdsoscope.commands.audit.findings import KINDS, AuditFinding
+from vdsoscope.commands.audit.inputs.refusals import explain
+from vdsoscope.commands.audit.inputs.targets import FileSet, file_set_of_process, file_sets_of_paths
 from vdsoscope.commands.audit.objects import Analysis, analyse, analyse_libc
-from vdsoscope.commands.audit.targets import Plan, explain, plan_of_process, plans_of_paths
 from vdsoscope.errors import InputError
 from vdsoscope.host.process import status_of
 from vdsoscope.image.elf import Damaged
@@ -115,18 +116,27 @@ def _analyse_all(files: dict[str, bool]) -> dict[str, Analysis | str]:
 
 
 def _target(
-    plan: Plan, results: dict[str, Analysis | str], libcs: dict[str, Analysis | str], is_running: bool
+    file_set: FileSet, results: dict[str, Analysis | str], libcs: dict[str, Analysis | str], is_running: bool
 ) -> AuditTarget:
-    main = results[plan.members[0].real] if plan.members else plan.error or ""
+    main = results[file_set.members[0].real] if file_set.members else file_set.error or ""
     if isinstance(main, str):
         return AuditTarget(
-            plan.path, main, None, (), None, plan.interpreter, (), tuple(plan.warnings), plan.named, remedy=plan.remedy
+            file_set.path,
+            main,
+            None,
+            (),
+            None,
+            file_set.interpreter,
+            (),
+            tuple(file_set.warnings),
+            file_set.named,
+            remedy=file_set.remedy,
         )
-    header = plan.members[0].header
+    header = file_set.members[0].header
     abi = header.abi if header else None
-    warnings, read = [*plan.warnings, *main.warnings], [(plan.members[0], main)]
-    gaps = list(plan.gaps)
-    for member in plan.members[1:]:
+    warnings, read = [*file_set.warnings, *main.warnings], [(file_set.members[0], main)]
+    gaps = list(file_set.gaps)
+    for member in file_set.members[1:]:
         analysis = (libcs if runtime.is_libc(member) else results)[member.real]
         if isinstance(analysis, str):
             gaps.append(f"{member.shown} is not audited: {analysis}")
@@ -135,9 +145,9 @@ def _target(
             read.append((member, analysis))
             warnings += [f"in {member.shown}, {warning}" for warning in analysis.warnings]
 
-    shared = runtime.shared_routes(plan, libcs)
+    shared = runtime.shared_routes(file_set, libcs)
     routes = main.routes or shared
-    findings = runtime.findings_of(plan, read, routes or assumed(abi, runtime.is_musl(plan)))
+    findings = runtime.findings_of(file_set, read, routes or assumed(abi, runtime.is_musl(file_set)))
     if routes is None and any(finding.in_libc and finding.evidence != "code" for finding in findings):
         warnings.append("its libc could not be read, so its clock calls are assumed to go the way of a recent one")
     if routes and routes.vsyscalls:
@@ -146,34 +156,34 @@ def _target(
         )
     unread = tuple(
         blind_spots.describe(
-            frozenset().union(*(analysis.reaches for member, analysis in read if runtime.is_own(plan, member))),
+            frozenset().union(*(analysis.reaches for member, analysis in read if runtime.is_own(file_set, member))),
             frozenset().union(*(analysis.reaches for _, analysis in read)),
-            runtime.engine_of(plan, main),
-            has_nss=not runtime.is_musl(plan),
+            runtime.engine_of(file_set, main),
+            has_nss=not runtime.is_musl(file_set),
             is_running=is_running,
         )
     )
     return AuditTarget(
-        plan.path,
+        file_set.path,
         None,
-        runtime.describe(plan, main, shared),
+        runtime.describe(file_set, main, shared),
         tuple(findings),
         abi,
-        plan.interpreter,
-        tuple(member.shown for member in plan.members[1:]),
+        file_set.interpreter,
+        tuple(member.shown for member in file_set.members[1:]),
         (*warnings, *unread),
-        plan.named,
+        file_set.named,
         gaps=tuple(gaps),
         blind_spots=unread,
     )
 
 
-def _can_run(plan: Plan) -> bool:
-    header = plan.members[0].header if plan.members else None
+def _can_run(file_set: FileSet) -> bool:
+    header = file_set.members[0].header if file_set.members else None
     if header is None or ((header.soname or header.needed) and not header.interpreter):
         return False
     machine = os.uname().machine
-    return header.abi in (machine, "i386" if machine == "x86_64" else machine) and os.access(plan.path, os.X_OK)
+    return header.abi in (machine, "i386" if machine == "x86_64" else machine) and os.access(file_set.path, os.X_OK)
 
 
 def _with_seccomp(target: AuditTarget, pid: int) -> AuditTarget:
@@ -228,15 +238,26 @@ def audit_programs(
         raise InputError(
             f"the root {os.fspath(root)} is not a folder", "Give the folder that the image was unpacked into."
         )
-    plans = plans_of_paths(names, None if root is None else os.fspath(root)) if pid is None else [plan_of_process(pid)]
-    members = {m.real: m for plan in plans for m in plan.members if m is plan.members[0] or not runtime.is_libc(m)}
+    file_sets = (
+        file_sets_of_paths(names, None if root is None else os.fspath(root))
+        if pid is None
+        else [file_set_of_process(pid)]
+    )
+    members = {
+        m.real: m
+        for file_set in file_sets
+        for m in file_set.members
+        if m is file_set.members[0] or not runtime.is_libc(m)
+    }
     largest_first = sorted(members, key=lambda real: -os.path.getsize(real) if os.path.exists(real) else 0)
     results = _analyse_all({real: members[real].header is None for real in largest_first})
-    libc_files = {m.real for plan in plans for m in plan.members if runtime.is_libc(m)}
+    libc_files = {m.real for file_set in file_sets for m in file_set.members if runtime.is_libc(m)}
     libcs = {real: _analyse_file(real, is_pe=False, as_libc=True) for real in libc_files}
-    targets = [_target(plan, results, libcs, is_running=pid is not None) for plan in plans]
+    targets = [_target(file_set, results, libcs, is_running=pid is not None) for file_set in file_sets]
     if pid is not None:
         targets = [_with_seccomp(target, pid) for target in targets]
     elif root is None:
-        targets = [replace(target, can_run=_can_run(plan)) for target, plan in zip(targets, plans, strict=True)]
+        targets = [
+            replace(target, can_run=_can_run(file_set)) for target, file_set in zip(targets, file_sets, strict=True)
+        ]
     return ProgramAudit("programs", tuple(targets), tuple(_failures(targets, kinds)))

@@ -14,7 +14,7 @@ from vdsoscope.commands.trace.delivery import Delivery
 from vdsoscope.commands.trace.facts import Facts, Trouble
 from vdsoscope.commands.trace.failures import error_for_trace
 from vdsoscope.commands.trace.link import Link, Orders, disagreement, unpack
-from vdsoscope.commands.trace.plan import make_plan
+from vdsoscope.commands.trace.patching.plan import make_plan
 from vdsoscope.commands.trace.problems import ALREADY_RUNNING
 from vdsoscope.commands.trace.report import report_of_interval, report_so_far
 from vdsoscope.commands.trace.request import Foreground, Listener

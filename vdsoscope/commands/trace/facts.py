@@ -9,7 +9,7 @@ from vdsoscope._native.protocol import Problem
 from vdsoscope.calls import FUNCTIONS
 from vdsoscope.commands.trace.costs import Costs
 from vdsoscope.commands.trace.ledger import Ledger
-from vdsoscope.commands.trace.plan import Plan
+from vdsoscope.commands.trace.patching.plan import Plan
 from vdsoscope.commands.trace.problems import Wording, wording_of
 from vdsoscope.commands.trace.request import Request
 from vdsoscope.values import decode_name

@@ -6,8 +6,8 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
+from vdsoscope.commands.audit.inputs.refusals import explain
 from vdsoscope.commands.audit.loading.headers import Header
-from vdsoscope.commands.audit.refusals import explain
 from vdsoscope.image.elf import Damaged
 from vdsoscope.programs.program import mapped
 from vdsoscope.programs.roots import Root

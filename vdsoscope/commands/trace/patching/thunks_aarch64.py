@@ -5,7 +5,7 @@ import struct
 from vdsoscope._native import protocol
 from vdsoscope._native.protocol import Assignment, ExitKind
 from vdsoscope.arch.base import BRANCH, CALL, RAW, Insn
-from vdsoscope.commands.trace.thunks import Thunks, Window
+from vdsoscope.commands.trace.patching.thunks import Thunks, Window
 
 _SCRATCH, _LINK, _STACK_POINTER = 16, 30, 31
 _PAIR_SIZE = 16  # the thunk keeps the first two on the stack

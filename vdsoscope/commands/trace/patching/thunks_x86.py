@@ -6,8 +6,8 @@ from vdsoscope._native import protocol
 from vdsoscope._native.protocol import Assignment, ExitKind
 from vdsoscope.arch.base import CALL, JUMP, RAW, Insn
 from vdsoscope.arch.x86 import memory_terms
-from vdsoscope.commands.trace.thunks import Thunks, Window
-from vdsoscope.commands.trace.undoing import STACK_POINTER, pc_register, undo_x86
+from vdsoscope.commands.trace.patching.thunks import Thunks, Window
+from vdsoscope.commands.trace.patching.undoing import STACK_POINTER, pc_register, undo_x86
 
 _RED_ZONE = 128
 _JMP, _JNZ, _RET, _TRAP = b"\xe9", b"\x0f\x85", b"\xc3", b"\xcc"

@@ -1,7 +1,7 @@
 """Choose the instructions that make way for a jump to the hook."""
 
 from vdsoscope.arch.base import BRANCH, CALL, NEXT, Insn
-from vdsoscope.commands.trace.thunks import Thunks, Window
+from vdsoscope.commands.trace.patching.thunks import Thunks, Window
 from vdsoscope.image.layout import Layout
 
 

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from vdsoscope.commands.audit.refusals import PATH_MAX, UNPACK_IMAGE, Refusal
+from vdsoscope.commands.audit.inputs.refusals import PATH_MAX, UNPACK_IMAGE, Refusal
 from vdsoscope.programs.roots import Root
 
 _OCI_LAYOUT = {"oci-layout", "blobs"}

@@ -5,8 +5,8 @@ import os
 import re
 import shlex
 
-from vdsoscope.commands.audit.loader import Loader
-from vdsoscope.commands.audit.refusals import Refusal
+from vdsoscope.commands.audit.inputs.refusals import Refusal
+from vdsoscope.commands.audit.loading.loader import Loader
 
 LONGEST_LINE = 256  # the kernel reads no more
 _USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"

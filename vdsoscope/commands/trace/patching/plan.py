@@ -9,10 +9,10 @@ from vdsoscope._native import protocol
 from vdsoscope.arch.base import Insn, syscall_numbers
 from vdsoscope.calls import FUNCTIONS, short_name, why_left_alone
 from vdsoscope.commands.trace.link import byte_array
-from vdsoscope.commands.trace.thunks import Thunks, Window
-from vdsoscope.commands.trace.thunks_aarch64 import AArch64Thunks
-from vdsoscope.commands.trace.thunks_x86 import X86Thunks
-from vdsoscope.commands.trace.windows import Windows
+from vdsoscope.commands.trace.patching.thunks import Thunks, Window
+from vdsoscope.commands.trace.patching.thunks_aarch64 import AArch64Thunks
+from vdsoscope.commands.trace.patching.thunks_x86 import X86Thunks
+from vdsoscope.commands.trace.patching.windows import Windows
 from vdsoscope.host.helpers import LIVE_ABIS, helper
 from vdsoscope.image.elf import Damaged, Elf
 from vdsoscope.image.layout import Layout

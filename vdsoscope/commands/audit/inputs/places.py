@@ -4,8 +4,8 @@ import os
 import re
 from typing import NamedTuple
 
-from vdsoscope.commands.audit.loader import Loader
-from vdsoscope.commands.audit.refusals import Refusal
+from vdsoscope.commands.audit.inputs.refusals import Refusal
+from vdsoscope.commands.audit.loading.loader import Loader
 from vdsoscope.host.process import denial
 from vdsoscope.programs.roots import MOST_LINKS, Root
 

@@ -1,0 +1,1 @@
+"""How a vDSO is patched: which instructions make way, and the code that leads to the hook and back."""
