@@ -17,7 +17,7 @@ def run_on_programs(
     if json:
         print_json(result)
     else:
-        show_programs(Screen(), result, on_this_machine(result), pid, verbose)
+        show_programs(Screen(), result, on_this_machine(result), pid, verbose, root)
     sys.stdout.flush()
     if fail_on:
         show_gaps(Screen(sys.stderr), result)

@@ -6,6 +6,7 @@ import vdsoscope
 from vdsoscope.cli import options
 from vdsoscope.render.bench import show_bench
 from vdsoscope.render.json import print_json
+from vdsoscope.render.next_steps import TOP, show_next
 from vdsoscope.render.screen import Screen
 
 
@@ -37,3 +38,4 @@ def command(
             print_json(result)
         else:
             show_bench(Screen(), result)
+            show_next(Screen(), [TOP])

@@ -6,6 +6,10 @@ import vdsoscope
 from vdsoscope.cli import options
 from vdsoscope.render.diff import show_diff
 from vdsoscope.render.json import print_json
+from vdsoscope.render.next_for_images import (
+    after_diff,
+)
+from vdsoscope.render.next_steps import show_next
 from vdsoscope.render.screen import Screen
 
 _SIDE = "A dump, a core file, a kernel image, live or pid:PID."
@@ -31,4 +35,5 @@ def command(
         print_json(result)
     else:
         show_diff(Screen(), result, full)
+        show_next(Screen(), after_diff(result, b))
     raise Exit(not result.identical)

@@ -8,6 +8,12 @@ from vdsoscope.render import progress
 from vdsoscope.render.disasm import show_disasm
 from vdsoscope.render.disasm_path import show_path
 from vdsoscope.render.json import print_json
+from vdsoscope.render.next_for_images import (
+    ImageChoice,
+    after_disasm,
+    after_path,
+)
+from vdsoscope.render.next_steps import show_next
 from vdsoscope.render.screen import Screen
 
 
@@ -48,6 +54,7 @@ def command(
     result = vdsoscope.disasm(
         function, run=run, syntax=syntax, fields=fields, abi=abi, pid=pid, file=file, index=index, debug_file=debug_file
     )
+    image = ImageChoice(abi, pid, file, index, debug_file)
     if json:
         print_json(result)
     elif dot:
@@ -55,5 +62,7 @@ def command(
         print(vdsoscope.to_dot(result), end="")
     elif result.path and result.call:
         show_path(Screen(), result.path, result.call)
+        show_next(Screen(), after_path(result.call, image))
     else:
-        show_disasm(Screen(), result, can_run=file is None and pid is None)
+        show_disasm(Screen(), result)
+        show_next(Screen(), after_disasm(result, image, syntax))

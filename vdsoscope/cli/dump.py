@@ -8,6 +8,10 @@ from vdsoscope.cli import options
 from vdsoscope.render import progress
 from vdsoscope.render.dump import show_dump
 from vdsoscope.render.json import print_json
+from vdsoscope.render.next_for_images import (
+    after_dump,
+)
+from vdsoscope.render.next_steps import show_next
 from vdsoscope.render.screen import Screen
 
 
@@ -44,3 +48,4 @@ def command(
         print_json(result)
     else:
         show_dump(Screen(sys.stderr if output == "/dev/stdout" else None), result)
+        show_next(Screen(), after_dump(result))

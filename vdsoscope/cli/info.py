@@ -2,6 +2,11 @@ import vdsoscope
 from vdsoscope.cli import options
 from vdsoscope.render.info import show_info
 from vdsoscope.render.json import print_json
+from vdsoscope.render.next_for_images import (
+    ImageChoice,
+    list_exports,
+)
+from vdsoscope.render.next_steps import show_next
 from vdsoscope.render.screen import Screen
 
 
@@ -23,3 +28,4 @@ def command(
         print_json(info)
     else:
         show_info(Screen(), info)
+        show_next(Screen(), list_exports(ImageChoice(abi, pid, file, index)))

@@ -5,7 +5,8 @@ from typer import Argument, Option
 import vdsoscope
 from vdsoscope.cli import options
 from vdsoscope.render.json import print_json
-from vdsoscope.render.kernel_path import show_kernel_path
+from vdsoscope.render.kernel_path import after_kernel_path, show_kernel_path
+from vdsoscope.render.next_steps import show_next
 from vdsoscope.render.screen import Screen
 
 
@@ -28,3 +29,4 @@ def command(
         print_json(result)
     else:
         show_kernel_path(Screen(), result)
+        show_next(Screen(), after_kernel_path(result))

@@ -1,7 +1,8 @@
 import vdsoscope
 from vdsoscope.cli import options
 from vdsoscope.render.json import print_json
-from vdsoscope.render.maps import show_maps
+from vdsoscope.render.maps import after_maps, show_maps
+from vdsoscope.render.next_steps import show_next
 from vdsoscope.render.screen import Screen
 
 
@@ -17,3 +18,4 @@ def command(pid: options.Pid = None, json: options.Json = False) -> None:
         print_json(result)
     else:
         show_maps(Screen(), result)
+        show_next(Screen(), after_maps(result, pid))

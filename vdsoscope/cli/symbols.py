@@ -1,6 +1,11 @@
 import vdsoscope
 from vdsoscope.cli import options
 from vdsoscope.render.json import print_json
+from vdsoscope.render.next_for_images import (
+    ImageChoice,
+    after_symbols,
+)
+from vdsoscope.render.next_steps import show_next
 from vdsoscope.render.screen import Screen
 from vdsoscope.render.symbols import show_symbols
 
@@ -23,3 +28,4 @@ def command(
         print_json(result)
     else:
         show_symbols(Screen(), result)
+        show_next(Screen(), after_symbols(result, ImageChoice(abi, pid, file, index)))

@@ -15,7 +15,7 @@ from vdsoscope.render import progress
 from vdsoscope.render.trace import ending, interval_text
 from vdsoscope.saving import save
 
-_STDERR = 2
+_STDOUT, _STDERR = 1, 2
 
 
 def _is_plain_file(path: str) -> bool:
@@ -25,6 +25,13 @@ def _is_plain_file(path: str) -> bool:
         and not path.startswith(("/dev/std", "/dev/fd/", "/proc/"))
         and (os.path.isfile(path) or not os.path.exists(path))
     )
+
+
+def _is_shared_with_stdout(descriptor: int) -> bool:
+    try:
+        return os.path.sameopenfile(_STDOUT, descriptor)
+    except OSError:  # one is closed
+        return False
 
 
 def name_for_page() -> str:
@@ -49,6 +56,8 @@ class Output(contextlib.ExitStack):
                 raise InputError(f"cannot write {path}", "Give -o a file in a folder that you can write.")
         elif path is not None:
             self.descriptor = self.enter_context(opened(path))
+        # Asked now, since stdout is handed over to the command.
+        self._follows_command = bool(request.command) and _is_shared_with_stdout(self.descriptor)
 
     def _write(self, text: str, report: Trace) -> None:
         progress.clear()
@@ -78,7 +87,7 @@ class Output(contextlib.ExitStack):
         """A reader that has gone is no failure, but may have cut an attach short."""
         try:
             report = run()
-            self._write(ending(report, self._request, self._format, self.descriptor), report)
+            self._write(ending(report, self._request, self._format, self.descriptor, self._follows_command), report)
         except LogFailed as failure:
             if failure.errno != errno.EPIPE or not failure.report:
                 raise

@@ -7,8 +7,9 @@ from typer import Option
 import vdsoscope
 from vdsoscope.cli import options
 from vdsoscope.render.json import print_json
+from vdsoscope.render.next_steps import show_next
 from vdsoscope.render.screen import Screen
-from vdsoscope.render.vvar import show_reading, show_vvar
+from vdsoscope.render.vvar import after_vvar, show_reading, show_vvar
 
 
 def command(
@@ -29,7 +30,9 @@ def command(
     elif json:
         print_json(vdsoscope.vvar(pid=pid))
     else:
-        show_vvar(Screen(), vdsoscope.vvar(pid=pid))
+        page = vdsoscope.vvar(pid=pid)
+        show_vvar(Screen(), page)
+        show_next(Screen(), after_vvar(page))
 
 
 def _watch(screen: Screen, pid: int | None, json: bool) -> None:

@@ -5,6 +5,11 @@ from typer import Argument
 
 from vdsoscope.cli import options
 from vdsoscope.render.json import print_json
+from vdsoscope.render.next_for_images import (
+    ImageChoice,
+    after_where,
+)
+from vdsoscope.render.next_steps import show_next
 from vdsoscope.render.screen import Screen
 from vdsoscope.render.where import show_where
 
@@ -45,3 +50,4 @@ def command(
         print_json(result)
     else:
         show_where(Screen(), result, of_core=source.core is not None and not (logs or given.addresses))
+        show_next(Screen(), after_where(result, ImageChoice(abi, pid, given.file, index, debug_file)))

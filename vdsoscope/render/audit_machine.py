@@ -2,6 +2,7 @@
 
 from vdsoscope.calls import FUNCTIONS
 from vdsoscope.commands.audit.machine import Channel, MachineAudit
+from vdsoscope.render.next_steps import DOCTOR, Step, show_next
 from vdsoscope.render.screen import Cell, Screen, clock_list
 
 
@@ -37,4 +38,5 @@ def show_machine(screen: Screen, result: MachineAudit) -> None:
             c.name + " (some clocks)" * (c.name in FUNCTIONS and bool(c.clock)) for c in result.not_checked
         )
         screen.line(("Not called: ", "dim"), (" ".join(names), "dim"))
-    screen.line((f"Witness: {result.witness}. 'vdsoscope verify' gives the reason for each call.", "dim"))
+    screen.line((f"Witness: {result.witness}.", "dim"))
+    show_next(screen, [DOCTOR if slow else Step("see the reason for each call", ("verify",))])

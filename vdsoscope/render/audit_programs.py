@@ -1,15 +1,15 @@
 """The text of `audit PATH`: one screen for a program, its own code apart from its libraries'."""
 
 import os
-import shlex
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from vdsoscope.commands.audit.findings import KINDS, AuditFinding
 from vdsoscope.commands.audit.here import Here
 from vdsoscope.commands.audit.report import AuditTarget, ProgramAudit
 from vdsoscope.render.audit_folders import show_in_brief
 from vdsoscope.render.audit_parts import MOST_NAMES, MOST_WARNINGS, labelled, show_this_machine, some
+from vdsoscope.render.next_steps import Step, as_argument, show_next
 from vdsoscope.render.screen import Cell, Screen, count
 
 _MOST_IN_DETAIL = 3  # programs
@@ -177,27 +177,26 @@ def _errors(screen: Screen, result: ProgramAudit, verbose: bool) -> None:
         screen.line(("not audited  ", "red"), f"{len(unread) - len(shown):,} more, which --verbose lists")
 
 
-def _next_steps(screen: Screen, read: list[AuditTarget], pid: int | None, verbose: bool) -> None:
-    steps = []
-    if len(read) > _MOST_IN_DETAIL and not verbose:
-        steps.append(("List those of a kind:", "add --fail-on KIND"))
-    if not verbose and any(target.findings for target in read):
-        steps.append(("List every site:", "add --verbose or --json"))
-    if pid is not None and read and read[0].seccomp == "filter":
-        steps.append(("Judge its filter:", f"vdsoscope audit --seccomp pid:{pid}"))
+def _next_steps(read: list[AuditTarget], pid: int | None, root: str | None) -> Iterator[Step]:
+    purpose = "see which calls it really makes"
     if pid is not None and read:
-        steps.append(("See what really runs:", f"vdsoscope trace -c -p {pid}"))
-    elif len(read) == 1 and read[0].can_run:
-        path = read[0].path if "/" in read[0].path else f"./{read[0].path}"  # or PATH would be searched
-        steps.append(("See what really runs:", f"vdsoscope trace -c -- {shlex.quote(path)}"))
+        yield Step(purpose, ("trace", "-c", "--duration", "5", "-p", str(pid)))
+        if read[0].seccomp == "filter":
+            yield Step("see what its filter breaks", ("audit", "--seccomp", f"pid:{pid}"))
+    elif len(read) > _MOST_IN_DETAIL:
+        fullest = max(read, key=lambda target: len({finding.kind for finding in target.findings if finding.own}))
+        in_root = ("--root", root) if root else ()
+        yield Step("see one of them in detail", ("audit", *in_root, as_argument(fullest.path)))
+    elif runnable := [target.path for target in read if target.can_run]:
+        path = runnable[0] if "/" in runnable[0] else f"./{runnable[0]}"  # or PATH would be searched
+        yield Step(purpose, ("trace", "-c", "--", path))
     elif any(target.abi for target in read):
-        steps.append(("See what really runs:", "vdsoscope trace -c -- PROGRAM, or -p PID"))
-    if steps:
-        screen.line()
-        screen.table([((purpose, "dim"), command) for purpose, command in steps])
+        yield Step("see which calls a program really makes", ("trace", "-c", "--", "COMMAND"))
 
 
-def show_programs(screen: Screen, result: ProgramAudit, here: Here, pid: int | None, verbose: bool = False) -> None:
+def show_programs(
+    screen: Screen, result: ProgramAudit, here: Here, pid: int | None, verbose: bool = False, root: str | None = None
+) -> None:
     read = [target for target in result.targets if not target.error]
     if not result.targets:
         screen.line("No programs were found there.")
@@ -207,7 +206,10 @@ def show_programs(screen: Screen, result: ProgramAudit, here: Here, pid: int | N
         for n, target in enumerate(read):
             _in_detail(screen, here, target, verbose, gap=n > 0)
     _errors(screen, result, verbose)
-    _next_steps(screen, read, pid, verbose)
+    if not verbose and any(target.findings for target in read):
+        kinds = "; --fail-on KIND lists the programs of a kind" if len(read) > _MOST_IN_DETAIL else ""
+        screen.line((f"--verbose lists every site{kinds}.", "dim"))
+    show_next(screen, _next_steps(read, pid, root))
 
 
 def show_failures(screen: Screen, result: ProgramAudit) -> None:

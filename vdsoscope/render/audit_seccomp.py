@@ -1,6 +1,5 @@
 """The text of `audit --seccomp`."""
 
-import shlex
 import sys
 from collections.abc import Iterator, Sequence
 
@@ -8,6 +7,7 @@ from vdsoscope.calls import CLOCKS, COARSE_CLOCKS, FINE_CLOCKS
 from vdsoscope.commands.audit.seccomp.results import FAILS, RETRIED, SERVED, DeniedCall, SeccompAudit, SeccompVerdict
 from vdsoscope.commands.audit.seccomp.vdso_calls import is_needed
 from vdsoscope.render import progress
+from vdsoscope.render.next_steps import Step, can_be_read_again, show_next
 from vdsoscope.render.screen import Cell, Screen, clock_list, count
 from vdsoscope.values import printable
 
@@ -143,27 +143,21 @@ def _show_warnings(screen: Screen, warnings: Sequence[str], verbose: bool) -> No
         screen.line("  ", (f"and {len(warnings) - len(shown):,} more (--verbose)", "dim"))
 
 
-def _show_next(screen: Screen, result: SeccompAudit) -> None:
-    broken = [each for each in result.profiles if each.format in _EDITABLE and any(map(is_needed, each.calls))]
+def _next_step(result: SeccompAudit) -> Step:
+    def source(verdict: SeccompVerdict) -> str:
+        return verdict.source if verdict.format == "process" or can_be_read_again(verdict.source) else "PROFILE"
+
     first = result.profiles[0]
-    if broken:
-        purpose = "To print the profile with the fallbacks allowed:"
-        words = ["audit", "--seccomp", broken[0].source, "--fix"]
-    elif first.format == "process":
-        purpose = "To see which calls it makes past seccomp:"
-        words = ["trace", "-c", "-p", first.source.removeprefix("pid:")]
-    elif result.io_uring_bypassed or result.bypassed or result.broken_here:
-        purpose, words = "To see whether a program makes such calls:", ["audit", "PROGRAM"]
-    else:
-        purpose = "To keep it so, in CI:"
-        words = ["audit", "--seccomp", first.source, "--fail-on", "fallback_denied,io_uring_bypassed"]
-    screen.line()
-    screen.line((purpose, "dim"))
-    command = f"vdsoscope {shlex.join(words)}"
-    if screen.width and len(command) + 2 > screen.width and len(words) > 3:  # broken so that a shell still takes it
-        screen.line("  ", (f"vdsoscope {shlex.join(words[:3])} \\", "cyan"))
-        command = f"  {shlex.join(words[3:])}"
-    screen.line("  ", (command, "cyan"))
+    for each in result.profiles:
+        if each.format in _EDITABLE and any(map(is_needed, each.calls)):
+            return Step("print the profile with the fallbacks allowed", ("audit", "--seccomp", source(each), "--fix"))
+    if first.format == "process":
+        pid = first.source.removeprefix("pid:")
+        return Step("see which calls it makes past seccomp", ("trace", "-c", "--duration", "5", "-p", pid))
+    if result.io_uring_bypassed or result.bypassed or result.broken_here:
+        return Step("see whether a program can make such calls", ("audit", "PROGRAM"))
+    sources = [word for each in dict.fromkeys(map(source, result.profiles)) for word in ("--seccomp", each)]
+    return Step("keep it so, in CI", ("audit", *sources, "--fail-on", "fallback_denied,io_uring_bypassed"))
 
 
 def show_seccomp(screen: Screen, result: SeccompAudit, verbose: bool = False) -> None:
@@ -176,7 +170,7 @@ def show_seccomp(screen: Screen, result: SeccompAudit, verbose: bool = False) ->
             _show_ring(screen, verdict, verbose)
         if verdict.warnings and verdict.is_filtered:
             _show_warnings(screen, verdict.warnings, verbose)
-    _show_next(screen, result)
+    show_next(screen, [_next_step(result)])
 
 
 def print_fixed(text: str) -> None:

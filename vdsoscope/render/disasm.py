@@ -3,14 +3,14 @@
 import os
 from typing import TYPE_CHECKING
 
-from vdsoscope.calls import FUNCTIONS, short_name
+from vdsoscope.calls import short_name
 from vdsoscope.render.screen import Cell, Screen, fallback_text
 
 if TYPE_CHECKING:
     from vdsoscope.listing.results import DisassembledFunction, Disassembly, Instruction
 
 
-_COLOURS = {"kernel-entry": "red", "counter-read": "magenta", "vvar-access": "cyan", None: ""}
+KIND_COLOURS = {"kernel-entry": "red", "counter-read": "magenta", "vvar-access": "cyan", None: ""}
 _TEXT_WIDTH = 30
 
 
@@ -43,7 +43,7 @@ class _Listing:
         asked_for = self._result.asked_for
         is_asked_for = asked_for is not None and 0 <= asked_for - insn.address < len(insn.bytes)
         address = f"{'>' if is_asked_for else ' '} {insn.address:{self._digits}x}  ", "bold" if is_asked_for else "dim"
-        colour = _COLOURS[insn.kind]
+        colour = KIND_COLOURS[insn.kind]
         if note:
             self._screen.line(address, (f"{text:<{_TEXT_WIDTH}} ", colour), ("; ", "dim"), (note, colour or "dim"))
         else:
@@ -78,12 +78,12 @@ def _show_explanation(screen: Screen, result: "Disassembly") -> None:
 def _show_summary(screen: Screen, result: "Disassembly") -> None:
     screen.heading("Summary")
     is_understood = result.explanation and not result.limits
+    pages = ", ".join(result.data_pages) or ("none" if is_understood else "no page that could be resolved")
+    if "page -" in pages:
+        pages += " (counted back from the image)"
     rows: list[tuple[str, Cell]] = [
         ("reads the counters", ", ".join(result.counters) or "none"),
-        (
-            "reads kernel data in",
-            ", ".join(result.data_pages) or ("none" if is_understood else "no page that could be resolved"),
-        ),
+        ("reads the data pages", pages),
         ("falls back to", fallback_text(result.fallbacks)),
     ]
     if patched_in := {i.text for each in result.alternatives for i in each.instructions if i.kind}:
@@ -95,8 +95,7 @@ def _show_summary(screen: Screen, result: "Disassembly") -> None:
         screen.line((said, "yellow"))
 
 
-def show_disasm(screen: Screen, result: "Disassembly", can_run: bool = False) -> None:
-    """`can_run` says that the image is this machine's own."""
+def show_disasm(screen: Screen, result: "Disassembly") -> None:
     if result.explanation:
         _show_explanation(screen, result)
     listing = _Listing(screen, result)
@@ -109,9 +108,3 @@ def show_disasm(screen: Screen, result: "Disassembly", can_run: bool = False) ->
     if len(result.explanation) > 1:
         screen.line()
         screen.line(" ".join(result.explanation[:2]))
-    name = short_name(result.functions[0].name) if result.explanation else ""
-    if can_run and name in FUNCTIONS:
-        call = f"{name}:MONOTONIC" if FUNCTIONS[name].takes_clock else f"{name} --run"
-        option = f" --abi {result.abi}" * (result.abi == "i386")
-        screen.line()
-        screen.line(("Only what runs, with real values: ", "dim"), f"vdsoscope disasm {call}{option}")

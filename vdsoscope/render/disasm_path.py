@@ -6,20 +6,17 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from vdsoscope.render.arithmetic import arithmetic_rows
+from vdsoscope.render.disasm import KIND_COLOURS
 from vdsoscope.render.screen import Screen, count
 from vdsoscope.values import spell_result
 
 if TYPE_CHECKING:
-    from vdsoscope.listing.results import PathArithmetic, PathStep, SteppedCall
+    from vdsoscope.listing.results import PathStep, SteppedCall
 
-_COLOURS = {"kernel-entry": "red", "counter-read": "magenta", "vvar-access": "cyan", None: ""}
 _SHORTEST_FOLD = 8  # instructions
 _TEXT_WIDTH = 32
 _MASKS = 2**61  # larger values are masks or negative, and read better in hex
-
-
-def _seconds(ns: int) -> str:
-    return f"{'-' * (ns < 0)}{abs(ns) // 10**9}.{abs(ns) % 10**9:09}"
 
 
 def _runs(path: Sequence["PathStep"]) -> Iterator[tuple[bool, list["PathStep"]]]:
@@ -31,7 +28,7 @@ def _runs(path: Sequence["PathStep"]) -> Iterator[tuple[bool, list["PathStep"]]]
 
 
 def _show_step(screen: Screen, step: "PathStep", digits: int) -> None:
-    colour, note = _COLOURS[step.kind], step.note
+    colour, note = KIND_COLOURS[step.kind], step.note
     if step.decides:
         colour, note = "red", f"{note}: turns off to the syscall"
     elif not note and step.value is not None:
@@ -66,22 +63,6 @@ def _show_steps(screen: Screen, path: Sequence["PathStep"]) -> None:
             _show_step(screen, step, digits)
 
 
-def _arithmetic(terms: "PathArithmetic") -> list[tuple[str, str]]:
-    rows = [("time", "= base.sec + base.nsec ns"), ("", f"= {terms.base_seconds} + {terms.base_fraction} ns")]
-    if terms.cycles is not None and terms.cycle_last is not None:
-        nanoseconds = f"({terms.base_fraction} + {terms.delta} * {terms.mult}) >> {terms.shift}"
-        exact = terms.delta == terms.cycles - terms.cycle_last
-        rows = [
-            ("delta", f"= {terms.paravirtual or 'counter'} - cycle_last = {terms.cycles} - {terms.cycle_last}"),
-            *([] if exact else [("", f"  which the kernel takes as {terms.delta}")]),
-            ("time", "= base.sec + ((base.nsec + delta * mult) >> shift) ns"),
-            ("", f"= {terms.base_seconds} + ({nanoseconds}) ns"),
-        ]
-    if terms.namespace_offset_ns:
-        rows.append(("", f"  + the namespace's {_seconds(terms.namespace_offset_ns)} s"))
-    return [*rows, ("", f"= {_seconds(terms.computed_ns)}")]
-
-
 def _remarks(call: "SteppedCall") -> Iterator[str]:
     if call.clock_assumed:
         yield f"No clock was given, so this is {call.clock}. For another, write {call.function}:CLOCK."
@@ -111,7 +92,8 @@ def show_path(screen: Screen, path: Sequence["PathStep"], call: "SteppedCall") -
     screen.line(f"  {count(len(path), 'instruction')} run, ", (entries + which, "red" if call.syscalls else "green"))
     if call.arithmetic:
         screen.heading("The arithmetic")
-        screen.table(_arithmetic(call.arithmetic), indent=2)
+        terms = call.arithmetic
+        screen.table(arithmetic_rows(terms, terms.delta, terms.paravirtual), indent=2)
     screen.heading("Why it needs a syscall" if call.syscalls else "Why there is no syscall")
     screen.line("  ", call.reason)
     if remarks := " ".join(_remarks(call)):

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from vdsoscope.commands.doctor.finding import OK, PROBLEM, WARNING
+from vdsoscope.render.next_steps import TOP, Step, show_next
 from vdsoscope.render.screen import Screen, count
 
 if TYPE_CHECKING:
@@ -12,21 +13,21 @@ if TYPE_CHECKING:
 _LABELS = {OK: ("ok       ", "green"), WARNING: ("warning  ", "yellow"), PROBLEM: ("PROBLEM  ", "red")}
 
 
-def _next_step(result: "Diagnosis") -> str:
+def _next_step(result: "Diagnosis") -> Step:
     unwell = {finding.id: finding.severity for finding in result.findings if finding.severity != OK}
     if "counter" in unwell:
-        return "'vdsoscope doctor', outside the sandbox, checks the clocks."
+        return Step("check the clocks, from outside the sandbox", ("doctor",))
     if "clock-fallback" in unwell:
-        return "'vdsoscope audit --seccomp PROFILE' shows all that the filter breaks."
+        return Step("see all that the filter's profile breaks", ("audit", "--seccomp", "PROFILE"))
     if "wrong-clock" in unwell or "backward-clock" in unwell:
-        return "'vdsoscope vvar' shows the clock data that the kernel publishes."
+        return Step("see what the kernel publishes in the data page", ("vvar",))
     if "vdso" in unwell:
-        return "'vdsoscope maps' shows what a process gets from the kernel."
+        return Step("see what a process gets from the kernel", ("maps",))
     if unwell.get("clock-speed") == PROBLEM:
-        return "'vdsoscope top' shows which processes pay for the slow clock."
+        return Step("see which processes pay for the slow clock", ("top",))
     if "clock-speed" in unwell or "trace" in unwell:
-        return "'vdsoscope verify' gives the verdict on each call."
-    return "'vdsoscope trace -c -- COMMAND' counts a program's clock reads."
+        return Step("see which calls stay in user space", ("verify",))
+    return TOP
 
 
 def show_doctor(screen: Screen, result: "Diagnosis") -> None:
@@ -39,5 +40,4 @@ def show_doctor(screen: Screen, result: "Diagnosis") -> None:
             for evidence in finding.evidence:
                 screen.line(("         seen:   ", "dim"), (evidence, "dim"))
             screen.line(("         remedy: ", "bold"), finding.remedy or "")
-    screen.line()
-    screen.line(("Next: ", "dim"), (_next_step(result), "dim"))
+    show_next(screen, [_next_step(result)])

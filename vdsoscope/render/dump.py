@@ -24,10 +24,8 @@ def _show_functions(screen: Screen, result: "Dump") -> None:
 
 def _show_commands(screen: Screen, title: str, commands: tuple[str, ...]) -> None:
     screen.heading(title)
-    width, screen.width = screen.width, None  # a command that is wrapped cannot be pasted
     for command in commands:
-        screen.line(f"  {command}")
-    screen.width = width
+        screen.command(command)
 
 
 def show_dump(screen: Screen, result: "Dump") -> None:

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from vdsoscope.render.next_steps import Step
 from vdsoscope.render.screen import Screen, count
 
 if TYPE_CHECKING:
@@ -22,3 +23,7 @@ def show_kernel_path(screen: Screen, result: "KernelPath") -> None:
         "Times include callees and ftrace's own cost." if timed else "No times: an instance here has no function_graph."
     )
     screen.line((f"{note} Entry code and inlined functions cannot be traced.", "dim"))
+
+
+def after_kernel_path(result: "KernelPath") -> list[Step]:
+    return [Step("see what it costs without ftrace", ("bench", "--quick", "--only", result.mechanism))]

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from vdsoscope.render.next_steps import Step
 from vdsoscope.render.screen import Screen
 
 if TYPE_CHECKING:
@@ -34,3 +35,12 @@ def show_maps(screen: Screen, result: "Maps") -> None:
         (">type", "name", "value"),
         2,
     )
+
+
+def after_maps(result: "Maps", pid: int | None) -> list[Step]:
+    """`pid` is the one that the user gave."""
+    names = {mapping.name for mapping in result.mappings}
+    if "[vdso]" not in names:
+        return [Step("learn whether this machine gives processes a vDSO", ("doctor",))]
+    process = () if pid is None else ("--pid", str(pid))
+    return [Step("see which image is in [vdso]", ("info", *process))]

@@ -17,7 +17,7 @@ def count(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
-def _text(cell: Cell) -> str:
+def text_of(cell: Cell) -> str:
     return printable(cell if isinstance(cell, str) else cell[0])
 
 
@@ -41,7 +41,7 @@ class Screen:
 
     def line(self, *cells: Cell) -> None:
         """The last cell wraps under itself, or on a line of its own if little room is left."""
-        texts = [_text(cell) for cell in cells] or [""]
+        texts = [text_of(cell) for cell in cells] or [""]
         lead = "".join(self._paint(text, cell) for text, cell in zip(texts[:-1], cells, strict=False))
         used, pieces = sum(map(len, texts[:-1])), texts[-1:]
         if self.width and used + len(texts[-1]) > self.width:
@@ -55,6 +55,10 @@ class Screen:
         body = f"\n{' ' * used}".join(self._paint(piece, cells[-1] if cells else "") for piece in pieces)
         print((lead + body).rstrip(), file=self.stream)
 
+    def command(self, text: str) -> None:
+        """Never wrapped, so that it can be pasted."""
+        print("  " + self._paint(printable(text), (text, "cyan")), file=self.stream)
+
     def heading(self, text: str, gap: bool = True) -> None:
         if gap:
             self.line()
@@ -63,14 +67,18 @@ class Screen:
     def table(self, rows: Iterable[Sequence[Cell]], header: Sequence[str] = (), indent: int = 0) -> None:
         """A header that starts with ">" aligns its column to the right."""
         every = [[(title.lstrip(">"), "dim") for title in header], *rows] if header else list(rows)
-        widths = [max(len(_text(cell)) for cell in column) for column in zip(*every, strict=True)]
+        widths = [max(len(text_of(cell)) for cell in column) for column in zip(*every, strict=True)]
         for row in every:
             cells: list[Cell] = [" " * indent]
             for n, (cell, width) in enumerate(zip(row, widths, strict=True)):
-                last, text = n == len(widths) - 1, _text(cell)
+                last, text = n == len(widths) - 1, text_of(cell)
                 text = text.rjust(width) if header and header[n][:1] == ">" else text.ljust(0 if last else width)
                 cells.append((text + "  " * (not last), "" if isinstance(cell, str) else cell[1]))
             self.line(*cells)
+
+
+def warn(text: str) -> None:
+    Screen(sys.stderr).line("vdsoscope: ", f"warning: {text}")
 
 
 def clock_list(clocks: Iterable[str | None]) -> str:

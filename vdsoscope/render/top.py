@@ -1,8 +1,10 @@
 """The text of `top`. The live table shows the same cells."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 from vdsoscope.commands.top.results import CommandShare, FunctionShare, ProcessShare, Top
+from vdsoscope.render.next_steps import Step, show_next
 from vdsoscope.render.screen import Cell, Screen, count
 
 HEADER = (">pid", "command", ">CPU", ">vDSO", ">fallback", ">samples", "functions")
@@ -90,17 +92,17 @@ def show_table(screen: Screen, result: Top) -> None:
         screen.line(nothing_found(result))
 
 
-def _show_next_step(screen: Screen, result: Top, rows: list[Row]) -> None:
+def _next_steps(result: Top, rows: list[Row]) -> Iterator[Step]:
     if any((row.fallback_share or 0) >= _NOTABLE_FALLBACK for row in rows):
-        screen.line("Calls fall back to syscalls. 'vdsoscope doctor' tells whether the clocksource is why.")
+        yield Step("learn whether the clocksource is why calls fall back", ("doctor",))
     if result.next_command:
-        advice, command = "To count the calls exactly, and see who makes them:", result.next_command
+        yield Step("count the calls exactly, and see which lines make them", tuple(result.next_command.split()[1:]))
     elif any(row.functions for row in rows):
-        advice, command = "To count the calls exactly, start the program under:", "vdsoscope trace --by caller -- CMD"
+        yield Step("count a program's calls exactly, from its start", ("trace", "--by", "caller", "--", "COMMAND"))
     else:
-        advice, command = "Sampling misses rare calls. To count them exactly:", "vdsoscope trace -c -p PID"
-    screen.line(advice)
-    screen.line("  ", (command, "bold"))
+        pids = [str(row.pid) for row in rows if isinstance(row, ProcessShare) and not row.ended]
+        words = ("trace", "-c", "--duration", "5", "-p", ",".join(pids[:_MOST_NAMED]) or "PID")
+        yield Step("count the rare calls that sampling misses", words)
 
 
 def show_top(screen: Screen, result: Top) -> None:
@@ -111,5 +113,4 @@ def show_top(screen: Screen, result: Top) -> None:
         screen.line((LEGEND + f" ~ rests on under {_FEW_SAMPLES} samples." * is_rough, "dim"))
     for remark in remarks(result):
         screen.line((remark, "yellow"))
-    screen.line()
-    _show_next_step(screen, result, rows)
+    show_next(screen, _next_steps(result, rows))

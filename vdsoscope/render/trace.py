@@ -16,9 +16,11 @@ from vdsoscope.commands.trace.results import (
 )
 from vdsoscope.render import progress
 from vdsoscope.render.json import to_json
+from vdsoscope.render.next_for_trace import after_trace
+from vdsoscope.render.next_steps import show_next
 from vdsoscope.render.screen import Screen
 from vdsoscope.render.trace_costs import caveat, verdict
-from vdsoscope.render.trace_rows import BYPASS_MARK, skip_hint
+from vdsoscope.render.trace_rows import BYPASS_MARK
 from vdsoscope.render.trace_table import show_counts
 from vdsoscope.render.trace_words import headline, outcome, over_limit, times
 from vdsoscope.values import printable
@@ -53,8 +55,6 @@ def show_closing(screen: Screen, report: Trace, has_table: bool = False) -> None
         screen.line(("Costs:       ", "dim"), (caveat(report.occasion), "dim"))
     screen.line(("Watched:     ", "dim"), (", ".join(report.watched) or "nothing", "dim"))
     screen.line(("Not watched: ", "dim"), (_routinely_not_watched(report), "dim"))
-    if hint := skip_hint(report):
-        screen.line(("Hint:        ", "dim"), hint)
     for note in report.notes:
         screen.line(("Note:        ", "dim"), note)
     if not report.within_limit:
@@ -68,8 +68,8 @@ def closing_text(report: Trace, descriptor: int | None) -> str:
     return text.getvalue()
 
 
-def ending(report: Trace, request: Request, format: str, descriptor: int) -> str:
-    """What follows the log on `descriptor`, or stands in its place."""
+def ending(report: Trace, request: Request, format: str, descriptor: int, follows_command: bool = False) -> str:
+    """What follows the log on `descriptor`, or stands in its place. `follows_command`: its stdout goes there too."""
     if format in ("json", "perfetto"):
         return "" if request.log else to_json(report, indent=None if request.interval else 2)
     if format == "prometheus":
@@ -87,10 +87,20 @@ def ending(report: Trace, request: Request, format: str, descriptor: int) -> str
         return to_folded(report) + "".join(f"# {line}\n" for line in comments)
     text = io.StringIO()
     screen = Screen(text, like=descriptor)
+    is_read_by_script = bool(request.log) and not screen.width
+    if follows_command and not is_read_by_script:
+        screen.line()  # the command may have left a line unfinished
     if request.log:
         screen.line((f"+++ {outcome(report)} +++", "dim"))
         show_closing(screen, report)
-        return text.getvalue()
+    else:
+        _show_whole_count(screen, report, request)
+    if descriptor == _STDERR and not is_read_by_script:
+        show_next(screen, after_trace(report, request))
+    return text.getvalue()
+
+
+def _show_whole_count(screen: Screen, report: Trace, request: Request) -> None:
     if request.interval:
         screen.line(("--- the whole ---", "bold"))
     if sentence := verdict(report):
@@ -98,7 +108,6 @@ def ending(report: Trace, request: Request, format: str, descriptor: int) -> str
         screen.line()
     show_counts(screen, report, request.by)
     show_closing(screen, report, has_table=True)
-    return text.getvalue()
 
 
 def interval_text(part: Trace, request: Request, format: str, descriptor: int) -> str:

@@ -88,8 +88,7 @@ def verdict(report: Trace) -> str | None:
     in_kernel = sum(row.count if row.kind == "syscall" else row.fell_back or 0 for row in rows)
     calls = sum(row.count for row in rows)
     if 2 * in_kernel > calls:
-        remedy = "" if occasion.hides_vdso else " 'vdsoscope verify' says which clocks need none here, and doctor why."
-        sentence += f", and most are syscalls already.{remedy}"
+        sentence += ", and most are syscalls already."
     elif all(row.slow_cost_ns == row.cost_ns for row in rows):
         sentence += "; a slow clocksource would not change that."
     else:

@@ -6,6 +6,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 from vdsoscope.commands.trace.results import CallCount, Caller, Trace, short_path
 from vdsoscope.render.shortening import bare_name
@@ -82,7 +83,12 @@ def _looks_like_a_wrapper(name: str) -> bool:
     return len(others) < len(words) and all(map(_FILLER_WORD.fullmatch, others))
 
 
-def skip_hint(report: Trace) -> str | None:
+class Wrapper(NamedTuple):
+    name: str
+    pattern: str  # for --skip
+
+
+def likely_wrapper(report: Trace) -> Wrapper | None:
     """If the heaviest caller seems only to pass the call on."""
     calls: Counter[str] = Counter()
     for row in report.calls:
@@ -91,8 +97,15 @@ def skip_hint(report: Trace) -> str | None:
     for name, count in calls.most_common(1):
         if 3 * count >= report.total and _looks_like_a_wrapper(name):
             pattern = re.sub(r"[*?[]", r"[\g<0>]", name.rpartition("(")[0] if name.endswith(")") else name)
-            return f"If {bare_name(name)} only wraps the clock, --skip {shlex.quote(pattern)} shows who calls it."
+            return Wrapper(bare_name(name), pattern)
     in_headers = (row.count for row in report.calls if row.caller and (row.caller.file or "").startswith(_HEADERS))
     if 3 * sum(in_headers) > report.total:
-        return f"Many callers lie in the system's headers: --skip '{_HEADERS}*' shows who uses them."
+        return Wrapper("the code in the system's headers", f"{_HEADERS}*")
+    return None
+
+
+def skip_hint(report: Trace) -> str | None:
+    """For a page, which suggests no commands."""
+    if wrapper := likely_wrapper(report):
+        return f"If {wrapper.name} only wraps the clock, --skip {shlex.quote(wrapper.pattern)} shows who calls it."
     return None

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from vdsoscope.commands.trace.request import GROUPINGS
 from vdsoscope.commands.trace.results import CallCount, Trace
 from vdsoscope.render import trace_rows
-from vdsoscope.render.screen import Cell, Screen
+from vdsoscope.render.screen import Cell, Screen, text_of
 from vdsoscope.render.shortening import cut, shortened, shortened_path, width_of
 from vdsoscope.render.trace_costs import Shares, percent, rate
 from vdsoscope.values import printable
@@ -73,14 +73,10 @@ def _columns(report: Trace, by: Sequence[str]) -> _Columns:
     return {title: cell for title, cell in columns.items() if title in by or title not in GROUPINGS}
 
 
-def _text(cell: Cell) -> str:
-    return printable(cell if isinstance(cell, str) else cell[0])
-
-
 def _fitted(rows: list[list[Cell]], titles: list[str], width: int | None) -> tuple[list[list[Cell]], list[str]]:
     """Only the last column wraps, so on a narrow terminal all that follow the figures become one."""
     figures = sum(title.startswith(">") for title in titles)
-    texts = [list(map(_text, row)) for row in rows]
+    texts = [list(map(text_of, row)) for row in rows]
     needed = sum(max(map(len, column)) + _GAP for column in zip(titles, *texts, strict=True)) - _GAP
     if not width or needed <= width or len(titles) == figures + 1:
         return rows, titles
@@ -102,10 +98,10 @@ def _show_callers(screen: Screen, width: int, report: Trace, rows: list[CallCoun
     callers = cells.pop("caller")
 
     def room() -> int:
-        widths = (max(len(title.lstrip(">")), *map(len, map(_text, column))) for title, column in cells.items())
+        widths = (max(len(title.lstrip(">")), *map(len, map(text_of, column))) for title, column in cells.items())
         return width - sum(each + _GAP for each in widths)
 
-    wanted = max(width_of(_text(each)) for each in callers)
+    wanted = max(width_of(text_of(each)) for each in callers)
     has_fallbacks = any(trace_rows.seen_by_strace(row) != 0 and row.kind != "syscall" for row in rows)
     for title in [">strace sees"] * (not has_fallbacks) + [">per s", ">if slow"]:
         if room() < wanted:
@@ -113,7 +109,7 @@ def _show_callers(screen: Screen, width: int, report: Trace, rows: list[CallCoun
     if room() < wanted:
         del cells["function"]
         for title in cells.keys() & GROUPINGS:
-            cells[title] = [cut(_text(cell), _ROOM_FOR_OWNER) for cell in cells[title]]
+            cells[title] = [cut(text_of(cell), _ROOM_FOR_OWNER) for cell in cells[title]]
         cells["call"] = [*_brief_calls(shown, report.total), *[""] * bool(rest)]
     for title, least in (
         (">CPU", _ENOUGH_FOR_CALLER),

@@ -3,6 +3,7 @@
 import itertools
 from typing import TYPE_CHECKING
 
+from vdsoscope.render.next_steps import DOCTOR, Step, show_next
 from vdsoscope.render.screen import Cell, Screen, clock_list, count
 
 if TYPE_CHECKING:
@@ -48,3 +49,13 @@ def show_verify(screen: Screen, result: "Verification", any_required: bool) -> N
             else "no result is wrong"
         )
         screen.line(f"{stay} calls stay in user space and {enter} enter the kernel; {values}.{met}")
+    show_next(screen, [_next_step(result)])
+
+
+def _next_step(result: "Verification") -> Step:
+    if any(row.correct is False for row in result.calls):
+        return Step("find out why a result is wrong", ("doctor",))
+    verdicts = {row.clock: row.verdict for row in result.calls if row.function == "clock_gettime"}
+    if verdicts.get("CLOCK_MONOTONIC") == "kernel":
+        return DOCTOR
+    return Step("see what a kernel entry costs", ("bench", "--quick", "--only", "vdso,syscall"))

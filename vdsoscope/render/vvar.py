@@ -3,14 +3,12 @@
 import itertools
 from typing import TYPE_CHECKING
 
+from vdsoscope.render.arithmetic import arithmetic_rows, exact_seconds
+from vdsoscope.render.next_steps import DOCTOR, Step
 from vdsoscope.render.screen import Screen
 
 if TYPE_CHECKING:
     from vdsoscope.host.datapage.decode import Vvar
-
-
-def _seconds(ns: int) -> str:
-    return f"{'-' * (ns < 0)}{abs(ns) // 10**9}.{abs(ns) % 10**9:09}"
 
 
 def _show_raw(screen: Screen, raw: bytes) -> None:
@@ -24,7 +22,7 @@ def _offsets(page: "Vvar") -> str:
     namespace = page.time_namespace
     if namespace is None:
         return "none"
-    return f"monotonic {_seconds(namespace.monotonic_ns)} s, boottime {_seconds(namespace.boottime_ns)} s"
+    return f"monotonic {exact_seconds(namespace.monotonic_ns)} s, boottime {exact_seconds(namespace.boottime_ns)} s"
 
 
 def _show_process(screen: Screen, page: "Vvar") -> None:
@@ -61,28 +59,21 @@ def show_vvar(screen: Screen, page: "Vvar") -> None:
     screen.table([((name, "dim"), str(value)) for name, value in facts.items()], indent=2)
     screen.heading("Each clock, recomputed from the page and held against two real calls")
     rows = [
-        (c.clock.removeprefix("CLOCK_"), _seconds(c.base_seconds * 10**9 + (c.base_fraction >> (c.shift or 0))),
-         _seconds(c.computed_ns), (f"{c.error_ns} ns", "yellow" if c.error_ns else "green"))
+        (c.clock.removeprefix("CLOCK_"), exact_seconds(c.base_seconds * 10**9 + (c.base_fraction >> (c.shift or 0))),
+         exact_seconds(c.computed_ns), (f"{c.error_ns} ns", "yellow" if c.error_ns else "green"))
         for c in page.clocks
     ]  # fmt: skip
     screen.table(rows, ("clock", ">base", ">computed", ">error"), indent=2)
     check = next(c for c in page.clocks if c.clock.startswith("CLOCK_MONOTONIC"))
     screen.heading(f"The arithmetic, for {check.clock}")
-    steps = [("time", f"= {check.base_seconds} s + {check.base_fraction} ns")]
-    if check.cycles is not None and check.cycle_last is not None:
-        delta = check.cycles - check.cycle_last
-        steps = [
-            ("delta", f"= counter - cycle_last = {check.cycles} - {check.cycle_last}"),
-            ("time", "= base.sec + ((base.nsec + delta * mult) >> shift) ns"),
-            ("", f"= {check.base_seconds} + (({check.base_fraction} + {delta} * {check.mult}) >> {check.shift}) ns"),
-        ]
-    if check.namespace_offset_ns:
-        steps.append(("", f"  + the namespace's {_seconds(check.namespace_offset_ns)} s"))
-    steps += [
-        ("", f"= {_seconds(check.computed_ns)}"),
-        ("real", f"  {_seconds(check.before_ns)} before, {_seconds(check.after_ns)} after"),
-    ]
-    screen.table(steps, indent=2)
+    real = f"  {exact_seconds(check.before_ns)} before, {exact_seconds(check.after_ns)} after"
+    screen.table([*arithmetic_rows(check), ("real", real)], indent=2)
+
+
+def after_vvar(page: "Vvar") -> list[Step]:
+    if page.clock_mode_name == "none":
+        return [DOCTOR]
+    return [Step("see the code that reads this page", ("disasm", "clock_gettime"))]
 
 
 def show_reading(screen: Screen, page: "Vvar", first: bool) -> None:
@@ -96,5 +87,5 @@ def show_reading(screen: Screen, page: "Vvar", first: bool) -> None:
         screen.line((f"{'seq':>10}  {'mode':<9} {'cycle_last':>20} {'mult':>10}  MONOTONIC_COARSE base", "dim"))
     coarse = next(check for check in page.clocks if check.clock == "CLOCK_MONOTONIC_COARSE")
     mode = page.clock_mode_name or page.clock_mode
-    base = _seconds(coarse.computed_ns - coarse.namespace_offset_ns)
+    base = exact_seconds(coarse.computed_ns - coarse.namespace_offset_ns)
     screen.line(f"{page.seq:>10}  {mode:<9} {page.cycle_last:>20} {page.mult:>10}  {base}")

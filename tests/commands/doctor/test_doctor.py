@@ -69,4 +69,4 @@ def test_one_rare_clock_in_the_kernel_is_no_slow_clocksource(monkeypatch, slow):
 
 def test_it_ends_with_the_next_command(slow):
     last = run("doctor", status=slow).stdout.splitlines()[-1]
-    assert last.startswith("Next: 'vdsoscope top'" if slow else "Next: 'vdsoscope ")
+    assert last == "  vdsoscope top" if slow else last.startswith("  vdsoscope ")

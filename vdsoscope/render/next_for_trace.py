@@ -1,0 +1,63 @@
+"""What to run after a trace: the same subject, looked at more closely."""
+
+from collections.abc import Sequence
+
+from vdsoscope.calls import CLOCKS, FINE_CLOCKS
+from vdsoscope.commands.trace.problems import ALREADY_RUNNING
+from vdsoscope.commands.trace.request import Request
+from vdsoscope.commands.trace.results import Trace
+from vdsoscope.render.next_steps import DOCTOR, TOP, Step
+from vdsoscope.render.trace_rows import likely_wrapper
+
+_FINE_READS = {("gettimeofday", None), *(("clock_gettime", CLOCKS[clock]) for clock in FINE_CLOCKS)}
+
+
+def _repeated(option: str, values: Sequence[str]) -> list[str]:
+    return [word for value in values for word in (option, value)]
+
+
+def _again(purpose: str, request: Request, *options: str) -> Step:
+    """With `options`, and those of the user's that say what is watched."""
+    words = ["trace", *options, *_repeated("-e", request.only)]
+    for flag, is_given in {"--all": request.all, "--force-hook": request.force_hook, "--tree": request.tree}.items():
+        if is_given:
+            words.append(flag)
+    if request.duration:
+        words += ["--duration", f"{request.duration:g}"]
+    if request.pids:
+        words += ["-p", ",".join(map(str, request.pids))]
+    words += _repeated("--cgroup", request.cgroups)
+    if request.command:
+        words += ["--", *request.command]
+    return Step(purpose, tuple(words))
+
+
+def _has_slow_reads(report: Trace) -> bool:
+    reads = [row for row in report.calls if row.kind == "vdso" and (row.function, row.clock) in _FINE_READS]
+    return 2 * sum(row.fell_back or 0 for row in reads) > sum(row.count for row in reads)
+
+
+def _closer_look(report: Trace, request: Request) -> Step:
+    counting = ["--by", ",".join(request.by)] if request.by else ["-c"]
+    frames = [*_repeated("--skip", request.skip), *["--native"] * request.native] if "caller" in request.by else []
+    if any(each.reason.startswith(ALREADY_RUNNING.reason) for each in report.not_watched):
+        return _again("count the calls of its descendants too", request, *counting, *frames, "--tree")
+    if request.no_vdso:
+        return _again("count the calls with the vDSO in place", request, "-c")
+    if not report.total and not request.everything:
+        return _again("count syscalls, vsyscalls and io_uring too", request, "-c", "--all")
+    if not any(row.kind == "vdso" for row in report.calls):
+        return TOP
+    if "caller" not in request.by:
+        return _again("see which lines make these calls", request, "--by", "caller")
+    if wrapper := likely_wrapper(report):
+        purpose = f"see who calls {wrapper.name}, which may only wrap the clock"
+        return _again(purpose, request, *counting, *frames, "--skip", wrapper.pattern)
+    return _again("get a page with the whole stacks, as a flame graph", request, "--format", "html", *frames)
+
+
+def after_trace(report: Trace, request: Request) -> list[Step]:
+    steps = [DOCTOR] if _has_slow_reads(report) else []
+    if request.attaches and not report.detached:  # its processes are gone
+        return steps or [TOP]
+    return [*steps, _closer_look(report, request)]
