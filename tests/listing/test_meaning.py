@@ -218,7 +218,7 @@ def test_the_gate_of_every_syscall_is_no_fallback(abi):
 
 @x86_only
 def test_getcpu_reads_no_page():
-    assert re.search(r"reads kernel data in +none", run("disasm", "getcpu").stdout)
+    assert re.search(r"reads the data pages +none", run("disasm", "getcpu").stdout)
 
 
 def test_this_machines_listing_ends_with_how_to_run_it(tmp_path):

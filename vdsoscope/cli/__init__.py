@@ -8,7 +8,7 @@ import io
 import os
 import signal
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import vdsoscope
 import vdsoscope.progress
@@ -18,40 +18,38 @@ from vdsoscope.host import launcher
 from vdsoscope.render import progress
 from vdsoscope.render.screen import Screen
 
-COMMANDS = (
-    "trace",
-    "top",
-    "audit",
-    "verify",
-    "doctor",
-    "dump",
-    "info",
-    "symbols",
-    "disasm",
-    "where",
-    "diff",
-    "maps",
-    "vvar",
-    "bench",
-    "kernel-path",
-)
+_JOBS = {
+    "Find the calls that strace misses": ("top", "trace", "audit"),
+    "Check this machine's clock": ("doctor", "verify", "vvar", "maps"),
+    "Read a vDSO, or a crash in one": ("dump", "info", "symbols", "disasm", "where", "diff"),
+    "Measure the ways into the kernel": ("bench", "kernel-path"),
+}
+_JOB_OF = {name: job for job, names in _JOBS.items() for name in names}
+COMMANDS = tuple(_JOB_OF)
 _HELP = """See what strace cannot: the calls that Linux serves from the vDSO.
 
 \b
-Examples:
-  vdsoscope trace -- date           the calls that strace misses
-  vdsoscope top                     which processes spend CPU on them
-  vdsoscope audit                   what strace misses on this machine
-  vdsoscope disasm clock_gettime    how that call works
+Where to start:
+  vdsoscope disasm clock_gettime           how a clock read works
+  vdsoscope top                            who reads the clock most
+  vdsoscope trace --by caller -- date      from which line
+  vdsoscope where core                     why it crashed in the vDSO
+  vdsoscope audit --seccomp profile.json   what a profile breaks or misses
+  vdsoscope doctor                         why the clock is slow
 """
 
 
 def _run(arguments: list[str]) -> None:
     import typer
 
+    from vdsoscope.cli.help import GroupedCommands
+    from vdsoscope.cli.parsing import Command
+
     chosen = arguments[0] if arguments and arguments[0] in COMMANDS else None
     app = typer.Typer(
+        cls=GroupedCommands,
         help=_HELP,
+        epilog="'vdsoscope COMMAND --help' gives a command's options, with examples.",
         add_completion=chosen is None,
         no_args_is_help=True,
         rich_markup_mode=None,
@@ -74,7 +72,8 @@ def _run(arguments: list[str]) -> None:
 
     for name in [chosen] if chosen else COMMANDS:  # building them all would slow every run
         module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
-        app.command(name, **getattr(module, "SETTINGS", {}))(module.command)
+        settings: dict[str, Any] = {"cls": Command, **getattr(module, "SETTINGS", {})}
+        app.command(name, rich_help_panel=_JOB_OF[name], **settings)(module.command)
     app(arguments, prog_name="vdsoscope")
 
 

@@ -1,4 +1,3 @@
-import sys
 from typing import Annotated
 
 from typer import Argument, Exit, Option
@@ -7,28 +6,43 @@ import vdsoscope
 from vdsoscope.cli import options
 from vdsoscope.errors import InputError
 from vdsoscope.render.json import print_json
-from vdsoscope.render.screen import Screen
+from vdsoscope.render.screen import Screen, warn
+
+_PROGRAMS = "What a program can do that strace misses"
+_PROFILES = "What a seccomp profile breaks, or fails to block"
 
 
 def command(
     paths: Annotated[
         list[str] | None, Argument(metavar="[PATH]...", help="Programs, libraries, scripts or folders.")
     ] = None,
-    pids: Annotated[list[int] | None, Option("--pid", metavar="PID", help="Read a running process.")] = None,
-    roots: Annotated[
-        list[str] | None, Option("--root", metavar="DIR", help="Look for paths and libraries in this image.")
+    pid: Annotated[
+        int | None, Option("--pid", "-p", metavar="PID", help="Audit a running process.", rich_help_panel=_PROGRAMS)
     ] = None,
-    fail_on: Annotated[
-        list[str] | None, Option(metavar="KIND,...", help="Exit 1 on such a finding; with --seccomp, a JSON list.")
+    root: Annotated[
+        str | None,
+        Option(metavar="DIR", help="Find paths and libraries under this root folder.", rich_help_panel=_PROGRAMS),
     ] = None,
     seccomp: Annotated[
-        list[str] | None, Option(metavar="SOURCE", help="Audit a seccomp profile, a BPF program or pid:PID.")
+        list[str] | None,
+        Option(metavar="SOURCE", help="Audit a profile, a BPF program or pid:PID.", rich_help_panel=_PROFILES),
     ] = None,
-    fix: Annotated[bool, Option("--fix", help="Print the profile with the vDSO's fallbacks allowed.")] = False,
+    fix: Annotated[
+        bool, Option("--fix", help="Print the profile with the vDSO's fallbacks allowed.", rich_help_panel=_PROFILES)
+    ] = False,
+    fail_on: Annotated[
+        list[str] | None,
+        Option(
+            metavar="KIND,...",
+            help="Exit 1 on such a finding. Programs: vdso, vsyscall, io_uring, instruction, rseq, shared-data, "
+            "syscall. Profiles: fallback_denied, io_uring_bypassed, or another list of the JSON.",
+            rich_help_panel="For CI",
+        ),
+    ] = None,
     verbose: Annotated[bool, Option("--verbose", "-v", help="Leave nothing out of the text.")] = False,
     json: options.Json = False,
 ) -> None:
-    """Say what strace misses: here, or in a program.
+    """Check a program, a seccomp profile or this machine.
 
     \b
     Examples:
@@ -37,23 +51,18 @@ def command(
       vdsoscope audit --seccomp profile.json --fail-on fallback_denied
       vdsoscope audit --seccomp profile.yaml --fix
     """
-    warnings: list[str] = []
-    pid = options.last_of("--pid", pids, warnings)
-    root = options.last_of("--root", roots, warnings)
     is_of_programs = bool(paths or pid is not None or root)
     if seccomp and is_of_programs:
         remedy = "Run the two audits apart." if pid is None else f"For that process's filters: --seccomp pid:{pid}."
         raise InputError("--seccomp audits a profile, not programs", remedy)
     if fix and not seccomp:
-        warnings.append("--fix is ignored: it needs a profile, from --seccomp.")
+        warn("--fix is ignored: it needs a profile, from --seccomp.")
     if verbose and json:
-        warnings.append("--verbose is ignored: the JSON always holds everything.")
+        warn("--verbose is ignored: the JSON always holds everything.")
     elif verbose and fix and seccomp:
-        warnings.append("--verbose is ignored: --fix prints only the profile.")
+        warn("--verbose is ignored: --fix prints only the profile.")
     elif verbose and not (seccomp or is_of_programs or fail_on):
-        warnings.append("--verbose is ignored: the audit of this machine leaves nothing out.")
-    for warning in warnings:
-        Screen(sys.stderr).line("vdsoscope: ", f"warning: {warning}")
+        warn("--verbose is ignored: the audit of this machine leaves nothing out.")
 
     if seccomp:
         from vdsoscope.cli.audit_seccomp import run_on_profiles

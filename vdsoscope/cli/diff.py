@@ -18,11 +18,13 @@ _SIDE = "A dump, a core file, a kernel image, live or pid:PID."
 def command(
     a: Annotated[str, Argument(metavar="A", help=_SIDE)],
     b: Annotated[str, Argument(metavar="B", help="Likewise.")],
-    abi: options.Abi = None,
+    abi: Annotated[
+        str | None, Option("--abi", metavar="ABI", help="Only the images of this ABI, such as i386.")
+    ] = None,
     full: Annotated[bool, Option("--full", help="Show all changed code and every patch, however long.")] = False,
     json: options.Json = False,
 ) -> None:
-    """Say what differs between two vDSOs or kernels; exit 1 if any.
+    """Compare two vDSOs or kernels; exit 1 if they differ.
 
     \b
     Examples:

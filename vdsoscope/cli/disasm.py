@@ -14,20 +14,28 @@ from vdsoscope.render.next_for_images import (
     after_path,
 )
 from vdsoscope.render.next_steps import show_next
-from vdsoscope.render.screen import Screen
+from vdsoscope.render.screen import Screen, warn
+
+_WHAT = "What to show"
+_X86_ABIS = ("x86_64", "i386", "x32")
 
 
 def command(
     function: Annotated[
         str | None,
         Argument(
+            metavar="[FUNCTION]",
             help="An export such as clock_gettime, an internal name or an address. "
-            "FUNCTION:CLOCK implies --run. Default: all code."
+            "FUNCTION:CLOCK implies --run. Default: all code.",
         ),
     ] = None,
-    run: Annotated[bool, Option("--run", help="Step a real call, and show only what it runs, with values.")] = False,
-    syntax: Annotated[str, Option(metavar="intel|att", help="For x86 code.")] = "intel",
-    dot: Annotated[bool, Option("--dot", help="Print the control-flow graph for Graphviz.")] = False,
+    run: Annotated[
+        bool, Option("--run", help="Step a real call, and show only what it runs, with values.", rich_help_panel=_WHAT)
+    ] = False,
+    syntax: Annotated[str, Option(metavar="intel|att", help="For x86 code.", rich_help_panel=_WHAT)] = "intel",
+    dot: Annotated[
+        bool, Option("--dot", help="Print the control-flow graph for Graphviz.", rich_help_panel=_WHAT)
+    ] = False,
     fields: Annotated[bool, Option("--fields", help="Changes nothing: fields are named wherever they can be.")] = False,
     abi: options.Abi = None,
     pid: options.Pid = None,
@@ -54,6 +62,8 @@ def command(
     result = vdsoscope.disasm(
         function, run=run, syntax=syntax, fields=fields, abi=abi, pid=pid, file=file, index=index, debug_file=debug_file
     )
+    if syntax != "intel" and result.abi not in _X86_ABIS:
+        warn(f"--syntax {syntax} is ignored: {result.abi} code has only one.")
     image = ImageChoice(abi, pid, file, index, debug_file)
     if json:
         print_json(result)

@@ -1,6 +1,4 @@
-from typing import Annotated
-
-from typer import Exit, Option
+from typer import Exit
 
 import vdsoscope
 from vdsoscope.cli import options
@@ -9,20 +7,16 @@ from vdsoscope.render.doctor import show_doctor
 from vdsoscope.render.json import print_json
 from vdsoscope.render.screen import Screen
 
-_FORMATS = ["text", "json", "prometheus"]
 
-
-def command(
-    format: Annotated[str | None, Option(metavar="text|json|prometheus", help="Default: text.")] = None,
-    json: options.Json = False,
-) -> None:
+def command(format: options.Format = None, json: options.Json = False) -> None:
     """Find a slow or odd clock, its cause and its remedy.
 
     \b
-    Example:
+    Examples:
+      vdsoscope doctor
       vdsoscope doctor --format prometheus
     """
-    format = options.chosen_format(format, json, _FORMATS)
+    format = options.chosen_format(format, json, options.FORMATS)
     leave_no_cores()
     result = vdsoscope.doctor()
     if format == "json":

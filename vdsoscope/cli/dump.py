@@ -12,24 +12,31 @@ from vdsoscope.render.next_for_images import (
     after_dump,
 )
 from vdsoscope.render.next_steps import show_next
-from vdsoscope.render.screen import Screen
+from vdsoscope.render.screen import Screen, warn
+
+_WHAT = "What to write"
 
 
 def command(
-    output: Annotated[str, Option("-o", "--output", metavar="FILE", help="Where to write; - is stdout.")] = "vdso.so",
-    force: Annotated[bool, Option("--force", help="Replace an existing file.")] = False,
-    symbols: Annotated[bool, Option("--symbols", help="Add names for the internal code, for gdb and perf.")] = False,
-    debug_file: options.DebugFile = None,
+    output: Annotated[
+        str, Option("-o", "--output", metavar="FILE", help="Where to write; - is stdout.", rich_help_panel=_WHAT)
+    ] = "vdso.so",
+    force: Annotated[bool, Option("--force", help="Replace an existing file.", rich_help_panel=_WHAT)] = False,
+    symbols: Annotated[
+        bool, Option("--symbols", help="Add names for the internal code, for gdb and perf.", rich_help_panel=_WHAT)
+    ] = False,
     abi: options.Abi = None,
     pid: options.Pid = None,
     file: options.File = None,
     index: options.Index = None,
+    debug_file: options.DebugFile = None,
     json: options.Json = False,
 ) -> None:
     """Write the vDSO to a file, byte for byte or with symbols.
 
     \b
-    Example:
+    Examples:
+      vdsoscope dump
       vdsoscope dump --abi i386 -o vdso32.so
       vdsoscope dump --symbols
     """
@@ -37,6 +44,8 @@ def command(
         raise vdsoscope.InputError("the image and the JSON cannot share stdout", "Give -o a file name.")
     if output == "-" and sys.stdout.isatty() and not force:
         raise vdsoscope.InputError("stdout is a terminal, and the image is binary", "Pipe it, or give -o a file name.")
+    if output == "-" and force and not sys.stdout.isatty():
+        warn("--force is ignored: stdout is no file to replace.")
     result = vdsoscope.dump(
         None if output == "-" else output,
         force=force, abi=abi, pid=pid, file=file, index=index, symbols=symbols, debug_file=debug_file,

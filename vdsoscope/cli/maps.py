@@ -1,3 +1,7 @@
+from typing import Annotated
+
+from typer import Option
+
 import vdsoscope
 from vdsoscope.cli import options
 from vdsoscope.render.json import print_json
@@ -6,8 +10,11 @@ from vdsoscope.render.next_steps import show_next
 from vdsoscope.render.screen import Screen
 
 
-def command(pid: options.Pid = None, json: options.Json = False) -> None:
-    """Show where the vDSO and its data lie, and auxv.
+def command(
+    pid: Annotated[int | None, Option("--pid", "-p", metavar="PID", help="Show a running process's.")] = None,
+    json: options.Json = False,
+) -> None:
+    """Show where the vDSO and its data pages lie, and auxv.
 
     \b
     Example:

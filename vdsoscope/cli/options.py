@@ -1,31 +1,34 @@
 """Options that several commands share."""
 
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from typer import Option
 
 from vdsoscope.errors import InputError
 from vdsoscope.values import suggest
 
-Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
-Abi = Annotated[str | None, Option("--abi", metavar="ABI", help="The vDSO of this ABI, such as i386.")]
-Pid = Annotated[int | None, Option("--pid", metavar="PID", help="Read a running process.")]
-File = Annotated[str | None, Option("--file", metavar="PATH", help="Read a dump, core or kernel; - is stdin.")]
-DebugFile = Annotated[
-    str | None, Option(metavar="PATH", help="The image's unstripped twin, if it is not in the usual places.")
+_IMAGE = "Which vDSO (default: this machine's)"
+
+Json = Annotated[bool, Option("--json", help="Print one JSON object; the same as --format json.")]
+Format = Annotated[str | None, Option("--format", metavar="FORMAT", help="text (default), json or prometheus.")]
+FORMATS = ["text", "json", "prometheus"]
+Abi = Annotated[
+    str | None, Option("--abi", metavar="ABI", help="That of this ABI, such as i386.", rich_help_panel=_IMAGE)
 ]
-Index = Annotated[int | None, Option("--index", metavar="N", help="Pick among the images that info lists.")]
-_Value = TypeVar("_Value")
-
-
-def last_of(option: str, values: list[_Value] | None, warnings: list[str]) -> _Value | None:
-    """The value that counts, of an option that takes only one."""
-    if not values:
-        return None
-    for value in dict.fromkeys(values):
-        if value != values[-1]:
-            warnings.append(f"{option} {value} is ignored: only the last one, {option} {values[-1]}, counts.")
-    return values[-1]
+Pid = Annotated[int | None, Option("--pid", "-p", metavar="PID", help="A running process's.", rich_help_panel=_IMAGE)]
+File = Annotated[
+    str | None,
+    Option(
+        "--file", metavar="PATH", help="From a dump, core file or kernel image; - is stdin.", rich_help_panel=_IMAGE
+    ),
+]
+Index = Annotated[
+    int | None, Option("--index", metavar="N", help="One of the images that info lists.", rich_help_panel=_IMAGE)
+]
+DebugFile = Annotated[
+    str | None,
+    Option(metavar="PATH", help="Its unstripped build, if not in the usual places.", rich_help_panel=_IMAGE),
+]
 
 
 def chosen_format(format: str | None, json: bool, formats: list[str]) -> str:

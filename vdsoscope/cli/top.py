@@ -5,37 +5,29 @@ from typer import Option
 
 from vdsoscope.cli import options
 from vdsoscope.render.json import print_json
-from vdsoscope.render.screen import Screen
+from vdsoscope.render.screen import Screen, warn
 
 if TYPE_CHECKING:
     from vdsoscope.cli.waiting import Waiter
     from vdsoscope.commands.top.report import Session
     from vdsoscope.commands.top.results import Top
 
-_FORMATS = ["text", "json", "prometheus"]
 _LIVE_INTERVAL = 2.0
 
 
 def command(
     pids: Annotated[
         list[str] | None,
-        Option("-p", "--pid", metavar="PID", help="Only these, and what they start. Repeats, or takes a list."),
+        Option("-p", "--pid", metavar="PID,...", help="Only these processes, and what they start."),
     ] = None,
-    durations: Annotated[
-        list[float] | None,
-        Option("--duration", metavar="SECONDS", help="Stop after this long. Default: 5 for one report."),
+    duration: Annotated[
+        float | None, Option(metavar="SECONDS", help="Stop after this long. Default: 5 for one report.")
     ] = None,
-    intervals: Annotated[
-        list[float] | None,
-        Option(
-            "--interval",
-            metavar="SECONDS",
-            help="Refresh this often (default: 2). In a pipe: a report each, then the whole.",
-        ),
+    interval: Annotated[
+        float | None,
+        Option(metavar="SECONDS", help="Refresh this often (default: 2). In a pipe: a report each, then the whole."),
     ] = None,
-    formats: Annotated[
-        list[str] | None, Option("--format", metavar="text|json|prometheus", help="Default: text.")
-    ] = None,
+    format: options.Format = None,
     json: options.Json = False,
 ) -> None:
     """Rank processes by the CPU that they spend on hidden calls.
@@ -51,15 +43,10 @@ def command(
     from vdsoscope.cli.waiting import Waiter, can_be_live
     from vdsoscope.commands.top.report import USUAL_DURATION, Session, check_times
 
-    warnings: list[str] = []
-    duration = options.last_of("--duration", durations, warnings)
-    interval = options.last_of("--interval", intervals, warnings)
-    format = options.chosen_format(options.last_of("--format", formats, warnings), json, _FORMATS)
+    format = options.chosen_format(format, json, options.FORMATS)
     check_times(duration, interval)
-    for warning in warnings:
-        Screen(sys.stderr).line("vdsoscope: ", f"warning: {warning}")
     if format == "prometheus" and interval:
-        Screen(sys.stderr).line("vdsoscope: ", "--interval does not apply to --format prometheus, which is one report")
+        warn("--interval does not apply to --format prometheus, which is one report.")
         interval = None
     is_live = format == "text" and can_be_live()
     if not (is_live or interval):

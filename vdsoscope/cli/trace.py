@@ -3,18 +3,20 @@ import os
 import resource
 import signal
 import sys
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
-from typer import Argument, Option
+from typer import Context
 
 import vdsoscope.progress
-from vdsoscope.cli.options import chosen_format, last_of, parse_pids
+from vdsoscope.cli import trace_options as given
+from vdsoscope.cli.options import chosen_format, parse_pids
+from vdsoscope.cli.parsing import WARNINGS, CommandThatWarnsItself
 from vdsoscope.errors import InputError
 
 if TYPE_CHECKING:
     from vdsoscope.commands.trace.results import Trace
 
-SETTINGS = {"context_settings": {"allow_interspersed_args": False}}
+SETTINGS = {"cls": CommandThatWarnsItself, "context_settings": {"allow_interspersed_args": False}}
 
 
 def _stamps(clock_time: int, relative: bool, log: str | None, warnings: list[str]) -> str | None:
@@ -35,56 +37,32 @@ def _stamps(clock_time: int, relative: bool, log: str | None, warnings: list[str
 
 
 def command(
-    words: Annotated[list[str] | None, Argument(metavar="[--] COMMAND...", help="The program to run.")] = None,
-    pid_lists: Annotated[
-        list[str] | None, Option("-p", "--pid", metavar="PID,...", help="Attach to running processes.")
-    ] = None,
-    tree: Annotated[bool, Option("--tree", help="With -p: their existing descendants too.")] = False,
-    cgroups: Annotated[
-        list[str] | None, Option("--cgroup", metavar="PATH", help="Attach to every process in a cgroup.")
-    ] = None,
-    count: Annotated[bool, Option("-c", "--count", help="Count the calls instead of listing them.")] = False,
-    keys: Annotated[
-        list[str] | None, Option("--by", metavar="KEY,...", help="Count by thread, process or caller too.")
-    ] = None,
-    skip: Annotated[
-        list[str] | None,
-        Option("--skip", metavar="PATTERN", help="With callers: look past functions or files that match this glob."),
-    ] = None,
-    native: Annotated[bool, Option("--native", help="No Python, JavaScript or Java frames.")] = False,
-    intervals: Annotated[
-        list[float] | None, Option("--interval", metavar="SECONDS", help="A count so often, then the whole.")
-    ] = None,
-    call_limits: Annotated[
-        list[int] | None, Option("--max-calls", metavar="N", help="Fail on more calls, or an incomplete count.")
-    ] = None,
-    only: Annotated[
-        list[str] | None,
-        Option("-e", metavar="NAME,...", help="Only these functions, FUNCTION:CLOCKs or kinds; !NAME for all but."),
-    ] = None,
-    outputs: Annotated[
-        list[str] | None, Option("-o", "--output", metavar="FILE", help="Write here, not to stderr.")
-    ] = None,
-    clock_time: Annotated[
-        int, Option("-t", count=True, show_default=False, help="Time of day; -tt in microseconds.")
-    ] = 0,
-    relative: Annotated[bool, Option("-r", help="Time since the call before.")] = False,
-    durations: Annotated[bool, Option("-T", help="Time spent in each call.")] = False,
-    stacks: Annotated[bool, Option("-k", help="A stack with each call.")] = False,
-    everything: Annotated[bool, Option("--all", help="Syscalls, vsyscalls and io_uring too.")] = False,
-    follow: Annotated[bool, Option("-f", help="Accepted: children are always followed.")] = False,
-    limits: Annotated[
-        list[float] | None, Option("--duration", metavar="SECONDS", help="Detach after this long.")
-    ] = None,
-    no_vdso: Annotated[bool, Option("--no-vdso", help="Hide the vDSO; show the syscalls made instead.")] = False,
-    force_hook: Annotated[bool, Option("--force-hook", help="Hook even under an unknown seccomp filter.")] = False,
-    formats: Annotated[
-        list[str] | None,
-        Option("--format", metavar="FORMAT", help="text (default), json, html, perfetto, folded or prometheus."),
-    ] = None,
-    json: Annotated[bool, Option("--json", help="Short for --format json.")] = False,
+    context: Context,
+    words: given.Words = None,
+    pid_lists: given.Pids = None,
+    tree: given.Tree = False,
+    cgroups: given.Cgroups = None,
+    duration: given.Duration = None,
+    only: given.Only = None,
+    everything: given.Everything = False,
+    no_vdso: given.NoVdso = False,
+    count: given.Count = False,
+    keys: given.Keys = None,
+    skip: given.Skip = None,
+    native: given.Native = False,
+    interval: given.Interval = None,
+    max_calls: given.MaxCalls = None,
+    clock_time: given.ClockTime = 0,
+    relative: given.Relative = False,
+    durations: given.Durations = False,
+    stacks: given.Stacks = False,
+    path: given.Path = None,
+    format: given.Format = None,
+    json: given.Json = False,
+    force_hook: given.ForceHook = False,
+    follow: given.Follow = False,
 ) -> None:
-    """Show the calls of a program that strace misses.
+    """Log or count a program's hidden calls, and find their callers.
 
     \b
     Examples:
@@ -110,17 +88,14 @@ def command(
     from vdsoscope.render.trace_costs import verdict
     from vdsoscope.render.trace_words import over_limit
 
-    warnings: list[str] = []
+    warnings: list[str] = context.meta[WARNINGS]
     pids, by = tuple(dict.fromkeys(parse_pids(pid_lists or []))), groupings(keys)
-    path = last_of("-o", outputs, warnings)
-    duration = last_of("--duration", limits, warnings)
-    interval = last_of("--interval", intervals, warnings)
-    max_calls = last_of("--max-calls", call_limits, warnings)
-    format = chosen_format(last_of("--format", formats, warnings), json, [*FORMATS, "prometheus", "html"])
+    is_format_given = format is not None or json
+    format = chosen_format(format, json, [*FORMATS, "prometheus", "html"])
     count = count or bool(by) or interval is not None or max_calls is not None or format not in LOG_FORMATS
     is_page = format == "html"
     has_flames = format == "folded" or (is_page and not no_vdso)
-    if not formats and not json and path and path.endswith(".html"):
+    if not is_format_given and path and path.endswith(".html"):
         warnings.append(f"{path} will be text. --format html makes a page.")
     if is_page and has_flames:
         by = groupings([*by, "caller"])

@@ -11,7 +11,7 @@ from vdsoscope.render.verify import show_verify
 
 
 def command(
-    abi: options.Abi = None,
+    abi: Annotated[str | None, Option("--abi", metavar="ABI", help="Call the vDSO of this ABI, such as i386.")] = None,
     require: Annotated[
         list[str] | None,
         Option(metavar="CALL", help="Exit 1 unless FUNCTION[:CLOCK] stays in user space. Repeatable."),
@@ -21,7 +21,7 @@ def command(
     ] = None,
     json: options.Json = False,
 ) -> None:
-    """Prove which calls stay out of the kernel.
+    """Prove which calls stay in user space.
 
     \b
     Example:

@@ -17,7 +17,9 @@ from vdsoscope.render.where import show_where
 def command(
     addresses: Annotated[
         list[str] | None,
-        Argument(metavar="[ADDRESS]...", help="0x7a3, [vdso]+0x7a3, SYMBOL+0x1c, a core or a log. Default: stdin."),
+        Argument(
+            metavar="[ADDRESS]...", help="0x7a3, [vdso]+0x7a3, SYMBOL+0x1c, a core file or a log. Default: stdin."
+        ),
     ] = None,
     abi: options.Abi = None,
     pid: options.Pid = None,
