@@ -8,8 +8,8 @@ from vdsoscope.errors import InputError, UnavailableError, VdsoscopeError
 from vdsoscope.image.address_space import MapsLine, parse_auxv, parse_maps
 from vdsoscope.values import decode_name
 
-_CAP_SYS_PTRACE = 19
-_STATE, _PARENT, _THREADS = 0, 1, 17  # among the fields of /proc/PID/stat that follow the name
+CAP_SYS_PTRACE, CAP_SYS_ADMIN, CAP_PERFMON = 19, 21, 38
+_STATE, _PARENT, _THREADS, _START_TIME = 0, 1, 17, 19  # among the fields of /proc/PID/stat that follow the name
 
 
 def read_text(path: str) -> str | None:
@@ -32,10 +32,31 @@ def status_of(pid: int | str) -> dict[str, str]:
     return {key: value.strip() for key, _, value in (line.partition(":") for line in lines) if key}
 
 
+def _stat_of(pid: int | str) -> tuple[str, list[str]]:
+    """Its name, and the fields after that: none if it is gone. The name may hold any character."""
+    head, _, tail = (read_text(f"/proc/{pid}/stat") or "").rpartition(") ")
+    return head.partition("(")[2], tail.split()
+
+
+def start_of(pid: int) -> int | None:
+    """In ticks since boot. With the pid it tells one process from every other. None if there is no such process."""
+    _, fields = _stat_of(pid)
+    return int(fields[_START_TIME]) if fields else None
+
+
+def has_capability(number: int) -> bool:
+    """Whether this process has it, in its own user namespace."""
+    return bool(int(status_of("self").get("CapEff", "0"), 16) >> number & 1)
+
+
+def _no_proc() -> UnavailableError:
+    return UnavailableError("/proc is not mounted", "Mount it: mount -t proc proc /proc.")
+
+
 def check_proc_is_ours() -> None:
     """In the /proc of another pid namespace, a pid of ours names some other process."""
     if not os.path.lexists("/proc/self"):
-        raise UnavailableError("/proc is not mounted", "Mount it: mount -t proc proc /proc.")
+        raise _no_proc()
     # NSpid has our pid in each namespace from that of /proc down to our own. Two of them can be equal by chance.
     pids = status_of("self").get("NSpid", "").split()
     if _link("/proc/self") != str(os.getpid()) or len(pids) > 1:
@@ -60,12 +81,10 @@ def descendants_of(roots: Iterable[int], but_for: int) -> dict[int, str]:
     """The names of the living ones, by pid and parents first, without the process `but_for` and its own."""
     children: dict[int, list[tuple[int, str]]] = {}
     for entry in filter(str.isdigit, os.listdir("/proc")):
-        # The name is in parentheses, and may hold any character.
-        head, _, tail = (read_text(f"/proc/{entry}/stat") or "").rpartition(") ")
-        fields = tail.split()
+        name, fields = _stat_of(entry)
         # A process whose main thread has ended shows as a zombie, while its other threads go on.
-        if head and (fields[_STATE] not in "ZX" or int(fields[_THREADS]) > 1):
-            children.setdefault(int(fields[_PARENT]), []).append((int(entry), head.partition("(")[2]))
+        if fields and (fields[_STATE] not in "ZX" or int(fields[_THREADS]) > 1):
+            children.setdefault(int(fields[_PARENT]), []).append((int(entry), name))
     found, parents = {}, list(roots)
     while parents:
         for pid, name in children.pop(parents.pop(), []):
@@ -80,7 +99,7 @@ def in_container() -> bool:
 
 
 def can_trace_any() -> bool:
-    return bool(int(status_of("self").get("CapEff", "0"), 16) >> _CAP_SYS_PTRACE & 1)
+    return has_capability(CAP_SYS_PTRACE)
 
 
 def yama_scope() -> int:
@@ -147,7 +166,7 @@ class Process:
 
     def _gone(self) -> VdsoscopeError:
         if not os.path.exists("/proc/self"):
-            return UnavailableError("/proc is not mounted", "Mount it: mount -t proc proc /proc.")
+            return _no_proc()
         if not os.path.exists(self.folder):
             return no_such_process(self.pid)
         return InputError(

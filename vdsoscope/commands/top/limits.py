@@ -5,11 +5,10 @@ import os
 from collections.abc import Sequence
 
 from vdsoscope.errors import UnavailableError
-from vdsoscope.host.process import in_container, read_text, status_of
+from vdsoscope.host.process import CAP_PERFMON, CAP_SYS_ADMIN, has_capability, in_container, read_text, status_of
 
 _SETTING = "kernel.perf_event_paranoid"
 _MOST_OPEN_LEVEL = 2  # that still lets a user sample. Debian, Ubuntu and Android have levels above it
-_CAP_SYS_ADMIN, _CAP_PERFMON = 21, 38
 _INSTEAD = "'vdsoscope trace' needs no perf events."
 UNPLACED = "its vDSO could not be located, for it had ended or is hidden from this user. Run with sudo."
 
@@ -20,9 +19,8 @@ def _paranoid_level() -> int | None:
 
 
 def _is_privileged() -> bool:
-    powers = int(status_of("self").get("CapEff", "0"), 16)
     is_in_first_namespace = (read_text("/proc/self/uid_map") or "0 0 4294967295").split() == ["0", "0", "4294967295"]
-    return is_in_first_namespace and bool(powers & (1 << _CAP_SYS_ADMIN | 1 << _CAP_PERFMON))
+    return is_in_first_namespace and (has_capability(CAP_SYS_ADMIN) or has_capability(CAP_PERFMON))
 
 
 def _be_privileged() -> str:

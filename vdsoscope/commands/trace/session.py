@@ -21,11 +21,10 @@ from vdsoscope.commands.trace.targets import Targets
 from vdsoscope.errors import UnavailableError, VdsoscopeError
 from vdsoscope.host.helpers import describe_exit, helper
 from vdsoscope.host.launcher import original_environment
-from vdsoscope.host.process import read_text, status_of
+from vdsoscope.host.process import start_of, status_of
 
 _A_MOMENT = 1e-9
 _STANDARD_STREAMS = 3
-_START_TIME_FIELD = 19  # in /proc/PID/stat, counted from after the name
 
 
 def _why_it_ended(status: int) -> UnavailableError:
@@ -62,14 +61,9 @@ def _start_tracer(request: Request, link: int, is_foreground: bool) -> "subproce
     )
 
 
-def _start_time(pid: int) -> list[str]:
-    """With the pid, it names a process for certain. Empty if there is none."""
-    return (read_text(f"/proc/{pid}/stat") or "").rpartition(")")[2].split()[_START_TIME_FIELD:][:1]
-
-
-def _clear_up(request: Request, start_times: dict[int, list[str]]) -> None:
+def _clear_up(request: Request, start_times: dict[int, int | None]) -> None:
     """A tracer that is killed leaves its hook in the processes. Another attach takes it out."""
-    pids = tuple(pid for pid, started in start_times.items() if _start_time(pid) == started)
+    pids = tuple(pid for pid, started in start_times.items() if start_of(pid) == started)
     with contextlib.suppress(VdsoscopeError):
         again = Request(
             pids=pids, tree=request.tree, cgroups=request.cgroups, duration=_A_MOMENT, force_hook=request.force_hook
@@ -125,7 +119,7 @@ def run(
     """The report, and the errno that stopped the log on descriptor `output`, or 0. `facts` have only the request."""
     request = facts.request
     settings = make_settings(request, start, foreground)
-    start_times = {pid: _start_time(pid) for pid in request.processes()}
+    start_times = {pid: start_of(pid) for pid in request.processes()}
     if request.everything and not request.no_vdso:
         facts.unobserved_abis = observe_served_reads(settings)
     # Costs are never measured while the program is being timed.

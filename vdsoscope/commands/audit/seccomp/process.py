@@ -12,10 +12,17 @@ from vdsoscope.commands.audit.seccomp import ptrace_child
 from vdsoscope.commands.audit.seccomp.filters import Abi
 from vdsoscope.commands.audit.seccomp.sleeps import Risk
 from vdsoscope.errors import InputError, UnavailableError, VdsoscopeError
-from vdsoscope.host.process import check_proc_is_our_childrens, denial, no_such_process, read_text, status_of
+from vdsoscope.host.process import (
+    CAP_SYS_ADMIN,
+    check_proc_is_our_childrens,
+    denial,
+    has_capability,
+    no_such_process,
+    read_text,
+    status_of,
+)
 
 UNFILTERED, STRICT, FILTERED = "0", "1", "2"  # as /proc/PID/status has them
-_CAP_SYS_ADMIN = 21
 WAIT_SECONDS = 5  # for a moment at which a thread can be stopped unnoticed
 _CHILD_SECONDS = 60
 _RING = "anon_inode:[io_uring]"
@@ -87,10 +94,9 @@ def _needs_root(pid: int) -> UnavailableError:
 
 def _check_we_may_read(pid: int, abi: Abi) -> None:
     """Before any thread is stopped in vain."""
-    own = status_of("self")
-    if not int(own.get("CapEff", "0"), 16) >> _CAP_SYS_ADMIN & 1:
+    if not has_capability(CAP_SYS_ADMIN):
         raise _needs_root(pid)
-    if own.get("Seccomp") != UNFILTERED:
+    if status_of("self").get("Seccomp") != UNFILTERED:
         raise UnavailableError(
             f"the kernel shows the filter of process {pid} to no one who is filtered too, as vdsoscope is here",
             f"Run it outside the container or sandbox. {_INSTEAD}",

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from vdsoscope.host.process import Process, read_text, status_of
+from vdsoscope.host.process import Process, start_of, status_of
 
 LARGEST_MAP = 256 << 20  # bytes
 MOST_LINES = 2_000_000
@@ -17,7 +17,6 @@ _LONGEST_LINE = 16 << 10
 _CHUNK = 1 << 20
 _REMEMBERED = 256  # of the last bytes that were read, to tell a file that has grown from one that was written anew
 _MOST_LINKS = 8
-_START_TIME = 19  # among the fields of /proc/PID/stat that follow the name
 _LINE = re.compile(rb"^(?:0x)?([0-9a-fA-F]{1,16}) (?:0x)?([0-9a-fA-F]{1,16}) ([^\0\r\n]+)\r?$", re.MULTILINE)
 
 
@@ -25,12 +24,6 @@ class Entry(NamedTuple):
     start: int
     end: int
     label: bytes
-
-
-def start_of(pid: int) -> int | None:
-    """In ticks since boot. With the pid it tells one process from every other. None if there is no such process."""
-    fields = (read_text(f"/proc/{pid}/stat") or "").rpartition(") ")[2].split()
-    return int(fields[_START_TIME]) if fields else None
 
 
 class _Handle:
