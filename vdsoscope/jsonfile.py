@@ -5,17 +5,13 @@ import os
 from typing import Any
 
 from vdsoscope.errors import InputError
-from vdsoscope.shortages import cannot_read
+from vdsoscope.opening import read_start
 
 MAX_SIZE = 8 << 20  # real ones are under 100 KiB
 
 
 def read_bytes(name: str, remedy: str) -> bytes:
-    try:
-        with open(0 if name == "-" else name, "rb", closefd=name != "-") as file:
-            raw = file.read(MAX_SIZE + 1)
-    except OSError as error:
-        raise cannot_read(name, error) from None
+    raw = read_start(name, MAX_SIZE + 1)
     if len(raw) > MAX_SIZE:
         raise InputError(f"{name} is larger than {MAX_SIZE >> 20} MiB, which is the limit", remedy)
     return raw

@@ -62,6 +62,11 @@ def check_live_abi(abi: str | None) -> str:
     return abi or NATIVE_ABI
 
 
+def cannot_run(name: str, error: OSError) -> UnavailableError:
+    remedy = remedy_for(error, "Install vdsoscope on a file system that is not mounted noexec.")
+    return UnavailableError(f"cannot run the helper {name}: {error.strerror}", remedy)
+
+
 def start_probe(abi: str, *arguments: str, **options: Any) -> "subprocess.Popen[bytes]":
     try:
         return subprocess.Popen([helper(f"probe-{abi}"), *arguments], stdout=subprocess.PIPE, **options)
@@ -71,8 +76,7 @@ def start_probe(abi: str, *arguments: str, **options: Any) -> "subprocess.Popen[
                 "this kernel does not run 32-bit programs",
                 "Boot with ia32_emulation=1, on a kernel built with CONFIG_IA32_EMULATION.",
             ) from None
-        remedy = remedy_for(error, "Install vdsoscope on a file system that is not mounted noexec.")
-        raise UnavailableError(f"cannot run the helper probe-{abi}: {error.strerror}", remedy) from None
+        raise cannot_run(f"probe-{abi}", error) from None
 
 
 def leave_no_cores() -> None:

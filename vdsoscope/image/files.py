@@ -11,6 +11,7 @@ from vdsoscope.errors import InputError
 from vdsoscope.image import elf
 from vdsoscope.image.elf import Buffer, Damaged, Elf, PastLimit, Truncated
 from vdsoscope.image.vdso import MAX_IMAGE, SONAMES, NotVdso, Vdso, vdso_soname
+from vdsoscope.opening import input_name, open_input
 from vdsoscope.shortages import cannot_read
 
 _WHAT_WORKS = "Give a vDSO dump, a core file or a kernel image."
@@ -94,9 +95,9 @@ def _content(file: BinaryIO, stack: contextlib.ExitStack) -> Buffer:
 
 
 def images_in(path: str) -> list[Vdso]:
-    name = "standard input" if path == "-" else path
+    name = input_name(path)
     try:
-        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file, contextlib.ExitStack() as stack:
+        with open_input(path) as file, contextlib.ExitStack() as stack:
             return images_of(_content(file, stack), name)
     except OSError as error:
         raise cannot_read(name, error) from None

@@ -6,15 +6,12 @@ from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from vdsoscope.render import progress
+from vdsoscope.values import count as count
 from vdsoscope.values import printable
 
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "magenta": "35", "cyan": "36"}
 
 Cell = str | tuple[str, str]  # text, or text and its style
-
-
-def count(n: int, noun: str) -> str:
-    return f"{n:,} {noun}{'' if n == 1 else 'es' if noun.endswith('s') else 's'}"
 
 
 def text_of(cell: Cell) -> str:

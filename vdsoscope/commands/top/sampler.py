@@ -15,9 +15,8 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from vdsoscope.commands.top import limits
 from vdsoscope.errors import UnavailableError
-from vdsoscope.host.helpers import describe_exit, helper
+from vdsoscope.host.helpers import cannot_run, describe_exit, helper
 from vdsoscope.host.process import read_text
-from vdsoscope.shortages import remedy_for
 from vdsoscope.values import decode_name
 
 if TYPE_CHECKING:
@@ -68,10 +67,7 @@ class Sampler:
         try:
             self._child = subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
         except OSError as error:
-            raise UnavailableError(
-                f"cannot run the helper sampler: {error.strerror}",
-                remedy_for(error, "Install vdsoscope on a file system that is not mounted noexec."),
-            ) from None
+            raise cannot_run("sampler", error) from None
         try:
             settings = Settings(period_ns=10**9 // self.hz, cpu_count=len(cpus), pid_count=len(pids))
             settings.duration_ns = math.ceil((duration or 0) * 1e9)

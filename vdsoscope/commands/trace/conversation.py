@@ -20,13 +20,10 @@ from vdsoscope.commands.trace.report import report_of_interval, report_so_far
 from vdsoscope.commands.trace.request import Foreground, Listener
 from vdsoscope.commands.trace.settings import name_list
 from vdsoscope.commands.trace.targets import Targets
+from vdsoscope.values import count
 
 _LOOK_AT_DELIVERY = 0.01  # seconds
 _cached_plan = functools.lru_cache(maxsize=4)(make_plan)  # for a process that traces again and again
-
-
-def _counted(number: int, noun: str, plural: str = "s") -> str:
-    return f"{number:,} {noun}{plural * (number != 1)}"
 
 
 @dataclass
@@ -184,11 +181,11 @@ class Conversation:
 
     def _announce(self, targets: Targets) -> None:
         request = self.facts.request
-        what = f"process {request.pids[0]}" if request.has_one_root else _counted(targets.processes, "process", "es")
+        what = f"process {request.pids[0]}" if request.has_one_root else count(targets.processes, "process")
         if request.tree and request.has_one_root:
-            what += f" and {_counted(targets.processes - 1, 'descendant')}"
+            what += f" and {count(targets.processes - 1, 'descendant')}"
         until = f"detaching in {request.duration:g} s" if request.duration else "Ctrl-C detaches"
-        self._say(f"attached to {what} ({_counted(targets.threads, 'thread')}); {until}")
+        self._say(f"attached to {what} ({count(targets.threads, 'thread')}); {until}")
         # Only the first is told at once, so that nobody waits in vain. The report has them all.
         first = next((each for each in self.facts.troubles if each.wording != ALREADY_RUNNING), None)
         if first:
@@ -196,7 +193,7 @@ class Conversation:
         self._tells_next_problem = first is None
         if targets.left_out:
             whose = "its" if request.has_one_root else "their"
-            self._say(f"not watching {whose} {_counted(targets.left_out, 'existing descendant')}; --tree would")
+            self._say(f"not watching {whose} {count(targets.left_out, 'existing descendant')}; --tree would")
 
     def _tell_problem(self, trouble: Trouble) -> None:
         self._tells_next_problem = False

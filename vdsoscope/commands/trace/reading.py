@@ -12,7 +12,7 @@ from vdsoscope.commands.trace.results import Caller, NotWatched
 from vdsoscope.commands.trace.typed_json import Misfit, Result, from_json
 from vdsoscope.errors import InputError
 from vdsoscope.shortages import cannot_read
-from vdsoscope.values import SCHEMA, StrPath, printable
+from vdsoscope.values import SCHEMA, StrPath, count, printable
 
 LONGEST_LINE = 16 << 20  # characters; a call with the deepest stack has under 200,000
 
@@ -226,7 +226,7 @@ class TraceLog(Iterator[TraceEvent]):
 
     def _cut(self, how: str) -> InputError:
         return InputError(
-            f"{self._name} is cut short after {self._events:,} event{'s' * (self._events != 1)}: {how}",
+            f"{self._name} is cut short after {count(self._events, 'event')}: {how}",
             "The trace is still running, was killed or ran out of room, or the copy is partial. "
             "Wait for it or record it again; the events so far are sound.",
         )

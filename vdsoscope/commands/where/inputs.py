@@ -9,7 +9,7 @@ from vdsoscope.calls import FUNCTIONS, short_name
 from vdsoscope.errors import InputError
 from vdsoscope.image import compression, elf
 from vdsoscope.listing.addresses import HEX
-from vdsoscope.shortages import cannot_read
+from vdsoscope.opening import input_name, read_start
 
 MAX_TEXT = 256 << 20  # two million lines of perf script
 
@@ -18,14 +18,6 @@ class Inputs(NamedTuple):
     addresses: list[str]
     logs: list[str]  # paths, or "-"
     file: str | None
-
-
-def _read(path: str, size: int) -> bytes:
-    try:
-        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
-            return file.read(size)
-    except OSError as error:
-        raise cannot_read(path, error) from None
 
 
 def _is_image(start: bytes) -> bool:
@@ -43,7 +35,7 @@ def sort_words(words: list[str], file: str | None) -> Inputs:
     for word in words:
         if word != "-" and not _is_path(word):
             addresses.append(word)
-        elif word == "-" or not os.path.isfile(word) or not _is_image(_read(word, 64)):
+        elif word == "-" or not os.path.isfile(word) or not _is_image(read_start(word, 64)):
             logs.append(word)
         elif file is None:
             file = word
@@ -55,7 +47,7 @@ def sort_words(words: list[str], file: str | None) -> Inputs:
 
 
 def read_log(path: str) -> list[str]:
-    name, raw = "standard input" if path == "-" else path, _read(path, MAX_TEXT + 1)
+    name, raw = input_name(path), read_start(path, MAX_TEXT + 1)
     if _is_image(raw[:64]) or raw.startswith(b"PERFILE"):
         raise InputError(f"{name} is not text", "Give a core as --file, and a profile through 'perf script'.")
     if len(raw) > MAX_TEXT:

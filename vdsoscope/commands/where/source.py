@@ -12,6 +12,7 @@ from vdsoscope.image.core_state import CoreState
 from vdsoscope.image.cores import CoreVdso, CoreWithoutVdso
 from vdsoscope.image.elf import PF_W, PF_X, Damaged, Elf
 from vdsoscope.image.vdso import MAX_IMAGE, Region, Vdso
+from vdsoscope.opening import open_input
 from vdsoscope.shortages import cannot_read
 from vdsoscope.values import StrPath
 
@@ -41,7 +42,7 @@ def _reopened(core: Elf, path: str, stack: contextlib.ExitStack) -> Elf:
     if isinstance(core.data, bytes):
         return core
     try:
-        with open(0 if path == "-" else path, "rb", closefd=path != "-") as file:
+        with open_input(path) as file:
             return Elf(stack.enter_context(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)))
     except OSError as error:
         raise cannot_read(path, error) from None
