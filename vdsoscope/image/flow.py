@@ -91,6 +91,12 @@ class Reach:
     def state_at(self, pc: int) -> State | None:
         return self.states.get((pc, ()))
 
+    def steps(self) -> Iterator[tuple[Insn, State]]:
+        """Each instruction with what is known before it, once for each chain of calls that leads there."""
+        for (pc, _), state in (*self.states.items(), *self._slots.items()):
+            if pc in self.instructions:
+                yield self.instructions[pc], state
+
     def _solve(self, root: Place) -> None:
         pending, queued = [root], {root}
         for _ in range(MAX_STEPS):

@@ -5,7 +5,6 @@ an instruction is found by trial: it makes an address even when only the address
 """
 
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from vdsoscope.arch.base import RAW, Insn, immediate, signed
@@ -33,18 +32,10 @@ class Line(NamedTuple):
     pages: frozenset[int] = frozenset()  # of the kernel's data, which its distance leads to
 
 
-class _Walk(Reach):
-    def steps(self) -> Iterator[tuple[Insn, State]]:
-        """Each instruction with what is known before it, once for each chain of calls that leads there."""
-        for (pc, _), state in (*self.states.items(), *self._slots.items()):
-            if pc in self.instructions:
-                yield self.instructions[pc], state
-
-
 class NormalForm:
     def __init__(self, layout: Layout, pc: int) -> None:
         self._vdso, self._arch, self._layout = layout.vdso, layout.arch, layout
-        self._walk = _Walk(layout.code, pc)
+        self._walk = Reach(layout.code, pc)
         self.fallbacks = self._walk.fallbacks
         self._halfway: set[int] = set()  # addresses that still lack the lower part of their distance
         self._distances: set[int] = set()  # that are loaded as a number, and added to the pc later
