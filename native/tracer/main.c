@@ -169,6 +169,9 @@ int main(int argument_count, char **arguments) {
     if (session->log != NULL) {
         log = wait_for_log(session);
     }
+    if (session->has_unknown_order) {
+        _exit(TRACER_EXIT_BAD_MESSAGE);
+    }
     tell_outcome(session, done, log);
     /* The other threads may still run, so no exit handler must. */
     _exit(TRACER_EXIT_DONE);

@@ -29,6 +29,7 @@ static void carry_out(struct session *session, struct order order) {
         tell_interval(session);
         break;
     default:
+        session->has_unknown_order = true;
         session->must_leave = true; /* which restores every process, as ending here would not */
     }
 }

@@ -45,6 +45,7 @@ struct session {
     bool is_leaving;         /* the detach has begun */
     bool has_unwanted_tasks; /* of other processes, while only one is to be traced */
     bool has_stopped_parent;
+    bool has_unknown_order;
     bool counter_may_be_forbidden; /* some task has called seccomp or PR_SET_TSC */
 };
 

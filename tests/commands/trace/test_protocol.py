@@ -10,7 +10,8 @@ import subprocess
 
 import pytest
 
-from tests.support import MACHINE, ROOT, tool
+import vdsoscope
+from tests.support import MACHINE, ROOT, running, subject, tool
 from vdsoscope._native import protocol
 from vdsoscope._native.protocol import Message, MessageHeader, Problem, TracerExit
 from vdsoscope.commands.trace.conversation import Conversation
@@ -94,6 +95,21 @@ def test_the_tracer_takes_right_answers():
 )
 def test_the_tracer_refuses_a_wrong_answer(settings, names):
     assert tracer_hears(settings + names) == TracerExit.BAD_MESSAGE
+
+
+def test_an_unknown_order_is_an_error_that_leaves_the_process_as_it_was(monkeypatch):
+    give = Orders.give
+
+    def give_another(orders, order):
+        if order.kind == protocol.OrderKind.ALL_ATTACHED:
+            order.kind = max(protocol.OrderKind) + 1
+        give(orders, order)
+
+    monkeypatch.setattr(Orders, "give", give_another)
+    with running(subject("idle.c")) as child:
+        with pytest.raises(UnavailableError, match="do not speak the same protocol"):
+            vdsoscope.trace(pid=child.pid, duration=5)
+        assert vdsoscope.diff("live", f"pid:{child.pid}").identical
 
 
 def test_every_problem_has_its_words():

@@ -29,7 +29,7 @@ _STANDARD_STREAMS = 3
 
 def _why_it_ended(status: int) -> UnavailableError:
     if status == protocol.TracerExit.BAD_MESSAGE:
-        return disagreement("an answer that it did not expect")
+        return disagreement("an answer or an order that it did not expect")
     if status == protocol.TracerExit.NO_MEMORY:
         return UnavailableError("the tracer could not go on: Cannot allocate memory", "Check the limits (ulimit -a).")
     return UnavailableError(
