@@ -1,28 +1,21 @@
-"""Analyse each file once, in parallel, and put together what each target can do."""
+"""Put together what each target can do, from the analyses of its files."""
 
 import glob
-import multiprocessing
 import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 from dataclasses import dataclass, field, replace
 
-from vdsoscope import progress
 from vdsoscope.commands.audit import blind_spots, runtime
+from vdsoscope.commands.audit.analysing import analyse_all, analyse_file
 from vdsoscope.commands.audit.findings import KINDS, AuditFinding
-from vdsoscope.commands.audit.inputs.refusals import explain
 from vdsoscope.commands.audit.inputs.targets import FileSet, file_set_of_process, file_sets_of_paths
-from vdsoscope.commands.audit.objects import Analysis, analyse, analyse_libc
+from vdsoscope.commands.audit.objects import Analysis
 from vdsoscope.errors import InputError
 from vdsoscope.host.process import status_of
-from vdsoscope.image.elf import Damaged
 from vdsoscope.programs.libc import CLOCK_SYSCALLS
 from vdsoscope.programs.libc_routes import assumed
-from vdsoscope.programs.program import Program, mapped
 from vdsoscope.values import StrPath, suggest
 
-UNFORESEEN = "its analysis failed, which is a fault of vdsoscope's"
-MAX_PE = 512 << 20
 _SECCOMP_MODES = {"0": "none", "1": "strict", "2": "filter"}
 
 
@@ -71,48 +64,6 @@ class ProgramAudit:
     mode: str
     targets: tuple[AuditTarget, ...]
     failures: tuple[AuditFailure, ...] = field(default=(), repr=False)
-
-
-def _analyse_file(real: str, is_pe: bool, as_libc: bool = False) -> Analysis | str:
-    try:
-        with mapped(real) as data:
-            if as_libc:
-                return analyse_libc(Program(data))
-            if not is_pe:
-                return analyse(Program(data))
-            if len(data) > MAX_PE:
-                raise Damaged(f"it is larger than {MAX_PE >> 20} MiB, which is the limit for a PE file")
-            from vdsoscope.commands.audit.windows_dll import analyse_pe
-
-            return Analysis(analyse_pe(data[:]), "Windows", None)
-    except (OSError, Damaged) as error:
-        return explain(error)
-    except Exception as error:  # one strange file must not end the audit of a thousand
-        return f"{UNFORESEEN}: {error!r}"
-
-
-def _in_children(files: dict[str, bool], workers: int) -> Iterator[tuple[str, Analysis | str]]:
-    with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
-        futures = {pool.submit(_analyse_file, *file): file[0] for file in files.items()}
-        try:
-            for future in as_completed(futures):
-                if not isinstance(future.exception(), BrokenExecutor):
-                    yield futures[future], future.result()
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-
-def _analyse_all(files: dict[str, bool]) -> dict[str, Analysis | str]:
-    """lief can crash, so a PE file is always read in a child. After a crash, the rest go one by one."""
-    if len(files) < 4 and not any(files.values()):
-        return {real: _analyse_file(real, False) for real in files}
-    results = {}
-    for real, result in _in_children(files, min(len(os.sched_getaffinity(0)), len(files), 16)):
-        results[real] = result
-        progress.report("Auditing", len(results), len(files))
-    for real in files.keys() - results.keys():
-        results[real] = dict(_in_children({real: files[real]}, 1)).get(real, "reading it crashed the analysis")
-    return results
 
 
 def _target(
@@ -250,9 +201,9 @@ def audit_programs(
         if m is file_set.members[0] or not runtime.is_libc(m)
     }
     largest_first = sorted(members, key=lambda real: -os.path.getsize(real) if os.path.exists(real) else 0)
-    results = _analyse_all({real: members[real].header is None for real in largest_first})
+    results = analyse_all({real: members[real].header is None for real in largest_first})
     libc_files = {m.real for file_set in file_sets for m in file_set.members if runtime.is_libc(m)}
-    libcs = {real: _analyse_file(real, is_pe=False, as_libc=True) for real in libc_files}
+    libcs = {real: analyse_file(real, is_pe=False, as_libc=True) for real in libc_files}
     targets = [_target(file_set, results, libcs, is_running=pid is not None) for file_set in file_sets]
     if pid is not None:
         targets = [_with_seccomp(target, pid) for target in targets]
