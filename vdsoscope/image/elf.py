@@ -13,7 +13,7 @@ import mmap
 import operator
 import struct
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal, NamedTuple
 
 from elftools.common.exceptions import DWARFError, ELFError
@@ -39,6 +39,7 @@ def _number(value: str | int) -> int:
 
 
 MAGIC = b"\x7fELF"
+_NT_GNU_BUILD_ID = 3
 ET_REL, ET_EXEC, ET_DYN, ET_CORE = 1, 2, 3, 4
 PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_NOTE, PT_GNU_EH_FRAME = 1, 2, 3, 4, 0x6474E550
 PF_X, PF_W = P_FLAGS.PF_X, P_FLAGS.PF_W
@@ -117,6 +118,10 @@ class RawSymbol(NamedTuple):
     bind: int
     type: int
     section: int
+
+
+def build_id_in(notes: Iterable[tuple[str, int, bytes]]) -> bytes | None:
+    return next((content for owner, kind, content in notes if (owner, kind) == ("GNU", _NT_GNU_BUILD_ID)), None)
 
 
 class Elf:

@@ -6,12 +6,11 @@ from collections.abc import Iterator
 
 from vdsoscope.image import compression, elf, wrappers
 from vdsoscope.image.elf import Buffer, Damaged, Elf, PastLimit
-from vdsoscope.image.vdso import MAX_IMAGE, NotVdso, Vdso
+from vdsoscope.image.vdso import MAX_IMAGE, PAGE, NotVdso, Vdso
 
 MAX_IMAGES = 16
 _MAX_STREAMS = 64
 _MAX_WRAPPERS = 4  # a uImage may hold a zImage, and a UKI a bzImage
-_PAGE = 4096
 SNIFFED = 0x10010  # bytes that `is_wrapped` looks at
 _MARKS = (
     (0, b"MZ"), (0x202, b"HdrS"), (0x38, b"ARM\x64"), (0x38, b"RSC\x05"), (0x38, b"\xcd\x23\x82\x81"),
@@ -48,8 +47,8 @@ def _btf(data: Buffer, endian: str) -> bytes:
 
 def _embedded(data: Buffer, origin: str) -> list[Vdso]:
     found = []
-    for at in range(_PAGE, min(len(data), compression.MAX_UNPACKED), _PAGE):
-        if data[at : at + 4] != elf.MAGIC or b"linux-" not in data[at : at + 2 * _PAGE]:
+    for at in range(PAGE, min(len(data), compression.MAX_UNPACKED), PAGE):
+        if data[at : at + 4] != elf.MAGIC or b"linux-" not in data[at : at + 2 * PAGE]:
             continue
         file = None
         try:
@@ -97,7 +96,7 @@ def _self_extracted(data: Buffer, origin: str) -> list[Vdso]:
         except PastLimit:
             raise
         except Damaged as error:
-            failure = error if sum(map(len, parts)) > _PAGE or "lzo" in str(error) else failure
+            failure = error if sum(map(len, parts)) > PAGE or "lzo" in str(error) else failure
             continue
         if found := _embedded(b"".join(parts), origin):
             return found

@@ -16,6 +16,7 @@ from vdsoscope.values import suggest
 if TYPE_CHECKING:
     from vdsoscope.image.address_space import MapsLine
 
+PAGE = 4096  # the smallest there is, so that every image starts at a multiple of it
 MAX_IMAGE = 1 << 20  # with padding
 MAX_LOADED = 128 << 10  # real ones load under 16 KiB
 MAX_SYMBOLS = 1024  # real ones have under 32
@@ -130,7 +131,8 @@ class Vdso:
 
     @property
     def build_id(self) -> str | None:
-        return next((data.hex() for owner, kind, data in self.notes if (owner, kind) == ("GNU", 3)), None)
+        found = elf.build_id_in(self.notes)
+        return None if found is None else found.hex()
 
 
 def vdso_soname(file: Elf) -> str:

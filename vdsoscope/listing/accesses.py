@@ -1,13 +1,12 @@
 """Words for an instruction's use of the kernel's data."""
 
 from vdsoscope.arch.state import INDEXED, Known
-from vdsoscope.image.vdso import MAX_IMAGE, Vdso
+from vdsoscope.image.vdso import MAX_IMAGE, PAGE, Vdso
 from vdsoscope.listing.meaning.dataflow import Load
 from vdsoscope.listing.meaning.exports import Meaning
 from vdsoscope.listing.meaning.random import GENERATION_ROLE, READY_ROLE
 from vdsoscope.listing.meaning.topics import OFFSET_ROLE
 
-_PAGE = 4096
 _VERBS = {"read": "reads", "write": "writes", "address": "address of"}
 _FIRST_BASE = "basetime[CLOCK_REALTIME].sec"
 _BASE_SIZE = 16
@@ -25,11 +24,11 @@ class Accesses:
         """The page, and the offset within it."""
         for region in self._vdso.regions:
             if region.start <= offset < region.end:
-                page, within = divmod(offset - region.start, _PAGE)
+                page, within = divmod(offset - region.start, PAGE)
                 return f"{region.name} page {page}", f"{within:#x}"
         if self._vdso.regions or not -MAX_IMAGE <= offset < 0:
             return None
-        return f"[vvar] page {offset // _PAGE}", f"{offset % _PAGE:#x}"  # a file does not say where they start
+        return f"[vvar] page {offset // PAGE}", f"{offset % PAGE:#x}"  # a file does not say where they start
 
     def places(self, found: list[tuple[str, Known]]) -> list[tuple[str, str]]:
         offsets = sorted({self._vdso.offset_of(at) for _, value in found for at in value.choices})

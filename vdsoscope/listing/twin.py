@@ -23,7 +23,6 @@ MAX_TWIN_SYMBOLS = 1 << 16  # real ones have under 200
 WRITTEN_BY_US = "vdsoscope"
 _STT_FILE = 4
 SYMBOL_SIZES = {32: 16, 64: 24}
-_NT_GNU_BUILD_ID = 3
 _WHERE_FROM = (
     "Give the vdso*.so or vdso*.so.debug of this very kernel's debug package, or the vdso*.so.dbg of its build tree."
 )
@@ -106,7 +105,8 @@ def _build_id(file: Elf) -> str | None:
             for note in section.iter_notes():  # type: ignore[attr-defined]
                 if note["n_type"] == "NT_GNU_BUILD_ID" and note["n_name"] == "GNU":
                     return str(note["n_desc"])
-    return next((text.hex() for owner, kind, text in file.notes() if (owner, kind) == ("GNU", _NT_GNU_BUILD_ID)), None)
+    found = elf.build_id_in(file.notes())
+    return None if found is None else found.hex()
 
 
 def _read(path: str) -> bytes:

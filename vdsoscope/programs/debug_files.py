@@ -9,11 +9,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from vdsoscope.image.debug_places import SYSTEM, paths_by_id
-from vdsoscope.image.elf import Damaged, Elf
+from vdsoscope.image.elf import Damaged, Elf, build_id_in
 from vdsoscope.programs.program import Program
 from vdsoscope.programs.roots import OpenFile, resolve_in
 
-_NT_GNU_BUILD_ID = 3
 _NOTE_HEADER = 16  # with the owner, GNU
 _LONGEST_LINK = 8192
 _LARGEST_EMBEDDED = 256 << 20  # .gnu_debugdata, unpacked
@@ -39,7 +38,7 @@ def build_id_of(file: Elf) -> bytes:
     if note := _content(file, ".note.gnu.build-id", _LONGEST_LINK):
         return note[_NOTE_HEADER:][: int.from_bytes(note[4:8], file.endian)]
     with contextlib.suppress(Damaged):
-        return next((text for owner, kind, text in file.notes() if (owner, kind) == ("GNU", _NT_GNU_BUILD_ID)), b"")
+        return build_id_in(file.notes()) or b""
     return b""
 
 

@@ -11,6 +11,7 @@ from vdsoscope.arch.base import RAW, Insn, immediate, signed
 from vdsoscope.arch.state import ADDRESS, INDEXED, NUMBER, Known, State
 from vdsoscope.image.flow import Reach
 from vdsoscope.image.layout import Body, Layout
+from vdsoscope.image.vdso import PAGE
 
 _DISPLACEMENT = re.compile(r"(?: [-+] |, #-?|-)?(?<![*$%])\b(?:0x[0-9a-f]+|\d+)\b")
 _LAST_NUMBER = re.compile(r"(?<![\w$%])#?-?(?:0x[0-9a-f]+|\d+)$")
@@ -18,7 +19,6 @@ _SHIFTED = re.compile(r"(?:lsl|[su]xt[wx]) #\d+$")
 _MEMORY = re.compile(r"\[[^\]]*\]|-?\w*\([^)]*\)")
 _UPPER_HALVES = ("auipc", "addis")  # they add the upper part of a distance to the pc; the lower part follows
 _NEAR = 1 << 20
-_PAGE = 4096
 _IMAGE = "the image"
 
 
@@ -72,14 +72,14 @@ class NormalForm:
             return
         self._leads_to.setdefault(insn.pc, set()).update(found)
         for cell, value in cells.items():
-            far = value.kind == NUMBER and all(abs(each) >= _PAGE for each in value.choices)
+            far = value.kind == NUMBER and all(abs(each) >= PAGE for each in value.choices)
             if far and self._addresses(insn, {c: v for c, v in cells.items() if c != cell}) != found:
                 self._distances |= value.choices
 
     def _place(self, addresses: set[int] | frozenset[int]) -> str:
         """By the offset within the page, as the number of data pages changes from kernel to kernel."""
         offsets = sorted(map(self._vdso.offset_of, addresses))
-        return " or ".join(dict.fromkeys(f"[vvar]+{at % _PAGE:#x}" if at < 0 else _IMAGE for at in offsets))
+        return " or ".join(dict.fromkeys(f"[vvar]+{at % PAGE:#x}" if at < 0 else _IMAGE for at in offsets))
 
     def _is_distance(self, insn: Insn) -> bool:
         if insn.mnemonic in _UPPER_HALVES:
@@ -102,7 +102,7 @@ class NormalForm:
         key, in_brackets = _MEMORY.subn(lambda operand: _DISPLACEMENT.sub("", operand[0]), text)
         if not in_brackets and not _SHIFTED.search(text):
             key = _LAST_NUMBER.sub("(distance)", text)
-        pages = frozenset(at // _PAGE for at in map(self._vdso.offset_of, addresses) if at < 0)
+        pages = frozenset(at // PAGE for at in map(self._vdso.offset_of, addresses) if at < 0)
         return Line(insn.address, text, f"{key}  ; {place}", place, pages=pages)
 
     def _bodies(self, start: int) -> list[Body]:

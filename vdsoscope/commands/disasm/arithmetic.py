@@ -6,10 +6,10 @@ import re
 from vdsoscope.arch.base import signed
 from vdsoscope.commands.disasm.replay import Executed, data_at
 from vdsoscope.host.datapage import paravirtual
+from vdsoscope.host.datapage.layouts import NAMESPACE_MODE
 from vdsoscope.image.vdso import Vdso
 from vdsoscope.listing.results import PathArithmetic
 
-NAMESPACE_MODE = 0x7FFFFFFF
 _NS = 10**9
 _LARGEST_DELTA = 2**62  # past it, the kernel takes the counter to lag another CPU's
 

@@ -2,9 +2,10 @@
 
 import dataclasses
 
-from vdsoscope.commands.disasm.arithmetic import NAMESPACE_MODE, Fields
+from vdsoscope.commands.disasm.arithmetic import Fields
 from vdsoscope.commands.disasm.operands import machine_of
 from vdsoscope.commands.disasm.replay import Executed, Read
+from vdsoscope.host.datapage.layouts import NAMESPACE_MODE
 from vdsoscope.host.stepping import Recording
 from vdsoscope.listing.results import COUNTER_READ, KERNEL_ENTRY, VVAR_ACCESS, Disassembly, PathStep
 from vdsoscope.values import Address, spell_result

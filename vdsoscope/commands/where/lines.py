@@ -11,13 +11,13 @@ from collections.abc import Sequence
 from vdsoscope.commands.where.places import Atlas
 from vdsoscope.commands.where.results import Place
 from vdsoscope.errors import InputError
+from vdsoscope.image.vdso import PAGE
 from vdsoscope.listing.addresses import HEX, named_address, process_base
 from vdsoscope.values import suggest
 
 _LONGEST_LINE = 2000  # what follows is not looked at
 _MOST_MAPPINGS = 1 << 16
 _SMALLEST_ABSOLUTE = 1 << 20
-_PAGE = 4096
 
 _VDSO = r"(?:\[vdso(?:32|x32)?\]|linux-(?:vdso(?:32|64)?|gate)\.so\.1)"
 _SYMBOL = r"[A-Za-z_][\w.$]*(?:@@?[\w.]+)?"
@@ -64,8 +64,8 @@ class Reader:
         for line in (_cleaned(line) for line in lines if "[vdso]" in line):
             self.all_vdso |= line == _PERF_REPORT_OF_VDSO
             if (base := _mapping_in(line)) is not None and len(self.bases) < _MOST_MAPPINGS:
-                for page in range(base, base + len(self.vdso.data), _PAGE):
-                    self.bases.setdefault(page // _PAGE, set()).add(base)
+                for page in range(base, base + len(self.vdso.data), PAGE):
+                    self.bases.setdefault(page // PAGE, set()).add(base)
         self._named = functools.cache(self._offset_of_name)
         self._deduced = functools.cache(self._by_low_bits)
 
@@ -157,7 +157,7 @@ class Reader:
             return self._at(number - self.vdso.base)
         if number < _SMALLEST_ABSOLUTE:
             return self._at(number)
-        if in_vdso and (place := self._deduced(number % _PAGE)):
+        if in_vdso and (place := self._deduced(number % PAGE)):
             return place
         if in_vdso or (self.base is None and not self.bases):
             raise self._no_base(number)
@@ -166,7 +166,7 @@ class Reader:
     def _from_base(self, number: int) -> int | None:
         if self.base is not None and self.atlas.holds(number - self.base):
             return number - self.base
-        bases = self.bases.get(number // _PAGE, ())
+        bases = self.bases.get(number // PAGE, ())
         return number - next(iter(bases)) if len(bases) == 1 else None
 
     def _by_low_bits(self, low: int) -> Place | None:

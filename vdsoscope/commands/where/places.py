@@ -4,12 +4,11 @@ import bisect
 import functools
 
 from vdsoscope.commands.where.results import CODE, DATA, HEADERS, VVAR, Place
-from vdsoscope.image.vdso import Region, Vdso
+from vdsoscope.image.vdso import PAGE, Region, Vdso
 from vdsoscope.listing.results import DisassembledFunction
 from vdsoscope.values import Address
 
 _AROUND = 3  # instructions on each side
-_PAGE = 4096  # the smallest there is, so that every image starts at a multiple of it
 
 
 class Atlas:
@@ -24,7 +23,7 @@ class Atlas:
 
     def candidates(self, absolute: int) -> list[int]:
         """The offsets that an address could have whatever the base, and where an instruction starts that can run."""
-        offsets = range(absolute % _PAGE, self.vdso.loaded, _PAGE)
+        offsets = range(absolute % PAGE, self.vdso.loaded, PAGE)
         found = ((offset, self._code.get(Address(self.vdso.base + offset))) for offset in offsets)
         code = ((offset, at[0].instructions[at[1]]) for offset, at in found if at)
         return [offset for offset, insn in code if insn.reached or not insn.padding]
@@ -33,7 +32,7 @@ class Atlas:
         address = Address(self.vdso.base + offset & self.vdso.arch.mask)
         for region in self.data_pages:
             if region.start <= offset < region.end:
-                page, within = divmod(offset - region.start, _PAGE)
+                page, within = divmod(offset - region.start, PAGE)
                 remark = f"in {region.name}, page {page} + {within:#x}: data that the kernel writes for the vDSO"
                 return Place(address, VVAR, remark=remark)
         if before := bisect.bisect_right(self._starts, address):

@@ -11,7 +11,7 @@ from vdsoscope.calls import COARSE_CLOCKS, FINE_CLOCKS, clock_name
 from vdsoscope.errors import UnavailableError
 from vdsoscope.host.datapage import layouts, paravirtual
 from vdsoscope.host.datapage.btf import Btf
-from vdsoscope.host.datapage.layouts import Layout
+from vdsoscope.host.datapage.layouts import NAMESPACE_MODE, Layout
 from vdsoscope.host.datapage.sampler import Sample, Sampler
 from vdsoscope.host.time_namespace import TimeNamespace
 from vdsoscope.image.layout import Layout as CodeLayout
@@ -19,7 +19,6 @@ from vdsoscope.image.vdso import Vdso
 
 TOLERANCE_NS = 1000
 _RETRIES = 8
-_NAMESPACE_MODE = 0x7FFFFFFF
 _MODES = {"x86_64": ("none", "tsc", "pvclock", "hvclock"), "aarch64": ("none", "archtimer", "archtimer_nocompat")}
 
 
@@ -100,7 +99,7 @@ class Reader:
         self.sampler, self.layout, self.page = sampler, layout, page
         self.first = min(sampler.pages)
         marks = (layout.field(sampler.pages[self.first], name) for name in ("seq", "clock_mode"))
-        self.in_namespace = tuple(marks) == (1, _NAMESPACE_MODE)
+        self.in_namespace = tuple(marks) == (1, NAMESPACE_MODE)
 
     def _sample(self, clock: int) -> Sample | None:
         """Under the seqlock: an even count that is the same after the readings."""

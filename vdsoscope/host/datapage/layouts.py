@@ -8,6 +8,7 @@ from vdsoscope.calls import CLOCKS
 from vdsoscope.host.datapage.btf import Btf
 
 PAGE = 4096
+NAMESPACE_MODE = 0x7FFFFFFF  # in place of a clock mode, it marks the page of a time namespace
 RAW_CLOCK = 4
 _FORMATS = {"seq": "I", "clock_mode": "i", "cycle_last": "Q", "max_cycles": "Q", "mask": "Q", "mult": "I", "shift": "I"}
 _ZONE = ("tz_minuteswest", "tz_dsttime", "hrtimer_res")

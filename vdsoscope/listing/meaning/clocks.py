@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 
 from vdsoscope.calls import AUXILIARY_CLOCKS, CLOCKS, Function
+from vdsoscope.host.datapage.layouts import NAMESPACE_MODE
+from vdsoscope.image.vdso import PAGE
 from vdsoscope.listing.meaning.dataflow import CLOCK_BIT, COUNTER, SCALED, Argument, Dataflow, Load, Step, spread
 from vdsoscope.listing.meaning.effects import Operation
-from vdsoscope.listing.meaning.topics import NAMESPACE_MODE, OFFSET_ROLE, Findings, Topic
+from vdsoscope.listing.meaning.topics import OFFSET_ROLE, Findings, Topic
 
 _X86_MODES = {0: "none, so a syscall", 1: "the TSC", 2: "KVM's or Xen's clock", 3: "Hyper-V's clock"}
 _ARM_MODES = {0: "none, so a syscall", 1: "the architected timer", 2: "that timer, for 64-bit code"}
@@ -17,7 +19,7 @@ _CARRY_NOTES = {
     **dict.fromkeys((-_SECOND, 2**32 - _SECOND, 2**64 - _SECOND), "takes off 10^9 ns, a second"),
 }
 _FOR_MICROSECONDS = {1000, 0x10624DD3, 0x20C49BA5E353F7CF}  # the last two are 2^n / 1000
-_COUNT_SIZE, _PAGE = 4, 4096
+_COUNT_SIZE = 4
 _TESTS = (Operation.COMPARE, Operation.AND)
 _CLOCK_ID = Argument(0)
 
@@ -119,8 +121,8 @@ class _Clocks:
         if step not in self.found.in_namespace or not step.loads:
             return False
         usual = (each for each in self.flow.steps if each not in self.found.in_namespace)
-        pages = {offset // _PAGE for each in usual for load in self.begins & {*each.loads} for offset in load.offsets}
-        return all(offset // _PAGE in pages for load in step.loads for offset in load.offsets)
+        pages = {offset // PAGE for each in usual for load in self.begins & {*each.loads} for offset in load.offsets}
+        return all(offset // PAGE in pages for load in step.loads for offset in load.offsets)
 
     def _of_seqlock(self, step: Step) -> tuple[Topic, str | None] | None:
         copies, is_test = step.copies, step.operation in _TESTS

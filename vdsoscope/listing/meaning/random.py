@@ -3,9 +3,10 @@
 from collections import defaultdict
 
 from vdsoscope.arch.base import CALL
+from vdsoscope.host.datapage.layouts import NAMESPACE_MODE
 from vdsoscope.listing.meaning.dataflow import Argument, Dataflow, Load, Step, spread
 from vdsoscope.listing.meaning.effects import Memory, Operation
-from vdsoscope.listing.meaning.topics import NAMESPACE_MODE, Findings, Topic
+from vdsoscope.listing.meaning.topics import Findings, Topic
 
 _BUFFER, _FLAGS, _STATE, _STATE_SIZE = Argument(0), Argument(2), Argument(3), Argument(4)
 _CHACHA_CONSTANT = b"expand 32-byte k"

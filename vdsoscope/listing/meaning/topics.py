@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 from vdsoscope.listing.meaning.dataflow import Load, Step
 
-NAMESPACE_MODE = 0x7FFFFFFF  # in place of a clock mode, it marks the page of a time namespace
 OFFSET_ROLE = "the namespace's offset"
 
 
