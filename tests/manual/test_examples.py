@@ -14,7 +14,7 @@ from tests.manual.stage import Stage
 from tests.support import MACHINE
 
 INSTALLING = re.compile(r"^(\S*/)?(pipx|pip|uv|python3 -m (venv|pip)|git clone) .*\n?", re.M)
-QUICK = [README, *GUIDES]
+QUICK = [README, *(page for page in GUIDES if page.stem != "busiest-service")]  # that one watches for seconds
 CLOCKSOURCE = Path("/sys/devices/system/clocksource/clocksource0/current_clocksource")
 UNAVAILABLE = 3
 # What only some users and kernels can do. Any other command that ends with that status fails its test.
