@@ -5,7 +5,7 @@ OTHER_MACHINE := $(filter-out $(shell uname -m),x86_64 aarch64)
 IN_PARALLEL := --numprocesses logical --maxprocesses 8 --dist worksteal
 NATIVE := $(shell find native -type f ! -name '*.pyc') vdsoscope/calls.py
 
-.PHONY: all run test test-slow test-guests torture check check-c sanitize benchmarks picture clean
+.PHONY: all run test test-slow test-guests torture wheels check check-c sanitize benchmarks picture clean
 
 all: vdsoscope/_native/.built
 
@@ -18,12 +18,16 @@ test: all .venv/.test
 test-slow: all .venv/.test
 	$(BIN)/python -m pytest $(IN_PARALLEL) -m slow $(PYTEST_ARGS)
 
-test-guests: all .venv/.test
+test-guests: all .venv/.test .venv/.wheels
 	$(BIN)/python -m pytest -m guest $(PYTEST_ARGS)
 
 # For example TORTURE_ARGS='--cycles 5000 --seed 7'; --help lists the rest.
 torture: all
 	$(BIN)/python -m fixtures.torture $(TORTURE_ARGS)
+
+# Into dist/, for both machines, or for those in MACHINES. It needs no compiler but the one that pip brings.
+wheels: .venv/.wheels
+	$(BIN)/python -m native.wheels dist $(MACHINES)
 
 check: all .venv/.test .venv/.lint check-c
 	$(BIN)/ruff check .
@@ -62,7 +66,7 @@ picture: all .venv/.test
 	$(BIN)/python -m fixtures.picture docs/report.png
 
 clean:
-	rm -rf .venv build vdsoscope/_native
+	rm -rf .venv build dist vdsoscope/_native
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "vdsoscope needs Python 3.11 or later: set PYTHON")'
@@ -74,4 +78,8 @@ vdsoscope/_native/.built: pyproject.toml $(NATIVE) | $(BIN)/pip
 
 .venv/.test .venv/.lint: .venv/.%: pyproject.toml | all
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@
+
+.venv/.wheels: wheel-tools.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --disable-pip-version-check --requirement $<
 	@touch $@

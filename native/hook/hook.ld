@@ -2,7 +2,8 @@
 SECTIONS {
     . = 0x1000;
     /* On aarch64 the code finds its data by page, and some linkers put sections of their own first. */
-    .text ALIGN(0x1000) : { *(.config) *(.text*) *(.rodata*) *(.got) *(.got.plt) }
+    /* Nothing is exported, so without KEEP a linker that drops unused sections would drop them all. */
+    .text ALIGN(0x1000) : { KEEP(*(.config)) *(.text*) *(.rodata*) *(.got) *(.got.plt) }
     . = ALIGN(0x10000) + 0x10000;
     .data : { *(.data*) *(.bss*) }
     .rela.dyn : { *(.rela.*) }

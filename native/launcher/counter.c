@@ -1,8 +1,11 @@
 /* Where PR_SET_TSC forbids the CPU's counter, glibc's loader dies of it, and so Python cannot start. */
 #include <setjmp.h>
 #include <signal.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "launcher.h"
 
@@ -23,22 +26,26 @@ static bool reading_faults(void) {
     return false;
 }
 
+/* By the syscall, since musl hides the signals that it reserves, one of which is glibc's SIGRTMIN. */
+static void change_mask(int how, const uint64_t *mask, uint64_t *before) {
+    syscall(SYS_rt_sigprocmask, how, mask, before, sizeof *mask);
+}
+
 /* By trying it: a filter may kill for the prctl that would ask. */
 bool is_counter_forbidden(void) {
     const struct sigaction catching = {.sa_handler = on_fault};
     struct sigaction inherited_action;
-    sigset_t fault;
-    sigset_t inherited_mask;
+    const uint64_t fault = 1U << (SIGSEGV - 1);
+    uint64_t inherited_mask = 0;
+    bool is_forbidden = false;
 
-    if (sigaction(SIGSEGV, &catching, &inherited_action) != 0) {
-        return false;
+    change_mask(SIG_BLOCK, NULL, &inherited_mask); /* first, as musl's sigaction unblocks what it reserves */
+    if (sigaction(SIGSEGV, &catching, &inherited_action) == 0) {
+        change_mask(SIG_UNBLOCK, &fault, NULL);
+        is_forbidden = reading_faults();
+        sigaction(SIGSEGV, &inherited_action, NULL);
     }
-    sigemptyset(&fault);
-    sigaddset(&fault, SIGSEGV);
-    sigprocmask(SIG_UNBLOCK, &fault, &inherited_mask);
-    bool is_forbidden = reading_faults();
-    sigprocmask(SIG_SETMASK, &inherited_mask, NULL);
-    sigaction(SIGSEGV, &inherited_action, NULL);
+    change_mask(SIG_SETMASK, &inherited_mask, NULL);
     return is_forbidden;
 }
 #else

@@ -12,7 +12,7 @@
 
 #include "launcher.h"
 
-enum { SHELL_SIGNAL_BASE = 128 };
+enum { SHELL_SIGNAL_BASE = 128, EXIT_STATUS_SHIFT = 8 };
 
 /* A limit of one byte stops a core that would be piped to a program too, which a limit of 0 does not. */
 static void leave_no_core(void) {
@@ -21,7 +21,7 @@ static void leave_no_core(void) {
 }
 
 static int await(pid_t child) {
-    int status = W_EXITCODE(EXIT_UNAVAILABLE, 0);
+    int status = EXIT_UNAVAILABLE << EXIT_STATUS_SHIFT;
     while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
     }
     return status;

@@ -1,4 +1,4 @@
-"""Build the package and the subject programs for aarch64, in a guest, as a user there would."""
+"""The package for an aarch64 guest, from the wheel that `make wheels` writes, and the subject programs."""
 
 import os
 import shutil
@@ -7,6 +7,7 @@ import sys
 import zipfile
 
 from fixtures.subjects import PROGRAMS
+from native.wheels import build_wheel
 from tests.guest.debian import cached, call, digest
 from tests.guest.qemu import boot
 from tests.support import ROOT
@@ -38,15 +39,8 @@ def _copy_package(folder):
 def install(folder):
     """Put today's Python code in `folder`, with helpers from a wheel that is rebuilt when the C changes."""
 
-    def build(work):
-        _copy_package(work)
-        shutil.copytree(ROOT / "native", work / "native")
-        for name in ("pyproject.toml", "README.md"):
-            shutil.copy(ROOT / name, work)
-        boot("arm64", "6.1", "", f"cd {work} && VDSOSCOPE_CFLAGS=-Werror python3 -m hatchling build -t wheel", 1800)
-
-    built = cached(f"wheel-{_digest_of(ROOT / 'native')}", build)
-    (wheel,) = built.glob("dist/*-py3-none-linux_aarch64.whl")
+    built = cached(f"wheel-{_digest_of(ROOT / 'native')}", lambda work: build_wheel("aarch64", work))
+    (wheel,) = built.glob("*.whl")
     _copy_package(folder)
     with zipfile.ZipFile(wheel) as archive:
         for name in archive.namelist():
