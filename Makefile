@@ -7,7 +7,9 @@ NATIVE := $(shell find native -type f ! -name '*.pyc') vdsoscope/calls.py
 
 .PHONY: all run test test-slow test-guests torture wheels check check-c sanitize benchmarks picture clean
 
+# Where PYTHONDONTWRITEBYTECODE is set, each run of the command would compile its modules anew.
 all: vdsoscope/_native/.built
+	@$(BIN)/python -m compileall -q vdsoscope
 
 run: all
 	@$(BIN)/vdsoscope audit
@@ -59,7 +61,7 @@ sanitize: all .venv/.test .venv/.lint
 	$(IN_SANITIZED) -m pytest $(IN_PARALLEL) tests/native tests/commands/trace tests/commands/top $(PYTEST_ARGS)
 	! grep -r '' $(SANITIZED)/reports
 
-benchmarks: all .venv/.test
+benchmarks: all .venv/.test wheels
 	set -e; for script in benchmarks/bench_*.py; do $(BIN)/python -m benchmarks.$$(basename $$script .py); done
 
 picture: all .venv/.test

@@ -36,13 +36,16 @@ def _copy_package(folder):
     shutil.copytree(ROOT / "vdsoscope", folder / "vdsoscope", ignore=shutil.ignore_patterns("_native", "__pycache__"))
 
 
-def install(folder):
-    """Put today's Python code in `folder`, with helpers from a wheel that is rebuilt when the C changes."""
+def wheel():
+    """It is rebuilt when the C changes."""
+    (path,) = cached(f"wheel-{_digest_of(ROOT / 'native')}", lambda work: build_wheel("aarch64", work)).glob("*.whl")
+    return path
 
-    built = cached(f"wheel-{_digest_of(ROOT / 'native')}", lambda work: build_wheel("aarch64", work))
-    (wheel,) = built.glob("*.whl")
+
+def install(folder):
+    """Put today's Python code in `folder`, with the wheel's helpers."""
     _copy_package(folder)
-    with zipfile.ZipFile(wheel) as archive:
+    with zipfile.ZipFile(wheel()) as archive:
         for name in archive.namelist():
             if "/_native/" in name:
                 os.chmod(archive.extract(name, folder), 0o755)

@@ -16,6 +16,7 @@ from tests.support import ROOT
 CACHE = Path(os.environ.get("VDSOSCOPE_GUEST_CACHE") or ROOT / ".cache" / "guests").resolve()
 MODULES = ["virtio_pci", "9pnet_virtio", "9p", "overlay"]
 ARM64_PACKAGES = ["python3", "gcc", "libc6-dev", "busybox-static", "dash", "coreutils", "util-linux"]
+CROSS_PACKAGES = ["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"]
 
 
 def call(*command, **options):
@@ -102,6 +103,18 @@ def arm64_root():
     needs = project["tool"]["hatch"]["metadata"]["hooks"]["custom"]
     requirements = needs["dependencies"] + needs["glibc-dependencies"] + project["build-system"]["requires"]
     return cached(f"arm64-{digest(repr(requirements + ARM64_PACKAGES).encode())}", fill) / "root"
+
+
+def arm64_cross_gcc():
+    """Its command. It cannot be installed beside gcc-multilib."""
+
+    def fill(folder):
+        with apt("amd64", folder) as run:
+            run("apt-get", "install", "--download-only", "--yes", "--no-install-recommends", *CROSS_PACKAGES)
+
+    root = cached("cross-gcc", fill) / "root"
+    libraries = f"LD_LIBRARY_PATH={root}/usr/lib/x86_64-linux-gnu"
+    return "env", libraries, f"{root}/usr/bin/aarch64-linux-gnu-gcc", f"--sysroot={root}"
 
 
 def digest(data):
