@@ -24,7 +24,10 @@ def _copy_sources(tree: Path) -> None:
 def check_tag(wheel: Path, machine: str) -> None:
     """auditwheel names the oldest glibc that the helpers can do with. The dependencies ask for a newer one."""
     command = [sys.executable, "-m", "auditwheel", "show", "--json", str(wheel)]
-    earned = json.loads(subprocess.run(command, stdout=subprocess.PIPE).stdout).get("overall_tag", "none")
+    done = subprocess.run(command, capture_output=True, text=True)  # it warns of the i386 helpers, which use no libc
+    if done.returncode:
+        raise SystemExit(f"auditwheel cannot check {wheel.name}:\n{done.stdout}{done.stderr}")
+    earned = json.loads(done.stdout)["overall_tag"]
     match = re.fullmatch(rf"manylinux_(\d+)_(\d+)_{machine}", earned)
     if not match or (int(match[1]), int(match[2])) > WHEELS_GLIBC:
         raise SystemExit(f"{wheel.name} does not earn its tag: auditwheel gives it {earned}")
@@ -35,9 +38,9 @@ def build_wheel(machine: str, folder: Path) -> Path:
     with tempfile.TemporaryDirectory() as name:
         tree = Path(name)
         _copy_sources(tree)
-        command = [sys.executable, "-m", "hatchling", "build", "-t", "wheel"]
+        command = [sys.executable, "-c", "import hatchling.build; hatchling.build.build_wheel('dist')"]
         environment = {**os.environ, PORTABLE_VARIABLE: machine}
-        if subprocess.run(command, cwd=tree, env=environment, stdout=subprocess.DEVNULL).returncode:
+        if subprocess.run(command, cwd=tree, env=environment).returncode:
             raise SystemExit(f"the {machine} wheel was not built")
         (wheel,) = tree.glob("dist/*.whl")
         check_tag(wheel, machine)
