@@ -65,7 +65,7 @@ def test_a_path_that_would_not_run_is_not_suggested(tmp_path):
     shutil.copy(subject("idle.c"), tmp_path / "x")
     library = subject("library.c", "-shared", "-fPIC")
     for result in (vdsoscope.audit_programs("/x", root=tmp_path), vdsoscope.audit_programs(library)):
-        assert "-- PROGRAM" in text_of(result)
+        assert "-- COMMAND" in text_of(result)
 
 
 def test_a_large_folder_fits_one_screen(tmp_path):

@@ -1,6 +1,7 @@
 """Turn the tracer's raw facts into a report."""
 
 import os
+import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
@@ -63,6 +64,12 @@ def _notes(facts: Facts, done: protocol.DoneMessage, total: int) -> Iterator[str
         )
     if request.unwinds:
         yield from facts.callers.notes()
+    if total and "caller" in request.by:
+        for pattern in facts.callers.unused_skips():
+            yield (
+                f"--skip {shlex.quote(pattern)} matched no caller. A pattern must match the whole name of a function "
+                "or a file; * stands for any part."
+            )
     if _has_unjudged_reads(facts):
         yield (
             "Which clock reads the vDSO would have served could not be observed here, so they are not marked. "

@@ -168,5 +168,9 @@ class Callers:
             return f"\n > {_TOO_DEEP}".encode()
         return text_of(self._site(frame).frames(), as_json)
 
+    def unused_skips(self) -> list[str]:
+        """Once the callers of a report have been named."""
+        return [pattern for pattern in dict.fromkeys(self._skips.patterns) if pattern not in self._skips.matched]
+
     def notes(self) -> list[str]:
         return [*self._objects.notes(), *self._interpreters.notes(), *self._generated.notes()]

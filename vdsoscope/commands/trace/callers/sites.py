@@ -2,7 +2,7 @@
 
 import fnmatch
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
 from vdsoscope.commands.trace.results import Caller
@@ -46,12 +46,15 @@ class Skips:
     """The user's own wrappers, as globs."""
 
     patterns: tuple[str, ...] = ()
+    matched: set[str] = field(default_factory=set, compare=False)  # those that have met a frame so far
 
     def __bool__(self) -> bool:
         return bool(self.patterns)
 
     def __contains__(self, frame: Caller) -> bool:
-        return any(fnmatch.fnmatchcase(name, pattern) for name in _names_of(frame) for pattern in self.patterns)
+        matching = {each for name in _names_of(frame) for each in self.patterns if fnmatch.fnmatchcase(name, each)}
+        self.matched.update(matching)
+        return bool(matching)
 
 
 def _names_of(frame: Caller) -> list[str]:

@@ -1,0 +1,167 @@
+"""The command that a text ends with is run, through a shell, as a user would paste it."""
+
+import io
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import pytest
+
+import vdsoscope
+from tests.render.counts import count_of, native, row
+from tests.support import COMMAND, need_i386, on_terminal, run, running, subject, tool
+from vdsoscope.commands.trace.request import Request
+from vdsoscope.render.next_for_images import ImageChoice, after_symbols
+from vdsoscope.render.next_for_trace import after_trace
+from vdsoscope.render.next_steps import Step, show_next
+from vdsoscope.render.screen import Screen
+
+AWKWARD = "-it's a $long name, which no line of a terminal has room for \x1b[31m\n.so"
+CLOCK_USER = "import time\ndef now(): return time.time()\ndef handle():\n  for _ in range(999): now()\nhandle()\n"
+
+
+def suggestion(text):
+    """The first, which must be in the one style and at the very end."""
+    found = re.search(r"\n\nNext, to .+:\n  (.+)\n(Or, to .+:\n  .+\n)*\Z", text)
+    assert found, text
+    return found[1]
+
+
+def paste(line, status=0, **options):
+    script = f'vdsoscope() {{ {shlex.join(COMMAND)} "$@"; }}; {line}'
+    done = subprocess.run([tool("bash"), "-c", script], capture_output=True, text=True, timeout=300, **options)
+    assert status is None or done.returncode == status, done.stderr
+    assert "warning:" not in done.stderr
+    return done
+
+
+@pytest.mark.parametrize("word", [AWKWARD, "a  b", "", "\\n\t'", "caf\xe9", os.fsdecode(b"\xff1"), "!x", "\u202e"])
+def test_a_shell_gets_the_word_back_from_a_narrow_terminal(word):
+    screen = Screen(text := io.StringIO())
+    screen.width = 40
+    show_next(screen, [Step("print it", ("%s", word), "printf")])
+    line = suggestion("\n" + text.getvalue())
+    assert line.isprintable()
+    assert subprocess.check_output([tool("bash"), "-c", line]) == os.fsencode(word)
+
+
+@pytest.mark.parametrize("file", ["-", "/dev/stdin", "/dev/fd/63"])
+def test_an_image_that_came_through_a_pipe_is_not_suggested_again(file):
+    assert after_symbols(vdsoscope.symbols(), ImageChoice(file=file)) == []
+
+
+def test_a_trace_keeps_its_subject_and_its_filter():
+    request = Request(pids=(os.getppid(),), tree=True, duration=2.5, only=("time",), by=("caller",), skip=("a*",))
+    (step,) = after_trace(count_of(row(9, native("now")), detached=True), request)
+    expected = f"trace --by caller --skip a* --skip now -e time --tree --duration 2.5 -p {os.getppid()}"
+    assert step.words == tuple(expected.split())
+
+
+def test_a_process_that_has_ended_is_not_suggested_again():
+    (step,) = after_trace(count_of(row(9, native("now"))), Request(pids=(os.getppid(),)))
+    assert step.words == ("top",)
+
+
+@pytest.mark.parametrize(("clock", "first"), [("CLOCK_MONOTONIC", "doctor"), ("CLOCK_THREAD_CPUTIME_ID", "trace")])
+def test_only_a_needless_fallback_leads_to_doctor(clock, first):
+    report = count_of(replace(row(9, native("main")), clock=clock, fell_back=9))
+    assert after_trace(report, Request(command=("true",)))[0].words[0] == first
+
+
+@pytest.mark.slow
+def test_from_a_dump_to_its_code(tmp_path):
+    text, commands = run("dump", "-o", AWKWARD, cwd=tmp_path).stdout, []
+    for _ in range(3):
+        commands.append(suggestion(text))
+        text = paste(commands[-1], cwd=tmp_path).stdout
+    assert [command.split()[1] for command in commands] == ["symbols", "disasm", "diff"]
+    assert "No difference" in text
+
+
+@pytest.mark.slow
+def test_the_abi_is_kept():
+    need_i386()
+    text = run("info", "--abi", "i386").stdout
+    for _ in range(3):
+        assert suggestion(text).endswith(" --abi i386")
+        text = paste(suggestion(text)).stdout
+    assert "One real call" in text
+
+
+@pytest.mark.slow
+def test_the_pid_is_kept():
+    with running(subject("idle.c")) as child:
+        text = run("maps", "-p", child.pid).stdout
+        for _ in range(3):
+            assert suggestion(text).endswith(f" --pid {child.pid}")
+            text = paste(suggestion(text)).stdout
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "words",
+    [
+        "audit",
+        "audit /bin/true",
+        "diff live live",
+        "disasm",
+        "disasm clock_gettime:monotonic",
+        "disasm clock_gettime:thread_cputime_id",
+        "doctor",
+        "verify",
+        "vvar",
+        "where clock_gettime",
+    ],
+)
+def test_what_a_report_suggests_works(words):
+    line = suggestion(run(*words.split(), status=None).stdout)
+    done = paste(line + " --duration 0.2" * line.endswith(" top"), status=None)
+    assert done.returncode in (0, 1) or "perf" in done.stderr  # top cannot sample everywhere
+
+
+@pytest.mark.slow
+def test_from_a_count_to_the_line_behind_a_wrapper(tmp_path):
+    (tmp_path / "my app.py").write_text(CLOCK_USER)
+    text = run("trace", "-c", sys.executable, "my app.py", cwd=tmp_path).stderr
+    for expected in ("now at my app.py:2", "handle at my app.py:4"):
+        text = paste(suggestion(text), cwd=tmp_path).stderr
+        assert expected in text
+        assert "matched no caller" not in text
+    paste(suggestion(text), cwd=tmp_path)
+    assert len(list(tmp_path.glob("*.html"))) == 1
+
+
+@pytest.mark.slow
+def test_a_gate_for_ci_has_every_profile(tmp_path):
+    profile = {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": []}
+    (tmp_path / AWKWARD).write_text(json.dumps(profile))
+    shutil.copy(tmp_path / AWKWARD, tmp_path / "second.json")
+    line = suggestion(run("audit", "--seccomp", AWKWARD, "--seccomp", "second.json", cwd=tmp_path).stdout)
+    assert "--seccomp second.json --fail-on" in line
+    paste(line, cwd=tmp_path)
+
+
+@pytest.mark.slow
+def test_a_log_suggests_something_only_on_a_terminal(tmp_path):
+    assert "Next, to" in on_terminal("trace", "date")
+    assert "Next, to" not in run("trace", "date").stderr
+    run("trace", "-c", "-o", tmp_path / "counts", "date")
+    assert "Next, to" not in (tmp_path / "counts").read_text()
+
+
+@pytest.mark.slow
+def test_a_count_starts_on_a_line_of_its_own():
+    assert run("trace", "-c", "printf", "unfinished", stderr=subprocess.STDOUT).stdout.startswith("unfinished\n")
+    assert not run("trace", "-c", "printf", "unfinished").stderr.startswith("\n")
+
+
+@pytest.mark.slow
+def test_a_skip_that_matches_nothing_is_noted(tmp_path):
+    (tmp_path / "app.py").write_text(CLOCK_USER)
+    report = vdsoscope.trace([sys.executable, tmp_path / "app.py"], by="caller", skip=["now", "no*", "ow"])
+    assert [note.split()[1] for note in report.notes if "matched no caller" in note] == ["ow"]
