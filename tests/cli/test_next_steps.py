@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -14,7 +15,7 @@ import pytest
 
 import vdsoscope
 from tests.render.counts import count_of, native, row
-from tests.support import COMMAND, need_i386, on_terminal, run, running, subject, tool
+from tests.support import COMMAND, need_i386, on_terminal, output_of, run, running, subject, tool
 from vdsoscope.commands.trace.request import Request
 from vdsoscope.render.next_for_images import ImageChoice, after_symbols
 from vdsoscope.render.next_for_trace import after_trace
@@ -165,3 +166,16 @@ def test_a_skip_that_matches_nothing_is_noted(tmp_path):
     (tmp_path / "app.py").write_text(CLOCK_USER)
     report = vdsoscope.trace([sys.executable, tmp_path / "app.py"], by="caller", skip=["now", "no*", "ow"])
     assert [note.split()[1] for note in report.notes if "matched no caller" in note] == ["ow"]
+
+
+@pytest.mark.slow
+def test_from_a_crash_to_the_line_that_caused_it(tmp_path):
+    (tmp_path / "bad.c").write_text("#include <time.h>\nint main(void)\n{ return clock_gettime(6, (void *)8); }\n")
+    output_of("cc", "-g", "bad.c", "-o", "bad one", cwd=tmp_path)
+    counted = run("trace", "-c", "./bad one", cwd=tmp_path, status=-signal.SIGSEGV).stderr
+    assert (counted.splitlines()[0], suggestion(counted)) == ("+++ killed by SIGSEGV +++", "vdsoscope where CORE")
+    output_of("gdb", "-batch", "-ex", "run", "-ex", "gcore saved", "./bad one", cwd=tmp_path)
+    text = run("where", "saved", cwd=tmp_path).stdout
+    backtrace = subprocess.run(suggestion(text), shell=True, cwd=tmp_path, capture_output=True, text=True)
+    assert "bad.c:3" in backtrace.stdout
+    assert "\n> " in paste(text.splitlines()[-1], cwd=tmp_path).stdout

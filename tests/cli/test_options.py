@@ -42,3 +42,12 @@ def test_a_format_that_a_command_lacks():
 @pytest.mark.slow
 def test_a_traced_commands_options_are_its_own():
     assert "warning" not in run("trace", "-c", "true", "-o", "a", "-o", "b").stderr
+
+
+@pytest.mark.slow
+def test_a_file_needs_no_flag_and_help_is_a_word_too(tmp_path):
+    run("dump", cwd=tmp_path)
+    for command in ("info", "symbols"):
+        assert run(command, "vdso.so", cwd=tmp_path).stdout == run(command, "--file", "vdso.so", cwd=tmp_path).stdout
+    assert "each name a vDSO" in run("info", "a", "--file", "b", status=2).stderr
+    assert run("help", "top").stdout == run("top", "--help").stdout

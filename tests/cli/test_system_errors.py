@@ -29,5 +29,5 @@ def test_an_output_that_is_not_open_for_writing():
 @pytest.mark.parametrize("number", [errno.EPERM, errno.ENOSYS, errno.EINVAL, errno.EAGAIN, errno.ENOMEM, errno.EIO])
 def test_a_failed_call_is_not_blamed_on_the_output(number):
     error = explain(OSError(number, os.strerror(number)))
-    assert (error.message, error.exit_status) == (f"a system call in vdsoscope: {os.strerror(number)}", 3)
+    assert (error.message, error.exit_status) == (f"a syscall in vdsoscope: {os.strerror(number)}", 3)
     assert "disk" not in error.remedy

@@ -45,6 +45,8 @@ def _run(arguments: list[str]) -> None:
     from vdsoscope.cli.help import GroupedCommands
     from vdsoscope.cli.parsing import Command
 
+    if arguments[:1] == ["help"]:
+        arguments = [*arguments[1:2], "--help"]
     chosen = arguments[0] if arguments and arguments[0] in COMMANDS else None
     app = typer.Typer(
         cls=GroupedCommands,

@@ -11,6 +11,7 @@ from vdsoscope.render.screen import Screen
 
 
 def command(
+    path: options.Path = None,
     abi: options.Abi = None,
     pid: options.Pid = None,
     file: options.File = None,
@@ -20,9 +21,11 @@ def command(
     """Say which vDSO this is, and how it is laid out.
 
     \b
-    Example:
+    Examples:
+      vdsoscope info /boot/vmlinuz
       vdsoscope info --pid 1234
     """
+    file = options.chosen_file(path, file)
     info = vdsoscope.info(abi=abi, pid=pid, file=file, index=index)
     if json:
         print_json(info)

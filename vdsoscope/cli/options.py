@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from vdsoscope.errors import InputError
 from vdsoscope.values import suggest
@@ -29,6 +29,13 @@ DebugFile = Annotated[
     str | None,
     Option(metavar="PATH", help="Its unstripped build, if not in the usual places.", rich_help_panel=_IMAGE),
 ]
+Path = Annotated[str | None, Argument(metavar="[PATH]", help="Short for --file PATH.")]
+
+
+def chosen_file(path: str | None, file: str | None) -> str | None:
+    if path is not None and file not in (None, path):
+        raise InputError(f"{path} and {file} each name a vDSO", "Give one at a time, or compare them with diff.")
+    return file if path is None else path
 
 
 def chosen_format(format: str | None, json: bool, formats: list[str]) -> str:

@@ -11,6 +11,7 @@ from vdsoscope.render.symbols import show_symbols
 
 
 def command(
+    path: options.Path = None,
     abi: options.Abi = None,
     pid: options.Pid = None,
     file: options.File = None,
@@ -23,6 +24,7 @@ def command(
     Example:
       vdsoscope symbols --file vdso.so
     """
+    file = options.chosen_file(path, file)
     result = vdsoscope.symbols(abi=abi, pid=pid, file=file, index=index)
     if json:
         print_json(result)

@@ -34,5 +34,5 @@ def explain(error: OSError) -> VdsoscopeError:
     was_printing = error.filename is None and function.startswith(_PRINTING)
     if was_printing or error.errno in NO_ROOM:
         return cannot_write(error.filename or "the output", error)
-    what = error.filename or f"a system call in {function}"
+    what = error.filename or f"a syscall in {function}"
     return UnavailableError(f"{what}: {error.strerror or error}", remedy_for(error, _likely_remedy(error)))

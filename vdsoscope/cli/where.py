@@ -48,8 +48,9 @@ def command(
         lines = [line for path in logs for line in read_log(path)]
         # An empty stdin that nobody asked for is a missing argument.
         result = look_up(source, given.addresses, lines if lines or given.logs else None, debug_file)
+        program = source.core.program if source.core and result.crash else None
     if json:
         print_json(result)
     else:
         show_where(Screen(), result, of_core=source.core is not None and not (logs or given.addresses))
-        show_next(Screen(), after_where(result, ImageChoice(abi, pid, given.file, index, debug_file)))
+        show_next(Screen(), after_where(result, ImageChoice(abi, pid, given.file, index, debug_file), program))

@@ -3,9 +3,11 @@
 import bisect
 import functools
 import itertools
+import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from vdsoscope.image.address_space import parse_auxv
 from vdsoscope.image.elf import PF_W, PT_LOAD, Damaged, Elf, Segment
 from vdsoscope.values import decode_name
 
@@ -18,7 +20,8 @@ DUMPING_SIGNALS = {
 SEGV_MAPERR, SEGV_ACCERR, SYS_SECCOMP, SI_KERNEL = 1, 2, 1, 0x80
 SIGINFO_SIZE = 128
 
-_NT_PRSTATUS, _NT_SIGINFO, _NT_FILE = 1, 0x53494749, 0x46494C45
+_NT_PRSTATUS, _NT_AUXV, _NT_SIGINFO, _NT_FILE = 1, 6, 0x53494749, 0x46494C45
+_AT_ENTRY = 9
 _PRSTATUS = "12xh2xWWi12x8W"  # the signal, the pending and the blocked ones, the thread, and times; registers follow
 AARCH64_REGISTERS = (*(f"x{n}" for n in range(31)), "sp", "pc")
 # In the note's order, and named as `arch` names them.
@@ -102,6 +105,12 @@ class CoreState:
             return []
         rows = zip(row.iter_unpack(raw[head.size : names_at]), raw[names_at:].split(b"\0"), strict=False)
         return [(start, end, pages * page, name) for (start, end, pages), name in rows]
+
+    @property
+    def program(self) -> str | None:
+        """The path that the process's executable had."""
+        entry = dict(parse_auxv(self._note(_NT_AUXV), self.file.layout("W").format)).get(_AT_ENTRY, 0)
+        return next((os.fsdecode(name) for start, end, _, name in self._files if start <= entry < end), None)
 
     def file_at(self, address: int) -> str | None:
         """The path, and the offset in that file."""

@@ -137,7 +137,7 @@ def _given(vdso: Vdso, path: str) -> Twin:
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}", _WHERE_FROM) from None
     except Damaged as error:
-        raise InputError(f"{path} is not this vDSO's unstripped twin: {error}", _WHERE_FROM) from None
+        raise InputError(f"{path} is not this vDSO's debug file: {error}", _WHERE_FROM) from None
 
 
 def _installed(vdso: Vdso) -> Iterator[Twin]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from vdsoscope.calls import CLOCKS, FINE_CLOCKS, FUNCTIONS, short_name
-from vdsoscope.render.next_steps import DOCTOR, Step, can_be_read_again
+from vdsoscope.render.next_steps import DOCTOR, Step, as_argument, can_be_read_again
 
 if TYPE_CHECKING:
     from vdsoscope.commands.diff.results import Difference
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from vdsoscope.listing.results import Disassembly, SteppedCall
 
 _TAKE_A_DEBUG_FILE = ("disasm", "where")
+_FAULTS_OF_THE_PROGRAM = ("bad-pointer", "bad-stack", "vsyscall", "elsewhere")
 
 
 @dataclass(frozen=True)
@@ -82,15 +83,21 @@ def after_path(call: "SteppedCall", image: ImageChoice) -> list[Step]:
     return ImageChoice(abi=image.abi).steps("see which calls stay in user space", "verify")
 
 
-def after_where(result: "Whereabouts", image: ImageChoice) -> list[Step]:
+def after_where(result: "Whereabouts", image: ImageChoice, program: str | None) -> list[Step]:
+    """`program` is the executable that a core file names."""
     steps = []
+    is_callers_fault = result.crash and result.crash.kind in _FAULTS_OF_THE_PROGRAM
+    if is_callers_fault and image.file and can_be_read_again(image.file):
+        program = as_argument(program) if program and can_be_read_again(program) else "PROGRAM"
+        words = ("-batch", "-ex", "backtrace", program, as_argument(image.file))
+        steps.append(Step("see which line of the program led there", words, "gdb"))
     if result.crash and result.crash.kind == "seccomp":
         steps.append(Step("see all that the filter's profile breaks", ("audit", "--seccomp", "PROFILE")))
     addresses = [place.address for place in result.places if place.function]
     if addresses:
         commonest = hex(Counter(addresses).most_common(1)[0][0])
         steps += image.steps(f"see the whole function around {commonest}", "disasm", commonest)
-    return steps or list_exports(image)
+    return steps if steps or result.crash else list_exports(image)
 
 
 def after_diff(result: "Difference", b: str) -> list[Step]:

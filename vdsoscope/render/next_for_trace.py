@@ -1,5 +1,6 @@
 """What to run after a trace: the same subject, looked at more closely."""
 
+import signal
 from collections.abc import Sequence
 
 from vdsoscope.calls import CLOCKS, FINE_CLOCKS
@@ -10,6 +11,7 @@ from vdsoscope.render.next_steps import DOCTOR, TOP, Step
 from vdsoscope.render.trace_rows import likely_wrapper
 
 _FINE_READS = {("gettimeofday", None), *(("clock_gettime", CLOCKS[clock]) for clock in FINE_CLOCKS)}
+_FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGSYS)
 
 
 def _repeated(option: str, values: Sequence[str]) -> list[str]:
@@ -58,6 +60,8 @@ def _closer_look(report: Trace, request: Request) -> Step:
 
 def after_trace(report: Trace, request: Request) -> list[Step]:
     steps = [DOCTOR] if _has_slow_reads(report) else []
+    if report.signal in _FAULTS:
+        steps.insert(0, Step("learn from its core file whether it crashed in the vDSO", ("where", "CORE")))
     if request.attaches and not report.detached:  # its processes are gone
         return steps or [TOP]
     return [*steps, _closer_look(report, request)]

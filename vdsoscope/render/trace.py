@@ -90,8 +90,9 @@ def ending(report: Trace, request: Request, format: str, descriptor: int, follow
     is_read_by_script = bool(request.log) and not screen.width
     if follows_command and not is_read_by_script:
         screen.line()  # the command may have left a line unfinished
-    if request.log:
+    if request.log or report.signal:  # a count that a signal cut short must not pass for a whole run's
         screen.line((f"+++ {outcome(report)} +++", "dim"))
+    if request.log:
         show_closing(screen, report)
     else:
         _show_whole_count(screen, report, request)

@@ -126,7 +126,7 @@ def test_another_kind_of_file_gets_its_own_remedy(tmp_path, content, cause, reme
     [
         (8, b"AI\2", "AppImage", "--appimage-extract"),
         (16, b"\1", "object file", "linked"),
-        (16, b"\4", "core dump", "dumped it"),
+        (16, b"\4", "core file", "dumped it"),
         (18, b"\xf3", "this is for riscv", "a build of it"),
         (18, b"\x2b", "this is for EM_SPARCV9", "a build of it"),
     ],

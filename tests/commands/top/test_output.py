@@ -171,7 +171,7 @@ def test_rich_is_loaded_for_the_live_table_alone():
 
 def test_a_repeated_option_gets_a_warning(hostile):
     done = run("top", "-p", hostile, "--duration", 500, "--duration", 0.1, "--format", "json", "--format", "text")
-    assert re.findall(r"warning: (.*?) is ignored", done.stderr) == ["--duration 500.0", "--format json"]
+    assert re.findall(r"warning: (.*?) is ignored", done.stderr) == ["--duration 500", "--format json"]
 
 
 def test_the_librarys_intervals_add_up_to_the_whole(hostile):

@@ -92,7 +92,7 @@ def test_a_long_history_stays_small_even_and_true():
 
 def test_a_terminal_shows_the_function_and_hints_at_skip(script):
     lines = on_terminal("trace", "--by", "caller", *script, NO_COLOR="1").rpartition("\x1b[K")[2].splitlines()
-    assert max(map(len, lines)) <= 80
+    assert max(map(len, lines[:-1])) <= 80  # the last is a command, which is never wrapped
     assert re.search(r"caller\n5,000 .* REALTIME +now at app.py:2\n(?s:.*)--skip now ", "\n".join(lines))
 
 
@@ -114,7 +114,7 @@ def test_a_logs_frames_are_read_with_their_language(script, tmp_path):
 )
 def test_notes_on_callers_end_every_report(options, tmp_path):
     said = run("trace", *options.split(), "-e", "gettimeofday", tool("node"), "-e", "Date.now()", cwd=tmp_path).stderr
-    assert "--perf-basic-prof" in "".join(said.splitlines()[-3:])
+    assert "--perf-basic-prof" in "".join(said.partition("\nNext, to")[0].splitlines()[-3:])
     assert all("--perf-basic-prof" in page.read_text() for page in tmp_path.iterdir())
 
 

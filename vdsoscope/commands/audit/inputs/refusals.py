@@ -93,7 +93,7 @@ def check_elf(data: Buffer) -> None:
     """Refuse an ELF file that is not a program or a library that audit reads."""
     file = elf.Elf(data)
     if file.type == elf.ET_CORE:
-        raise NotAProgram("it is a core dump", "Audit the program that dumped it, which 'file FILE' names.")
+        raise NotAProgram("it is a core file", "Audit the program that dumped it, which 'file FILE' names.")
     if file.type == elf.ET_REL:
         raise NotAProgram("it is an object file or a kernel module", "Audit a program or a library that is linked.")
     if file.type not in (elf.ET_EXEC, elf.ET_DYN):
