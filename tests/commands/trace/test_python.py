@@ -170,12 +170,16 @@ def test_a_stack_that_is_too_deep_says_so():
 def test_threads_that_outlive_the_interpreter_are_not_harmed(name):
     source = """
 import ctypes, threading, time
+spinning = threading.Event()
 def spin():
-    while True: ctypes.CDLL(None).clock_gettime(1, ctypes.create_string_buffer(16))
+    while True:
+        ctypes.CDLL(None).clock_gettime(1, ctypes.create_string_buffer(16))
+        spinning.set()
 class Last:
     def __del__(self, read=time.clock_gettime): read(7)
 last = Last()
 for _ in range(8): threading.Thread(target=spin, daemon=True).start()
+spinning.wait()
 time.sleep(0.05)
 """
     report = counted("--by", "caller", "--", interpreter(name), "-c", source)

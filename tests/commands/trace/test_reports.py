@@ -35,7 +35,7 @@ def test_a_page_without_o_gets_a_file_of_its_own(tmp_path):
 
 def test_a_page_of_an_attach(tmp_path):
     with running(subject("busy.c")) as child:
-        run("trace", "--format", "html", "-o", tmp_path / "page", "-p", child.pid, "--duration", 0.5)
+        run("trace", "--format", "html", "-o", tmp_path / "page", "-p", child.pid, "--duration", 2)
     text = (tmp_path / "page").read_text()
     assert (f"<h1>process {child.pid}</h1>" in text, "detached" in text, "busy.c:" in text) == (True, True, True)
 
