@@ -3,7 +3,8 @@
 import sys
 
 import vdsoscope
-from vdsoscope.render.audit_seccomp import print_fixed, show_failures, show_fix, show_seccomp
+from vdsoscope.render.audit_fix import print_fixed, show_fix
+from vdsoscope.render.audit_seccomp import show_failures, show_seccomp
 from vdsoscope.render.json import print_json
 from vdsoscope.render.screen import Screen
 

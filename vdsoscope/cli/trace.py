@@ -1,20 +1,9 @@
-import contextlib
-import os
-import resource
-import signal
-import sys
-from typing import TYPE_CHECKING, NoReturn
-
 from typer import Context
 
-import vdsoscope.progress
 from vdsoscope.cli import trace_options as given
 from vdsoscope.cli.options import chosen_format, parse_pids
 from vdsoscope.cli.parsing import WARNINGS, CommandThatWarnsItself
 from vdsoscope.errors import InputError
-
-if TYPE_CHECKING:
-    from vdsoscope.commands.trace.results import Trace
 
 SETTINGS = {"cls": CommandThatWarnsItself, "context_settings": {"allow_interspersed_args": False}}
 
@@ -24,8 +13,8 @@ def _stamps(clock_time: int, relative: bool, log: str | None, warnings: list[str
     time_flag = "-" + "t" * clock_time
     if log != "text":
         why = "a count has no times" if log is None else f"a {log} log always has each call's time"
-        given = {time_flag: clock_time, "-r": relative}
-        warnings += [f"{flag} is ignored: {why}." for flag, is_given in given.items() if is_given]
+        flags = {time_flag: clock_time, "-r": relative}
+        warnings += [f"{flag} is ignored: {why}." for flag, is_given in flags.items() if is_given]
         return None
     if relative:
         if clock_time:
@@ -71,22 +60,17 @@ def command(
       vdsoscope trace --by caller --skip 'now_*' -- ./server
       vdsoscope trace --format html -o report.html -- python3 app.py
     """
-    from vdsoscope.cli.trace_output import Output, name_for_page
-    from vdsoscope.commands.trace.api import FORMATS, run_with_log, write_all
+    from vdsoscope.cli.trace_run import run_and_exit, stderr_is_free
+    from vdsoscope.commands.trace.api import FORMATS
     from vdsoscope.commands.trace.request import (
         CALLER_IGNORED,
         FORCE_HOOK_IGNORED,
         LOG_FORMATS,
         TREE_IGNORED,
-        Foreground,
-        Listener,
         Request,
         groupings,
         ignored_frame_options,
     )
-    from vdsoscope.render.trace import LiveRate, closing_text, remark
-    from vdsoscope.render.trace_costs import verdict
-    from vdsoscope.render.trace_words import over_limit
 
     warnings: list[str] = context.meta[WARNINGS]
     pids, by = tuple(dict.fromkeys(parse_pids(pid_lists or []))), groupings(keys)
@@ -124,9 +108,6 @@ def command(
         warnings.append(FORCE_HOOK_IGNORED)
     takes_stacks = has_flames or (stacks and not count)
     warnings += ignored_frame_options(by, takes_stacks, skip or (), native)
-    own_path = name_for_page() if is_page and path is None else None
-    path = own_path or path
-    can_say = path is not None or format == "text"  # else stderr holds data that a line of ours would break
     request = Request(
         command=tuple(words or ()),
         pids=pids,
@@ -147,46 +128,7 @@ def command(
         all=everything,
         stacks=takes_stacks,
         keeps_history=is_page,
-        warnings=tuple(warnings) if format == "json" or not can_say else (),
+        warnings=tuple(warnings) if format == "json" or not stderr_is_free(format, path) else (),
     )
 
-    def say(text: str) -> None:
-        if can_say:
-            write_all(2, remark(text).encode(errors="backslashreplace"))
-
-    signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # the command must be seen to its end
-    for warning in warnings:
-        say(f"warning: {warning}")
-    if no_vdso:
-        say("warning: some programs break without a vDSO, and all run slower")
-    with Output(path, format, request, is_new=bool(own_path)) as output:
-        live = LiveRate()
-        shows_rate = count and interval is None and vdsoscope.progress.listener
-        foreground = Foreground(say, live.show if shows_rate else None)
-        listener = Listener(live.begin, output.on_interval)
-        report = output.finish(lambda: run_with_log(request, output.descriptor, foreground, listener))
-    if is_page and (sentence := verdict(report)):
-        say(sentence)
-    if path and format in ("perfetto", "folded", "prometheus", "html"):  # their files are not read in the terminal
-        write_all(2, closing_text(report, 2).encode(errors="backslashreplace"))
-    elif path:
-        for reason in report.why_incomplete:
-            say(f"incomplete: {reason}")
-        if not report.within_limit:
-            say(over_limit(report))
-    if is_page:
-        say(f"the page is in {path}")
-    _end_like(report, attached=request.attaches)
-
-
-def _end_like(report: "Trace", attached: bool) -> NoReturn:
-    with contextlib.suppress(OSError, AttributeError):
-        sys.stderr.flush()
-    if report.signal and not attached:
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # ours would replace the command's
-        with contextlib.suppress(OSError, ValueError):
-            signal.signal(report.signal, signal.SIG_DFL)
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, {report.signal})
-        os.kill(os.getpid(), report.signal)
-    status = 0 if attached else report.exit_status
-    os._exit(status or int(not report.within_limit))
+    run_and_exit(request, format, path, warnings)

@@ -6,7 +6,8 @@ from vdsoscope.commands.audit.findings import KINDS
 from vdsoscope.commands.audit.here import Here
 from vdsoscope.commands.audit.report import AuditTarget
 from vdsoscope.render.audit_parts import MOST_WARNINGS, labelled, show_this_machine, some
-from vdsoscope.render.screen import Cell, Screen, count
+from vdsoscope.render.screen import Cell, Screen
+from vdsoscope.values import count
 
 _MOST_LISTED = 12  # programs that get a line each
 

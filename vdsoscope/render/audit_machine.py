@@ -3,7 +3,8 @@
 from vdsoscope.calls import FUNCTIONS
 from vdsoscope.commands.audit.machine import Channel, MachineAudit
 from vdsoscope.render.next_steps import DOCTOR, Step, show_next
-from vdsoscope.render.screen import Cell, Screen, clock_list
+from vdsoscope.render.screen import Cell, Screen
+from vdsoscope.render.words import clock_list
 
 
 def _rows(channels: tuple[Channel, ...]) -> list[tuple[Cell, Cell]]:

@@ -10,7 +10,8 @@ from vdsoscope.commands.audit.report import AuditTarget, ProgramAudit
 from vdsoscope.render.audit_folders import show_in_brief
 from vdsoscope.render.audit_parts import MOST_NAMES, MOST_WARNINGS, labelled, show_this_machine, some
 from vdsoscope.render.next_steps import Step, as_argument, show_next
-from vdsoscope.render.screen import Cell, Screen, count
+from vdsoscope.render.screen import Cell, Screen
+from vdsoscope.values import count
 
 _MOST_IN_DETAIL = 3  # programs
 _MOST_PLACES = 2

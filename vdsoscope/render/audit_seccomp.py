@@ -1,15 +1,14 @@
 """The text of `audit --seccomp`."""
 
-import sys
 from collections.abc import Iterator, Sequence
 
 from vdsoscope.calls import CLOCKS, COARSE_CLOCKS, FINE_CLOCKS
 from vdsoscope.commands.audit.seccomp.results import FAILS, RETRIED, SERVED, DeniedCall, SeccompAudit, SeccompVerdict
 from vdsoscope.commands.audit.seccomp.vdso_calls import is_needed
-from vdsoscope.render import progress
 from vdsoscope.render.next_steps import Step, can_be_read_again, show_next
-from vdsoscope.render.screen import Cell, Screen, clock_list, count
-from vdsoscope.values import printable
+from vdsoscope.render.screen import Cell, Screen
+from vdsoscope.render.words import clock_list, listed
+from vdsoscope.values import count
 
 _MOST_NAMES = 24
 _MOST_WARNINGS = 8
@@ -31,10 +30,6 @@ _ACTIONS = {
     "computed": "as the filter computes",
     "errno 0": "returns 0, no result",
 }
-
-
-def _listed(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
 
 
 def _clock_groups(clocks: Sequence[str]) -> list[str]:
@@ -68,10 +63,10 @@ def _names(verdict: SeccompVerdict, calls: Sequence[DeniedCall]) -> str:
     clocks: dict[str, dict[str, None]] = {}
     for call in calls:
         clocks.setdefault(call.syscall, {}).update(dict.fromkeys(call.clocks))
-    names = [f"{name} ({_listed(_clock_groups(list(each)))} clocks)" if each else name for name, each in clocks.items()]
+    names = [f"{name} ({listed(_clock_groups(list(each)))} clocks)" if each else name for name, each in clocks.items()]
     if all(call.abi != verdict.abis[0] for call in calls):
-        return f"{_listed(names)}, in 32-bit programs"
-    return _listed(names)
+        return f"{listed(names)}, in 32-bit programs"
+    return listed(names)
 
 
 def _verdicts(verdict: SeccompVerdict) -> Iterator[tuple[Cell, str]]:
@@ -163,7 +158,7 @@ def _next_step(result: SeccompAudit) -> Step:
 def show_seccomp(screen: Screen, result: SeccompAudit, verbose: bool = False) -> None:
     for index, verdict in enumerate(result.profiles):
         title = f"{verdict.name} in {verdict.source}" if verdict.name else verdict.source
-        screen.heading(f"{title} ({_FORMATS[verdict.format]}; {_listed(verdict.abis)})", gap=index > 0)
+        screen.heading(f"{title} ({_FORMATS[verdict.format]}; {listed(verdict.abis)})", gap=index > 0)
         screen.table(_verdicts(verdict), indent=2)
         _show_calls(screen, verdict, result.clocksource, verbose)
         if verdict.io_uring:
@@ -171,27 +166,6 @@ def show_seccomp(screen: Screen, result: SeccompAudit, verbose: bool = False) ->
         if verdict.warnings and verdict.is_filtered:
             _show_warnings(screen, verdict.warnings, verbose)
     show_next(screen, [_next_step(result)])
-
-
-def print_fixed(text: str) -> None:
-    """In UTF-8, whatever the locale, with any bytes of a legacy code page as they were."""
-    progress.clear()
-    if sys.stdout.isatty():
-        text = "".join(each if each in "\t\r\n" else printable(each) for each in text)
-    sys.stdout.buffer.write(text.encode("utf-8", "surrogateescape"))
-    sys.stdout.flush()
-
-
-def show_fix(screen: Screen, result: SeccompAudit) -> None:
-    for warning in result.warnings:
-        screen.line("vdsoscope: ", f"warning: {warning}")
-    allowed = sorted({*result.fallback_denied, *result.other_fallbacks_denied})
-    if allowed:
-        screen.line("vdsoscope: ", f"this allows {_listed(allowed)}. The file itself is unchanged.")
-    else:
-        screen.line("vdsoscope: ", "there is nothing to fix: no fallback is broken.")
-    if result.io_uring_bypassed:
-        screen.line("vdsoscope: ", "io_uring still gets round it; to close that, deny io_uring_setup.")
 
 
 def show_failures(screen: Screen, result: SeccompAudit) -> None:

@@ -4,7 +4,9 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from vdsoscope.calls import short_name
-from vdsoscope.render.screen import Cell, Screen, count, fallback_text
+from vdsoscope.render.screen import Cell, Screen
+from vdsoscope.render.words import fallback_text
+from vdsoscope.values import count
 
 if TYPE_CHECKING:
     from vdsoscope.commands.diff.results import Difference, DiffSide, ExportChange, Hunk, ImageDifference

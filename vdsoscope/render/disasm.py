@@ -4,13 +4,13 @@ import os
 from typing import TYPE_CHECKING
 
 from vdsoscope.calls import short_name
-from vdsoscope.render.screen import Cell, Screen, fallback_text
+from vdsoscope.render.screen import Cell, Screen
+from vdsoscope.render.words import KIND_COLOURS, compact_instruction, fallback_text
 
 if TYPE_CHECKING:
     from vdsoscope.listing.results import DisassembledFunction, Disassembly, Instruction
 
 
-KIND_COLOURS = {"kernel-entry": "red", "counter-read": "magenta", "vvar-access": "cyan", None: ""}
 _TEXT_WIDTH = 30
 
 
@@ -34,7 +34,7 @@ class _Listing:
         return f"{os.path.basename(insn.file)}:{insn.line}" if insn.file and self._source != before else None
 
     def _show_instruction(self, insn: "Instruction") -> None:
-        text, note = insn.text.replace(" ptr ", " "), insn.brief
+        text, note = compact_instruction(insn.text), insn.brief
         head, _, last = text.rpartition(" ")
         if insn.target in self._names and last.lstrip("#")[:1].isdigit():
             text = f"{head} {self._names[insn.target]}"

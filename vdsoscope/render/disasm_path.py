@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from vdsoscope.render.arithmetic import arithmetic_rows
-from vdsoscope.render.disasm import KIND_COLOURS
-from vdsoscope.render.screen import Screen, count
-from vdsoscope.values import spell_result
+from vdsoscope.render.screen import Screen
+from vdsoscope.render.words import KIND_COLOURS, compact_instruction
+from vdsoscope.values import count, spell_result
 
 if TYPE_CHECKING:
     from vdsoscope.listing.results import PathStep, SteppedCall
@@ -33,7 +33,7 @@ def _show_step(screen: Screen, step: "PathStep", digits: int) -> None:
         colour, note = "red", f"{note}: turns off to the syscall"
     elif not note and step.value is not None:
         note = hex(step.value) if step.value >= _MASKS else str(step.value)
-    text = step.text.replace(" ptr ", " ")
+    text = compact_instruction(step.text)
     style = colour or ("green" if step.note and " = " in step.note else "dim")
     screen.line(
         (f"  {step.address:{digits}x}  ", "dim"),

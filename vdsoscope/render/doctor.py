@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 
 from vdsoscope.commands.doctor.finding import OK, PROBLEM, WARNING
 from vdsoscope.render.next_steps import TOP, Step, show_next
-from vdsoscope.render.screen import Screen, count
+from vdsoscope.render.screen import Screen
+from vdsoscope.values import count
 
 if TYPE_CHECKING:
     from vdsoscope.commands.doctor.report import Diagnosis

@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING
 
-from vdsoscope.render.screen import Screen, count
+from vdsoscope.render.screen import Screen
+from vdsoscope.values import count
 
 if TYPE_CHECKING:
     from vdsoscope.commands.dump.report import Dump

@@ -3,7 +3,8 @@
 from typing import TYPE_CHECKING
 
 from vdsoscope.render.next_steps import Step
-from vdsoscope.render.screen import Screen, count
+from vdsoscope.render.screen import Screen
+from vdsoscope.values import count
 
 if TYPE_CHECKING:
     from vdsoscope.commands.kernel_path.report import KernelPath

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from vdsoscope.render import progress
-from vdsoscope.values import count as count
 from vdsoscope.values import printable
 
 _STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "magenta": "35", "cyan": "36"}
@@ -76,21 +75,3 @@ class Screen:
 
 def warn(text: str) -> None:
     Screen(sys.stderr).line("vdsoscope: ", f"warning: {text}")
-
-
-def clock_list(clocks: Iterable[str | None]) -> str:
-    """Compactly: no CLOCK_ prefix, and runs of numbers as ranges."""
-    runs: list[list[str]] = []
-    for name in filter(None, clocks):
-        if runs and name.isdigit() and runs[-1][-1] == str(int(name) - 1):
-            runs[-1][1:] = [name]
-        else:
-            runs.append([name.removeprefix("CLOCK_")])
-    return " ".join("-".join(run) for run in runs)
-
-
-def fallback_text(fallbacks: Sequence[str] | None) -> Cell:
-    if fallbacks is None:
-        return "unknown", "red"
-    names = ["any that the caller picks" if name == "*" else name for name in fallbacks]
-    return (", ".join(names), "yellow") if names else ("none", "green")

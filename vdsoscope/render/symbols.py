@@ -3,7 +3,8 @@
 import itertools
 from typing import TYPE_CHECKING
 
-from vdsoscope.render.screen import Cell, Screen, fallback_text
+from vdsoscope.render.screen import Cell, Screen
+from vdsoscope.render.words import fallback_text
 
 if TYPE_CHECKING:
     from vdsoscope.commands.symbols.report import Symbols

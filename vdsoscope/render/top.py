@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 from vdsoscope.commands.top.results import CommandShare, FunctionShare, ProcessShare, Top
 from vdsoscope.render.next_steps import Step, show_next
-from vdsoscope.render.screen import Cell, Screen, count
+from vdsoscope.render.screen import Cell, Screen
+from vdsoscope.values import count
 
 HEADER = (">pid", "command", ">CPU", ">vDSO", ">fallback", ">samples", "functions")
 LEGEND = "CPU: the time in hidden calls, where 100% is one CPU. The other shares are of the process's samples."

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from vdsoscope.calls import CLOCK_FUNCTIONS
 from vdsoscope.commands.trace.results import CallCount, Occasion, Trace
+from vdsoscope.values import count
 
 _SCALES = ((1e9, "G", " billion"), (1e6, "M", " million"))
 _SHORTEST_FOR_RATE_NS = 10**8
@@ -59,7 +60,7 @@ def _how_many(rows: Sequence[CallCount], report: Trace) -> str:
     calls, elapsed = sum(row.count for row in rows), report.elapsed_ns or 0
     noun = "clock read" if all(row.function in CLOCK_FUNCTIONS for row in rows) else "call"
     if calls < _FEWEST_FOR_RATE or elapsed < max(_SHORTEST_FOR_RATE_NS, 1) or calls * 1e9 < 2 * elapsed:
-        return f"{calls:,} {noun}{'s' * (calls != 1)} in {seconds(elapsed)} take{'s' * (calls == 1)}"
+        return f"{count(calls, noun)} in {seconds(elapsed)} take{'s' * (calls == 1)}"
     each_second = calls * 1e9 / elapsed
     scaled = (_rounded(each_second / size) + word for size, _, word in _SCALES if each_second >= size)
     digits = len(str(round(each_second)))

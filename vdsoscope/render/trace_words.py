@@ -3,8 +3,8 @@
 import signal
 
 from vdsoscope.commands.trace.results import Trace
-from vdsoscope.render.screen import count
 from vdsoscope.render.trace_costs import seconds
+from vdsoscope.values import count
 
 
 def times(report: Trace) -> str:

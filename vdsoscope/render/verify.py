@@ -4,7 +4,9 @@ import itertools
 from typing import TYPE_CHECKING
 
 from vdsoscope.render.next_steps import DOCTOR, Step, show_next
-from vdsoscope.render.screen import Cell, Screen, clock_list, count
+from vdsoscope.render.screen import Cell, Screen
+from vdsoscope.render.words import clock_list
+from vdsoscope.values import count
 
 if TYPE_CHECKING:
     from vdsoscope.commands.verify.report import Verification

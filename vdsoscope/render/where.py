@@ -3,7 +3,9 @@
 import collections
 from typing import TYPE_CHECKING
 
-from vdsoscope.render.screen import Cell, Screen, count
+from vdsoscope.render.screen import Cell, Screen
+from vdsoscope.render.words import compact_instruction
+from vdsoscope.values import count
 
 if TYPE_CHECKING:
     from vdsoscope.commands.where.results import Crash, Place, Whereabouts
@@ -21,7 +23,7 @@ def _show_code(screen: Screen, place: "Place") -> None:
         here = 0 <= place.address - insn.address < len(insn.bytes)
         style = "bold" if here else ""
         lead = f"  {'>' if here else ' '} {insn.address:{digits}x}  ", style or "dim"
-        text = insn.text.replace(" ptr ", " ")
+        text = compact_instruction(insn.text)
         if insn.brief and not insn.brief.startswith(".L"):  # a label means nothing outside the whole listing
             screen.line(lead, (f"{text:<32} ", style), ("; ", "dim"), (insn.brief, "cyan" if insn.kind else "dim"))
         else:
@@ -52,7 +54,7 @@ def _show_table(screen: Screen, counted: list[tuple["Place", int]]) -> None:
     rows = []
     for place, times in sorted(counted, key=lambda row: -row[1]):
         source = f"{place.file.rpartition('/')[2]}:{place.line}" if place.file else None
-        what = "; ".join(filter(None, (place.block, (place.text or "").replace(" ptr ", " "), source)))
+        what = "; ".join(filter(None, (place.block, compact_instruction(place.text or ""), source)))
         marks = "*" * place.inferred + "?" * bool(place.function and place.remark)
         rows.append((f"{times:,}", f"{place.address:#x}", _name(place) + marks, what or place.remark or ""))
     screen.table(rows, (">count", ">address", "function", "block; instruction"))
