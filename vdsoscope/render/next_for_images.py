@@ -72,6 +72,8 @@ def after_disasm(result: "Disassembly", image: ImageChoice, syntax: str) -> list
         abi = ("--abi", image.abi) if image.abi else ()
         path = image.file if image.file.startswith(("/", "./")) else f"./{image.file}"  # never an option, live or pid:
         return [Step("compare it with this machine's vDSO", ("diff", "live", path, *abi))]
+    if name:
+        return image.steps("get its control flow as a graph, for Graphviz", "disasm", name, "--dot")
     return list_exports(image)
 
 
