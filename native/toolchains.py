@@ -53,7 +53,7 @@ class Zig:
 
     def hosted(self) -> list[str]:
         """Not with musl, which keeps glibc's SIGRTMIN for itself, and so would change what a traced command gets."""
-        return [*self._command(self.machine, "gnu.2.17"), *_AS_GCC_DOES]
+        return [*self._command(self.machine, "gnu.2.17"), *_AS_GCC_DOES, "-fPIE", "-pie", "-s"]
 
     def static(self) -> list[str]:
         return [*self._command(self.machine, "musl"), "-static", "-s"]
