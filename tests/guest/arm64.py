@@ -8,8 +8,7 @@ import zipfile
 
 from fixtures.subjects import PROGRAMS
 from native.wheels import build_wheel
-from tests.guest.debian import cached, call, digest
-from tests.guest.qemu import boot
+from tests.guest.debian import arm64_cross_gcc, cached, call, digest
 from tests.support import ROOT
 
 # With their flags.
@@ -55,11 +54,10 @@ def install(folder):
 def subjects():
     def build(work):
         shutil.copytree(PROGRAMS, work / "source")
-        lines = [
-            f"cc -O1 -g -D_GNU_SOURCE -pthread source/{n}.c -o {n} {' '.join(flags)}" for n, flags in SUBJECTS.items()
-        ]
-        lines.append("cc -O1 -D_GNU_SOURCE -static -s source/others.c -o others-static")
-        boot("arm64", "6.1", "", f"cd {work} && {' && '.join(lines)}")
+        cc = [*arm64_cross_gcc(), "-O1", "-D_GNU_SOURCE"]
+        for name, flags in SUBJECTS.items():
+            call(*cc, "-g", "-pthread", f"source/{name}.c", "-o", name, *flags, cwd=work)
+        call(*cc, "-static", "-s", "source/others.c", "-o", "others-static", cwd=work)
         if shutil.which("go"):
             environment = {**os.environ, "GOARCH": "arm64", "GOCACHE": str(work / "go"), "CGO_ENABLED": "0"}
             call("go", "build", "-o", work / "now", PROGRAMS / "now.go", env=environment)
