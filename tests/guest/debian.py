@@ -15,7 +15,7 @@ from tests.support import ROOT
 
 CACHE = Path(os.environ.get("VDSOSCOPE_GUEST_CACHE") or ROOT / ".cache" / "guests").resolve()
 MODULES = ["virtio_pci", "9pnet_virtio", "9p", "overlay"]
-ARM64_PACKAGES = ["python3", "gcc", "libc6-dev", "busybox-static", "dash", "coreutils", "util-linux"]
+ARM64_PACKAGES = ["python3", "libstdc++6", "busybox-static", "dash", "coreutils", "util-linux"]
 CROSS_PACKAGES = ["gcc-aarch64-linux-gnu", "libc6-dev-arm64-cross"]
 
 
@@ -85,12 +85,11 @@ def kernel(arch, version):
 
 
 def arm64_root():
-    """Python, gcc, and the wheels that vdsoscope needs to build and run."""
+    """Python, and the wheels that vdsoscope needs."""
 
     def fill(folder):
         with apt("arm64", folder) as run:
             run("apt-get", "install", "--download-only", "--yes", "--no-install-recommends", *ARM64_PACKAGES)
-        (folder / "root/usr/bin/cc").symlink_to("gcc")
         site = folder / "root/usr/local/lib/python3.11/dist-packages"
         platforms = [f"--platform=manylinux{tag}_aarch64" for tag in ("2014", "_2_28")]
         call(sys.executable, "-m", "pip", "install", "--target", site, *platforms, "--python-version=3.11",
@@ -101,7 +100,7 @@ def arm64_root():
 
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())
     needs = project["tool"]["hatch"]["metadata"]["hooks"]["custom"]
-    requirements = needs["dependencies"] + needs["glibc-dependencies"] + project["build-system"]["requires"]
+    requirements = needs["dependencies"] + needs["glibc-dependencies"]
     return cached(f"arm64-{digest(repr(requirements + ARM64_PACKAGES).encode())}", fill) / "root"
 
 
