@@ -7,6 +7,7 @@ import pytest
 import vdsoscope
 from fixtures.elf_writer import TEXT, vdso_image
 from tests.support import CORPUS, on_terminal, output_of, report, run, running, subject
+from vdsoscope.commands.where.inputs import sort_words
 
 # time: push rbp; mov rbp, rsp; call helper; pop rbp; ret.  getcpu: jmp helper.  helper: mov [rdi], rax; ret
 CODE = bytes.fromhex("55 4889e5 e807000000 5d c3 eb03 909090 488907 c3")
@@ -154,3 +155,9 @@ def test_a_sample_at_a_nop_that_runs_is_placed(tmp_path):
 def test_a_profile_by_function_blames_no_instruction(image):
     (place,) = vdsoscope.where(log="  94.88%  app  [vdso]  [.] __vdso_time", file=image).places
     assert "names only the function" in place.remark
+
+
+@pytest.mark.parametrize("name", ["hs_err_pid42.log", "backtrace.txt", "app.core"])
+def test_a_missing_log_or_core_is_not_taken_for_a_function(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert sort_words([name], None) == ([], [name], None)

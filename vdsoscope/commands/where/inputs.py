@@ -12,6 +12,7 @@ from vdsoscope.listing.addresses import HEX
 from vdsoscope.opening import input_name, read_start
 
 MAX_TEXT = 256 << 20  # two million lines of perf script
+_LIKE_A_PATH = re.compile(r"[\w.-]*/[\w./-]*|core(\.[\w.-]+)?|[\w.-]+\.(core|log|txt)")
 
 
 class Inputs(NamedTuple):
@@ -27,7 +28,7 @@ def _is_image(start: bytes) -> bool:
 def _is_path(word: str) -> bool:
     if re.fullmatch(HEX, word) or short_name(word) in FUNCTIONS:
         return False
-    return os.path.exists(word) or re.fullmatch(r"[\w.-]*/[\w./-]*|core(\.[\w.-]+)?", word) is not None
+    return os.path.exists(word) or _LIKE_A_PATH.fullmatch(word) is not None
 
 
 def sort_words(words: list[str], file: str | None) -> Inputs:
