@@ -179,9 +179,8 @@ def _errors(screen: Screen, result: ProgramAudit, verbose: bool) -> None:
 
 
 def _next_steps(read: list[AuditTarget], pid: int | None, root: str | None) -> Iterator[Step]:
-    purpose = "see which calls it really makes"
     if pid is not None and read:
-        yield Step(purpose, ("trace", "-c", "--duration", "5", "-p", str(pid)))
+        yield Step("see which calls it really makes", ("trace", "-c", "--duration", "5", "-p", str(pid)))
         if read[0].seccomp == "filter":
             yield Step("see what its filter breaks", ("audit", "--seccomp", f"pid:{pid}"))
     elif len(read) > _MOST_IN_DETAIL:
@@ -190,7 +189,7 @@ def _next_steps(read: list[AuditTarget], pid: int | None, root: str | None) -> I
         yield Step("see one of them in detail", ("audit", *in_root, as_argument(fullest.path)))
     elif runnable := [target.path for target in read if target.can_run]:
         path = runnable[0] if "/" in runnable[0] else f"./{runnable[0]}"  # or PATH would be searched
-        yield Step(purpose, ("trace", "-c", "--", path))
+        yield Step("run it, and see which calls it really makes", ("trace", "-c", "--", path))
     elif any(target.abi for target in read):
         yield Step("see which calls a program really makes", ("trace", "-c", "--", "COMMAND"))
 

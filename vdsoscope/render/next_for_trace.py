@@ -61,7 +61,8 @@ def _closer_look(report: Trace, request: Request) -> Step:
 def after_trace(report: Trace, request: Request) -> list[Step]:
     steps = [DOCTOR] if _has_slow_reads(report) else []
     if report.signal in _FAULTS:
-        steps.insert(0, Step("learn from its core file whether it crashed in the vDSO", ("where", "CORE")))
+        # This run's core file holds the patched vDSO, in which `where` cannot follow an argument to the fault.
+        steps.insert(0, Step("explain the crash, from the core file of a run without trace", ("where", "CORE")))
     if request.attaches and not report.detached:  # its processes are gone
         return steps or [TOP]
     return [*steps, _closer_look(report, request)]
