@@ -7,7 +7,7 @@ _FINE = {Topic.BEGIN, Topic.COUNTER, Topic.SCALE}
 
 def _of_fine_clock(topics: set[Topic], counter: str) -> list[str]:
     said = [
-        "At every timer tick, milliseconds apart, the kernel writes the time and the CPU's cycle counter to a page "
+        "At every timer tick, milliseconds apart, the kernel writes the time and the CPU's counter to a page "
         "that each process can read: [vvar].",
         f"This code reads that counter itself ({counter}), scales the cycles since the tick to nanoseconds, and adds "
         "them to that time. None of that needs the kernel, so there is no syscall.",
@@ -18,7 +18,7 @@ def _of_fine_clock(topics: set[Topic], counter: str) -> list[str]:
         said.append("The coarse clocks only copy the time of the last tick.")
     if Topic.FALLBACK in topics:
         others = "for other clocks, such as CPU time, and " * (Topic.CHOOSE in topics)
-        said.append(f"It makes the real syscall {others}when user code cannot read the clocksource.")
+        said.append(f"It makes the real syscall {others}when user space cannot read the clocksource.")
     return said
 
 

@@ -14,7 +14,7 @@ class Topic(enum.Enum):
     BEGIN = "Seqlock: note the kernel's count, which is odd while it writes"
     WAIT = "Seqlock: the count is odd, so wait for the kernel"
     WAIT_OR_NAMESPACE = "Seqlock: the count is odd, so wait, or turn to a time namespace"
-    MODE = "Check that user code may read this clocksource"
+    MODE = "Check that user space may read this clocksource"
     COUNTER = "Read the CPU's counter"
     DATA = "Read the kernel's data"
     NAMESPACE = "See whether the process is in a time namespace"
