@@ -7,6 +7,17 @@ import vdsoscope
 from tests.support import MACHINE, need_i386, subject
 
 
+@pytest.hookimpl(tryfirst=True)  # before -m chooses
+def pytest_collection_modifyitems(items):
+    has_quick_case = set()
+    for item in items:
+        if item.get_closest_marker("mostly_slow") and not item.get_closest_marker("slow"):
+            function = item.path, item.originalname
+            if function in has_quick_case:
+                item.add_marker("slow")
+            has_quick_case.add(function)
+
+
 @pytest.fixture(params=[MACHINE, "i386"])
 def abi(request):
     if request.param == "i386":

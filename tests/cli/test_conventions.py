@@ -26,6 +26,7 @@ REPORTS = [
 ]
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_an_example(command):
     text = run(command, "--help").stdout
@@ -33,6 +34,7 @@ def test_help_has_an_example(command):
     assert max(map(len, text.splitlines())) <= 80
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments", REPORTS, ids=" ".join)
 def test_a_terminal_gets_colour_in_80_columns_and_a_pipe_none(arguments):
     shown = on_terminal(*arguments)
@@ -67,6 +69,7 @@ def test_a_full_disk():
         assert "No space left" in run("symbols", stdout=full, status=2).stderr
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -84,6 +87,7 @@ def test_bad_input(arguments, words):
     assert words in run(*arguments, status=2).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("emulator", [("valgrind", "-q", "--tool=none"), (f"qemu-{MACHINE}",)], ids=lambda e: e[0])
 def test_without_a_vdso(emulator):
     under = [tool(emulator[0]), *emulator[1:]]
@@ -92,6 +96,7 @@ def test_without_a_vdso(emulator):
     assert "no vDSO" in run("symbols", under=under, status=3).stderr
 
 
+@pytest.mark.slow
 def test_the_api_returns_frozen_dataclasses():
     assert all(getattr(vdsoscope, name).__doc__ for name in vdsoscope.__all__)
     for name in ("dump", "info", "symbols", "disasm", "maps", "verify", "audit_machine", "vvar", "doctor"):

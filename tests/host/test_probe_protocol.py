@@ -45,6 +45,7 @@ def run_unbuilt(tmp_path_factory):
     return run
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("words", "shown"),
     [
@@ -63,6 +64,7 @@ def test_files_are_read_without_the_build(run_unbuilt, words, shown):
     assert shown in done.stdout + done.stderr
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("words", ["info", "verify", "vvar", "bench", "doctor", "audit", "dump -o live.so"])
 @pytest.mark.parametrize(
     ("machine", "error"), [("riscv64", "live commands do not run on riscv64"), (MACHINE, "is missing or older")]

@@ -49,6 +49,7 @@ def tick(monkeypatch):
     return lambda steps: monkeypatch.setattr(stopwatch, "watch_clock", lambda _: (0, steps))
 
 
+@pytest.mark.slow
 def test_the_counter_times_what_the_clock_cannot(tick):
     tick([TICK] * 5)
     result = vdsoscope.bench(quick=True, only=["function-call"], indirect=True)

@@ -31,11 +31,13 @@ def saved(tmp_path):
     return save
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("abi", MACHINES)
 def test_every_abi_is_told(saved, abi):
     assert vdsoscope.info(file=saved(vdso_image(abi, bytes(4), {"f": (0, 4)}))).abi == abi
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     "data",
     [
@@ -69,6 +71,7 @@ def test_another_elf_file_points_to_audit(flags):
         vdsoscope.info(file=subject("idle.c", *flags))
 
 
+@pytest.mark.slow
 def test_limits(saved, monkeypatch):
     for data in (IMAGE.ljust(2 << 20, b"\0"), PACKERS["zstd"](IMAGE.ljust(64 << 20, b"\0"))):
         assert "limit" in run("info", "--file", saved(data), status=2).stderr
@@ -106,6 +109,7 @@ def test_a_huge_core_is_not_read(tmp_path):
     assert f"{len(IMAGE):,} bytes are missing" in run("info", "--file", path, status=2).stderr
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("packer", PACKERS)
 def test_kernel_images(saved, packer):
     compat = vdso_image("i386", b"\xc3", {"f": (0, 1)})
@@ -139,6 +143,7 @@ def test_such_an_image_comes_last_in_its_kernel(saved):
     assert "cannot disassemble ppc32" in run("info", "--file", path, "--abi", "ppc32").stdout
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("packer", PACKERS)
 def test_a_flood_of_empty_members(saved, packer):
     flood = PACKERS[packer](b"") * 200_000
@@ -168,12 +173,14 @@ def test_a_kernels_own_btf_is_kept(saved, abi, order):
     assert [vdso.kernel_btf for vdso in images_in(str(saved(kernel)))] == [own]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_mutated_files_give_an_answer_or_a_clear_error(seed):
     files = [*CORPUS[seed::5], *[Path(subject("others.c"))] * 3]
     assert [problem for _, problem in itertools.islice(fuzz.trials(seed, files), 250) if problem] == []
 
 
+@pytest.mark.slow
 def test_every_truncation_is_right_or_refused(saved):
     whole = vdsoscope.symbols(file=saved(IMAGE))
     for size in range(0, len(IMAGE), 7):

@@ -17,6 +17,7 @@ def image(tmp_path):
     return write
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("abi", "code", "expected"),
     [
@@ -100,6 +101,7 @@ def test_decoding_goes_on_after_an_unknown_instruction(image):
     assert [(len(i.bytes), i.text[:5], i.kind) for i in code[:2]] == [(6, ".byte", None), (4, "stcke", "counter-read")]
 
 
+@pytest.mark.slow
 def test_hostile_names_stay_text(image):
     path = image("x86_64", "c3", {'\x1b[2J"];evil[red]\\': (0, 1)})
     for command in ("symbols", "disasm"):

@@ -38,6 +38,7 @@ def test_an_existing_file_needs_force(tmp_path):
     assert os.listdir(tmp_path) == ["kept"]
 
 
+@pytest.mark.mostly_slow
 def test_symbols_match_readelf(dumped):
     rows = (line.split() for line in output_of("readelf", "-W", "--dyn-syms", dumped).splitlines())
     expected = {
@@ -55,6 +56,7 @@ def test_info_matches_readelf(dumped):
     assert len(info["images"]) == 1
 
 
+@pytest.mark.mostly_slow
 def test_kernel_entries_and_counters_match_objdump(dumped):
     lines = re.findall(r"^ *(\w+):\t(.*)", output_of("objdump", "-d", "-j.text", "--no-show-raw-insn", dumped), re.M)
     patterns = {"kernel-entry": r"\b(syscall|sysenter|int +\$0x80|svc)\b", "counter-read": r"rdtsc|rdpid|^lsl.*%|cntv"}
@@ -64,6 +66,7 @@ def test_kernel_entries_and_counters_match_objdump(dumped):
         assert {i.address for i in found if i.kind == kind} == expected != set()
 
 
+@pytest.mark.mostly_slow
 def test_disasm_teaches_the_call(abi):
     text = run("disasm", "clock_gettime", "--abi", abi).stdout
     assert re.search(r"falls back to +clock_gettime", text)

@@ -41,6 +41,7 @@ def check_clock_gettime(listing):
     assert "there is no syscall" in " ".join(listing.explanation)
 
 
+@pytest.mark.slow
 def test_this_machines_clock_gettime(abi):
     listing = vdsoscope.disasm("clock_gettime", abi=abi)
     check_clock_gettime(listing)
@@ -123,6 +124,7 @@ def test_code_that_is_not_recognised_gets_no_label(tmp_path):
     assert {insn.block for insn in code_of(vdsoscope.disasm("new", file=tmp_path / "odd.so"))} == {None}
 
 
+@pytest.mark.slow
 def test_a_dump_has_its_fields_only_with_the_running_kernels_build_id(tmp_path):
     data, build_id = vdsoscope.dump().data, bytes.fromhex(vdsoscope.info().build_id)
     (tmp_path / "same.so").write_bytes(data)
@@ -134,6 +136,7 @@ def test_a_dump_has_its_fields_only_with_the_running_kernels_build_id(tmp_path):
     assert "kernel image with BTF" in other
 
 
+@pytest.mark.slow
 @x86_only
 def test_an_internal_name_or_an_address_picks_a_function():
     inferred = [function for function in report("disasm")["functions"] if function["inferred"]]
@@ -164,6 +167,7 @@ def test_the_graph_has_headings_and_a_legend():
         assert said in drawn.replace("\\\n", "")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", [None, *ANALYSED[:2]], ids=lambda path: path.stem if path else "live")
 def test_damaged_code_is_still_listed(path, tmp_path):
     data, chance = vdsoscope.dump(file=path).data, random.Random(1)
@@ -210,6 +214,7 @@ def test_a_mask_names_all_its_clocks(path):
     assert not any(re.search(r" \d", brief) for brief in masks)
 
 
+@pytest.mark.mostly_slow
 def test_the_gate_of_every_syscall_is_no_fallback(abi):
     if abi != "i386":
         pytest.skip("needs a vDSO with __kernel_vsyscall")
@@ -221,6 +226,7 @@ def test_getcpu_reads_no_page():
     assert re.search(r"reads the data pages +none", run("disasm", "getcpu").stdout)
 
 
+@pytest.mark.slow
 def test_this_machines_listing_ends_with_how_to_run_it(tmp_path):
     (tmp_path / "dump.so").write_bytes(vdsoscope.dump().data)
     assert run("disasm", "clock_gettime").stdout.endswith("vdsoscope disasm clock_gettime:MONOTONIC\n")

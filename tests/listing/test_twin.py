@@ -99,6 +99,7 @@ def test_an_unstripped_image_is_its_own_twin(pairs, root):
     assert "fill_reading" in find_twin(opened(pairs[0][1])).functions.values()
 
 
+@pytest.mark.slow
 def test_names_that_we_wrote_never_pass_for_true_ones(pairs, root):
     vdso = opened(pairs[0][0])
     ours = root / "ours.so"
@@ -109,6 +110,7 @@ def test_names_that_we_wrote_never_pass_for_true_ones(pairs, root):
         find_twin(vdso, ours)
 
 
+@pytest.mark.slow
 def test_a_file_that_is_not_the_twin_is_bad_input(pairs, tmp_path):
     (image, twin), (_, other) = pairs
     (tmp_path / "cut").write_bytes(twin.read_bytes()[:-100])

@@ -7,6 +7,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from tests.support import MACHINE, ROOT
 from vdsoscope.calls import FUNCTIONS
 
@@ -22,6 +24,7 @@ write_views(sys.argv[1:], Path("include"), Path("view.py"))
 """
 
 
+@pytest.mark.slow
 def test_a_new_row_reaches_c_assembly_and_python(tmp_path):
     for folder in ("native", "vdsoscope"):
         shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("__pycache__"))

@@ -40,6 +40,7 @@ def program(tmp_path_factory):
     return lambda name: make(HERE / f"{name}.c", *(make("-c", TRACER / f"{each}.c") for each in MODULES[name]))
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(("name", "test"), CASES)
 def test_c(program, name, test):
     done = subprocess.run([program(name), test], capture_output=True, text=True, errors="replace", timeout=60)

@@ -32,6 +32,7 @@ def outcomes(program, section_name, read):
     return found
 
 
+@pytest.mark.slow
 def test_unwind_entries(program):
     def steps(program):
         return tuple(step_at(program, start + 1) for start in starts)

@@ -35,6 +35,7 @@ def run_again(release, name, entry, folder):
     return done.returncode, parse(name, text)
 
 
+@pytest.mark.mostly_slow
 @each_entry("commands.json", where=lambda name, entry: entry["of_stored_files"])
 def test_stored_files_give_the_same_answers(release, name, entry, tmp_path):
     status, answer = run_again(release, name, entry, tmp_path)
@@ -42,6 +43,7 @@ def test_stored_files_give_the_same_answers(release, name, entry, tmp_path):
     assert status == entry["status"]
 
 
+@pytest.mark.mostly_slow
 @each_entry("commands.json", where=lambda name, entry: not entry["of_stored_files"])
 def test_json_has_the_released_keys_and_types(release, name, entry, tmp_path):
     status, answer = run_again(release, name, entry, tmp_path)

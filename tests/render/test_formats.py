@@ -8,6 +8,7 @@ import vdsoscope
 from tests.support import run
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("command", ["info", "symbols", "disasm"])
 def test_json(command):
     result = getattr(vdsoscope, command)()
@@ -36,6 +37,7 @@ def test_prometheus():
     }
 
 
+@pytest.mark.slow
 def test_a_saved_benchmark_is_compared_and_drawn(tmp_path):
     before = vdsoscope.bench(quick=True, only="function-call")
     (saved := tmp_path / "before.json").write_text(vdsoscope.to_json(before))

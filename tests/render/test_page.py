@@ -76,6 +76,7 @@ def page(browser, tmp_path):
     assert made.requests() == [made.path.as_uri()]
 
 
+@pytest.mark.slow
 def test_a_traced_program(page):
     run("trace", "--format", "html", "-o", page.path, subject("branching.c"), 8)
     page.open()
@@ -144,6 +145,7 @@ def test_other_views(page):
     assert page.texts(".frame")[:3] == ["all calls", "clock_gettime:CLOCK_MONOTONIC", "measure"]
 
 
+@pytest.mark.slow
 def test_the_long_tail_is_summed_and_can_be_reached(page):
     page.open(count_of(row(7500, MAIN, native("f1")), *(row(1, MAIN, native(f"f{n}")) for n in range(10, 2510))))
     assert page.texts("tbody tr:last-child td")[:3] == ["Show 2,489 more rows", "", "2,489"]
@@ -160,6 +162,7 @@ def test_the_long_tail_is_summed_and_can_be_reached(page):
     assert sum(int(text.replace(",", "")) for text in page.texts("td:nth-child(3)")) == 10_000
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("name", "shown"),
     [
@@ -219,6 +222,7 @@ def test_a_trace_without_calls(page):
     assert "--all" in page.one(".notes").text
 
 
+@pytest.mark.slow
 def test_without_a_vdso_there_are_calls_but_no_stacks(page):
     run("trace", "--format", "html", "--no-vdso", "-o", page.path, subject("branching.c"), 9)
     page.open()

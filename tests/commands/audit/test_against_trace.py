@@ -42,7 +42,7 @@ COMMANDS = {
     "node": lambda: [installed("node"), "-e", "Date.now(); require('fs').readFile('file', () => {})"],
     "java": lambda: [installed("java"), "-version"],
 }
-SLOW = ("python", "node", "java", "curl", "psql")
+SLOW = ("go", "python", "node", "java", "curl", "psql")
 
 
 def ran_and_unpredicted(command):
@@ -56,6 +56,7 @@ def ran_and_unpredicted(command):
     return target, ran, ran - predicted
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("name", [pytest.param(n, marks=pytest.mark.slow) if n in SLOW else n for n in COMMANDS])
 def test_all_that_runs_was_predicted(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -76,6 +77,7 @@ def test_what_a_scripts_commands_do_is_warned_of(tmp_path):
     assert any("programs that it starts" in warning for warning in target.warnings)
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("link", [(), ("-static", "-s")], ids=" ".join)
 def test_only_a_program_that_can_run_other_code_is_warned_of(link):
     def warnings(*flags):

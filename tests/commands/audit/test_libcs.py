@@ -67,6 +67,7 @@ def but_rseq(findings):
     return {(kind, name) for kind, name in findings if kind != "rseq"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("version", STATIC)
 @pytest.mark.parametrize("strip", [(), ("-s",)], ids=["symbols", "stripped"])
 def test_a_static_glibc(version, strip):
@@ -89,6 +90,7 @@ def test_those_are_the_calls_that_run(version):
     assert traced(linked(version, own_loader(version))) == but_rseq(pairs(DYNAMIC[version]))
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(("compiler", "width"), [("cc", ()), ("cc", ("-m32",)), ("musl-gcc", ())])
 @pytest.mark.parametrize("link", [(), ("-static",), ("-static", "-s")], ids=" ".join)
 def test_this_machines_libcs(compiler, width, link):
@@ -96,6 +98,7 @@ def test_this_machines_libcs(compiler, width, link):
     assert but_rseq(found(path)) == traced(path)
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("call", ["mkstemp(name)", "clock()"])
 @pytest.mark.parametrize("compiler", ["cc", "musl-gcc"])
 @pytest.mark.parametrize("link", [(), ("-static",), ("-static", "-s")], ids=" ".join)
@@ -115,6 +118,7 @@ def test_the_libc_that_runs_counts_and_not_the_one_at_link_time(tmp_path):
     assert any("are assumed" in warning for warning in audit("/program", root=tmp_path).warnings)
 
 
+@pytest.mark.slow
 def test_the_gate_stops_a_program_that_needs_the_vsyscall_page():
     done = run("audit", linked("2.12", "-static"), linked("2.12", own_loader("2.12")), "--fail-on=vsyscall", status=1)
     assert done.stderr.count("uses vsyscall") == 2
@@ -126,6 +130,7 @@ def test_a_libc_that_may_call_the_vsyscall_page_by_itself_is_named():
     assert (target.findings, ["vsyscall page for getcpu, time" in each for each in target.warnings]) == ((), [True])
 
 
+@pytest.mark.slow
 def test_no_word_of_user_space_for_a_program_that_makes_syscalls():
     text = run("audit", linked("2.17", "-static")).stdout
     assert "its libc makes syscalls" in text

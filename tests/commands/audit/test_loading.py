@@ -80,6 +80,7 @@ def agreed(program, loader, **environment):
     return [os.path.relpath(path, Path(program).parent) for path in theirs], missing
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("seed", [*range(2), *(pytest.param(n, marks=pytest.mark.slow) for n in range(2, 12))])
 @pytest.mark.parametrize("kind", LOADERS)
 def test_generated_layouts(link, tmp_path, monkeypatch, kind, seed):
@@ -172,6 +173,7 @@ def test_nodefaultlib(link):
     assert agreed(link("main", "-z", "nodefaultlib", needs=["libm.so.6"], loader=GLIBC), GLIBC) == ([], ["libm.so.6"])
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("layout", ["new", "compat"])
 @pytest.mark.parametrize("kind", ["glibc", "glibc-2.17", "glibc-2.28"])
 def test_the_cache_and_the_preload_file_of_an_image(link, tmp_path, kind, layout):

@@ -68,6 +68,7 @@ def test_a_path_that_would_not_run_is_not_suggested(tmp_path):
         assert "-- COMMAND" in text_of(result)
 
 
+@pytest.mark.slow
 def test_a_large_folder_fits_one_screen(tmp_path):
     shutil.copy(subject("others.c"), tmp_path / "rare")
     for n in range(300):
@@ -91,6 +92,7 @@ def test_a_syscall_whose_number_is_not_a_constant():
     assert "a number set at run time" in text
 
 
+@pytest.mark.slow
 def test_a_gate_says_what_it_has_not_read(tmp_path):
     (script := tmp_path / "script").write_text("#!/bin/sh\nnode app.js\n")
     assert "partly checked" in run("audit", script, "--fail-on", "io_uring").stderr

@@ -37,6 +37,7 @@ def found(target):
     return {(finding.kind, finding.name) for finding in target.findings}
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("flags", LINKS, ids=" ".join)
 def test_every_kind_and_nothing_else(flags):
     target = audit(subject("others.c", *flags))
@@ -51,6 +52,7 @@ def test_every_kind_and_nothing_else(flags):
     assert "glibc" in target.runtime
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("compiler", ["cc", "musl-gcc"])
 @pytest.mark.parametrize("flags", [(), ("-static",), ("-static", "-s")], ids=" ".join)
 def test_what_libc_merely_contains_is_no_finding(compiler, flags):
@@ -89,6 +91,7 @@ def test_through_libstdcxx():
     assert {"app::Poller::poll(long)", "std::chrono::_V2::steady_clock::now()"} <= {f.symbol for f in target.findings}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [(), ("-ldflags=-s -w",), ("-buildmode=pie",)])
 def test_go(flags):
     target = audit(subject("now.go", *flags))
@@ -97,6 +100,7 @@ def test_go(flags):
     assert "raw syscalls where" not in run("audit", target.path).stdout
 
 
+@pytest.mark.slow
 @x86_only
 def test_the_sites_are_objdumps():
     path = subject("now.go")
@@ -160,6 +164,7 @@ def test_a_process_with_a_deleted_program(tmp_path):
         assert {f.symbol for f in audit((), pid=child.pid).findings} == {"main", "library_poll"}
 
 
+@pytest.mark.slow
 def test_a_folder_goes_on_past_bad_files(tmp_path):
     for n, name in enumerate(("others.c", "idle.c", "read_clock.c", "timed.c")):
         shutil.copy(subject(name), tmp_path / str(n))
@@ -176,6 +181,7 @@ def test_a_folder_goes_on_past_bad_files(tmp_path):
     assert "Did you mean io_uring" in run("audit", tmp_path, "--fail-on", "iouring", status=2).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("machine", "stub", "reader"),
     [
@@ -197,11 +203,13 @@ def test_a_windows_dll(tmp_path, machine, stub, reader):
     assert "cut PE file" in run("audit", path, status=2).stderr
 
 
+@pytest.mark.slow
 def test_a_dll_of_an_unknown_machine(tmp_path):
     (path := tmp_path / "test.dll").write_bytes(dll(0x1234, {"Plain": b"\xc3"}))
     assert "machine that audit cannot read" in run("audit", path, status=2).stderr
 
 
+@pytest.mark.slow
 def test_nt_and_zw_are_one_stub(tmp_path):
     stubs = {"NtClose": bytes.fromhex("4c8bd1 b80f000000 0f05 c3")}
     (path := tmp_path / "ntdll.dll").write_bytes(dll(0x8664, stubs, aliases={"ZwClose": "NtClose"}))

@@ -69,6 +69,7 @@ FORMS = {
 }
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("form", FORMS)
 def test_each_form_as_people_save_it(audit, form, encoding):

@@ -80,6 +80,7 @@ def side(case, mark, other):
     return HEAD + "".join(line.removeprefix(mark) for line in case.splitlines(True) if not line.startswith(other))
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 @pytest.mark.parametrize("name", CASES)
 def test_yaml_keeps_its_comments_and_layout(tmp_path, name, newline):
@@ -107,6 +108,7 @@ def test_json_keeps_its_layout(tmp_path, before, after, style):
     assert vdsoscope.audit_seccomp(path, fix=True).fixed == json.dumps(after, **style)
 
 
+@pytest.mark.slow
 def test_generated_profiles_are_mended_in_every_layout(tmp_path):
     chance = random.Random(1)
     writers = [json.dumps, yaml.safe_dump, lambda content: yaml.safe_dump(content, default_flow_style=None, width=30)]

@@ -62,6 +62,7 @@ def test_all_stacked_filters_count(sleeper):
     assert result.profiles[0].calls[0].actions == ("EACCES",)
 
 
+@pytest.mark.mostly_slow
 @as_root
 @pytest.mark.parametrize("job", ["epoll", "poll", "nap"])
 def test_a_sleep_goes_on_even_if_restart_syscall_would_kill(sleeper, abi, job):
@@ -117,6 +118,7 @@ def times_woken(child):
 TIMED_SOCKET = "a.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, struct.pack('ll', 600, 0)); "
 
 
+@pytest.mark.mostly_slow
 @as_root
 @pytest.mark.parametrize(
     "sleep",

@@ -4,6 +4,8 @@ import contextlib
 import errno
 import random
 
+import pytest
+
 import vdsoscope
 from fixtures import fuzz
 from tests.commands.audit.sandboxes import (
@@ -55,6 +57,7 @@ def predicted(verdict, abi, name, clock):
     return {"allow"}
 
 
+@pytest.mark.mostly_slow
 def test_profiles_and_their_programs_are_judged_as_the_kernel_acts(tmp_path, abi):
     abi = COMPAT if abi == "i386" else NATIVE
     chance = random.Random(SEED)

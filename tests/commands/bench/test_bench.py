@@ -20,6 +20,7 @@ def quick(tmp_path_factory):
     return {**report("bench", "--quick", "--indirect", "--plot", picture), "picture": picture.read_text()}
 
 
+@pytest.mark.slow
 def test_every_mechanism_has_a_figure_or_a_reason(quick):
     rows = quick["results"]
     assert {row["mechanism"] for row in rows} == set(MECHANISMS)
@@ -58,6 +59,7 @@ def test_a_saved_run_from_another_system(quick, tmp_path, encoding):
     assert saved.load(tmp_path / "other") == saved.load(tmp_path / "plain")
 
 
+@pytest.mark.slow
 def test_compare_names_the_settings_that_differ(quick, tmp_path):
     other = {**quick, "machine": {**quick["machine"], "pti": not quick["machine"]["pti"]}}
     (path := tmp_path / "saved").write_text(json.dumps(other))
@@ -66,6 +68,7 @@ def test_compare_names_the_settings_that_differ(quick, tmp_path):
     assert "kernel:" not in text
 
 
+@pytest.mark.slow
 def test_compare_gives_now_over_then(quick, tmp_path):
     (path := tmp_path / "saved").write_text(json.dumps({**quick, "results": [{**quick["results"][0], "ns": 0.01}]}))
     now = report("bench", "--quick", "--only", "function-call", "--compare", path)
@@ -73,6 +76,7 @@ def test_compare_gives_now_over_then(quick, tmp_path):
     assert (row["saved_ns"], row["ratio"]) == (0.01, pytest.approx(100 * now["results"][0]["ns"]))
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("content", "words"),
     [("", "empty"), ("{", "line 1"), ("[" * 99999, "nested"), ('{"schema": 1, "calls": []}', "no results"),
@@ -90,6 +94,7 @@ def test_bad_options():
     assert "Did you mean write" in run("kernel-path", "wrte", status=2).stderr
 
 
+@pytest.mark.slow
 def test_the_text_says_what_each_mechanism_is_and_the_plot_does_not_magnify_noise():
     result = vdsoscope.bench(quick=True, only="function-call")
     rows = [dataclasses.replace(result.results[0], mechanism=name) for name in MECHANISMS]

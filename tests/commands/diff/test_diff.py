@@ -41,6 +41,7 @@ def test_a_constant_beside_an_address_is_a_difference(tmp_path):
     assert vdsoscope.diff(tmp_path / "1", tmp_path / "2").changed == ("f",)
 
 
+@pytest.mark.slow
 @x86_only
 def test_a_patch_cannot_pass_for_an_alternative(tmp_path):
     image = bytearray(vdsoscope.dump().data)
@@ -50,11 +51,13 @@ def test_a_patch_cannot_pass_for_an_alternative(tmp_path):
     assert [patch.kind for patch in vdsoscope.diff("live", tmp_path / "faked").patches] == ["patch"]
 
 
+@pytest.mark.mostly_slow
 def test_an_unpatched_process(abi):
     with running(subject("idle.c", *["-m32"] * (abi == "i386"))) as child:
         assert vdsoscope.diff("live", f"pid:{child.pid}").identical
 
 
+@pytest.mark.slow
 @x86_only
 @pytest.mark.parametrize("how", ["jump", "far", "symbol"])
 def test_a_patched_process(how):

@@ -80,6 +80,7 @@ def test_code_that_cannot_be_read_is_compared_by_bytes(saved):
     assert found.changed == NAMES and "bytes were compared" in found.images[0].limits
 
 
+@pytest.mark.slow
 def test_cuts_are_told(saved):
     paths = saved(*(image("x86_64", f"{first} f8f8f8f8f8" * 260 + "c3") for first in ("f9", "f5")))
     assert "and 4 more; --full shows all" in run("diff", *paths, status=1).stdout

@@ -21,7 +21,8 @@ from vdsoscope.host.caller import Pointer
 from vdsoscope.host.live import machine_vdso
 from vdsoscope.host.stepping import record
 
-# gdb is too slow to get through a seqlock, so it takes the one branch that decides on a retry at full speed.
+# gdb is too slow to get through a seqlock, so it takes the one branch that decides on a retry at full speed. On x86 it
+# also sets the counter a tenth of a second ahead, or a tick between two steps would put it behind `cycle_last`.
 GDB_SCRIPT = """
 import gdb
 gdb.execute("break main")
@@ -37,6 +38,8 @@ while abs(offset := gdb.selected_frame().pc() - start) < 0x4000 and len(seen) < 
         gdb.execute("continue")
     else:
         gdb.execute("stepi", to_string=True)
+    if offset == {counter}:
+        gdb.execute("set $rax += 1 << 28")
 print("PATH", *seen)
 """
 
@@ -59,14 +62,16 @@ def paths_of_both(clock, script):
         branch = next(n for n in range(looks[-1], len(path)) if "taken" in (path[n].note or ""))
         retry, onward = ours[branch : branch + 2]
     symbol = "__kernel_clock_gettime" if MACHINE == "aarch64" else "__vdso_clock_gettime"
-    script.write_text(GDB_SCRIPT.format(symbol=symbol, retry=retry, onward=onward))
+    counter = next((ours[n] for n, step in enumerate(path) if step.text.startswith("rdtsc")), None)
+    script.write_text(GDB_SCRIPT.format(symbol=symbol, retry=retry, onward=onward, counter=counter))
     said = output_of("gdb", "-nx", "-batch", "-x", script, "--args", subject("read_clock.c"), clock, timeout=120)
     return ours, [int(word) for word in re.search(r"PATH (.*)", said)[1].split()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("clock", [1, 2, 6])
 def test_gdb_steps_through_the_same_instructions(clock, tmp_path):
-    for _ in range(5):  # now and then only one of the two calls carries a second, or meets the kernel's write
+    for _ in range(8):  # now and then only one of the two calls carries a second, or meets the kernel's write
         ours, theirs = paths_of_both(clock, tmp_path / "steps.py")
         if ours == theirs:
             break
@@ -74,6 +79,7 @@ def test_gdb_steps_through_the_same_instructions(clock, tmp_path):
     assert len(ours) > 5
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("on_copy", [False, True])
 @pytest.mark.parametrize("clock", [0, 1, 4, 6])
 def test_the_values_add_up_to_the_true_time(abi, slow, clock, on_copy, monkeypatch):
@@ -105,6 +111,7 @@ def test_a_call_whose_data_changed_is_not_shown():
     assert record(vdso, "clock_gettime", (6, Pointer(0)), 5, False) is None
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("on_copy", [False, True])
 def test_a_cpu_time_clock_turns_off_to_the_syscall(abi, on_copy, monkeypatch):
     monkeypatch.setattr(stepped, "LIVE_ATTEMPTS", int(not on_copy))
@@ -115,11 +122,13 @@ def test_a_cpu_time_clock_turns_off_to_the_syscall(abi, on_copy, monkeypatch):
     assert "clock id, 2," in result.call.reason
 
 
+@pytest.mark.slow
 def test_a_clock_that_does_not_exist_gives_the_kernels_error():
     call = vdsoscope.disasm("clock_gettime:99").call
     assert (call.returned, call.outputs) == (-errno.EINVAL, {})
 
 
+@pytest.mark.slow
 def test_every_callable_export_runs(abi):
     names = {short_name(symbol.name) for symbol in vdsoscope.symbols(abi=abi).symbols} & FUNCTIONS.keys()
     before = int(time.time()) - 1
@@ -132,6 +141,7 @@ def test_every_callable_export_runs(abi):
     assert "getcpu" not in calls or calls["getcpu"].outputs["cpu"] in os.sched_getaffinity(0)
 
 
+@pytest.mark.slow
 def test_getrandom_shows_nothing_random():
     if "getrandom" not in machine_vdso().by_short_name:
         pytest.skip("needs a vDSO with getrandom")
@@ -175,6 +185,7 @@ def test_att_syntax():
     )
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -197,6 +208,7 @@ def test_without_ptrace():
     assert re.search(r"ptrace: SIGSYS\n.*seccomp", run("disasm", "clock_gettime:1", under=under, status=3).stderr)
 
 
+@pytest.mark.slow
 @x86_only
 def test_without_the_counter(slow):
     if slow:

@@ -18,18 +18,21 @@ def test_this_machine(slow):
         assert (report["vdso"], report["clocksource"]["current"]) == (True, source.read().strip())
 
 
+@pytest.mark.slow
 def test_promtool_accepts_the_metrics(slow):
     text = run("doctor", "--format", "prometheus", status=slow).stdout
     assert f"\nvdsoscope_problems {slow}\n" in text
     assert output_of("promtool", "check", "metrics", input=text) == ""
 
 
+@pytest.mark.slow
 def test_valgrind_gets_a_full_report():
     report = json.loads(run("doctor", "--json", under=[tool("valgrind"), "-q", "--tool=none"], status=1).stdout)
     assert (report["vdso"], [finding["id"] for finding in report["findings"]][:1]) == (False, ["vdso"])
     assert "valgrind" in next(finding["message"] for finding in report["findings"] if finding["id"] == "emulator")
 
 
+@pytest.mark.slow
 def test_it_knows_when_trace_cannot_work():
     report = json.loads(run("doctor", "--json", under=[tool("strace"), "-fo/dev/null"], status=None).stdout)
     assert [f["severity"] for f in report["findings"] if f["id"] == "trace"] == ["warning"]

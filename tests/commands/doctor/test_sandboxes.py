@@ -53,6 +53,7 @@ def findings_of(done):
     return {finding["id"]: finding for finding in json.loads(done.stdout)["findings"]}
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("action", each_of(OUTCOMES, quick=("EPERM", "kill-process")))
 def test_a_clock_that_cannot_be_timed_is_not_measured(sandboxed, action):
     done = sandboxed([rule(MACHINE, "clock_gettime", action)], *COMMAND, "doctor", "--json")
@@ -71,6 +72,7 @@ def test_no_metric_stands_for_what_was_not_measured(sandboxed):
     assert 'vdsoscope_finding_severity{id="clock-fallback"} 1\n' in text
 
 
+@pytest.mark.slow
 @x86_only
 @pytest.mark.parametrize("action", each_of(OUTCOMES, quick=("kill-thread",)))
 def test_every_other_syscall_of_either_width_is_named(sandboxed, action):
@@ -84,6 +86,7 @@ def test_every_other_syscall_of_either_width_is_named(sandboxed, action):
     assert (findings["clock-speed"]["severity"], findings["clock-values"]["severity"]) == ("ok", "warning")
 
 
+@pytest.mark.mostly_slow
 @x86_only
 @pytest.mark.parametrize(
     ("syscall", "action", "said"),
@@ -117,6 +120,7 @@ def without_vdso():
     return [*COMMAND, "trace", "-c", "--no-vdso", "-o", "/dev/null", "--"]
 
 
+@pytest.mark.slow
 def test_when_pythons_own_clock_reads_fail(sandboxed, without_vdso, installed):
     rules = [rule(MACHINE, "clock_gettime", "EPERM")]
     findings = findings_of(sandboxed(rules, installed, "doctor", "--json", outside=without_vdso, status=1))

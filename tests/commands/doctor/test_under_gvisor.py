@@ -35,11 +35,13 @@ def inside():
     return dict(zip(("doctor", "audit", "maps", "verify"), map(json.loads, reports), strict=True), text=text)
 
 
+@pytest.mark.slow
 def test_a_sandbox_that_is_still_calibrating_its_clock_is_not_called_slow():
     script = "import vdsoscope; print(vdsoscope.verify(require=['clock_gettime:MONOTONIC']).failures)"
     assert in_a_new_sandbox(script) == "()\n"
 
 
+@pytest.mark.slow
 def test_doctor(inside):
     findings = {finding["id"]: finding for finding in inside["doctor"]["findings"]}
     assert [name for name in findings if findings[name]["severity"] == "problem"] == []

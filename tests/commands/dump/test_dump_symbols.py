@@ -41,6 +41,7 @@ def check_image(original, result):
     assert all(function.size for function in result.functions)
 
 
+@pytest.mark.slow
 def test_a_live_image(abi, tmp_path):
     check_image(vdsoscope.dump(abi=abi).data, vdsoscope.dump(tmp_path / "out", abi=abi, symbols=True))
 
@@ -52,6 +53,7 @@ def test_each_abi(path, tmp_path):
     check_image(path.read_bytes(), vdsoscope.dump(tmp_path / "out", file=path, symbols=True))
 
 
+@pytest.mark.slow
 def test_true_names_replace_inferred_ones(pair, tmp_path):
     image, twin = pair
     first = vdsoscope.dump(tmp_path / "first", file=image, symbols=True)
@@ -63,11 +65,13 @@ def test_true_names_replace_inferred_ones(pair, tmp_path):
     assert true == {"name": "fill_reading", "address": hex(inferred.address), "size": inferred.size, "inferred": False}
 
 
+@pytest.mark.slow
 def test_stdout_gets_the_image_alone(pair):
     done = run("dump", "--symbols", "--file", pair[0], "-o", "-", text=False)
     assert (bool(Vdso(done.stdout, "").elf.section(".symtab")), done.stderr) == (True, b"")
 
 
+@pytest.mark.slow
 def test_a_refusal_leaves_the_old_file(pair, tmp_path):
     image, twin = pair
     cut, output = tmp_path / "cut", tmp_path / "out"
@@ -115,6 +119,7 @@ class User:
         return output_of("bash", "-ec", script, **self.options)
 
 
+@pytest.mark.slow
 def test_gdb_names_internal_code(tmp_path):
     tool("gdb")
     user = User(tmp_path, "it's a $name\n.so")
@@ -130,6 +135,7 @@ def test_gdb_names_internal_code(tmp_path):
     assert re.findall(r"^(\S+) \+ 1 in section", shown, re.M) == list(user.functions)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", ["record first", "commands first"])
 def test_perf_names_internal_code(order, tmp_path):
     probe = [tool("perf"), "record", "-N", "-e", "cpu-clock:u", "-o", tmp_path / "probe", "true"]

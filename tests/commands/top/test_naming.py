@@ -52,6 +52,7 @@ def calls_into_shared_code(vdso):
                         yield name, reach.instructions[site].after - vdso.base, pc
 
 
+@pytest.mark.mostly_slow
 def test_the_return_address_tells_and_a_stale_one_does_not_mislead(vdso):
     naming, slots = Naming(vdso), return_slots(vdso)
     cases = [case for case in calls_into_shared_code(vdso) if case[2] in slots]

@@ -29,6 +29,7 @@ def hostile():
         yield child.pid
 
 
+@pytest.mark.slow
 def test_a_pipe_gets_one_report_that_ends_with_a_command_that_runs(hostile):
     text = run("top", "-p", hostile, "--duration", 1).stdout
     assert re.match(r"[\d.]+ s of the chosen processes, [\d,]+ samples at \d+ Hz, [\d,]+ lost", text)
@@ -40,6 +41,7 @@ def test_a_pipe_gets_one_report_that_ends_with_a_command_that_runs(hostile):
     assert "clock_gettime" in traced.stderr or "Yama" in traced.stderr
 
 
+@pytest.mark.slow
 def test_promtool_accepts_the_metrics(hostile):
     done = run("top", "-p", hostile, "--duration", 1, "--format", "prometheus", "--interval", 0.5)
     assert "--interval does not apply" in done.stderr
@@ -86,6 +88,7 @@ def live(*arguments, **environment):
             os.close(slave)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("leave", [b"q", b"\x03", signal.SIGTERM], ids=["q", "Ctrl-C", "SIGTERM"])
 def test_the_live_table_is_left_with_the_terminal_as_it_was(hostile, leave):
     with live("-p", hostile) as terminal:
@@ -103,6 +106,7 @@ def test_the_live_table_is_left_with_the_terminal_as_it_was(hostile, leave):
     assert f"-p {hostile}" in afterwards.splitlines()[-1]
 
 
+@pytest.mark.slow
 def test_the_terminal_is_restored_if_the_sampler_is_killed(hostile):
     with live("-p", hostile, NO_COLOR="1") as terminal:
         wait_for(lambda: "clock_gettime" in terminal.shown)
@@ -119,6 +123,7 @@ def test_the_sampler_ends_with_top():
     os.close(sampler)
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -169,6 +174,7 @@ def test_rich_is_loaded_for_the_live_table_alone():
     assert not re.search(r"\| +rich\b", imports)
 
 
+@pytest.mark.slow
 def test_a_repeated_option_gets_a_warning(hostile):
     done = run("top", "-p", hostile, "--duration", 500, "--duration", 0.1, "--format", "json", "--format", "text")
     assert re.findall(r"warning: (.*?) is ignored", done.stderr) == ["--duration 500", "--format json"]

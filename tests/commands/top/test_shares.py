@@ -43,6 +43,7 @@ def names(row):
     return [each["function"].removesuffix("64") for each in row["functions"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", ["clock_gettime", "gettimeofday"])
 def test_the_function_is_named(abi, call, under, slow):
     with spending(call, flags=flags_of(abi), under=under) as child:
@@ -53,6 +54,7 @@ def test_the_function_is_named(abi, call, under, slow):
     assert slow or not row["fallback_share"]
 
 
+@pytest.mark.slow
 def test_a_fallback_is_charged_and_a_plain_syscall_is_not(abi):
     need_the_kernel()
     with spending("fallback", flags=flags_of(abi)) as child:
@@ -65,6 +67,7 @@ def test_a_fallback_is_charged_and_a_plain_syscall_is_not(abi):
     assert (row["vdso_share"], row["fallback_share"], row["functions"]) == (0, 0, [])
 
 
+@pytest.mark.slow
 def test_the_share_is_near_perfs(tmp_path, slow):
     need_the_kernel()
     if slow or subprocess.run([tool("perf"), "--version"], capture_output=True).returncode:
@@ -77,6 +80,7 @@ def test_the_share_is_near_perfs(tmp_path, slow):
     assert ours["vdso_share"] == pytest.approx(sum("[vdso]" in line for line in objects) / len(objects), abs=0.15)
 
 
+@pytest.mark.slow
 def test_most_hidden_time_comes_first_and_intervals_add_up(under):
     with (
         spending("clock_gettime", 3000, under=under) as light,
@@ -96,6 +100,7 @@ def test_most_hidden_time_comes_first_and_intervals_add_up(under):
         assert sum(part[key] for part in top.intervals) == whole[key]
 
 
+@pytest.mark.slow
 def test_what_a_process_starts_is_followed_through_fork_and_exec(abi, under):
     """The children are gone before top looks, and each has its vDSO somewhere else."""
     script = 'echo ready; read go; for n in $(seq 40); do "$0" gettimeofday 0 0.01 2 >/dev/null; done; exec "$0" clock_gettime 0 $1'  # noqa: E501
@@ -117,6 +122,7 @@ def test_what_a_process_starts_is_followed_through_fork_and_exec(abi, under):
     assert whole["next_command"] is None
 
 
+@pytest.mark.slow
 def test_a_fork_without_an_exec_has_its_parents_vdso(under):
     script = """if True:
         import os, time
@@ -132,12 +138,14 @@ def test_a_fork_without_an_exec_has_its_parents_vdso(under):
     assert (child["pid"] != parent.pid, names(child)) == (True, ["clock_gettime"])
 
 
+@pytest.mark.slow
 def test_a_stranger_that_starts_later_is_found(under):
     with sampling(under=under) as top, spending("clock_gettime", under=under) as child:
         top.until(lambda part: any(row["pid"] == child.pid and row["functions"] for row in part["processes"]))
         assert names(row_of(top.finish(), child.pid)) == ["clock_gettime"]
 
 
+@pytest.mark.slow
 def test_no_sample_counts_twice_in_a_process_whose_fork_was_lost():
     """It has inherited events, and top, which finds it as a stranger, gives it more."""
     under = as_a_user()
@@ -155,6 +163,7 @@ def test_no_sample_counts_twice_in_a_process_whose_fork_was_lost():
     assert 0 < row["samples"] / whole["sample_hz"] < 1.35 * 1.5
 
 
+@pytest.mark.slow
 def test_a_user_is_told_what_is_not_seen():
     under = as_a_user()
     with spending("fallback", under=under) as child, sampling(under=under) as top:
@@ -166,6 +175,7 @@ def test_a_user_is_told_what_is_not_seen():
     assert (row_of(whole, child.pid)["fallback_share"] is None) == (not whole["sees_kernel"])
 
 
+@pytest.mark.slow
 def test_a_process_that_is_out_of_reach_is_reported_and_the_rest_go_on():
     under = as_a_user()
     script = "import ctypes; ctypes.CDLL(None).prctl(4, 0, 0, 0, 0); print('ready', flush=True); input()"
@@ -176,6 +186,7 @@ def test_a_process_that_is_out_of_reach_is_reported_and_the_rest_go_on():
     assert [row["pid"] for row in data["not_watched"]] == [shy.pid]
 
 
+@pytest.mark.slow
 def test_more_threads_than_descriptors():
     under = as_a_user()
     needed = 200 * os.cpu_count()
@@ -200,6 +211,7 @@ def test_the_descriptors_of_ended_threads_are_closed():
         assert row_of(top.finish(), crowd.pid)["ended"]
 
 
+@pytest.mark.slow
 def test_lost_samples_are_counted_even_if_nothing_follows_them(under):
     with (
         running(*under, subject("idle.c")) as idle,
@@ -218,6 +230,7 @@ def test_lost_samples_are_counted_even_if_nothing_follows_them(under):
     assert names(row_of(whole, child.pid)) == ["clock_gettime"]
 
 
+@pytest.mark.slow
 def test_it_neither_traces_nor_signals_nor_reads_a_process(tmp_path):
     access()
     with spending("clock_gettime") as child:

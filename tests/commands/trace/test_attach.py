@@ -39,6 +39,7 @@ def status(pid):
     return Path(f"/proc/{pid}/status").read_text()
 
 
+@pytest.mark.slow
 def test_exact_counts_and_an_untouched_vdso(abi, tmp_path):
     with running(program("on_request.c", abi)) as child:
         before = vdsoscope.dump(pid=child.pid).data
@@ -55,6 +56,7 @@ def test_exact_counts_and_an_untouched_vdso(abi, tmp_path):
             ask(child, 9)
 
 
+@pytest.mark.slow
 def test_hundreds_of_attaches_to_a_busy_process(abi, tmp_path):
     def hook_mappings():
         lines = Path(f"/proc/{child.pid}/maps").read_text().splitlines()
@@ -74,6 +76,7 @@ def test_hundreds_of_attaches_to_a_busy_process(abi, tmp_path):
         assert child.wait() == 0
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("victim", ["python", "group", "tracer", "both"])
 def test_the_process_outlives_a_killed_vdsoscope(victim):
     with running(subject("on_request.c")) as child:

@@ -30,6 +30,7 @@ def test_the_log_has_the_values_that_the_program_got(slow):
     assert re.search(r"of these [\d,]+ calls.\nWatched: .*clock_gettime.*\nNot watched: ", done.stderr)
 
 
+@pytest.mark.mostly_slow
 def test_json_lines(calls):
     before = time.time_ns()
     header, lines, _ = logged(calls, "mixed", 50)
@@ -39,6 +40,7 @@ def test_json_lines(calls):
     assert {(line["result"], line["fell_back"]) for line in lines if line["clock"] == "99"} == {(-22, True)}
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     "command",
     [("env",), ("ls", "/proc/self/fd"), ("grep", "^Sig[BIC]", "/proc/self/status"), ("cat",), ("sh", "-c", "exit 2")],
@@ -61,6 +63,7 @@ def test_the_same_surroundings(command, tmp_path):
     assert (traced.stdout, traced.stderr) == (plain.stdout, plain.stderr)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ignored", [(), (signal.SIGPIPE,), (signal.SIGXFSZ,), (signal.SIGPIPE, signal.SIGXFSZ)])
 def test_the_signals_that_python_overwrites_reach_the_command_as_they_were(ignored, installed):
     """systemd starts a service with SIGPIPE ignored, and the service may count on that."""
@@ -83,6 +86,7 @@ def test_a_fatal_signal_is_raised_again():
     assert "killed by SIGSEGV" in run("trace", "sh", "-c", "kill -SEGV $$", status=-signal.SIGSEGV).stderr
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGWINCH, signal.SIGRTMIN + 3, signal.SIGRTMAX], ids=int)
 def test_a_signal_for_vdsoscope_reaches_the_command_once_and_alone(send, number):
@@ -109,6 +113,7 @@ def test_a_signal_that_was_inherited_blocked_or_ignored_still_reaches_the_comman
         assert child.wait() == signal.SIGHUP
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("attempt", range(3))
 def test_a_signal_for_the_group_ends_the_command_but_not_the_rest_of_its_log(attempt):
     """Python gets it too, and passes it on when the command may have gone. It must not count as a second one."""
@@ -148,6 +153,7 @@ def test_job_control():
     assert os.waitpid(pid, 0)[0] == pid
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("arguments", "status", "words"),
     [
@@ -173,6 +179,7 @@ def test_a_missing_interpreter(tmp_path):
     assert "interpreter" in run("trace", script, status=127).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to give a file to another user")
 def test_set_uid(tmp_path):
     shutil.copy("/bin/true", program := tmp_path / "program")
@@ -199,12 +206,14 @@ def test_root_suspends_the_filter():
     assert counted(subject("calls.c"), "filtered_exec", 10)["total"] == 10
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(("forbidden", "total"), [("reboot", 10), ("memfd_create", 0)])
 def test_an_inherited_filter_is_rehearsed(forbidden, total):
     data = counted(subject("calls.c"), "loop", 10, under=[subject("sandboxed.c"), NUMBERS[forbidden]])
     assert (data["total"], bool(data["watched"]), data["stdout"]) == (total, bool(total), "ok\n")
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("mode", ["-c", "-tt", "--json"])
 def test_scribbling_cannot_harm_the_tracer(mode, tmp_path):
     done = run("trace", mode, "-o", tmp_path / "log", subject("calls.c"), "scribble", 1000)
@@ -212,6 +221,7 @@ def test_scribbling_cannot_harm_the_tracer(mode, tmp_path):
     assert "overwrote" in (tmp_path / "log").read_text()[-3000:]
 
 
+@pytest.mark.slow
 def test_a_log_that_nobody_reads_costs_events_but_not_counts():
     command = [*TRACE, "--json", subject("calls.c"), "loop", "300000"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as child:
@@ -221,6 +231,7 @@ def test_a_log_that_nobody_reads_costs_events_but_not_counts():
     assert json.loads(last)["complete"] is False
 
 
+@pytest.mark.slow
 def test_duration_leaves_the_command_running():
     with running(*TRACE, "-c", "--duration", "1", subject("on_request.c"), stderr=subprocess.DEVNULL) as child:
         wait_for(lambda: child.poll() == 0)

@@ -30,6 +30,7 @@ def folded(*command):
     return {stack: int(count) for stack, _, count in (line.rpartition(" ") for line in lines if line[0] != "#")}
 
 
+@pytest.mark.slow
 @builds
 def test_the_caller_and_its_line_are_addr2lines(compiler, flags):
     program = subject("read_clock.c", *flags, compiler=compiler)
@@ -39,6 +40,7 @@ def test_the_caller_and_its_line_are_addr2lines(compiler, flags):
     assert output_of("addr2line", "-e", program, caller["address"]).split()[0] == f"{caller['file']}:{caller['line']}"
 
 
+@pytest.mark.slow
 @builds
 def test_stripped_gives_the_same_address(compiler, flags, tmp_path):
     program = subject("read_clock.c", *flags, compiler=compiler)
@@ -50,6 +52,7 @@ def test_stripped_gives_the_same_address(compiler, flags, tmp_path):
     assert (bare["symbol"], bare["file"], bare["address"]) == (None, None, named["address"])
 
 
+@pytest.mark.slow
 @builds
 def test_stacks_through_threads_and_signal_handlers(compiler, flags):
     program = subject("calls.c", *flags, compiler=compiler)
@@ -64,6 +67,7 @@ def test_stacks_through_threads_and_signal_handlers(compiler, flags):
     assert all(re.search("main;.*on_alarm", stack) or "unwound" in stack for stack in handled)
 
 
+@pytest.mark.slow
 @builds
 def test_a_stack_goes_on_through_a_signal_frame(compiler, flags):
     stacks = {
@@ -74,14 +78,17 @@ def test_a_stack_goes_on_through_a_signal_frame(compiler, flags):
     assert re.search(";main;trap_at_once[^;]*;[^;]+;on_trap;read_clock;", stacks["MONOTONIC_RAW"])
 
 
+@pytest.mark.slow
 def test_cxx():
     assert by_caller(subject("chrono.cpp"), 100) == {"app::stamp(long)": 200, "app::Poller::poll(long)": 100}
 
 
+@pytest.mark.slow
 def test_rust():
     assert by_caller(subject("now.rs"), 100) == {"now::poll": 100}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [(), ("-ldflags=-s -w",), ("-buildmode=pie",)])
 def test_go(flags):
     rows = [row for row in counted("--by", "caller", subject("now.go", *flags), 50_000)["calls"] if row["count"] > 9999]
@@ -90,6 +97,7 @@ def test_go(flags):
     assert [n for stack, n in folded(subject("now.go", *flags), 100).items() if re.fullmatch(whole, stack)] == [400]
 
 
+@pytest.mark.slow
 def test_libraries_that_come_and_go_at_one_address(tmp_path):
     first, second = (subject("library.c", "-shared", "-fPIC", f"-Wl,--build-id=0x{digit * 40}") for digit in "12")
     shutil.copy(second, gone := tmp_path / "second.so")
@@ -97,11 +105,13 @@ def test_libraries_that_come_and_go_at_one_address(tmp_path):
     assert by_caller("-e", "clock_gettime", "sh", "-c", script, key="object") == {first: 40, str(gone): 20}
 
 
+@pytest.mark.slow
 def test_forked_children_that_load_different_libraries_at_one_address():
     first, second = (subject("library.c", "-shared", "-fPIC", f"-Wl,--build-id=0x{digit * 40}") for digit in "12")
     assert by_caller(subject("sites.c"), "forks", first, second, first, key="object") == {first: 40, second: 20}
 
 
+@pytest.mark.slow
 @x86_only
 def test_code_that_is_replaced_behind_the_loaders_back():
     first, second = (
@@ -110,6 +120,7 @@ def test_code_that_is_replaced_behind_the_loaders_back():
     assert by_caller(subject("sites.c"), "mapped", first, second, first, key="object") == {first: 40, second: 20}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("flags", [(), ("-m32",)] if MACHINE == "x86_64" else [()])
 def test_callers_at_one_place_on_the_stack_are_told_apart(flags):
     program = subject("sites.c", *flags)
@@ -123,6 +134,7 @@ def test_a_program_that_is_emptied_afterwards(tmp_path):
     assert by_caller("sh", "-c", f"{program} 7; : >{program}") == {"main": 1}
 
 
+@pytest.mark.slow
 def test_a_stack_a_call():
     _, (call,), _ = logged("-k", subject("read_clock.c"), 7)
     assert ([frame["symbol"] for frame in call["stack"]][1::3], call["stack_complete"]) == (["main", "_start"], True)
@@ -131,6 +143,7 @@ def test_a_stack_a_call():
     )
 
 
+@pytest.mark.slow
 def test_an_attached_process():
     with running(subject("busy.c")) as child:
         report = vdsoscope.trace(pid=child.pid, duration=1, by="caller")
@@ -141,6 +154,7 @@ def test_an_attached_process():
     assert named > 0.9 * report.total > 0
 
 
+@pytest.mark.slow
 def test_live_rates_on_a_terminal():
     shown = on_terminal(
         "trace", "-c", sys.executable, "-c", "import time\nend = time.time() + 2\nwhile time.time() < end: pass"
@@ -148,5 +162,6 @@ def test_live_rates_on_a_terminal():
     assert re.search(r"[1-9][\d,]+ calls in \d s, now [\d,]+ a second", shown)
 
 
+@pytest.mark.slow
 def test_a_stack_that_is_skipped_whole_was_still_unwound():
     assert set(by_caller("--skip", "*", "--", subject("read_clock.c", "-static"), 7)) == {"_start"}

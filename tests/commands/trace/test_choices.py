@@ -24,6 +24,7 @@ def numbers(table):
     return {call: count for call, (count, _) in table.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("only", "kept"),
     [
@@ -50,6 +51,7 @@ def test_a_clock_is_chosen_among_syscalls_too(how):
     assert numbers(data["table"]) == {"clock_gettime:PROCESS_CPUTIME_ID": 10}
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("options", "kinds"),
     [
@@ -69,6 +71,7 @@ def test_a_kind_is_chosen(options, kinds):
     assert ("syscalls" in data["watched"], "io_uring" in data["watched"]) == ("syscall" in kinds, "io_uring" in kinds)
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("only", "words"),
     [
@@ -82,6 +85,7 @@ def test_a_bad_filter(only, words):
     assert words in run("trace", "-e", only, "true", status=125).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [["--by", "thread,caller"], ["--by", "caller", "--by", "process, thread"]])
 def test_several_keys_and_the_threads_last_names(options):
     rows = counted(*options, subject("named_threads.c"))["calls"]
@@ -99,6 +103,7 @@ def test_perfetto_has_the_threads_last_names(tmp_path):
     assert sorted(names.values()) == ["leader", "reader", ODD_NAME]
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("limit", "ending", "status"), [(10, "true", 0), (9, "true", 1), (9, "exit 7", 7), (10, "exit 7", 7)]
 )

@@ -13,6 +13,7 @@ MONOTONIC = "clock_gettime:MONOTONIC"
 N = 20_000
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("scenario", "n", "expected"),
     [
@@ -26,12 +27,14 @@ def test_scenarios(calls, scenario, n, expected, slow):
     assert not [each for each in data["not_watched"] if each["pid"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scenario", ["threads", "spawns", "signals", "mixed"])
 def test_the_log_has_what_was_counted(calls, scenario):
     _, lines, last = logged(calls, scenario, N)
     assert (table_of(lines), last["lost"]) == (counted(calls, scenario, N)["table"], 0)
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("compiler", "flags"),
     [("cc", ["-fno-plt"]), ("cc", ["-static", "-s"]), ("musl-gcc", []), ("musl-gcc", ["-static"])],
@@ -40,6 +43,7 @@ def test_ways_to_link(compiler, flags):
     assert counted(subject("calls.c", *flags, compiler=compiler), "threads", N)["table"][MONOTONIC][0] == 10 * N
 
 
+@pytest.mark.mostly_slow
 def test_fallbacks_are_observed(calls, slow):
     table = counted(calls, "mixed", 100)["table"]
     assert table["clock_gettime:PROCESS_CPUTIME_ID"] == table["clock_gettime:99"] == (100, 100)
@@ -49,6 +53,7 @@ def test_fallbacks_are_observed(calls, slow):
     assert table["clock_gettime:REALTIME"] == (both, both * slow)
 
 
+@pytest.mark.mostly_slow
 def test_a_program_that_finds_the_vdso_itself(calls, abi):
     table = counted(calls, "direct", N)["table"]
     exported = {s.name.removeprefix("__vdso_") for s in vdsoscope.symbols(abi=abi).symbols} & {"time", "getcpu"}
@@ -74,16 +79,19 @@ def test_getrandom_and_never_its_bytes():
     assert sum(call["fell_back"] for call in rest) <= 1
 
 
+@pytest.mark.mostly_slow
 def test_strict_seccomp(calls):
     _, lines, last = logged(calls, "strict", 1000)
     assert (len(lines), last["exit_status"], {line["time_coarse"] for line in lines}) == (1000, 0, {True})
 
 
+@pytest.mark.mostly_slow
 def test_counts_survive_sigkill(calls):
     data = counted(calls, "killed", N, status=-signal.SIGKILL)
     assert (data["table"][MONOTONIC][0], data["exit_status"]) == (N, 137)
 
 
+@pytest.mark.mostly_slow
 def test_by_thread_and_process(calls):
     rows = counted("--by", "thread", calls, "threads", N)["calls"]
     assert sorted(row["count"] for row in rows) == [N, 2 * N, 3 * N, 4 * N]
@@ -92,6 +100,7 @@ def test_by_thread_and_process(calls):
     assert ([row["count"] for row in rows], len({row["pid"] for row in rows})) == ([N] * 3, 3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", [(), ("--by", "thread")])
 def test_go_under_its_profiler(mode):
     data = counted(*mode, subject("now.go"), 200_000)
@@ -99,6 +108,7 @@ def test_go_under_its_profiler(mode):
     assert not mode or all(row["tid"] for row in data["calls"])
 
 
+@pytest.mark.slow
 def test_go_logged():
     _, lines, last = logged("-e", "clock_gettime", subject("now.go"), 20_000)
     assert (table_of(lines)["clock_gettime:REALTIME"][0] // 10, last["lost"]) == (8000, 0)
@@ -108,6 +118,7 @@ def test_rust():
     assert counted(subject("now.rs"), N)["table"][MONOTONIC][0] == N
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("command", "call"),
     [
@@ -125,6 +136,7 @@ def test_runtimes(command, call):
     assert abs(many - few - 100_000) <= (0 if "-c" in command else 200)  # their own threads keep time as well
 
 
+@pytest.mark.mostly_slow
 def test_filter(calls):
     data = counted("-e", "trace=__vdso_clock_gettime", calls, "mixed", 10)
     assert {name.partition(":")[0] for name in data["table"]} == {"clock_gettime"}

@@ -28,6 +28,7 @@ def of_kind(rows, kind):
     return {row["function"]: row["count"] for row in rows if row["kind"] == kind}
 
 
+@pytest.mark.mostly_slow
 def test_one_timeline_with_a_fallback_shown_once(others):
     _, calls, last = logged("--all", others, "in_turn", 200, under=without_privilege())
     turns = [(c["kind"], c["fell_back"]) for c in calls if c["function"].startswith(("clock_gettime", "getppid"))]
@@ -37,6 +38,7 @@ def test_one_timeline_with_a_fallback_shown_once(others):
     assert (last["total"], last["total"] - last["strace_would_see"], last["lost"]) == (len(calls), 200, 0)
 
 
+@pytest.mark.mostly_slow
 def test_the_syscalls_are_straces(others):
     command = ["sh", "-c", f"{others} in_turn 5; exit 0"]
     log = subprocess.run([tool("strace"), "-fqq", "-esignal=none", *command], capture_output=True, text=True).stderr
@@ -47,17 +49,20 @@ def test_the_syscalls_are_straces(others):
     assert +ours == theirs
 
 
+@pytest.mark.mostly_slow
 def test_io_uring_by_opcode(rings):
     rows = counted("--all", rings, "uring", 1000, under=without_privilege())["calls"]
     assert (of_kind(rows, "io_uring"), of_kind(rows, "syscall")["io_uring_enter"]) == ({"read": 1000}, 32)
 
 
+@pytest.mark.mostly_slow
 def test_a_polled_ring_is_counted_from_its_head(rings):
     _, calls, last = logged("--all", "-e", "unknown,read", rings, "polled", 1000)
     operations = [(call["function"], call["time_ns"]) for call in calls if call["kind"] == "io_uring"]
     assert (operations, last["lost"]) == ([("unknown", None)] * 1000, 0)
 
 
+@pytest.mark.mostly_slow
 def test_a_ring_from_before_the_attach(rings, tmp_path):
     with running(rings, "uring_later", "100") as child:
         command = [*COMMAND, "trace", "--all", "-c", "--json", "-o", tmp_path / "report", "-p", str(child.pid)]
@@ -67,6 +72,7 @@ def test_a_ring_from_before_the_attach(rings, tmp_path):
     assert of_kind(json.loads((tmp_path / "report").read_text())["calls"], "io_uring") == {"read": 100}
 
 
+@pytest.mark.slow
 @x86_only
 def test_vsyscalls():
     if vdsoscope.maps().vsyscall == "none":
@@ -85,6 +91,7 @@ def test_detaching_leaves_a_sleeper_asleep():
         assert child.returncode not in (-signal.SIGTRAP, 1)
 
 
+@pytest.mark.slow
 def test_perfettos_own_definition_reads_the_trace(tmp_path):
     protos = pytest.importorskip("perfetto.protos.perfetto.trace.perfetto_trace_pb2", reason="needs perfetto")
     done = run(

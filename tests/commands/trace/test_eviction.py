@@ -49,6 +49,7 @@ def test_a_call_that_sigterm_ends_is_logged_as_unfinished(struck):
     assert (last["function"], last["result"], last["unfinished"]) == ("getrandom", None, True)
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("mode", ["log", "caller"])
 def test_long_getrandom_calls_under_a_profiler_count_once_and_unwind_as_untraced(struck, mode):
     assert untraced(struck, "random", needs=GETRANDOM).returncode == 0
@@ -62,6 +63,7 @@ def test_a_program_can_step_through_its_own_call(struck):
     assert launched("log", struck, "stepping").vdso_calls == 1
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("scenario", ["undumpable", "stale"])
 def test_a_handler_on_top_of_the_hook_does_no_harm_and_is_reported(struck, scenario):
     data = counted("--by", "caller", struck, scenario, under=without_privilege())

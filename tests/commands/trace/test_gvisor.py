@@ -40,26 +40,31 @@ def counted(python_inside):
     return run
 
 
+@pytest.mark.slow
 def test_children_and_their_programs(counted):
     assert counted(subject("calls.c"), "spawns", 100)["table"]["clock_gettime:MONOTONIC"][0] == 400
 
 
+@pytest.mark.slow
 def test_callers(counted):
     data = counted("--by", "caller", subject("others.c"), "in_turn", 50)
     assert (data["table"], {row["caller"]["symbol"] for row in data["calls"]}) == (IN_TURN, {"in_turn"})
 
 
+@pytest.mark.slow
 def test_without_the_vdso(counted):
     table = counted("--no-vdso", subject("others.c"), "in_turn", 50)["table"]
     assert [table[call] for call in IN_TURN] == [(50, 50), (50, 50)]
 
 
+@pytest.mark.slow
 def test_everything(counted):
     table = counted("--all", subject("others.c"), "in_turn", 50)["table"]
     assert [table[call] for call in IN_TURN] == list(IN_TURN.values())
     assert [table[call][0] for call in ("getppid", "execve", "exit_group")] == [50, 1, 1]
 
 
+@pytest.mark.slow
 def test_vsyscalls_work_and_are_said_not_to_be_watched(counted):
     data = counted("--all", subject("others.c"), "vsyscall", 5)
     assert "vsyscall" not in data["watched"]

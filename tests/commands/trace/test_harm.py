@@ -44,6 +44,7 @@ def hold_up(child, how):
         ask(child, "park")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("hold", ["deschedule", "stop", "park"])
 def test_threads_that_are_deep_in_the_hook_outlive_the_detach(abi, hold):
     with running(program("deep_callers.c", abi), "150") as child:
@@ -54,6 +55,7 @@ def test_threads_that_are_deep_in_the_hook_outlive_the_detach(abi, hold):
         assert_ends_well(child)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("hold", "first", "second"),
     [
@@ -80,6 +82,7 @@ def test_a_call_that_sleeps_from_one_trace_into_the_next_stays_out_of_it(abi, ho
         assert_ends_well(child)
 
 
+@pytest.mark.mostly_slow
 @x86_only
 def test_an_attach_waits_for_a_handler_that_would_return_into_replaced_code(abi):
     """Its return address could be pointed at the thunk, but a backtrace that it is taking would end there."""
@@ -103,6 +106,7 @@ def assert_counted_or_owned_up(seen, calls):
     assert seen.vdso_calls == calls or any(each["pid"] for each in seen.summary["not_watched"])
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("mode", MODES)
 def test_a_command_moves_and_then_unmaps_its_vdso(mover, mode):
     seen = launched(mode, mover, "call", "move", "call", "nudge", "call", "unmap")
@@ -111,6 +115,7 @@ def test_a_command_moves_and_then_unmaps_its_vdso(mover, mode):
         assert_counted_or_owned_up(seen, 30)
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("mode", HOOK_MODES)
 def test_a_vdso_that_moves_during_an_attach_is_restored_and_can_be_hooked_again(mover, mode):
     with running(mover) as child:
@@ -128,6 +133,7 @@ def test_a_vdso_that_moves_during_an_attach_is_restored_and_can_be_hooked_again(
         assert_ends_well(child)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("command", "mode"), [("unmap", "stacks"), ("cover", "count")])
 def test_nothing_is_written_where_the_vdso_used_to_be(mover, command, mode):
     with running(mover) as child:
@@ -143,6 +149,7 @@ def test_nothing_is_written_where_the_vdso_used_to_be(mover, command, mode):
 # Memory that has gone
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("loss", ["library", "unmap", "protect"])
 def test_a_stack_that_leads_into_memory_that_has_gone(abi, loss):
     library = program("calls_back.c", abi, "-O0", "-shared", "-fPIC")
@@ -162,6 +169,7 @@ def interrupted(abi, kind, rounds):
     return command
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("mode", HOOK_MODES)
 @pytest.mark.parametrize(("kind", "rounds"), [("cancel", 40), ("fault", 3)])
 def test_destructors_run_when_a_thread_ends_in_a_call(abi, mode, kind, rounds):
@@ -169,6 +177,7 @@ def test_destructors_run_when_a_thread_ends_in_a_call(abi, mode, kind, rounds):
     assert int(done.stdout.split()[0]) == rounds
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("mode", HOOK_MODES)
 @pytest.mark.parametrize("kind", ["profile", "rain"])
 def test_signals_come_in_order_with_whole_backtraces_and_the_counts_stay_exact(abi, mode, kind):
@@ -178,6 +187,7 @@ def test_signals_come_in_order_with_whole_backtraces_and_the_counts_stay_exact(a
     assert len(seen.lines) == (calls if seen.header else 0)
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("mode", HOOK_MODES)
 def test_an_exception_from_a_fault_handler_passes_through_the_call(mode):
     path = subject("throwing.cpp", "-fnon-call-exceptions")
@@ -189,6 +199,7 @@ def test_an_exception_from_a_fault_handler_passes_through_the_call(mode):
 # vfork, exec and crowds
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("habit", ["vfork", "spawn", "slow-vfork", "thread-vfork"])
 def test_every_attach_to_a_process_that_vforks_works_and_restores(abi, habit):
     with running(program("restless.c", abi), habit) as child:
@@ -199,6 +210,7 @@ def test_every_attach_to_a_process_that_vforks_works_and_restores(abi, habit):
         assert_ends_well(child)
 
 
+@pytest.mark.slow
 def test_every_attach_to_a_shell_loop_works_and_restores():
     with running(tool("dash"), "-c", f"echo ready; while :; do {tool('true')}; done") as child:
         before = vdso_bytes(child.pid)
@@ -208,6 +220,7 @@ def test_every_attach_to_a_shell_loop_works_and_restores():
         assert child.poll() is None
 
 
+@pytest.mark.mostly_slow
 def test_a_detach_while_the_child_of_a_vfork_holds_its_parent(abi):
     with running(program("restless.c", abi), "held-vfork") as child:
         before = vdso_bytes(child.pid)
@@ -218,6 +231,7 @@ def test_a_detach_while_the_child_of_a_vfork_holds_its_parent(abi):
         assert_ends_well(child)
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("habit", ["thread-exec", "leader-exec"])
 def test_every_attach_to_a_process_that_execs_works(abi, habit):
     with running(program("restless.c", abi), habit) as child:
@@ -225,6 +239,7 @@ def test_every_attach_to_a_process_that_execs_works(abi, habit):
         assert_ends_well(child)
 
 
+@pytest.mark.slow
 def test_ten_thousand_threads_are_hooked():
     command = subject("crowd.c"), "10000"
     untraced(*command, needs="room for 10,000 threads", stdin=subprocess.DEVNULL)

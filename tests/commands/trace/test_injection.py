@@ -81,6 +81,7 @@ def attach(pid):
     assert [each for each in report.not_watched if each.pid] == []
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("name", SPINNING + SLEEPING)
 def test_an_attach_goes_unnoticed(scenario, name):
     with scenario(name) as program:
@@ -117,6 +118,7 @@ def test_pending_signals_come_once_and_in_order(scenario):
         assert program.finish() == ["20 1 1"]
 
 
+@pytest.mark.mostly_slow
 def test_a_trapped_set_up_leaves_the_handler_alone(scenario):
     with scenario("sandbox", under=without_privilege()) as program:
         options = ["-c", "--force-hook", "--duration", 0.01, "-p", program.pid]
@@ -125,6 +127,7 @@ def test_a_trapped_set_up_leaves_the_handler_alone(scenario):
     assert os.strerror(errno.EPERM) in done.stderr
 
 
+@pytest.mark.mostly_slow
 def test_a_stop_that_is_taken_back_during_an_exec(abi):
     program = subject("exec_again.c", *["-m32"] * (abi == "i386"))
     with running(*COMMAND, "trace", "-c", "-o", os.devnull, "--", program) as tracer:
@@ -141,6 +144,7 @@ def test_a_stop_that_is_taken_back_during_an_exec(abi):
             os.kill(pid, SIGKILL)
 
 
+@pytest.mark.mostly_slow
 def test_the_tracer_is_killed_while_a_program_execs(abi):
     def field(name):
         return Path(f"/proc/{child.pid}/status").read_text().partition(f"{name}:")[2].split()[0]
@@ -203,6 +207,7 @@ def steps(scenario, injector):
     return count
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["rseq", "registers", *SLEEPING])
 def test_the_tracer_is_killed_at_any_step(scenario, injector, steps, name):
     kills = 0
@@ -222,6 +227,7 @@ def test_a_second_tracer_is_killed_while_the_thread_is_in_the_first_ones_stub(sc
         program.finish()
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("name", SLEEPING)
 def test_a_signal_at_any_step_interrupts_the_syscall(scenario, injector, steps, name):
     for step in steps(name):
@@ -230,6 +236,7 @@ def test_a_signal_at_any_step_interrupts_the_syscall(scenario, injector, steps, 
             program.last_words()
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("name", ["registers", "sleep"])
 def test_a_stop_at_any_step_holds_until_it_is_taken_back(scenario, injector, steps, name):
     with scenario(name) as program:

@@ -40,6 +40,7 @@ def test_call_durations(log_of, slow, wanted):
     assert bool(re.search(r"CLOCK_BOOTTIME.* = 0 <", text)) == wanted
 
 
+@pytest.mark.slow
 def test_folded(log_of):
     text, report = log_of(format="folded")
     assert re.search(r";main;.*clock_gettime:CLOCK_BOOTTIME 1$", text, re.M)

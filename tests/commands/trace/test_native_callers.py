@@ -27,6 +27,7 @@ def prepared(folder, script, *flags):
     return folder / "app"
 
 
+@pytest.mark.slow
 def test_each_function_has_its_own_line():
     program = subject("inlined.c")
     assert callers(program) == {("now_ns", 8, 1), ("now_ns", 8, 2)}
@@ -37,6 +38,7 @@ def test_each_function_has_its_own_line():
         assert theirs[1:4] == [f"{inner['file']}:8", outer["symbol"], f"{outer['file']}:{outer['line']}"]
 
 
+@pytest.mark.slow
 def test_a_site_is_passed_only_if_all_of_its_frames_are_skipped():
     assert callers("--skip", "now_ns", subject("inlined.c")) == {("parse", 17, 1), ("now_us", 13, 2)}
 
@@ -52,6 +54,7 @@ FORMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_forms_of_debug_information(form, tmp_path):
     tool("dwz" if "dwz" in form else "objcopy")
@@ -59,6 +62,7 @@ def test_forms_of_debug_information(form, tmp_path):
     assert "dwz" not in form or callers(program) == {("now_ns", 8, 1), ("now_ns", 8, 2)}
 
 
+@pytest.mark.slow
 def test_symbols_that_are_packed_into_the_program(tmp_path):
     tool("xz")
     script = (
@@ -67,6 +71,7 @@ def test_symbols_that_are_packed_into_the_program(tmp_path):
     assert callers(prepared(tmp_path, script)) == {("parse", None, 1), ("now_us", None, 2)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("script", "flag", "note"),
     [
@@ -104,6 +109,7 @@ def test_a_link_is_followed_within_the_root(place, tmp_path):
     assert DebugFiles(program, homes).dwarf
 
 
+@pytest.mark.slow
 def test_a_root_that_has_gone(tmp_path):
     if os.geteuid():
         pytest.skip("needs root, for chroot")
@@ -119,6 +125,7 @@ def test_without_the_library(monkeypatch):
     assert (lines.frames(0x1000), lines.problem) == ([], NO_LIBRARY)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("go", "cgo", "flags"),
     [
@@ -140,6 +147,7 @@ def test_go(go, cgo, flags, tmp_path):
     assert ("vdso", "runtime.nanotime1") in {(each["kind"], each["symbol"]) for each in findings}
 
 
+@pytest.mark.slow
 def test_go_for_i386(tmp_path):
     need_i386()
     environment = {**os.environ, "GOARCH": "386", "GOCACHE": str(ROOT / ".cache/go-build")}

@@ -83,6 +83,7 @@ def attached(child, afterwards=lambda: None):
     return json.loads(Path("report").read_text())
 
 
+@pytest.mark.slow
 def test_node_says_which_flags_name_its_functions_and_they_do(noting_pid):
     report = counted("--by", "caller", "--", tool("node"), SCRIPT, ROUNDS)
     assert totals(report)["[JavaScript generated code]"] >= HOT
@@ -98,6 +99,7 @@ def test_node_says_which_flags_name_its_functions_and_they_do(noting_pid):
     assert not [note for note in report["notes"] if "run node" in note]
 
 
+@pytest.mark.slow
 def test_an_interpreted_function_is_not_taken_for_its_caller(noting_pid):
     code = "function inner() { return Date.now() }; for (let i = 0; i < 3e5; i++) if (i > 299996) inner()"
     options = {"env": {**os.environ, "NODE_OPTIONS": NAMING[0]}}
@@ -108,6 +110,7 @@ def test_an_interpreted_function_is_not_taken_for_its_caller(noting_pid):
     assert (NAMING[1] in report["notes"][-1], NAMING[0] in report["notes"][-1]) == (True, False)
 
 
+@pytest.mark.slow
 def test_a_stripped_node_is_unwound_to_the_root(noting_pid):
     output_of("strip", "-o", "server", os.path.realpath(tool("node")))
     if subprocess.run(["./server", "-v"], capture_output=True).returncode:
@@ -117,6 +120,7 @@ def test_a_stripped_node_is_unwound_to_the_root(noting_pid):
     assert re.search(r"^[^[]*__libc_start_main.*;serve[^;]*;hotMetrics", stacks.most_common(1)[0][0])
 
 
+@pytest.mark.slow
 def test_a_log_names_frames_unless_it_is_native(noting_pid):
     for options, languages in (((), {"native", "javascript"}), (("--native",), {"native"})):
         _, calls, _ = logged("-k", *options, "-e", "gettimeofday", "--", *noting_pid, tool("node"), *NAMING, SCRIPT, 2)
@@ -126,6 +130,7 @@ def test_a_log_names_frames_unless_it_is_native(noting_pid):
         assert all(call["stack_complete"] for call in calls)
 
 
+@pytest.mark.slow
 def test_an_address_that_other_code_takes_over_gets_no_name():
     def reuse():
         with open(f"/tmp/perf-{child.pid}.map", "r+b") as file:
@@ -140,6 +145,7 @@ def test_an_address_that_other_code_takes_over_gets_no_name():
     assert any("reused" in note for note in report["notes"])
 
 
+@pytest.mark.slow
 def test_java_with_its_flags(java, noting_pid):
     report = counted("--by", "caller", "--", *noting_pid, *java, *JAVA_FLAGS, "ClockUsers", 10 * ROUNDS)
     found = totals(report)
@@ -149,6 +155,7 @@ def test_java_with_its_flags(java, noting_pid):
     assert "-XX" not in str(report["notes"])
 
 
+@pytest.mark.slow
 def test_java_is_unwound_to_the_root_however_it_got_the_flag(java, noting_pid):
     Path("options").write_text("\n".join(JAVA_FLAGS))
     stacks = stacks_through("ClockUsers.hotMetrics", *noting_pid, *java, "@options", "ClockUsers", ROUNDS)
@@ -156,12 +163,14 @@ def test_java_is_unwound_to_the_root_however_it_got_the_flag(java, noting_pid):
     assert [stack for stack in stacks if not re.search(r"^[^[]*;call_stub;", stack)] == []
 
 
+@pytest.mark.slow
 def test_without_frame_pointers_java_ends_at_the_first_compiled_method(java, noting_pid):
     stacks = stacks_through("ClockUsers.", *noting_pid, *java, *JAVA_FLAGS[:2], "-XX:-Inline", "ClockUsers", ROUNDS)
     assert stacks.total() > HOT
     assert [stack for stack in stacks if not stack.startswith("[could not be unwound further];ClockUsers.")] == []
 
 
+@pytest.mark.slow
 def test_an_attached_jvm_is_named_by_the_jcmd_that_the_note_gives(java):
     with waiting(*java[:2], *java[3:], "-XX:TieredStopAtLevel=1", "-XX:-Inline", "ClockUsers") as child:
         report = attached(child)

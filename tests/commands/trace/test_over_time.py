@@ -36,6 +36,7 @@ def assert_intervals_add_up(text):
     return parts, whole
 
 
+@pytest.mark.slow
 def test_the_cpu_time_is_what_the_processes_say_of_themselves():
     data = counted("sh", "-c", '"$0" -c "$1"; "$0" -c "$1"; sleep 0.2', sys.executable, BURN)
     own = sum(map(int, data["stdout"].split()))
@@ -50,6 +51,7 @@ def test_an_attach_has_only_the_cpu_time_spent_meanwhile():
     assert report.cpu_ns < 2 * 10**7 < 10**8 <= report.elapsed_ns
 
 
+@pytest.mark.slow
 def test_rows_have_costs_and_the_summary_opens_with_them(calls, slow):
     rows = {row["clock"]: row for row in counted("-e", "clock_gettime", calls, "mixed", 1000)["calls"]}
     fine, coarse = rows["CLOCK_REALTIME"], rows["CLOCK_MONOTONIC_COARSE"]
@@ -60,6 +62,7 @@ def test_rows_have_costs_and_the_summary_opens_with_them(calls, slow):
     assert ("estimates" in text, "hpet" in text) == (True, True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("keys", [[], ["--by", "thread"], ["--by", "process,caller"]], ids=" ".join)
 def test_intervals_add_up_while_workers_come_and_go(abi, keys, tmp_path):
     command = [*COMMAND, "trace", "--interval", "0.01", "--json", "-o", tmp_path / "lines", *keys]
@@ -74,11 +77,13 @@ def test_intervals_add_up_while_workers_come_and_go(abi, keys, tmp_path):
     assert sum(part["total"] > 0 for part in parts) > 1
 
 
+@pytest.mark.slow
 def test_intervals_add_up_when_signals_take_calls_back():
     done = run("trace", "--interval", 0.01, "--json", subject("interrupted.c", "-fexceptions"), "profile", 100)
     assert assert_intervals_add_up(done.stderr)[1]["total"] == int(done.stdout.split()[-1])
 
 
+@pytest.mark.slow
 def test_intervals_in_text_and_in_python():
     command = ["sh", "-c", "date; sleep 0.3; date"]
     text = run("trace", "--interval", 0.05, *command).stderr
@@ -110,6 +115,7 @@ def test_an_attach_ends_quietly_when_its_reader_has_gone():
         ask(child, 1)
 
 
+@pytest.mark.slow
 def test_metrics_pass_promtool_whatever_the_names():
     text = run("trace", "--format", "prometheus", "--by", "thread,caller", subject("named_threads.c")).stderr
     output_of("promtool", "check", "metrics", input=text)
@@ -117,6 +123,7 @@ def test_metrics_pass_promtool_whatever_the_names():
     assert 'MONOTONIC"} 9\n' in vdsoscope.to_prometheus(vdsoscope.trace(subject("named_threads.c")))
 
 
+@pytest.mark.slow
 def test_a_file_of_metrics_is_replaced_whole_and_holds_totals(tmp_path):
     path = tmp_path / "vdso.prom"
     with running(subject("on_request.c")) as child:
@@ -143,6 +150,7 @@ def test_max_calls_on_an_attach():
         ask(child, 3)
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("options", ["--interval 0", "--interval 0.0001", "--interval nan", "--max-calls -1"])
 def test_out_of_range(options):
     assert "out of range" in run("trace", *options.split(), "true", status=125).stderr

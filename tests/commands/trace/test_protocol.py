@@ -145,6 +145,7 @@ def test_modules_form_no_circle():
     assert len(list(modules.static_order())) > len(LAYERS)  # a circle raises CycleError, which names it
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("folder", "flag"), [("tracer", "-D_GNU_SOURCE"), ("hook", "-ffreestanding")])
 def test_only_the_signal_handler_has_a_writable_variable(folder, flag, tmp_path):
     other_machines = tuple({"x86_64", "aarch64"} - {MACHINE})

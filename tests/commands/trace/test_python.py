@@ -62,6 +62,7 @@ def python_part(stack):
     return tuple(place(frame) for frame in stack if frame["language"] == "python")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*VERSIONS, "Debian", "ours"])
 def test_every_call_goes_to_its_function_file_and_line(name):
     report = counted("--by", "caller", *MARKED, "--", interpreter(name), SUBJECT)
@@ -70,6 +71,7 @@ def test_every_call_goes_to_its_function_file_and_line(name):
     assert not any("Python" in note for note in report["notes"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*VERSIONS, "Debian"])
 def test_stacks_have_the_frames_of_both_kinds_in_their_order(name, tmp_path):
     stacks, output = stacks_and_output(tmp_path, interpreter(name), SUBJECT)
@@ -83,6 +85,7 @@ def test_stacks_have_the_frames_of_both_kinds_in_their_order(name, tmp_path):
     assert not any(frame["symbol"] == builds.EVALUATOR for stack in stacks for frame in stack)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_stripped", [False, True])
 def test_a_greenlets_stack_ends_where_it_began(is_stripped, tmp_path):
     """Beyond that lies whatever the other greenlets have left there."""
@@ -100,12 +103,14 @@ def test_a_greenlets_stack_ends_where_it_began(is_stripped, tmp_path):
         assert is_stripped or "g_initialstub" in outer[-1]["symbol"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["3.9", "3.13", "ours"])
 def test_a_skip_that_matches_the_interpreters_own_frames_still_leads_to_the_script(name):
     skips = ("--skip", "*.[ch]", "--skip", "*_*", "--skip", "key")
     assert symbols_of(*skips, "--", interpreter(name), "-c", SORTING) == {"outer": 100}
 
 
+@pytest.mark.slow
 def test_bad_bytes_in_a_scripts_name_are_spelt_out(tmp_path):
     script = tmp_path / "caf\udce9.py"
     script.write_text(SORTING)
@@ -113,6 +118,7 @@ def test_bad_bytes_in_a_scripts_name_are_spelt_out(tmp_path):
     assert [row["caller"]["file"] for row in report["calls"]] == [f"{tmp_path}/caf\\xe9.py"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["3.9", "3.14"])
 def test_a_stripped_interpreter(name, tmp_path):
     original = Path(interpreter(name)).resolve()
@@ -123,6 +129,7 @@ def test_a_stripped_interpreter(name, tmp_path):
     assert all(stack[-1]["language"] == "native" and stack[-1]["object"] for stack in stacks)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["3.9", "3.14", "Debian"])
 def test_an_attached_interpreter(name, tmp_path):
     with running(interpreter(name), SUBJECT, "wait") as child:
@@ -134,6 +141,7 @@ def test_an_attached_interpreter(name, tmp_path):
     assert callers_in(json.loads((tmp_path / "report").read_text())) == innermost(own_stacks(output))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("linking", ["shared", "static", "static and stripped"])
 def test_a_program_that_embeds_it(linking):
     asked = "import sysconfig as s; print(*s.get_config_vars('INCLUDEPY', 'LIBPL', 'LDVERSION'))"
@@ -144,6 +152,7 @@ def test_a_program_that_embeds_it(linking):
     assert found == {"key": 100, None if "stripped" in linking else "outside_python": 2}
 
 
+@pytest.mark.slow
 def test_skip_looks_past_python_wrappers_and_native_leaves_python_out():
     command = ("--", sys.executable, "-c", SORTING)
     assert symbols_of("--skip", "key", *command) == {"outer": 100}
@@ -152,12 +161,14 @@ def test_skip_looks_past_python_wrappers_and_native_leaves_python_out():
     assert [(row["count"], row["caller"]["language"]) for row in rows] == [(100, "native")]
 
 
+@pytest.mark.slow
 def test_a_syscall_has_its_python_caller():
     source = "import os\ndef ask():\n    os.getppid()\nfor _ in range(20): ask()"
     report = counted("--all", "--by", "caller", "-e", "getppid", "--", sys.executable, "-c", source)
     assert callers_in(report) == {("ask", "<string>", 3): 20}
 
 
+@pytest.mark.slow
 def test_a_stack_that_is_too_deep_says_so():
     source = "import time\ndef down(n): return down(n - 1) if n else time.clock_gettime(7)\ndown(500)"
     _, (call,), _ = logged("-k", *MARKED, "--", sys.executable, "-c", source)
@@ -166,6 +177,7 @@ def test_a_stack_that_is_too_deep_says_so():
     assert "[deeper than" in run("trace", "-k", *MARKED, "--", sys.executable, "-c", source).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["3.9", "3.14", "Debian"])
 def test_threads_that_outlive_the_interpreter_are_not_harmed(name):
     source = """
@@ -187,6 +199,7 @@ time.sleep(0.05)
     assert any(symbol == "spin" for symbol, _, _ in callers_in(report))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("find", "what"),
     [
@@ -203,6 +216,7 @@ def test_a_build_that_cannot_be_read_gets_native_frames_and_the_reason(find, wha
     assert sum(f"it is {what}" in note for note in report["notes"]) == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("claimed", "what"),
     [(b"399", "CPython 3.99."), (b"314", "does not publish"), (b"310", "No call led to a Python frame")],
@@ -218,6 +232,7 @@ def test_a_version_is_not_taken_on_trust(claimed, what, tmp_path):
     assert sum(what in note for note in report["notes"]) == 1
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("name", VERSIONS)
 def test_layouts_are_those_of_the_headers(name):
     python = Path(interpreter(name)).resolve()
@@ -247,6 +262,7 @@ for code in within(compile(source, "", "exec")):
 """
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("name", VERSIONS)
 def test_lines_are_the_interpreters_own(name):
     minor = int(name.partition(".")[2])

@@ -76,6 +76,7 @@ def test_stacks_are_callers():
     assert len({first, second, first}) == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [["-k", "-T"], ["--all"]], ids=" ".join)
 def test_every_key_of_todays_events_is_a_field(tmp_path, options):
     run("trace", "--json", *options, "-o", tmp_path / "log", "--", subject("calls.c"), "mixed", 1)
@@ -106,6 +107,7 @@ def test_a_log_reads_alike_however_it_was_saved(saved, encoding, newline, tail):
     assert (log.header, list(log), log.end) == (clean.header, list(clean), clean.end)
 
 
+@pytest.mark.slow
 def test_a_log_cut_anywhere_yields_its_whole_events_and_then_says_so(saved):
     text, events = LOG.read_text().rstrip(), list(read_trace(LOG))
     for size in range(1, len(text)):
@@ -137,6 +139,7 @@ def test_another_kind_of_file_is_refused_at_the_call(saved, content, cause):
         read_trace(saved(content))
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(("format", "cause"), [("text", "is a text log"), ("perfetto", "Perfetto")])
 def test_a_log_of_another_format_is_named(tmp_path, format, cause):
     run("trace", "--format", format, "-o", tmp_path / "log", "--", subject("calls.c"), "mixed", 1)
@@ -188,6 +191,7 @@ def test_mutated_logs_are_read_or_refused(saved):
     assert 0 < refused < 500
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_log(saved):
     path = saved(HEADER + CALLS[0] * 10_000 + END)
     list(read_trace(LOG))

@@ -24,6 +24,7 @@ def script(tmp_path):
     return sys.executable, "-S", tmp_path / "app.py"
 
 
+@pytest.mark.slow
 def test_a_page_without_o_gets_a_file_of_its_own(tmp_path):
     said = run("trace", "--format", "html", "sh", "-c", "exit 3", status=3, cwd=tmp_path).stderr
     (page,) = tmp_path.iterdir()
@@ -33,6 +34,7 @@ def test_a_page_without_o_gets_a_file_of_its_own(tmp_path):
     assert list(tmp_path.iterdir()) == [page]
 
 
+@pytest.mark.slow
 def test_a_page_of_an_attach(tmp_path):
     with running(subject("busy.c")) as child:
         run("trace", "--format", "html", "-o", tmp_path / "page", "-p", child.pid, "--duration", 2)
@@ -40,6 +42,7 @@ def test_a_page_of_an_attach(tmp_path):
     assert (f"<h1>process {child.pid}</h1>" in text, "detached" in text, "busy.c:" in text) == (True, True, True)
 
 
+@pytest.mark.slow
 def test_callers_from_stacks_are_those_of_a_count_by_caller(script):
     def callers(**options):
         rows = vdsoscope.trace(script, by="caller", skip="now", only="clock_gettime:realtime", **options).calls
@@ -48,6 +51,7 @@ def test_callers_from_stacks_are_those_of_a_count_by_caller(script):
     assert callers(stacks=True) == callers() == ({("work", 4)}, 5000)
 
 
+@pytest.mark.slow
 def test_a_syscalls_caller_lies_beyond_libc_in_a_whole_stack_too():
     options = {"by": "caller", "all": True, "only": "syscall"}
     alone, stacked = (
@@ -71,6 +75,7 @@ def test_the_library_says_how_to_get_a_page(tmp_path):
     assert "to_html()" in refusal.value.remedy
 
 
+@pytest.mark.slow
 def test_the_history_shows_a_pause():
     program = subject("branching.c")
     report = vdsoscope.trace(["sh", "-c", f"{program} 50; sleep 1; {program} 70"], by="caller", stacks=True)
@@ -90,17 +95,20 @@ def test_a_long_history_stays_small_even_and_true():
     assert all(calls * 5 * 10**8 == 7 * time for time, calls in readings)
 
 
+@pytest.mark.slow
 def test_a_terminal_shows_the_function_and_hints_at_skip(script):
     lines = on_terminal("trace", "--by", "caller", *script, NO_COLOR="1").rpartition("\x1b[K")[2].splitlines()
     assert max(map(len, lines[:-1])) <= 80  # the last is a command, which is never wrapped
     assert re.search(r"caller\n5,000 .* REALTIME +now at app.py:2\n(?s:.*)--skip now ", "\n".join(lines))
 
 
+@pytest.mark.slow
 def test_folded_script_frames_have_their_file(script):
     text = run("trace", "--format", "folded", *script).stderr
     assert re.search(r";<module> \(app.py\);(.*;)?work \(app.py\);(.*;)?now \(app.py\);", text)
 
 
+@pytest.mark.slow
 def test_a_logs_frames_are_read_with_their_language(script, tmp_path):
     vdsoscope.trace(script, log=tmp_path / "log", stacks=True, only="clock_gettime:realtime")
     *_, last = vdsoscope.read_trace(tmp_path / "log")
@@ -108,6 +116,7 @@ def test_a_logs_frames_are_read_with_their_language(script, tmp_path):
     assert (scripted[0], last.stack[0].language) == (("now", None, False), "native")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     ["--by caller", "-k", "-k --json", "--format folded", "--format prometheus --by caller", "--format html -o page"],
@@ -118,6 +127,7 @@ def test_notes_on_callers_end_every_report(options, tmp_path):
     assert all("--perf-basic-prof" in page.read_text() for page in tmp_path.iterdir())
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("options", "ignored"),
     [
@@ -139,6 +149,7 @@ def test_text_in_a_file_named_as_a_page_gets_a_warning(tmp_path):
     assert "--format html makes a page" in run("trace", "-o", tmp_path / "report.html", "true").stderr
 
 
+@pytest.mark.slow
 def test_watch_takes_skip_and_native():
     script = """
         def outer():
@@ -155,6 +166,7 @@ def test_watch_takes_skip_and_native():
     assert said_by(script) == ["read_clock", "outer", "native", "--skip"]
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(("limit", "is_within"), [(4, False), (5, True)])
 def test_json_says_whether_the_limit_held(limit, is_within):
     data = counted("--max-calls", limit, subject("branching.c"), 5, status=int(not is_within))

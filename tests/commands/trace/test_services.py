@@ -47,6 +47,7 @@ def three():
 # Several processes
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("spelling", ["-p {0} -p {1} -p {2}", "-p {0},{1},{2},{0}", "-p {0}_{1} --pid {2}"])
 def test_several_processes(three, spelling):
     options = [word.replace("_", " ") for word in spelling.format(*(child.pid for child in three)).split()]
@@ -90,6 +91,7 @@ def test_those_that_cannot_be_hooked_are_reported_and_the_rest_go_on(three):
     assert len(seen.gaps(sandboxed.pid)) == 1
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("options", "words"),
     [
@@ -108,6 +110,7 @@ def test_bad_targets(options, words):
 # Trees
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", HOOK_MODES)
 def test_a_tree_is_exact_while_workers_come_and_go(abi, mode):
     with running(program("service.c", abi), "4", "2000", "churn") as master:
@@ -129,6 +132,7 @@ def test_every_worker_is_restored_and_let_go():
         assert [pid for pid in family if is_traced(pid) or vdso_bytes(pid) != before] == []
 
 
+@pytest.mark.slow
 @attaches_to_strangers
 def test_a_tree_from_outside_its_container():
     namespaces = [tool("unshare"), "--map-root-user", "--pid", "--mount-proc", "--net", "--kill-child"]
@@ -141,6 +145,7 @@ def test_a_tree_from_outside_its_container():
         assert {row["caller"]["file"].rpartition("/")[2] for row in seen.summary["calls"]} == {"checking.h"}
 
 
+@pytest.mark.slow
 @attaches_to_strangers
 def test_nginx_under_wrk_through_a_reload(tmp_path):
     with nginx(tmp_path) as (master, port):
@@ -163,6 +168,7 @@ def test_nginx_under_wrk_through_a_reload(tmp_path):
     assert seen.summary["why_incomplete"] == []
 
 
+@pytest.mark.slow
 @attaches_to_strangers
 def test_postgresql_under_pgbench(tmp_path):
     """Each transaction has a backend of its own, and reads the clock a known number of times from one function."""
@@ -203,6 +209,7 @@ def started_in(folder, *command):
     return running(*command, preexec_fn=lambda: (folder / "cgroup.procs").write_text("0"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spelling", ["{path}", "0::{path}", "{folder}"])
 def test_a_cgroup_and_those_below_it(cgroup, spelling):
     path, folder = cgroup
@@ -245,6 +252,7 @@ def test_vdsoscope_may_be_in_the_cgroup_itself(cgroup):
     assert (json.loads(done.stderr)["total"], json.loads(done.stderr)["why_incomplete"]) == (0, [])
 
 
+@pytest.mark.slow
 def test_a_frozen_process_is_left_as_it_was(cgroup):
     path, folder = cgroup
     with (

@@ -200,6 +200,7 @@ def hooked(planned):
 starts = pytest.mark.parametrize(("abi", "start"), [pytest.param(a, s, id=f"{a} {name}") for a, name, s in STARTS])
 
 
+@pytest.mark.mostly_slow
 @starts
 @pytest.mark.parametrize(("argument", "vdso"), [(0, VDSO), (1, VDSO), (1, 0x2000_0000)])
 def test_the_function_does_what_it_did_wherever_it_lies(abi, start, argument, vdso, hooked):
@@ -217,6 +218,7 @@ def test_the_real_function_can_be_called_past_the_gate(abi, start, hooked):
     assert protocol.Function.CLOCK_GETTIME not in machine.events
 
 
+@pytest.mark.mostly_slow
 @starts
 def test_a_thread_taken_out_at_any_instruction_ends_as_it_would_have(abi, start, hooked):
     image = image_of(abi, start + FALLBACKS[abi])

@@ -61,6 +61,7 @@ def named_processes(report):
     return {each["pid"] for each in report["not_watched"] if each["pid"]}
 
 
+@pytest.mark.mostly_slow
 def test_a_whole_trace_is_complete(calls):
     assert counted(calls, "forks", 10)["complete"] is True
     _, lines, last = logged("-e", "clock_gettime", calls, "loop", 3)
@@ -69,6 +70,7 @@ def test_a_whole_trace_is_complete(calls):
     assert vdsoscope.trace([calls, "loop", "3"]).complete is True
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("options", [[], ["--all"], ["--no-vdso"], ["-e", "time"]], ids=" ".join)
 def test_the_routine_list_is_one_short_line(calls, options):
     text = run("trace", "-c", *options, calls, "loop", 3).stderr
@@ -101,6 +103,7 @@ def test_a_function_that_the_vdso_lacks_is_no_count_of_zero():
         vdsoscope.trace(pid=child.pid, only=["clock_gettime64"], duration=30)
 
 
+@pytest.mark.slow
 def test_a_trace_that_saw_nothing_points_to_all():
     command = subject("bypass.c", "-static"), 5
     data = counted("-e", "clock_gettime", *command)
@@ -124,6 +127,7 @@ def test_the_served_reads_are_those_that_verify_finds(abi):
     assert {read for read in observed if read[1] in named} == verified != set()
 
 
+@pytest.mark.slow
 def test_all_gives_syscalls_their_callers_and_marks_those_that_bypass_the_vdso(abi, slow):
     command = subject("bypass.c", *["-m32"] * (abi == "i386")), 50
     options = "--all", "--by", "caller", "-e", "clock_gettime,gettimeofday,getcpu"
@@ -197,6 +201,7 @@ def test_grandchildren_are_named_but_not_vdsoscope_itself(tmp_path):
     assert named_processes(json.loads((tmp_path / "report").read_text())) == set(map(int, done.stdout.split()))
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("options", [["-c"], ["--all"], ["--json"]], ids=" ".join)
 def test_an_attach_that_hooks_nothing_fails_and_lets_go(options):
     under = without_privilege()
@@ -220,13 +225,14 @@ def test_no_vdso_says_whose_timing_it_shows():
     assert "ptrace's, not the syscall's" in run("trace", "--no-vdso", "-T", "true").stderr
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("options", "ignored"),
     [
         ("--by process --by caller", []),
         ("--tree -c", ["--tree"]),
         ("--format folded --interval 1", ["--interval"]),
-        ("--interval 1 --interval 2 --max-calls 3 --max-calls 4", ["--interval 1.0", "--max-calls 3"]),
+        ("--interval 1 --interval 2 --max-calls 3 --max-calls 4", ["--interval 1", "--max-calls 3"]),
         ("-c -T -tt -r -k", ["-tt", "-r", "-T", "-k"]),
         ("--format folded -T -t", ["-t", "-T"]),
         ("--json -t", ["-t"]),
@@ -234,7 +240,7 @@ def test_no_vdso_says_whose_timing_it_shows():
         ("-ttt", ["-ttt"]),
         ("-o first -o second", ["-o first"]),
         ("--format json --format text", ["--format json"]),
-        ("--duration 50 --duration 60", ["--duration 50.0"]),
+        ("--duration 50 --duration 60", ["--duration 50"]),
         ("--no-vdso --force-hook", ["--force-hook"]),
         ("--format folded -k --by thread --by thread -f", []),
         ("-tt -T -k -e time -e getcpu", []),
@@ -278,6 +284,7 @@ def test_trace_refuses_the_proc_of_another_pid_namespace(sealed_off, inner, tmp_
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("command", ["trace", "maps", "info", "audit"])
 def test_no_command_takes_a_pid_from_another_namespaces_proc(sealed_off, command):
     under = [*sealed_off, "unshare", "--pid", "--fork"]

@@ -21,6 +21,7 @@ def call(name, layout, keys, *arguments):
 """
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("function", "arguments"),
     [

@@ -30,6 +30,7 @@ def said_by(script, under=()):
     return done.stdout.split()
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("options", ["", "by='caller'", "by=['thread', 'caller']", "stacks=True"])
 def test_blocks_are_exact_with_no_call_of_our_own(options):
     script = f"""
@@ -94,6 +95,7 @@ def test_a_forked_child_watches_itself():
     assert said_by(script) == ["4", "0"]
 
 
+@pytest.mark.slow
 def test_an_exception_ends_the_block_and_misuse_is_refused():
     script = """
         def refusal(action):
@@ -117,6 +119,7 @@ def test_an_exception_ends_the_block_and_misuse_is_refused():
     assert said_by(script) == ["refused", "refused", "1", "0", "refused", "5"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("victim", ["tracer_of()", "parent_of(tracer_of())"])
 def test_a_killed_helper_gives_an_error_and_the_next_block_works(victim):
     script = f"""

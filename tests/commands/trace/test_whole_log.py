@@ -41,6 +41,7 @@ def unfinished(seen):
 # Calls that never return
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fate", FATES)
 def test_a_call_that_never_returned_is_logged_with_its_stack(abi, fate, slow):
     if fate == "pointer" and slow:
@@ -58,6 +59,7 @@ def test_a_call_that_never_returned_is_logged_with_its_stack(abi, fate, slow):
     assert_adds_up(seen)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fate", ["coarse", "seccomp"])
 def test_it_has_a_question_mark_in_the_text_and_a_row_in_the_counts(fate):
     clock, status = FATES[fate]
@@ -67,6 +69,7 @@ def test_it_has_a_question_mark_in_the_text_and_a_row_in_the_counts(fate):
     assert [(row["count"], row["caller"]["symbol"]) for row in rows if row["clock"] == clock] == [(1, "doomed_call")]
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("mode", ["log", "stacks"])
 def test_a_call_whose_fault_is_repaired_is_logged_once_as_finished(abi, mode):
     seen = launched(mode, program("fatal_call.c", abi), "repair")
@@ -78,6 +81,7 @@ def test_a_call_whose_fault_is_repaired_is_logged_once_as_finished(abi, mode):
     assert (unfinished(seen), seen.summary["total"], seen.summary["lost"]) == ([], 3, 0)
 
 
+@pytest.mark.slow
 def test_without_the_vdso_a_syscall_that_kills_has_no_result(abi):
     command = program("fatal_call.c", abi), "seccomp"
     last = launched("log", *command, options=["--no-vdso"], status=-signal.SIGSYS).records[-1]
@@ -89,6 +93,7 @@ def test_without_the_vdso_a_syscall_that_kills_has_no_result(abi):
 # A hook that the program overwrites
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("ending", "mode"), [("exit", "count"), ("exec", "log"), ("killed", "log"), ("child", "count")]
 )
@@ -120,11 +125,13 @@ def assert_true_times(seen, may_be_unknown=False):
         assert abs(stamp - record["value"]["tv_sec"] * SECOND) < 60 * SECOND, record
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("way_in", ["fork", "exec"])
 def test_times_are_true_on_both_sides_of_a_time_namespace(shifter, way_in):
     assert_true_times(launched("log", shifter, way_in))
 
 
+@pytest.mark.mostly_slow
 def test_times_just_after_a_setns_are_true_or_unknown(shifter):
     """No stop tells of it."""
     seen = launched("log", shifter, "enter")
@@ -132,12 +139,14 @@ def test_times_just_after_a_setns_are_true_or_unknown(shifter):
     assert_true_times(seen, may_be_unknown=True)
 
 
+@pytest.mark.mostly_slow
 def test_times_are_true_after_attaching_to_the_maker_of_a_time_namespace(shifter):
     with running(shifter, "wait") as child, attached("log", child.pid) as seen:
         ask(child, "fork")
     assert_true_times(seen)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", ["caller", "log"])
 def test_a_log_has_no_record_from_an_earlier_attach(abi, first):
     with running(program("deep_callers.c", abi), "12") as child:
@@ -156,6 +165,7 @@ def test_a_log_has_no_record_from_an_earlier_attach(abi, first):
 # Lines, total and lost
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("habit", ["threads", "vfork"])
 def test_the_figures_add_up_after_each_attach(abi, habit, tmp_path):
     with running(program("restless.c", abi), habit) as child:
@@ -167,6 +177,7 @@ def test_the_figures_add_up_after_each_attach(abi, habit, tmp_path):
             assert seen.summary["lost"] == 0
 
 
+@pytest.mark.slow
 def test_the_figures_add_up_when_the_detach_finds_threads_in_mid_call(abi, tmp_path):
     with running(program("busy.c", abi)) as child:
         for _ in range(4):
@@ -176,6 +187,7 @@ def test_the_figures_add_up_when_the_detach_finds_threads_in_mid_call(abi, tmp_p
             assert_adds_up(seen)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("ending", ["exit", "exec", "killed"])
 def test_nothing_is_lost_when_a_process_ends_in_mid_call(abi, ending):
     seen = launched("log", program("cut_short.c", abi), ending)

@@ -10,6 +10,7 @@ from vdsoscope.host.caller import Caller
 WITNESSES = ["seccomp", "sud"] if MACHINE == "x86_64" else ["seccomp"]
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("witness", WITNESSES)
 def test_verdicts(abi, witness):
     data = report("verify", "--abi", abi, "--witness", witness)
@@ -31,10 +32,12 @@ def test_strace_agrees_on_every_clock():
         assert verdicts[clock_name(clock)] == ("kernel" if entered else "user-space")
 
 
+@pytest.mark.slow
 def test_it_works_under_strace():
     assert report("verify", under=[tool("strace"), "-f", "-o", "/dev/null"])["calls"] == report("verify")["calls"]
 
 
+@pytest.mark.slow
 def test_require():
     run("verify", "--require", "clock_gettime:monotonic_coarse", "--require", "__vdso_clock_getres:1")
     assert "enters the kernel" in run("verify", "--require", "clock_gettime:2", status=1).stdout

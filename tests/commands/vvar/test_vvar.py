@@ -89,6 +89,7 @@ def test_watch_shows_the_page_changing():
     assert (child.returncode, first["seq"] < second["seq"]) == (0, True)
 
 
+@pytest.mark.mostly_slow
 def test_fields(abi):
     text = run("disasm", "clock_gettime", "--fields", "--abi", abi).stdout
     assert all(f"reads {name}" in text for name in ("seq", "clock_mode"))
@@ -105,6 +106,7 @@ def in_time_namespace(script):
         yield maker.pid, int(maker.stdout.readline())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("script", ["", "import ctypes; assert ctypes.CDLL(None).unshare(0x80) == 0"])
 def test_the_namespace_of_another_process_even_after_it_made_one_for_its_children(script):
     with in_time_namespace(script) as (maker, inside):

@@ -21,6 +21,7 @@ def image(tmp_path):
     return tmp_path / "vdso.so"
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     "line",
     [
@@ -93,6 +94,7 @@ def test_odd_places_say_so(image):
     assert (header.region, header.function, header.text) == ("headers", None, None)
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("words", "said"),
     [
@@ -106,6 +108,7 @@ def test_bad_input(image, words, said):
     assert said in run("where", "--file", image, *words, input="", status=2).stderr
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_stdin_as_people_save_it(image, encoding):
     text = "0x804\r\n\r\nno address\r\n[vdso]+0x800 \r\n0x804".encode(encoding)

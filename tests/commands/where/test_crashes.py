@@ -31,6 +31,7 @@ def crash(abi, tmp_path):
     return lambda *words: vdsoscope.where(file=core_of(tmp_path, crashing(abi), *words)).crash
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("way", "call", "argument"),
     [
@@ -58,6 +59,7 @@ def test_a_bad_pointer_is_traced_to_its_argument(abi, crash, slow, way, call, ar
     assert "crashing" in found.caller
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("way", "kind", "syscall"),
     [("fallback", "seccomp", "clock_gettime"), ("data", "missing-data-page", None), ("elsewhere", "elsewhere", None)],
@@ -68,6 +70,7 @@ def test_other_causes(crash, way, kind, syscall):
     assert found.calls == (() if way == "elsewhere" else ("clock_gettime",))
 
 
+@pytest.mark.mostly_slow
 @x86_only
 def test_a_forbidden_counter(crash, slow):
     if slow:
@@ -75,6 +78,7 @@ def test_a_forbidden_counter(crash, slow):
     assert crash("counter").kind == "forbidden-counter"
 
 
+@pytest.mark.slow
 @x86_only
 @pytest.mark.parametrize(("way", "kind"), [("stack", "bad-stack"), ("headers", "unknown")])
 def test_a_bad_stack_and_a_wild_jump(tmp_path, way, kind):
@@ -83,6 +87,7 @@ def test_a_bad_stack_and_a_wild_jump(tmp_path, way, kind):
     assert ("unknown" in run("where", core).stdout) == (kind == "unknown")
 
 
+@pytest.mark.slow
 @x86_only
 def test_the_vsyscall_page(tmp_path):
     found = vdsoscope.where(file=core_of(tmp_path, crashing(), "vsyscall")).crash
@@ -90,6 +95,7 @@ def test_the_vsyscall_page(tmp_path):
     assert (found.calls, found.in_vdso) == (("time",), False)
 
 
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize(("handler", "last"), [("abort", "SIGABRT"), ("alternate", "SIGABRT"), ("raise", "SIGSEGV")])
 def test_a_handler_passes_the_fault_on(crash, handler, last):
     found = crash("timespec", handler)
@@ -97,17 +103,20 @@ def test_a_handler_passes_the_fault_on(crash, handler, last):
     assert found.reraised_as == last
 
 
+@pytest.mark.mostly_slow
 def test_a_fault_elsewhere_is_found_behind_a_handler_without_siginfo(crash):
     found = crash("elsewhere", "plain")
     assert (found.kind, found.signal_name, found.reraised_as) == ("elsewhere", "SIGSEGV", "SIGABRT")
     assert "crashing" in found.location
 
 
+@pytest.mark.mostly_slow
 def test_a_fault_that_was_survived_is_not_blamed(abi, crash):
     found = crash("timespec", "recover")
     assert (found.signal_name, found.kind) == ("SIGABRT", "sent" if abi == "i386" else "elsewhere")
 
 
+@pytest.mark.mostly_slow
 @x86_only
 def test_a_fault_that_left_no_frame_is_not_denied(crash):
     found = crash("timespec", "panic")
@@ -121,11 +130,13 @@ def test_pythons_faulthandler(tmp_path):
     assert (found.kind, found.argument, found.reraised_as) == ("bad-pointer", 2, "SIGSEGV")
 
 
+@pytest.mark.slow
 def test_a_handler_that_waits_for_another_thread_to_abort(crash):
     found = crash("timespec", "delegate")
     assert (found.kind, found.argument, found.reraised_as) == ("bad-pointer", 2, "SIGABRT")
 
 
+@pytest.mark.slow
 def test_gdbs_core_agrees_with_its_backtrace(abi, tmp_path):
     commands = ["-ex", "run", "-ex", "bt 1", "-ex", f"gcore {tmp_path}/core"]
     environment = {**os.environ, "DEBUGINFOD_URLS": ""}
@@ -136,12 +147,14 @@ def test_gdbs_core_agrees_with_its_backtrace(abi, tmp_path):
     assert vdsoscope.where(frame, file=tmp_path / "core").places == crashed.places
 
 
+@pytest.mark.slow
 def test_a_core_of_a_running_process_has_no_crash(tmp_path):
     with running(subject("idle.c")) as child:
         output_of("gcore", "-o", tmp_path / "core", child.pid, timeout=120)
     assert "no crash" in run("where", tmp_path / f"core.{child.pid}").stdout
 
 
+@pytest.mark.slow
 def test_the_text_fits_and_a_core_may_be_compressed_or_large(tmp_path):
     core = core_of(tmp_path, crashing(), "timespec")
     (packed := tmp_path / "packed").write_bytes(gzip.compress(core.read_bytes(), 1))

@@ -125,6 +125,7 @@ def test_a_whole_core_without_a_vdso_says_only_that(tmp_path, command):
     assert "again" not in said
 
 
+@pytest.mark.slow
 def test_a_damaged_core_is_answered_or_refused(read):
     chance, answered = random.Random(1), 0
     sound = core(registers(pc_of("str x4, [x5, #8]"), x5=16), siginfo(SIGSEGV, 1, 24))
