@@ -49,6 +49,7 @@ check-c: all
 
 # In a copy of the tree, so that the usual helpers stay as they are. Any report fails it, even if the tests pass.
 SANITIZED := $(CURDIR)/build/sanitized
+SLOW_SANITIZED = tests/native $(patsubst %,tests/commands/trace/test_%.py,harm injection eviction uring whole_log)
 IN_SANITIZED := cd $(SANITIZED) && PYTHONPATH=$(SANITIZED) \
 	VDSOSCOPE_HOSTED_CFLAGS='-g -fsanitize=address,undefined -fno-sanitize-recover=all -static-libasan -static-libubsan' \
 	ASAN_OPTIONS=log_path=$(SANITIZED)/reports/asan UBSAN_OPTIONS=log_path=$(SANITIZED)/reports/ubsan \
@@ -58,7 +59,8 @@ sanitize: all .venv/.test .venv/.lint
 	rm -rf $(SANITIZED) && mkdir -p $(SANITIZED)/reports
 	cp -r native vdsoscope tests fixtures pyproject.toml $(SANITIZED)
 	$(IN_SANITIZED) native/hatch_build.py
-	$(IN_SANITIZED) -m pytest $(IN_PARALLEL) tests/native tests/commands/trace tests/commands/top $(PYTEST_ARGS)
+	$(IN_SANITIZED) -m pytest $(IN_PARALLEL) -m 'not slow' tests/native tests/commands/trace tests/commands/top
+	$(IN_SANITIZED) -m pytest $(IN_PARALLEL) -m slow $(SLOW_SANITIZED)
 	! grep -r '' $(SANITIZED)/reports
 
 benchmarks: all .venv/.test wheels

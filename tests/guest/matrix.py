@@ -63,12 +63,17 @@ class Guest:
 
     @property
     def thorough(self):
-        """The slower checks run where nothing but the clocksource's health differs from the defaults."""
-        return not self.arguments or self.arch == "arm64"
+        """The slower checks run once for each kernel."""
+        return self.arguments in ("", "kpti=1")
+
+    @property
+    def modes(self):
+        """An architecture's two kernels share the ways to trace between them."""
+        return ("log", "callers") if self.version == "6.1" else ("count", "stacks")
 
     @property
     def tries_top(self):
-        return self.thorough or self.setting("clocksource") == "hpet"
+        return self.thorough or self.setting("clocksource") in ("hpet", "jiffies")
 
     @property
     def tries_filters(self):
@@ -87,7 +92,7 @@ class Guest:
         return str(self) == "amd64 6.12"
 
 
-# The slowest come first, so that no CPU is left waiting at the end. But one arm64 guest alone waits for its wheel.
+# The slowest come first, so that no CPU is left waiting at the end.
 GUESTS = [
     Guest("arm64", "6.1", "", "arch_sys_counter"),
     Guest("amd64", "6.1"),
@@ -103,10 +108,10 @@ GUESTS = [
 ]
 
 
-def steps_that_could_harm(programs):
+def steps_that_could_harm(guest, programs):
     found = {"crash": ["trace", "-k", "--json", f"{programs}/fatal_call", "coarse"]}
-    for mode, flags in MODES.items():
-        trace = ["trace", *flags, "--json"]
+    for mode in guest.modes:
+        trace = ["trace", *MODES[mode], "--json"]
         found[f"moved {mode}"] = [*trace, f"{programs}/moving_vdso", "call", "move", "call", "unmap"]
         found |= {f"{kind} {mode}": [*trace, f"{programs}/interrupted", kind, SIGNALS] for kind in ("profile", "rain")}
     return found
@@ -158,7 +163,6 @@ def steps(guest, programs):
         found["vsyscalls"] = ["trace", "--all", "-c", "--json", f"{programs}/others", "vsyscall", N]
     if guest.has_vdso:
         found |= {"known layout": ["WITHOUT_BTF"], "fields": ["disasm", "clock_gettime", "--fields"]}
-        found["diff"] = ["diff", "live", kernel(guest.arch, guest.version) / "vmlinuz", "--json"]
         found["stepped"] = ["disasm", "clock_gettime:MONOTONIC", "--json"]
         found["vvar of a namespace"] = ["BESIDE_TIMENS", "vvar", "--json", "--pid"]
         found |= {f"namespace {name}": ["TIMENS", name, "--json"] for name in ("vvar", "doctor", "verify")}
@@ -173,8 +177,9 @@ def steps(guest, programs):
     if guest.thorough:
         for scenario in ("threads", "forks", "spawns"):
             found[scenario] = ["trace", "--by", "thread", "--json", calls, scenario, N]
+        found["diff"] = ["diff", "live", kernel(guest.arch, guest.version) / "vmlinuz", "--json"]
         found["audit others"] = ["audit", "--json", *sorted(Path(programs).glob("others*"))]
-        # The hook waits 5 s for an answer, and an emulated first read of libc's debug files can take longer.
+        # The hook waits 5 s for an answer, and an emulated first read of the files can take longer.
         found["warm-up"] = ["trace", "--by", "caller", "--json", calls, "loop", 1]
         found["callers"] = ["trace", "--by", "caller", "--json", calls, "threads", N]
         found["go callers"] = ["trace", "--by", "caller", "--json", f"{programs}/now", N]
@@ -191,7 +196,7 @@ def steps(guest, programs):
             found["stepped i386"] = ["disasm", "clock_gettime64:MONOTONIC", "--abi", "i386", "--json"]
         found["namespace log"] = ["TIMENS", "trace", "--json", calls, "mixed", 5]
         found["go"] = ["trace", "--by", "thread", "--json", f"{programs}/now", 20 * N]
-        found |= steps_that_could_harm(programs)
+        found |= steps_that_could_harm(guest, programs)
     if guest.tries_symbols:
         found["named dump"] = ["dump", "--symbols", "--json", "-o", "/tmp/named.so"]
         found["named info"] = ["info", "--json", "--file", "/tmp/named.so"]

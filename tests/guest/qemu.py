@@ -23,6 +23,7 @@ for pair in proc:proc sysfs:sys devtmpfs:dev; do
   mkdir -p /new/${{pair#*:}} && mount -t ${{pair%:*}} none /new/${{pair#*:}}
 done
 share cache /new{cache} rw,cache=mmap
+mkdir -p /new/usr/lib/debug && mount -t tmpfs none /new/usr/lib/debug  # libc's takes seconds to read in each trace
 mkdir -p /new/tmp && cp /busybox /new/tmp/busybox
 exec switch_root /new /bin/sh -c '/bin/sh "$0/script" >"$0/output" 2>&1 </dev/null; echo $? >"$0/status"; sync
 exec /tmp/busybox reboot -f' {work}

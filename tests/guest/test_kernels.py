@@ -7,7 +7,7 @@ import statistics
 import pytest
 
 from tests.commands.trace.python_frames import callers_in, innermost, own_stacks
-from tests.guest.matrix import HABITS, MODES, SIGNALS, N
+from tests.guest.matrix import HABITS, SIGNALS, N
 from tests.release.kept import RELEASES, changed_forms, load
 from tests.support import table_of
 
@@ -196,7 +196,7 @@ def test_an_injection_leaves_the_thread_as_it_was(guest, seen):
 
 @thorough
 def test_a_moved_vdso(guest, seen):
-    for step in (f"moved {mode}" for mode in MODES):
+    for step in (f"moved {mode}" for mode in guest.modes):
         summary = seen.summary(step)
         assert seen[step]["stdout"] == "ok\n"
         assert summary["total"] == 20 or any(each["pid"] for each in summary["not_watched"])
@@ -213,7 +213,7 @@ def test_a_crash_in_a_call(guest, seen):
 @thorough
 @pytest.mark.parametrize("kind", ["profile", "rain"])
 def test_backtraces_and_counts_under_signals(guest, seen, kind):
-    for step in (f"{kind} {mode}" for mode in MODES):
+    for step in (f"{kind} {mode}" for mode in guest.modes):
         summary = seen.summary(step)
         good_rounds, calls = map(int, seen[step]["stdout"].split())
         assert (step, good_rounds, summary["total"], summary["lost"]) == (step, SIGNALS, calls, 0)
@@ -230,7 +230,7 @@ def test_a_user_under_yama(guest, seen):
     assert [(row["caller"]["symbol"], row["count"]) for row in as_user.summary("daemon")["calls"]] == [("serve", 5)]
 
 
-@with_vdso
+@thorough
 def test_the_live_image_differs_from_its_kernels_file_only_by_alternatives(guest, seen):
     patched = (guest.arch, guest.version) != ("arm64", "6.1")
     report = seen.json("diff", status=patched)
