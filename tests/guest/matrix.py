@@ -76,6 +76,10 @@ class Guest:
         return self.thorough or self.setting("clocksource") in ("hpet", "jiffies")
 
     @property
+    def tries_service(self):
+        return self.thorough or self.source == "jiffies"
+
+    @property
     def tries_filters(self):
         return self.setting("clocksource") == "hpet"
 
@@ -120,7 +124,6 @@ def steps_that_could_harm(guest, programs):
 def _attaches(programs):
     return {
         "attach": ["ATTACH", f"{programs}/busy", 8],
-        "service": ["SERVICE", f"{programs}/service"],
         "undisturbed": ["UNDISTURBED", f"{programs}/undisturbed", *HABITS],
     }
 
@@ -197,6 +200,8 @@ def steps(guest, programs):
         found["namespace log"] = ["TIMENS", "trace", "--json", calls, "mixed", 5]
         found["go"] = ["trace", "--by", "thread", "--json", f"{programs}/now", 20 * N]
         found |= steps_that_could_harm(guest, programs)
+    if guest.tries_service:
+        found["service"] = ["SERVICE", f"{programs}/service"]
     if guest.tries_symbols:
         found["named dump"] = ["dump", "--symbols", "--json", "-o", "/tmp/named.so"]
         found["named info"] = ["info", "--json", "--file", "/tmp/named.so"]

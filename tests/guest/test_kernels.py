@@ -178,7 +178,7 @@ def test_attach(guest, seen):
     assert seen["attach"] == {"restored": True, "status": 0, "problems": []}
 
 
-@thorough
+@pytest.mark.where(holds=lambda guest: guest.tries_service)
 def test_a_service_by_intervals(guest, seen):
     found = seen["service"]
     assert (sum(found["parts"]), found["whole"]["total"]) == (found["made"], found["made"])
