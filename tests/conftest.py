@@ -4,13 +4,18 @@ import sysconfig
 import pytest
 
 import vdsoscope
-from tests.support import MACHINE, need_i386, subject
+from tests.support import CORPUS, MACHINE, need_i386, subject
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m chooses
 def pytest_collection_modifyitems(items):
     has_quick_case = set()
     for item in items:
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        if parameters.get("path") in CORPUS:
+            item.add_marker("slow")
+        if any("empty parameter set for (path)" in mark.kwargs.get("reason", "") for mark in item.iter_markers("skip")):
+            item.add_marker(pytest.mark.skip(reason="needs a corpus of real images (VDSOSCOPE_CORPUS)"), append=False)
         if item.get_closest_marker("mostly_slow") and not item.get_closest_marker("slow"):
             function = item.path, item.originalname
             if function in has_quick_case:
