@@ -36,9 +36,11 @@ def inside():
 
 
 @pytest.mark.slow
-def test_a_sandbox_that_is_still_calibrating_its_clock_is_not_called_slow():
-    script = "import vdsoscope; print(vdsoscope.verify(require=['clock_gettime:MONOTONIC']).failures)"
-    assert in_a_new_sandbox(script) == "()\n"
+@pytest.mark.parametrize(
+    "signs", ["verify(require=['clock_gettime:MONOTONIC']).failures", "disasm('clock_gettime:MONOTONIC').call.syscalls"]
+)
+def test_a_sandbox_that_is_still_calibrating_its_clock_is_not_called_slow(signs):
+    assert in_a_new_sandbox(f"import vdsoscope; print(len(vdsoscope.{signs}))") == "0\n"
 
 
 @pytest.mark.slow

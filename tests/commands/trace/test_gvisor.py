@@ -52,6 +52,13 @@ def test_callers(counted):
 
 
 @pytest.mark.slow
+def test_a_command_starts_only_when_the_sandbox_has_calibrated_its_clock(python_inside):
+    """Until then every read falls back, and the hook has no clock by which to wait for a caller's name."""
+    done = python_inside("-m", "vdsoscope", "trace", "-c", "-o", "/dev/null", "cat", "/proc/uptime")
+    assert float(done.stdout.split()[0]) >= 1.9
+
+
+@pytest.mark.slow
 def test_without_the_vdso(counted):
     table = counted("--no-vdso", subject("others.c"), "in_turn", 50)["table"]
     assert [table[call] for call in IN_TURN] == [(50, 50), (50, 50)]

@@ -11,6 +11,7 @@ from vdsoscope.commands.disasm.reasons import why_no_syscall, why_syscall
 from vdsoscope.commands.disasm.replay import Executed, replay, returned
 from vdsoscope.errors import InputError, UnavailableError
 from vdsoscope.host.caller import Pointer
+from vdsoscope.host.machine import await_calibrated_clock
 from vdsoscope.host.stepping import Recording, record
 from vdsoscope.image.vdso import Vdso
 from vdsoscope.listing.annotate import list_code
@@ -76,6 +77,7 @@ def run_call(vdso: Vdso, call: str, syntax: str, twin: Twin | None) -> Disassemb
     assumed = function.takes_clock and clock is None
     clock = time.CLOCK_MONOTONIC if assumed else clock
     listing = list_code(vdso, name, syntax, twin)
+    await_calibrated_clock()
     recording, path, discarded = _one_pass(vdso, function, clock)
 
     result = returned(vdso, recording, 8 * vdso.arch.word if function.result == "long" else 32)

@@ -27,6 +27,7 @@ from vdsoscope.commands.trace.results import Trace
 from vdsoscope.commands.trace.surroundings import Stream, Surroundings
 from vdsoscope.errors import InputError
 from vdsoscope.host.helpers import helper
+from vdsoscope.host.machine import await_calibrated_clock
 from vdsoscope.shortages import cannot_write
 from vdsoscope.values import SCHEMA, StrPath, plain, suggest
 
@@ -80,6 +81,7 @@ def run_with_log(
     from vdsoscope.commands.trace.facts import Facts
     from vdsoscope.commands.trace.session import run
 
+    await_calibrated_clock()
     start = Start.now()
     if output is not None and request.log == "json":
         header = {
