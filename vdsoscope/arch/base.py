@@ -63,6 +63,7 @@ class Insn:
         return f"{self.mnemonic} {self.operands}".strip()
 
 
+@functools.lru_cache(maxsize=4096)
 def immediate(text: str) -> int | None:
     try:
         return int(text.lstrip("#"), 0)

@@ -22,6 +22,7 @@ MAX_LOADED = 128 << 10  # real ones load under 16 KiB
 MAX_SYMBOLS = 1024  # real ones have under 32
 MAX_HEADERS = 256
 SONAMES = ("linux-vdso", "linux-gate")
+THIS_MACHINE = "this machine"  # as an origin
 
 
 class NotVdso(Damaged):

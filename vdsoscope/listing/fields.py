@@ -9,23 +9,23 @@ from vdsoscope.host.datapage import layouts, paravirtual
 from vdsoscope.host.datapage.btf import Btf
 from vdsoscope.host.datapage.decode import find_reader, generator_offset
 from vdsoscope.host.datapage.sampler import Sampler
-from vdsoscope.host.helpers import LIVE_ABIS
+from vdsoscope.host.helpers import LIVE_ABIS, NATIVE_ABI
 from vdsoscope.host.live import machine_vdso
 from vdsoscope.image.layout import Layout
-from vdsoscope.image.vdso import Vdso
+from vdsoscope.image.vdso import THIS_MACHINE, Vdso
 from vdsoscope.listing.meaning.exports import Meanings
 from vdsoscope.listing.meaning.topics import Topic
 
 
 def field_names(vdso: Vdso) -> dict[int, str] | None:
-    """By offset from `vdso`, which is of either width. None if no layout validates."""
+    """By offset from `vdso`, which is this machine's, of either width. None if no layout validates."""
     names = _validated_names(vdso)
     at = generator_offset(vdso)
     return names if names is None or at is None else names | {at: "rng.generation", at + 8: "rng.is_ready"}
 
 
 def _validated_names(vdso: Vdso) -> dict[int, str] | None:
-    with Sampler(machine_vdso()) as sampler:
+    with Sampler(vdso if vdso.abi == NATIVE_ABI else machine_vdso()) as sampler:
         reader = find_reader(sampler)
     first = next((region.start for region in vdso.regions if region.name == "[vvar]"), None)
     if not reader or first is None:
@@ -73,7 +73,7 @@ def _from_running_kernel(vdso: Vdso) -> dict[int, str] | None:
     if vdso.abi not in LIVE_ABIS:
         return None
     with contextlib.suppress(VdsoscopeError, OSError):
-        own = machine_vdso(vdso.abi)
+        own = vdso if vdso.origin == THIS_MACHINE and vdso.regions else machine_vdso(vdso.abi)
         if own.data == vdso.data or (own.build_id and own.build_id == vdso.build_id):
             return _validated_names(own)
     return None

@@ -77,5 +77,6 @@ def _known() -> Iterator[Layout]:
             yield Layout(label, members, start, start + stride, start + zone)
 
 
-def candidates(btf: Btf) -> list[Layout]:
-    return [*from_btf(btf), *_known()]
+def candidates(btf: Btf) -> Iterator[Layout]:
+    yield from from_btf(btf)
+    yield from _known()

@@ -241,7 +241,11 @@ class Dataflow:
 
 
 def _join(known: _Cells, more: _Cells) -> _Cells:
-    return {**known, **{cell: _merged((known.get(cell, _NONE), origin)) for cell, origin in more.items()}}
+    joined = dict(known)
+    for cell, origin in more.items():
+        if (earlier := known.get(cell)) != origin:
+            joined[cell] = _merged((earlier or _NONE, origin))
+    return joined
 
 
 def spread(starts: Iterable[Step], neighbours: Callable[[Step], Iterable[Step]]) -> set[Step]:
