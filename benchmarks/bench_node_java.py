@@ -43,7 +43,8 @@ def compare(name: str, command: Sequence[str], first_batches: int) -> None:
     untraced = fastest_batch([], command)
     traced = fastest_batch([*VDSOSCOPE, "trace", "--by", "caller", "--json", "-o", "report", "--"], command)
     rows = json.loads(Path("report").read_text())["calls"]
-    named = sum(row["count"] for row in rows if (row["caller"]["symbol"] or "").endswith("hotMetrics"))
+    # Its own reads are one row. A garbage collection that it sets off reads other clocks, which are charged to it too.
+    named = max((row["count"] for row in rows if (row["caller"]["symbol"] or "").endswith("hotMetrics")), default=0)
     made = (first_batches + BATCHES) * ROUNDS * CALLS_A_ROUND
     show(f"{name}: of hotMetrics's calls, charged to it", 100 * named / made, "%")
     show(f"{name}: --by caller against untraced", traced / untraced, "x")
