@@ -136,6 +136,8 @@ def test_without_the_library(monkeypatch):
     ],
 )
 def test_go(go, cgo, flags, tmp_path):
+    if cgo:
+        tool("cc")
     shutil.copy(PROGRAMS / "inlined.go", tmp_path)
     (tmp_path / "c.go").write_text("package main\n" + '// int one(void) { return 1; }\nimport "C"\n' * cgo)
     environment = {**os.environ, "CGO_ENABLED": str(int(cgo)), "CC": "cc", "GOCACHE": str(ROOT / ".cache/go-build")}
