@@ -7,7 +7,7 @@ from vdsoscope.host.helpers import KILLED_BY_FILTER, NATIVE_ABI, check_live_abi,
 from vdsoscope.host.process import Process, read_text
 from vdsoscope.image.address_space import AT_SYSINFO_EHDR, MapsLine, parse_maps
 from vdsoscope.image.elf import Damaged
-from vdsoscope.image.vdso import MAX_IMAGE, THIS_MACHINE, Placement, Vdso
+from vdsoscope.image.vdso import MAX_IMAGE, Placement, Vdso
 
 
 class NoVdso(UnavailableError):
@@ -70,7 +70,9 @@ def machine_vdso(abi: str | None = None) -> Vdso:
     if not header.vdso:
         raise _no_vdso(abi)
     body = output[ctypes.sizeof(header) :]
-    return _vdso(body[header.maps_size :], THIS_MACHINE, header.vdso, parse_maps(body[: header.maps_size]))
+    vdso = _vdso(body[header.maps_size :], "this machine", header.vdso, parse_maps(body[: header.maps_size]))
+    vdso.is_this_machines = True
+    return vdso
 
 
 def find_vdso(auxv: list[tuple[int, int]], maps: list[MapsLine]) -> MapsLine | None:

@@ -22,7 +22,6 @@ MAX_LOADED = 128 << 10  # real ones load under 16 KiB
 MAX_SYMBOLS = 1024  # real ones have under 32
 MAX_HEADERS = 256
 SONAMES = ("linux-vdso", "linux-gate")
-THIS_MACHINE = "this machine"  # as an origin
 
 
 class NotVdso(Damaged):
@@ -58,6 +57,7 @@ class Vdso:
         self.data = data
         self.origin = origin  # where it came from, for the user
         self.placement = placement
+        self.is_this_machines = False  # it is as a helper of ours had it mapped
         self.in_kernel = False  # it was found in a kernel image, which shows every vDSO that it has
         self.kernel_btf = b""  # if it was found in a kernel image that has that
         base, maps = placement or Placement(0)

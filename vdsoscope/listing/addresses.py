@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from vdsoscope.calls import short_name
 from vdsoscope.errors import InputError
-from vdsoscope.image.vdso import THIS_MACHINE, Vdso
+from vdsoscope.image.vdso import Vdso
 from vdsoscope.listing.results import DisassembledFunction
 
 HEX = r"(?:0[xX])?[0-9a-fA-F]{1,16}"
@@ -38,7 +38,7 @@ def named_address(vdso: Vdso, text: str, functions: Sequence[DisassembledFunctio
 
 def process_base(vdso: Vdso) -> int | None:
     """Where the user's process had the image. This machine's comes from a helper, whose addresses nobody has seen."""
-    return vdso.placement.address if vdso.placement and vdso.origin != THIS_MACHINE else None
+    return vdso.placement.address if vdso.placement and not vdso.is_this_machines else None
 
 
 def from_number(vdso: Vdso, number: int) -> int:

@@ -12,7 +12,7 @@ from vdsoscope.host.datapage.sampler import Sampler
 from vdsoscope.host.helpers import LIVE_ABIS, NATIVE_ABI
 from vdsoscope.host.live import machine_vdso
 from vdsoscope.image.layout import Layout
-from vdsoscope.image.vdso import THIS_MACHINE, Vdso
+from vdsoscope.image.vdso import Vdso
 from vdsoscope.listing.meaning.exports import Meanings
 from vdsoscope.listing.meaning.topics import Topic
 
@@ -73,7 +73,7 @@ def _from_running_kernel(vdso: Vdso) -> dict[int, str] | None:
     if vdso.abi not in LIVE_ABIS:
         return None
     with contextlib.suppress(VdsoscopeError, OSError):
-        own = vdso if vdso.origin == THIS_MACHINE and vdso.regions else machine_vdso(vdso.abi)
+        own = vdso if vdso.is_this_machines else machine_vdso(vdso.abi)
         if own.data == vdso.data or (own.build_id and own.build_id == vdso.build_id):
             return _validated_names(own)
     return None
