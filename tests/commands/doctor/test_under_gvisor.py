@@ -40,7 +40,7 @@ def inside():
     "signs", ["verify(require=['clock_gettime:MONOTONIC']).failures", "disasm('clock_gettime:MONOTONIC').call.syscalls"]
 )
 def test_a_sandbox_that_is_still_calibrating_its_clock_is_not_called_slow(signs):
-    assert in_a_new_sandbox(f"import vdsoscope; print(len(vdsoscope.{signs}))") == "0\n"
+    assert in_a_new_sandbox(f"import vdsoscope; print(vdsoscope.{signs})") == "()\n"
 
 
 @pytest.mark.slow
