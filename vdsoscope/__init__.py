@@ -37,6 +37,7 @@ __all__ = [
     "Dump",
     "ExportChange",
     "FunctionShare",
+    "Gap",
     "Hunk",
     "HunkLine",
     "ImageDifference",
@@ -132,6 +133,7 @@ _HOMES = {
     "commands.diff.patches": ("Patch",),
     "commands.diff.report": ("diff",),
     "commands.diff.results": ("DiffSide", "Difference", "ExportChange", "Hunk", "HunkLine", "ImageDifference"),
+    "gates": ("Gap",),
     "listing.results": (
         "BootAlternative",
         "DisassembledFunction",
@@ -210,6 +212,7 @@ if TYPE_CHECKING:
     from vdsoscope.commands.vvar.report import vvar
     from vdsoscope.commands.where.report import where
     from vdsoscope.commands.where.results import Crash, Place, Whereabouts
+    from vdsoscope.gates import Gap
     from vdsoscope.host.clocksource import Clocksource
     from vdsoscope.host.datapage.decode import ClockCheck, RandomGenerator, TimeZone, Vvar
     from vdsoscope.host.mitigations import Mitigation

@@ -30,6 +30,16 @@ def command(
     fix: Annotated[
         bool, Option("--fix", help="Print the profile with the vDSO's fallbacks allowed.", rich_help_panel=_PROFILES)
     ] = False,
+    output: Annotated[
+        str | None,
+        Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="With --fix: write the profile there. It may be the file that was read.",
+            rich_help_panel=_PROFILES,
+        ),
+    ] = None,
     fail_on: Annotated[
         list[str] | None,
         Option(
@@ -49,7 +59,7 @@ def command(
       vdsoscope audit
       vdsoscope audit /usr/bin --fail-on vsyscall,io_uring
       vdsoscope audit --seccomp profile.json --fail-on fallback_denied
-      vdsoscope audit --seccomp profile.yaml --fix
+      vdsoscope audit --seccomp profile.yaml --fix -o profile.yaml
     """
     is_of_programs = bool(paths or pid is not None or root)
     if seccomp and is_of_programs:
@@ -57,6 +67,8 @@ def command(
         raise InputError("--seccomp audits a profile, not programs", remedy)
     if fix and not seccomp:
         warn("--fix is ignored: it needs a profile, from --seccomp.")
+    if output is not None and not (fix and seccomp):
+        raise InputError("-o names the file for a mended profile", "Add --seccomp FILE --fix, or redirect the report.")
     if verbose and json:
         warn("--verbose is ignored: the JSON always holds everything.")
     elif verbose and fix and seccomp:
@@ -67,7 +79,7 @@ def command(
     if seccomp:
         from vdsoscope.cli.audit_seccomp import run_on_profiles
 
-        raise Exit(run_on_profiles(seccomp, fail_on or [], fix, json, verbose))
+        raise Exit(run_on_profiles(seccomp, fail_on or [], fix, output, json, verbose))
     if is_of_programs or fail_on:
         from vdsoscope.cli.audit_programs import run_on_programs
 
