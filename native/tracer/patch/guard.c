@@ -60,9 +60,10 @@ static bool uses_user_dispatch(int tid) {
     return ptrace(GET_USER_DISPATCH_CONFIG, tid, sizeof dispatch, &dispatch) == 0 && dispatch.mode != 0;
 }
 
-struct clearance clear_way(struct guard *guard, const struct tracee *tracee, enum abi abi) {
+struct clearance clear_way(struct guard *guard, const struct tracee *tracee, enum abi abi, enum risk risk) {
     const struct settings *settings = &guard->context->settings;
-    if (is_attach(guard->context) && !settings->forces_hook && uses_user_dispatch(tracee->tid)) {
+    bool is_forced = settings->forces_hook && risk == RISK_IF_FORCED;
+    if (is_attach(guard->context) && !is_forced && uses_user_dispatch(tracee->tid)) {
         return (struct clearance){.problem = PROBLEM_USER_DISPATCH};
     }
     long mode = status_number(tracee->tid, "Seccomp");
@@ -79,7 +80,7 @@ struct clearance clear_way(struct guard *guard, const struct tracee *tracee, enu
     if (mode == SECCOMP_MODE_STRICT) {
         return (struct clearance){.problem = PROBLEM_STRICT_SECCOMP};
     }
-    if (settings->forces_hook) {
+    if (is_forced) {
         return (struct clearance){.problem = PROBLEM_NONE};
     }
     if (is_inherited) {

@@ -19,10 +19,16 @@ struct clearance {
     bool has_suspended_seccomp;
 };
 
+/* What clear_way may do where it cannot prove that the syscalls are safe. */
+enum risk {
+    RISK_IF_FORCED, /* go on if the user has given --force-hook */
+    RISK_NEVER,     /* refuse even then: for a syscall that we can do without */
+};
+
 struct guard new_guard(const struct context *context, long ptrace_options);
 
 /* Without a problem the set-up may go on, and end_clearance must follow it. */
-struct clearance clear_way(struct guard *guard, const struct tracee *tracee, enum abi abi);
+struct clearance clear_way(struct guard *guard, const struct tracee *tracee, enum abi abi, enum risk risk);
 void end_clearance(const struct guard *guard, const struct tracee *tracee, struct clearance clearance);
 
 /* The kernel withholds a set-uid program's privileges from a process that an ordinary user traces. */

@@ -141,7 +141,7 @@ static bool undo_killed_traces(const struct site *site) {
 }
 
 static struct installed_hook set_up_and_switch_on(struct patcher *patcher, const struct site *site, enum abi abi) {
-    struct clearance clearance = clear_way(&patcher->guard, site->tracee, abi);
+    struct clearance clearance = clear_way(&patcher->guard, site->tracee, abi, RISK_IF_FORCED);
     if (clearance.problem != PROBLEM_NONE) {
         return refused((struct trouble){.problem = clearance.problem});
     }
