@@ -4,6 +4,8 @@ import enum
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+_MOST_NAMED = 8
+
 
 @dataclass(frozen=True)
 class Gap:
@@ -15,6 +17,20 @@ class Gap:
 
     def __str__(self) -> str:
         return f"{self.subject}: {self.reason}. {self.remedy}"
+
+
+def gap_sentences(gaps: Sequence[Gap]) -> tuple[str, ...]:
+    """The gaps as text. Gaps that differ only in their subjects share a line, which names the first few subjects."""
+    alike: dict[tuple[str, str], list[str]] = {}
+    for gap in gaps:
+        alike.setdefault((gap.reason, gap.remedy), []).append(gap.subject)
+    sentences = []
+    for (reason, remedy), subjects in alike.items():
+        names = ", ".join(subjects[:_MOST_NAMED])
+        if len(subjects) > _MOST_NAMED:
+            names += f" and {len(subjects) - _MOST_NAMED:,} more"
+        sentences.append(str(Gap(names, reason, remedy)))
+    return tuple(sentences)
 
 
 class Verdict(enum.Enum):

@@ -11,7 +11,7 @@ from fixtures.browser import chromium
 from fixtures.subjects import MissingToolchain
 from tests.render.counts import count_of, native, python, row
 from tests.support import run, subject
-from vdsoscope import NotWatched, to_html
+from vdsoscope import Gap, NotWatched, to_html
 from vdsoscope.commands.trace.results import Occasion
 
 MAIN, SERVE = native("main"), python("serve")
@@ -178,10 +178,10 @@ def test_names_stay_text(page, name, shown):
     shown = shown or name
     rows = row(5, python(name, file=name), pid=1, tid=1, program=name, thread=name)
     words = {"notes": (name,), "not_watched": (NotWatched(name, None, name),), "occasion": Occasion(name)}
-    page.open(count_of(rows, complete=False, why_incomplete=(name,), **words))
+    page.open(count_of(rows, gaps=(Gap(name, name, name),), **words))
     for selector in ("h1", "td .name", ".frame.python", ".notes li", "dt", "dd"):
         assert page.texts(selector) == [shown]
-    assert page.texts(".faults li") == [f"Incomplete: {shown}"]
+    assert page.texts(".faults li") == [f"Incomplete: {shown}: {shown}. {shown}"]
     assert (page.browser.title, page.one("td .name").get_attribute("title")) == (f"vdsoscope: {shown}", shown)
     assert page.browser.execute_script("return document.querySelectorAll('img, b, script').length") == 2
 

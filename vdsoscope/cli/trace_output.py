@@ -11,11 +11,13 @@ from vdsoscope.commands.trace.api import LogFailed, opened, write_all
 from vdsoscope.commands.trace.request import Request
 from vdsoscope.commands.trace.results import Trace
 from vdsoscope.errors import InputError
+from vdsoscope.gates import Gap
 from vdsoscope.render import progress
 from vdsoscope.render.trace import ending, interval_text
 from vdsoscope.saving import save
 
 _STDOUT, _STDERR = 1, 2
+_OUTPUT_CLOSED = Gap("the trace", "it ended early, as its output could not be written", "Read the output to its end.")
 
 
 def _is_plain_file(path: str) -> bool:
@@ -75,7 +77,7 @@ class Output(contextlib.ExitStack):
 
         def write() -> None:
             try:
-                self._write(text, replace(part, complete=False, max_calls=self._request.max_calls))
+                self._write(text, replace(part, gaps=(*part.gaps, _OUTPUT_CLOSED), max_calls=self._request.max_calls))
             except InputError:
                 # A command must be seen to its end, and the last write fails too. An attach is only for its output.
                 if self._request.attaches:

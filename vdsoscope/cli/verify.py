@@ -33,4 +33,4 @@ def command(
         print_json(result)
     else:
         show_verify(Screen(), result, any_required=bool(require))
-    raise Exit(bool(result.failures))
+    raise Exit(not result.has_passed)

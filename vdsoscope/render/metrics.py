@@ -1,9 +1,12 @@
 """Prometheus's text format."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from vdsoscope.gates import Gap
 from vdsoscope.values import printable
+
+MOST_GAP_SERIES = 20
 
 Labels = Mapping[str, str | int | None]  # one that is None is left out
 Sample = tuple[Labels, float | None]  # one that is not known is left out
@@ -14,6 +17,17 @@ class Metric(NamedTuple):
     type: Literal["gauge", "counter"]
     meaning: str
     samples: Iterable[Sample]
+
+
+def gap_metrics(command: str, gaps: Sequence[Gap]) -> Iterator[Metric]:
+    """The number of gaps, and a series for each of the first few. One gap of each reason comes before the rest."""
+    first_of_reason: dict[str, Gap] = {}
+    for gap in gaps:
+        first_of_reason.setdefault(gap.reason, gap)
+    named = list(dict.fromkeys([*first_of_reason.values(), *gaps]))[:MOST_GAP_SERIES]
+    series: list[Sample] = [({"subject": gap.subject, "reason": gap.reason, "remedy": gap.remedy}, 1) for gap in named]
+    yield Metric(f"{command}_gaps", "gauge", "How many things were asked for, but not watched.", [({}, len(gaps))])
+    yield Metric(f"{command}_gap_info", "gauge", f"What was not watched, and why. Up to {MOST_GAP_SERIES}.", series)
 
 
 def _spell_labels(labels: Labels) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from vdsoscope.commands.trace.results import CallCount, Trace
-from vdsoscope.render.metrics import Labels, Metric
+from vdsoscope.render.metrics import Labels, Metric, gap_metrics
 
 
 def _labels(row: CallCount) -> Labels:
@@ -48,3 +48,4 @@ def trace_metrics(report: Trace) -> Iterator[Metric]:
     yield Metric("trace_cpu_seconds_total", "counter", "CPU time of the watched processes.", [({}, cpu)])
     yield Metric("trace_elapsed_seconds_total", "counter", "How long they have been watched.", [({}, elapsed)])
     yield Metric("trace_complete", "gauge", "1 if every process was watched throughout.", [({}, int(report.complete))])
+    yield from gap_metrics("trace", report.gaps)

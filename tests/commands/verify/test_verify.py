@@ -5,6 +5,7 @@ import pytest
 import vdsoscope
 from tests.support import MACHINE, report, run, subject, tool, x86_only
 from vdsoscope.calls import clock_name
+from vdsoscope.commands.verify.checks import Observation
 from vdsoscope.host.caller import Caller
 
 WITNESSES = ["seccomp", "sud"] if MACHINE == "x86_64" else ["seccomp"]
@@ -42,6 +43,16 @@ def test_require():
     run("verify", "--require", "clock_gettime:monotonic_coarse", "--require", "__vdso_clock_getres:1")
     assert "enters the kernel" in run("verify", "--require", "clock_gettime:2", status=1).stdout
     assert "CLOCK_MONOTONIC" in run("verify", "--require", "clock_gettime:monotonik", status=2).stderr
+
+
+def test_a_required_call_that_cannot_be_made_is_a_gap(monkeypatch):
+    unmade = Observation([], None, "its state cannot be mapped here")
+    monkeypatch.setattr("vdsoscope.commands.verify.report.check", lambda *_: unmade)
+    result = vdsoscope.verify(require=["clock_getres:monotonic"])
+    (gap,) = result.gaps
+    assert ("clock_getres" in gap.subject, "cannot be mapped" in gap.reason) == (True, True)
+    assert (result.has_passed, result.failures) == (False, (str(gap),))
+    assert vdsoscope.verify().gaps == ()
 
 
 def test_no_verdict_when_the_control_is_missed(monkeypatch):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from vdsoscope._native import protocol
 from vdsoscope.commands.trace.facts import Facts
 from vdsoscope.commands.trace.names import FUNCTION_NAMES
 from vdsoscope.commands.trace.problems import NOT_HOOKED
@@ -16,13 +17,15 @@ from vdsoscope.commands.trace.results import (
     NotWatched,
 )
 from vdsoscope.errors import UnavailableError
+from vdsoscope.gates import Gap
 from vdsoscope.host.machine import is_gvisor
 from vdsoscope.host.vsyscall import vsyscall_mode
+from vdsoscope.values import count
 
-_MOST_NAMED = 8
 _BLIND = "some of its code could not be followed or diverted, as when something else has patched it"
 _NOT_EXPORTED = "the vDSO has none of the functions that were asked for"
 _SEE_SYSCALLS = "The program makes syscalls in their place, which --all shows."
+_LEAVE_IT_OUT = "Leave the function out with -e, or start the program with --no-vdso, which needs no hook."
 
 
 def _filtered_kinds(facts: Facts) -> list[str]:
@@ -75,53 +78,63 @@ def not_watched(facts: Facts) -> tuple[NotWatched, ...]:
     )
 
 
-def _troubled_processes(facts: Facts) -> list[str]:
-    """A sentence for each reason, which names the first few of its processes."""
-    alike: dict[str, list[str]] = {}
-    for program, pid, wording in facts.troubles:
-        alike.setdefault(wording.reason, []).append(f"{program} (pid {pid})")
-    sentences = []
-    for reason, members in alike.items():
-        names = ", ".join(members[:_MOST_NAMED])
-        if len(members) > _MOST_NAMED:
-            names += f" and {len(members) - _MOST_NAMED:,} more"
-        sentences.append(f"{names}: {reason}")
-    return sentences
-
-
-def _unhooked_functions(facts: Facts) -> list[str]:
+def _unhooked_functions(facts: Facts) -> list[tuple[str, str]]:
+    """The name and the reason of each wanted function that could not be hooked."""
     wanted = facts.request.wanted_functions() & set(FUNCTION_NAMES)
-    return [f"{name} could not be hooked: {reason}" for name, reason in facts.left_alone() if name in wanted]
+    return [(name, reason) for name, reason in facts.left_alone() if name in wanted]
 
 
 def watches_nothing(facts: Facts) -> bool:
     return not facts.hooked() or not watched(facts)
 
 
-def why_incomplete(facts: Facts, rows: Sequence[CallCount], lost: int) -> tuple[str, ...]:
-    """A sentence for each way in which the numbers fall short. None means that they can be trusted."""
-    sentences = _troubled_processes(facts)
+def _why_nothing_was_watched(facts: Facts) -> Gap:
+    if facts.hooked():
+        return Gap("the filter", f"nothing was watched, as {_NOT_EXPORTED}", _SEE_SYSCALLS)
+    if facts.request.cgroups:
+        return Gap("the cgroup", "nothing was hooked, as no process was found in it", "Check that the service runs.")
+    return Gap(
+        "the command",
+        "nothing was hooked, as the trace ended before any exec of it was seen",
+        "Give it more time, or if a sandbox has only part of ptrace, run outside it.",
+    )
+
+
+def gaps_of(facts: Facts, rows: Sequence[CallCount], lost: int) -> tuple[Gap, ...]:
+    """Each way in which the numbers fall short. If there is none, they can be trusted."""
+    gaps = [trouble.gap for trouble in facts.troubles]
     if facts.unnamed_troubles:
-        sentences.append(f"There were {facts.unnamed_troubles:,} more such problems, too many to name.")
-    sentences += facts.gaps
-    sentences += [f"{each}. Its calls are not counted." for each in _unhooked_functions(facts)]
-    if not sentences and not facts.hooked() and facts.request.cgroups:
-        sentences.append("Nothing was hooked: no process was found in the cgroup. Check that the service runs.")
-    elif not sentences and not facts.hooked():
-        sentences.append(
-            "Nothing was hooked: the trace ended before any exec of the command was seen. "
-            "Give it more time, or if a sandbox has only part of ptrace, run outside it."
-        )
-    elif not sentences and watches_nothing(facts):
-        sentences.append(f"Nothing was watched: {_NOT_EXPORTED}. {_SEE_SYSCALLS}")
+        subject = count(facts.unnamed_troubles, "more problem")
+        gaps.append(Gap(subject, "there were too many to name", "Deal with those that are named, and trace again."))
+    gaps += facts.gaps
+    for name, reason in _unhooked_functions(facts):
+        gaps.append(Gap(name, f"it could not be hooked, so its calls are not counted: {reason}", _LEAVE_IT_OUT))
+    if not gaps and watches_nothing(facts):
+        gaps.append(_why_nothing_was_watched(facts))
     for name in sorted({row.function for row in rows if row.fell_back is None}):
-        sentences.append(f"{name} was counted, but not its fallbacks: {_BLIND}.")
+        gaps.append(Gap(name, f"it was counted, but not its fallbacks: {_BLIND}", _LEAVE_IT_OUT))
     if lost:
-        events = "1 event" if lost == 1 else f"{lost:,} events"
-        sentences.append(
-            f"{events} lost from the log, though counted. Write it to a faster file, log less with -e, or use -c."
+        gaps.append(
+            Gap(
+                f"{count(lost, 'event')} lost from the log",
+                "the count includes what the log lacks",
+                "Write the log to a faster file, log less with -e, or use -c.",
+            )
         )
-    return tuple(sentences)
+    return tuple(gaps)
+
+
+def gaps_at_the_end(facts: Facts, done: protocol.DoneMessage) -> tuple[Gap, ...]:
+    """A count may stop whenever the user likes, but a limit is about the whole command or the whole duration."""
+    request = facts.request
+    if request.max_calls is None or not done.has_detached:
+        return ()
+    if not request.attaches:
+        reason = "it or one of its descendants was still running when the trace ended, so later calls were not counted"
+        return (Gap("the command", reason, "Leave out --duration, or make it longer, and let the trace finish."),)
+    if request.duration and done.times.elapsed_ns < int(request.duration * 1e9):
+        return (Gap("the trace", "it was stopped before its --duration had passed", "Let the trace finish."),)
+    return ()
 
 
 def check_attach(facts: Facts) -> None:
@@ -134,6 +147,6 @@ def check_attach(facts: Facts) -> None:
             raise UnavailableError(f"{failed}: {cause.removeprefix(NOT_HOOKED)}", remedy)
     if not facts.hooked():
         raise UnavailableError(f"{failed}: it ended or changed before it could be hooked", "Try again if it runs.")
-    if unhooked := _unhooked_functions(facts):
+    if unhooked := [f"{name} could not be hooked: {reason}" for name, reason in _unhooked_functions(facts)]:
         raise UnavailableError(f"{failed}: {'; '.join(unhooked)}", "Leave out -e, or look for syscalls with --all.")
     raise UnavailableError(f"{failed}: {_NOT_EXPORTED}", _SEE_SYSCALLS)

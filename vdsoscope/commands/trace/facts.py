@@ -12,6 +12,7 @@ from vdsoscope.commands.trace.ledger import Ledger
 from vdsoscope.commands.trace.patching.plan import Plan
 from vdsoscope.commands.trace.problems import Wording, wording_of
 from vdsoscope.commands.trace.request import Request
+from vdsoscope.gates import Gap
 from vdsoscope.values import decode_name
 
 if TYPE_CHECKING:
@@ -26,6 +27,10 @@ class Trouble(NamedTuple):
     pid: int
     wording: Wording
 
+    @property
+    def gap(self) -> Gap:
+        return Gap(f"{self.program} (pid {self.pid})", self.wording.cause, self.wording.remedy)
+
 
 @dataclass
 class Facts:
@@ -35,7 +40,7 @@ class Facts:
     used_plans: set[int] = field(default_factory=set)
     troubles: dict[Trouble, None] = field(default_factory=dict)  # a set that keeps its order
     unnamed_troubles: int = 0
-    gaps: dict[str, None] = field(default_factory=dict)  # sentences, on what belongs to no one process
+    gaps: dict[Gap, None] = field(default_factory=dict)  # those that belong to no one process
     ledger: Ledger = field(default_factory=Ledger)
     costs: Costs = field(default_factory=Costs)
     sees_vsyscalls: bool = False
@@ -73,6 +78,9 @@ class Facts:
             self.troubles[trouble] = None
         else:
             self.unnamed_troubles += 1
+
+    def add_gap(self, gap: Gap) -> None:
+        self.gaps[gap] = None
 
     def has_trouble(self, pid: int) -> bool:
         return any(trouble.pid == pid for trouble in self.troubles)

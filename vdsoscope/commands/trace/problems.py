@@ -4,6 +4,7 @@ import os
 from typing import NamedTuple
 
 from vdsoscope._native.protocol import Problem
+from vdsoscope.gates import Gap
 
 
 class Wording(NamedTuple):
@@ -96,15 +97,17 @@ JOINED_LATE = Wording(
     "it was put into the cgroup from outside and hooked a moment later, so its first calls may be missing",
     "Attach to whatever starts it with -p as well.",
 )
-MOVED_UNSEEN = Wording(
-    "A task was moved into the cgroup or within it, and may have ended before it could be hooked",
+MOVED_UNSEEN = Gap(
+    "the cgroup",
+    "a task was moved into it or within it, and may have ended before it could be hooked",
     "Attach to whatever starts it with -p instead.",
 )
-MOVES_NOT_SEEN = Wording(
-    "Without inotify, a brief process that is moved into the cgroup goes unnoticed",
+MOVES_NOT_SEEN = Gap(
+    "the cgroup",
+    "without inotify, a brief process that is moved into it goes unnoticed",
     "Raise fs.inotify.max_user_instances and max_user_watches.",
 )
-OUT_OF_SIGHT = Wording("The cgroup has processes outside this pid namespace", "Run vdsoscope on the host.")
+OUT_OF_SIGHT = Gap("the cgroup", "it has processes outside this pid namespace", "Run vdsoscope on the host.")
 
 
 def wording_of(problem: Problem, error: int, refusal: str | None) -> Wording:

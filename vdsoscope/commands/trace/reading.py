@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 from vdsoscope.commands.trace.results import Caller, NotWatched
 from vdsoscope.commands.trace.typed_json import Misfit, Result, from_json
 from vdsoscope.errors import InputError
+from vdsoscope.gates import Gap
 from vdsoscope.shortages import cannot_read
 from vdsoscope.values import SCHEMA, StrPath, count, printable
 
@@ -75,6 +76,7 @@ class TraceEnd:
     fallbacks_known: bool | None = None
     elapsed_ns: int | None = None
     cpu_ns: int | None = None  # of the watched processes, meanwhile
+    gaps: tuple[Gap, ...] | None = None
 
 
 class _Line(NamedTuple):

@@ -90,7 +90,6 @@ def _report(facts: Facts, changes: Iterable[Change], times: protocol.IntervalMes
     rows = rows_of(facts, changes)
     total = sum(row.count for row in rows)
     lost = max(total - logged, 0) if facts.request.log else 0
-    why_incomplete = coverage.why_incomplete(facts, rows, lost)
     return Trace(
         calls=tuple(rows),
         lost=lost,
@@ -102,8 +101,7 @@ def _report(facts: Facts, changes: Iterable[Change], times: protocol.IntervalMes
         total=total,
         strace_would_see=sum(row.count if row.kind == "syscall" else row.fell_back or 0 for row in rows),
         notes=(),
-        complete=not why_incomplete,
-        why_incomplete=why_incomplete,
+        gaps=coverage.gaps_of(facts, rows, lost),
         fallbacks_known=all(row.fell_back is not None for row in rows),
         elapsed_ns=times.elapsed_ns,
         cpu_ns=times.cpu_ns if times.knows_cpu else None,
@@ -138,4 +136,5 @@ def make_report(facts: Facts, done: protocol.DoneMessage, start: Start) -> Trace
         detached=not done.command_has_ended if facts.request.has_one_root else bool(done.has_detached),
         notes=tuple(_notes(facts, done, report.total)),
         max_calls=facts.request.max_calls,
+        gaps=report.gaps + coverage.gaps_at_the_end(facts, done),
     )

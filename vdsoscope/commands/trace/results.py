@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from vdsoscope.gates import Gap, Verdict, gap_sentences, judge
 from vdsoscope.values import NULL_UNLESS, Address
 
 NOT_UNWOUND = "[could not be unwound further]"
@@ -107,8 +108,8 @@ class Trace:
     total: int
     strace_would_see: int = field(metadata={NULL_UNLESS: "fallbacks_known"})  # at least, unless `fallbacks_known`
     notes: tuple[str, ...]
-    complete: bool = True  # every process that was asked for was watched throughout, and a log lost nothing
-    why_incomplete: tuple[str, ...] = ()  # a sentence for each reason
+    complete: bool = field(init=False)  # there are no `gaps`
+    why_incomplete: tuple[str, ...] = field(init=False)  # the `gaps` as text, with a line for each reason
     fallbacks_known: bool = True  # no row's `fell_back` is None
     elapsed_ns: int | None = None
     cpu_ns: int | None = None  # of the watched processes meanwhile, with what the tracing adds inside them
@@ -116,10 +117,13 @@ class Trace:
     max_calls: int | None = None
     intervals: tuple["Trace", ...] = field(default=(), repr=False)  # of the whole, unless `on_interval` has had them
     within_limit: bool = field(init=False)  # False if there was a `max_calls`, and more calls or an incomplete count
+    gaps: tuple[Gap, ...] = ()  # whatever was asked for, but was not watched throughout or is missing from the log
     occasion: Any = field(default=Occasion(), repr=False, compare=False)  # internal
 
     def __post_init__(self) -> None:
-        is_within = self.max_calls is None or (self.complete and self.total <= self.max_calls)
+        is_within = self.max_calls is None or judge(self.total > self.max_calls, self.gaps) is Verdict.PASSED
+        object.__setattr__(self, "complete", not self.gaps)
+        object.__setattr__(self, "why_incomplete", gap_sentences(self.gaps))
         object.__setattr__(self, "within_limit", is_within)
 
     @property

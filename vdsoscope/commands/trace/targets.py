@@ -100,7 +100,7 @@ class Targets:
         for pid in [] if self.is_settled else pending:
             self._facts.add_trouble(Trouble(_name_of(pid), pid, NOT_REACHED))
         if self._cgroups and (self._cgroups.has_had_a_move() or (pending and self._has_seen_a_move)):
-            self._facts.gaps[MOVED_UNSEEN.reason] = None
+            self._facts.add_gap(MOVED_UNSEEN)
 
     def close(self) -> None:
         if self._cgroups:
@@ -115,9 +115,9 @@ class Targets:
         self._seen = members
         # A move can be told just after its process was found, so one of a moment ago may account for it.
         if has_had_a_move and not new and not self._has_just_found:
-            self._facts.gaps[MOVED_UNSEEN.reason] = None
+            self._facts.add_gap(MOVED_UNSEEN)
         if not self._cgroups.sees_moves:
-            self._facts.gaps[MOVES_NOT_SEEN.reason] = None
+            self._facts.add_gap(MOVES_NOT_SEEN)
         self._has_just_found = bool(new)
         return new
 
@@ -128,7 +128,7 @@ class Targets:
     def _members(self) -> set[int]:
         members = self._cgroups.members() if self._cgroups else set()
         if 0 in members:
-            self._facts.gaps[OUT_OF_SIGHT.reason] = None
+            self._facts.add_gap(OUT_OF_SIGHT)
         return members - {0}
 
     def _new_among(self, pids: Iterable[int]) -> list[int]:

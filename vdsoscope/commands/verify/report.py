@@ -9,6 +9,7 @@ from vdsoscope import calls
 from vdsoscope.calls import FUNCTIONS, clock_name
 from vdsoscope.commands.verify.checks import Observation, call_alone, check, error_of
 from vdsoscope.errors import InputError, UnavailableError
+from vdsoscope.gates import Gap, Verdict, judge
 from vdsoscope.host.caller import WITNESSES, Caller, ChildDied, witnessed_caller
 from vdsoscope.host.clocksource import clocksource
 from vdsoscope.host.helpers import KILLED_BY_FILTER, NATIVE_ABI
@@ -46,7 +47,13 @@ class Verification:
     witness: str
     clocksource: str | None
     calls: tuple[CallVerdict, ...]
-    failures: tuple[str, ...]  # required calls that are not in user space, and wrong results
+    failures: tuple[str, ...]  # wrong results, required calls that are not in user space, and then the `gaps` as text
+    gaps: tuple[Gap, ...] = ()  # required calls that could not be judged
+
+    @property
+    def has_passed(self) -> bool:
+        has_findings = len(self.failures) > len(self.gaps)
+        return judge(has_findings, self.gaps) is Verdict.PASSED
 
 
 def _is_fine_reading(function: str, clock: int | None) -> bool:
@@ -143,19 +150,33 @@ def _observe(vdso: Vdso, witnesses: Sequence[str], wanted: Sequence[Call]) -> tu
     return witness, observed
 
 
-def _failures(rows: list[CallVerdict], required: list[tuple[str, int | None]]) -> list[str]:
-    failures = [f"{calls.spell(r.function, r.clock)} is wrong: {r.reason}" for r in rows if r.correct is False]
+def _rows_for(rows: list[CallVerdict], function: str, clock: int | None) -> list[CallVerdict]:
+    """Without a clock, a required call means all the clocks that a vDSO can serve."""
+    ids = (*calls.FINE_CLOCKS, *calls.COARSE_CLOCKS) if clock is None else (clock,)
+    return [row for row in rows if row.function == function and row.clock in (None, *map(clock_name, ids))]
+
+
+def _findings(rows: list[CallVerdict], required: list[Call]) -> list[str]:
+    findings = [f"{calls.spell(r.function, r.clock)} is wrong: {r.reason}" for r in rows if r.correct is False]
     for function, clock in required:
-        # Without a clock, it means all of those that a vDSO can serve.
-        ids = (*calls.FINE_CLOCKS, *calls.COARSE_CLOCKS) if clock is None else (clock,)
-        found = [r for r in rows if r.function == function and r.clock in (None, *map(clock_name, ids))]
+        found = _rows_for(rows, function, clock)
         if not found:
-            failures.append(f"{function} is required, but this vDSO does not export it")
+            findings.append(f"{function} is required, but this vDSO does not export it")
         for row in found:
-            if row.verdict != USER_SPACE:
-                does = "enters the kernel" if row.verdict == KERNEL else "was not called"
-                failures.append(f"{calls.spell(function, row.clock)} is required, but {does}: {row.reason}")
-    return list(dict.fromkeys(failures))
+            if row.verdict == KERNEL:
+                findings.append(f"{calls.spell(function, row.clock)} is required, but enters the kernel: {row.reason}")
+    return list(dict.fromkeys(findings))
+
+
+def _gaps(rows: list[CallVerdict], required: list[Call]) -> list[Gap]:
+    gaps = []
+    for function, clock in required:
+        remedy = "Run verify outside any sandbox." if function in FUNCTIONS else "Leave it out of --require."
+        for row in _rows_for(rows, function, clock):
+            if row.verdict == NOT_CALLED:
+                reason = f"it is required, but was not called: {row.reason}"
+                gaps.append(Gap(calls.spell(function, row.clock), reason, remedy))
+    return list(dict.fromkeys(gaps))
 
 
 def verify(*, abi: str | None = None, require: Sequence[str] = (), witness: str | None = None) -> Verification:
@@ -177,4 +198,6 @@ def verify(*, abi: str | None = None, require: Sequence[str] = (), witness: str 
     witness, observed = _observe(vdso, [witness] if witness else list(WITNESSES), wanted)
     slow_source = _slow_source(observed, source)
     rows = [_verdict(name, clock, seen, slow_source) for (name, clock), seen in observed.items()]
-    return Verification(vdso.abi, witness, source, tuple(rows), tuple(_failures(rows, required)))
+    gaps = _gaps(rows, required)
+    failures = (*_findings(rows, required), *map(str, gaps))
+    return Verification(vdso.abi, witness, source, tuple(rows), failures, tuple(gaps))
