@@ -58,6 +58,7 @@ IN_SANITIZED := cd $(SANITIZED) && PYTHONPATH=$(SANITIZED) \
 sanitize: all .venv/.test .venv/.lint
 	rm -rf $(SANITIZED) && mkdir -p $(SANITIZED)/reports
 	cp -r native vdsoscope tests fixtures pyproject.toml $(SANITIZED)
+	mkdir -p .cache && ln -s $(CURDIR)/.cache $(SANITIZED)/.cache
 	$(IN_SANITIZED) native/hatch_build.py
 	$(IN_SANITIZED) -m pytest $(IN_PARALLEL) -m 'not slow' tests/native tests/commands/trace tests/commands/top
 	$(IN_SANITIZED) -m pytest $(IN_PARALLEL) -m slow $(SLOW_SANITIZED)

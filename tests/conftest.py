@@ -4,7 +4,9 @@ import sysconfig
 import pytest
 
 import vdsoscope
-from tests.support import CORPUS, MACHINE, need_i386, subject
+from tests.support import CORPUS, MACHINE, has, need_i386, subject
+
+pytest_plugins = ["tests.expected_skips"]
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m chooses
@@ -38,7 +40,7 @@ def calls(abi):
 @pytest.fixture(scope="session")
 def slow():
     """1 if a fine clock reading falls back to a syscall here, else 0."""
-    return int(bool(vdsoscope.verify(require=["clock_gettime:monotonic"]).failures))
+    return int(not has("fast-clock"))
 
 
 @pytest.fixture

@@ -13,13 +13,22 @@ from pathlib import Path
 
 import pytest
 
-from fixtures import subjects
+from fixtures import machine, subjects
 
 ROOT = Path(__file__).resolve().parent.parent
 COMMAND = [sys.executable, "-m", "vdsoscope"]
 MACHINE = os.uname().machine
 CORPUS = sorted(Path(os.environ.get("VDSOSCOPE_CORPUS") or ROOT.parent / "shared" / "corpus").glob("*.so"))
 x86_only = pytest.mark.skipif(MACHINE != "x86_64", reason="needs an x86-64 machine")
+CAPABILITIES = {
+    "attach": "the right to attach to any process",
+    "fast-clock": "a clocksource that the vDSO can read",
+    "io_uring": "io_uring",
+    "perf": "perf events",
+    "perf-kernel": "CAP_PERFMON, or kernel.perf_event_paranoid 1",
+    "perf-machine": "CAP_PERFMON, or kernel.perf_event_paranoid 0",
+    "seccomp": "seccomp filters",
+}
 
 
 def run(*arguments, status=0, under=(), **options):
@@ -49,19 +58,51 @@ def output_of(name, *arguments, **options):
 def subject(name, *flags, compiler=None):
     if "-m32" in flags:
         need_i386()
-    try:
+    with skipping_without_toolchain():
         return subjects.build(name, *flags, compiler=compiler)
+
+
+@contextlib.contextmanager
+def skipping_without_toolchain():
+    try:
+        yield
     except subjects.MissingToolchain as missing:
         pytest.skip(str(missing))
 
 
-def need_i386():
-    import vdsoscope
+def has(*question, **options):
+    """Whether the machine has a capability. Skip on this answer, and never on an answer of vdsoscope's."""
+    with skipping_without_toolchain():
+        return machine.has(*question, **options)
 
-    try:
-        vdsoscope.dump(abi="i386")
-    except vdsoscope.UnavailableError:
-        pytest.skip("needs a kernel that gives i386 programs a vDSO")
+
+def need(capability, under=()):
+    if not has(capability, under=under):
+        pytest.skip(f"needs {CAPABILITIES[capability]}")
+
+
+def need_export(name, abi=MACHINE):
+    if not has("export", name, abi=abi):
+        pytest.skip(f"needs a vDSO that exports {name}")
+
+
+def need_i386():
+    with skipping_without_toolchain():
+        if not machine.has_i386_vdso():
+            pytest.skip("needs a kernel that gives i386 programs a vDSO")
+
+
+def need_function_tracer():
+    if not machine.has_function_tracer():
+        pytest.skip("needs the right to use ftrace's function tracer")
+
+
+def core_in(folder):
+    """The core file that a crash has just left there."""
+    if not machine.writes_core_files():
+        pytest.skip("needs a core_pattern that writes a file")
+    (core,) = folder.glob("core*")
+    return core
 
 
 def without_privilege():

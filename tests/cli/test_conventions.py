@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 import vdsoscope
-from tests.support import COMMAND, MACHINE, on_terminal, run, tool
+from tests.support import COMMAND, MACHINE, has, on_terminal, run, tool
 from vdsoscope.cli import COMMANDS
 
 REPORTS = [
@@ -91,8 +91,9 @@ def test_bad_input(arguments, words):
 @pytest.mark.parametrize("emulator", [("valgrind", "-q", "--tool=none"), (f"qemu-{MACHINE}",)], ids=lambda e: e[0])
 def test_without_a_vdso(emulator):
     under = [tool(emulator[0]), *emulator[1:]]
-    if "[vdso]" in run("maps", under=under).stdout:
+    if has("vdso", under=under):
         pytest.skip(f"needs a {emulator[0]} that gives no vDSO")
+    assert "[vdso]" not in run("maps", under=under).stdout
     assert "no vDSO" in run("symbols", under=under, status=3).stderr
 
 

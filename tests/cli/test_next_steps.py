@@ -15,7 +15,7 @@ import pytest
 
 import vdsoscope
 from tests.render.counts import count_of, native, row
-from tests.support import COMMAND, need_i386, on_terminal, output_of, run, running, subject, tool
+from tests.support import COMMAND, has, need_i386, on_terminal, output_of, run, running, subject, tool
 from vdsoscope.commands.trace.request import Request
 from vdsoscope.render.next_for_images import ImageChoice, after_symbols
 from vdsoscope.render.next_for_trace import after_trace
@@ -122,7 +122,7 @@ def test_the_pid_is_kept():
 def test_what_a_report_suggests_works(words):
     line = suggestion(run(*words.split(), status=None).stdout)
     done = paste(line + " --duration 0.2" * line.endswith(" top"), status=None)
-    assert done.returncode in (0, 1) or "perf" in done.stderr  # top cannot sample everywhere
+    assert done.returncode in (0, 1) or (line.endswith(" top") and not has("perf"))
 
 
 @pytest.mark.slow

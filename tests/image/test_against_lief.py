@@ -35,11 +35,12 @@ def test_the_live_image(abi, tmp_path):
     check(path)
 
 
-@pytest.mark.parametrize("hash_style", ["sysv", "gnu"])
-@pytest.mark.parametrize("machine", MACHINES)
+# lief does not know that the words of s390x's SysV hash table have 8 bytes.
+@pytest.mark.parametrize(
+    ("machine", "hash_style"),
+    [(machine, style) for machine in MACHINES for style in ("sysv", "gnu") if (machine, style) != ("s390x", "sysv")],
+)
 def test_written_images(machine, hash_style, tmp_path):
-    if (machine, hash_style) == ("s390x", "sysv"):
-        pytest.skip("needs a lief that knows s390x's 8-byte hash words")
     (path := tmp_path / "written.so").write_bytes(vdso_image(machine, bytes(16), EXPORTS, 0, [hash_style]))
     check(path)
 

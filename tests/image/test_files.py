@@ -13,7 +13,7 @@ import vdsoscope
 from fixtures import fuzz
 from fixtures.containers import PACKERS, kernels, uimage, unified
 from fixtures.elf_writer import MACHINES, OPAQUE_MACHINES, TEXT, core_file, vdso_image
-from tests.support import CORPUS, output_of, report, run, running, subject
+from tests.support import CORPUS, core_in, output_of, report, run, running, subject
 from vdsoscope.image import compression
 from vdsoscope.image.files import images_in
 
@@ -95,7 +95,7 @@ def test_the_kernels_own_core(abi, tmp_path):
     with running(subject("idle.c", *["-m32"] * (abi == "i386")), cwd=tmp_path, preexec_fn=allow_cores) as child:
         child.send_signal(signal.SIGABRT)
         child.wait()
-    core = next(tmp_path.iterdir(), None) or pytest.skip("needs a core_pattern that writes a file")
+    core = core_in(tmp_path)
     assert vdsoscope.dump(file=core).data == vdsoscope.dump(abi=abi).data
 
 

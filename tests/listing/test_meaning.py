@@ -7,12 +7,14 @@ import subprocess
 import pytest
 
 import vdsoscope
+from fixtures import machine
 from fixtures.elf_writer import vdso_image
-from tests.support import CORPUS, on_terminal, output_of, report, run, tool, x86_only
+from tests.support import CORPUS, need_export, need_i386, on_terminal, output_of, report, run, tool, x86_only
 from vdsoscope.listing.meaning.topics import Topic
 
 ANALYSED = [path for path in CORPUS if path.name.startswith(("x86_64", "i386", "x32", "aarch64"))]
 OTHERS = [path for path in CORPUS if path not in ANALYSED]
+WITH_GETRANDOM = [path for path in ANALYSED if b"_getrandom\0" in path.read_bytes()]
 ON_EVERY_MACHINE = ("CHOOSE", "BEGIN", "MODE", "COUNTER", "SCALE", "RETRY", "CARRY", "COARSE", "FALLBACK")
 
 
@@ -139,9 +141,10 @@ def test_a_dump_has_its_fields_only_with_the_running_kernels_build_id(tmp_path):
 @pytest.mark.slow
 @x86_only
 def test_an_internal_name_or_an_address_picks_a_function():
+    if not machine.has_internal_vdso_functions():
+        pytest.skip("needs a vDSO with internal functions")
     inferred = [function for function in report("disasm")["functions"] if function["inferred"]]
-    named = (function for function in inferred if not function["name"].startswith("sub_"))
-    inner = next(named, None) or pytest.skip("needs a vDSO with an internal function")
+    inner = next(function for function in inferred if not function["name"].startswith("sub_"))
     second = inner["instructions"][1]["address"]
     for spelling in (inner["name"], f"sub_{inner['address'][2:]}", second, f"[vdso]+{second}"):
         assert [function["name"] for function in report("disasm", spelling)["functions"]] == [inner["name"]]
@@ -214,11 +217,10 @@ def test_a_mask_names_all_its_clocks(path):
     assert not any(re.search(r" \d", brief) for brief in masks)
 
 
-@pytest.mark.mostly_slow
-def test_the_gate_of_every_syscall_is_no_fallback(abi):
-    if abi != "i386":
-        pytest.skip("needs a vDSO with __kernel_vsyscall")
-    assert vdsoscope.where("__kernel_vsyscall", abi=abi).places[0].block == Topic.GATE.value
+@pytest.mark.slow
+def test_the_gate_of_every_syscall_is_no_fallback():
+    need_i386()
+    assert vdsoscope.where("__kernel_vsyscall", abi="i386").places[0].block == Topic.GATE.value
 
 
 @x86_only
@@ -234,13 +236,15 @@ def test_this_machines_listing_ends_with_how_to_run_it(tmp_path):
 
 
 def test_a_diff_shows_no_label_of_the_listing():
-    pair = [path for path in ANALYSED if "aarch64" in path.name] or pytest.skip("needs a corpus (VDSOSCOPE_CORPUS)")
+    pair = [path for path in ANALYSED if "aarch64" in path.name] or pytest.skip(
+        "needs a corpus with aarch64 images (VDSOSCOPE_CORPUS)"
+    )
     assert "; .L" not in run("diff", pair[0], pair[-1], status=1).stdout
 
 
-@pytest.mark.parametrize("path", [None, *ANALYSED], ids=lambda path: path.stem if path else "live")
+@pytest.mark.parametrize("path", [None, *WITH_GETRANDOM], ids=lambda path: path.stem if path else "live")
 def test_the_fields_of_getrandoms_state_are_explained(path):
-    if not any("getrandom" in symbol.name for symbol in vdsoscope.symbols(file=path).symbols):
-        pytest.skip("needs getrandom in the vDSO")
+    if path is None:
+        need_export("getrandom")
     notes = {insn.brief for insn in code_of(vdsoscope.disasm("getrandom", file=path))}
     assert {"marks the state as in use", "marks the state as free", "is the state in use?"} <= notes

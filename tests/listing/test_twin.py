@@ -175,7 +175,7 @@ def test_a_damaged_twin_still_gives_names(pairs, tmp_path):
 
 def test_a_distributions_pair():
     if not CORPUS or not (image := CORPUS[0].parent / "debug/x86_64.so").exists():
-        pytest.skip("needs the corpus")
+        pytest.skip("needs a corpus with an unstripped twin (VDSOSCOPE_CORPUS)")
     twin = check_lines(image, image.with_suffix(".debug"))
     assert (twin.functions[0x7A0], twin.sizes[0x7A0]) == ("vread_hvclock", 73)
 

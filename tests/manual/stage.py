@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from fixtures.subjects import PROGRAMS
-from tests.support import ROOT, output_of, running, subject, tool, wait_for
+from tests.support import ROOT, core_in, need, output_of, running, subject, tool, wait_for
 
 PID = re.compile(r"(?:(?<=-p )|(?<=jcmd ))\d+")
 CGROUP = "/system.slice/shop.service"
@@ -138,8 +138,7 @@ class Stage(contextlib.ExitStack):
 
         shutil.copy(subject("crashing.c"), self.folder / "app")
         subprocess.run(["./app", "fine"], cwd=self.folder, preexec_fn=allow_cores, timeout=120)
-        core = next(self.folder.glob("core*"), None) or pytest.skip("needs a core_pattern that writes a file")
-        core.rename(self.folder / "core")
+        core_in(self.folder).rename(self.folder / "core")
 
     def backtrace(self):
         commands = ["-ex", "run", "-ex", "backtrace", "-ex", "info proc mappings"]
@@ -158,5 +157,5 @@ class Stage(contextlib.ExitStack):
             PROGRAMS / "shop.py",
             "0.5",
         ]
-        if subprocess.run(command, cwd=self.folder, env=self.environment, capture_output=True).returncode:
-            pytest.skip("needs the right to use perf events")
+        need("perf")
+        output_of(*command, cwd=self.folder, env=self.environment)

@@ -10,27 +10,27 @@ import pytest
 import vdsoscope
 from tests.manual.pages import GUIDES, PAGES, README, commands_of, examples_of, name_of
 from tests.manual.shape import is_shown_truly
-from tests.manual.stage import Stage
-from tests.support import MACHINE
+from tests.manual.stage import CGROUP, PID, Stage
+from tests.support import MACHINE, need, need_function_tracer, need_i386
 
 INSTALLING = re.compile(r"^(\S*/)?(pipx|pip|uv|python3 -m (venv|pip)|git clone) .*\n?", re.M)
 QUICK = [README, *(page for page in GUIDES if page.stem != "busiest-service")]  # that one watches for seconds
 CLOCKSOURCE = Path("/sys/devices/system/clocksource/clocksource0/current_clocksource")
-UNAVAILABLE = 3
-# What only some users and kernels can do. Any other command that ends with that status fails its test.
-PRIVILEGED = re.compile(r"vdsoscope (top|kernel-path) |--abi i386")
 
 
 def run_script(stage, script):
-    status, output = stage.run_script(INSTALLING.sub("", script))
-    if status == UNAVAILABLE and PRIVILEGED.search(script):
-        pytest.skip(f"needs more than this user or kernel has: {output}")
-    return status, output
+    if "vdsoscope top " in script:
+        need("perf")
+    if "vdsoscope kernel-path " in script:
+        need_function_tracer()
+    if "--abi i386" in script:
+        need_i386()
+    if PID.search(script) or CGROUP in script:
+        need("attach")
+    return stage.run_script(INSTALLING.sub("", script))
 
 
 def require_success(status, output):
-    if status != 0 and "Yama" in output:
-        pytest.skip("needs the right to ptrace a process that is no child")
     assert status == 0, output
 
 
@@ -52,9 +52,9 @@ def run_python(stage, text):
     [pytest.param(page, marks=[] if page in QUICK else pytest.mark.slow) for page in PAGES if examples_of(page)],
     ids=name_of,
 )
-def test_examples(page, tmp_path, slow):
-    if slow and any(re.search("doctor|--require", text) for _, text in examples_of(page)):
-        pytest.skip("needs a fast clocksource")
+def test_examples(page, tmp_path):
+    if any(re.search("doctor|--require", text) for _, text in examples_of(page)):
+        need("fast-clock")
     with Stage(tmp_path) as stage:
         for language, text in examples_of(page):
             if language == "python":

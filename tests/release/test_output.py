@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from tests.release.kept import RELEASES, changed_answers, changed_forms, each_entry, load, parse
-from tests.support import run, subject
+from tests.support import need_function_tracer, run, subject
 
 # What a machine need not have, or a run need not come across.
 DEPENDS_ON_THE_MACHINE = "|".join(
@@ -16,20 +16,22 @@ DEPENDS_ON_THE_MACHINE = "|".join(
         r"\((syscall \w+|vdso time|vdso getcpu)\)",
     ]
 )
+UNAVAILABLE = 3
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 
 
 def run_again(release, name, entry, folder):
     """The status and the answer of a recorded command line, given the files that the release stored."""
     words = entry["line"].split()
+    if words[0] == "kernel-path":
+        need_function_tracer()
     for word in words:
         if word.startswith("./"):
             shutil.copy(subject(f"{word[2:]}.c"), folder / word)
         elif (release / word).is_file():
             shutil.copy(release / word, folder)
     done = run(*words, cwd=folder, status=None)
-    if done.returncode == 3:
-        pytest.skip(f"needs a machine that can run {words[0]}: {done.stderr.splitlines()[0]}")
+    assert done.returncode != UNAVAILABLE, done.stderr
     text = (folder / "output").read_text() if "output" in words else done.stdout
     assert text, done.stderr
     return done.returncode, parse(name, text)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import MACHINE, subject
+from tests.support import MACHINE, subject, tool
 from vdsoscope.commands.audit.seccomp.filters import FAMILIES
 
 ALLOW, DENY, KILL = "SCMP_ACT_ALLOW", "SCMP_ACT_ERRNO", "SCMP_ACT_KILL_PROCESS"
@@ -44,8 +44,8 @@ def answering(syscall, value, abi=NATIVE):
 def compiled(*paths):
     """By libseccomp. The program of a profile that it refuses does not exist."""
     command = ["/usr/bin/python3", "-I", Path(__file__).with_name("libseccomp_compiler.py"), *paths]
-    done = subprocess.run(command, capture_output=True, text=True) if Path(command[0]).exists() else None
-    if done is None or "No module named" in done.stderr:
+    done = subprocess.run([tool(command[0]), *command[1:]], capture_output=True, text=True)
+    if done.returncode and subprocess.run([*command[:2], "-c", "import seccomp"], capture_output=True).returncode:
         pytest.skip("needs python3-seccomp")
     assert done.returncode == 0, done.stderr
     return [Path(f"{path}.bpf") for path in paths]

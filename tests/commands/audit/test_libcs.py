@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 import vdsoscope
+from fixtures import machine
 from tests.support import ROOT, run, subject, x86_only
 from vdsoscope.programs.libc import CLOCK_SYSCALLS, without_width
 from vdsoscope.programs.libc_routes import Routes
@@ -84,7 +85,7 @@ def test_a_shared_glibc(version):
 
 @pytest.mark.parametrize("version", DYNAMIC)
 def test_those_are_the_calls_that_run(version):
-    if version == "2.12" and vdsoscope.maps().vsyscall == "none":
+    if version == "2.12" and not machine.has_vsyscall_page():
         pytest.skip("needs the vsyscall page")
     assert traced(linked(version, "-static")) == but_rseq(pairs(STATIC[version]))
     assert traced(linked(version, own_loader(version))) == but_rseq(pairs(DYNAMIC[version]))

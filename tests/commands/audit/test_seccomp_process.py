@@ -12,12 +12,12 @@ import pytest
 
 import vdsoscope
 from tests.commands.audit.sandboxes import COMPAT, NATIVE, answering, filtered, save
-from tests.support import run, running, wait_for, without_privilege
+from tests.support import need, run, running, wait_for, without_privilege
 from vdsoscope.commands.audit.seccomp import process
 from vdsoscope.commands.audit.seccomp.filters import ERRNO, FAMILIES, KILL_PROCESS
 from vdsoscope.host.process import status_of
 
-OWN = status_of("self")
+OWN = dict(line.split(":\t", 1) for line in Path("/proc/self/status").read_text().splitlines() if ":\t" in line)
 unfiltered = pytest.mark.skipif(OWN.get("Seccomp") != "0", reason="needs to run without a seccomp filter")
 as_root = pytest.mark.skipif(
     not int(OWN["CapEff"], 16) >> 21 & 1 or OWN.get("Seccomp") != "0", reason="needs CAP_SYS_ADMIN and no filter"
@@ -172,6 +172,7 @@ def test_a_32_bit_arm_process_is_not_stopped(sleeper, monkeypatch):
 
 @as_root
 def test_a_ring_that_is_only_mapped_is_held(python_sleeper):
+    need("io_uring")
     setup = NATIVE.numbers["io_uring_setup"]
     sleep = f"""
 fd = libc.syscall({setup}, 1, ctypes.create_string_buffer(120))
@@ -179,8 +180,7 @@ libc.mmap(None, ctypes.c_size_t(4096), 3, 1, fd, ctypes.c_long(0))
 libc.close(fd)
 a.recv(1)"""
     with python_sleeper(sleep) as child:
-        if "io_uring" not in Path(f"/proc/{child.pid}/maps").read_text():
-            pytest.skip("needs io_uring")
+        assert "io_uring" in Path(f"/proc/{child.pid}/maps").read_text()
         assert process.read_process(child.pid, (NATIVE, COMPAT)).holds_ring
 
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 import vdsoscope
-from tests.support import MACHINE, report, run
+from tests.support import MACHINE, need, report, run
 from vdsoscope.commands.bench import aftermath, saved
 from vdsoscope.host.timing.cases import MECHANISMS, Case
 from vdsoscope.host.timing.workshop import CannotRun, Workshop
@@ -43,11 +43,11 @@ def test_a_wrong_result_is_no_figure():
 
 
 def test_a_perf_counter_counts_the_child():
+    need("perf")
     with Workshop() as workshop:
         job = workshop.prepare(Case("vdso", "gettimeofday"))
         with aftermath.user_counter(job.caller, 1, 1) as counter:  # the task clock, which needs no hardware
-            if counter is None:
-                pytest.skip("needs perf_event_open")
+            assert counter is not None
             workshop.run(job, 1000)
             assert aftermath.events(counter) > 0
 

@@ -7,6 +7,7 @@ from collections import defaultdict
 import pytest
 
 import vdsoscope
+from tests.support import need
 from vdsoscope.commands.bench import aftermath
 from vdsoscope.host.caller import Caller
 from vdsoscope.host.timing.stopwatch import Stopwatch
@@ -49,17 +50,15 @@ def test_the_figure_is_the_fastest_round_and_the_spread_is_the_medians(bench):
 
 
 def test_ratios_and_overheads(bench):
+    need("seccomp")
     result = bench(["seccomp"], lambda n, ns: ns)
     (row,) = result.results
-    if row.reason:
-        pytest.skip(f"needs seccomp: {row.reason}")
     assert (row.ns, row.ratio, row.overhead_ns, result.noisy) == (near(130), near(5.2), near(30), False)
 
 
 def test_a_batch_is_divided_among_its_operations(bench):
+    need("io_uring")
     rows = bench(["io_uring"], lambda n, ns: ns).results
-    if rows[0].reason:
-        pytest.skip(f"needs io_uring: {rows[0].reason}")
     assert [(row.batch, row.ns) for row in rows] == [(1, near(50)), (8, near(50)), (64, near(50))]
 
 

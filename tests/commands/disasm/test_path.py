@@ -10,7 +10,7 @@ import time
 import pytest
 
 import vdsoscope
-from tests.support import MACHINE, on_terminal, output_of, report, run, subject, tool, x86_only
+from tests.support import MACHINE, need_export, on_terminal, output_of, report, run, subject, tool, x86_only
 from vdsoscope.arch import descriptor
 from vdsoscope.arch.base import syscall_numbers
 from vdsoscope.calls import FUNCTIONS, short_name
@@ -143,8 +143,7 @@ def test_every_callable_export_runs(abi):
 
 @pytest.mark.slow
 def test_getrandom_shows_nothing_random():
-    if "getrandom" not in machine_vdso().by_short_name:
-        pytest.skip("needs a vDSO with getrandom")
+    need_export("getrandom")
     first, second = (vdsoscope.disasm("getrandom", run=True) for _ in range(2))
     assert (first.call.returned, first.call.syscalls, first.call.outputs) == (32, (), {})
     assert len(first.path) > 500  # ChaCha20 has run
@@ -212,7 +211,7 @@ def test_without_ptrace():
 @x86_only
 def test_without_the_counter(slow):
     if slow:
-        pytest.skip("needs a clocksource that the vDSO reads")
+        pytest.skip("needs a clocksource that the vDSO can read")
     script = """
 import ctypes, vdsoscope
 from vdsoscope.host import helpers, stepping

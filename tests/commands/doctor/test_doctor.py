@@ -62,7 +62,7 @@ def test_it_says_when_only_some_cpus_were_tried():
 
 def test_one_rare_clock_in_the_kernel_is_no_slow_clocksource(monkeypatch, slow):
     if slow:
-        pytest.skip("needs a fast clocksource")
+        pytest.skip("needs a clocksource that the vDSO can read")
     proof = vdsoscope.verify()
     calls = tuple(replace(call, verdict="kernel") if call.clock == "CLOCK_TAI" else call for call in proof.calls)
     monkeypatch.setattr("vdsoscope.commands.doctor.report.verify", lambda: replace(proof, calls=calls))

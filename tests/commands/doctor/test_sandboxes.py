@@ -37,7 +37,7 @@ def allow_cores():
 def sandboxed(tmp_path, slow):
     """Runs a command under some rules, and sees that it leaves no core file."""
     if slow:
-        pytest.skip("needs a fast clocksource")
+        pytest.skip("needs a clocksource that the vDSO can read")
 
     def run(rules, *command, status=0, outside=()):
         words = [*outside, subject("clock_sandbox.c"), *rules, "--", *command]
@@ -153,9 +153,10 @@ def test_doctor_starts_under_a_filter_that_kills_for_prctl(sandboxed, installed)
 
 @pytest.fixture
 def static_launcher(installed):
+    """The loader itself reads the counter. So the launcher is static, wherever a static program can be built."""
+    subject("idle.c", "-static")
     with Path(installed).open("rb") as file:
-        if any(ELFFile(file).iter_segments("PT_INTERP")):
-            pytest.skip("needs a static libc to build with: the loader itself reads the counter")
+        assert not any(ELFFile(file).iter_segments("PT_INTERP"))
     return installed
 
 

@@ -7,8 +7,9 @@ import subprocess
 import pytest
 
 import vdsoscope
+from fixtures import machine
 from fixtures.twins import TOOLS, build_pair
-from tests.support import CORPUS, output_of, report, run, subject, tool
+from tests.support import CORPUS, need, need_export, output_of, report, run, subject, tool
 from vdsoscope.commands.dump import symbol_table
 from vdsoscope.image.vdso import Vdso
 
@@ -112,8 +113,9 @@ class User:
         self.commands = {
             name: lines.rstrip() for name, lines in re.findall(r"^For (\w+) .*\n((?:  .*\n)+)", text, re.M)
         }
-        if not self.functions:
+        if not self.functions and not machine.has_internal_vdso_functions():
             pytest.skip("needs a vDSO with internal functions")
+        assert self.functions
 
     def shell(self, script):
         return output_of("bash", "-ec", script, **self.options)
@@ -138,6 +140,8 @@ def test_gdb_names_internal_code(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("order", ["record first", "commands first"])
 def test_perf_names_internal_code(order, tmp_path):
+    need("perf")
+    need_export("getrandom")  # its cipher is an internal function in every kernel, and takes most of the time
     probe = [tool("perf"), "record", "-N", "-e", "cpu-clock:u", "-o", tmp_path / "probe", "true"]
     if subprocess.run(probe, capture_output=True, env={**os.environ, "HOME": str(tmp_path)}).returncode:
         pytest.skip("needs a perf that can record")
@@ -152,6 +156,5 @@ def test_perf_names_internal_code(order, tmp_path):
     user.shell(steps[1])
     names = set(re.findall(r"\[\.\] (\S+)", user.shell(show)))
     exports = {symbol.name for symbol in vdsoscope.symbols().symbols}
-    if names <= exports:
-        pytest.skip("needs a vDSO whose calls spend time in internal functions")
+    assert names - exports
     assert names - exports <= set(user.functions)

@@ -9,39 +9,38 @@ import subprocess
 
 import pytest
 
-from tests.support import COMMAND, output_of, report, run, running, subject, wait_for, without_privilege
+from tests.support import COMMAND, has, need, output_of, report, running, subject, wait_for, without_privilege
 
 ENOUGH = 0.3  # seconds of CPU time, for about 300 samples
 
 
 @functools.cache
 def _trial(under):
-    return run("top", "--duration", 0.01, "--json", under=under, status=None)
+    return report("top", "--duration", 0.01, under=under)
 
 
 def access(under=()):
-    """What top may see here, as a report."""
-    done = _trial(tuple(under))
-    if done.returncode == 3 and "perf event" in done.stderr:
-        pytest.skip("needs perf events")
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)
+    """What top may see here, as a report. It must be all that the kernel grants."""
+    need("perf", under)
+    data = _trial(tuple(under))
+    assert (data["scope"] == "machine") == has("perf-machine", under=under)
+    assert data["sees_kernel"] == has("perf-kernel", under=under)
+    return data
 
 
 def need_the_machine():
-    if access()["scope"] != "machine":
-        pytest.skip("needs CAP_PERFMON, or kernel.perf_event_paranoid 0")
+    need("perf-machine")
 
 
 def need_the_kernel():
-    if not access()["sees_kernel"]:
-        pytest.skip("needs CAP_PERFMON, or kernel.perf_event_paranoid 1")
+    need("perf-kernel")
 
 
 def as_a_user():
     """A prefix under which top has to sample thread by thread."""
     under = without_privilege()
-    if access(under)["scope"] != "user":
+    need("perf", under)
+    if has("perf-machine", under=under):
         pytest.skip("needs kernel.perf_event_paranoid 1 or 2")
     return under
 

@@ -1,7 +1,9 @@
 """Samples in code that several exports share, with stacks made from the image's own unwind tables."""
 
 import io
+from collections import Counter
 
+import capstone
 import pytest
 from elftools.dwarf.callframe import FDE
 from elftools.elf.elffile import ELFFile
@@ -38,6 +40,21 @@ def return_slots(vdso):
     return slots
 
 
+def skip_if_no_helper_is_shared(vdso):
+    """A helper is shared if two functions call it. This rests on the unwind tables, and not on our flow analysis."""
+    image = ELFFile(io.BytesIO(vdso.data))
+    entries = (entry for entry in image.get_dwarf_info().EH_CFI_entries() if isinstance(entry, FDE))
+    sizes = {entry["initial_location"]: entry["address_range"] for entry in entries}
+    decoder = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_32 if vdso.abi == "i386" else capstone.CS_MODE_64)
+    callers = Counter()
+    for start, size in sizes.items():
+        (offset,) = image.address_offsets(start)
+        code = decoder.disasm_lite(vdso.data[offset : offset + size], start)
+        callers.update({operand for _, _, mnemonic, operand in code if mnemonic == "call"})
+    if not any(callers[hex(start)] > 1 for start in sizes):
+        pytest.skip("needs a vDSO whose exports share a helper")
+
+
 def calls_into_shared_code(vdso):
     """Each export, a call in its own code, and an instruction of the callee that another export reaches too."""
     layout = Layout(vdso)
@@ -56,8 +73,7 @@ def calls_into_shared_code(vdso):
 def test_the_return_address_tells_and_a_stale_one_does_not_mislead(vdso):
     naming, slots = Naming(vdso), return_slots(vdso)
     cases = [case for case in calls_into_shared_code(vdso) if case[2] in slots]
-    if not cases:
-        pytest.skip("needs exports that share a helper, with unwind tables for it")
+    assert cases or skip_if_no_helper_is_shared(vdso)
     for name, returns_to, pc in cases:
         stale = next(address for other, address, _ in cases if other != name)
         stack = {**dict.fromkeys(range(0, STACK_BYTES, vdso.arch.word), stale), slots[pc]: returns_to}
@@ -70,8 +86,7 @@ def test_without_a_stack_it_names_every_candidate(vdso):
         (name, naming.charge(Sample(pc - vdso.base, False, None, {}, 0)))
         for name, _, pc in calls_into_shared_code(vdso)
     ]
-    if not any(charge for _, charge in charges):
-        pytest.skip("needs exports that share a helper")
+    assert any(charge for _, charge in charges) or skip_if_no_helper_is_shared(vdso)
     assert all(name in charge.exports and len(charge.exports) > 1 for name, charge in charges if charge)
 
 

@@ -15,7 +15,7 @@ import pytest
 
 import vdsoscope
 from tests.commands.top.sampling import access, sampler_of, sampling, spending
-from tests.support import COMMAND, output_of, run, wait_for
+from tests.support import COMMAND, has, output_of, run, wait_for
 
 HOSTILE = '\x1b[31m[b]"\\\n) é'
 SHOWN = '\\x1b[31m[b]"\\\\n) é'
@@ -38,7 +38,7 @@ def test_a_pipe_gets_one_report_that_ends_with_a_command_that_runs(hostile):
     program, *words = text.splitlines()[-1].split()
     assert (program, words[0], words[-2:]) == ("vdsoscope", "trace", ["-p", str(hostile)])
     traced = run(*(word.replace("5", "0.1") if word == "5" else word for word in words), status=None)
-    assert "clock_gettime" in traced.stderr or "Yama" in traced.stderr
+    assert "clock_gettime" in traced.stderr or not has("attach")
 
 
 @pytest.mark.slow

@@ -23,7 +23,7 @@ from tests.commands.top.sampling import (
     spending,
     stopped,
 )
-from tests.support import output_of, run, running, subject, tool, wait_for
+from tests.support import need, output_of, run, running, subject, tool, wait_for
 
 
 @pytest.fixture(params=["as it is", "as a user"])
@@ -68,10 +68,11 @@ def test_a_fallback_is_charged_and_a_plain_syscall_is_not(abi):
 
 
 @pytest.mark.slow
-def test_the_share_is_near_perfs(tmp_path, slow):
+def test_the_share_is_near_perfs(tmp_path):
     need_the_kernel()
-    if slow or subprocess.run([tool("perf"), "--version"], capture_output=True).returncode:
-        pytest.skip("needs a perf that runs, and a fast clock")
+    need("fast-clock")
+    if subprocess.run([tool("perf"), "--version"], capture_output=True).returncode:
+        pytest.skip("needs a perf that runs")
     with sampling() as top:
         record = ["record", "-q", "-N", "-e", "cpu-clock", "-F", 1999, "-o", tmp_path / "data"]
         output_of("perf", *record, spender(), "clock_gettime", 30, 1, env={**os.environ, "SPENDER_NAME": "beside-perf"})
@@ -261,9 +262,7 @@ def test_the_api():
 
 
 def test_a_masters_existing_workers_are_said_not_to_be_sampled():
+    need("perf")
     with running(subject("service.c"), "2", "5000") as master:
-        try:
-            notes = vdsoscope.top(master.pid, duration=0.1).notes
-        except vdsoscope.UnavailableError:
-            pytest.skip("needs perf events")
+        notes = vdsoscope.top(master.pid, duration=0.1).notes
     assert "Existing descendants are not sampled (2)" in notes[0]

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 import vdsoscope
-from tests.support import counted, logged, run, subject, table_of
+from tests.support import counted, logged, need, run, subject, table_of
 
 ODD_NAME = 'w"r\\i\033[1mter'
 MIXED = {
@@ -64,8 +64,7 @@ def test_a_clock_is_chosen_among_syscalls_too(how):
 )
 def test_a_kind_is_chosen(options, kinds):
     command = ["sh", "-c", f"date; {subject('others.c')} uring 5"]
-    if subprocess.run(command, capture_output=True).returncode:
-        pytest.skip("needs io_uring")
+    need("io_uring")
     data = counted(*options.split(), *command)
     assert ({row["kind"] for row in data["calls"]}, data["complete"]) == (kinds, True)
     assert ("syscalls" in data["watched"], "io_uring" in data["watched"]) == ("syscall" in kinds, "io_uring" in kinds)

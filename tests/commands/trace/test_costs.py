@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -11,13 +12,13 @@ from vdsoscope.arch import descriptor
 from vdsoscope.arch.base import syscall_numbers
 from vdsoscope.commands.trace import costs as module
 from vdsoscope.commands.trace.costs import Call, Costs
-from vdsoscope.host.clocksource import clocksource
 from vdsoscope.host.timing import brief
 from vdsoscope.host.vsyscall import vsyscall_mode
 
 REALTIME, PROCESS, THREAD, COARSE, ALARM, AUXILIARY = 0, 2, 3, 5, 8, 16
 OF_A_DESCRIPTOR, OF_A_PROCESS, OF_A_THREAD = ~7 << 3 | 3, ~1234 << 3 | 2, ~1234 << 3 | 6
 UNKNOWN = (None, None)
+CLOCKSOURCE = Path("/sys/devices/system/clocksource/clocksource0/current_clocksource")
 # By the clock that is timed.
 TSC = {"vdso": {1: 20, 6: 4, 2: 330, 3: 230, None: 3}, "syscall": {1: 100, 6: 80, 2: 300, 3: 200, None: 70}}
 HPET = {"vdso": {**TSC["vdso"], 1: 1010}, "syscall": {**TSC["syscall"], 1: 1000}}
@@ -106,10 +107,10 @@ def test_the_common_calls_stand_for_every_clock_id(monkeypatch):
 
 @pytest.fixture(scope="module")
 def here():
+    if "jiffies" in CLOCKSOURCE.read_text():
+        pytest.skip("needs a clock that is finer than the timer's tick")
     costs = Costs()
     costs.measure_common()
-    if costs.estimate(read(REALTIME), 1, 0) == UNKNOWN and "jiffies" in str(clocksource().current):
-        pytest.skip("needs a clock that is finer than the timer's tick")
     return costs
 
 
@@ -146,7 +147,7 @@ def test_no_price_comes_of_a_child_that_cannot_start(monkeypatch):
 
 def test_a_sandbox_that_kills_for_a_syscall_leaves_the_vdsos_price(here, slow):
     if slow:
-        pytest.skip("needs a vDSO that serves gettimeofday")
+        pytest.skip("needs a clocksource that the vDSO can read")
     script = f"""
 import json
 from vdsoscope.commands.trace.costs import Call, Costs

@@ -7,7 +7,7 @@ import pytest
 
 import vdsoscope
 from fixtures.subjects import PROGRAMS
-from tests.support import counted, logged, subject, table_of, tool, without_privilege
+from tests.support import counted, logged, need_export, subject, table_of, tool, without_privilege
 
 MONOTONIC = "clock_gettime:MONOTONIC"
 N = 20_000
@@ -71,8 +71,7 @@ def test_dlopen():
 
 
 def test_getrandom_and_never_its_bytes():
-    if not any("getrandom" in symbol.name for symbol in vdsoscope.symbols().symbols):
-        pytest.skip("needs a vDSO with getrandom")
+    need_export("getrandom")
     _, (query, first, *rest), _ = logged(subject("calls.c"), "random_bytes", 100)
     assert (query["value"], first["value"], first["fell_back"]) == ({"query": True}, {"length": 24, "flags": 0}, True)
     assert len(rest) == 98

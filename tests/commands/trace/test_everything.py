@@ -9,6 +9,7 @@ from collections import Counter
 import pytest
 
 import vdsoscope
+from fixtures import machine
 from tests.support import COMMAND, counted, logged, run, running, subject, tool, without_privilege, x86_only
 
 
@@ -75,7 +76,7 @@ def test_a_ring_from_before_the_attach(rings, tmp_path):
 @pytest.mark.slow
 @x86_only
 def test_vsyscalls():
-    if vdsoscope.maps().vsyscall == "none":
+    if not machine.has_vsyscall_page():
         pytest.skip("needs the vsyscall page")
     data = counted("--all", subject("others.c"), "vsyscall", 50, under=without_privilege())
     assert (of_kind(data["calls"], "vsyscall"), data["stdout"]) == ({"time": 50}, "ok\n")

@@ -7,7 +7,7 @@ import pytest
 from tests.commands.trace.watching import launched, untraced
 from tests.support import counted, subject, without_privilege, x86_only
 
-GETRANDOM = "a vDSO with getrandom"
+GETRANDOM = "a vDSO that exports getrandom"
 
 
 @pytest.fixture

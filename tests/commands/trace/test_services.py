@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
 import time
@@ -16,7 +17,6 @@ from tests.commands.trace.watching import HOOK_MODES, ask, assert_ends_well, att
 from tests.support import COMMAND, MACHINE, output_of, run, running, subject, tool, wait_for, without_privilege
 from vdsoscope.arch import descriptor
 from vdsoscope.arch.base import syscall_numbers
-from vdsoscope.host.cgroups import find_cgroup
 
 YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
 attaches_to_strangers = pytest.mark.skipif(
@@ -192,12 +192,15 @@ def test_postgresql_under_pgbench(tmp_path):
 @pytest.fixture
 def cgroup():
     """A new one below our own, with another below it. Both are as /proc/PID/cgroup spells them."""
-    own = next((line for line in Path("/proc/self/cgroup").read_text().split() if line.startswith("0::")), "0::/none")
-    path = os.path.join(own.removeprefix("0::"), f"vdsoscope-test-{os.getpid()}")
+    own = re.search(r"^0::(.*)", Path("/proc/self/cgroup").read_text(), re.M)
+    mount = re.search(r"^\S+ (\S+) cgroup2 ", Path("/proc/self/mounts").read_text(), re.M)
+    if not own or not mount:
+        pytest.skip("needs cgroup v2")
+    path = os.path.join(own[1], f"vdsoscope-test-{os.getpid()}")
+    folder = Path(mount[1] + path)
     try:
-        folder = Path(find_cgroup(own), os.path.basename(path))
         (folder / "inner").mkdir(parents=True)
-    except (OSError, vdsoscope.InputError):
+    except OSError:
         pytest.skip("needs the right to make a cgroup")
     yield path, folder
     for each in (folder / "inner", folder):

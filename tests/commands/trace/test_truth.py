@@ -19,6 +19,7 @@ from tests.support import (
     MACHINE,
     counted,
     logged,
+    need,
     on_terminal,
     run,
     running,
@@ -43,7 +44,7 @@ def attached(pid, *options):
         try:
             first = tracer.stderr.readline()
             if "Yama" in first:
-                pytest.skip("needs the right to attach to a process that is no child")
+                need("attach")
             assert "attached to process" in first
             yield said
         finally:
@@ -197,7 +198,7 @@ def test_grandchildren_are_named_but_not_vdsoscope_itself(tmp_path):
     """
     done = subprocess.run(["sh", "-c", script, "sh", *COMMAND], cwd=tmp_path, capture_output=True, text=True)
     if "Yama" in done.stderr:
-        pytest.skip("needs the right to ptrace a parent")
+        need("attach")
     assert named_processes(json.loads((tmp_path / "report").read_text())) == set(map(int, done.stdout.split()))
 
 

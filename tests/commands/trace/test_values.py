@@ -42,7 +42,7 @@ def test_a_json_value_is_what_the_call_wrote(function, arguments, tmp_path):
 
 def test_a_duration_fits_before_the_next_call(slow):
     if slow:
-        pytest.skip("needs a clock that can be read without a syscall")
+        pytest.skip("needs a clocksource that the vDSO can read")
     _, calls, _ = logged("-T", subject("calls.c"), "loop", 1000)
     assert all(0 <= a["duration_ns"] <= b["time_ns"] - a["time_ns"] for a, b in itertools.pairwise(calls))
     assert sum(call["duration_ns"] for call in calls) > 0

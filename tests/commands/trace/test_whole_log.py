@@ -45,7 +45,7 @@ def unfinished(seen):
 @pytest.mark.parametrize("fate", FATES)
 def test_a_call_that_never_returned_is_logged_with_its_stack(abi, fate, slow):
     if fate == "pointer" and slow:
-        pytest.skip("needs a clock that the vDSO reads itself")
+        pytest.skip("needs a clocksource that the vDSO can read")
     clock, status = FATES[fate]
     seen = launched("stacks", program("fatal_call.c", abi), fate, status=status)
     assert [(record["clock"], record["result"]) for record in unfinished(seen)] == [(clock, None)]

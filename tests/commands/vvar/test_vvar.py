@@ -9,6 +9,7 @@ import time
 import pytest
 
 import vdsoscope
+from fixtures import machine
 from tests.support import COMMAND, report, run, running, tool
 from vdsoscope.host.datapage import layouts, paravirtual
 from vdsoscope.host.datapage.btf import Btf
@@ -61,11 +62,11 @@ def test_a_time_namespace():
 
 
 def test_pvclock_arithmetic_keeps_time():
+    if not machine.has_pvclock_page():
+        pytest.skip("needs a hypervisor's clock page")
     vdso = machine_vdso()
     with Sampler(vdso) as sampler:
-        at = paravirtual.clock_pages(vdso).get("pvclock")
-        if not any(sampler.pages.get(at, b"")):
-            pytest.skip("needs a hypervisor's clock page")
+        at = paravirtual.clock_pages(vdso)["pvclock"]
         first = sampler.sample(at, 4)
         time.sleep(0.05)
         second = sampler.sample(at, 4)

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 import vdsoscope
-from tests.support import MACHINE, on_terminal, output_of, report, run, running, subject, x86_only
+from tests.support import MACHINE, core_in, need_export, on_terminal, output_of, report, run, running, subject, x86_only
 
 
 def allow_cores():
@@ -19,7 +19,7 @@ def allow_cores():
 def core_of(folder, *command, **options):
     done = subprocess.run(command, cwd=folder, preexec_fn=allow_cores, capture_output=True, timeout=120, **options)
     assert done.returncode < 0, done.stderr
-    return next(folder.glob("core*"), None) or pytest.skip("needs a core_pattern that writes a file")
+    return core_in(folder)
 
 
 def crashing(abi=MACHINE):
@@ -49,8 +49,7 @@ def crash(abi, tmp_path):
     ],
 )
 def test_a_bad_pointer_is_traced_to_its_argument(abi, crash, slow, way, call, argument):
-    if not any(symbol.name.endswith(f"_{call}") for symbol in vdsoscope.symbols(abi=abi).symbols):
-        pytest.skip(f"needs {call} in the vDSO")
+    need_export(call, abi)
     if slow and way == "timeval":
         pytest.skip("needs a clocksource that the vDSO can read")
     found = crash(way)
