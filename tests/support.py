@@ -110,6 +110,14 @@ def without_privilege():
     return [tool("setpriv"), "--bounding-set=-all", "--inh-caps=-all"] if os.geteuid() == 0 else []
 
 
+def in_own_mount_namespace(mounting):
+    """A command prefix. The shell command `mounting` runs first, and its mounts are seen by that command alone."""
+    prefix = [tool("unshare"), "--mount", "--propagation", "private", "sh", "-c", f'{mounting} && exec "$@"', "sh"]
+    if subprocess.run([*prefix, "true"], capture_output=True).returncode:
+        pytest.skip("needs the right to mount in a namespace of its own")
+    return prefix
+
+
 def counted(*arguments, status=0, **options):
     """The report of `trace -c`, with `table` added: (count, fell_back) by CALL."""
     with tempfile.NamedTemporaryFile("r") as file:

@@ -22,9 +22,11 @@ enum failure {
     FAILURE_PROCESSES, /* none of the pids can be sampled */
 };
 
+/* The numbers of the CPUs that are sampled follow, each as a u32. */
 struct greeting {
     u32 failure; /* an enum failure */
     u32 error;   /* its errno */
+    u32 cpu_count;
     bool sees_machine;
     bool sees_kernel;
 };
@@ -32,11 +34,13 @@ struct greeting {
 /* Its processes follow. */
 struct batch {
     u64 elapsed_ns;
-    u64 lost;      /* records, for want of room in a ring */
-    u64 throttled; /* times that the kernel paused an event */
-    u64 outside;   /* samples of processes in other pid namespaces */
+    u64 lost;          /* records, for want of room in a ring */
+    u64 throttled;     /* times that the kernel paused an event */
+    u64 outside;       /* samples of processes in other pid namespaces */
+    u64 brief_threads; /* where events are per thread: the threads that ended without a sample */
     u32 process_count;
-    u32 chosen_left; /* how many of the processes that were asked for, and their children, still run */
+    u32 chosen_left;      /* how many of the processes that were asked for, and their children, still run */
+    bool has_stopped_cpu; /* a CPU's timer stands still, as it does for good once that CPU has been offline */
 };
 
 enum { NAME_SIZE = 16 };
@@ -50,7 +54,8 @@ struct process_news {
     u32 spot_count;
     u32 refusal; /* the errno for which it is not sampled, or 0 */
     bool has_ended;
-    u8 name[NAME_SIZE]; /* empty if unknown */
+    bool has_moved_vdso; /* so some samples were held against the wrong place */
+    u8 name[NAME_SIZE];  /* empty if unknown */
 };
 
 /* Which of the kernel's vDSOs. */

@@ -2,6 +2,7 @@
 
 #include <asm/perf_regs.h>
 #include <errno.h>
+#include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -70,6 +71,13 @@ void disable_event(int event) {
     ioctl(event, PERF_EVENT_IOC_DISABLE, 0);
 }
 
+bool is_timer_running(int cpu_event) {
+    u64 earlier = 0;
+    u64 later = 0;
+    return read(cpu_event, &earlier, sizeof earlier) == sizeof earlier &&
+           read(cpu_event, &later, sizeof later) == sizeof later && later != earlier;
+}
+
 static bool is_granted(u32 cpu, struct access *access, bool sees_machine, bool sees_kernel) {
     access->sees_machine = sees_machine;
     access->sees_kernel = sees_kernel;
@@ -81,7 +89,12 @@ static bool is_granted(u32 cpu, struct access *access, bool sees_machine, bool s
     return true;
 }
 
-bool find_access(u32 cpu, struct access *access) {
+bool find_access(struct access *access) {
+    /* The CPU that we run on is the only one that is sure to be online. */
+    int cpu = sched_getcpu();
+    if (cpu < 0) {
+        cpu = 0;
+    }
     return is_granted(cpu, access, true, true) || is_granted(cpu, access, true, false) ||
            is_granted(cpu, access, false, true) || is_granted(cpu, access, false, false);
 }

@@ -35,7 +35,7 @@ struct sample_record {
 };
 
 /* Finds the widest access by trying. False, with errno, if there is none. */
-bool find_access(u32 cpu, struct access *access);
+bool find_access(struct access *access);
 
 /* The event that owns a CPU's ring. It samples that CPU if we see the machine. -1 on failure, with errno. */
 int open_cpu_event(const struct access *access, u32 cpu);
@@ -44,5 +44,8 @@ int open_cpu_event(const struct access *access, u32 cpu);
 int open_thread_event(const struct access *access, u32 tid, u32 cpu, int cpu_event);
 
 void disable_event(int event);
+
+/* Whether the event of a whole CPU still counts time. */
+bool is_timer_running(int cpu_event);
 
 #endif

@@ -158,11 +158,12 @@ static struct greeting set_up(struct sampler *sampler) {
     sampler->threads.round = 1;
 
     struct greeting greeting = {.failure = FAILURE_EVENT};
-    if (find_access(cpus[0], &sampler->access)) {
+    if (find_access(&sampler->access)) {
         greeting.failure = open_rings(&sampler->rings, &sampler->access, cpus, settings.cpu_count);
     }
     if (greeting.failure == FAILURE_NONE) {
         choose_processes(sampler, pids, settings.pid_count);
+        greeting.cpu_count = sampler->rings.count;
         greeting.sees_machine = sampler->access.sees_machine;
         greeting.sees_kernel = sampler->access.sees_kernel;
         greeting.error = refusal_of_all(&sampler->processes, pids, settings.pid_count);
@@ -177,8 +178,18 @@ static struct greeting set_up(struct sampler *sampler) {
     return greeting;
 }
 
+static void check_timers(struct sampler *sampler) {
+    if (!sampler->is_counting || !sampler->access.sees_machine) {
+        return;
+    }
+    for (u32 i = 0; i < sampler->rings.count; i++) {
+        sampler->batch.has_stopped_cpu |= !is_timer_running(sampler->rings.each[i].event);
+    }
+}
+
 /* Python may take a while to ask for the last batch, and the timers would go on costing everyone. */
 static void stop_sampling(struct sampler *sampler) {
+    check_timers(sampler);
     sampler->is_counting = false;
     for (u32 i = 0; i < sampler->rings.count; i++) {
         disable_event(sampler->rings.each[i].event);
@@ -202,6 +213,7 @@ static void catch_up(struct sampler *sampler, u64 end) {
 static void send_batch(struct sampler *sampler, u64 end) {
     mark_ended_processes(&sampler->processes);
     catch_up(sampler, end);
+    check_timers(sampler);
 
     struct buffer body = {0};
     take_news(&sampler->processes, &sampler->batch, &body);
@@ -268,6 +280,9 @@ int main(void) {
     send_to_python(&greeting, sizeof greeting);
     if (greeting.failure != FAILURE_NONE) {
         exit(0);
+    }
+    for (u32 i = 0; i < sampler->rings.count; i++) {
+        send_to_python(&sampler->rings.each[i].cpu, sizeof(u32));
     }
     serve(sampler);
 }

@@ -3,6 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* In samples outside the vDSO. Reading a large process's mappings takes about as long as one sample stands for. */
+enum { FIRST_LOOK_FOR_MOVE = 32, MOST_BETWEEN_LOOKS = 1024 };
+
 static struct process *add_process(struct processes *processes, u32 pid) {
     struct process *process = allocate_zeroed(1, sizeof *process);
     process->news.serial = ++processes->last_serial;
@@ -33,6 +36,7 @@ static void read_from_proc(struct process *process) {
     } else {
         /* Python knows the image's true size, and drops the spots beyond it. */
         process->vdso = (struct range){address, NOT_IN_VDSO};
+        process->vdso_at_exec = address;
         process->knowledge = VDSO_AS_AT_EXEC;
     }
 }
@@ -71,6 +75,7 @@ static u32 append_news(struct process *process, struct buffer *body) {
     }
     process->news.samples = 0;
     process->news.unplaced = 0;
+    process->news.has_moved_vdso = false;
     release(&process->spots);
     return is_sent;
 }
@@ -95,6 +100,7 @@ void note_fork(struct processes *processes, u32 parent_pid, u32 pid) {
     }
     memcpy(child->news.name, parent->news.name, NAME_SIZE);
     child->vdso = parent->vdso;
+    child->vdso_at_exec = parent->vdso_at_exec;
     child->knowledge = parent->knowledge;
     child->is_chosen = parent->is_chosen;
     child->is_kernel_thread = parent->is_kernel_thread;
@@ -103,6 +109,7 @@ void note_fork(struct processes *processes, u32 parent_pid, u32 pid) {
 
 void note_exec(struct process *process) {
     process->vdso = (struct range){0};
+    process->vdso_at_exec = 0;
     process->knowledge = VDSO_KNOWN;
     process->is_kernel_thread = false;
 }
@@ -111,6 +118,7 @@ void note_mapping(struct process *process, struct range range, bool is_vdso) {
     struct range old = process->vdso;
     if (is_vdso) {
         process->vdso = range;
+        process->vdso_at_exec = range.start;
         process->knowledge = VDSO_KNOWN;
     } else if (range.start <= old.start && old.start < range.start + range.size) {
         process->vdso = (struct range){0};
@@ -125,8 +133,33 @@ void doubt_every_process(struct processes *processes) {
     }
 }
 
-void confirm_vdso(struct process *process) {
+/* /proc is ahead of the samples: after another exec, its maps say nothing of them. */
+static void find_vdso_again(struct process *process) {
     u32 pid = process->news.pid;
+    struct range now;
+    u64 address = 0;
+    if (read_vdso_range(pid, &now) && read_first_vdso_address(pid, &address) && address == process->vdso_at_exec) {
+        process->vdso = now;
+    }
+}
+
+void note_sample_elsewhere(struct process *process) {
+    process->samples_elsewhere++;
+    u64 count = process->samples_elsewhere;
+    bool is_power_of_two = (count & (count - 1)) == 0;
+    bool is_due = (count >= FIRST_LOOK_FOR_MOVE && is_power_of_two) || count % MOST_BETWEEN_LOOKS == 0;
+    if (!is_due || process->is_kernel_thread) {
+        return;
+    }
+    u64 old_start = process->vdso.start;
+    find_vdso_again(process);
+    if (process->vdso.start != old_start) {
+        process->news.has_moved_vdso = true;
+        process->samples_elsewhere = 0;
+    }
+}
+
+void confirm_vdso(struct process *process) {
     if (process->may_be_stale) {
         process->may_be_stale = false;
         process->knowledge = VDSO_UNKNOWN;
@@ -136,12 +169,7 @@ void confirm_vdso(struct process *process) {
         return;
     }
     process->knowledge = VDSO_KNOWN;
-    /* /proc is ahead of the samples: after another exec, its maps say nothing of them. */
-    struct range now;
-    u64 address = 0;
-    if (read_vdso_range(pid, &now) && read_first_vdso_address(pid, &address) && address == process->vdso.start) {
-        process->vdso = now;
-    }
+    find_vdso_again(process);
 }
 
 static bool has_ended(u32 pid) {

@@ -19,6 +19,8 @@ struct process {
     struct buffer spots;
     struct range vdso;
     enum vdso_knowledge knowledge;
+    u64 vdso_at_exec;      /* its address, by which we tell whether /proc still describes the same program */
+    u64 samples_elsewhere; /* outside the vDSO, since the process was found or the vDSO moved */
     u64 cpu_ticks;         /* when we first saw it */
     bool is_chosen;        /* its samples count */
     bool is_named;         /* asked for by its pid, so it is worth a row even while it sleeps */
@@ -48,6 +50,10 @@ void doubt_every_process(struct processes *processes);
 
 /* Call it before a sample is held against the process's vDSO. */
 void confirm_vdso(struct process *process);
+
+/* The kernel writes no record when a process moves its vDSO. So we look for it again, less and less often, while
+ * samples fall outside it. */
+void note_sample_elsewhere(struct process *process);
 
 /* Those marked may still have samples in the rings. */
 void mark_ended_processes(struct processes *processes);

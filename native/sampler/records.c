@@ -66,6 +66,8 @@ static void on_sample(struct sampler *sampler, u32 ring, const struct sample_rec
     if (find_spot(sample, process->vdso, &spot)) {
         append(&process->spots, &spot, sizeof spot);
         sampler->processes.backlog += sizeof spot;
+    } else {
+        note_sample_elsewhere(process);
     }
 }
 
@@ -87,6 +89,9 @@ static void on_exit_of(struct sampler *sampler, const struct task_record *task) 
         process->may_have_ended = true;
         /* The kernel also writes this when it takes our events from a process that execs a setuid program. */
         process->is_settled = false;
+    }
+    if (sampler->is_counting && is_without_samples(&sampler->threads, task->tid)) {
+        sampler->batch.brief_threads++;
     }
     forget_thread(&sampler->threads, task->tid);
 }

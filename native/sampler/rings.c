@@ -43,10 +43,16 @@ enum failure open_rings(struct rings *rings, const struct access *access, const 
     rings->each = allocate_zeroed(cpu_count, sizeof *rings->each);
     for (u32 i = 0; i < cpu_count; i++) {
         int event = open_cpu_event(access, cpus[i]);
+        if (event < 0 && (errno == ENODEV || errno == EINVAL)) {
+            continue; /* that CPU is offline, or does not exist */
+        }
         if (event < 0) {
             return FAILURE_EVENT;
         }
         rings->each[rings->count++] = (struct ring){.cpu = cpus[i], .event = event};
+    }
+    if (rings->count == 0) {
+        return FAILURE_EVENT;
     }
     /* The user's other profilers draw on the same allowance of locked memory. */
     size_t page = getpagesize();

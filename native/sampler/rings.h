@@ -21,7 +21,7 @@ struct rings {
 
 typedef void record_handler(void *context, u32 ring, const struct perf_event_header *record);
 
-/* On a failure errno says why. */
+/* It leaves out the CPUs that the kernel does not have. On a failure errno says why. */
 enum failure open_rings(struct rings *rings, const struct access *access, const u32 *cpus, u32 cpu_count);
 
 /* Hands on all that was written before this call, and perhaps a little more. */

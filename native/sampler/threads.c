@@ -8,7 +8,8 @@
 
 struct thread {
     struct entry entry;
-    bool is_covered;       /* it has an event on every CPU */
+    bool is_covered; /* it has an event on every CPU */
+    bool has_samples;
     u64 attached_in_round; /* or 0 */
     u64 event_ids[];       /* by ring, the event whose samples count. 0 before the first */
 };
@@ -53,8 +54,14 @@ void forget_vanished_threads(struct threads *threads) {
     }
 }
 
+bool is_without_samples(const struct threads *threads, u32 tid) {
+    const struct thread *thread = table_find(&threads->known, tid);
+    return thread != NULL && !thread->has_samples;
+}
+
 bool is_duplicate_sample(struct threads *threads, u32 ring, const struct record_origin *origin) {
     struct thread *thread = find_or_add(threads, origin->tid);
+    thread->has_samples = true;
     if (thread->event_ids[ring] == 0) {
         thread->event_ids[ring] = origin->event_id;
     }

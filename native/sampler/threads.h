@@ -28,6 +28,7 @@ struct candidate {
 void note_new_thread(struct threads *threads, u32 parent_tid, u32 tid);
 void forget_thread(struct threads *threads, u32 tid);
 void forget_vanished_threads(struct threads *threads);
+bool is_without_samples(const struct threads *threads, u32 tid);
 bool is_duplicate_sample(struct threads *threads, u32 ring, const struct record_origin *origin);
 
 /* Read the rings between these two, to learn which of the candidates have inherited their events. */

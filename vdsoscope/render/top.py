@@ -1,9 +1,9 @@
 """The text of `top`. The live table shows the same cells."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from vdsoscope.commands.top.results import CommandShare, FunctionShare, ProcessShare, Top
+from vdsoscope.gates import gap_sentences
 from vdsoscope.render.next_steps import Step, show_next
 from vdsoscope.render.screen import Cell, Screen
 from vdsoscope.values import count
@@ -71,18 +71,15 @@ def headline(result: Top) -> str:
 
 
 def remarks(result: Top) -> list[str]:
-    by_reason = defaultdict(list)
-    for each in result.not_watched:
-        by_reason[each.reason].append(f"{each.pid} {each.command or '?'}")
-    lines = list(result.notes)
-    for reason, names in by_reason.items():
-        more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-        lines.append(f"Not watched ({', '.join(names[:_MOST_NAMED])}{more}): {reason}")
-    return lines
+    return [f"Not watched: {sentence}" for sentence in gap_sentences(result.gaps)]
 
 
 def nothing_found(result: Top) -> str:
-    return "No sample fell in a hidden call." if result.samples else "No samples: nothing in scope used the CPU."
+    if result.samples:
+        return "No sample fell in a hidden call."
+    return (
+        "No samples, but not everything was watched." if result.gaps else "No samples: nothing in scope used the CPU."
+    )
 
 
 def show_table(screen: Screen, result: Top) -> None:

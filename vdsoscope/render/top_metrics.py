@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from vdsoscope.commands.top.results import CommandShare, ProcessShare, Top
-from vdsoscope.render.metrics import Labels, Metric, Sample
+from vdsoscope.render.metrics import Labels, Metric, Sample, gap_metrics
 
 
 def _labelled(result: Top) -> Iterator[tuple[Labels, ProcessShare | CommandShare]]:
@@ -38,4 +38,5 @@ def top_metrics(result: Top) -> Iterator[Metric]:
          [(labels, row.fallback_share) for labels, row in rows]),
         ("function_ratio", "The share of its samples in one function, with its fallbacks.", by_function),
     ]  # fmt: skip
-    return (Metric(f"top_{name}", "gauge", meaning, samples) for name, meaning, samples in gauges)
+    yield from (Metric(f"top_{name}", "gauge", meaning, samples) for name, meaning, samples in gauges)
+    yield from gap_metrics("top", result.gaps)

@@ -172,6 +172,7 @@ def test_a_user_is_told_what_is_not_seen():
         whole = top.finish()
     assert whole["scope"] == "user"
     assert "your own processes" in whole["notes"][0]
+    assert "your own processes" in whole["gaps"][0]["reason"]
     assert "kernel.perf_event_paranoid" in whole["notes"][-1]
     assert (row_of(whole, child.pid)["fallback_share"] is None) == (not whole["sees_kernel"])
 
@@ -228,6 +229,7 @@ def test_lost_samples_are_counted_even_if_nothing_follows_them(under):
         whole = top.finish()
     assert whole["lost"] > 100
     assert any("lost" in note for note in whole["notes"])
+    assert any("lost" in gap["reason"] for gap in whole["gaps"])
     assert names(row_of(whole, child.pid)) == ["clock_gettime"]
 
 

@@ -2,15 +2,15 @@
 
 import errno
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from vdsoscope.errors import UnavailableError
+from vdsoscope.gates import Gap
 from vdsoscope.host.process import CAP_PERFMON, CAP_SYS_ADMIN, has_capability, in_container, read_text, status_of
 
 _SETTING = "kernel.perf_event_paranoid"
 _MOST_OPEN_LEVEL = 2  # that still lets a user sample. Debian, Ubuntu and Android have levels above it
 _INSTEAD = "'vdsoscope trace' needs no perf events."
-UNPLACED = "its vDSO could not be located, for it had ended or is hidden from this user. Run with sudo."
 
 
 def _paranoid_level() -> int | None:
@@ -60,7 +60,8 @@ def no_rings(error: int) -> UnavailableError:
     )
 
 
-def _refusal(error: int) -> tuple[str, str]:
+def why_refused(error: int) -> tuple[str, str]:
+    """The cause and the remedy."""
     if error in (errno.EMFILE, errno.ENFILE):
         return "too many threads, which each need a descriptor for each CPU", "Raise ulimit -n, or run with sudo."
     if error in (errno.EACCES, errno.EPERM):
@@ -68,27 +69,24 @@ def _refusal(error: int) -> tuple[str, str]:
     return f"refused by the kernel ({os.strerror(error)})", "Run with sudo."
 
 
-def why_not_sampled(error: int) -> str:
-    return ". ".join(_refusal(error))
-
-
 def no_processes(pids: Sequence[int], error: int) -> UnavailableError:
-    cause, remedy = _refusal(error)
+    cause, remedy = why_refused(error)
     which = f"process {pids[0]}" if len(pids) == 1 else "any of these processes"
     return UnavailableError(f"cannot sample {which}: {cause}", remedy)
 
 
-def notes_on_access(scope: str, sees_kernel: bool) -> list[str]:
-    unseen, needed_level = [], None
-    if not sees_kernel:
-        unseen.append("Kernel time is not seen, so fallbacks are unknown and shares are of user time.")
-        needed_level = 1
-    if scope == "user":
-        unseen.insert(0, "Only your own processes are sampled.")
-        needed_level = 0
-    if needed_level is None:
-        return []
+def _remedy_for_level(needed_level: int) -> str:
     level = _paranoid_level()
     if level is not None and level > needed_level:
-        return [*unseen, f"{_be_privileged()} to see all: {_SETTING} is {level}, and that needs {needed_level}."]
-    return [*unseen, "A security policy refuses the rest."]
+        return f"{_be_privileged()}: {_SETTING} is {level}, and this needs {needed_level}."
+    return "Look for the security policy that refuses it."
+
+
+def gaps_in_access(scope: str, sees_kernel: bool, has_brief_threads: bool) -> Iterator[Gap]:
+    if scope == "user":
+        yield Gap("other users' processes", "only your own processes are sampled", _remedy_for_level(0))
+    if has_brief_threads:
+        yield Gap("brief threads", "some ended before their first sample", _remedy_for_level(0))
+    if not sees_kernel:
+        reason = "it is not seen, so fallbacks are unknown and shares are of user time"
+        yield Gap("kernel time", reason, _remedy_for_level(1))

@@ -19,7 +19,6 @@ USUAL_DURATION = 5.0
 SHORTEST_INTERVAL = 0.1
 _BATCH_SECONDS = 1.0  # also how soon we learn that the chosen processes have ended
 _LONGEST_DURATION = 10 * 365 * 86400
-_MOST_NAMED = 8
 _LARGEST_PID = 1 << 22
 
 Wait = Callable[[float], bool]  # sleeps for up to so many seconds, and says whether the run is to end
@@ -45,15 +44,6 @@ def check_times(duration: float | None, interval: float | None = None) -> None:
         raise InputError(f"{interval:g} seconds is no usable interval", f"Give {SHORTEST_INTERVAL} or more.")
 
 
-def _notes_on_descendants(chosen: list[int]) -> list[str]:
-    """A master does little itself, and its quiet must not pass for its workers'."""
-    others = [pid for pid in descendants_of(chosen, but_for=os.getpid()) if pid not in chosen] if chosen else []
-    if not others:
-        return []
-    some = ",".join(map(str, others[:_MOST_NAMED])) + ",..." * (len(others) > _MOST_NAMED)
-    return [f"Existing descendants are not sampled ({len(others):,}). Add them with -p {some}, or leave out -p."]
-
-
 class Session:
     """Samples from its creation until it is closed, or until `duration` has passed."""
 
@@ -62,13 +52,16 @@ class Session:
         chosen = list(dict.fromkeys(pids))
         for pid in chosen:
             _check_pid(pid)
-        self._notes = _notes_on_descendants(chosen)
         self._sampler = Sampler(chosen, duration)
         self._began = time.monotonic()
         self._end = self._began + (duration or math.inf)
         self._scope = "pids" if chosen else "machine" if self._sampler.sees_machine else "user"
         self._whole = Tally()
         self._has_no_process_left = False
+        # We look only now, so that no child is born between the look and the start. A child that was born since the
+        # start is sampled, and its first sample takes it off this list.
+        found = descendants_of(chosen, but_for=os.getpid()) if chosen else {}
+        self._descendants = {pid: name for pid, name in found.items() if pid not in (*chosen, self._sampler.pid)}
 
     def __enter__(self) -> Self:
         return self
@@ -79,11 +72,17 @@ class Session:
     def _collect(self, part: Tally | None) -> None:
         batch, all_news = self._sampler.next_batch()
         charged = [(news, charges_of(news.spots)) for news in all_news]
+        unsampled_cpus = self._sampler.unsampled_cpus()
+        for news in all_news:
+            self._descendants.pop(news.pid, None)
         for tally in filter(None, (self._whole, part)):
             tally.elapsed_ns += batch.elapsed_ns
             tally.lost += batch.lost
             tally.throttled += batch.throttled
             tally.outside += batch.outside
+            tally.brief_threads += batch.brief_threads
+            tally.has_stopped_cpu |= batch.has_stopped_cpu
+            tally.unsampled_cpus |= unsampled_cpus
             for news, charges in charged:
                 tally.add(news, charges)
         self._has_no_process_left = self._scope == "pids" and not batch.chosen_left
@@ -120,8 +119,7 @@ class Session:
         return self._summary(self._whole, None)
 
     def _summary(self, tally: Tally, interval: int | None) -> Top:
-        summary = summarise(tally, self._sampler, self._scope, interval)
-        return replace(summary, notes=(*self._notes, *summary.notes))
+        return summarise(tally, self._sampler, self._scope, interval, self._descendants)
 
 
 def _sleep(seconds: float) -> bool:

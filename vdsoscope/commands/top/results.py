@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from vdsoscope.gates import Gap
+
 
 @dataclass(frozen=True)
 class FunctionShare:
@@ -71,3 +73,4 @@ class Top:
     next_command: str | None  # traces the first of `processes` that still runs and had a hidden sample
     interval: int | None  # 1, 2, ... with `--interval`, and None for the whole run
     intervals: tuple["Top", ...] = field(default=(), repr=False)  # of the whole, unless `on_interval` has had them
+    gaps: tuple[Gap, ...] = ()  # whatever was asked for but not sampled, so that a figure may be too low

@@ -5,7 +5,6 @@ import contextlib
 import ctypes
 import math
 import operator
-import os
 import struct
 import subprocess
 import time
@@ -14,6 +13,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from vdsoscope.commands.top import limits
+from vdsoscope.commands.top.cpus import Cpus
 from vdsoscope.errors import UnavailableError
 from vdsoscope.host.helpers import cannot_run, describe_exit, helper
 from vdsoscope.host.process import read_text
@@ -40,12 +40,7 @@ class News(NamedTuple):
     refusal: int
     has_ended: bool
     spots: Mapping[bytes, int]  # how often each struct spot occurred
-
-
-def online_cpus() -> list[int]:
-    spans = [span.split("-") for span in (read_text("/sys/devices/system/cpu/online") or "").split(",") if span]
-    listed = [cpu for span in spans for cpu in range(int(span[0]), int(span[-1]) + 1)]
-    return listed or list(range(os.cpu_count() or 1))
+    has_moved_vdso: bool = False
 
 
 def sample_rate(cpu_count: int) -> int:
@@ -62,7 +57,8 @@ class Sampler:
         program = helper("sampler")
         from vdsoscope._native.sampler_protocol import Failure, Greeting, Settings
 
-        cpus = online_cpus()
+        self._cpus = Cpus()
+        cpus = self._cpus.wanted
         self.hz = sample_rate(len(cpus))
         try:
             self._child = subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
@@ -79,12 +75,16 @@ class Sampler:
                 raise limits.no_rings(greeting.error)
             if greeting.failure == Failure.PROCESSES:
                 raise limits.no_processes(pids, greeting.error)
+            self._sampled_cpus = set(array.array("I", self._read(greeting.cpu_count * ctypes.sizeof(ctypes.c_uint32))))
         except BaseException:
             self.close()
             raise
         self.pid = self._child.pid
         self.sees_machine = greeting.sees_machine
         self.sees_kernel = greeting.sees_kernel
+
+    def unsampled_cpus(self) -> set[int]:
+        return self._cpus.not_among(self._sampled_cpus)
 
     def close(self) -> None:
         # It holds nothing that needs putting back, and a fork of ours may be keeping its stdin open.
@@ -131,7 +131,6 @@ class Sampler:
             raw = self._receive(ProcessNews)
             spots = self._receive_spots(raw.spot_count, spot_size) if raw.spot_count else {}
             command = decode_name(bytes(raw.name).rstrip(b"\0")) or None
-            all_news.append(
-                News(raw.serial, raw.pid, command, raw.samples, raw.unplaced, raw.refusal, raw.has_ended, spots)
-            )
+            counts = raw.samples, raw.unplaced, raw.refusal
+            all_news.append(News(raw.serial, raw.pid, command, *counts, raw.has_ended, spots, raw.has_moved_vdso))
         return batch, all_news

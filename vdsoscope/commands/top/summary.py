@@ -2,10 +2,11 @@
 
 import os
 from collections import Counter
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from vdsoscope.commands.top import limits
-from vdsoscope.commands.top.results import CommandShare, FunctionShare, NotSampled, ProcessShare, Top
+from vdsoscope.commands.top.coverage import coverage_of
+from vdsoscope.commands.top.results import CommandShare, FunctionShare, ProcessShare, Top
 from vdsoscope.commands.top.sampler import Sampler
 from vdsoscope.commands.top.tally import Counts, Tally
 
@@ -40,35 +41,15 @@ def _shares(counts: Counts, sampler: Sampler) -> _Shares:
     return _Shares(total, vdso_share, fallback_share, functions, counts.hidden * 10**9 // sampler.hz)
 
 
-def _not_sampled(counts: Counts) -> NotSampled | None:
-    if counts.refusal:
-        return NotSampled(counts.pid, counts.command, limits.why_not_sampled(counts.refusal))
-    if counts.unplaced and not counts.samples:
-        return NotSampled(counts.pid, counts.command, limits.UNPLACED)
-    return None
-
-
-def _notes(tally: Tally, scope: str, sees_kernel: bool) -> tuple[str, ...]:
-    notes = limits.notes_on_access(scope, sees_kernel)
-    if tally.outside and scope == "machine":
-        notes.append(
-            f"{tally.outside:,} samples fell in processes outside this pid namespace. Run on the host for those."
-        )
-    if tally.lost:
-        notes.append("Samples were lost because top was kept from reading them, so CPU times are too low.")
-    if tally.throttled:
-        notes.append("The kernel throttled sampling (kernel.perf_event_max_sample_rate), so CPU times are too low.")
-    return tuple(notes)
-
-
 def _next_command(processes: list[Counts], sampler: Sampler) -> str | None:
     ours = (os.getpid(), sampler.pid)
     pid = next((each.pid for each in processes if each.hidden and not each.has_ended and each.pid not in ours), None)
     return None if pid is None else f"vdsoscope trace --by caller --duration 5 -p {pid}"
 
 
-def summarise(tally: Tally, sampler: Sampler, scope: str, interval: int | None) -> Top:
+def summarise(tally: Tally, sampler: Sampler, scope: str, interval: int | None, descendants: Mapping[int, str]) -> Top:
     processes, names = tally.rows()
+    coverage = coverage_of(tally, processes, scope, sampler.sees_kernel, descendants)
     # A process that was asked for keeps its row while it sleeps.
     listed = (each for each in processes if each.samples or each.unplaced or (scope == "pids" and not each.refusal))
     return Top(
@@ -83,8 +64,9 @@ def summarise(tally: Tally, sampler: Sampler, scope: str, interval: int | None) 
         elapsed_ns=tally.elapsed_ns,
         sample_hz=sampler.hz,
         sees_kernel=sampler.sees_kernel,
-        not_watched=tuple(filter(None, map(_not_sampled, processes))),
-        notes=_notes(tally, scope, sampler.sees_kernel),
+        not_watched=coverage.not_watched,
+        notes=coverage.notes,
+        gaps=coverage.gaps,
         next_command=_next_command(processes, sampler),
         interval=interval,
     )

@@ -29,6 +29,7 @@ class Counts:
     fallback: dict[Exports, int] = field(default_factory=dict)
     hidden: int = 0  # the sum of those two
     is_in_doubt: bool = False
+    has_moved_vdso: bool = False
     refusal: int = 0
     has_ended: bool = False
 
@@ -52,7 +53,9 @@ class Tally:
     def __init__(self, is_brief: bool = False) -> None:
         """A brief one keeps a row for only the first ended process of each name."""
         self._is_brief = is_brief
-        self.elapsed_ns = self.samples = self.lost = self.throttled = self.outside = 0
+        self.elapsed_ns = self.samples = self.lost = self.throttled = self.outside = self.brief_threads = 0
+        self.unsampled_cpus: set[int] = set()
+        self.has_stopped_cpu = False
         self._living: dict[int, Counts] = {}  # by serial
         self._ended: list[Counts] = []
         self._by_name: dict[str | None, Counts] = {}
@@ -62,6 +65,7 @@ class Tally:
         if counts is None:
             counts = self._living[news.serial] = Counts(news.pid, news.command)
         counts.command, counts.refusal, counts.has_ended = news.command, news.refusal, news.has_ended
+        counts.has_moved_vdso |= news.has_moved_vdso
         counts.add(news.samples, news.unplaced, charges)
         self.samples += news.samples + news.unplaced
         if news.has_ended:
