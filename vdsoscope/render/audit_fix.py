@@ -9,22 +9,28 @@ from vdsoscope.render.words import listed
 from vdsoscope.values import printable
 
 
-def print_fixed(text: str) -> None:
+def encoded(text: str) -> bytes:
     """In UTF-8, whatever the locale, with any bytes of a legacy code page as they were."""
+    return text.encode("utf-8", "surrogateescape")
+
+
+def print_fixed(text: str) -> None:
     progress.clear()
     if sys.stdout.isatty():
         text = "".join(each if each in "\t\r\n" else printable(each) for each in text)
-    sys.stdout.buffer.write(text.encode("utf-8", "surrogateescape"))
+    sys.stdout.buffer.write(encoded(text))
     sys.stdout.flush()
 
 
-def show_fix(screen: Screen, result: SeccompAudit) -> None:
+def show_fix(screen: Screen, result: SeccompAudit, output: str | None) -> None:
     for warning in result.warnings:
         screen.line("vdsoscope: ", f"warning: {warning}")
     allowed = sorted({*result.fallback_denied, *result.other_fallbacks_denied})
-    if allowed:
-        screen.line("vdsoscope: ", f"this allows {listed(allowed)}. The file itself is unchanged.")
+    if allowed and output is not None:
+        screen.line("vdsoscope: ", f"wrote {output}, which allows {listed(allowed)}.")
+    elif allowed:
+        screen.line("vdsoscope: ", f"this allows {listed(allowed)}. No file has changed; to write one, add -o FILE.")
     else:
-        screen.line("vdsoscope: ", "there is nothing to fix: no fallback is broken.")
+        screen.line("vdsoscope: ", "there is nothing to fix: no fallback was found to be broken.")
     if result.io_uring_bypassed:
         screen.line("vdsoscope: ", "io_uring still gets round it; to close that, deny io_uring_setup.")

@@ -1,10 +1,20 @@
 """The text of `audit --seccomp`."""
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 
 from vdsoscope.calls import CLOCKS, COARSE_CLOCKS, FINE_CLOCKS
-from vdsoscope.commands.audit.seccomp.results import FAILS, RETRIED, SERVED, DeniedCall, SeccompAudit, SeccompVerdict
+from vdsoscope.commands.audit.seccomp.results import (
+    FAILS,
+    ONLY_GAPS,
+    RETRIED,
+    SERVED,
+    DeniedCall,
+    SeccompAudit,
+    SeccompVerdict,
+)
 from vdsoscope.commands.audit.seccomp.vdso_calls import is_needed
+from vdsoscope.gates import gap_sentences
 from vdsoscope.render.next_steps import Step, can_be_read_again, show_next
 from vdsoscope.render.screen import Cell, Screen
 from vdsoscope.render.words import clock_list, listed
@@ -64,6 +74,8 @@ def _names(verdict: SeccompVerdict, calls: Sequence[DeniedCall]) -> str:
     for call in calls:
         clocks.setdefault(call.syscall, {}).update(dict.fromkeys(call.clocks))
     names = [f"{name} ({listed(_clock_groups(list(each)))} clocks)" if each else name for name, each in clocks.items()]
+    if all(call.abi == "x32" for call in calls):
+        return f"{listed(names)}, in x32 programs"
     if all(call.abi != verdict.abis[0] for call in calls):
         return f"{listed(names)}, in 32-bit programs"
     return listed(names)
@@ -79,7 +91,8 @@ def _verdicts(verdict: SeccompVerdict) -> Iterator[tuple[Cell, str]]:
         is_certain = not all(call.conditional for call in now)
         yield ("Breaks now" if is_certain else "May break now", "red"), f"{_names(verdict, now)}."
     if later := [call for call in failing if call.here != FAILS and not call.only_with]:
-        yield ("Breaks later", "red"), f"with a slow clocksource, {_names(verdict, later)}."
+        tag = "May break later" if all(call.conditional for call in later) else "Breaks later"
+        yield (tag, "red"), f"with a slow clocksource, {_names(verdict, later)}."
     if some := [call for call in failing if call.only_with]:
         yield (
             ("Depends on libc", "yellow"),
@@ -98,11 +111,12 @@ def _verdicts(verdict: SeccompVerdict) -> Iterator[tuple[Cell, str]]:
 
 
 def _show_calls(screen: Screen, verdict: SeccompVerdict, clocksource: str | None, verbose: bool) -> None:
+    abis_by_calls: dict[tuple[DeniedCall, ...], list[str]] = {}  # ABIs that fare alike share a table
     for abi in verdict.abis:
-        calls = [call for call in verdict.calls if call.abi == abi]
-        if not calls:
-            continue
-        screen.heading(f"Denied to {abi} programs")
+        if calls := tuple(dataclasses.replace(call, abi="") for call in verdict.calls if call.abi == abi):
+            abis_by_calls.setdefault(calls, []).append(abi)
+    for calls, abis in abis_by_calls.items():
+        screen.heading(f"Denied to {listed(abis)} programs")
         rows: list[list[Cell]] = []
         for index, call in enumerate(calls):
             is_repeat = index > 0 and calls[index - 1].syscall == call.syscall
@@ -114,7 +128,7 @@ def _show_calls(screen: Screen, verdict: SeccompVerdict, clocksource: str | None
         for syscall, note in dict.fromkeys((call.syscall, call.note) for call in calls if call.note):
             screen.line("  ", (f"{syscall}: {note}", "dim"))
         if any(call.conditional and call.when_slow == FAILS for call in calls):
-            screen.line("  ", ("* Not always: it depends on arguments, capabilities or a supervisor.", "dim"))
+            screen.line("  ", ("* It depends on arguments, capabilities, the runtime or a supervisor.", "dim"))
 
 
 def _show_ring(screen: Screen, verdict: SeccompVerdict, verbose: bool) -> None:
@@ -145,7 +159,7 @@ def _next_step(result: SeccompAudit) -> Step:
     first = result.profiles[0]
     for each in result.profiles:
         if each.format in _EDITABLE and any(map(is_needed, each.calls)):
-            return Step("print the profile with the fallbacks allowed", ("audit", "--seccomp", source(each), "--fix"))
+            return Step("allow the fallbacks in it", ("audit", "--seccomp", source(each), "--fix", "-o", source(each)))
     if first.format == "process":
         pid = first.source.removeprefix("pid:")
         return Step("see which calls it makes past seccomp", ("trace", "-c", "--duration", "5", "-p", pid))
@@ -165,10 +179,22 @@ def show_seccomp(screen: Screen, result: SeccompAudit, verbose: bool = False) ->
             _show_ring(screen, verdict, verbose)
         if verdict.warnings and verdict.is_filtered:
             _show_warnings(screen, verdict.warnings, verbose)
+    if result.gaps:
+        screen.heading("Not judged")
+    for sentence in gap_sentences(result.gaps):
+        screen.line("  - ", (sentence, "yellow"))
     show_next(screen, [_next_step(result)])
 
 
+def show_gaps(screen: Screen, result: SeccompAudit) -> None:
+    for sentence in gap_sentences(result.gaps):
+        screen.line("vdsoscope: ", f"not judged: {sentence}")
+
+
 def show_failures(screen: Screen, result: SeccompAudit) -> None:
+    if result.failures == ONLY_GAPS:
+        screen.line("vdsoscope: ", f"the gate cannot pass, since {count(len(result.gaps), 'part')} went unjudged")
+        return
     for key in result.failures:
         found = getattr(result, key)
         what = count(len(found), "warning") if key == "warnings" else ", ".join(found)

@@ -24,6 +24,10 @@ def profile(default, *rules, **more):
     return {"defaultAction": default, **more, "syscalls": list(rules)}
 
 
+def manifest(name, spec):
+    return {"kind": "SeccompProfile", "metadata": {"name": name}, "spec": spec}
+
+
 def save(folder, content, name="profile.json"):
     if not isinstance(content, str | bytes):
         content = json.dumps(content)

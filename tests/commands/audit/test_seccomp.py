@@ -19,6 +19,7 @@ from tests.commands.audit.sandboxes import (
     answering,
     compiled,
     kernel_says,
+    manifest,
     profile,
     rule,
     save,
@@ -40,10 +41,6 @@ def fate(result, syscall, clock=None):
     calls = result.profiles[0].calls
     call = next(c for c in calls if c.syscall == syscall and (not clock or f"CLOCK_{clock}" in c.clocks))
     return " ".join(call.actions), call.here, call.when_slow
-
-
-def manifest(name, spec):
-    return {"kind": "SeccompProfile", "metadata": {"name": name}, "spec": spec}
 
 
 YAML = """# für alle
@@ -165,11 +162,6 @@ def test_many_profiles_do_not_multiply_the_search_for_near_names(audit, monkeypa
     assert (len(result.warnings), len(asked)) == (400, 100)
 
 
-def test_no_gate_passes_while_a_missing_base_could_deny(audit):
-    with pytest.raises(vdsoscope.InputError, match="cannot pass without its base"):
-        audit(manifest("web", profile(ALLOW, baseProfileName="base")), fail_on=["fallback_denied"])
-
-
 def test_arches_are_compared_with_the_host_alone(audit):
     others = rule(ALLOW, *OLD_CALLS[1:])
     result = audit(profile(DENY, others, rule(ALLOW, "clock_gettime", includes={"arches": [COMPAT.in_go, "x32"]})))
@@ -202,8 +194,8 @@ def test_a_rule_repeats_the_default_only_with_the_same_errno(audit, number, deni
         ({"args": [{"index": 0, "value": 1, "op": "SCMP_CMP_EQ"}]}, True, True, ""),
         ({"excludes": {"caps": ["CAP_SYS_TIME"]}}, True, True, ""),
         ({"includes": {"minKernel": "3.10"}}, True, False, ""),
-        ({"includes": {"minKernel": "999.0"}}, False, False, "Podman ignores minKernel"),
-        ({"excludes": {"minKernel": "3.10"}}, False, False, "Podman ignores minKernel"),
+        ({"includes": {"minKernel": "999.0"}}, True, True, "Podman ignores minKernel"),
+        ({"excludes": {"minKernel": "3.10"}}, True, True, "Podman ignores minKernel"),
         ({"errno": "EACCES"}, True, False, "gettimeofday is EPERM, not EACCES"),
         ({"action": KILL, "errnoRet": 1}, True, False, "crun refuses"),
         ({"include": {"caps": ["CAP_SYS_TIME"]}}, True, False, "Did you mean includes"),
@@ -259,9 +251,7 @@ def test_a_base_profile_adds_its_rules(tmp_path):
     assert vdsoscope.audit_seccomp([web, base]).fallback_denied == ()
     alone = vdsoscope.audit_seccomp(web)
     assert "clock_gettime" in alone.fallback_denied
-    assert "base, was not given" in alone.warnings[0]
-    with pytest.raises(vdsoscope.InputError, match="cannot pass without its base"):
-        vdsoscope.audit_seccomp(web, fail_on=["io_uring_bypassed"])
+    assert "base, was not given" in alone.gaps[0].reason
 
 
 @pytest.mark.skipif(not os.path.exists(PODMANS), reason="needs containers-common")
@@ -290,7 +280,7 @@ def test_the_text_fits_starts_with_the_verdict_and_shows_names_as_text(tmp_path,
     assert max(map(len, lines)) <= 80
     assert "\x1b" not in "".join(lines)
     assert lines[1].split()[:2] == ["Breaks", "now"]
-    assert lines[-1].strip() == "vdsoscope audit --seccomp profile.json --fix"
+    assert lines[-1].strip() == "vdsoscope audit --seccomp profile.json --fix -o profile.json"
 
 
 def test_an_option_that_does_not_apply_gets_a_warning():

@@ -1,7 +1,9 @@
 """`--fix` allows the fallbacks, and leaves every other byte alone."""
 
 import json
+import os
 import random
+import stat
 
 import pytest
 import yaml
@@ -149,3 +151,69 @@ def test_what_cannot_be_fixed(tmp_path):
         vdsoscope.audit_seccomp(save(tmp_path, answering("gettimeofday", 0)), fix=True)
     with pytest.raises(vdsoscope.InputError, match="one file"):
         vdsoscope.audit_seccomp("pid:1", fix=True)
+
+
+BROKEN, MENDED = (side(CASES["a name leaves a block"], *marks).encode("cp1252") for marks in ("<>", "><"))
+
+
+def test_the_output_may_be_the_file_itself_which_keeps_its_mode(tmp_path):
+    path = save(tmp_path, BROKEN)
+    path.chmod(0o640)
+    done = run("audit", "--seccomp", path, "--fix", "-o", path)
+    assert (done.stdout, path.read_bytes(), os.listdir(tmp_path)) == ("", MENDED, [path.name])
+    assert stat.S_IMODE(path.stat().st_mode) == 0o640
+    assert f"wrote {path}, which allows clock_gettime and gettimeofday" in done.stderr
+    assert "unchanged" not in done.stderr
+
+
+@pytest.mark.mostly_slow
+@pytest.mark.parametrize("output", ["mended.yaml", "-"])
+def test_a_profile_from_stdin_is_written_to_the_output(tmp_path, output):
+    done = run("audit", "--seccomp", "-", "--fix", "-o", output, input=BROKEN, text=False, cwd=tmp_path)
+    written = {path.name: path.read_bytes() for path in tmp_path.iterdir()}
+    assert (done.stdout, written) == ((MENDED, {}) if output == "-" else (b"", {output: MENDED}))
+
+
+@pytest.mark.mostly_slow
+@pytest.mark.parametrize("other", [BROKEN, None])
+def test_the_output_is_kept_if_there_are_several_sources_or_a_bad_one(tmp_path, other):
+    sources = [save(tmp_path, BROKEN), save(tmp_path, other, "other.yaml")] if other else [save(tmp_path, "{")]
+    output = save(tmp_path, "earlier", "output")
+    run("audit", *(f"--seccomp={source}" for source in sources), "--fix", "-o", output, status=2)
+    assert output.read_text() == "earlier"
+
+
+@pytest.mark.mostly_slow
+@pytest.mark.parametrize(
+    ("mode", "source", "words"),
+    [("wb", "profile.json", "has emptied"), ("wb", "-", "has emptied"), ("ab", "profile.json", "would spoil")],
+)
+def test_a_redirection_onto_the_profile_is_explained(tmp_path, mode, source, words):
+    path = save(tmp_path, BROKEN)
+    with open(path, "rb") as stdin, open(path, mode) as stdout:
+        done = run("audit", "--seccomp", source, "--fix", stdin=stdin, stdout=stdout, cwd=tmp_path, status=2)
+    assert words in done.stderr
+    assert "--fix -o" in done.stderr
+    assert path.read_bytes() == BROKEN * (mode == "ab")
+
+
+CONFIG_MAP = """\
+kind: ConfigMap
+data:
+  agent.json: |  # for the nodes
+    {
+      "defaultAction": "SCMP_ACT_ALLOW",
+
+      "syscalls": [{"names": ["bpf"NAME], "action": "SCMP_ACT_ERRNO"}]
+    }
+
+  other: kept
+"""
+
+
+@pytest.mark.parametrize(
+    "spell", [str, lambda text: text.replace("\n", "\r\n"), lambda text: json.dumps(yaml.safe_load(text))]
+)
+def test_a_profile_is_mended_inside_its_config_map(tmp_path, spell):
+    before, after = (spell(CONFIG_MAP.replace("NAME", name)) for name in (', "gettimeofday"', ""))
+    assert vdsoscope.audit_seccomp(save(tmp_path, before), fix=True).fixed == after

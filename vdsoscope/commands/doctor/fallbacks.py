@@ -17,7 +17,7 @@ def describe(refusals: Sequence[Refusal]) -> str:
 def _remedy(refusals: Sequence[Refusal]) -> str:
     names = ", ".join(each.syscall for each in refusals)
     if is_filtered():
-        return f"Allow {names} in the filter: 'vdsoscope audit --seccomp PROFILE --fix' prints the change."
+        return f"Allow {names} in the filter: 'vdsoscope audit --seccomp PROFILE --fix -o PROFILE' does that."
     return f"Use a kernel that has {names}. For 32-bit programs, that is CONFIG_COMPAT_32BIT_TIME."
 
 

@@ -6,7 +6,7 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from vdsoscope.commands.audit.seccomp.filters import ACTION_MASK, ALLOW, COMPUTED, KILL_THREAD, Abi, Outcomes
+from vdsoscope.commands.audit.seccomp.filters import ACTION_MASK, ALLOW, COMPUTED, KILL_THREAD, Abi, Outcomes, may_allow
 
 MOST_INSTRUCTIONS = 4096
 _LAYOUT = struct.Struct("<HBBI")
@@ -212,8 +212,11 @@ class Stack:
             data |= {_ARGUMENTS_AT: first_argument & _WORD, _ARGUMENTS_AT + 4: first_argument >> 32}
         return self._outcomes(data)
 
-    def outcomes_of_any_syscall(self, abi: Abi) -> Outcomes:
-        return self._outcomes({_ARCH_AT: abi.audit_arch})
+    def may_allow_any_syscall(self, abi: Abi) -> bool:
+        if not any(map(may_allow, self._outcomes({_ARCH_AT: abi.audit_arch}))):
+            return False
+        # Only their numbers tell x32's syscalls from x86-64's.
+        return any(may_allow(value) for syscall in abi.numbers for value in self.outcomes(abi, syscall))
 
     def checks_architecture(self) -> bool:
         return any(each.code == _LD_ABS and each.constant == _ARCH_AT for program in self.programs for each in program)

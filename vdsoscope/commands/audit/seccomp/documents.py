@@ -7,12 +7,27 @@ from typing import Any
 
 from vdsoscope.errors import InputError
 
-REMEDY = "Give a Docker or Podman profile, an OCI config.json, a Kubernetes SeccompProfile, a BPF program or pid:PID."
+REMEDY = "Give a Docker or Podman profile, an OCI config.json, Kubernetes manifests, a BPF program or pid:PID."
 MOST_DEPTH = 100
 MOST_VALUES = 250_000  # Docker's own profile has under 1,000
 _BLANKS = re.compile(r"\s*")
 _CONTROL = re.compile("[\x00-\x08\x0e-\x1f]")
 _UNDECODED = re.compile("[\ud800-\udfff]")
+
+
+class AmbiguousObject(dict[str, Any]):
+    """A JSON object that gives some keys several values. It holds the last of each."""
+
+    repeated_keys: set[str]
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    plain = dict(pairs)
+    if len(plain) == len(pairs):
+        return plain
+    ambiguous = AmbiguousObject(plain)
+    ambiguous.repeated_keys = {key for key, value in pairs if value != plain[key]}
+    return ambiguous
 
 
 def is_binary(text: str) -> bool:
@@ -59,7 +74,7 @@ def _check_limits(documents: list[Any], name: str) -> None:
 
 def _load_json(text: str, name: str) -> list[Any]:
     documents: list[Any] = []
-    at, decoder = after_blanks(text, 0), json.JSONDecoder()
+    at, decoder = after_blanks(text, 0), json.JSONDecoder(object_pairs_hook=_object)
     try:
         while at < len(text) and len(documents) <= MOST_VALUES:
             document, end = decoder.raw_decode(text, at)

@@ -1,6 +1,8 @@
 """Add and remove items of lists in a JSON or YAML text, in the style that the text has."""
 
+import json
 import re
+import textwrap
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -67,6 +69,19 @@ class Editor:
     def add_lines_after(self, node: Node, lines: Sequence[str]) -> None:
         end = self._line_end(node.end - 1)
         self.replace(end, end, "".join(f"\n{line}" for line in lines))
+
+    def replace_string(self, node: Node, value: str) -> None:
+        """A literal block of YAML stays one. Any other string is written in JSON's quotes, which YAML reads too."""
+        spelling = self.text[node.start : node.end].rstrip()
+        end = node.start + len(spelling)
+        if not spelling.startswith("|"):
+            self.replace(node.start, end, json.dumps(value))
+            return
+        body = self._line_end(node.start)
+        first_line = next(line for line in self.text[body:end].splitlines() if line.strip())
+        first_line_of_value = next(line for line in value.splitlines() if line.strip())
+        indent = " " * (first_line.index(first_line.strip()) - first_line_of_value.index(first_line_of_value.strip()))
+        self.replace(body, end, "\n" + textwrap.indent(value.rstrip(), indent))
 
     def separator(self, flow: Node) -> str:
         """What stands between two entries in these brackets."""

@@ -1,7 +1,7 @@
 """What every source becomes: a filter, which says what the kernel can do with a syscall."""
 
 import errno
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Protocol
 
 from vdsoscope.arch.base import syscall_numbers
@@ -55,6 +55,13 @@ FAMILIES = {
         Abi("arm", "arm", 0x40000028, "SCMP_ARCH_ARM", "arm", 32),
     ),
 }
+# x32 shares x86-64's audit_arch, and its numbers have bit 30 set. Any x86-64 program can use them.
+X32 = Abi("x32", "x32", 0xC000003E, "SCMP_ARCH_X32", "x32", 32)
+
+
+def every_abi(family: Sequence[Abi]) -> tuple[Abi, ...]:
+    """All that a kernel of this family may take syscalls in, its own first."""
+    return (*family, X32) if family[0].audit_arch == X32.audit_arch else tuple(family)
 
 
 class Filter(Protocol):

@@ -12,8 +12,10 @@ from vdsoscope.commands.audit.seccomp import documents, filters
 from vdsoscope.commands.audit.seccomp.editing import Editor
 from vdsoscope.commands.audit.seccomp.filters import Abi
 from vdsoscope.commands.audit.seccomp.layout import LIST, Node, tree_of
-from vdsoscope.commands.audit.seccomp.profile import Condition, Profile, Rule, find_profiles
+from vdsoscope.commands.audit.seccomp.profile import Condition, Place, Profile, Rule
+from vdsoscope.commands.audit.seccomp.readings import ENOSYS_STUB, AnyRuntime
 from vdsoscope.commands.audit.seccomp.rules import Reading, RuleFilter, is_for_machine, with_bases
+from vdsoscope.commands.audit.seccomp.search import find_profiles
 from vdsoscope.commands.audit.seccomp.vdso_calls import Machine, denied_calls, is_needed
 from vdsoscope.errors import InputError
 
@@ -30,7 +32,7 @@ class _CannotEdit(Exception):
 
 
 def _needed(chain: Sequence[Profile], family: Sequence[Abi], machine: Machine) -> set[str]:
-    filter = RuleFilter(chain, family)
+    filter = AnyRuntime(chain, family)
     return {call.syscall for abi in filter.abis for call in denied_calls(filter, abi, machine) if is_needed(call)}
 
 
@@ -38,7 +40,8 @@ def _change(chain: Sequence[Profile], family: Sequence[Abi], machine: Machine) -
     profile, needed = chain[0], _needed(chain, family, machine)
     removed, kept = {}, []
     for index, rule in enumerate(profile.rules):
-        can_apply = is_for_machine(rule, family[0], Reading(reads_min_kernel=False))
+        # containerd, which may get an embedded profile, applies a rule whatever its conditions say.
+        can_apply = profile.is_embedded or is_for_machine(rule, family[0], Reading(ignores_min_kernel=True))
         if can_apply and not filters.allows(rule.action.by_number) and (names := needed.intersection(rule.names)):
             removed[index] = names
             rule = rule._replace(names=tuple(name for name in rule.names if name not in names))
@@ -135,7 +138,7 @@ def _apart_from(names: set[str], profiles: Sequence[Profile]) -> list[object]:
     """All that the profiles say of other syscalls."""
     said: list[object] = []
     for profile in profiles:
-        said.append({**vars(profile), "rules": None, "notes": None})
+        said.append({**vars(profile), "rules": None, "notes": None, "gaps": None})
         for rule in profile.rules:
             if others := tuple(name for name in rule.names if name not in names):
                 said.append(rule._replace(number=0, names=others))
@@ -143,26 +146,41 @@ def _apart_from(names: set[str], profiles: Sequence[Profile]) -> list[object]:
 
 
 def _chains(text: str, source: str) -> list[list[Profile]]:
-    profiles = find_profiles(documents.load(text, source), source)
+    profiles = find_profiles(documents.load(text, source), source).profiles
     return [with_bases(profile, profiles) for profile in profiles]
+
+
+def _with_changes(text: str, changes: Sequence[tuple[Profile, _Change]], layer: int = 0) -> str:
+    """`layer` is the number of strings around this text, in the file."""
+    editor, root = Editor(text), tree_of(text)
+    by_holder: dict[Place | None, list[tuple[Profile, _Change]]] = {}
+    for profile, change in changes:
+        if len(profile.holders) == layer:
+            _apply(editor, _found(root.at(*profile.place)), profile, change)
+        else:
+            by_holder.setdefault(profile.holders[layer], []).append((profile, change))
+    for holder, inner_changes in by_holder.items():
+        string = _found(root.at(*holder or ()))
+        editor.replace_string(string, _with_changes(string.value or "", inner_changes, layer + 1))
+    return editor.edited()
 
 
 def _edited(text: str, source: str, family: Sequence[Abi], machine: Machine) -> str:
     """Bases come first, since what they allow needs no change in the profiles that build on them."""
     chains = _chains(text, source)
     for depth in sorted(set(map(len, chains))):
-        editor, root = Editor(text), tree_of(text)
-        for chain in chains:
-            if len(chain) == depth and any(change := _change(chain, family, machine)):
-                _apply(editor, _found(root.at(*chain[0].place)), chain[0], change)
-        text = editor.edited()
+        changes = [(chain[0], _change(chain, family, machine)) for chain in chains if len(chain) == depth]
+        changes = [(profile, change) for profile, change in changes if any(change)]
+        if any(None in profile.holders for profile, _ in changes):
+            raise _CannotEdit
+        text = _with_changes(text, changes)
         chains = _chains(text, source)
     return text
 
 
 def _side_effects(before: Sequence[Profile], after: Sequence[Profile], family: Sequence[Abi]) -> Iterator[str]:
     """Naming a newer syscall moves the bound of runc's stub."""
-    old, new = (RuleFilter(chain, family, Reading(has_enosys_stub=True)) for chain in (before, after))
+    old, new = (RuleFilter(chain, family, ENOSYS_STUB) for chain in (before, after))
     for abi in old.abis:
         moved = [name for name in abi.numbers if old.is_stubbed(abi, name) and not new.is_stubbed(abi, name)]
         moved = [name for name in moved if name not in new.rules and new.outcomes(abi, name) != old.outcomes(abi, name)]
@@ -188,7 +206,7 @@ def fixed_text(text: str, source: str, family: Sequence[Abi], machine: Machine) 
             raise _CannotEdit
     except (_CannotEdit, InputError):
         raise InputError(
-            f"--fix cannot change {source} safely: its rules are shared through aliases, or laid out unusually",
+            f"--fix cannot change {source} safely: its rules are encoded, shared by aliases, or laid out unusually",
             f"By hand, take {', '.join(sorted(needed))} out of the rules that deny them, and allow them.",
         ) from None
     effects = (effect for pair in zip(before, after, strict=True) for effect in _side_effects(*pair, family))

@@ -40,9 +40,9 @@ class Node:
     def at(self, *steps: int | str) -> "Node | None":
         if not steps:
             return self.resolved()
-        if isinstance(steps[0], int):
+        if isinstance(steps[0], int) and self.resolved().kind == LIST:
             return self.resolved().children[steps[0]].at(*steps[1:])
-        entry = self.entry(steps[0])
+        entry = self.entry(str(steps[0]))
         return entry[1].at(*steps[1:]) if entry else None
 
 

@@ -8,7 +8,8 @@ import system_calls
 from vdsoscope.commands.audit.seccomp import filters, ring
 from vdsoscope.commands.audit.seccomp.filters import Abi
 from vdsoscope.commands.audit.seccomp.profile import Comparison, Profile, Rule
-from vdsoscope.commands.audit.seccomp.rules import READINGS, RuleFilter, alternatives
+from vdsoscope.commands.audit.seccomp.readings import other_readings
+from vdsoscope.commands.audit.seccomp.rules import RuleFilter, alternatives, merges_rightly
 from vdsoscope.commands.audit.seccomp.vdso_calls import reads_of
 from vdsoscope.host.served import Read
 from vdsoscope.values import suggest
@@ -18,7 +19,6 @@ _MOST_SPELLINGS = 100  # each takes milliseconds, and a file may hold a thousand
 # Linux has dropped these or never had them, but libseccomp knows them, and profiles name them.
 _RETIRED = """_sysctl afs_syscall arm_sync_file_range bdflush break create_module ftime get_kernel_syms getpmsg gtty
 idle lock mpx nfsservctl prof profil putpmsg query_module security stty tuxcall ulimit uselib vserver"""
-_RANGES = ("LT", "LE", "GT", "GE")
 _OTHER_SPELLINGS = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
@@ -80,12 +80,6 @@ def _overridden(filter: RuleFilter, syscall: str) -> Iterator[str]:
             if rule.action != winner.action:
                 yield f"Rule {rule.number} has no effect on {syscall}: rule {winner.number} overrides it."
         return
-    tests = {comparisons for rule in filter.effective_rules(syscall) for comparisons in alternatives(rule)}
-    if len(tests) > 1 and any(each.operator in _RANGES for comparisons in tests for each in comparisons):
-        yield (
-            f"{syscall} has several tests of its arguments, with a range among them, which libseccomp can merge "
-            "wrongly. They are judged as written; to be sure, audit the running process."
-        )
     seen: dict[frozenset[Comparison], Rule] = {}
     is_contested = len({rule.action for rule in rules}) > 1
     for rule in rules:
@@ -108,16 +102,19 @@ def _calls_in_doubt(written: RuleFilter, other: RuleFilter, abi: Abi) -> list[Re
         return [read for read in reads_of(abi) if other.is_stubbed(abi, read[0])]
 
     def basis(filter: RuleFilter, name: str) -> object:
-        return filter.default, [(rule.number, filter.value_of(rule.action)) for rule in filter.effective_rules(name)]
+        return filter.default, [(rule, filter.value_of(rule.action)) for rule in filter.effective_rules(name)]
 
     named = written.rules.keys() | other.rules.keys()
     reads = [*reads_of(abi), *((name, None) for name in ("io_uring_setup", *ring.BYPASSES) if name in named)]
-    differing = {name for name in dict(reads) if basis(written, name) != basis(other, name)}
+    if other.reading.may_merge_wrongly:
+        differing = {name for name in dict(reads) if not merges_rightly(written.effective_rules(name))}
+    else:
+        differing = {name for name in dict(reads) if basis(written, name) != basis(other, name)}
     return [read for read in reads if read[0] in differing]
 
 
 def _differences(chain: Sequence[Profile], family: Sequence[Abi], written: RuleFilter) -> Iterator[str]:
-    for cause, reading in READINGS.items():
+    for cause, reading in other_readings(chain).items():
         other = RuleFilter(chain, family, reading)
         changed: dict[tuple[str, str], dict[str, None]] = {}
         for abi in written.abis:
@@ -140,16 +137,11 @@ def _first_few(warnings: Iterator[str]) -> list[str]:
     return every
 
 
-def warnings_of(chain: Sequence[Profile], family: Sequence[Abi], filter: RuleFilter, speller: Speller) -> list[str]:
-    profile = chain[0]
+def warnings_of(chain: Sequence[Profile], family: Sequence[Abi], speller: Speller) -> list[str]:
+    profile, filter = chain[0], RuleFilter(chain, family)
     judged = {name for abi in family for name, _ in reads_of(abi)} | {"io_uring_setup", *ring.BYPASSES}
     warnings = [*profile.notes, *_unknown_names(profile, speller)]
     warnings += _first_few(_mistaken_arches(profile, family, judged))
-    if missing := chain[-1].base_name:
-        warnings.append(
-            f"Its base, {missing}, was not given, and its rules may change these answers. "
-            "Add the base's file with another --seccomp."
-        )
     if profile.architectures and not {family[0].in_profile, "SCMP_ARCH_NATIVE"} & set(profile.architectures):
         warnings.append(f"Its architectures lack {family[0].in_profile}; runtimes add that here all the same.")
     if filter.default == filters.NOTIFY:

@@ -8,10 +8,11 @@ import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from vdsoscope.commands.audit.seccomp import ptrace_child
+from vdsoscope.commands.audit.seccomp import kernel_filters, ptrace_child
 from vdsoscope.commands.audit.seccomp.filters import Abi
-from vdsoscope.commands.audit.seccomp.sleeps import Risk
+from vdsoscope.commands.audit.seccomp.kernel_filters import Programs
 from vdsoscope.errors import InputError, UnavailableError, VdsoscopeError
+from vdsoscope.gates import Gap
 from vdsoscope.host.process import (
     CAP_SYS_ADMIN,
     check_proc_is_our_childrens,
@@ -23,22 +24,30 @@ from vdsoscope.host.process import (
 )
 
 UNFILTERED, STRICT, FILTERED = "0", "1", "2"  # as /proc/PID/status has them
-WAIT_SECONDS = 5  # for a moment at which a thread can be stopped unnoticed
 _CHILD_SECONDS = 60
+_FLAGS_AT, _PF_IO_WORKER = 6, 0x10  # among the fields of /proc/PID/stat that follow the name, and a bit there
 _RING = "anon_inode:[io_uring]"
 _INSTEAD = "Or audit the profile that it was started with."
 
 
 class Confinement(NamedTuple):
     mode: str
-    programs: tuple[bytes, ...] = ()  # the oldest first
+    programs: Programs = ()
 
 
 class ProcessFilters(NamedTuple):
     abi: Abi
     threads: dict[Confinement, list[int]]
-    holds_ring: bool
-    warnings: list[str]
+    holds_ring: bool | None  # None if we may not look
+    gaps: list[Gap]
+
+
+def _is_ring_worker(tid: int, status: dict[str, str]) -> bool:
+    """io_uring's workers are listed as threads, but make no syscalls. Any thread can take such a name."""
+    if not status["Name"].startswith(("iou-wrk-", "iou-sqp-")):
+        return False
+    fields = (read_text(f"/proc/{tid}/stat") or "").rpartition(") ")[2].split()
+    return not fields or bool(int(fields[_FLAGS_AT]) & _PF_IO_WORKER)
 
 
 def _live_threads(pid: int) -> dict[int, dict[str, str]]:
@@ -48,11 +57,10 @@ def _live_threads(pid: int) -> dict[int, dict[str, str]]:
         raise denial(pid) from None
     except OSError:
         raise no_such_process(pid) from None
-    # io_uring's workers are listed as threads, but make no syscalls and cannot be traced.
     threads = {
         tid: status
         for tid, status in sorted(statuses.items())
-        if "VmSize" in status and not status["Name"].startswith(("iou-wrk-", "iou-sqp-"))
+        if "VmSize" in status and not _is_ring_worker(tid, status)
     }
     if not threads:
         raise InputError(f"process {pid} is a kernel thread or a zombie", "Choose a running user process.")
@@ -69,17 +77,19 @@ def _abi_of(tid: int, family: Sequence[Abi]) -> Abi:
         return family[0]
 
 
-def _holds_ring(tid: int) -> bool:
+def _holds_ring(tid: int) -> bool | None:
     if _RING in (read_text(f"/proc/{tid}/maps") or ""):  # a polled or registered ring works without a descriptor
         return True
     try:
         descriptors = os.listdir(f"/proc/{tid}/fd")
     except OSError:
-        return False
+        return None
     for descriptor in descriptors:
         try:
             if os.readlink(f"/proc/{tid}/fd/{descriptor}") == _RING:
                 return True
+        except PermissionError:
+            return None
         except OSError:
             continue
     return False
@@ -92,106 +102,76 @@ def _needs_root(pid: int) -> UnavailableError:
     )
 
 
-def _check_we_may_read(pid: int, abi: Abi) -> None:
-    """Before any thread is stopped in vain."""
+def _check_we_may_read(pid: int) -> None:
     if not has_capability(CAP_SYS_ADMIN):
         raise _needs_root(pid)
     if status_of("self").get("Seccomp") != UNFILTERED:
         raise UnavailableError(
-            f"the kernel shows the filter of process {pid} to no one who is filtered too, as vdsoscope is here",
+            f"the filter of process {pid} cannot be read from under another seccomp filter, and vdsoscope has one here",
             f"Run it outside the container or sandbox. {_INSTEAD}",
         )
-    if abi.name == "arm":
-        raise UnavailableError(
-            f"process {pid} is a 32-bit Arm program, whose sleep vdsoscope cannot restore after reading its filter",
-            "Audit a 64-bit process of the same container, or the profile that it was started with.",
-        )
 
 
-def _refusal(pid: int, answer: ptrace_child.Answer) -> UnavailableError:
-    if answer.refused_for == Risk.TRANSFER.name:
-        return UnavailableError(
-            f"process {pid} is blocked in {answer.syscall}, which reading its filter would cut short",
-            f"Try again when it has gone on. {_INSTEAD}",
-        )
-    return UnavailableError(
-        f"process {pid} sleeps in {answer.syscall}, where reading its filter could start a timeout again",
-        f"Try again, and give it some work within {WAIT_SECONDS} seconds: it can be read as it wakes. {_INSTEAD}",
-    )
-
-
-def _failure(pid: int, tid: int, error: int) -> VdsoscopeError:
-    tracer = status_of(tid).get("TracerPid", "0")
-    if error == errno.EPERM and tracer != "0":
-        return UnavailableError(f"process {pid} is already traced, by process {tracer}", "Detach that tracer first.")
+def _failure(pid: int, error: int) -> VdsoscopeError:
     if error == errno.EPERM:
         return denial(pid)
     if error == errno.EACCES:
         return _needs_root(pid)
     if error == errno.ETIMEDOUT:
-        return UnavailableError(
-            f"thread {tid} of process {pid} is in a sleep that cannot be interrupted", f"Try again later. {_INSTEAD}"
-        )
+        return UnavailableError(f"process {pid} was continued while its filter was read", f"Try again. {_INSTEAD}")
     return UnavailableError(
         f"this kernel does not hand out the filter of process {pid}: {os.strerror(error)}",
         f"That needs CONFIG_CHECKPOINT_RESTORE. {_INSTEAD}",
     )
 
 
-def _ask_child(pid: int, tids: list[int], abi: Abi) -> ptrace_child.Answer:
-    """Threads that end meanwhile, or could notice a stop, are left out."""
+def _read_by_ptrace(pid: int, tids: list[int]) -> dict[int, Programs]:
+    """The threads must be stopped. Those that end meanwhile are left out."""
     script = f"import sys; sys.path[:] = {sys.path!r}; from {ptrace_child.__name__} import main; main(*sys.argv[1:])"
-    command = [sys.executable, "-I", "-c", script, abi.name, str(WAIT_SECONDS), *map(str, tids)]
+    command = [sys.executable, "-I", "-c", script, *map(str, tids)]
     try:
-        with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as child:
-            try:
-                answer = ptrace_child.Answer(**json.loads(child.communicate(timeout=_CHILD_SECONDS)[0]))
-            except subprocess.TimeoutExpired:
-                child.kill()
-                raise
+        programs, error = json.loads(subprocess.run(command, capture_output=True, timeout=_CHILD_SECONDS).stdout)
     except (OSError, ValueError, subprocess.TimeoutExpired):
         raise UnavailableError(
             f"the child that reads the filter of process {pid} gave no answer", f"Try again. {_INSTEAD}"
         ) from None
-    if answer.error:
-        raise _failure(pid, answer.tid, answer.error)
-    if answer.refused_for:
-        raise _refusal(pid, answer)
-    if not answer.programs:
-        raise UnavailableError(f"the filtered threads of process {pid} have ended", "Try again.")
-    return answer
+    if error:
+        raise _failure(pid, error)
+    return {int(tid): tuple(map(bytes.fromhex, each)) for tid, each in programs.items()}
+
+
+def _is_still_filtered(pid: int, tid: int) -> bool:
+    status = status_of(f"{pid}/task/{tid}")
+    return "VmSize" in status and status.get("Seccomp") == FILTERED
+
+
+def _read_filters(pid: int, tids: list[int]) -> tuple[dict[int, Programs], list[Gap]]:
+    """No thread is ever stopped for this. There is a gap for each living thread that was not read."""
+    _check_we_may_read(pid)
+    reason, remedy = "its filters kept changing while they were read", "Try again."
+    try:
+        found = kernel_filters.read_filters(pid, tids)
+    except kernel_filters.Unreadable as error:
+        reason = f"{error}, and ptrace would have to stop it, which can restart a timeout or cut a write short"
+        remedy = f"If it can bear that, run kill -STOP {pid}, audit it, and run kill -CONT {pid}. {_INSTEAD}"
+        stopped = [tid for tid in tids if status_of(tid).get("State", "").startswith("T")]
+        found = _read_by_ptrace(pid, stopped) if stopped else {}
+    unread = [tid for tid in tids if tid not in found and _is_still_filtered(pid, tid)]
+    return found, [Gap(f"thread {tid} of process {pid}", reason, remedy) for tid in unread]
 
 
 def read_process(pid: int, family: Sequence[Abi]) -> ProcessFilters:
     check_proc_is_our_childrens()
     statuses = _live_threads(pid)
-    abi = _abi_of(min(statuses), family)
+    abi, holds_ring = _abi_of(min(statuses), family), _holds_ring(min(statuses))
+    filtered = [tid for tid, status in statuses.items() if status["Seccomp"] == FILTERED]
+    programs, gaps = _read_filters(pid, filtered) if filtered else ({}, [])
     threads: dict[Confinement, list[int]] = {}
-    by_count: dict[str | None, list[int]] = {}
     for tid, status in statuses.items():
-        if status["Seccomp"] == FILTERED:
-            by_count.setdefault(status.get("Seccomp_filters"), []).append(tid)
-        else:
-            threads.setdefault(Confinement(status["Seccomp"]), []).append(tid)
-    warnings: list[str] = []
-    for peers in by_count.values():
-        _check_we_may_read(pid, abi)
-        answer = _ask_child(pid, peers, abi)
-        found = {
-            int(tid): Confinement(FILTERED, tuple(map(bytes.fromhex, programs)))
-            for tid, programs in answer.programs.items()
-        }
-        if answer.began_again:
-            warnings.append(
-                f"It denies restart_syscall, so the {answer.syscall} of thread {answer.tid} began its timeout again "
-                "when the filter was read. A stop by a debugger or SIGSTOP would meet the denial: allow that syscall."
-            )
-        for tid, confinement in found.items():
-            threads.setdefault(confinement, []).append(tid)
-        if spared := sorted(set(peers) - set(found)):
-            threads[found[min(found)]] += spared
-            warnings.append(
-                f"No filter was read from {len(spared):,} of its threads, which had ended or could notice a stop. "
-                f"Each has as many filters as thread {min(found)}, and is taken to have the same."
-            )
-    return ProcessFilters(abi, threads, _holds_ring(min(statuses)), warnings)
+        if status["Seccomp"] != FILTERED or tid in programs:
+            threads.setdefault(Confinement(status["Seccomp"], programs.get(tid, ())), []).append(tid)
+    if not threads and gaps:
+        raise UnavailableError(f"cannot read the filter of process {pid}: {gaps[0].reason}", gaps[0].remedy)
+    if not threads:
+        raise UnavailableError(f"the filtered threads of process {pid} have ended", "Try again.")
+    return ProcessFilters(abi, threads, holds_ring, gaps)

@@ -2,17 +2,16 @@
 
 import errno
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from vdsoscope.commands.audit.seccomp import filters
-from vdsoscope.commands.audit.seccomp.documents import REMEDY
+from vdsoscope.commands.audit.seccomp.documents import REMEDY, AmbiguousObject
 from vdsoscope.errors import InputError
+from vdsoscope.gates import Gap
 from vdsoscope.values import suggest
 
 DOCKER, OCI, KUBERNETES = "docker", "oci", "kubernetes"
-MOST_PROFILES = 1000
 MOST_RULES = 4096  # each takes at least one of the kernel's 4,096 instructions
 _MOST_NOTES = 20
 _ARGUMENT_COUNT = 6
@@ -86,6 +85,7 @@ class Rule(NamedTuple):
     comparisons: tuple[Comparison, ...]
     includes: Condition
     excludes: Condition
+    has_single_name: bool  # in `name`, which is Docker's old form
 
 
 @dataclass
@@ -101,6 +101,10 @@ class Profile:
     sub_architectures: dict[str, tuple[str, ...]] = field(default_factory=dict)
     rules: list[Rule] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    gaps: list[Gap] = field(default_factory=list)
+    is_embedded: bool = False  # it is a part of some other document, such as a ConfigMap
+    # The places of the strings whose text `place` is in, the outermost first. None stands for an encoding.
+    holders: tuple[Place | None, ...] = ()
 
 
 def kernel_version(text: str) -> tuple[int, ...]:
@@ -119,9 +123,21 @@ class _Fields:
         known = {key.lower(): key for key in keys}
         for key, value in content.items():
             if isinstance(key, str) and key.lower() in known:
-                self.values[known[key.lower()]] = value
+                is_repeated = isinstance(content, AmbiguousObject) and key in content.repeated_keys
+                self._take(key, known[key.lower()], value, is_repeated)
             elif value and isinstance(key, str) and not key.lower().startswith(("_", "$", "//", "x-", "comment")):
                 self._note_ignored(key, keys)
+
+    def _take(self, spelling: str, key: str, value: object, is_repeated: bool) -> None:
+        if is_repeated or self.values.get(key, value) != value:
+            self._add_gap(f"{self.where} has '{key}' more than once, and runtimes differ on which counts", "Keep one.")
+        elif spelling != key and self.profile.format != DOCKER:
+            self._add_gap(f"{self.where} has '{spelling}', which only some runtimes read", f"Spell it '{key}'.")
+        self.values[key] = value
+
+    def _add_gap(self, reason: str, remedy: str) -> None:
+        if len(self.profile.gaps) < _MOST_NOTES:
+            self.profile.gaps.append(Gap(self.profile.label, reason, remedy))
 
     def _note_ignored(self, key: str, keys: list[str]) -> None:
         if len(self.profile.notes) >= _MOST_NOTES:
@@ -219,6 +235,7 @@ def _rule(content: object, number: int, profile: Profile) -> Rule:
         tuple(_comparison(each, fields) for each in fields.items("args")),
         _condition(fields, "includes"),
         _condition(fields, "excludes"),
+        has_single_name=bool(name),
     )
 
 
@@ -226,7 +243,8 @@ def _architectures(fields: _Fields, key: str) -> tuple[str, ...]:
     return tuple(fields.check_known(name, "architecture", _ARCHITECTURES) for name in fields.texts(key))
 
 
-def _filled(profile: Profile, content: object) -> Profile:
+def read_profile(profile: Profile, content: object) -> Profile:
+    """Fills in `profile`, which so far says only where it was found."""
     fields = _Fields(content, "the top level", _PROFILE_KEYS[profile.format], profile)
     if not fields.text("defaultAction"):
         raise InputError(f"{profile.label} holds no seccomp profile: there is no defaultAction", REMEDY)
@@ -242,51 +260,3 @@ def _filled(profile: Profile, content: object) -> Profile:
         raise InputError(f"{profile.label} has more than {MOST_RULES:,} rules, which is the limit", "Merge some.")
     profile.rules = [_rule(each, number, profile) for number, each in enumerate(fields.items("syscalls"), 1)]
     return profile
-
-
-def _kubernetes_profile(content: dict[Any, Any], place: Place, source: str) -> Profile:
-    metadata = content.get("metadata")
-    metadata = metadata if isinstance(metadata, dict) else {}
-    name, namespace = (value if isinstance(value, str) else None for value in map(metadata.get, ("name", "namespace")))
-    label = f"{name} in {source}" if name else source
-    return _filled(Profile(label, KUBERNETES, (*place, "spec"), name, namespace), content.get("spec") or {})
-
-
-def _find(content: object, place: Place, source: str) -> Iterator[Profile]:
-    if isinstance(content, list):
-        for index, item in enumerate(content):
-            yield from _find(item, (*place, index), source)
-    elif not isinstance(content, dict):
-        return
-    elif content.get("kind") == "SeccompProfile":
-        yield _kubernetes_profile(content, place, source)
-    elif content.get("kind") in ("List", "SeccompProfileList"):
-        yield from _find(content.get("items"), (*place, "items"), source)
-    elif any(isinstance(key, str) and key.lower() in ("defaultaction", "syscalls") for key in content):
-        format = OCI if place[-1] == "seccomp" else DOCKER
-        yield _filled(Profile(source, format, place), content)
-    elif "spec" in content and "kind" not in content and place[-2:-1] == ("items",):
-        yield _kubernetes_profile(content, place, source)  # the items of a typed list need not repeat their kind
-    else:
-        for key in ("linux", "seccomp"):
-            yield from _find(content.get(key), (*place, key), source)
-
-
-def find_profiles(documents: list[Any], source: str) -> list[Profile]:
-    """Other Kubernetes objects are passed over."""
-    profiles: list[Profile] = []
-    for profile in _find(documents, (), source):
-        profiles.append(profile)
-        if len(profiles) > MOST_PROFILES:
-            raise InputError(f"{source} holds more than {MOST_PROFILES:,} profiles, which is the limit", "Split it.")
-    if not profiles and any(isinstance(each, dict) and "ociVersion" in each for each in documents):
-        raise InputError(
-            f"{source} is an OCI config with no seccomp profile, so its container runs without a filter",
-            "Put a profile in its linux.seccomp.",
-        )
-    if not profiles:
-        raise InputError(f"{source} holds no seccomp profile: there is no defaultAction", REMEDY)
-    for number, profile in enumerate(profiles, 1):
-        if len(profiles) > 1 and not profile.name:
-            profile.name = f"profile {number}"
-    return profiles

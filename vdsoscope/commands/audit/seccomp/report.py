@@ -2,15 +2,16 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from vdsoscope.commands.audit.seccomp import documents, pitfalls, ring, subjects, vdso_calls
-from vdsoscope.commands.audit.seccomp.filters import FAMILIES, Abi
-from vdsoscope.commands.audit.seccomp.profile import find_profiles
-from vdsoscope.commands.audit.seccomp.results import FAILS, DeniedCall, SeccompAudit, SeccompVerdict
+from vdsoscope.commands.audit.seccomp.filters import FAMILIES, X32, Abi
+from vdsoscope.commands.audit.seccomp.results import FAILS, ONLY_GAPS, DeniedCall, SeccompAudit, SeccompVerdict
+from vdsoscope.commands.audit.seccomp.search import find_profiles
 from vdsoscope.commands.audit.seccomp.subjects import Subject
 from vdsoscope.commands.audit.seccomp.vdso_calls import Machine
 from vdsoscope.errors import InputError, UnavailableError
+from vdsoscope.gates import Gap, Verdict, judge
 from vdsoscope.host.clocksource import clocksource
 from vdsoscope.host.helpers import NATIVE_ABI
 from vdsoscope.jsonfile import decode, read_bytes
@@ -40,8 +41,8 @@ def _is_process(source: StrPath) -> bool:
     return isinstance(source, str) and source.startswith("pid:")
 
 
-def _read(sources: Sequence[StrPath], family: Sequence[Abi]) -> tuple[list[Subject], dict[str, str]]:
-    """The subjects, and the text of each file of profiles. A profile's base may be in any of the files."""
+def _read(sources: Sequence[StrPath], family: Sequence[Abi]) -> tuple[list[Subject], list[Gap], dict[str, str]]:
+    """The subjects, the gaps, and the text of each file of profiles. A profile's base may be in any of the files."""
     by_source: dict[str, list[Subject]] = {}
     texts = {}
     for source in sources:
@@ -55,12 +56,18 @@ def _read(sources: Sequence[StrPath], family: Sequence[Abi]) -> tuple[list[Subje
             by_source[name] = [subjects.of_program(name, raw, family)]
         else:
             texts[name] = text
-    profiles = {name: find_profiles(documents.load(text, name), name) for name, text in texts.items()}
-    every = [profile for each in profiles.values() for profile in each]
+    found = {name: find_profiles(documents.load(text, name), name) for name, text in texts.items()}
+    every = [profile for each in found.values() for profile in each.profiles]
     speller = pitfalls.Speller()
-    for name, each in profiles.items():
-        by_source[name] = [subjects.of_profile(name, profile, every, family, speller) for profile in each]
-    return [subject for each in by_source.values() for subject in each], texts
+    for name, each in found.items():
+        by_source[name] = [subjects.of_profile(name, profile, every, family, speller) for profile in each.profiles]
+    judged = [subject for each in by_source.values() for subject in each]
+    gaps = [gap for each in found.values() for gap in each.gaps] + [gap for subject in judged for gap in subject.gaps]
+    return judged, gaps, texts
+
+
+def _untried_abis(calls: Sequence[DeniedCall], machine: Machine) -> list[str]:
+    return [name for name in machine.assumed if any(call.abi == name for call in calls)]
 
 
 def _judge(subject: Subject, machine: Machine) -> SeccompVerdict:
@@ -79,22 +86,50 @@ def _judge(subject: Subject, machine: Machine) -> SeccompVerdict:
         return dataclasses.replace(verdict, is_filtered=False)
     calls = [call for abi in abis for call in vdso_calls.denied_calls(filter, abi, machine, subject.has_counter)]
     warnings = list(subject.warnings)
-    for abi in abis:
-        if abi.name in machine.assumed and any(call.abi == abi.name for call in calls):
-            warnings.append(
-                f"The {abi.name} vDSO could not be tried here, and is taken to serve what one usually does."
-            )
-    is_open = ring.can_make_ring(filter, abis)
+    for name in _untried_abis(calls, machine):
+        warnings.append(f"The {name} vDSO could not be tried here, and is taken to serve what one usually does.")
+    makers = ring.abis_that_make_rings(filter, abis)
+    is_open = bool(makers)
+    if makers and abis[0] not in makers:
+        warning = f"It denies io_uring_setup to {abis[0].name}, but not under the number that {makers[0].name} has."
+        if makers == [X32]:
+            warning += " That works where the kernel has x32. To close it, refuse all numbers from 0x40000000 on."
+        warnings.append(warning)
     if subject.holds_ring and not is_open:
         is_open = True
         warnings.append("It cannot make an io_uring, but it holds one already.")
+    intended_abis = abis if subject.checks_architecture else abis[:1]
     return dataclasses.replace(
         verdict,
         calls=tuple(calls),
         io_uring_open=is_open,
-        io_uring=ring.bypasses(filter, abis[0]) if is_open else (),
+        io_uring=ring.bypasses(filter, *intended_abis) if is_open else (),
         warnings=tuple(warnings),
     )
+
+
+def _gaps_of_gate(keys: Sequence[str], subject: Subject, verdict: SeccompVerdict, machine: Machine) -> Iterator[Gap]:
+    """What went unseen, but matters only to some of the lists."""
+    if "bypassed" in keys or "broken_here" in keys:
+        for name in _untried_abis(verdict.calls, machine):
+            yield Gap(
+                subject.title,
+                f"the {name} vDSO could not be tried here, so what it serves is not known",
+                "Use a machine that runs such programs, or gate on fallback_denied, which needs no trial.",
+            )
+    if "io_uring_bypassed" in keys and subject.holds_ring is None and not verdict.io_uring_open:
+        yield Gap(
+            subject.title,
+            "its descriptors could not be read, so it may hold an io_uring already",
+            "Run as root, with CAP_SYS_PTRACE.",
+        )
+
+
+def _failures(keys: Sequence[str], result: SeccompAudit) -> tuple[str, ...]:
+    findings = tuple(key for key in keys if getattr(result, key))
+    if keys and judge(bool(findings), result.gaps) == Verdict.UNPROVEN:
+        return ONLY_GAPS
+    return findings
 
 
 def _summary(verdicts: Sequence[SeccompVerdict]) -> SeccompAudit:
@@ -126,29 +161,27 @@ def audit_seccomp(
     """What a filter denies in vain, and which of the vDSO's fallbacks it breaks.
 
     `profile` is a file of profiles, a BPF program or "pid:PID", or several of those. The keys in `fail_on` whose
-    lists are not empty become the result's `failures`. With `fix`, `fixed` is the file's text with the fallbacks
-    allowed; the lists still describe the file as it is, and it is never written.
+    lists are not empty become the result's `failures`. If there are none, but something could not be judged, then
+    `failures` is ("gaps",). With `fix`, `fixed` is the file's text with the fallbacks allowed; the lists still describe
+    the file as it is, and it is never written.
     """
     keys = _keys(fail_on)
     sources = list(dict.fromkeys([profile] if isinstance(profile, str | os.PathLike) else profile))
     if not sources:
         raise InputError("there is no seccomp profile to audit", documents.REMEDY)
     if fix and (len(sources) > 1 or _is_process(sources[0])):
-        raise InputError("--fix prints one file of profiles", "Give it one such file at a time.")
+        raise InputError("--fix mends one file of profiles", "Give it one such file at a time.")
     if NATIVE_ABI not in FAMILIES:
         raise UnavailableError(f"seccomp filters cannot be judged on {NATIVE_ABI}", "Use x86-64 or aarch64.")
     family, machine = FAMILIES[NATIVE_ABI], Machine()
-    found, texts = _read(sources, family)
-    result = _summary([_judge(subject, machine) for subject in found])
-    failures = tuple(key for key in keys if getattr(result, key))
-    for subject in found:
-        # A base can open io_uring, and deny whatever the default allows. A gate must not pass over that.
-        base_matters = "io_uring_bypassed" in keys or (subject.allows_by_default and bool(keys))
-        if subject.missing_base and base_matters and not failures:
-            raise InputError(
-                f"{subject.name or subject.source} cannot pass without its base, {subject.missing_base}",
-                "Add the base's file with another --seccomp.",
-            )
+    found, gaps, texts = _read(sources, family)
+    if not found:
+        raise InputError(f"{gaps[0].subject} cannot be judged: {gaps[0].reason}", gaps[0].remedy)
+    verdicts = [_judge(subject, machine) for subject in found]
+    for subject, verdict in zip(found, verdicts, strict=True):
+        gaps += _gaps_of_gate(keys, subject, verdict, machine)
+    result = dataclasses.replace(_summary(verdicts), gaps=tuple(dict.fromkeys(gaps)))
+    failures = _failures(keys, result)
     fixed = None
     if fix:
         from vdsoscope.commands.audit.seccomp.fix import fixed_text

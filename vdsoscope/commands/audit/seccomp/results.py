@@ -2,8 +2,12 @@
 
 from dataclasses import dataclass
 
+from vdsoscope.gates import Gap
+
 # What becomes of a call whose syscall is denied.
 SERVED, FAILS, RETRIED = "served", "fails", "retried"
+# The `failures` of a gate that has no finding, but cannot pass.
+ONLY_GAPS = ("gaps",)
 
 
 @dataclass(frozen=True)
@@ -54,11 +58,12 @@ class SeccompAudit:
     bypassed: tuple[str, ...]  # denied, and served by the vDSO all the same
     fallback_denied: tuple[str, ...]  # denied, and needed once the clocksource is slow
     other_fallbacks_denied: tuple[str, ...]  # the others that are denied, and needed for some arguments on any machine
-    conditional: tuple[str, ...]  # of those above: denied only for some arguments, capabilities or by a supervisor
+    conditional: tuple[str, ...]  # of those above: it depends on arguments, capabilities, runtime or supervisor
     io_uring_bypassed: tuple[str, ...] = ()  # denied, and a ring can do their work
     warnings: tuple[str, ...] = ()
     broken_here: tuple[str, ...] = ()  # the fallbacks whose denial makes calls fail on this machine as it is
     clocksource: str | None = None
     profiles: tuple[SeccompVerdict, ...] = ()  # the lists above are of them all
-    failures: tuple[str, ...] = ()  # the keys of `fail_on` whose lists are not empty
+    failures: tuple[str, ...] = ()  # the keys of `fail_on` whose lists are not empty, or else "gaps" if there are any
     fixed: str | None = None  # with `fix`, the file's text with the fallbacks allowed
+    gaps: tuple[Gap, ...] = ()  # what could not be read or judged

@@ -59,11 +59,15 @@ BYPASSES = {
 }
 
 
-def can_make_ring(filter: Filter, abis: Sequence[Abi]) -> bool:
+def abis_that_make_rings(filter: Filter, abis: Sequence[Abi]) -> list[Abi]:
     """io_uring_enter is not needed: with IORING_SETUP_SQPOLL a kernel thread takes the requests."""
-    return any(may_allow(value) for abi in abis for value in filter.outcomes(abi, "io_uring_setup"))
+    return [abi for abi in abis if any(map(may_allow, filter.outcomes(abi, "io_uring_setup")))]
 
 
-def bypasses(filter: Filter, abi: Abi) -> tuple[RingBypass, ...]:
-    existing = sorted(BYPASSES.keys() & abi.numbers.keys())
-    return tuple(BYPASSES[syscall] for syscall in existing if is_denied(filter.outcomes(abi, syscall)))
+def bypasses(filter: Filter, *abis: Abi) -> tuple[RingBypass, ...]:
+    """For the syscalls that are denied in any of these ABIs."""
+    return tuple(
+        bypass
+        for syscall, bypass in sorted(BYPASSES.items())
+        if any(syscall in abi.numbers and is_denied(filter.outcomes(abi, syscall)) for abi in abis)
+    )

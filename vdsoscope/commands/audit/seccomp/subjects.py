@@ -1,14 +1,16 @@
 """From each kind of source to the filters that are to be judged."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from vdsoscope.commands.audit.seccomp import bpf, documents, pitfalls
-from vdsoscope.commands.audit.seccomp.filters import FAMILIES, Abi, Filter, Strict, allows, may_allow
+from vdsoscope.commands.audit.seccomp.filters import FAMILIES, Abi, Filter, Strict, every_abi, may_allow
 from vdsoscope.commands.audit.seccomp.profile import Profile
-from vdsoscope.commands.audit.seccomp.rules import RuleFilter, with_bases
+from vdsoscope.commands.audit.seccomp.readings import AnyRuntime
+from vdsoscope.commands.audit.seccomp.rules import possible_bases, with_bases
 from vdsoscope.errors import InputError, UnavailableError
+from vdsoscope.gates import Gap
 
 BPF, PROCESS = "bpf", "process"
 _MOST_TIDS_NAMED = 4
@@ -21,35 +23,60 @@ class Subject(NamedTuple):
     filter: Filter | None  # None for threads that have none
     abis: Sequence[Abi]
     warnings: Sequence[str] = ()
-    holds_ring: bool = False
+    gaps: Sequence[Gap] = ()
+    holds_ring: bool | None = False  # None if that could not be seen
     has_counter: bool = True
-    missing_base: str | None = None
-    allows_by_default: bool = False
+    checks_architecture: bool = True  # if not, what it denies to any ABI but the first is an accident
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} in {self.source}" if self.name else self.source
+
+
+def _gaps_of_bases(chain: Sequence[Profile], others: Sequence[Profile]) -> Iterator[Gap]:
+    """A base can open io_uring, and can deny whatever the profile's own rules leave to its default."""
+    for profile in chain:
+        bases = possible_bases(profile, chain[0].namespace, others)
+        if profile.base_name and not bases:
+            reason = f"its base, {profile.base_name}, was not given"
+            yield Gap(profile.label, reason, "Add the base's file with another --seccomp.")
+        elif any((base.rules, base.base_name) != (bases[0].rules, bases[0].base_name) for base in bases[1:]):
+            reason = f"different profiles have the name of its base, {profile.base_name}, and only the first was used"
+            yield Gap(profile.label, reason, "Give just one of them at a time.")
 
 
 def of_profile(
     source: str, profile: Profile, others: Sequence[Profile], family: Sequence[Abi], speller: pitfalls.Speller
 ) -> Subject:
     chain = with_bases(profile, others)
-    filter = RuleFilter(chain, family)
-    warnings = pitfalls.warnings_of(chain, family, filter, speller)
-    subject = Subject(source, profile.name, profile.format, filter, filter.abis, warnings)
-    return subject._replace(missing_base=chain[-1].base_name, allows_by_default=allows(filter.default))
+    filter = AnyRuntime(chain, family)
+    warnings = pitfalls.warnings_of(chain, family, speller)
+    gaps = [*profile.gaps, *_gaps_of_bases(chain, others)]
+    return Subject(source, profile.name, profile.format, filter, filter.abis, warnings, gaps)
 
 
-def _abis_of(stack: bpf.Stack, own: Abi, family: Sequence[Abi]) -> tuple[list[Abi], list[str]]:
-    """The ABIs whose programs can run at all under it, and warnings."""
+def _with_stack(subject: Subject, stack: bpf.Stack, family: Sequence[Abi]) -> Subject:
+    """The subject's own ABI is joined by all others whose programs the filter lets run."""
+    own = subject.abis[0]
+    subject = subject._replace(filter=stack)
     if not stack.checks_architecture():
-        return [own], [
-            f"It never checks the architecture, and is judged for {own.name}. "
-            "A program can get round it with another ABI's syscall numbers."
+        # Every ABI has some number that it allows, so ask for syscalls that matter.
+        others = [
+            abi
+            for abi in every_abi(family)
+            if abi != own
+            and any(map(may_allow, stack.outcomes(abi, "exit_group") | stack.outcomes(abi, "io_uring_setup")))
         ]
+        warning = "It never checks the architecture. A program can get round it with another ABI's syscall numbers."
+        return subject._replace(abis=[own, *others], warnings=[warning], checks_architecture=False)
     for candidates in (family, *FAMILIES.values()):
-        if abis := [abi for abi in candidates if any(map(may_allow, stack.outcomes_of_any_syscall(abi)))]:
+        if abis := [abi for abi in every_abi(candidates) if stack.may_allow_any_syscall(abi)]:
             if candidates == family:
-                return sorted(abis, key=lambda abi: abi != own), []
-            return abis, [f"It allows no syscall of this machine, and is judged for {abis[0].name}."]
-    return [own], ["It allows no syscall of x86 or Arm: it may be meant for another architecture."]
+                return subject._replace(abis=sorted(abis, key=lambda abi: abi != own))
+            warning = f"It allows no syscall of this machine, and is judged for {abis[0].name}."
+            return subject._replace(abis=abis, warnings=[warning])
+    reason = "it allows no syscall of x86 or Arm, so it may be meant for another architecture"
+    return subject._replace(gaps=[Gap(subject.title, reason, "Audit the profile that it was made from.")])
 
 
 def of_program(source: str, raw: bytes, family: Sequence[Abi]) -> Subject:
@@ -61,7 +88,7 @@ def of_program(source: str, raw: bytes, family: Sequence[Abi]) -> Subject:
         raise InputError(
             f"{source} is not text, nor a BPF program that seccomp takes: {error}", documents.REMEDY
         ) from None
-    return Subject(source, None, BPF, stack, *_abis_of(stack, family[0], family))
+    return _with_stack(Subject(source, None, BPF, None, family[:1]), stack, family)
 
 
 def _threads_name(tids: list[int]) -> str:
@@ -89,12 +116,10 @@ def of_process(source: str, family: Sequence[Abi]) -> list[Subject]:
     found = process.read_process(int(source.removeprefix("pid:")), family)
     subjects = []
     for confinement, tids in found.threads.items():
-        name = _threads_name(tids) if len(found.threads) > 1 else None
+        name = _threads_name(tids) if len(found.threads) > 1 or found.gaps else None
         subject = Subject(source, name, PROCESS, None, [found.abi], holds_ring=found.holds_ring)
         if confinement.mode == process.FILTERED:
-            stack = _stack_from_kernel(source, confinement.programs)
-            abis, warnings = _abis_of(stack, found.abi, family)
-            subject = subject._replace(filter=stack, abis=abis, warnings=warnings + found.warnings)
+            subject = _with_stack(subject, _stack_from_kernel(source, confinement.programs), family)
         elif confinement.mode == process.STRICT:
             warning = "It is in strict mode: any syscall but read, write, exit and sigreturn kills it."
             has_counter = family != FAMILIES["x86_64"]
@@ -103,5 +128,5 @@ def of_process(source: str, family: Sequence[Abi]) -> list[Subject]:
             subject = subject._replace(filter=Strict(), warnings=[warning], has_counter=has_counter)
         else:
             subject = subject._replace(warnings=["It has no seccomp filter, so nothing is denied."])
-        subjects.append(subject)
+        subjects.append(subject._replace(gaps=[*subject.gaps, *found.gaps]))
     return subjects

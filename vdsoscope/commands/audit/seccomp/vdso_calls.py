@@ -18,6 +18,7 @@ NEVER_FALL_BACK = ("time", "getcpu")
 _READ_THE_COUNTER = ("clock_gettime", "clock_gettime64", "gettimeofday")
 _OLD_CALLS = {"clock_gettime64": "clock_gettime", "clock_getres_time64": "clock_getres"}
 _USUALLY_LACKING = {"aarch64": ("getcpu",), "arm": ("getcpu", "getrandom"), "i386": ("getrandom",)}
+_NOT_IN_X32 = {"getrandom"}
 _NO_SUCH_SYSCALL = frozenset([filters.ERRNO | errno.ENOSYS])
 
 
@@ -55,6 +56,11 @@ class Machine:
 
     def _ask(self, abi: Abi) -> None:
         if abi in self._served:
+            return
+        if abi == filters.X32:  # its vDSO is built from the same code as x86-64's, and reads the same data page
+            wide = filters.FAMILIES["x86_64"][0]
+            self._ask(wide)
+            self._exports[abi], self._served[abi] = self._exports[wide] - _NOT_IN_X32, self._served[wide]
             return
         self._exports[abi] = FUNCTIONS.keys() - _USUALLY_LACKING.get(abi.name, ())
         served = self._observe(abi)

@@ -1,0 +1,54 @@
+"""What a string in a manifest may hold: a profile's text, or bytes in base64, a data URL or gzip."""
+
+import base64
+import binascii
+import gzip
+import io
+import re
+import urllib.parse
+import zlib
+
+from vdsoscope.jsonfile import MAX_SIZE
+
+_BASE64 = re.compile(r"[A-Za-z0-9+/\r\n]{16,}={0,2}\s*")
+_DATA_URL = re.compile(r"data:([^,]{0,200}),")
+_GZIP_MAGIC = b"\x1f\x8b\x08"
+_SIGNS_OF_A_PROFILE = [
+    re.compile("SCMP_ACT_"),
+    re.compile(r"""defaultAction\\*["']?\s*:""", re.IGNORECASE),
+    re.compile(r"""syscalls\\*["']?\s*:""", re.IGNORECASE),
+]
+
+
+class CannotUnpack(Exception):
+    """The text is a clause that says why."""
+
+
+def seems_to_hold_profile(text: str) -> bool:
+    """One sign is not enough: prose may name an action, and a firewall has a defaultAction too."""
+    return sum(bool(sign.search(text)) for sign in _SIGNS_OF_A_PROFILE) >= 2
+
+
+def decoded(text: str) -> bytes | None:
+    """The bytes that the text stands for, if it is base64 or a data URL."""
+    if url := _DATA_URL.match(text):
+        raw = urllib.parse.unquote_to_bytes(text[url.end() :].encode(errors="replace"))
+        if not url[1].endswith(";base64"):
+            return raw
+        text = raw.decode("latin-1")
+    try:
+        return base64.b64decode(text.strip()) if _BASE64.fullmatch(text) else None
+    except binascii.Error:
+        return None
+
+
+def decompressed(raw: bytes) -> bytes:
+    if not raw.startswith(_GZIP_MAGIC):
+        return raw
+    try:
+        content = gzip.GzipFile(fileobj=io.BytesIO(raw)).read(MAX_SIZE + 1)
+    except (OSError, EOFError, zlib.error):
+        raise CannotUnpack("its gzip data is damaged") from None
+    if len(content) > MAX_SIZE:
+        raise CannotUnpack(f"it unpacks to more than {MAX_SIZE >> 20} MiB, which is the limit")
+    return content

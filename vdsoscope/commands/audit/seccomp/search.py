@@ -1,0 +1,193 @@
+"""Find every profile in a file's documents, however deep it lies. What may be one, but cannot be read, is a gap."""
+
+import contextlib
+from typing import Any, NamedTuple
+
+from vdsoscope.commands.audit.seccomp import bpf, documents, embedded
+from vdsoscope.commands.audit.seccomp.profile import DOCKER, KUBERNETES, OCI, Place, Profile, read_profile
+from vdsoscope.errors import InputError
+from vdsoscope.gates import Gap
+from vdsoscope.jsonfile import decode
+
+MOST_PROFILES = 1000
+_MOST_BYTES = 64 << 20  # that are searched, with aliases expanded and strings unpacked
+_BYTES_PER_VALUE = 64
+_MOST_DEPTH = 2 * documents.MOST_DEPTH  # of a document and those inside its strings together
+_LISTS = ("List", "SeccompProfileList")
+_EARLIER_VERSION = "kubectl.kubernetes.io/last-applied-configuration"  # an annotation that nothing installs
+_TAKE_IT_OUT = "Keep the profile in a file or a ConfigMap key of its own, or leave this document out."
+
+
+class Found(NamedTuple):
+    profiles: list[Profile]
+    gaps: list[Gap]
+
+
+class _Position(NamedTuple):
+    """Where a value lies."""
+
+    place: Place = ()  # in the innermost text
+    holders: tuple[Place | None, ...] = ()  # as in a Profile
+    owner: str = ""  # the kind and name of the Kubernetes object around it
+    keys: tuple[str, ...] = ()  # that lead to it from there
+    depth: int = 0
+    is_embedded: bool = False  # it is a part of some other document, and not where a file of profiles has them
+
+    def below(self, key: object, is_embedded: bool) -> "_Position":
+        step = key if isinstance(key, int | str) else str(key)
+        is_document = not self.place
+        return self._replace(
+            place=(*self.place, step),
+            keys=self.keys if is_document else (*self.keys, str(step)[:60]),
+            depth=self.depth + 1,
+            is_embedded=self.is_embedded or is_embedded,
+        )
+
+    def inside(self, holder: Place | None) -> "_Position":
+        return self._replace(place=(), holders=(*self.holders, holder), depth=self.depth + 1, is_embedded=True)
+
+    @property
+    def name(self) -> str:
+        return ", ".join(filter(None, (self.owner, "/".join(self.keys)))) or "a document"
+
+
+def _metadata(content: dict[Any, Any], key: str) -> str | None:
+    metadata = content.get("metadata")
+    value = metadata.get(key) if isinstance(metadata, dict) else None
+    return value if isinstance(value, str) else None
+
+
+def _is_manifest(content: dict[Any, Any], position: _Position) -> bool:
+    if position.is_embedded:  # a reference to a SeccompProfile has the same kind, but no spec
+        return content.get("kind") == "SeccompProfile" and "spec" in content
+    if "kind" not in content:  # the items of a typed list need not repeat their kind
+        return "spec" in content and position.place[-2:-1] == ("items",)
+    return bool(content["kind"] == "SeccompProfile")
+
+
+def _is_profile(content: dict[Any, Any], position: _Position) -> bool:
+    values = {key.lower(): value for key, value in content.items() if isinstance(key, str)}
+    if not position.is_embedded:
+        return "defaultaction" in values or "syscalls" in values
+    # Other software uses these two keys as well, and a schema of profiles has both.
+    default, rules = values.get("defaultaction"), values.get("syscalls")
+    if isinstance(default, str) and default.startswith("SCMP_ACT_"):
+        return True
+    return isinstance(rules, list) and any(isinstance(rule, dict) and "action" in rule for rule in rules)
+
+
+class _Search:
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.profiles: list[Profile] = []
+        self.gaps: list[Gap] = []
+        self.bytes_searched = 0
+
+    @property
+    def count(self) -> int:
+        return len(self.profiles) + len(self.gaps)
+
+    def _add_gap(self, position: _Position, reason: str, remedy: str = _TAKE_IT_OUT) -> None:
+        self.gaps.append(Gap(f"{position.name} in {self.source}", reason, remedy))
+
+    def _check_limits(self, content: object, position: _Position) -> None:
+        self.bytes_searched += _BYTES_PER_VALUE + (len(content) if isinstance(content, str | bytes) else 0)
+        if self.bytes_searched > _MOST_BYTES:
+            raise InputError(f"{self.source} unpacks to more than {_MOST_BYTES >> 20} MiB, the limit", "Split it.")
+        if position.depth > _MOST_DEPTH:
+            raise InputError(f"{self.source} unpacks to more than {_MOST_DEPTH} levels, the limit", _TAKE_IT_OUT)
+
+    def visit(self, content: object, position: _Position) -> None:
+        self._check_limits(content, position)
+        if isinstance(content, dict):
+            self._visit_object(content, position)
+        elif isinstance(content, list | tuple):
+            for index, item in enumerate(content):
+                self.visit(item, position.below(index, is_embedded=False))
+        elif isinstance(content, bytes):
+            self._visit_bytes(content, position.inside(None))
+        elif isinstance(content, str):
+            self._visit_string(content, position)
+        if self.count > MOST_PROFILES:
+            raise InputError(
+                f"{self.source} holds more than {MOST_PROFILES:,} profiles, which is the limit", "Split it."
+            )
+
+    def _visit_object(self, content: dict[Any, Any], position: _Position) -> None:
+        kind, name = content.get("kind"), _metadata(content, "name")
+        if _is_manifest(content, position):
+            label = f"{name} in {self.source}" if name else self.source
+            profile = Profile(label, KUBERNETES, (*position.place, "spec"), name, _metadata(content, "namespace"))
+            self._add(profile, content.get("spec") or {}, position)
+        elif kind not in _LISTS and _is_profile(content, position):
+            self._add(self._bare_profile(content, position), content, position)
+        else:
+            if isinstance(kind, str) and kind not in _LISTS and (name or not position.owner):
+                position = position._replace(owner=f"{kind} {name}" if name else kind, keys=())
+            usual_keys = ("items",) if kind in _LISTS else ("linux", "seccomp")
+            for key, value in content.items():
+                if key != _EARLIER_VERSION:
+                    self.visit(value, position.below(key, is_embedded=key not in usual_keys))
+
+    def _bare_profile(self, content: dict[Any, Any], position: _Position) -> Profile:
+        if not position.is_embedded:
+            return Profile(self.source, OCI if position.place[-1] == "seccomp" else DOCKER, position.place)
+        format = OCI if position.place[-2:] == ("linux", "seccomp") else DOCKER
+        if "baseProfileName" in content:
+            format = KUBERNETES
+        return Profile(f"{position.name} in {self.source}", format, position.place, position.name)
+
+    def _add(self, profile: Profile, content: object, position: _Position) -> None:
+        profile.holders, profile.is_embedded = position.holders, position.is_embedded
+        try:
+            self.profiles.append(read_profile(profile, content))
+        except InputError as error:
+            if not position.is_embedded:
+                raise
+            self._add_gap(position, error.message.replace(profile.label, "the profile"), error.remedy)
+
+    def _visit_string(self, text: str, position: _Position) -> None:
+        if (raw := embedded.decoded(text)) is not None:
+            self._visit_bytes(raw, position.inside(None))
+            return
+        is_likely, count_before = embedded.seems_to_hold_profile(text), self.count
+        if not is_likely and not text.lstrip().startswith("{"):
+            return
+        try:
+            inner = documents.load(text, "it")
+        except InputError as error:
+            if is_likely:
+                self._add_gap(position, f"it seems to hold a profile, but {error.message}")
+            return
+        parts = [None if isinstance(each, str) else each for each in inner]  # YAML takes any prose for one string
+        self.visit(parts, position.inside(position.place))
+        if is_likely and self.count == count_before:
+            self._add_gap(position, "it seems to hold a profile, but amid other text")
+
+    def _visit_bytes(self, raw: bytes, position: _Position) -> None:
+        try:
+            raw = embedded.decompressed(raw)
+        except embedded.CannotUnpack as error:
+            self._add_gap(position, f"it may hold a profile, but {error}", "Leave this document out.")
+            return
+        with contextlib.suppress(bpf.BadProgram):
+            bpf.parse(raw)
+            self._add_gap(position, "it holds a compiled filter", "Audit that as a file, and leave this document out.")
+            return
+        self.visit(decode(raw), position)
+
+
+def find_profiles(loaded: list[Any], source: str) -> Found:
+    search = _Search(source)
+    search.visit(loaded, _Position())
+    if not search.count and any(isinstance(each, dict) and "ociVersion" in each for each in loaded):
+        raise InputError(
+            f"{source} is an OCI config with no seccomp profile, so its container runs without a filter",
+            "Put a profile in its linux.seccomp.",
+        )
+    if not search.count:
+        raise InputError(f"{source} holds no seccomp profile: there is no defaultAction", documents.REMEDY)
+    for number, profile in enumerate(search.profiles, 1):
+        if len(search.profiles) > 1 and not profile.name:
+            profile.name = f"profile {number}"
+    return Found(search.profiles, search.gaps)
