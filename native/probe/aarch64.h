@@ -20,6 +20,7 @@ enum {
     NR_wait4 = 260,
     NR_mprotect = 226,
     NR_getppid = 173,
+    NR_restart_syscall = 128,
     NR_prlimit64 = 261,
 };
 

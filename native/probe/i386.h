@@ -20,6 +20,7 @@ enum {
     NR_wait4 = 114,
     NR_mprotect = 125,
     NR_getppid = 64,
+    NR_restart_syscall = 0,
     NR_prlimit64 = 340,
 };
 

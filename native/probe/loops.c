@@ -57,7 +57,7 @@ static long order_loop(function *gettime, long clock, word count) {
 }
 
 static long uring_loop(u32 batch, word count) {
-    static struct ring ring;
+    static struct uring ring;
     long result = ring.cqes ? 0 : ring_open(&ring);
     while (count-- && !result) result = ring_nops(&ring, batch);
     return result;

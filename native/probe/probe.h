@@ -79,14 +79,18 @@ long copy_vdso(word vdso, word data_size, word image_size);
 long aftermath(word gettimeofday, long kind, long after, struct pass_cycles *passes, word count);
 long become_traced(void);
 
+/* rehearsal.c */
+long try_hook(void);
+long try_attach(void);
+
 /* uring.c */
-struct ring {
+struct uring {
     long fd;
     u32 *sq_tail, *cq_head, *cq_tail, cq_mask;
     u8 *cqes;
 };
-long ring_open(struct ring *ring);
-long ring_nops(struct ring *ring, u32 count);
+long ring_open(struct uring *ring);
+long ring_nops(struct uring *ring, u32 count);
 
 /* commands */
 long snapshot(void);

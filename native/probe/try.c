@@ -4,7 +4,7 @@
 enum { EIO = 5, EINVAL = 22 };
 
 static long try_io_uring(void) {
-    struct ring ring;
+    struct uring ring;
     return ring_open(&ring) ?: ring_nops(&ring, 1);
 }
 
@@ -13,16 +13,6 @@ static long try_rseq(void) {
         u32 cpu_start, cpu, rest[6];
     } __attribute__((aligned(32))) area = {.cpu = -1};
     return SYS(rseq, (long)&area, sizeof area, 0, 0) ?: area.cpu == -1u ? -EIO : 0;
-}
-
-/* The syscalls that the tracer makes in a process to hook it. */
-static long try_hook(void) {
-    long code =
-        SYS(mmap, 1 << 30, 1 << 16, 5 /* read, execute */, 0x100022 /* private, anonymous, no replace */, -1, 0);
-    long fd = failed(code) ? code : SYS(memfd_create, (long)"vdsoscope", 3 /* close on exec, sealable */);
-    long arena = fd < 0 ? fd : SYS(mmap, 0, 1 << 25, 3 /* read, write */, 1 /* shared */, fd, 0);
-    if (!failed(arena)) arena = SYS(mmap, arena, 1 << 25, 3, 0x11 /* shared, fixed */, fd, 0);
-    return failed(arena) ? arena : SYS(close, fd) ?: SYS(munmap, code, 1 << 16);
 }
 
 #define INSTRUCTION(name, text, ...)                 \
@@ -70,6 +60,7 @@ long try_mechanism(const char *name) {
     TRY(io_uring);
     TRY(rseq);
     TRY(hook);
+    TRY(attach);
 #ifdef __aarch64__
     TRY(cntvct);
     TRY(rndr);

@@ -7,7 +7,7 @@ static u8 *map_part(long fd, word size, word offset) {
     return (u8 *)SYS(mmap, 0, size, 3 /* read, write */, 1 /* shared */, fd, offset / MMAP_UNIT);
 }
 
-long ring_open(struct ring *ring) {
+long ring_open(struct uring *ring) {
     struct {
         u32 sq_entries, cq_entries, unused[8];
         struct {
@@ -23,7 +23,7 @@ long ring_open(struct ring *ring) {
     u8 *cq = map_part(fd, p.cq.cqes + p.cq_entries * CQE_SIZE, 0x8000000);
     if (failed((long)sq) || failed((long)cq)) return failed((long)sq) ? (long)sq : (long)cq;
     /* The submission entries start out zeroed, which is IORING_OP_NOP, and so does the index array. */
-    *ring = (struct ring){fd,
+    *ring = (struct uring){fd,
                           (u32 *)(sq + p.sq.tail),
                           (u32 *)(cq + p.cq.head),
                           (u32 *)(cq + p.cq.tail),
@@ -33,7 +33,7 @@ long ring_open(struct ring *ring) {
 }
 
 /* Submit `count` no-ops with one syscall. 0 if all of them completed well. */
-long ring_nops(struct ring *ring, u32 count) {
+long ring_nops(struct uring *ring, u32 count) {
     __atomic_store_n(ring->sq_tail, *ring->sq_tail + count, __ATOMIC_RELEASE);
     long result = SYS(io_uring_enter, ring->fd, count, count, 1 /* wait for them */);
     u32 head = *ring->cq_head, tail = __atomic_load_n(ring->cq_tail, __ATOMIC_ACQUIRE);

@@ -20,6 +20,7 @@ enum {
     NR_wait4 = 61,
     NR_mprotect = 10,
     NR_getppid = 110,
+    NR_restart_syscall = 219,
     NR_prlimit64 = 302,
 };
 

@@ -90,8 +90,10 @@ struct settings {
     i32 output;          /* the log's descriptor; -1 for none */
     i32 orders;          /* the descriptor of their pipe */
     u32 mode;
-    u32 watched;        /* a bit a function */
-    u32 rehearsed_abis; /* a bit for each ABI whose set-up the seccomp filters that we inherited allow */
+    u32 watched;           /* a bit a function */
+    u32 rehearsed_abis;    /* a bit for each ABI whose set-up the seccomp filters that we inherited allow */
+    i32 rehearsed_filters; /* how many those were; -1 if the kernel does not say */
+    i32 spawner;           /* for watch(): the thread of `pid` from which we descend; else 0 */
     /* By function: a bit for each clock that the vDSO serves without the kernel; bit 0 if it takes no clock. */
     u32 natively_served[FUNCTION_COUNT];
     u32 compat_served[FUNCTION_COUNT];
@@ -165,7 +167,7 @@ struct started_message {
 /* A problem that has kept it from being hooked is told before this. */
 struct attached_message {
     i32 pid;
-    u32 threads; /* 0 if it was ours already, as the child of another */
+    u32 threads; /* 0 if it was ours already, as the child of another, or was left alone */
 };
 
 /* Plans are numbered from 0, in the order in which they were asked for. */

@@ -44,6 +44,15 @@ static enum problem why_not_now(const struct session *session, const struct task
     return PROBLEM_NONE;
 }
 
+/* Any stopped thread can make the set-up's syscalls, but the spawner is known to have our seccomp filters. */
+static struct task *best_thread_for_set_up(const struct session *session, struct task *any) {
+    struct task *spawner = find_task(&session->tasks, session->context.settings.spawner);
+    if (spawner != NULL && spawner->space == any->space && spawner->is_held) {
+        return spawner;
+    }
+    return any;
+}
+
 static void try_to_hook(struct session *session, struct task *chosen, bool can_try_again) {
     struct space *space = chosen->space;
     space->program = describe_program(space->program.pid);
@@ -71,7 +80,7 @@ static bool hook_all_spaces(struct session *session, int try) {
         struct space *space = task->space;
         if (task->is_joining && space != NULL && task->is_held && awaits_hook(space) && space->last_try != try) {
             space->last_try = try;
-            try_to_hook(session, task, try < MOST_TRIES);
+            try_to_hook(session, best_thread_for_set_up(session, task), try < MOST_TRIES);
             wants_more |= space->hook.should_try_again;
         }
     }
@@ -146,6 +155,12 @@ void attach(struct session *session, int pid) {
     }
     struct refused_message refused = {.program = describe_program(pid)};
     plan_for_process(session, pid);
+    enum problem problem = why_not_stop(&session->patcher.guard, pid);
+    if (problem != PROBLEM_NONE) {
+        link_tell_trouble(link, &refused.program, (struct trouble){.problem = problem});
+        link_tell(link, MESSAGE_ATTACHED, &attached, sizeof attached);
+        return;
+    }
     if (!seize_and_freeze(session, pid, &refused.why)) {
         detach_resting_tasks(session);
         link_tell(link, MESSAGE_REFUSED, &refused, sizeof refused);

@@ -84,6 +84,7 @@ static void merge_with_former_self(struct session *session, struct task *task) {
     struct task *former = find_task(&session->tasks, (int)former_tid);
     task->is_exiting = false;
     task->vfork_child = 0;
+    task->tracee.has_inherited_our_filters = former != NULL && former->tracee.has_inherited_our_filters;
     if (former == NULL || former == task) {
         return;
     }

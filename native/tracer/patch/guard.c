@@ -1,53 +1,159 @@
 #include "tracer/patch/guard.h"
 
+#include <errno.h>
+#include <fcntl.h>
 #include <linux/seccomp.h>
-#include <sys/stat.h>
+#include <poll.h>
 #include <unistd.h>
 
+#include "tracer/patch/kinship.h"
 #include "tracer/target/proc.h"
+#include "tracer/target/registers.h"
 
 #define GET_USER_DISPATCH_CONFIG 0x4211
 
-enum { MOST_ANCESTORS = 4096 };
+enum { READ_END, WRITE_END };
 
 struct guard new_guard(const struct context *context, long ptrace_options) {
-    return (struct guard){
-        .context = context,
-        .ptrace_options = ptrace_options,
-        .own_filters = status_number(getpid(), "Seccomp_filters"),
-    };
+    struct guard guard = {.context = context, .ptrace_options = ptrace_options, .own_filters = filter_count(getpid())};
+    /* Another thread of the program that runs us has added a filter since the rehearsal. */
+    if (guard.own_filters != context->settings.rehearsed_filters) {
+        guard.own_filters = -1;
+    }
+    return guard;
 }
 
-/* The oldest ancestor that has as many filters as we do; 0 if they came from outside our pid namespace. */
-static int origin_of_filters(const struct guard *guard, int pid) {
-    for (int generation = 0; generation < MOST_ANCESTORS; generation++) {
-        int parent = (int)status_number(pid, "PPid");
-        if (parent == 0) {
-            return 0;
-        }
-        if (parent < 0 || status_number(parent, "Seccomp_filters") != guard->own_filters) {
-            break;
-        }
-        pid = parent;
+/* -1 if it cannot be read. */
+static long seccomp_mode(int tid) {
+    long mode = status_number(tid, "Seccomp");
+    /* A kernel without seccomp has no such line for us either. */
+    if (mode < 0 && status_number(getpid(), "Pid") > 0 && status_number(getpid(), "Seccomp") < 0) {
+        return SECCOMP_MODE_DISABLED;
     }
-    return pid;
+    return mode;
 }
 
-/* Filters can only be added, so as many as a common ancestor has are the same ones. */
-static bool has_only_our_filters(struct guard *guard, const struct tracee *tracee) {
-    long expected = guard->own_filters + guard->has_vsyscall_filter;
-    if (guard->own_filters < 0 || status_number(tracee->tid, "Seccomp_filters") != expected) {
-        return false;
-    }
-    if (!is_attach(guard->context)) {
+static bool has_our_count(const struct guard *guard, int tid) {
+    return guard->own_filters >= 0 && filter_count(tid) == guard->own_filters + guard->has_vsyscall_filter;
+}
+
+/* For a thread that has as many filters as we do. */
+static bool has_inherited_ours(const struct guard *guard, int tid) {
+    int spawner = guard->context->settings.spawner;
+    if (!is_attach(guard->context) || tid == spawner) {
         return true;
     }
-    /* What the attached process starts later descends from it, so once is enough. */
-    if (!guard->knows_kinship) {
-        guard->is_kin = origin_of_filters(guard, tracee->pid) == origin_of_filters(guard, getpid());
-        guard->knows_kinship = true;
+    /* The process that runs us was orphaned on purpose, so only its spawner shows where our filters came from. */
+    if (spawner != 0 && has_our_count(guard, spawner)) {
+        return have_same_filters(spawner, tid, guard->own_filters);
     }
-    return guard->is_kin;
+    return have_same_filters(getpid(), tid, guard->own_filters);
+}
+
+/* The count is read each time, as the thread may have added a filter to those that it inherited. */
+static bool has_only_our_filters(const struct guard *guard, struct tracee *tracee) {
+    if (!has_our_count(guard, tracee->tid)) {
+        return false;
+    }
+    if (!tracee->has_inherited_our_filters) {
+        tracee->has_inherited_our_filters = has_inherited_ours(guard, tracee->tid);
+    }
+    return tracee->has_inherited_our_filters;
+}
+
+/* The kernel says whether we may suspend filters only to a tracer, so this asks on a child of ours. */
+static bool try_suspending(void) {
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0) {
+        return false;
+    }
+    int child = fork();
+    if (child == 0) {
+        /* It takes no signal, and ends by itself if we are killed. */
+        sigset_t all;
+        sigfillset(&all);
+        sigprocmask(SIG_SETMASK, &all, NULL);
+        close(ends[WRITE_END]);
+        poll(&(struct pollfd){.fd = ends[READ_END]}, 1, -1);
+        _exit(0);
+    }
+    bool can_suspend = child > 0 && ptrace(PTRACE_SEIZE, child, 0, PTRACE_O_SUSPEND_SECCOMP) == 0;
+    if (child > 0) {
+        siginfo_t ending;
+        kill(child, SIGKILL);
+        while (waitid(P_PID, child, &ending, WEXITED) != 0 && errno == EINTR) {
+        }
+    }
+    close(ends[READ_END]);
+    close(ends[WRITE_END]);
+    return can_suspend;
+}
+
+static bool can_suspend(struct guard *guard) {
+    if (!guard->has_tried_suspending) {
+        guard->has_tried_suspending = true;
+        guard->can_suspend = seccomp_mode(getpid()) == SECCOMP_MODE_DISABLED && try_suspending();
+    }
+    return guard->can_suspend;
+}
+
+/* Then the attach fails before it stops anything, and gives the better reason. */
+static bool is_forbidden_to_us(int tid) {
+    struct stat program;
+    return !proc_stat(tid, "exe", &program) && errno == EACCES;
+}
+
+static enum abi abi_of_program(int tid) {
+    if (word_size_of_program(tid) == word_size_of(ABI_COMPAT)) {
+        return ABI_COMPAT;
+    }
+    return ABI_NATIVE;
+}
+
+/* For the first thread of a process that has as many filters as we do. */
+static enum problem why_not_stop_with_our_count(const struct guard *guard, int tid) {
+    const struct settings *settings = &guard->context->settings;
+    /* The spawner's process has asked for this, and the set-up will be made in the spawner itself. */
+    if (settings->spawner == 0 && !has_inherited_ours(guard, tid)) {
+        return PROBLEM_SECCOMP;
+    }
+    if (!has_bit(settings->rehearsed_abis, abi_of_program(tid))) {
+        return PROBLEM_REHEARSAL_FAILED;
+    }
+    return PROBLEM_NONE;
+}
+
+enum problem why_not_stop(struct guard *guard, int pid) {
+    if (guard->context->settings.forces_hook || is_forbidden_to_us(pid)) {
+        return PROBLEM_NONE;
+    }
+    DIR *threads = proc_list(pid, "task");
+    if (threads == NULL) {
+        return PROBLEM_NONE;
+    }
+    enum problem problem = PROBLEM_NONE;
+    bool has_judged_ancestry = false;
+    for (int tid = next_number_in(threads); tid >= 0 && problem == PROBLEM_NONE; tid = next_number_in(threads)) {
+        /* Strict mode allows no syscall that goes on by restart_syscall. */
+        if (seccomp_mode(tid) != SECCOMP_MODE_FILTER) {
+            continue;
+        }
+        if (can_suspend(guard)) {
+            break;
+        }
+        if (!has_our_count(guard, tid)) {
+            problem = PROBLEM_SECCOMP;
+        } else if (!has_judged_ancestry) {
+            problem = why_not_stop_with_our_count(guard, tid);
+        }
+        if (has_begun_to_end(tid) || is_io_worker(tid)) {
+            problem = PROBLEM_NONE;
+        } else {
+            has_judged_ancestry = true;
+        }
+    }
+    closedir(threads);
+    return problem;
 }
 
 static bool uses_user_dispatch(int tid) {
@@ -60,17 +166,17 @@ static bool uses_user_dispatch(int tid) {
     return ptrace(GET_USER_DISPATCH_CONFIG, tid, sizeof dispatch, &dispatch) == 0 && dispatch.mode != 0;
 }
 
-struct clearance clear_way(struct guard *guard, const struct tracee *tracee, enum abi abi, enum risk risk) {
+struct clearance clear_way(struct guard *guard, struct tracee *tracee, enum abi abi, enum risk risk) {
     const struct settings *settings = &guard->context->settings;
     bool is_forced = settings->forces_hook && risk == RISK_IF_FORCED;
-    if (is_attach(guard->context) && !is_forced && uses_user_dispatch(tracee->tid)) {
+    if (!is_forced && uses_user_dispatch(tracee->tid)) {
         return (struct clearance){.problem = PROBLEM_USER_DISPATCH};
     }
-    long mode = status_number(tracee->tid, "Seccomp");
-    if (mode <= SECCOMP_MODE_DISABLED) {
+    long mode = seccomp_mode(tracee->tid);
+    if (mode == SECCOMP_MODE_DISABLED) {
         return (struct clearance){.problem = PROBLEM_NONE};
     }
-    bool is_inherited = mode != SECCOMP_MODE_STRICT && has_only_our_filters(guard, tracee);
+    bool is_inherited = mode == SECCOMP_MODE_FILTER && has_only_our_filters(guard, tracee);
     if (is_inherited && has_bit(settings->rehearsed_abis, abi)) {
         return (struct clearance){.problem = PROBLEM_NONE};
     }
@@ -95,18 +201,11 @@ void end_clearance(const struct guard *guard, const struct tracee *tracee, struc
     }
 }
 
-static bool stat_in_proc(int tid, const char *name, struct stat *status) {
-    char path[PROC_PATH_ROOM];
-    proc_path(path, tid, name);
-    return stat(path, status) == 0;
-}
-
 /* A process's folder belongs to its effective user and group. */
 bool has_lost_privileges(int tid) {
     struct stat program;
     struct stat process;
-    if (!stat_in_proc(tid, "exe", &program) || !(program.st_mode & (S_ISUID | S_ISGID)) ||
-        !stat_in_proc(tid, "", &process)) {
+    if (!proc_stat(tid, "exe", &program) || !(program.st_mode & (S_ISUID | S_ISGID)) || !proc_stat(tid, "", &process)) {
         return false;
     }
     return ((program.st_mode & S_ISUID) && program.st_uid != process.st_uid) ||

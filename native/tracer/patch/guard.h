@@ -1,4 +1,4 @@
-/* Decide whether the set-up's syscalls are safe in a task: a seccomp filter could kill it for them. */
+/* Decide whether the syscalls that we cause are safe in a thread: its seccomp filters could kill it for them. */
 #ifndef PATCH_GUARD_H
 #define PATCH_GUARD_H
 
@@ -8,10 +8,10 @@
 struct guard {
     const struct context *context;
     long ptrace_options;
-    long own_filters;         /* how many seccomp filters the tracer has; -1 if the kernel does not say */
+    long own_filters;         /* how many seccomp filters the tracer has; -1 if that is not known */
     bool has_vsyscall_filter; /* the command was given one more, which lets every syscall pass */
-    bool knows_kinship;
-    bool is_kin; /* the traced processes have their first filters from the same ancestor as we do */
+    bool has_tried_suspending;
+    bool can_suspend;
 };
 
 struct clearance {
@@ -27,8 +27,13 @@ enum risk {
 
 struct guard new_guard(const struct context *context, long ptrace_options);
 
-/* Without a problem the set-up may go on, and end_clearance must follow it. */
-struct clearance clear_way(struct guard *guard, const struct tracee *tracee, enum abi abi, enum risk risk);
+/* Before an attach. A thread that is stopped in a timed sleep goes on by calling restart_syscall, and a filter may kill
+ * it for that. So a process that clear_way would refuse for its filters must not even be stopped. */
+enum problem why_not_stop(struct guard *guard, int pid);
+
+/* Without a problem, this thread may make the syscalls that the probe rehearses (probe/rehearsal.c), and end_clearance
+ * must follow them. Every thread of its process must stay stopped until then, or one could give it a new filter. */
+struct clearance clear_way(struct guard *guard, struct tracee *tracee, enum abi abi, enum risk risk);
 void end_clearance(const struct guard *guard, const struct tracee *tracee, struct clearance clearance);
 
 /* The kernel withholds a set-uid program's privileges from a process that an ordinary user traces. */

@@ -30,6 +30,12 @@ DIR *proc_list(int tid, const char *name) {
     return opendir(path);
 }
 
+bool proc_stat(int tid, const char *name, struct stat *status) {
+    char path[PROC_PATH_ROOM];
+    proc_path(path, tid, name);
+    return stat(path, status) == 0;
+}
+
 int next_number_in(DIR *folder) {
     for (const struct dirent *entry = readdir(folder); entry != NULL; entry = readdir(folder)) {
         if (isdigit((unsigned char)entry->d_name[0])) {
@@ -168,18 +174,30 @@ bool read_cpu_time(int pid, u64 *time) {
     return true;
 }
 
-word auxv_value(int tid, u32 type) {
-    size_t size = 0;
-    char *vector = proc_read(tid, "auxv", &size);
-    /* The first entry's type has an empty upper half only if the entries are of 64-bit words. */
+/* The first entry's type has an empty upper half only if the entries are of 64-bit words. */
+static size_t width_of_auxv(const char *vector, size_t size) {
     u32 after_first_type = 0;
     if (size >= sizeof(u64)) {
         memcpy(&after_first_type, vector + sizeof(u32), sizeof(u32));
     }
-    size_t width = sizeof(u64);
     if (after_first_type != 0) {
-        width = sizeof(u32);
+        return sizeof(u32);
     }
+    return sizeof(u64);
+}
+
+size_t word_size_of_program(int tid) {
+    size_t size = 0;
+    char *vector = proc_read(tid, "auxv", &size);
+    size_t width = width_of_auxv(vector, size);
+    free(vector);
+    return width;
+}
+
+word auxv_value(int tid, u32 type) {
+    size_t size = 0;
+    char *vector = proc_read(tid, "auxv", &size);
+    size_t width = width_of_auxv(vector, size);
     word found = 0;
     for (size_t at = 0; at + 2 * width <= size; at += 2 * width) {
         word entry_type = 0;

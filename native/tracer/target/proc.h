@@ -3,6 +3,7 @@
 #define TARGET_PROC_H
 
 #include <dirent.h>
+#include <sys/stat.h>
 
 #include "protocol/messages.h"
 
@@ -11,6 +12,7 @@ enum { PROC_PATH_ROOM = 64 };
 void proc_path(char path[PROC_PATH_ROOM], int tid, const char *name);
 int proc_open(int tid, const char *name, int flags);
 DIR *proc_list(int tid, const char *name);
+bool proc_stat(int tid, const char *name, struct stat *status);
 
 /* The next entry of such a folder that is a number; -1 at its end. */
 int next_number_in(DIR *folder);
@@ -42,6 +44,9 @@ bool read_cpu_time(int pid, u64 *time);
 
 /* 0 if its auxiliary vector has no such entry. */
 word auxv_value(int tid, u32 type);
+
+/* Of the program that it has exec'd, in bytes. The task need not be stopped. */
+size_t word_size_of_program(int tid);
 
 /* Where its first thread's stack began; 0 if that cannot be read. */
 word initial_stack_pointer(int pid);

@@ -13,8 +13,9 @@ enum { EVENT_SHIFT = 16, SYSCALL_STOP_SIGNAL = SIGTRAP | 0x80 };
 struct tracee {
     int tid;
     int pid;
-    int status;   /* of its last stop */
-    bool is_dead; /* it ended during an injection, and the main loop has yet to hear of it */
+    int status;                     /* of its last stop */
+    bool is_dead;                   /* it ended during an injection, and the main loop has yet to hear of it */
+    bool has_inherited_our_filters; /* the guard has found so, for this thread or for the one that started it */
 };
 
 /* What waitpid would have given for a stop that waitid has. */

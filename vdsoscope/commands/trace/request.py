@@ -110,6 +110,7 @@ class Request:
     max_calls: int | None = None
     surroundings: Surroundings = field(default_factory=Surroundings)
     is_block: bool = False  # of a process that watches itself: its children are left alone
+    spawner: int = 0  # the thread of that process from which we descend, and whose seccomp filters we have
     skip: tuple[str, ...] = ()  # globs for the user's own wrappers
     native: bool = False  # frames of machine code only
     keeps_history: bool = False  # of the rate, for a page

@@ -1,7 +1,6 @@
 """A request, as the tracer is told it."""
 
 import contextlib
-import functools
 import math
 from collections.abc import Mapping
 
@@ -28,24 +27,18 @@ _KINDS_IN_FILTER = {
 }
 
 
-@functools.cache
-def _rehearsed_under(filters: str | None) -> int:
-    """`filters` is how many there are. A process can only gain more, and then rehearses again."""
+def _rehearse(request: Request) -> tuple[int, int]:
+    """How many seccomp filters the tracer will inherit from this thread, and a bit for each ABI in which they allow
+    the syscalls that it causes. Nothing is kept, as another thread may have as many filters, but different ones."""
+    status = status_of("thread-self")
+    filters = int(status.get("Seccomp_filters", -1))
+    if status.get("Seccomp", "0") == "0":
+        return filters, (1 << protocol.Abi.COUNT) - 1
     allowed = 0
     for bit, abi in enumerate(LIVE_ABIS):
         with contextlib.suppress(UnavailableError):
-            allowed |= (try_mechanism("hook", abi) is None) << bit
-    return allowed
-
-
-def _rehearsed() -> int:
-    """A bit for each ABI whose set-up the seccomp filters that we inherited allow."""
-    status = status_of("self")
-    if status.get("Seccomp", "0") == "0":
-        return (1 << protocol.Abi.COUNT) - 1
-    if "Seccomp_filters" not in status:
-        _rehearsed_under.cache_clear()
-    return _rehearsed_under(status.get("Seccomp_filters"))
+            allowed |= (try_mechanism("attach" if request.attaches else "hook", abi) is None) << bit
+    return filters, allowed
 
 
 def _mode(request: Request) -> int:
@@ -77,6 +70,7 @@ def _filter(request: Request) -> protocol.Filter:
 def make_settings(request: Request, start: Start, foreground: Foreground | None) -> protocol.Settings:
     wanted = request.wanted_functions()
     can_filter = not request.attaches and not request.duration  # it could not be taken off at a detach
+    rehearsed_filters, rehearsed_abis = _rehearse(request)
     return protocol.Settings(
         start_ns=start.monotonic_ns,
         wall_ns=start.wall_ns,
@@ -86,7 +80,9 @@ def make_settings(request: Request, start: Start, foreground: Foreground | None)
         output=-1,
         mode=_mode(request),
         watched=sum(1 << n for n, name in enumerate(FUNCTIONS) if name in wanted),
-        rehearsed_abis=_rehearsed(),
+        rehearsed_abis=rehearsed_abis,
+        rehearsed_filters=rehearsed_filters,
+        spawner=request.spawner,
         filter=_filter(request),
         format=protocol.Format[(request.log or "text").upper()],
         stamp=protocol.Stamp[(request.stamps or "none").upper()],

@@ -22,6 +22,7 @@ def _count(block: Block, client: Connection, earlier: Facts | None) -> tuple[Tra
         stacks=block.stacks,
         force_hook=block.force_hook,
         is_block=True,
+        spawner=block.spawner,
         skip=block.skip,
         native=block.native,
         keeps_history=block.stacks and "caller" in block.by,

@@ -34,6 +34,7 @@ class Block(NamedTuple):
     force_hook: bool
     skip: tuple[str, ...]
     native: bool
+    spawner: int = 0  # the thread that started the watcher, unless it has ended
 
 
 class Refusal(NamedTuple):
@@ -65,6 +66,7 @@ class _Watcher:
 
     def __init__(self) -> None:
         helper("tracer")
+        self.spawner, self.spawner_id = threading.current_thread(), threading.get_native_id()
         self.connection, theirs = _pair_of_connections()
         folders = [os.path.abspath(each) for each in sys.path]
         with theirs, contextlib.suppress(OSError):
@@ -109,6 +111,12 @@ class _State:
         ctypes.CDLL(None).prctl(_PR_SET_PTRACER, *map(ctypes.c_ulong, (self.watcher.pid, 0, 0, 0)))
         return self.watcher.connection
 
+    def spawner(self) -> int:
+        """The watcher has that thread's seccomp filters. Once the thread has ended, its id may be another's."""
+        if self.watcher and self.watcher.spawner.is_alive():
+            return self.watcher.spawner_id
+        return 0
+
     def exchange(self, connection: Connection, message: Block | None) -> Any:
         """Both are plain reads and writes without a time limit, so they make no call that the block would count."""
         try:
@@ -147,8 +155,8 @@ class Watch:
             raise InputError("this process is being watched already", "End that block first: it counts every thread.")
         try:
             self._report = None
-            self._block = self._block._replace(pid=os.getpid())
             self._connection = _state.connection()
+            self._block = self._block._replace(pid=os.getpid(), spawner=_state.spawner())
             _state.exchange(self._connection, self._block)
         except BaseException:
             _state.in_use.release()

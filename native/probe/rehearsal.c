@@ -1,0 +1,56 @@
+/* Make the syscalls that the tracer causes in a process, under the seccomp filters that both have inherited.
+ * A filter sees the arguments too, so they must be those of tracer/patch/set_up.c and tracer/target/stub.h. */
+#include "probe.h"
+#include "protocol/arena.h"
+
+enum { EPERM = 1, EINTR = 4, EBADF = 9 };
+enum { PROT_READ = 1, PROT_WRITE = 2, PROT_EXEC = 4 };
+enum { MAP_SHARED = 1, MAP_PRIVATE = 2, MAP_FIXED = 0x10, MAP_ANONYMOUS = 0x20 };
+enum { MFD_CLOEXEC = 1, MFD_ALLOW_SEALING = 2, SIG_SETMASK = 2 };
+
+/* That of the largest arena, in pages of any size. */
+enum { LARGEST_PAGE = 1 << 16, ARENA_SIZE = (sizeof(struct arena) + LARGEST_PAGE - 1) / LARGEST_PAGE * LARGEST_PAGE };
+
+/* A filter can answer in the kernel's place, even with 0. */
+static long expect(long result, long wanted) {
+    if (result == wanted) {
+        return 0;
+    }
+    return -EPERM;
+}
+
+static long rehearse_code(void) {
+    long code = SYS(mmap, 0, CODE_MAPPING_SIZE, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (failed(code)) {
+        return code;
+    }
+    return SYS(munmap, code, CODE_MAPPING_SIZE);
+}
+
+static long rehearse_arena(void) {
+    long memfd = SYS(memfd_create, (long)MEMFD_NAME, MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    if (memfd < 0) {
+        return memfd;
+    }
+    long arena = SYS(mmap, 0, ARENA_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED, memfd, 0);
+    if (failed(arena)) {
+        return arena;
+    }
+    long again = SYS(mmap, arena, ARENA_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, memfd, 0);
+    return expect(again, arena) ?: SYS(close, memfd) ?: SYS(munmap, arena, ARENA_SIZE);
+}
+
+/* The stub closes -1 as a syscall that does nothing. It restores the signal mask itself if the tracer is killed. */
+static long rehearse_stub(void) {
+    const u64 mask = 0;
+    return expect(SYS(close, -1), -EBADF) ?: SYS(rt_sigprocmask, SIG_SETMASK, (long)&mask, 0, sizeof mask);
+}
+
+long try_hook(void) {
+    return rehearse_code() ?: rehearse_arena() ?: rehearse_stub();
+}
+
+/* A timed sleep that the attach interrupts goes on by restart_syscall. With no such sleep, that call gives EINTR. */
+long try_attach(void) {
+    return try_hook() ?: expect(SYS(restart_syscall, 0), -EINTR);
+}
