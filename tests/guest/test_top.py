@@ -18,7 +18,7 @@ def test_the_fallback_share(guest, seen):
         row = rows[pid]
         assert row["functions"][0]["function"] == function
         if guest.slow:
-            assert row["fallback_share"] > 0.25
+            assert row["fallback_share"] > max(0.25, row["vdso_share"])
         else:
             assert (row["vdso_share"] > 0.05, row["fallback_share"]) == (True, 0)
 

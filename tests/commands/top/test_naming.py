@@ -17,6 +17,8 @@ from vdsoscope.image.vdso import Vdso
 
 STACK_POINTERS = {"x86_64": 7, "i386": 4}  # as DWARF numbers them
 FILES = [path for path in CORPUS if path.name.startswith(("x86_64", "i386"))]
+FILES_OF_64_BITS = [path for path in CORPUS if path.name.startswith(("x86_64", "aarch64"))]
+SYSCALL_CODE = {"x86_64": b"\x0f\x05", "i386": b"\xcd\x80", "aarch64": b"\x01\x00\x00\xd4"}
 
 
 @pytest.fixture(params=["x86_64", "i386", *FILES], ids=lambda each: getattr(each, "stem", each))
@@ -77,7 +79,8 @@ def test_the_return_address_tells_and_a_stale_one_does_not_mislead(vdso):
     for name, returns_to, pc in cases:
         stale = next(address for other, address, _ in cases if other != name)
         stack = {**dict.fromkeys(range(0, STACK_BYTES, vdso.arch.word), stale), slots[pc]: returns_to}
-        assert naming.charge(Sample(pc - vdso.base, False, None, stack, STACK_BYTES)) == Charge((name,), False)
+        is_fallback = vdso.abi == "i386" and vdso.data[: pc - vdso.base].endswith(SYSCALL_CODE["i386"])
+        assert naming.charge(Sample(pc - vdso.base, False, None, stack, STACK_BYTES)) == Charge((name,), is_fallback)
 
 
 def test_without_a_stack_it_names_every_candidate(vdso):
@@ -94,3 +97,13 @@ def test_an_interrupt_is_no_fallback(vdso):
     naming, entry = Naming(vdso), vdso.function("clock_gettime").address - vdso.base
     assert naming.charge(Sample(entry, False, None, {}, STACK_BYTES)) == Charge(("clock_gettime",), False)
     assert naming.charge(Sample(entry, True, None, {}, STACK_BYTES)) is None
+
+
+@pytest.mark.parametrize("path", [None, *FILES_OF_64_BITS], ids=lambda path: path.stem if path else "live")
+def test_a_sample_that_waited_for_the_end_of_a_syscall_is_a_fallback(path):
+    """The kernel returns with interrupts off, so the timer's interrupt comes at the next instruction of the vDSO."""
+    vdso = Vdso(path.read_bytes(), path.name) if path else machine_vdso()
+    naming, reach = Naming(vdso), Layout(vdso).reach(vdso.function("clock_gettime").address)
+    offsets = {pc - vdso.base for pc in reach.instructions}
+    fallbacks = {pc for pc in offsets if naming.charge(Sample(pc, False, pc, {}, STACK_BYTES)).is_fallback}
+    assert fallbacks == {pc for pc in offsets if vdso.data[:pc].endswith(SYSCALL_CODE[vdso.abi])} != set()

@@ -34,7 +34,7 @@ def _naming(image: int) -> "Naming | None":
 
 @functools.lru_cache(_REMEMBERED_SPOTS)
 def _charge(raw: bytes) -> tuple[Exports | None, bool] | None:
-    """Its exports, or None if the image is unknown, and whether it is in the kernel. None if it is no hidden call."""
+    """Its exports, or None if the image is unknown, and whether it is a fallback. None if it is no hidden call."""
     from vdsoscope._native.sampler_protocol import NOT_IN_VDSO, Spot
     from vdsoscope.commands.top.naming import Sample
 
@@ -54,10 +54,10 @@ def charges_of(spots: Mapping[bytes, int]) -> Charges:
     for raw, count in spots.items():
         if (charge := _charge(raw)) is None:
             continue
-        exports, in_kernel = charge
-        if exports is None and in_kernel:
+        exports, is_fallback = charge
+        if exports is None and is_fallback:
             is_in_doubt = True
         else:
-            counts = fallback if in_kernel else vdso
+            counts = fallback if is_fallback else vdso
             counts[exports or ()] = counts.get(exports or (), 0) + count
     return Charges(vdso, fallback, is_in_doubt)

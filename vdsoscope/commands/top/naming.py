@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from vdsoscope.arch.state import LINK, STACK, State
+from vdsoscope.image.flow import Reach
 from vdsoscope.image.layout import Layout
 from vdsoscope.image.vdso import Vdso
 
@@ -35,6 +36,12 @@ class _Frame(NamedTuple):
     size: int
 
 
+def _reached_without_a_syscall(reach: Reach) -> set[int]:
+    """Syscall instructions are among them, because i386's `int 0x80` follows a `sysenter` that may be patched out."""
+    following = (successors for pc, successors in reach.successors.items() if pc not in reach.syscalls)
+    return set(reach.syscalls).union(*following)
+
+
 class Naming:
     def __init__(self, vdso: Vdso) -> None:
         self._vdso = vdso
@@ -42,6 +49,7 @@ class Naming:
         self._reaches = {name: self._layout.reach(export.address) for name, export in vdso.by_short_name.items()}
         reaches = self._reaches.values()
         self._after_syscalls = {reach.instructions[pc].after for reach in reaches for pc in reach.syscalls}
+        self._only_after_syscalls = self._after_syscalls.difference(*map(_reached_without_a_syscall, reaches))
         self._entries = {export.address for export in vdso.functions}
         self._entries.update(pc for reach in reaches for targets in reach.callees.values() for pc in targets)
 
@@ -53,7 +61,11 @@ class Naming:
         exports = self._exports_under_way(pc, sample)
         if exports & _GATES:
             return None
-        return Charge(tuple(sorted(exports)), sample.in_kernel)
+        return Charge(tuple(sorted(exports)), sample.in_kernel or self._was_delayed_by_a_syscall(pc, sample))
+
+    def _was_delayed_by_a_syscall(self, pc: int, sample: Sample) -> bool:
+        """The kernel leaves a syscall with interrupts off. A sample that is due then lands on the next instruction."""
+        return pc in self._only_after_syscalls and self._is_in_a_syscall(pc, sample)
 
     def _is_in_a_syscall(self, pc: int, sample: Sample) -> bool:
         """An interrupt also takes a thread from the vDSO into the kernel, and that is not the call's doing."""

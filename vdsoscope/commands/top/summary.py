@@ -37,7 +37,8 @@ def _shares(counts: Counts, sampler: Sampler) -> _Shares:
         for exports, samples in (Counter(counts.vdso) + Counter(counts.fallback)).most_common()
     )
     fallback_share = sum(counts.fallback.values()) / total if knows_fallbacks else None
-    vdso_share = sum(counts.vdso.values()) / total
+    # Without a view of the kernel, only the last moments of a fallback are sampled. They count as user time.
+    vdso_share = (sum(counts.vdso.values()) if sampler.sees_kernel else counts.hidden) / total
     return _Shares(total, vdso_share, fallback_share, functions, counts.hidden * 10**9 // sampler.hz)
 
 
