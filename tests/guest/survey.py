@@ -95,6 +95,12 @@ def with_profile(text, *words):
     return run([*words, "/tmp/profile.json"])
 
 
+def wait_until_asleep(child):
+    """Or until it has ended."""
+    while child.poll() is None and "State:\tS" not in Path(f"/proc/{child.pid}/status").read_text():
+        time.sleep(0.01)
+
+
 def filtered_sleepers(program, filter_in_hex, *jobs):
     """For each job, the audit of its filter, its state afterwards, and how its sleep ended."""
     Path("/tmp/filter.bpf").write_bytes(bytes.fromhex(filter_in_hex))
@@ -104,9 +110,9 @@ def filtered_sleepers(program, filter_in_hex, *jobs):
             [program, job, "/tmp/filter.bpf"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
         ) as child:
             child.stdout.readline()
-            time.sleep(0.2)
+            wait_until_asleep(child)
             found[job] = run(["audit", "--json", "--seccomp", f"pid:{child.pid}"])
-            time.sleep(0.2)
+            wait_until_asleep(child)
             found[job]["still asleep"] = child.poll() is None
             child.stdin.close()
             found[job]["its status"] = child.wait()
@@ -178,7 +184,9 @@ def undisturbed(program, *habits):
         }
         with subprocess.Popen([program, habit], text=True, **options) as child:
             child.stdout.readline()
-            time.sleep(1.1 if habit == "sleep" else 0)
+            if habit == "sleep":
+                wait_until_asleep(child)
+                time.sleep(1.1)
             report = vdsoscope.trace(pid=child.pid, duration=0.1)
             child.send_signal(signal.SIGUSR2)
             found[habit] = [child.stdout.readline(), report.complete]

@@ -1,11 +1,13 @@
 """Times, costs and intervals."""
 
+import ctypes
 import json
 import os
 import re
 import signal
 import subprocess
 import sys
+import time
 from collections import Counter
 
 import pytest
@@ -28,6 +30,12 @@ def sums(reports):
     return +totals
 
 
+def cpu_ns_of(pid):
+    clock = ctypes.c_int()
+    assert ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) == 0
+    return time.clock_gettime_ns(clock.value)
+
+
 def assert_intervals_add_up(text):
     *parts, whole = map(json.loads, text.splitlines())
     assert [each["interval"] for each in (*parts, whole)] == [*range(1, len(parts) + 1), None]
@@ -47,8 +55,11 @@ def test_the_cpu_time_is_what_the_processes_say_of_themselves():
 def test_an_attach_has_only_the_cpu_time_spent_meanwhile():
     with running(subject("on_request.c")) as child:
         ask(child, 10_000_000)
+        before = cpu_ns_of(child.pid)
         report = vdsoscope.trace(pid=child.pid, duration=0.1)
-    assert report.cpu_ns < 2 * 10**7 < 10**8 <= report.elapsed_ns
+        meanwhile = cpu_ns_of(child.pid) - before
+    assert report.cpu_ns <= meanwhile < before
+    assert report.elapsed_ns >= 10**8
 
 
 @pytest.mark.slow
@@ -84,15 +95,46 @@ def test_intervals_add_up_when_signals_take_calls_back():
 
 
 @pytest.mark.slow
-def test_intervals_in_text_and_in_python():
-    command = ["sh", "-c", "date; sleep 0.3; date"]
-    text = run("trace", "--interval", 0.05, *command).stderr
+def test_intervals_in_text():
+    with running(*COMMAND, "trace", "--interval", "0.05", subject("on_request.c"), stderr=subprocess.PIPE) as child:
+        ask(child, 1)
+        text = ""
+        while "--- interval 2: " not in text:
+            line = child.stderr.readline()
+            assert line, text
+            text += line
+        ask(child, 1)
+        child.stdin.close()
+        text += child.stderr.read()
+        assert child.wait(60) == 0
     assert re.search(r"--- interval 1: .*--- interval 2: .*--- the whole ---.*these 2 calls", text, re.S)
-    whole = vdsoscope.trace(command, interval=0.05, stdout=subprocess.DEVNULL)
-    assert (sum(part.total for part in whole.intervals), whole.total, len(whole.intervals) > 1) == (2, 2, True)
+
+
+@pytest.mark.slow
+def test_intervals_in_python():
+    """The caller cannot see an interval end before the result, so the pause grows until it has held one."""
+    for pause in (0.2, 2, 20):
+        whole = vdsoscope.trace(["sh", "-c", f"date; sleep {pause}; date"], interval=0.05, stdout=subprocess.DEVNULL)
+        assert sum(part.total for part in whole.intervals) == whole.total == 2
+        if len(whole.intervals) > 1:
+            return
+    pytest.fail("no interval ended while the command ran")
+
+
+def test_intervals_go_to_the_callback_in_order(tmp_path):
+    os.mkfifo(fifo := tmp_path / "fifo")
     heard = []
-    assert vdsoscope.trace(command, interval=0.05, on_interval=heard.append).intervals == ()
-    assert [part.interval for part in heard] == list(range(1, len(heard) + 1))
+
+    def on_interval(part):
+        heard.append(part.interval)
+        if len(heard) == 2:
+            fifo.write_text("the command may end\n")
+
+    assert (
+        vdsoscope.trace(["sh", "-c", 'read line <"$0"', str(fifo)], interval=0.01, on_interval=on_interval).intervals
+        == ()
+    )
+    assert heard == list(range(1, len(heard) + 1))
 
 
 def test_a_reader_that_does_not_read_holds_up_no_process():
@@ -138,7 +180,8 @@ def test_a_file_of_metrics_is_replaced_whole_and_holds_totals(tmp_path):
                     kept = first.read()
             finally:
                 tracer.send_signal(signal.SIGINT)
-    assert (kept.endswith("vdsoscope_trace_complete 1\n"), "calls_total" in kept) == (True, False)
+    assert (kept.endswith("vdsoscope_trace_gaps 0\n"), "calls_total" in kept) == (True, False)
+    assert "\nvdsoscope_trace_complete 1\n" in kept
     assert (tracer.returncode, os.listdir(tmp_path)) == (0, [path.name])
 
 

@@ -78,10 +78,14 @@ def test_the_library_says_how_to_get_a_page(tmp_path):
 @pytest.mark.slow
 def test_the_history_shows_a_pause():
     program = subject("branching.c")
-    report = vdsoscope.trace(["sh", "-c", f"{program} 50; sleep 1; {program} 70"], by="caller", stacks=True)
-    readings = report.occasion.readings
-    assert (readings[0], readings[-1]) == ((0, 0), (report.elapsed_ns, 120))
-    assert len([time for time, calls in readings if calls == 50]) > 2
+    for pause in (1, 5, 25):  # a loaded machine may leave too few readings in a short one
+        command = ["sh", "-c", f"{program} 50; sleep {pause}; {program} 70"]
+        report = vdsoscope.trace(command, by="caller", stacks=True)
+        readings = report.occasion.readings
+        assert (readings[0], readings[-1]) == ((0, 0), (report.elapsed_ns, 120))
+        if len([time for time, calls in readings if calls == 50]) > 2:
+            return
+    pytest.fail(f"the readings show no pause: {readings}")
 
 
 def test_a_long_history_stays_small_even_and_true():

@@ -6,7 +6,6 @@ import os
 import re
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
@@ -25,8 +24,10 @@ attaches_to_strangers = pytest.mark.skipif(
 
 
 def calls_while_open(master):
+    """The workers' total so far, once they have made enough new calls for several to have come and gone."""
+    goal = int(ask(master, "count")) + 100
     ask(master, "open")
-    time.sleep(0.2)
+    wait_for(lambda: int(ask(master, "count")) >= goal)
     return int(ask(master, "close"))
 
 
