@@ -8,7 +8,7 @@ import io
 import os
 import signal
 import sys
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 import vdsoscope
 import vdsoscope.progress
@@ -87,14 +87,22 @@ def _fail(error: VdsoscopeError) -> int:
     return error.exit_status
 
 
+def _losing_nothing(stream: TextIO) -> TextIO:
+    """Under PYTHONUNBUFFERED, Python drops the rest of a write that a signal cuts short. A buffer writes it all."""
+    if not isinstance(stream, io.TextIOWrapper):
+        return stream
+    if isinstance(stream.buffer, io.RawIOBase):
+        stream = io.TextIOWrapper(io.BufferedWriter(stream.buffer), stream.encoding, line_buffering=True)
+    stream.reconfigure(errors="backslashreplace")
+    return stream
+
+
 def main() -> None:
     gc.freeze()
     gc.set_threshold(100_000)  # start-up makes many objects and no garbage
     launcher.take_its_name()
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # a closed pipe ends the command quietly
-    for stream in (sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
+    sys.stdout, sys.stderr = _losing_nothing(sys.stdout), _losing_nothing(sys.stderr)
     if os.isatty(2) and os.environ.get("TERM") != "dumb":
         vdsoscope.progress.listener = progress.show
     status: int | str | None = 0
