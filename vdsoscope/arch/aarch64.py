@@ -118,7 +118,7 @@ def _transfer(name: str, ops: list[str], state: State) -> None:
 def _result(name: str, ops: list[str], state: State) -> Value:
     if name in ("adr", "adrp") and (address := immediate(ops[1])) is not None:
         return known(ADDRESS, address)
-    if name in ("mov", "movz"):
+    if name in ("mov", "movz", "sxtw", "uxtw"):
         return _shifted(ops[1:], state)
     if name == "movk" and (old := _value(ops[0], state)) and old.kind == NUMBER and old.only is not None:
         shift = immediate(ops[-1].removeprefix("lsl ")) or 0 if len(ops) > 2 else 0

@@ -49,6 +49,14 @@ def command(
             rich_help_panel="For CI",
         ),
     ] = None,
+    exclude: Annotated[
+        list[str] | None,
+        Option(
+            metavar="GLOB",
+            help="Leave out these programs, libraries or folders, as to accept one that cannot be read. Repeats.",
+            rich_help_panel="For CI",
+        ),
+    ] = None,
     verbose: Annotated[bool, Option("--verbose", "-v", help="Leave nothing out of the text.")] = False,
     json: options.Json = False,
 ) -> None:
@@ -69,6 +77,8 @@ def command(
         warn("--fix is ignored: it needs a profile, from --seccomp.")
     if output is not None and not (fix and seccomp):
         raise InputError("-o names the file for a mended profile", "Add --seccomp FILE --fix, or redirect the report.")
+    if exclude and not is_of_programs:
+        warn("--exclude is ignored: it leaves files out of an audit of programs.")
     if verbose and json:
         warn("--verbose is ignored: the JSON always holds everything.")
     elif verbose and fix and seccomp:
@@ -83,7 +93,7 @@ def command(
     if is_of_programs or fail_on:
         from vdsoscope.cli.audit_programs import run_on_programs
 
-        raise Exit(run_on_programs(paths or [], pid, root, fail_on or [], json, verbose))
+        raise Exit(run_on_programs(paths or [], pid, root, fail_on or [], exclude or [], json, verbose))
     if json:
         print_json(vdsoscope.audit_machine())
     else:

@@ -5,7 +5,7 @@ one function and used in another still resolves.
 """
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from vdsoscope.arch.base import BRANCH, CALL, JUMP, MAY_RETURN, RAW, RETURN, STOP, Arch, Insn
 from vdsoscope.arch.state import ADDRESS, CALLERS, INDEXED, LINK, STACK, Known, State, Value, join, known
@@ -55,7 +55,15 @@ class Code:
 class Reach:
     """Everything that can run from one entry point."""
 
-    def __init__(self, code: Code, root: int, is_entry: bool = True, follow_calls: bool = True) -> None:
+    def __init__(
+        self,
+        code: Code,
+        root: int,
+        is_entry: bool = True,
+        follow_calls: bool = True,
+        arguments: Mapping[str | int, Known] | None = None,
+    ) -> None:
+        """`arguments` are the values of registers and stack slots at `root`."""
         self.root = root
         self.follow_calls = follow_calls
         self.code = code
@@ -75,6 +83,7 @@ class Reach:
             cells[self.arch.number_register] = Known(CALLERS, frozenset())
         if is_entry and self.arch.link_register:
             cells[self.arch.link_register] = known(LINK, 0)
+        cells.update(arguments or {})
         self.states: dict[Place, State] = {(root, ()): State(cells, code.constant)}  # before each
         self._slots: dict[Place, State] = {}  # before each delay slot
         self._solve((root, ()))

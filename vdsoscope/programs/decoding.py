@@ -3,18 +3,19 @@
 import bisect
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from vdsoscope.arch import capstone, descriptor
 from vdsoscope.arch.base import BRANCH, CALL, JUMP, NEXT, RAW, RETURN, STOP, Insn
-from vdsoscope.arch.state import NUMBER, STACK, State, Value, known, offset
+from vdsoscope.arch.state import NUMBER, STACK, Known, State, Value, known, offset
 from vdsoscope.image import elf
 from vdsoscope.image.flow import Code, Reach
 from vdsoscope.programs.program import Program, Span
 from vdsoscope.programs.references import calls_to
 
 _LEAD_IN = 96  # x86 decoding that starts anywhere falls into step well within this
+_LONGEST_INSTRUCTION = 15
 _CONTEXT = 6
 _LONGEST_RUN = 400
 _SEARCH_BUDGET = 1 << 29  # bytes that may be searched for callers, so that time stays linear
@@ -61,6 +62,13 @@ class Decoder:
             self.arch, start, self.program.data[span.offset + start - span.address : span.offset + end - span.address]
         )
 
+    def function_code(self, address: int) -> Code | None:
+        """The whole function around `address`, if a table lists one."""
+        span, bounds = self.program.span_at(address), self.program.function_at(address)
+        if not span or not bounds:
+            return None
+        return self._code(span, max(bounds[0], span.address), min(bounds[1], span.address + span.size))
+
     def _descend(self, code: Code, root: int, is_entry: bool) -> Walk:
         walk, pending = Walk(code, root, is_entry, {}, {root}), [root]
         while pending and self._steps > 0:
@@ -76,11 +84,17 @@ class Decoder:
                 pc = insn.after
         return walk
 
-    def _analyse(self, code: Code, root: int, is_entry: bool) -> Reach:
+    def _analyse(
+        self, code: Code, root: int, is_entry: bool, arguments: Mapping[str | int, Known] | None = None
+    ) -> Reach:
         code.budget = self._steps
-        reach = Reach(code, root, is_entry, follow_calls=False)
+        reach = Reach(code, root, is_entry, follow_calls=False, arguments=arguments)
         self._steps = code.budget
         return reach
+
+    def state_given(self, arguments: Mapping[str | int, Known], insn: Insn, walk: Walk) -> State | None:
+        """What holds at `insn` if its function is entered with these values. None if the entry is not known."""
+        return self._analyse(walk.code, walk.root, True, arguments).state_at(insn.pc) if walk.is_entry else None
 
     def constant(self, insn: Insn, walk: Walk, read: Callable[[State], Value]) -> Value:
         """Most are set in the same basic block. Only for the rest is the whole function analysed."""
@@ -120,6 +134,19 @@ class Decoder:
             n + 2 + window[n + 1] in starts or window[n + 1] > at - n for n in starts if n < at and window[n] == 0xEB
         )
 
+    def _in_step_near(self, code: Code, address: int) -> int:
+        """The start of an instruction. An x86 sweep that begins inside one makes good code look like junk."""
+        if address - _LEAD_IN <= code.start:
+            return code.start
+        if self.arch.alignment > 1:
+            return address & -self.arch.alignment
+        for origin in range(address - _LEAD_IN, address - _LEAD_IN // 2):
+            window = code.data[origin - code.start : address - code.start + 2 * _LONGEST_INSTRUCTION]
+            starts = capstone.boundaries("x86-64" if self.arch.word == 8 else "x86-32", window)
+            if later := [origin + at for at in starts if origin + at >= address]:
+                return later[0]
+        return address
+
     def _run_around(self, code: Code, start: int, address: int) -> tuple[list[Insn], list[Insn], Insn] | None:
         """A sweep's instructions between two ends of control flow, those on either side, and the one at `address`."""
         swept: list[Insn] = []
@@ -146,7 +173,7 @@ class Decoder:
         self, code: Code, address: int, trusted: bool, has_table: bool = False
     ) -> tuple[Insn, Walk] | None:
         """For a switch's case, a landing pad, or code that no table lists. `trusted`: within a function."""
-        found = self._run_around(code, max(address - 4 * _LEAD_IN & -self.arch.alignment, code.start), address)
+        found = self._run_around(code, self._in_step_near(code, address - 4 * _LEAD_IN), address)
         if not found:
             return None
         run, around, here = found

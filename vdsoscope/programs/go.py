@@ -45,6 +45,7 @@ class GoTable:
         self.names, self.units, self.files, self.tables, functions = (at + offset for offset in words)
         if count > _MAX_FUNCTIONS:
             raise Damaged("Go's table is too long")
+        self.functions_offset = functions  # in the file; their records follow
         self._pointers = Pointers(file)
         self._module = self._find_module(at) if modern else None
         # The table's own word is 0 from 1.26 on, and with cgo other code comes first in .text.

@@ -17,6 +17,7 @@ from vdsoscope.programs import go
 MAX_SYMBOLS = 1 << 22  # a browser has under a million
 _DT_FLAGS_1, _DF_1_PIE = 0x6FFFFFFB, 1 << 27
 _DT_PLTRELSZ, _DT_RELA, _DT_RELASZ, _DT_REL, _DT_RELSZ, _DT_PLTREL, _DT_JMPREL = 2, 7, 8, 17, 18, 20, 23
+_COPY_RELOCATIONS = {"x86_64": 5, "i386": 5, "aarch64": 1024}
 
 
 class Span(NamedTuple):
@@ -192,11 +193,15 @@ class Program:
 
     @functools.cached_property
     def imports(self) -> dict[str, list[int]]:
-        """Each undefined symbol that a relocation names, with the addresses that the loader fills in."""
+        """Each symbol of another file that a relocation names, with the addresses that the loader fills in.
+
+        A variable that a copy relocation brings in is defined here too, as the place of the copy.
+        """
         # In bulk: pyelftools takes seconds over a large program's relocations.
         file, tags = self.elf, self.elf.tags
         plt_addends = tags.get(_DT_PLTREL) == _DT_RELA
         slots: dict[int, list[int]] = {}
+        copied, copy_type = set[int](), _COPY_RELOCATIONS.get(file.abi or "")
         for table, size, addends in (
             (_DT_JMPREL, _DT_PLTRELSZ, plt_addends),
             (_DT_RELA, _DT_RELASZ, True),
@@ -208,7 +213,11 @@ class Program:
                 for row in file.table(fields, file.tag_offset(table, "the relocations"), count, "the relocations"):
                     if row[1] >> shift:
                         slots.setdefault(row[1] >> shift, []).append(row[0])
+                        if row[1] & (1 << shift) - 1 == copy_type:
+                            copied.add(row[1] >> shift)
         if not slots:
             return {}
         rows = enumerate(file.symbol_rows(file.tag_offset(elf.DT_SYMTAB, "the symbols"), max(slots) + 1))
-        return {name_at(file.strings, row[0]): slots[n] for n, row in rows if n in slots and not row[4]}
+        return {
+            name_at(file.strings, row[0]): slots[n] for n, row in rows if n in copied or (n in slots and not row[4])
+        }

@@ -16,6 +16,8 @@ _VSYSCALL_CONSTANT = re.compile(rb"\x60\xff(?<=\0[\0\x04\x08]..)", re.S)
 _X86_READS = ("rdtsc", "rdtscp", "rdrand", "rdseed", "rdpid")
 _GATE_CALL = b"\x65\xff\x15\x10\0\0\0"  # call *%gs:0x10, glibc's way to __kernel_vsyscall
 _ARM_READS = {0xE040: "cntvct", 0xE0C0: "cntvct", 0xE020: "cntpct", 0xE0A0: "cntpct", 0x2400: "rndr", 0x2420: "rndrrs"}
+SYSCALL_FUNCTION = "syscall()"  # libc's
+SYSCALL_POINTER = "a pointer to syscall()"
 VSYSCALL_ADDRESSES = {VSYSCALL_PAGE + 1024 * n: name for n, name in enumerate(VSYSCALLS)}
 
 
@@ -89,6 +91,6 @@ def wrapper_sites(decoder: Decoder, calls: list[int]) -> Iterator[Site]:
     for call in calls:
         numbers = decoder.argument(call)
         if numbers is None:
-            yield Site("syscall", None, call, "syscall()")
+            yield Site("syscall", None, call, SYSCALL_FUNCTION)
         for name in filter(None, map(names.get, sorted(numbers or ()))):
-            yield Site(kind_of_syscall(name), name, call, "syscall()")
+            yield Site(kind_of_syscall(name), name, call, SYSCALL_FUNCTION)

@@ -10,11 +10,10 @@ from collections.abc import Iterator
 
 from vdsoscope.arch.base import CALL, JUMP, RETURN, Insn
 from vdsoscope.arch.state import STACK, State, known
-from vdsoscope.image.elf import PF_W
 from vdsoscope.image.flow import Code
 from vdsoscope.programs.decoding import Decoder
-from vdsoscope.programs.program import Span
-from vdsoscope.programs.references import calls_to
+from vdsoscope.programs.pointers import Pointers
+from vdsoscope.programs.references import calls_into, calls_to
 from vdsoscope.programs.sites import Site
 
 _MUSL_STARTS = (
@@ -23,6 +22,7 @@ _MUSL_STARTS = (
     b"\x1d\0\x80\xd2\x1e\0\x80\xd2\xe0\x03\0\x91",
 )
 _LOADS_33 = {"x86_64": b"\xbf\x21\0\0\0", "i386": b"\x6a\x21", "aarch64": b"\x20\x04\x80\xd2"}
+_FIRST_ARGUMENT: dict[str, str | int] = {"x86_64": "di", "i386": 4, "aarch64": "x0"}  # a register or a stack slot
 THIN = 256  # bytes in a wrapper such as musl's time()
 _MOST_OWN = 40  # different raw syscalls that a program is believed to make itself
 _MOST_LOOKUPS = 400
@@ -32,6 +32,7 @@ class StaticLibc:
     def __init__(self, decoder: Decoder, sites: list[Site]) -> None:
         self.decoder, self.program = decoder, decoder.program
         self.lookups = _MOST_LOOKUPS
+        self._pointers = Pointers(self.program.elf)
         entry = self.program.elf.entry
         is_musl = b"".join(insn.raw for insn in self.instructions_from(entry, 6)).startswith(_MUSL_STARTS)
         self.name = (
@@ -128,6 +129,8 @@ class StaticLibc:
                 if not start - THIN <= call <= address + THIN or self._is_call(call)
             ]:
                 return start, callers
+            if self.pointers_to(start):  # it is called through the global offset table
+                return start, []
         return address, []
 
     def _is_call(self, address: int) -> bool:
@@ -145,13 +148,8 @@ class StaticLibc:
 
     def pointers_to(self, function: int) -> list[int]:
         """Where its address is stored. libc calls these functions only by name."""
-        word = self.decoder.arch.word
-        data = [Span(s.address, s.offset, s.filesz) for s in self.program.elf.loads[:64] if s.flags & PF_W]
-        return [
-            at
-            for at in itertools.islice(self.program.find(function.to_bytes(word, "little"), data), 16)
-            if not at % word
-        ]
+        places = itertools.islice(self._pointers.to(function), 16)
+        return list(dict.fromkeys(at for at in places if at % self.decoder.arch.word == 0))
 
     def named_callers(self, name: str) -> list[int]:
         if not (symbol := self.program.symbol_named(name)) or not self.holds(symbol.start):
@@ -176,21 +174,32 @@ class StaticLibc:
                 found += [call.pc] * (strides and not any(insn.entry for insn in body))
         return found
 
-    def syscall_callers(self, sites: list[Site]) -> list[int]:
-        """syscall() is the one short function whose syscall number is its caller's choice."""
+    def syscall_functions(self, sites: list[Site]) -> list[int]:
+        """The address of syscall(), which is the one short function whose syscall number is its caller's choice."""
         if self.program.symbol_named("__libc_start_main"):
-            return self.named_callers("syscall")
+            symbol = self.program.symbol_named("syscall")
+            return [symbol.start] if symbol else []
         found = []
         for site in (site for site in sites if site.name is None and site.address >= (self.start or 0)):
-            wanted = {"x86_64": "mov rax, rdi", "aarch64": "mov x8, x0"}.get(
-                self.decoder.arch.abi, "mov eax, dword ptr [esp + 0x14]"
-            )
-            swept = [insn for insn in self.instructions_from(site.address - THIN, THIN) if insn.pc < site.address]
-            before = [insn.text for insn in itertools.takewhile(lambda insn: insn.flow != RETURN, reversed(swept))]
-            if (
-                wanted in before
-                or (self.decoder.arch.abi == "aarch64" and "uxtw x8, w0" in before)
-                or "mov w8, w0" in before
-            ):
-                found += [call for call in self.function_around(site.address)[1] if not self.holds(call)]
+            bounds = self.program.function_at(site.address)
+            start = bounds[0] if bounds else self._start_of_straight_code(site.address)
+            if site.address - start < THIN and self._passes_first_argument(start, site.address):
+                found.append(start)
         return found
+
+    def _start_of_straight_code(self, site: int) -> int:
+        """With no unwind table. The code that runs straight to `site` may begin in a function that never returns."""
+        swept = [insn for insn in self.instructions_from(site - THIN, THIN) if insn.pc < site]
+        straight = list(itertools.takewhile(lambda insn: insn.flow not in (RETURN, JUMP), reversed(swept)))
+        starts = [insn.pc for insn in straight if not self.decoder.arch.is_padding(insn)] or [site]
+        called = calls_into(self.program, range(starts[-1], site + 1))
+        return next((pc for pc in starts if pc in called), starts[-1])
+
+    def _passes_first_argument(self, start: int, site: int) -> bool:
+        """Whether the function's first argument is the number of the syscall at `site`."""
+        arch, mark = self.decoder.arch, known("first argument", 0)
+        state = State({"sp": known(STACK, 0), _FIRST_ARGUMENT[arch.abi]: mark})
+        for insn in itertools.takewhile(lambda insn: insn.pc < site, self.instructions_from(start, THIN)):
+            if insn.flow != CALL:
+                arch.step(insn, state)
+        return state.get(arch.number_register) == mark

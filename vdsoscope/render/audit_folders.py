@@ -31,13 +31,13 @@ def _a_line_each(screen: Screen, targets: list[AuditTarget]) -> None:
 def _a_line_a_kind(screen: Screen, targets: list[AuditTarget]) -> None:
     own: dict[str, list[str]] = {kind: [] for kind in KINDS}
     by_library: dict[str, list[str]] = {kind: [] for kind in KINDS}
-    for target in targets:
+    for target in sorted(targets, key=lambda target: target.interpreter is not None):  # programs are better examples
         for kind in _kinds_of(target, own=True):
             own[kind].append(os.path.basename(target.path))
         for kind in _kinds_of(target, own=False):
             by_library[kind].append(os.path.basename(target.path))
     rows = [
-        ((kind, "cyan"), f"{len(own[kind]):,}", f"{len(by_library[kind]):,}", ", ".join(names[:3]))
+        ((kind, "cyan"), f"{len(own[kind]):,}", f"{len(by_library[kind]):,}", ", ".join([*dict.fromkeys(names)][:3]))
         for kind in KINDS
         if (names := own[kind] + by_library[kind])
     ]

@@ -87,7 +87,9 @@ def _own_code(screen: Screen, target: AuditTarget) -> None:
         labelled(screen, "slow", text, "yellow")
     if raw := [finding for finding in needless if not finding.in_libc]:
         labelled(screen, "slow", f"has raw syscalls where the vDSO would serve: {_names(raw)}", "yellow")
-    if not own:
+    if not own and target.gaps:
+        screen.line("  ", ("The part that could be checked has no finding. The warnings name the rest.", "yellow"))
+    elif not own:
         unsure = bool(target.warnings or target.findings)
         screen.line(
             "  ",
@@ -195,17 +197,27 @@ def _next_steps(read: list[AuditTarget], pid: int | None, root: str | None) -> I
 
 
 def show_programs(
-    screen: Screen, result: ProgramAudit, here: Here, pid: int | None, verbose: bool = False, root: str | None = None
+    screen: Screen,
+    result: ProgramAudit,
+    here: Here,
+    pid: int | None,
+    verbose: bool = False,
+    root: str | None = None,
+    is_gate: bool = False,
 ) -> None:
+    """A gate names what could not be audited among its gaps, so that is not said here too."""
     read = [target for target in result.targets if not target.error]
     if not result.targets:
-        screen.line("No programs were found there.")
+        screen.line("No program is left to audit." if result.excluded else "No programs were found there.")
     elif len(read) > _MOST_IN_DETAIL and not verbose:
         show_in_brief(screen, here, read)
     else:
         for n, target in enumerate(read):
             _in_detail(screen, here, target, verbose, gap=n > 0)
-    _errors(screen, result, verbose)
+    if not is_gate:
+        _errors(screen, result, verbose)
+    if result.excluded:
+        screen.line(("excluded  ", "yellow"), some(result.excluded, len(result.excluded) if verbose else _MOST_PLACES))
     if not verbose and any(target.findings for target in read):
         kinds = "; --fail-on KIND lists the programs of a kind" if len(read) > _MOST_IN_DETAIL else ""
         screen.line((f"--verbose lists every site{kinds}.", "dim"))
@@ -226,10 +238,10 @@ def show_failures(screen: Screen, result: ProgramAudit) -> None:
         screen.line(("FAILED  ", "red"), text)
 
 
-def show_gaps(screen: Screen, result: ProgramAudit) -> None:
-    """A gate must not pass in silence over code that it has not read."""
-    partial = [target for target in result.targets if target.gaps]
-    for target in partial[:MOST_WARNINGS]:
-        screen.line(("partly checked  ", "yellow"), f"{target.path}: {target.gaps[0]}")
-    if len(partial) > MOST_WARNINGS:
-        screen.line(("partly checked  ", "yellow"), f"{len(partial) - MOST_WARNINGS:,} more, which --verbose lists")
+def show_gaps(screen: Screen, result: ProgramAudit, verbose: bool) -> None:
+    """A log gets every gap, and a terminal the first few."""
+    shown = result.gaps if verbose or screen.width is None else result.gaps[:MOST_WARNINGS]
+    for gap in shown:
+        screen.line(("NOT CHECKED  ", "yellow"), str(gap))
+    if len(shown) < len(result.gaps):
+        screen.line(("NOT CHECKED  ", "yellow"), f"{len(result.gaps) - len(shown):,} more, which --verbose lists")

@@ -161,5 +161,7 @@ def test_a_program_in_an_image_is_not_judged_by_our_libc_in_silence():
     image = sysroot("2.12").resolve()
     (gap,) = audit(image / "usr/bin/getent").gaps
     assert gap.endswith(f"--root {image}")
-    assert audit("/usr/bin/getent", root=image).gaps == ()
+    (gap,) = vdsoscope.audit_programs("/usr/bin/getent", root=image, fail_on="vsyscall").gaps
+    assert "its libc calls the vsyscall page" in gap.reason
+    assert vdsoscope.audit_programs("/usr/bin/getent", root=image, fail_on="vdso,io_uring").gaps == ()
     assert audit(shutil.which("true")).gaps == ()

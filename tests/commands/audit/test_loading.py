@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from tests.support import MACHINE, ROOT, output_of, tool, x86_only
-from vdsoscope.commands.audit.inputs.targets import file_sets_of_paths
+from vdsoscope.commands.audit.inputs.exclusions import Exclusions
+from vdsoscope.commands.audit.inputs.targets import survey_paths
 from vdsoscope.commands.audit.loading import search
 from vdsoscope.commands.audit.loading.loader import Loader
 from vdsoscope.programs.roots import Root
@@ -76,7 +77,7 @@ def agreed(program, loader, **environment):
         missing = re.findall(r"(\S+) => not found", done.stdout)
     theirs = real_paths(filter(os.path.exists, re.findall(r"(\S+) \(0x", done.stdout)), loader)
     found, gaps = Loader(None, environment).libraries(str(program))
-    assert (real_paths(found, loader), {gap.split()[2] for gap in gaps}) == (theirs, set(missing)), done
+    assert (real_paths(found, loader), {gap.subject for gap in gaps}) == (theirs, set(missing)), done
     return [os.path.relpath(path, Path(program).parent) for path in theirs], missing
 
 
@@ -198,7 +199,7 @@ def test_the_cache_and_the_preload_file_of_an_image(link, tmp_path, kind, layout
     output_of("unshare", "-Ur", ldconfig, "-c", layout, "-r", tmp_path)
     listed = output_of("unshare", "-Ur", f"--root={tmp_path}", "/ld.so", "--list", "/main")
     theirs = [path for path in re.findall(r"(/\S+) \(0x", listed) if path != "/ld.so"]
-    (plan,) = file_sets_of_paths(["/main"], str(tmp_path))
+    (plan,) = survey_paths(["/main"], str(tmp_path), Exclusions()).file_sets
     assert ([member.shown for member in plan.members], plan.gaps) == (["/main", *theirs, "/ld.so"], [])
     assert len(theirs) == 5
 
@@ -229,13 +230,13 @@ def test_a_damaged_library_ends_the_search_and_is_blamed(link, tmp_path):
     program = link("main", needs=["libp.so"], runpath="$ORIGIN:$ORIGIN/good", loader=GLIBC)
     assert "invalid ELF header" in subprocess.run([program], capture_output=True, text=True).stderr
     (gap,) = Loader(None, {}).libraries(str(program)).gaps
-    assert f"cannot be read at {tmp_path}/libp.so" in gap
+    assert (gap.subject, "cannot be read" in gap.reason) == (f"{tmp_path}/libp.so", True)
 
 
 def test_the_limit_of_libraries_is_named(link, monkeypatch):
     monkeypatch.setattr(search, "MOST_LIBRARIES", 1)
     program = link("main", needs=["libm.so.6"], loader=GLIBC)
-    assert "more than 1 libraries, which is the limit" in Loader(None, {}).libraries(str(program)).gaps[0]
+    assert "more than 1 libraries, which is the limit" in Loader(None, {}).libraries(str(program)).gaps[0].reason
 
 
 def test_java_comes_with_the_vm_that_it_loads():
@@ -243,7 +244,7 @@ def test_java_comes_with_the_vm_that_it_loads():
         [tool("java"), "-version"], env={"LD_DEBUG": "files"}, capture_output=True, text=True
     ).stderr
     theirs = {os.path.realpath(path) for path in re.findall(r"calling init: (\S+/lib(?:jvm|java)\.so)", loaded)}
-    (plan,) = file_sets_of_paths([tool("java")], None)
+    (plan,) = survey_paths([tool("java")], None, Exclusions()).file_sets
     assert (len(theirs), theirs - {member.real for member in plan.members}, plan.gaps) == (2, set(), [])
 
 
@@ -261,7 +262,7 @@ def test_each_layout_of_a_jdk(link, tmp_path, launcher, jli, folder):
     link(f"{jli}/libjli.so")
     link(f"{folder}/libjava.so", needs=["libjvm.so"])
     program = link(launcher, needs=["libjli.so"], rpath=f"$ORIGIN/../{jli}", loader=GLIBC)
-    assert "libjvm.so was not found" in Loader(None, {}).libraries(str(program)).gaps[0]
+    assert [gap.subject for gap in Loader(None, {}).libraries(str(program)).gaps] == ["libjvm.so"]
     for vm in ("server", "zero"):
         link(f"{folder}/{vm}/libjvm.so", "-soname", "libjvm.so")
     (tmp_path / folder / "jvm.cfg").write_text("# -server KNOWN\n-client IGNORE\n-zero KNOWN\n-server KNOWN\n")

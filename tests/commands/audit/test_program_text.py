@@ -10,7 +10,7 @@ import shutil
 import pytest
 
 import vdsoscope
-from tests.support import on_terminal, run, running, subject, tool, x86_only
+from tests.support import on_terminal, running, subject, tool, x86_only
 from vdsoscope.commands.audit.here import Here, on_this_machine
 from vdsoscope.programs import static_libc
 from vdsoscope.render.audit_programs import show_failures, show_programs
@@ -90,12 +90,6 @@ def test_a_limit_that_was_reached_is_named(monkeypatch):
 def test_a_syscall_whose_number_is_not_a_constant():
     text = text_of(vdsoscope.audit_programs(subject("every_clock.c", "-DCALL=syscall(result)")))
     assert "a number set at run time" in text
-
-
-@pytest.mark.slow
-def test_a_gate_says_what_it_has_not_read(tmp_path):
-    (script := tmp_path / "script").write_text("#!/bin/sh\nnode app.js\n")
-    assert "partly checked" in run("audit", script, "--fail-on", "io_uring").stderr
 
 
 def test_a_process_under_a_filter():

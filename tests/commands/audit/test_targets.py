@@ -14,7 +14,13 @@ import pytest
 
 import vdsoscope
 from tests.support import output_of, run, running, subject, tool, without_privilege
-from vdsoscope.commands.audit.inputs.targets import file_set_of_process, file_sets_of_paths
+from vdsoscope.commands.audit.inputs.exclusions import Exclusions
+from vdsoscope.commands.audit.inputs.processes import file_set_of_process
+from vdsoscope.commands.audit.inputs.targets import survey_paths
+
+
+def file_sets_of_paths(paths, root):
+    return survey_paths(paths, root, Exclusions()).file_sets
 
 
 def plan_of(path, root=None):
@@ -35,7 +41,7 @@ def script(path, line):
 def test_a_script_says_what_was_not_read(tmp_path, name, unread):
     (tmp_path / name).symlink_to(subject("idle.c"))
     plan = plan_of(script(tmp_path / "job", tmp_path / name))
-    assert (plan.error, plan.gaps, unread in plan.gaps[0]) == (None, plan.warnings, True)
+    assert (plan.error, [unread in gap.reason for gap in plan.gaps]) == (None, [True])
 
 
 @pytest.mark.parametrize(
@@ -155,7 +161,7 @@ def test_the_command_gives_that_remedy_alone(tmp_path):
 def test_a_script_does_not_pass_a_gate_in_silence(tmp_path):
     (tmp_path / "sh").symlink_to(subject("idle.c"))
     job = script(tmp_path / "job", tmp_path / "sh")
-    assert "the commands that job runs" in " ".join(run("audit", job, "--fail-on", "vdso").stderr.split())
+    assert "the commands that job runs" in " ".join(run("audit", job, "--fail-on", "vdso", status=2).stderr.split())
 
 
 @pytest.mark.parametrize("inside", [False, True])
@@ -260,7 +266,7 @@ def test_a_containers_files_come_from_its_root(contained, image):
 
 
 def test_a_contained_process_is_read_without_map_files(contained):
-    plan = file_set_of_process(contained)
+    plan = file_set_of_process(contained, Exclusions())
     assert (plan.gaps, len(plan.members)) == ([], 4)
     assert all(member.real.startswith(f"/proc/{contained}/root/") for member in plan.members)
 

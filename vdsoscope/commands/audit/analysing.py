@@ -7,6 +7,7 @@ from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
 
 from vdsoscope import progress
 from vdsoscope.commands.audit.inputs.refusals import explain
+from vdsoscope.commands.audit.loading.headers import read_header
 from vdsoscope.commands.audit.objects import Analysis, analyse, analyse_libc
 from vdsoscope.image.elf import Damaged
 from vdsoscope.programs.program import Program, mapped
@@ -21,12 +22,12 @@ def analyse_file(real: str, is_pe: bool, as_libc: bool = False) -> Analysis | st
             if as_libc:
                 return analyse_libc(Program(data))
             if not is_pe:
-                return analyse(Program(data))
+                return analyse(Program(data), read_header(real).is_libc)
             if len(data) > MAX_PE:
                 raise Damaged(f"it is larger than {MAX_PE >> 20} MiB, which is the limit for a PE file")
             from vdsoscope.commands.audit.windows_dll import analyse_pe
 
-            return Analysis(analyse_pe(data[:]), "Windows", None)
+            return analyse_pe(data[:])
     except (OSError, Damaged) as error:
         return explain(error)
     except Exception as error:  # one strange file must not end the audit of a thousand

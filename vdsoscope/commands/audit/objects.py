@@ -7,6 +7,7 @@ from typing import NamedTuple
 from vdsoscope.calls import FUNCTIONS
 from vdsoscope.commands.audit import blind_spots
 from vdsoscope.commands.audit.findings import AuditFinding
+from vdsoscope.commands.audit.unread import TRACE_IT, Unread
 from vdsoscope.image import elf
 from vdsoscope.image.address_space import AT_SYSINFO_EHDR
 from vdsoscope.programs import sites
@@ -14,11 +15,14 @@ from vdsoscope.programs.decoding import Decoder
 from vdsoscope.programs.libc import LIBC_FUNCTIONS, SIDE_EFFECT_OF
 from vdsoscope.programs.libc_routes import Routes, of_shared_file, vdso_prefix
 from vdsoscope.programs.names import demangled
+from vdsoscope.programs.packing import packer_of
 from vdsoscope.programs.program import Program, Span
-from vdsoscope.programs.references import Imports
+from vdsoscope.programs.references import Imports, uses_of
 from vdsoscope.programs.sites import Site
 from vdsoscope.programs.static_clocks import StaticClocks
 from vdsoscope.programs.static_libc import StaticLibc
+from vdsoscope.programs.syscall_function import uses_of_imported, uses_of_linked
+from vdsoscope.programs.syscall_numbers import follow_numbers
 from vdsoscope.values import Address
 
 _CXX_CLOCK = re.compile(r"_ZNSt(3__1)?6chrono.*clock3nowEv")
@@ -26,6 +30,13 @@ _CXX_RANDOM = "_ZNSt13random_device9_M_getvalEv"
 _GO_FUNCTIONS = ("time.now", "runtime.walltime", "runtime.walltime1", "runtime.nanotime1", "runtime.vgetrandom1")
 _MOST_SEARCHES = 128  # for call sites; each reads all the code
 _OFTEN_LOOKED_UP = ("clock_gettime", "gettimeofday", "sched_getcpu", "getrandom")
+_RSEQ_VARIABLES = ("__rseq_offset", "__rseq_abi")  # they lead to the thread's rseq area, in glibc and in librseq
+_URING_NAMES = (b"liburing.so", b"liburing-ffi.so", b"\0io_uring_queue_init\0", b"\0io_uring_queue_init_params\0")
+_CHOSEN_BY_NUMBER = frozenset(("io_uring", "rseq"))
+_THROUGH_LIBC = frozenset(("vdso", "rseq", "syscall"))
+# These keep syscall numbers in variables, but only those of capset, prctl, seccomp and the like.
+_KNOWN_NUMBERS = re.compile(r"lib(cap|psx|seccomp)\.so\.\d")
+_PERL_BUILTIN = "Perl_pp_syscall"  # its number is a script's choice, and a script is a gap of its own
 
 
 class Analysis(NamedTuple):
@@ -36,6 +47,7 @@ class Analysis(NamedTuple):
     libc_calls: tuple[AuditFinding, ...] = ()  # of a shared libc, each named for the function that it calls there
     routes: Routes | None = None  # of the libc that it is, or that is linked into it
     reaches: frozenset[str] = frozenset()  # the ways in which it can run other code: see blind_spots
+    unread: tuple[Unread, ...] = ()
 
 
 def _imports(program: Program) -> Iterator[tuple[str, str, str]]:
@@ -49,12 +61,12 @@ def _imports(program: Program) -> Iterator[tuple[str, str, str]]:
             yield "instruction", "rdrand", symbol
         elif symbol.startswith(("io_uring_", "__io_uring_")):
             yield "io_uring", symbol, symbol
-        elif symbol == "__rseq_offset":
+        elif symbol in _RSEQ_VARIABLES:
             yield "rseq", "rseq", symbol
 
 
 def _looked_up(program: Program) -> Iterator[Site]:
-    """Portable code asks dlsym for the functions that an old libc may lack."""
+    """Portable code asks dlsym for what an old libc may lack, and for a library that may not be installed."""
     if "dlsym" not in program.imports and "dlvsym" not in program.imports:
         return
     for name in _OFTEN_LOOKED_UP:
@@ -62,6 +74,19 @@ def _looked_up(program: Program) -> Iterator[Site]:
             address = next(program.find(f"\0{name}\0".encode(), program.loaded), None)
             if address is not None:
                 yield Site("libc", name, address + 1, "dlsym")
+    for kind, texts in (("io_uring", _URING_NAMES), ("rseq", (b"\0__rseq_offset\0",))):
+        if any(imported == kind for imported, _, _ in _imports(program)):
+            continue
+        for text in texts:
+            if (address := next(program.find(text, _data_of(program)), None)) is not None:
+                yield Site(kind, text.strip(b"\0").decode(), address + text.startswith(b"\0"), "dlsym")
+                break
+
+
+def _data_of(program: Program) -> list[Span]:
+    """Where its code keeps strings. The names that it exports, as ld.so does __rseq_offset, are elsewhere."""
+    rodata = program.elf.section(".rodata")
+    return [Span(rodata.address, rodata.offset, rodata.size)] if rodata else program.loaded
 
 
 def _strings(program: Program) -> Iterator[Site]:
@@ -95,16 +120,51 @@ def _go_sites(program: Program) -> Iterator[Site]:
             yield Site("vdso", "getrandom" if "random" in name else "clock_gettime", function.start, "Go's runtime")
 
 
-def _doubts(decoder: Decoder, libc: StaticLibc | None, found_code: bool) -> Iterator[str]:
+def _doubts(decoder: Decoder, libc: StaticLibc | None, found_code: bool) -> Iterator[Unread]:
     program = decoder.program
-    if not program.elf.sections and not program.frames and program.is_static and not found_code:
-        yield "it has no section headers or unwind tables, and may be packed: little of its code can be read"
+    if packer := packer_of(program):
+        advice = "Unpack it with 'upx -d FILE'." if packer == "UPX" else "Audit the files that it was built from."
+        yield Unread("", f"it is packed by {packer}, so its real code cannot be read", advice)
+    elif not program.elf.sections and not program.frames and program.is_static and not found_code:
+        reason = "it has no section headers or unwind tables, and may be packed: little of its code can be read"
+        yield Unread("", reason, TRACE_IT)
     elif libc and libc.name and (libc.is_guess or libc.start is None):
-        yield "its own code cannot be surely told from its static libc's"
+        reason = "its own code cannot be surely told from its static libc's"
+        yield Unread("", reason, "Audit a build of it that is linked dynamically.", _THROUGH_LIBC | {"instruction"})
     if decoder.is_exhausted:
-        yield "the limit on decoding was reached, so some sites were judged by their look alone, and may be wrong"
+        reason = "the limit on decoding was reached, so some sites were judged by their look alone, and may be wrong"
+        yield Unread("", reason, TRACE_IT)
     if libc and libc.is_exhausted:
-        yield "the limit on searches for callers was reached, so some calls of its static libc may be missing"
+        reason = "the limit on searches for callers was reached, so some calls of its static libc may be missing"
+        yield Unread("", reason, "Audit a build of it that is linked dynamically.")
+
+
+def _unknown_numbers(program: Program, addresses: list[int]) -> Iterator[Unread]:
+    """Such a syscall may be io_uring_setup, or rseq."""
+    if any(map(_KNOWN_NUMBERS.fullmatch, program.elf.tag_strings(elf.DT_SONAME))):
+        return
+    places = [program.name_at(address) or hex(address) for address in addresses]
+    places = [place for place in dict.fromkeys(places) if place != _PERL_BUILTIN]
+    if places:
+        others = f" and {len(places) - 1:,} more" if len(places) > 1 else ""
+        reason = f"it makes a syscall whose number is only known at run time ({demangled(places[0])}{others})"
+        yield Unread("", reason, TRACE_IT, _CHOSEN_BY_NUMBER)
+
+
+def _outside_libc(libc: StaticLibc, routes: Routes, code: list[Site]) -> Iterator[Site]:
+    """A library that was linked after libc lies among its code. What no such libc does is the program's own."""
+    never_of_libc = ("io_uring", "vsyscall") if routes.vdso else ("io_uring",)
+    for site in code:
+        is_data = libc.program.span_at(site.address) is None
+        if site.kind in never_of_libc or is_data or not libc.holds(site.address):
+            yield site
+
+
+def _static_rseq_reads(libc: StaticLibc) -> Iterator[Site]:
+    if symbol := libc.program.symbol_named("__rseq_offset"):
+        for address in uses_of(libc.program, symbol.start):
+            if not libc.holds(address):
+                yield Site("rseq", "rseq", address, "__rseq_offset")
 
 
 def analyse_libc(program: Program) -> Analysis:
@@ -112,7 +172,9 @@ def analyse_libc(program: Program) -> Analysis:
     return Analysis((), None, None, routes=of_shared_file(program))
 
 
-def analyse(program: Program) -> Analysis:
+def analyse(program: Program, is_libc: bool = False) -> Analysis:
+    """`is_libc`: it is a target itself, and its syscalls are those that its callers ask for."""
+
     def finding(site: Site, evidence: str) -> AuditFinding:
         name = program.name_at(site.address)
         symbol = name and demangled(name)
@@ -128,13 +190,16 @@ def analyse(program: Program) -> Analysis:
     if libc and libc.start is not None:
         clocks = StaticClocks(libc, code)
         routes = clocks.routes
-        wrapped, lookups = libc.syscall_callers(code), libc.getauxval_callers()
-        code = [*(site for site in code if not libc.holds(site.address)), *clocks.uses()]
+        wrapped = [site for function in libc.syscall_functions(code) for site in uses_of_linked(decoder, function)]
+        lookups = libc.getauxval_callers()
+        code = [*_outside_libc(libc, routes, [*code, *wrapped]), *clocks.uses(), *_static_rseq_reads(libc)]
         if routes.vdso and not (program.go or libc.is_guess):  # libc has these names too
             strings = [site for site in strings if site.kind != "vdso"]
     else:
-        wrapped, lookups = imports.calls_to("syscall"), imports.calls_to("getauxval")
-    code += sites.wrapper_sites(decoder, wrapped)
+        lookups = imports.calls_to("getauxval")
+        code += uses_of_imported(decoder, imports)
+    numbers = follow_numbers(decoder, [] if is_libc else code)
+    code += numbers.sites
     code += [
         Site("vdso", "AT_SYSINFO_EHDR", call, "getauxval()")
         for call in lookups
@@ -144,7 +209,8 @@ def analyse(program: Program) -> Analysis:
         code += _go_sites(program)
     findings = [finding(site, "code" if program.span_at(site.address) else "string") for site in dict.fromkeys(code)]
     findings += [finding(site, "string") for site in (*strings, *_looked_up(program))]
-    warnings = list(_doubts(decoder, libc, bool(code)))
+    unread = (*_doubts(decoder, libc, bool(code)), *_unknown_numbers(program, numbers.unknown))
+    warnings = []
     imported = list(_imports(program))
     for n, (kind, name, symbol) in enumerate(imported):
         calls = imports.calls_to(symbol) if n < _MOST_SEARCHES else []
@@ -160,4 +226,5 @@ def analyse(program: Program) -> Analysis:
         tuple(each for each in findings if each.kind == "libc"),
         routes,
         blind_spots.reaches(program, libc, code),
+        unread,
     )

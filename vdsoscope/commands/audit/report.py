@@ -4,19 +4,26 @@ import glob
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from vdsoscope.commands.audit import blind_spots, runtime
 from vdsoscope.commands.audit.analysing import analyse_all, analyse_file
-from vdsoscope.commands.audit.findings import KINDS, AuditFinding
-from vdsoscope.commands.audit.inputs.targets import FileSet, file_set_of_process, file_sets_of_paths
+from vdsoscope.commands.audit.findings import AuditFinding
+from vdsoscope.commands.audit.gate import Gate, gap_of, kinds_to_fail_on
+from vdsoscope.commands.audit.inputs.exclusions import Exclusions
+from vdsoscope.commands.audit.inputs.processes import file_set_of_process
+from vdsoscope.commands.audit.inputs.targets import FileSet, Member, Survey, survey_paths
 from vdsoscope.commands.audit.objects import Analysis
+from vdsoscope.commands.audit.unread import EVERY_KIND, TRACE_IT, Unread
 from vdsoscope.errors import InputError
+from vdsoscope.gates import Gap
 from vdsoscope.host.process import status_of
 from vdsoscope.programs.libc import CLOCK_SYSCALLS
-from vdsoscope.programs.libc_routes import assumed
-from vdsoscope.values import StrPath, suggest
+from vdsoscope.programs.libc_routes import Routes, assumed
+from vdsoscope.values import StrPath
 
 _SECCOMP_MODES = {"0": "none", "1": "strict", "2": "filter"}
+_GIVE_WHOLE_FILES = "Give whole programs, libraries or scripts."
 
 
 @dataclass(frozen=True)
@@ -49,7 +56,7 @@ class AuditTarget:
 
 @dataclass(frozen=True)
 class AuditFailure:
-    """A target that does not pass: it uses some of the kinds in `fail_on`, or it had to be read and could not be."""
+    """A target that does not pass: it uses some of the kinds in `fail_on`, or a part that had to be read was not."""
 
     path: str
     kinds: tuple[str, ...]  # sorted; none if it could not be read
@@ -64,48 +71,83 @@ class ProgramAudit:
     mode: str
     targets: tuple[AuditTarget, ...]
     failures: tuple[AuditFailure, ...] = field(default=(), repr=False)
+    gaps: tuple[Gap, ...] = ()  # with `fail_on`, only those that can hide a finding of its kinds
+    excluded: tuple[str, ...] = ()  # the files and folders that `exclude` left out
+    unused_patterns: tuple[str, ...] = field(default=(), repr=False)  # of `exclude`: they matched nothing
 
 
-def _target(
+class _Audited(NamedTuple):
+    file_set: FileSet
+    target: AuditTarget
+    unread: list[Unread]
+
+
+def _refused(file_set: FileSet, error: str) -> _Audited:
+    target = AuditTarget(
+        file_set.path,
+        error,
+        None,
+        (),
+        None,
+        file_set.interpreter,
+        (),
+        tuple(file_set.warnings),
+        file_set.named,
+        remedy=file_set.remedy,
+    )
+    return _Audited(file_set, target, [Unread(file_set.path, error, file_set.remedy or _GIVE_WHOLE_FILES)])
+
+
+def _unread_in(file_set: FileSet, member: Member, analysis: Analysis | str) -> list[Unread]:
+    if isinstance(analysis, str):
+        return [Unread(member.shown, analysis, "Install it again.")]
+    parts = [part._replace(subject=member.shown) for part in analysis.unread]
+    # A Windows program that lies in a folder is no part of what runs on Linux. One that was named is asked about.
+    if member.header is None and file_set.named:
+        return [part._replace(hides=EVERY_KIND) if "shared-data" in part.hides else part for part in parts]
+    return parts
+
+
+def _unread_of_libc(file_set: FileSet, routes: Routes | None) -> Iterator[Unread]:
+    program = file_set.members[0].shown
+    libcs = [member for member in file_set.members if runtime.is_libc(member)]
+    if any(member.is_excluded for member in (file_set.members[0], *libcs)):
+        return
+    if routes and routes.vsyscalls:
+        functions = ", ".join(routes.vsyscalls)
+        reason = f"its libc calls the vsyscall page for {functions}, and can do so for its own needs too"
+        yield Unread(program, reason, TRACE_IT, frozenset(("vsyscall",)))
+
+
+def _audit_file_set(
     file_set: FileSet, results: dict[str, Analysis | str], libcs: dict[str, Analysis | str], is_running: bool
-) -> AuditTarget:
+) -> _Audited:
     main = results[file_set.members[0].real] if file_set.members else file_set.error or ""
     if isinstance(main, str):
-        return AuditTarget(
-            file_set.path,
-            main,
-            None,
-            (),
-            None,
-            file_set.interpreter,
-            (),
-            tuple(file_set.warnings),
-            file_set.named,
-            remedy=file_set.remedy,
-        )
+        return _refused(file_set, main)
     header = file_set.members[0].header
     abi = header.abi if header else None
-    warnings, read = [*file_set.warnings, *main.warnings], [(file_set.members[0], main)]
-    gaps = list(file_set.gaps)
-    for member in file_set.members[1:]:
-        analysis = (libcs if runtime.is_libc(member) else results)[member.real]
-        if isinstance(analysis, str):
-            gaps.append(f"{member.shown} is not audited: {analysis}")
-            warnings.append(gaps[-1])
-        elif not runtime.is_libc(member):
+    warnings, unread = list(file_set.warnings), list(file_set.gaps)
+    read: list[tuple[Member, Analysis]] = []
+    for member in file_set.members:
+        if member.is_excluded:
+            continue
+        is_program = member is file_set.members[0]
+        is_its_libc = runtime.is_libc(member) and not is_program
+        analysis = (libcs if is_its_libc else results)[member.real]
+        unread += _unread_in(file_set, member, analysis)
+        if isinstance(analysis, Analysis) and not is_its_libc:
             read.append((member, analysis))
-            warnings += [f"in {member.shown}, {warning}" for warning in analysis.warnings]
+            warnings += [warning if is_program else f"in {member.shown}, {warning}" for warning in analysis.warnings]
 
     shared = runtime.shared_routes(file_set, libcs)
     routes = main.routes or shared
     findings = runtime.findings_of(file_set, read, routes or assumed(abi, runtime.is_musl(file_set)))
     if routes is None and any(finding.in_libc and finding.evidence != "code" for finding in findings):
         warnings.append("its libc could not be read, so its clock calls are assumed to go the way of a recent one")
-    if routes and routes.vsyscalls:
-        warnings.append(
-            f"its libc calls the vsyscall page for {', '.join(routes.vsyscalls)}, and can do so for its own needs too"
-        )
-    unread = tuple(
+    unread += _unread_of_libc(file_set, routes)
+    gaps = [part.reason if part.subject == file_set.path else f"{part.subject}: {part.reason}" for part in unread]
+    open_ended = tuple(
         blind_spots.describe(
             frozenset().union(*(analysis.reaches for member, analysis in read if runtime.is_own(file_set, member))),
             frozenset().union(*(analysis.reaches for _, analysis in read)),
@@ -114,19 +156,34 @@ def _target(
             is_running=is_running,
         )
     )
-    return AuditTarget(
+    target = AuditTarget(
         file_set.path,
         None,
         runtime.describe(file_set, main, shared),
         tuple(findings),
         abi,
         file_set.interpreter,
-        tuple(member.shown for member in file_set.members[1:]),
-        (*warnings, *unread),
+        tuple(member.shown for member in file_set.members[1:] if not member.is_excluded),
+        (*gaps, *warnings, *open_ended),
         file_set.named,
         gaps=tuple(gaps),
-        blind_spots=unread,
+        blind_spots=open_ended,
     )
+    return _Audited(file_set, target, unread)
+
+
+def _audit_all(file_sets: Sequence[FileSet], is_running: bool = False) -> list[_Audited]:
+    members = {
+        m.real: m
+        for file_set in file_sets
+        for m in file_set.members
+        if m is file_set.members[0] or not (runtime.is_libc(m) or m.is_excluded)
+    }
+    largest_first = sorted(members, key=lambda real: -os.path.getsize(real) if os.path.exists(real) else 0)
+    results = analyse_all({real: members[real].header is None for real in largest_first})
+    libc_files = {m.real for file_set in file_sets for m in file_set.members if runtime.is_libc(m)}
+    libcs = {real: analyse_file(real, is_pe=False, as_libc=True) for real in libc_files}
+    return [_audit_file_set(file_set, results, libcs, is_running) for file_set in file_sets]
 
 
 def _can_run(file_set: FileSet) -> bool:
@@ -154,20 +211,43 @@ def _with_seccomp(target: AuditTarget, pid: int) -> AuditTarget:
     return replace(target, seccomp=mode, seccomp_filters=filters, warnings=warnings)
 
 
-def _kinds(fail_on: Sequence[str]) -> set[str]:
-    texts = [fail_on] if isinstance(fail_on, str) else fail_on
-    kinds = {kind.strip() for text in texts for kind in text.split(",")}
-    for kind in sorted(kinds - set(KINDS)):
-        raise InputError(f"there is no kind '{kind}'", suggest(kind, list(KINDS)))
-    return kinds
+def _kinds_found(target: AuditTarget, kinds: frozenset[str]) -> tuple[str, ...]:
+    return tuple(sorted(kinds.intersection(finding.kind for finding in target.findings)))
 
 
-def _failures(targets: Sequence[AuditTarget], kinds: set[str]) -> Iterator[AuditFailure]:
-    for target in targets:
-        found = kinds.intersection(finding.kind for finding in target.findings)
-        must_be_read = target.named or bool(kinds)  # a gate must not pass over what it could not read
-        if found or (target.error and must_be_read):
-            yield AuditFailure(target.path, tuple(sorted(found)), target.error, target.remedy)
+def _image_is_clean(root: str, kinds: frozenset[str], patterns: Sequence[str]) -> bool:
+    """A script in a part of an image can run any program of that image, and nothing else."""
+    survey = survey_paths(["/"], root, Exclusions(patterns))
+    gate = Gate(kinds, survey.file_sets)
+    return not any(
+        _kinds_found(target, kinds) or gate.gaps_among(unread, target.abi, scripts_are_covered=True)
+        for _, target, unread in _audit_all(survey.file_sets)
+    )
+
+
+def _failure(path: str, found: tuple[str, ...], gaps: list[Unread]) -> AuditFailure:
+    if found:
+        return AuditFailure(path, found, None)
+    gap = gap_of(gaps[0])
+    return AuditFailure(path, (), gap.reason if gap.subject == path else f"{gap.subject}: {gap.reason}", gap.remedy)
+
+
+def _gaps_and_failures(
+    audited: list[_Audited], folder_gaps: list[Unread], kinds: frozenset[str], image_is_clean: bool
+) -> tuple[tuple[Gap, ...], tuple[AuditFailure, ...]]:
+    """With no gate, a target fails only if it was named and could not be read at all."""
+    gate = Gate(kinds, [each.file_set for each in audited])
+    every_gap = list(folder_gaps)
+    failures = [_failure(gap.subject, (), [gap]) for gap in folder_gaps if kinds]
+    for file_set, target, unread in audited:
+        gaps = gate.gaps_among(unread, target.abi, file_set.in_whole_root or (image_is_clean and not target.named))
+        every_gap += gaps
+        found = _kinds_found(target, kinds)
+        if found or (gaps and kinds):
+            failures.append(_failure(target.path, found, gaps))
+        elif target.error and target.named:
+            failures.append(AuditFailure(target.path, (), target.error, target.remedy or _GIVE_WHOLE_FILES))
+    return tuple(dict.fromkeys(map(gap_of, every_gap))), tuple(failures)
 
 
 def audit_programs(
@@ -176,12 +256,16 @@ def audit_programs(
     pid: int | None = None,
     root: StrPath | None = None,
     fail_on: Sequence[str] = (),
+    exclude: Sequence[str] = (),
 ) -> ProgramAudit:
     """What these programs, folders or this process can do that strace will miss. Nothing is run.
 
-    A target with a finding of one of the kinds in `fail_on` is listed in the result's `failures`.
+    A target with a finding of one of the kinds in `fail_on`, or with a gap that could hide one, is listed in the
+    result's `failures`. Files that match a glob in `exclude` are left out, with their findings and their gaps.
     """
-    kinds = _kinds(fail_on)
+    kinds = kinds_to_fail_on(fail_on)
+    patterns = [os.fspath(each) for each in ([exclude] if isinstance(exclude, str | os.PathLike) else exclude)]
+    exclusions = Exclusions(patterns)
     names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     if bool(names) == (pid is not None) or (root is not None and not names):
         raise InputError("audit needs either paths, with or without --root, or --pid", "Give one of the two.")
@@ -189,26 +273,22 @@ def audit_programs(
         raise InputError(
             f"the root {os.fspath(root)} is not a folder", "Give the folder that the image was unpacked into."
         )
-    file_sets = (
-        file_sets_of_paths(names, None if root is None else os.fspath(root))
-        if pid is None
-        else [file_set_of_process(pid)]
+    image = None if root is None else os.fspath(root)
+    survey = (
+        survey_paths(names, image, exclusions) if pid is None else Survey([file_set_of_process(pid, exclusions)], [])
     )
-    members = {
-        m.real: m
-        for file_set in file_sets
-        for m in file_set.members
-        if m is file_set.members[0] or not runtime.is_libc(m)
-    }
-    largest_first = sorted(members, key=lambda real: -os.path.getsize(real) if os.path.exists(real) else 0)
-    results = analyse_all({real: members[real].header is None for real in largest_first})
-    libc_files = {m.real for file_set in file_sets for m in file_set.members if runtime.is_libc(m)}
-    libcs = {real: analyse_file(real, is_pe=False, as_libc=True) for real in libc_files}
-    targets = [_target(file_set, results, libcs, is_running=pid is not None) for file_set in file_sets]
+    audited = _audit_all(survey.file_sets, is_running=pid is not None)
+    targets = [each.target for each in audited]
     if pid is not None:
         targets = [_with_seccomp(target, pid) for target in targets]
     elif root is None:
-        targets = [
-            replace(target, can_run=_can_run(file_set)) for target, file_set in zip(targets, file_sets, strict=True)
-        ]
-    return ProgramAudit("programs", tuple(targets), tuple(_failures(targets, kinds)))
+        targets = [replace(target, can_run=_can_run(file_set)) for file_set, target, _ in audited]
+
+    image_is_clean = False
+    if kinds and image is not None and os.path.realpath(image) != "/":
+        has_open_scripts = any(
+            each.interpreter and not each.named and not each.in_whole_root for each in survey.file_sets
+        )
+        image_is_clean = has_open_scripts and _image_is_clean(image, kinds, patterns)
+    gaps, failures = _gaps_and_failures(audited, survey.gaps, kinds, image_is_clean)
+    return ProgramAudit("programs", tuple(targets), failures, gaps, tuple(exclusions.left_out), exclusions.unused)

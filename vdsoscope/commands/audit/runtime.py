@@ -10,29 +10,22 @@ from vdsoscope.commands.audit.inputs.targets import FileSet, Member
 from vdsoscope.commands.audit.objects import Analysis
 from vdsoscope.programs.libc_routes import Routes, joined
 
-_MUSL = re.compile(r"(ld-musl-|libc\.musl-)|libc\.so$")
 _CXX = re.compile(r"lib(std)?c\+\+\.so")
+_NEVER_OF_CXX = ("io_uring", "vsyscall")  # in a library of that name, these are not the C++ library's own doing
 _ENGINES = {"python": "Python", "libpython": "Python", "node": "Node.js", "libnode": "Node.js", "java": "Java",
             "libjvm": "Java", "perl": "Perl", "ruby": "Ruby", "libstdc++": "C++", "libc++": "C++"}  # fmt: skip
 _RUNTIME_LIBRARY = re.compile(r"lib(jvm|node|perl|ruby[-.0-9]*|python[.0-9]+[a-z]?)\.so")
 
 
 def is_libc(member: Member) -> bool:
-    return bool(
-        member.header and (member.header.glibc or _MUSL.match(os.path.basename(member.shown)))
-    ) and not _is_ordinary(member)
-
-
-def _is_ordinary(member: Member) -> bool:
-    """Libraries that are not glibc, but define one of its version names."""
-    return os.path.basename(member.shown).startswith(("libgcc_s", "libcrypt"))
+    return bool(member.header and member.header.is_libc)
 
 
 def is_musl(file_set: FileSet) -> bool:
     header = file_set.members[0].header
     if header and header.interpreter:
         return "ld-musl" in header.interpreter
-    return any(_MUSL.match(os.path.basename(member.shown)) for member in file_set.members)
+    return any(member.header and member.header.is_musl for member in file_set.members)
 
 
 def _glibc(file_set: FileSet) -> int:
@@ -84,6 +77,12 @@ def is_own(file_set: FileSet, member: Member) -> bool:
     return member is file_set.members[0] or bool(_RUNTIME_LIBRARY.match(os.path.basename(member.shown)))
 
 
+def _counts_in_cxx(finding: AuditFinding, used_kinds: set[str]) -> bool:
+    if finding.in_libc:
+        return finding.kind in used_kinds and (finding.symbol or "").endswith("::now()")
+    return finding.kind in (*used_kinds, *_NEVER_OF_CXX)
+
+
 def findings_of(file_set: FileSet, read: list[tuple[Member, Analysis]], routes: Routes) -> list[AuditFinding]:
     def is_cxx(member: Member) -> bool:
         return member is not file_set.members[0] and bool(_CXX.match(os.path.basename(member.shown)))
@@ -93,6 +92,6 @@ def findings_of(file_set: FileSet, read: list[tuple[Member, Analysis]], routes: 
         found = list(_with_libc(analysis, routes))
         if is_cxx(member):  # like libc, it holds what few use
             used = {f.kind for f in findings if (f.via or "").startswith("std::")}
-            found = [f for f in found if f.kind in used and (not f.in_libc or (f.symbol or "").endswith("::now()"))]
+            found = [f for f in found if _counts_in_cxx(f, used)]
         findings += [replace(f, object=member.shown, own=is_own(file_set, member)) for f in found]
     return sorted(findings, key=lambda finding: KINDS.index(finding.kind))

@@ -2,11 +2,14 @@
 
 import bisect
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 from vdsoscope.arch import descriptor
 from vdsoscope.arch.base import CALL, JUMP, RETURN, immediate
 from vdsoscope.commands.audit.findings import AuditFinding
+from vdsoscope.commands.audit.objects import Analysis
+from vdsoscope.commands.audit.unread import Unread
 from vdsoscope.image.elf import Damaged
 from vdsoscope.image.flow import Code
 from vdsoscope.values import Address, decode_name
@@ -43,7 +46,15 @@ def _stub_number(code: Code, pc: int) -> int | None:
     return None
 
 
-def analyse_pe(data: bytes) -> tuple[AuditFinding, ...]:
+def _unread(imported_libraries: int) -> Iterator[Unread]:
+    advice = "Audit its Linux build."
+    reason = "a PE file is searched only for syscall stubs and for reads of KUSER_SHARED_DATA"
+    yield Unread("", reason, advice, frozenset(("instruction", "syscall")))
+    if imported_libraries:
+        yield Unread("", "the DLLs that it imports are not read", advice, frozenset(("shared-data", "syscall")))
+
+
+def analyse_pe(data: bytes) -> Analysis:
     import io
 
     import lief
@@ -92,4 +103,5 @@ def analyse_pe(data: bytes) -> tuple[AuditFinding, ...]:
                         insn.text,
                     )
                 )
-    return tuple(findings)
+    imported = [library.name for library in (*binary.imports, *binary.delay_imports)]
+    return Analysis(tuple(findings), "Windows", None, unread=tuple(_unread(len(imported))))

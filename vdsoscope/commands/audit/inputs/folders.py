@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from vdsoscope.commands.audit.inputs.refusals import PATH_MAX, UNPACK_IMAGE, Refusal
@@ -54,9 +54,13 @@ class _Cursor:
             os.close(self._descriptor)
 
 
-def files_below(root: Root, top: Found) -> Iterator[Found]:
-    """Links to folders are not followed, so that it ends."""
-    cursor, pending = _Cursor(), [top._replace(path=root.resolve(top.path))]
+def _is_within(path: str, folder: str) -> bool:
+    return f"{path}/".startswith(f"{folder.rstrip('/')}/")
+
+
+def _tree(root: Root, top: Found, skips: Callable[[Found], bool], links: list[Found]) -> Iterator[Found]:
+    """The files below one folder. The links to folders that it meets are added to `links`."""
+    cursor, pending = _Cursor(), [top]
     try:
         while pending:
             folder = pending.pop()
@@ -72,9 +76,35 @@ def files_below(root: Root, top: Found) -> Iterator[Found]:
             for entry in entries:
                 inner = Found(os.path.join(folder.shown, entry.name), os.path.join(folder.path, entry.name))
                 if entry.is_dir(follow_symlinks=False):
-                    if not (entry.name in _KERNELS_FOLDERS and _is_live_root(descriptor)):
+                    if not (entry.name in _KERNELS_FOLDERS and _is_live_root(descriptor)) and not skips(inner):
                         pending.append(inner)
+                elif entry.is_symlink() and root.is_folder(inner.path):
+                    links.append(inner)
                 elif _may_be_a_program(entry, root, inner.path):
                     yield inner
     finally:
         cursor.close()
+
+
+def files_below(root: Root, top: Found, is_excluded: Callable[[Found], bool]) -> Iterator[Found]:
+    """A link to a folder elsewhere is followed, after the rest. Each folder is entered once, so that it ends."""
+    top = top._replace(path=root.resolve(top.path))
+    entered = {top.path}
+    links: list[Found] = []
+
+    def skips(folder: Found) -> bool:
+        return folder.path in entered or is_excluded(folder)
+
+    yield from _tree(root, top, skips, links)
+    while links:
+        link = links.pop(0)
+        folder = link._replace(path=root.resolve(link.path))
+        passed_over = (*entered, *(f"/{name}" for name in _KERNELS_FOLDERS))
+        if any(_is_within(folder.path, each) for each in passed_over) or is_excluded(folder):
+            continue
+        if _is_within(top.path, folder.path):
+            reason = f"it is a link back out to {folder.path}, and is not followed"
+            yield link._replace(error=Refusal(reason, "Audit that folder, if its programs are run through the link."))
+        else:
+            entered.add(folder.path)
+            yield from _tree(root, folder, skips, links)

@@ -2,6 +2,8 @@
 
 import errno
 import re
+import struct
+import zipfile
 
 from vdsoscope import shortages
 from vdsoscope.image import compression, elf
@@ -29,6 +31,8 @@ _REMEDIES = {
 }
 _TAR = re.compile(rb".{257}ustar", re.DOTALL)
 _IMAGE_MEMBER = re.compile(rb"(\./)?(blobs/|oci-layout\0|(index|manifest)\.json\0|repositories\0|[0-9a-f]{64}[/.])")
+_SHARED_LIBRARY = re.compile(r"\.so(\.\d+)*$")
+_UP_TO_CLR_DIRECTORY = struct.Struct("<I112xI")
 _PROFILE = re.compile(r"defaultAction|SCMP_ACT_|kind\W+SeccompProfile")
 
 
@@ -89,6 +93,32 @@ def check_not_packed(data: Buffer) -> None:
         raise Refusal("it is an AppImage, whose programs are packed", _unpack("./FILE --appimage-extract"))
 
 
+def check_not_managed(data: Buffer) -> None:
+    """For a PE file. The 15th directory of its optional header is that of the .NET runtime."""
+    optional_header = int.from_bytes(data[60:64], "little") + 24
+    is_64_bit = data[optional_header : optional_header + 2] == b"\x0b\x02"
+    count_at = optional_header + (108 if is_64_bit else 92)
+    directories = data[count_at : count_at + _UP_TO_CLR_DIRECTORY.size]
+    if len(directories) == _UP_TO_CLR_DIRECTORY.size:
+        count, clr_address = _UP_TO_CLR_DIRECTORY.unpack(directories)
+        if count >= 15 and clr_address:
+            raise Refusal(
+                "it is a .NET assembly, whose managed code is not read",
+                "Audit the running process with --pid, or the runtime's libraries, such as libcoreclr.so.",
+            )
+
+
+def check_no_library_inside(real: str) -> None:
+    """For a zip archive. A jar or a wheel can bring native code, which its runtime unpacks and loads."""
+    try:
+        with zipfile.ZipFile(real) as archive:
+            library = next(filter(_SHARED_LIBRARY.search, archive.namelist()), None)
+    except (zipfile.BadZipFile, NotImplementedError):  # then no runtime gets a library out of it
+        return
+    if library:
+        raise Refusal(f"it is an archive with native code in it, such as {library}", _unpack("unzip FILE -d DIR"))
+
+
 def check_elf(data: Buffer) -> None:
     """Refuse an ELF file that is not a program or a library that audit reads."""
     file = elf.Elf(data)
@@ -98,6 +128,9 @@ def check_elf(data: Buffer) -> None:
         raise NotAProgram("it is an object file or a kernel module", "Audit a program or a library that is linked.")
     if file.type not in (elf.ET_EXEC, elf.ET_DYN):
         raise NotAProgram("it is an ELF file, but not a program or a library", "Give a program or a library.")
+    code = [section for section in file.sections if section.flags & elf.SHF_EXECINSTR]
+    if code and all(section.type == elf.SHT_NOBITS for section in code):
+        raise NotAProgram("it is a debug file, which holds no code", "Audit the program that it belongs to.")
     if file.abi not in ABIS:
         raise Refusal(
             f"audit reads {', '.join(ABIS)} programs, and this is for {file.abi or file.header.e_machine}",

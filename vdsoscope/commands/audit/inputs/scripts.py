@@ -7,6 +7,7 @@ import shlex
 
 from vdsoscope.commands.audit.inputs.refusals import Refusal
 from vdsoscope.commands.audit.loading.loader import Loader
+from vdsoscope.commands.audit.unread import Unread
 
 LONGEST_LINE = 256  # the kernel reads no more
 _USUAL_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -69,6 +70,7 @@ def interpreter_of(line: str, loader: Loader) -> str:
     )
 
 
-def unread_part(script: str, interpreter: str) -> str:
+def unread_part(script: str, interpreter: str) -> Unread:
     what = next(text for pattern, text in _UNREAD if pattern.fullmatch(os.path.basename(interpreter)))
-    return f"{what.format(os.path.basename(script))} are not audited, only its interpreter, {interpreter}"
+    reason = f"{what.format(os.path.basename(script))} are not audited, only its interpreter, {interpreter}"
+    return Unread(script, reason, "Audit the programs and modules that it runs.", is_script=True)

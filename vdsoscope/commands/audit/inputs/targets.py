@@ -1,42 +1,44 @@
-"""Turn paths, or a process, into targets: each a file with the libraries that run along with it."""
+"""Turn paths into targets: each a file with the libraries that run along with it."""
 
-import contextlib
 import os
 import stat
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from vdsoscope import progress
 from vdsoscope.commands.audit.inputs import scripts
+from vdsoscope.commands.audit.inputs.exclusions import Exclusions
 from vdsoscope.commands.audit.inputs.folders import Found, files_below
-from vdsoscope.commands.audit.inputs.places import Place, Places, name_inside
+from vdsoscope.commands.audit.inputs.places import Place, Places
 from vdsoscope.commands.audit.inputs.refusals import (
     NotAProgram,
     Refusal,
     check_elf,
+    check_no_library_inside,
+    check_not_managed,
     check_not_packed,
     explain,
     identify,
     remedy_for,
 )
-from vdsoscope.commands.audit.loading.headers import read_header
 from vdsoscope.commands.audit.loading.loader import Header, Loader
+from vdsoscope.commands.audit.unread import Unread
 from vdsoscope.errors import InputError
-from vdsoscope.host.process import Process
 from vdsoscope.image import elf
-from vdsoscope.image.address_space import MapsLine
 from vdsoscope.image.elf import Buffer, Damaged
 from vdsoscope.programs.program import mapped
 
 _MOST_INTERPRETERS = 5  # the kernel's limit
 _UNREADABLE = (OSError, ValueError, Damaged)
+_ZIP_MAGIC = b"PK\x03\x04"
+_PE_SUFFIXES = (".exe", ".dll")
 
 
 class Member(NamedTuple):
     shown: str
     real: str  # where this machine can open it
     header: Header | None  # None: a PE file
+    is_excluded: bool = False  # neither its findings nor its gaps count
 
 
 @dataclass
@@ -48,11 +50,17 @@ class FileSet:
     error: str | None = None
     named: bool = True  # by the user, and not just met in a folder
     remedy: str | None = None  # for the error
-    gaps: list[str] = field(default_factory=list)  # the warnings about code that will run and was not read
+    gaps: list[Unread] = field(default_factory=list)
+    in_whole_root: bool = False  # it was met in a walk of all the files that it could ever run
 
-    def add_gap(self, warning: str) -> None:
-        self.gaps.append(warning)
-        self.warnings.append(warning)
+
+class Survey(NamedTuple):
+    file_sets: list[FileSet]
+    gaps: list[Unread]  # of the folders in which there was nothing to audit
+
+
+class _Module(NotAProgram):
+    """It starts with #!, as many of Perl's and Python's modules do, but it cannot be run as a command."""
 
 
 def _failed(shown: str, error: Exception, named: bool) -> FileSet:
@@ -64,46 +72,69 @@ def _is_pe(data: Buffer) -> bool:
     return data[:2] == b"MZ" and data[at : at + 4] == b"PE\0\0"
 
 
-def _library(loader: Loader, path: str) -> Member:
+def _library(loader: Loader, path: str, exclusions: Exclusions) -> Member:
     real, shown = loader.root.real(path), os.path.normpath(path)
     if not loader.root.is_file(shown) or loader.root.real(shown) != real:  # ".." came after a link
         shown = loader.root.resolve(path)
-    return Member(shown, real, loader.header(real))
+    return Member(shown, real, loader.header(real), exclusions.leaves_out(shown, *_other_paths(Place(loader, path))))
 
 
-def _read(file_set: FileSet, place: Place) -> str | None:
+def _other_paths(place: Place) -> list[str]:
+    """A file is also excluded by its absolute path, and by that of the file that its links lead to."""
+    root = place.loader.root
+    try:
+        return [root.absolute(place.path), root.resolve(place.path), root.real(place.path)]
+    except (OSError, ValueError):
+        return [place.path]
+
+
+def _pass_over(data: Buffer, real: str) -> NotAProgram:
+    """For a file in a folder that is no program. It is not worth unpacking to say what it is."""
+    if data[:4] == _ZIP_MAGIC:
+        check_no_library_inside(real)
+    return NotAProgram("it is not a program", "Give one.")
+
+
+def _read(file_set: FileSet, place: Place, exclusions: Exclusions) -> str | None:
     """Add a program and its libraries to the set. For a script, return its #! line instead."""
     loader = place.loader
     real = place.real or loader.root.real(place.path)
-    if not stat.S_ISREG(os.stat(real).st_mode):  # opening a device can have effects
+    mode = os.stat(real).st_mode
+    if not stat.S_ISREG(mode):  # opening a device can have effects
         raise Refusal("it is not a regular file", "Save the program to a file, and give that.")
+    is_asked_for = file_set.named or file_set.interpreter is not None
     with mapped(real) as data:
         if (line := scripts.first_line(data[: scripts.LONGEST_LINE])) is not None:
+            if not is_asked_for and not mode & (stat.S_IXUSR | stat.S_IXGRP | stat.S_IXOTH):
+                raise _Module("it is not executable", "Name it, to have its interpreter audited.")
             return line
         if _is_pe(data):
+            check_not_managed(data)
             file_set.members.append(Member(file_set.path, real, None))
             return None
-        if data[:2] == b"MZ":
+        if data[:2] == b"MZ" and (is_asked_for or real.lower().endswith(_PE_SUFFIXES)):
             raise Refusal("it is a cut PE file, or a DOS program", "Give the whole file.")
         if data[:4] != elf.MAGIC:
-            if file_set.named or file_set.interpreter:
-                raise identify(data)
-            raise NotAProgram("it is not a program", "Give one.")  # it is passed over, so is not worth unpacking
+            raise identify(data) if is_asked_for else _pass_over(data, real)
         check_not_packed(data)
         check_elf(data)
-    file_set.members.append(Member(file_set.interpreter or file_set.path, real, loader.header(real)))
+    shown = file_set.interpreter or file_set.path
+    is_excluded = exclusions.leaves_out(shown, *_other_paths(place))  # only an interpreter gets this far if it is
+    file_set.members.append(Member(shown, real, loader.header(real), is_excluded))
     libraries = loader.libraries(place.path, place.real)
-    file_set.members += [_library(loader, path) for path in libraries.found]
+    file_set.members += [_library(loader, path, exclusions) for path in libraries.found]
     for gap in libraries.gaps:
-        file_set.add_gap(gap)
+        subject = gap.subject or shown
+        if not exclusions.leaves_out(subject):
+            file_set.gaps.append(gap._replace(subject=subject))
     return None
 
 
-def _read_interpreter(file_set: FileSet, loader: Loader, line: str) -> None:
+def _read_interpreter(file_set: FileSet, loader: Loader, line: str, exclusions: Exclusions) -> None:
     for _ in range(_MOST_INTERPRETERS):
         file_set.interpreter = scripts.interpreter_of(line, loader)
         try:
-            next_line = _read(file_set, Place(loader, file_set.interpreter))
+            next_line = _read(file_set, Place(loader, file_set.interpreter), exclusions)
         except FileNotFoundError:
             raise Refusal(
                 f"its interpreter, {file_set.interpreter}, cannot be found",
@@ -115,7 +146,7 @@ def _read_interpreter(file_set: FileSet, loader: Loader, line: str) -> None:
                 remedy_for(error) or "Install that interpreter again.",
             ) from None
         if next_line is None:
-            file_set.add_gap(scripts.unread_part(file_set.path, file_set.interpreter))
+            file_set.gaps.append(scripts.unread_part(file_set.path, file_set.interpreter))
             return
         line = next_line
     raise Refusal(
@@ -124,89 +155,93 @@ def _read_interpreter(file_set: FileSet, loader: Loader, line: str) -> None:
     )
 
 
-def _file_set(place: Place, shown: str, named: bool) -> Iterator[FileSet]:
+def _file_set(place: Place, shown: str, named: bool, exclusions: Exclusions) -> FileSet:
+    """Raises NotAProgram for a file in a folder that is passed over."""
     file_set = FileSet(shown, named=named)
     try:
-        if (line := _read(file_set, place)) is not None:
-            _read_interpreter(file_set, place.loader, line)
+        if (line := _read(file_set, place, exclusions)) is not None:
+            _read_interpreter(file_set, place.loader, line, exclusions)
     except _UNREADABLE as error:
         if isinstance(error, NotAProgram) and not named:
-            return
+            raise
         file_set.error, file_set.remedy, file_set.members = explain(error), remedy_for(error), []
-    yield file_set
+    return file_set
 
 
-def _walk(place: Place, top: str) -> Iterator[FileSet]:
-    for found in files_below(place.loader.root, Found(top, place.path)):
-        if found.error:
-            yield _failed(found.shown, found.error, named=found.shown == top)
+class _Surveyor:
+    def __init__(self, places: Places, exclusions: Exclusions) -> None:
+        self._places = places
+        self._exclusions = exclusions
+        self._file_sets: list[FileSet] = []
+        self._empty_folders: list[str] = []
+        self._emptied_folders: list[str] = []  # by the exclusions
+
+    def finish(self) -> Survey:
+        """A pattern as wide as '*' must not leave a gate with nothing to judge."""
+        reason, advice = "this folder holds no program, library or executable script", "Check the path and the build."
+        gaps = [Unread(top, reason, advice) for top in self._empty_folders if not self._exclusions.leaves_out(top)]
+        for top in self._emptied_folders:
+            if not self._file_sets and not self._exclusions.leaves_out_exactly(top):
+                gaps.append(Unread(top, f"{reason}, but for what is excluded", "Narrow the patterns."))
+        return Survey(self._file_sets, gaps)
+
+    def add_path(self, shown: str) -> None:
+        try:
+            place = self._places.of(shown)
+        except _UNREADABLE as error:
+            if not self._exclusions.leaves_out(shown):
+                self._add(_failed(shown, error, named=True))
+            return
+        if not place.real and place.loader.root.is_folder(place.path):
+            self._walk(place, shown)
+        elif not self._exclusions.leaves_out(shown, *_other_paths(place)):
+            self._add(_file_set(place, shown, True, self._exclusions))
+
+    def _add(self, file_set: FileSet) -> None:
+        self._file_sets.append(file_set)
+        progress.report("Finding programs", len(self._file_sets))
+
+    def _walk(self, place: Place, top: str) -> None:
+        def is_excluded(found: Found) -> bool:
+            return bool(self._exclusions) and self._exclusions.leaves_out(
+                found.shown, *_other_paths(Place(place.loader, found.path))
+            )
+
+        root = place.loader.root
+        is_whole_root = root.resolve(place.path) == "/"
+        sets_before, left_out_before = len(self._file_sets), len(self._exclusions.left_out)
+        has_modules = False
+        for found in files_below(root, Found(top, place.path), is_excluded):
+            if is_excluded(found):
+                continue
+            if found.error:
+                self._add(_failed(found.shown, found.error, named=found.shown == top))
+                continue
+            try:
+                file_set = _file_set(Place(place.loader, found.path), found.shown, False, self._exclusions)
+            except NotAProgram as other:
+                has_modules = has_modules or isinstance(other, _Module)
+            else:
+                file_set.in_whole_root = is_whole_root
+                self._add(file_set)
+        # An image keeps its interpreters' modules in folders with no program, so such a folder is no mistaken path.
+        holds_modules_of_image = has_modules and bool(root.prefix) and not is_whole_root
+        if len(self._file_sets) > sets_before or holds_modules_of_image:
+            return
+        if len(self._exclusions.left_out) > left_out_before:
+            self._emptied_folders.append(top)
         else:
-            yield from _file_set(Place(place.loader, found.path), found.shown, named=False)
+            self._empty_folders.append(top)
 
 
-def _file_sets_of_path(places: Places, shown: str) -> Iterator[FileSet]:
-    try:
-        place = places.of(shown)
-    except _UNREADABLE as error:
-        yield _failed(shown, error, named=True)
-        return
-    if not place.real and place.loader.root.is_folder(place.path):
-        yield from _walk(place, shown)
-    else:
-        yield from _file_set(place, shown, named=True)
-
-
-def file_sets_of_paths(paths: list[str], root: str | None) -> list[FileSet]:
+def survey_paths(paths: list[str], root: str | None, exclusions: Exclusions) -> Survey:
     try:
         places = Places(root)
     except _UNREADABLE as error:
         raise InputError(
             f"cannot use the root {root}: {explain(error)}", remedy_for(error) or "Give a folder that can be read."
         ) from None
-    file_sets = []
+    surveyor = _Surveyor(places, exclusions)
     for shown in paths:
-        for file_set in _file_sets_of_path(places, shown):
-            file_sets.append(file_set)
-            progress.report("Finding programs", len(file_sets))
-    return file_sets
-
-
-def _mapped_file(process: Process, line: MapsLine) -> str | None:
-    with contextlib.suppress(OSError):
-        inside = name_inside(process.folder, line.name)
-        if inside is not None:
-            return process.file_of(line._replace(name=inside))
-        if os.stat(line.name).st_ino == line.inode:  # it was mapped before the process changed its root
-            return line.name
-    return process.file_of(line)
-
-
-def file_set_of_process(pid: int) -> FileSet:
-    process = Process(pid)
-    executable = [line for line in process.maps() if "x" in line.perms and not line.name.startswith("[v")]
-    try:
-        file_set = FileSet(os.readlink(f"{process.folder}/exe"))
-    except OSError:
-        file_set = FileSet(f"process {pid}")
-    files = {line.name: line for line in executable if line.inode}
-    for line in sorted(files.values(), key=lambda line: line.name != file_set.path):
-        if real := _mapped_file(process, line):
-            try:
-                with mapped(real) as data:
-                    check_elf(data)
-                file_set.members.append(Member(line.name, real, read_header(real)))
-            except (OSError, Damaged) as error:
-                file_set.add_gap(f"{line.name} is not audited: {explain(error)}")
-        elif line.name.endswith(" (deleted)"):
-            file_set.add_gap(
-                f"{line.name} is not audited: it has been deleted or replaced, and only root can still read it"
-            )
-        else:
-            file_set.add_gap(f"{line.name} is not audited: this user cannot open it")
-    if size := sum(line.end - line.start for line in executable if not line.inode):
-        file_set.warnings.append(
-            f"{size >> 10:,} KiB of executable memory belong to no file, as generated code does, and are not audited"
-        )
-    if not file_set.members:
-        file_set.error, file_set.remedy = "none of its code could be read", "Run with sudo."
-    return file_set
+        surveyor.add_path(shown)
+    return surveyor.finish()

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from vdsoscope.commands.audit.loading.cache import read_cache
 from vdsoscope.commands.audit.loading.hwcaps import capabilities
 from vdsoscope.commands.audit.loading.search import Loaded, Search, Start, content_of
+from vdsoscope.commands.audit.unread import Unread
 from vdsoscope.programs.roots import Root
 
 _TOKEN = re.compile(r"\$(?:(ORIGIN|LIB|PLATFORM)\b|\{(ORIGIN|LIB|PLATFORM)\})", re.ASCII)
@@ -15,6 +16,7 @@ _SYSTEM_FOLDERS = re.compile(rb"\0((?:/(?:[\w.+-]{1,255}/){0,16}lib[\w.+-]{0,64}
 _CACHE_PATH = re.compile(rb"\0(/[\w./+-]{1,1024}/ld\.so\.cache)\0")
 _RELEASE = re.compile(rb"release version 2\.(\d{1,3})")
 _LEGACY_HWCAPS_UNTIL = 36
+_PRELOAD_FILE = "/etc/ld.so.preload"
 
 
 class GlibcLoader:
@@ -35,7 +37,10 @@ class GlibcLoader:
         cache = _CACHE_PATH.search(data)
         cache_path = os.fsdecode(cache[1]) if cache else "/etc/ld.so.cache"
         self.cache = read_cache(content_of(root, cache_path) or b"", abi, self.cpu)
-        self.preloads = os.fsdecode(content_of(root, "/etc/ld.so.preload") or b"")
+        self.preloads = os.fsdecode(content_of(root, _PRELOAD_FILE) or b"")
+        self.unreadable_settings = [
+            each for each in (cache_path, _PRELOAD_FILE) if root.is_file(each) and content_of(root, each) is None
+        ]
         self._places: dict[str, list[str]] = {}
 
     @staticmethod
@@ -85,6 +90,28 @@ class GlibcSearch(Search):
     def preloads(self) -> list[str]:
         listed = re.sub(r"#.*", "", self._loader.preloads)
         return [*re.findall(r"[^ :]+", self.start.environment.get("LD_PRELOAD", "")), *re.findall(r"[^\s:]+", listed)]
+
+    def auxiliaries(self, library: Loaded) -> tuple[str, ...]:
+        return library.header.auxiliaries
+
+    def run(self) -> None:
+        super().run()
+        program = self.start.program
+        for name in program.header.auditors:
+            self._load_auditor(name, is_optional=False)
+        if program.header.interpreter:
+            for name in re.findall(r"[^:]+", self.start.environment.get("LD_AUDIT", "")):
+                self._load_auditor(name, is_optional=True)
+        for path in self._loader.unreadable_settings:
+            reason = "it tells the loader which libraries to take, and cannot be read"
+            self.note(Unread(path, reason, "Run as a user who may read it, or with sudo."))
+
+    def _load_auditor(self, name: str, is_optional: bool) -> None:
+        """It has a namespace of its own, in which a name may lead to another file than it did for the program."""
+        names_of_program, self._names = self._names, {self.start.interpreter}
+        self.load(name, self.start.program, is_optional)
+        self.load_dependencies()
+        self._names = names_of_program
 
     def candidates(self, name: str, needed_by: Loaded) -> Iterator[str]:
         expanded = self._expand(name, needed_by)

@@ -4,6 +4,7 @@ import os
 import re
 
 from vdsoscope.commands.audit.loading.search import Search, content_of
+from vdsoscope.commands.audit.unread import Unread
 from vdsoscope.programs.roots import Root
 
 _ARCH_FOLDERS = {"x86_64": "amd64", "i386": "i386", "aarch64": "aarch64"}  # up to JDK 8
@@ -43,7 +44,8 @@ def load_java(search: Search) -> None:
     folder = _library_folder(root, program.path, jli.path, program.header.abi or "")
     vm = _default_vm(root, folder) if folder else None
     if not vm:
-        search.gaps.append("it is a Java launcher, but its libjvm.so was not found, so the JVM is not audited")
+        reason = "this library, which a Java launcher opens, was not found"
+        search.note(Unread("libjvm.so", reason, "Audit the launcher in its JDK, or the running process with --pid."))
         return
     search.load(vm, jli)
     for name in _OPENED_BY_THE_VM:

@@ -12,6 +12,7 @@ from vdsoscope.commands.audit.loading.headers import Header, read_header
 from vdsoscope.commands.audit.loading.java import expect_java, load_java
 from vdsoscope.commands.audit.loading.musl import MuslSearch
 from vdsoscope.commands.audit.loading.search import Loaded, Search, Start
+from vdsoscope.commands.audit.unread import Unread
 from vdsoscope.programs.roots import Root
 
 __all__ = ["Header", "Libraries", "Loader"]
@@ -26,7 +27,7 @@ _SET_GROUP = stat.S_ISGID | stat.S_IXGRP
 
 class Libraries(NamedTuple):
     found: list[str]  # breadth first
-    gaps: list[str]  # a sentence for each that was not
+    gaps: list[Unread]  # one with no subject is about the program itself
 
 
 def _gains_privileges(real: str) -> bool:
@@ -59,7 +60,7 @@ class Loader:
         if real is None:
             path, real = self.root.resolve(path), self.root.real(path)
         header = self.header(real)
-        if not header.interpreter and not header.needed:
+        if not (header.interpreter or header.needed or header.auxiliaries or header.auditors):
             return Libraries([], [])
         search = self._search(Loaded(path, header, None), bool(header.interpreter) and _gains_privileges(real))
         expect_java(search)
@@ -67,10 +68,9 @@ class Loader:
         load_java(search)
         gaps = list(search.gaps)
         if header.interpreter and (image := self._image_around(path, header.interpreter)):
-            gaps.append(
-                "it lies in an image with a libc of its own, which was not read: "
-                f"to audit it as it runs there, give --root {shlex.quote(image)}"
-            )
+            flag = f"--root {shlex.quote(image)}"
+            reason = f"it lies in an image with a libc of its own, which is read only with {flag}"
+            gaps.append(Unread("", reason, f"Give {flag}, to audit it as it runs there."))
         return Libraries([library.path for library in search.loaded[1:]], gaps)
 
     def _image_around(self, path: str, interpreter: str) -> str | None:

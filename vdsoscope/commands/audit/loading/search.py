@@ -6,8 +6,9 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
-from vdsoscope.commands.audit.inputs.refusals import explain
+from vdsoscope.commands.audit.inputs.refusals import explain, remedy_for
 from vdsoscope.commands.audit.loading.headers import Header
+from vdsoscope.commands.audit.unread import Unread
 from vdsoscope.image.elf import Damaged
 from vdsoscope.programs.program import mapped
 from vdsoscope.programs.roots import Root
@@ -15,6 +16,7 @@ from vdsoscope.programs.roots import Root
 MOST_LIBRARIES = 2048
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)  # ours, and no sign that a file is absent
 _LARGEST_SETTINGS = 64 << 20  # Debian's ld.so.cache has some hundred KiB
+_FIND_IT = "Install it, name its folder in LD_LIBRARY_PATH, or give --root if the program belongs to an image."
 
 
 class Loaded(NamedTuple):
@@ -64,7 +66,7 @@ class Search(abc.ABC):
     def __init__(self, start: Start) -> None:
         self.start = start
         self.loaded = [start.program]
-        self.gaps: list[str] = []
+        self.gaps: list[Unread] = []
         self._names = set(self.names_of(start.program))
         self._files: set[tuple[int, int]] = set()
         self._searches = 0
@@ -89,6 +91,9 @@ class Search(abc.ABC):
         """What counts as needing a preloaded library."""
         return self.start.program
 
+    def auxiliaries(self, library: Loaded) -> tuple[str, ...]:
+        return ()
+
     def run(self) -> None:
         program = self.start.program
         if program.header.interpreter:
@@ -102,6 +107,8 @@ class Search(abc.ABC):
         while self._walked < len(self.loaded):
             library = self.loaded[self._walked]
             self._walked += 1
+            for name in self.auxiliaries(library):
+                self.load(name, library, is_optional=True)
             for name in library.header.needed:
                 self.load(name, library)
 
@@ -112,9 +119,12 @@ class Search(abc.ABC):
             return
         self._searches += 1
         if self._searches > MOST_LIBRARIES:
-            self._note(f"it needs more than {MOST_LIBRARIES:,} libraries, which is the limit: the rest are not audited")
+            reason = f"it needs more than {MOST_LIBRARIES:,} libraries, which is the limit: the rest are not audited"
+            self.note(Unread("", reason, "Audit the folders of its libraries, or the running process with --pid."))
             return
-        reason = "was not found"
+        what = "loader" if name == self.start.interpreter else "library"
+        missing = Unread(name, f"this {what} was not found", _FIND_IT, is_missing_library=True)
+        gap = None if is_optional else missing
         for path in self.candidates(self.known_paths.get(name, name), needed_by):
             try:
                 real = self.start.root.real(path)
@@ -122,20 +132,20 @@ class Search(abc.ABC):
             except (FileNotFoundError, NotADirectoryError, ValueError):
                 continue
             except OSError as error:
-                reason = f"cannot be opened at {path} ({explain(error)})"
+                gap = Unread(path, f"this {what} cannot be opened ({explain(error)})", remedy_for(error) or _FIND_IT)
                 continue
             except Damaged as error:  # a loader gives up here, and does not look further
-                reason = f"cannot be read at {path} ({error})"
+                gap = Unread(path, f"this {what} cannot be read ({error})", "Install it again.")
                 break
             if header.abi == self.start.program.header.abi:
                 self._add(name, Loaded(self.start.root.absolute(path), header, needed_by), status)
                 return
-            reason = f"at {path} is for {header.abi or 'another machine'}"
+            if not is_optional:
+                gap = missing._replace(reason=f"this {what}, at {path}, is for {header.abi or 'another machine'}")
             if not self.skips_other_abis:
                 break
-        if not is_optional:
-            what = "loader" if name == self.start.interpreter else "library"
-            self._note(f"the {what} {name} {reason}, so it is not audited")
+        if gap:
+            self.note(gap)
 
     def _add(self, name: str, library: Loaded, status: os.stat_result) -> None:
         if "$" not in name:  # with $ORIGIN, it means another file to each library
@@ -145,6 +155,7 @@ class Search(abc.ABC):
             self._names.update(self.names_of(library))
             self.loaded.append(library)
 
-    def _note(self, gap: str) -> None:
+    def note(self, gap: Unread) -> None:
+        """A gap with no subject is about the program itself."""
         if gap not in self.gaps:
             self.gaps.append(gap)

@@ -1,0 +1,52 @@
+"""Which of the parts that an audit did not read are gaps of its gate."""
+
+import glob
+import os
+import shlex
+from collections.abc import Iterable, Sequence
+
+from vdsoscope.commands.audit.findings import KINDS
+from vdsoscope.commands.audit.inputs.targets import FileSet
+from vdsoscope.commands.audit.unread import Unread
+from vdsoscope.errors import InputError
+from vdsoscope.gates import Gap
+from vdsoscope.values import suggest
+
+
+def kinds_to_fail_on(fail_on: Sequence[str]) -> frozenset[str]:
+    texts = [fail_on] if isinstance(fail_on, str) else fail_on
+    kinds = frozenset(kind.strip() for text in texts for kind in text.split(","))
+    for kind in sorted(kinds - set(KINDS)):
+        raise InputError(f"there is no kind '{kind}'", suggest(kind, list(KINDS)))
+    return kinds
+
+
+def gap_of(part: Unread) -> Gap:
+    if not part.subject:  # an empty path, which no pattern matches
+        return Gap(part.subject, part.reason, part.advice)
+    flag = f"--exclude {shlex.quote(glob.escape(part.subject))}"
+    return Gap(part.subject, part.reason, f"{part.advice} To accept it unread, add {flag}.")
+
+
+class Gate:
+    """With no kinds there is no gate, and then every part that was not read is listed."""
+
+    def __init__(self, kinds: frozenset[str], file_sets: Sequence[FileSet]) -> None:
+        self._kinds = kinds or frozenset(KINDS)
+        self._audited: set[tuple[str | None, str]] = set()  # the ABI and a name of each target
+        for file_set in file_sets:
+            if file_set.members and (header := file_set.members[0].header):
+                self._audited.add((header.abi, os.path.basename(file_set.members[0].shown)))
+
+    def gaps_among(self, parts: Iterable[Unread], abi: str | None, scripts_are_covered: bool) -> list[Unread]:
+        """`scripts_are_covered`: every program and module that a script could run was audited in its own right."""
+        gaps = []
+        for part in parts:
+            if part.is_script and scripts_are_covered:
+                continue
+            # A plugin needs libraries that only its host's search path leads to. They count if they are targets too.
+            if part.is_missing_library and (abi, part.subject) in self._audited:
+                continue
+            if part.hides & self._kinds:
+                gaps.append(part)
+        return gaps
