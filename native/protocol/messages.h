@@ -89,6 +89,8 @@ struct settings {
     i32 pid;             /* of an attach to one process, whose end is then told; else 0 */
     i32 output;          /* the log's descriptor; -1 for none */
     i32 orders;          /* the descriptor of their pipe */
+    i32 program;         /* an O_PATH descriptor of the command's file; -1 for an attach */
+    u32 unused_word;
     u32 mode;
     u32 watched;           /* a bit a function */
     u32 rehearsed_abis;    /* a bit for each ABI whose set-up the seccomp filters that we inherited allow */
@@ -189,7 +191,7 @@ enum problem {
     PROBLEM_UNSTOPPABLE,
     PROBLEM_ORPHAN,
     PROBLEM_NOT_HIDDEN,
-    PROBLEM_SET_ID,
+    PROBLEM_LOST_PRIVILEGES,
     PROBLEM_POLLED_RING,
     PROBLEM_SCRIBBLED,
     PROBLEM_NOT_RESTORED,
@@ -254,6 +256,9 @@ struct count_message {
     u64 fell_back;
 };
 
+/* What an exec would have given a program. */
+enum privilege { PRIVILEGE_NONE, PRIVILEGE_USER, PRIVILEGE_GROUP, PRIVILEGE_CAPABILITIES };
+
 enum failure {
     FAILURE_RESOURCES,
     FAILURE_EXEC,
@@ -261,12 +266,14 @@ enum failure {
     FAILURE_ALREADY_TRACED,
     FAILURE_CHILD_ALREADY_TRACED,
     FAILURE_GONE,
+    FAILURE_LOST_PRIVILEGES,
 };
 
 struct failed_message {
     u32 failure;
     i32 error;
     i32 other_tracer; /* with FAILURE_ALREADY_TRACED */
+    u32 privilege;    /* with FAILURE_LOST_PRIVILEGES */
 };
 
 struct refused_message {

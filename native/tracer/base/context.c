@@ -12,6 +12,7 @@ bool context_open(struct context *context, int socket) {
     }
     fcntl(context->settings.output, F_SETFD, FD_CLOEXEC);
     fcntl(context->settings.orders, F_SETFD, FD_CLOEXEC);
+    fcntl(context->settings.program, F_SETFD, FD_CLOEXEC);
     struct bytes names = link_ask(&context->link, MESSAGE_NAMES, NULL, 0);
     if (names.start == NULL) {
         return false;

@@ -66,7 +66,9 @@ __attribute__((noreturn)) static void run_command(const struct session *session,
     ignore_signals(session->context.settings.ignored_signals);
     sigprocmask(SIG_SETMASK, mask, NULL);
     if (session->context.settings.watches_vsyscalls) {
+        int had_no_new_privs = prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0);
         session->launch->has_vsyscall_filter = add_vsyscall_filter();
+        session->launch->has_set_no_new_privs = prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != had_no_new_privs;
     }
     execvp(command[0], command);
     session->launch->exec_error = errno;

@@ -12,6 +12,7 @@
 struct launch_outcome {
     int exec_error;
     bool has_vsyscall_filter;
+    bool has_set_no_new_privs; /* for that filter, and it was not set before */
 };
 
 struct uring;

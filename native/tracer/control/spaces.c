@@ -211,6 +211,7 @@ void adopt_child(struct session *session, struct task *parent, struct task *chil
     }
     child->must_rest = parent->must_rest;
     child->is_joining = parent->is_joining;
+    child->wants_no_new_privs = parent->wants_no_new_privs;
     child->tracee.has_inherited_our_filters = parent->tracee.has_inherited_our_filters;
     u64 flags = clone_flags_of(parent->tracee.tid, &registers, event);
     if (flags & CLONE_VFORK) {

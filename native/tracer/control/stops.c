@@ -12,6 +12,7 @@
 #include "tracer/control/syscalls.h"
 #include "tracer/control/uring.h"
 #include "tracer/patch/hide.h"
+#include "tracer/patch/privileges.h"
 #include "tracer/target/news.h"
 
 #define WAIT_FOR_PARENT (2 * SECOND)
@@ -90,6 +91,7 @@ static void merge_with_former_self(struct session *session, struct task *task) {
     }
     task->must_rest |= former->must_rest;
     task->is_joining |= former->is_joining;
+    task->wants_no_new_privs = former->wants_no_new_privs;
     abandon_syscall(session, task, true);
     /* The execve stays open under the new id. By a swap, each submission's memory is freed once. */
     struct syscall leaders = task->syscall;
@@ -98,12 +100,38 @@ static void merge_with_former_self(struct session *session, struct task *task) {
     remove_task(session, former);
 }
 
+/* The command has not run an instruction yet. */
+static void refuse_command(struct session *session, int pid, enum privilege lost) {
+    int status = 0;
+    kill(pid, SIGKILL);
+    do {
+        ptrace(PTRACE_CONT, pid, 0, 0);
+    } while (waitpid(pid, &status, __WALL) > 0 || errno == EINTR);
+    link_fail(&session->context.link, (struct failed_message){.failure = FAILURE_LOST_PRIVILEGES, .privilege = lost});
+}
+
+/* A command that would lack its privileges is refused. For a later program it is too late, so that is reported. */
+static void check_privileges(struct session *session, const struct task *task) {
+    struct exec_facts exec = {.tid = task->tracee.tid, .file = -1};
+    bool is_command = session->launch != NULL && session->started_at == 0;
+    if (is_command) {
+        exec.file = session->context.settings.program;
+    }
+    if (session->launch != NULL) {
+        exec.is_no_new_privs_ours = session->launch->has_set_no_new_privs && !task->wants_no_new_privs;
+    }
+    enum privilege lost = find_lost_privilege(exec);
+    if (lost != PRIVILEGE_NONE && is_command) {
+        refuse_command(session, task->tracee.pid, lost);
+    } else if (lost != PRIVILEGE_NONE) {
+        report_problem(session, task->space, PROBLEM_LOST_PRIVILEGES);
+    }
+}
+
 static void prepare_new_program(struct session *session, struct task *task) {
     struct space *space = task->space;
     space->stacks_are_known = true;
-    if (has_lost_privileges(task->tracee.tid)) {
-        report_problem(session, space, PROBLEM_SET_ID);
-    }
+    check_privileges(session, task);
     if (!session->context.settings.hides_vdso) {
         hook_space(session, task, (struct thread_list){0}, false);
     } else if (!hide_vdso(task->tracee.tid)) {

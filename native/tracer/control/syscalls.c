@@ -172,6 +172,7 @@ static bool may_forbid_counter(const struct name *name, word first_argument) {
 
 static void prepare_for_effects(struct session *session, struct task *task, const struct name *name) {
     watch_urings_before_syscall(session, task);
+    task->wants_no_new_privs |= name_is(name, "prctl") && task->syscall.arguments[0] == PR_SET_NO_NEW_PRIVS;
     if (may_forbid_counter(name, task->syscall.arguments[0])) {
         session->counter_may_be_forbidden = true;
         if (is_hooked(task->space)) {

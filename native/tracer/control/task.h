@@ -70,7 +70,8 @@ struct task {
                       */
     bool is_joining; /* it is being attached to, and its syscalls are not watched yet */
     bool is_exiting;
-    int vfork_child; /* that it waits for, or 0 */
+    bool wants_no_new_privs; /* it has set that itself, or an ancestor has. Known only while syscalls are watched */
+    int vfork_child;         /* that it waits for, or 0 */
     u64 added_at;
     struct thread_message name; /* as last read, where names are wanted */
     struct syscall syscall;

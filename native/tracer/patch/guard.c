@@ -200,14 +200,3 @@ void end_clearance(const struct guard *guard, const struct tracee *tracee, struc
         ptrace(PTRACE_SETOPTIONS, tracee->tid, 0, guard->ptrace_options);
     }
 }
-
-/* A process's folder belongs to its effective user and group. */
-bool has_lost_privileges(int tid) {
-    struct stat program;
-    struct stat process;
-    if (!proc_stat(tid, "exe", &program) || !(program.st_mode & (S_ISUID | S_ISGID)) || !proc_stat(tid, "", &process)) {
-        return false;
-    }
-    return ((program.st_mode & S_ISUID) && program.st_uid != process.st_uid) ||
-           ((program.st_mode & S_ISGID) && program.st_gid != process.st_gid);
-}

@@ -36,7 +36,4 @@ enum problem why_not_stop(struct guard *guard, int pid);
 struct clearance clear_way(struct guard *guard, struct tracee *tracee, enum abi abi, enum risk risk);
 void end_clearance(const struct guard *guard, const struct tracee *tracee, struct clearance clearance);
 
-/* The kernel withholds a set-uid program's privileges from a process that an ordinary user traces. */
-bool has_lost_privileges(int tid);
-
 #endif

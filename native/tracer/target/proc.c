@@ -100,6 +100,19 @@ long status_number(int tid, const char *name) {
     return number;
 }
 
+u64 status_field(int tid, const char *name, int index, int base) {
+    char *status = proc_read(tid, "status", NULL);
+    const char *next = find_status_line(status, name);
+    u64 number = 0;
+    for (int i = 0; next != NULL && i <= index; i++) {
+        char *end = NULL;
+        number = strtoull(next, &end, base);
+        next = end;
+    }
+    free(status);
+    return number;
+}
+
 bool has_ended(int tid) {
     char *status = proc_read(tid, "status", NULL);
     const char *state = find_status_line(status, "State");
@@ -136,11 +149,7 @@ bool is_io_worker(int tid) {
 
 bool catches_signal(int tid, int signal) {
     enum { HEXADECIMAL = 16 };
-    char *status = proc_read(tid, "status", NULL);
-    const char *caught = find_status_line(status, "SigCgt");
-    bool has_handler = caught != NULL && (strtoull(caught, NULL, HEXADECIMAL) >> (signal - 1) & 1) != 0;
-    free(status);
-    return has_handler;
+    return (status_field(tid, "SigCgt", 0, HEXADECIMAL) >> (signal - 1) & 1) != 0;
 }
 
 struct program_message describe_program(int pid) {

@@ -23,6 +23,9 @@ char *proc_read(int tid, const char *name, size_t *size);
 /* A line of its status, such as "TracerPid"; -1 if there is none. */
 long status_number(int tid, const char *name);
 
+/* One of the numbers on such a line, counted from 0; 0 if there is none. */
+u64 status_field(int tid, const char *name, int index, int base);
+
 /* It is gone, or a zombie. */
 bool has_ended(int tid);
 

@@ -4,7 +4,6 @@ import json
 import os
 import pty
 import re
-import shutil
 import signal
 import subprocess
 import sys
@@ -177,16 +176,6 @@ def test_a_missing_interpreter(tmp_path):
     (script := tmp_path / "script").write_text("#!/no/such/shell\n")
     script.chmod(0o755)
     assert "interpreter" in run("trace", script, status=127).stderr
-
-
-@pytest.mark.slow
-@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to give a file to another user")
-def test_set_uid(tmp_path):
-    shutil.copy("/bin/true", program := tmp_path / "program")
-    os.chown(program, 65534, 65534)
-    program.chmod(0o4755)
-    assert "set-uid" in run("trace", program, under=without_privilege(), status=125).stderr
-    assert "set-uid" in run("trace", "env", program, under=without_privilege()).stderr
 
 
 def test_an_unknown_filter_is_never_risked():

@@ -120,7 +120,7 @@ def namespaces(request):
         making, entering, under = ["--map-root-user"], ["--user", "--preserve-credentials"], without_privilege()
     unshare = [tool("unshare"), *making, "--pid", "--fork", "--kill-child", "--mount-proc"]
     if finished(*unshare, "true").returncode != 0:
-        pytest.skip("needs the right to make pid and mount namespaces")
+        pytest.skip("needs user and pid namespaces" if making else "needs the right to make pid and mount namespaces")
     return Namespaces(unshare, [tool("nsenter"), *entering], under)
 
 

@@ -4,11 +4,18 @@ import errno
 import os
 
 from vdsoscope._native import protocol
-from vdsoscope._native.protocol import Failure
+from vdsoscope._native.protocol import Failure, Privilege
+from vdsoscope.commands.trace.problems import KEEP_PRIVILEGES
 from vdsoscope.commands.trace.request import Request
 from vdsoscope.commands.trace.surroundings import CannotRun
 from vdsoscope.errors import InputError, UnavailableError, VdsoscopeError
 from vdsoscope.host.process import denial, read_text, status_of
+
+_PRIVILEGES = {
+    Privilege.USER: "is set-uid",
+    Privilege.GROUP: "is set-gid",
+    Privilege.CAPABILITIES: "has file capabilities",
+}
 
 
 def _why_no_ptrace(pid: int | None, error: int) -> VdsoscopeError:
@@ -29,6 +36,12 @@ def error_for_attach(pid: int, failed: protocol.FailedMessage) -> VdsoscopeError
 def error_for_trace(request: Request, failed: protocol.FailedMessage) -> VdsoscopeError:
     if failed.failure == Failure.EXEC:
         return CannotRun(request.command[0], failed.error)
+    if failed.failure == Failure.LOST_PRIVILEGES:
+        privilege = _PRIVILEGES[Privilege(failed.privilege)]
+        return UnavailableError(
+            f"{request.command[0]} or its interpreter {privilege}, and traced it would run without those privileges",
+            KEEP_PRIVILEGES,
+        )
     if failed.failure == Failure.CHILD_ALREADY_TRACED:
         return UnavailableError(
             "the command is already traced, as vdsoscope's children are", "Run outside strace -f, gdb or another trace."

@@ -19,6 +19,7 @@ class Wording(NamedTuple):
 NOT_HOOKED = "not hooked: "
 _FORCE = "--force-hook takes that risk"
 _NO_VDSO_INSTEAD = "start the program with --no-vdso, which needs no hook"
+KEEP_PRIVILEGES = "Run vdsoscope with sudo: it needs CAP_SYS_PTRACE for that, and with --all CAP_SYS_ADMIN too."
 PROBLEMS = {
     Problem.NO_PLAN: Wording(NOT_HOOKED + "{refusal}", f"Look at it with 'vdsoscope info', or {_NO_VDSO_INSTEAD}."),
     Problem.NO_VDSO: Wording(
@@ -63,8 +64,9 @@ PROBLEMS = {
     Problem.NOT_HIDDEN: Wording(
         "its vDSO could not be hidden, so its calls are not counted", "Run with sudo, or leave out --no-vdso."
     ),
-    Problem.SET_ID: Wording(
-        "it is set-uid or set-gid, and ran without those privileges because it was traced", "Run with sudo."
+    Problem.LOST_PRIVILEGES: Wording(
+        "it is set-uid or set-gid or has capabilities, and ran without those privileges because it was traced",
+        KEEP_PRIVILEGES,
     ),
     Problem.POLLED_RING: Wording(
         "the head of its polled io_uring could not be followed throughout, so operations may be missing",

@@ -3,7 +3,6 @@
 import functools
 import os
 import shlex
-import stat
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +15,7 @@ from vdsoscope.commands.trace.surroundings import Surroundings
 from vdsoscope.errors import InputError, UnavailableError
 from vdsoscope.host.cgroups import find_cgroup
 from vdsoscope.host.machine import is_gvisor
-from vdsoscope.host.process import can_trace_any, check_proc_is_our_childrens, no_such_process, status_of
+from vdsoscope.host.process import check_proc_is_our_childrens, no_such_process, status_of
 from vdsoscope.values import suggest
 
 GROUPINGS = ("thread", "process", "caller")
@@ -132,7 +131,7 @@ class Request:
         if self.attaches:
             self._check_targets()
         else:
-            self._check_command()
+            self.surroundings.find(self.command[0])
 
     @property
     def attaches(self) -> bool:
@@ -208,14 +207,3 @@ class Request:
             hides_vdso=self.no_vdso,
             adds_cpu_time=self.unwinds or self.everything or self.no_vdso,
         )
-
-    def _check_command(self) -> None:
-        path = self.surroundings.find(self.command[0])
-        file = os.stat(path)
-        changes_user = file.st_mode & stat.S_ISUID and file.st_uid != os.geteuid()
-        changes_group = file.st_mode & stat.S_ISGID and file.st_gid != os.getegid()
-        if (changes_user or changes_group) and not can_trace_any() and not os.statvfs(path).f_flag & os.ST_NOSUID:
-            raise UnavailableError(
-                f"{path} is {'set-uid' if changes_user else 'set-gid'}, and traced it would run without its privileges",
-                "Run vdsoscope with sudo, or trace a copy of the program.",
-            )

@@ -85,6 +85,10 @@ def _converse(
         orders = Orders(order_pipe[1])
         with theirs, contextlib.ExitStack() as lent:
             settings.orders = _lend(order_pipe[0], lent)
+            if command := facts.request.command:
+                program = os.open(facts.request.surroundings.find(command[0]), os.O_PATH)
+                lent.callback(os.close, program)
+                settings.program = _lend(program, lent)
             if output is not None:
                 settings.output = _lend(output, lent)
             tracer = _start_tracer(facts.request, _lend(theirs.fileno(), lent), foreground is not None)

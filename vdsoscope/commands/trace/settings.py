@@ -78,6 +78,7 @@ def make_settings(request: Request, start: Start, foreground: Foreground | None)
         ignored_signals=ignored_signals() if foreground else 0,
         pid=next(iter(request.processes()), 0) if request.has_one_root else 0,
         output=-1,
+        program=-1,
         mode=_mode(request),
         watched=sum(1 << n for n, name in enumerate(FUNCTIONS) if name in wanted),
         rehearsed_abis=rehearsed_abis,
