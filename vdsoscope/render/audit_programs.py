@@ -68,7 +68,7 @@ def _has_another_way(in_page: Sequence[AuditFinding], every: Sequence[AuditFindi
     return all(not finding.in_libc and (finding.object, finding.name) in others for finding in in_page)
 
 
-def _own_code(screen: Screen, target: AuditTarget) -> None:
+def _own_code(screen: Screen, target: AuditTarget, has_exclusions: bool) -> None:
     own = [finding for finding in target.findings if finding.own]
     runtimes = {finding.object for finding in own}.intersection(target.libraries)
     title = f"The code of {target.interpreter}" if target.interpreter else "Its own code"
@@ -90,7 +90,7 @@ def _own_code(screen: Screen, target: AuditTarget) -> None:
     if not own and target.gaps:
         screen.line("  ", ("The part that could be checked has no finding. The warnings name the rest.", "yellow"))
     elif not own:
-        unsure = bool(target.warnings or target.findings)
+        unsure = has_exclusions or bool(target.warnings or target.findings)
         screen.line(
             "  ",
             "Nothing was found in what was read." if unsure else ("Nothing was found that strace would miss.", "green"),
@@ -152,14 +152,14 @@ def _every_site(screen: Screen, target: AuditTarget) -> None:
         screen.table(rows, indent=2)
 
 
-def _in_detail(screen: Screen, here: Here, target: AuditTarget, verbose: bool, gap: bool) -> None:
+def _in_detail(screen: Screen, here: Here, target: AuditTarget, verbose: bool, gap: bool, has_exclusions: bool) -> None:
     through = f"a script for {target.interpreter}" if target.interpreter else None
     libraries = (
         f"{len(target.libraries):,} librar{'y' if len(target.libraries) == 1 else 'ies'}" if target.libraries else None
     )
     screen.heading(f"{target.path}: {', '.join(filter(None, (through, target.abi, target.runtime, libraries)))}", gap)
     _seccomp(screen, target)
-    _own_code(screen, target)
+    _own_code(screen, target, has_exclusions)
     _libraries(screen, target)
     show_this_machine(screen, here, [target])
     _warnings(screen, target, verbose)
@@ -213,7 +213,7 @@ def show_programs(
         show_in_brief(screen, here, read)
     else:
         for n, target in enumerate(read):
-            _in_detail(screen, here, target, verbose, gap=n > 0)
+            _in_detail(screen, here, target, verbose, gap=n > 0, has_exclusions=bool(result.excluded))
     if not is_gate:
         _errors(screen, result, verbose)
     if result.excluded:

@@ -236,3 +236,18 @@ def test_a_script_is_a_gap_if_its_image_has_something_to_find(image):
 def test_an_executable_script_whose_interpreter_is_missing_is_a_gap(image):
     (image / "usr/share/perl/Module.pm").chmod(0o755)
     assert failures_in(image, "/") == [("/usr/share/perl/Module.pm", ())]
+
+
+@pytest.mark.parametrize("line", ["/usr/local/bin/python", "/usr/bin/env python"])
+@pytest.mark.parametrize("path", ["/", "/usr/share"])
+def test_an_interpreter_that_the_image_has_under_another_name(image, line, path):
+    """Python's own cgi.py is executable, and names /usr/local/bin/python."""
+    script(image / "usr/share/python/cgi.py", line)
+    assert failures_in(image, path) != []
+    shutil.copy(image / "bin/sh", image / "bin/python3.11")
+    assert failures_in(image, path) == []
+
+
+def test_a_program_with_an_excluded_library_gets_no_clean_bill(tmp_path):
+    program, _ = missing_library(tmp_path)
+    assert "Nothing was found in what was read" in run("audit", program, *GATE, "--exclude", "libpart.so").stdout

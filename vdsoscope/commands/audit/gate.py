@@ -28,6 +28,10 @@ def gap_of(part: Unread) -> Gap:
     return Gap(part.subject, part.reason, f"{part.advice} To accept it unread, add {flag}.")
 
 
+def _without_version(path: str) -> str:
+    return os.path.basename(path).rstrip("0123456789.-")
+
+
 class Gate:
     """With no kinds there is no gate, and then every part that was not read is listed."""
 
@@ -37,12 +41,18 @@ class Gate:
         for file_set in file_sets:
             if file_set.members and (header := file_set.members[0].header):
                 self._audited.add((header.abi, os.path.basename(file_set.members[0].shown)))
+        self._interpreters = {_without_version(name) for _, name in self._audited}
 
-    def gaps_among(self, parts: Iterable[Unread], abi: str | None, scripts_are_covered: bool) -> list[Unread]:
-        """`scripts_are_covered`: every program and module that a script could run was audited in its own right."""
+    def gaps_among(self, file_set: FileSet, parts: Iterable[Unread]) -> list[Unread]:
+        """In the walk of a whole root, all that a script could run is audited in its own right."""
+        missing = file_set.missing_interpreter
+        if file_set.in_whole_root and missing and _without_version(missing) in self._interpreters:
+            return []
+        header = file_set.members[0].header if file_set.members else None
+        abi = header.abi if header else None
         gaps = []
         for part in parts:
-            if part.is_script and scripts_are_covered:
+            if part.is_script and file_set.in_whole_root:
                 continue
             # A plugin needs libraries that only its host's search path leads to. They count if they are targets too.
             if part.is_missing_library and (abi, part.subject) in self._audited:

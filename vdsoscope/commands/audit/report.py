@@ -215,13 +215,18 @@ def _kinds_found(target: AuditTarget, kinds: frozenset[str]) -> tuple[str, ...]:
     return tuple(sorted(kinds.intersection(finding.kind for finding in target.findings)))
 
 
+def _is_script_in_part_of_root(file_set: FileSet) -> bool:
+    is_script = file_set.interpreter or file_set.missing_interpreter
+    return bool(is_script) and not file_set.named and not file_set.in_whole_root
+
+
 def _image_is_clean(root: str, kinds: frozenset[str], patterns: Sequence[str]) -> bool:
     """A script in a part of an image can run any program of that image, and nothing else."""
     survey = survey_paths(["/"], root, Exclusions(patterns))
     gate = Gate(kinds, survey.file_sets)
     return not any(
-        _kinds_found(target, kinds) or gate.gaps_among(unread, target.abi, scripts_are_covered=True)
-        for _, target, unread in _audit_all(survey.file_sets)
+        _kinds_found(target, kinds) or gate.gaps_among(file_set, unread)
+        for file_set, target, unread in _audit_all(survey.file_sets)
     )
 
 
@@ -240,7 +245,7 @@ def _gaps_and_failures(
     every_gap = list(folder_gaps)
     failures = [_failure(gap.subject, (), [gap]) for gap in folder_gaps if kinds]
     for file_set, target, unread in audited:
-        gaps = gate.gaps_among(unread, target.abi, file_set.in_whole_root or (image_is_clean and not target.named))
+        gaps = [] if image_is_clean and _is_script_in_part_of_root(file_set) else gate.gaps_among(file_set, unread)
         every_gap += gaps
         found = _kinds_found(target, kinds)
         if found or (gaps and kinds):
@@ -286,9 +291,7 @@ def audit_programs(
 
     image_is_clean = False
     if kinds and image is not None and os.path.realpath(image) != "/":
-        has_open_scripts = any(
-            each.interpreter and not each.named and not each.in_whole_root for each in survey.file_sets
-        )
+        has_open_scripts = any(map(_is_script_in_part_of_root, survey.file_sets))
         image_is_clean = has_open_scripts and _image_is_clean(image, kinds, patterns)
     gaps, failures = _gaps_and_failures(audited, survey.gaps, kinds, image_is_clean)
     return ProgramAudit("programs", tuple(targets), failures, gaps, tuple(exclusions.left_out), exclusions.unused)

@@ -24,6 +24,12 @@ _UNREAD = (
 )
 
 
+class MissingInterpreter(Refusal):
+    def __init__(self, interpreter: str, where: str, remedy: str) -> None:
+        super().__init__(f"its interpreter, {interpreter}, cannot be found{where}", remedy)
+        self.interpreter = interpreter
+
+
 def first_line(start: bytes) -> str | None:
     """What follows the #!, or None if this is no script."""
     start = start.removeprefix(codecs.BOM_UTF8)
@@ -65,9 +71,7 @@ def interpreter_of(line: str, loader: Loader) -> str:
         path = os.path.join(folder, name)
         if loader.root.is_file(path) and os.access(loader.root.real(path), os.X_OK):
             return path
-    raise Refusal(
-        f"its interpreter, {name}, cannot be found in PATH", "Install it, or audit that interpreter by its path."
-    )
+    raise MissingInterpreter(name, " in PATH", "Install it, or audit that interpreter by its path.")
 
 
 def unread_part(script: str, interpreter: str) -> Unread:

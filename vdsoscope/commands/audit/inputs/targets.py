@@ -52,6 +52,7 @@ class FileSet:
     remedy: str | None = None  # for the error
     gaps: list[Unread] = field(default_factory=list)
     in_whole_root: bool = False  # it was met in a walk of all the files that it could ever run
+    missing_interpreter: str | None = None  # if that is the error
 
 
 class Survey(NamedTuple):
@@ -136,8 +137,9 @@ def _read_interpreter(file_set: FileSet, loader: Loader, line: str, exclusions: 
         try:
             next_line = _read(file_set, Place(loader, file_set.interpreter), exclusions)
         except FileNotFoundError:
-            raise Refusal(
-                f"its interpreter, {file_set.interpreter}, cannot be found",
+            raise scripts.MissingInterpreter(
+                file_set.interpreter,
+                "",
                 "Install it, or if the script belongs to an unpacked image, give --root.",
             ) from None
         except _UNREADABLE as error:
@@ -164,6 +166,8 @@ def _file_set(place: Place, shown: str, named: bool, exclusions: Exclusions) -> 
     except _UNREADABLE as error:
         if isinstance(error, NotAProgram) and not named:
             raise
+        if isinstance(error, scripts.MissingInterpreter):
+            file_set.missing_interpreter = error.interpreter
         file_set.error, file_set.remedy, file_set.members = explain(error), remedy_for(error), []
     return file_set
 
