@@ -5,7 +5,7 @@
 
 enum { EPERM = 1, EINTR = 4, EBADF = 9 };
 enum { PROT_READ = 1, PROT_WRITE = 2, PROT_EXEC = 4 };
-enum { MAP_SHARED = 1, MAP_PRIVATE = 2, MAP_FIXED = 0x10, MAP_ANONYMOUS = 0x20 };
+enum { MAP_SHARED = 1, MAP_PRIVATE = 2, MAP_FIXED = 0x10, MAP_ANONYMOUS = 0x20, MAP_NORESERVE = 0x4000 };
 enum { MFD_CLOEXEC = 1, MFD_ALLOW_SEALING = 2, SIG_SETMASK = 2 };
 
 /* That of the largest arena, in pages of any size. */
@@ -36,8 +36,11 @@ static long rehearse_arena(void) {
     if (failed(arena)) {
         return arena;
     }
-    long again = SYS(mmap, arena, ARENA_SIZE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, memfd, 0);
-    return expect(again, arena) ?: SYS(close, memfd) ?: SYS(munmap, arena, ARENA_SIZE);
+    const long access = PROT_READ | PROT_WRITE;
+    long shared = SYS(mmap, arena, ARENA_SIZE, access, MAP_SHARED | MAP_FIXED, memfd, 0);
+    long private =
+        SYS(mmap, arena, ARENA_SIZE, access, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, memfd, ARENA_SIZE / MMAP_UNIT);
+    return expect(shared, arena) ?: expect(private, arena) ?: SYS(close, memfd) ?: SYS(munmap, arena, ARENA_SIZE);
 }
 
 /* The stub closes -1 as a syscall that does nothing. It restores the signal mask itself if the tracer is killed. */

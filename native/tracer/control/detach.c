@@ -9,6 +9,7 @@
 #include "tracer/control/strangers.h"
 #include "tracer/control/uring.h"
 #include "tracer/target/proc.h"
+#include "tracer/target/sleeps.h"
 
 static void evict_all(struct session *session) {
     FOR_EACH_TASK (task, &session->tasks) {
@@ -67,6 +68,7 @@ void detach_resting_tasks(struct session *session) {
     restore_all(session, false);
     FOR_EACH_TASK (task, &session->tasks) {
         if (task->must_rest && task->is_held) {
+            avoid_forbidden_restart(&task->tracee);
             ptrace(PTRACE_DETACH, task->tracee.tid, 0, 0);
         }
     }

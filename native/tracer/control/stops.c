@@ -14,6 +14,7 @@
 #include "tracer/patch/hide.h"
 #include "tracer/patch/privileges.h"
 #include "tracer/target/news.h"
+#include "tracer/target/sleeps.h"
 
 #define WAIT_FOR_PARENT (2 * SECOND)
 
@@ -56,7 +57,10 @@ void resume(struct session *session, struct task *task) {
     if (task->tracee.pid == session->root_pid && event_of(status) == PTRACE_EVENT_STOP) {
         mirror_job_control(session, is_group_stop(status));
     }
-    ptrace(request_to_resume(session, task), task->tracee.tid, 0, signal_of(status));
+    avoid_forbidden_restart(&task->tracee);
+    if (!task->tracee.is_dead) {
+        ptrace(request_to_resume(session, task), task->tracee.tid, 0, signal_of(status));
+    }
 }
 
 void remove_task(struct session *session, struct task *task) {

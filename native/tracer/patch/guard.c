@@ -110,7 +110,12 @@ static enum abi abi_of_program(int tid) {
     return ABI_NATIVE;
 }
 
-/* For the first thread of a process that has as many filters as we do. */
+/* Strict mode allows no syscall that goes on by restart_syscall, and ending threads and io_uring's run no code. */
+static bool may_restart_under_filter(int tid) {
+    return seccomp_mode(tid) == SECCOMP_MODE_FILTER && !has_begun_to_end(tid) && !is_io_worker(tid);
+}
+
+/* For a thread that has as many filters as we do. The answer holds for every such thread of its process. */
 static enum problem why_not_stop_with_our_count(const struct guard *guard, int tid) {
     const struct settings *settings = &guard->context->settings;
     /* The spawner's process has asked for this, and the set-up will be made in the spawner itself. */
@@ -123,6 +128,30 @@ static enum problem why_not_stop_with_our_count(const struct guard *guard, int t
     return PROBLEM_NONE;
 }
 
+static enum problem why_not_stop_threads(struct guard *guard, DIR *threads) {
+    bool has_judged_ancestry = false;
+    for (int tid = next_number_in(threads); tid >= 0; tid = next_number_in(threads)) {
+        if (!may_restart_under_filter(tid)) {
+            continue;
+        }
+        if (can_suspend(guard)) {
+            return PROBLEM_NONE;
+        }
+        enum problem problem = PROBLEM_NONE;
+        if (!has_our_count(guard, tid)) {
+            problem = PROBLEM_SECCOMP;
+        } else if (!has_judged_ancestry) {
+            problem = why_not_stop_with_our_count(guard, tid);
+        }
+        /* A thread that has ended meanwhile shows nothing, and needs no care. */
+        if (problem != PROBLEM_NONE && !has_begun_to_end(tid)) {
+            return problem;
+        }
+        has_judged_ancestry |= problem == PROBLEM_NONE;
+    }
+    return PROBLEM_NONE;
+}
+
 enum problem why_not_stop(struct guard *guard, int pid) {
     if (guard->context->settings.forces_hook || is_forbidden_to_us(pid)) {
         return PROBLEM_NONE;
@@ -131,27 +160,7 @@ enum problem why_not_stop(struct guard *guard, int pid) {
     if (threads == NULL) {
         return PROBLEM_NONE;
     }
-    enum problem problem = PROBLEM_NONE;
-    bool has_judged_ancestry = false;
-    for (int tid = next_number_in(threads); tid >= 0 && problem == PROBLEM_NONE; tid = next_number_in(threads)) {
-        /* Strict mode allows no syscall that goes on by restart_syscall. */
-        if (seccomp_mode(tid) != SECCOMP_MODE_FILTER) {
-            continue;
-        }
-        if (can_suspend(guard)) {
-            break;
-        }
-        if (!has_our_count(guard, tid)) {
-            problem = PROBLEM_SECCOMP;
-        } else if (!has_judged_ancestry) {
-            problem = why_not_stop_with_our_count(guard, tid);
-        }
-        if (has_begun_to_end(tid) || is_io_worker(tid)) {
-            problem = PROBLEM_NONE;
-        } else {
-            has_judged_ancestry = true;
-        }
-    }
+    enum problem problem = why_not_stop_threads(guard, threads);
     closedir(threads);
     return problem;
 }

@@ -4,14 +4,15 @@ import contextlib
 import json
 import mmap
 import os
+import struct
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from tests.commands.trace.watching import ask
-from tests.support import COMMAND, MACHINE, run, running, subject, tool, without_privilege
+from tests.commands.trace.watching import ask, attached, program
+from tests.support import COMMAND, MACHINE, run, running, subject, tool, wait_for, without_privilege, x86_only
 from vdsoscope.arch import descriptor
 from vdsoscope.arch.base import syscall_numbers
 
@@ -78,6 +79,57 @@ def test_a_process_that_is_refused_is_not_even_woken(tracer):
     with running(*without_privilege(), *killing_for("restart_syscall"), subject("napper.c")) as child:
         assert FOREIGN in run("trace", "-c", "-p", child.pid, under=under, status=125).stderr
         assert ask(child, "") == "done"
+
+
+@pytest.fixture
+def suspends():
+    if os.geteuid() != 0 or "Seccomp:\t0" not in Path("/proc/self/status").read_text():
+        pytest.skip("needs root, outside any seccomp filter")
+
+
+def allowing_all_but_restart(abi):
+    number = 0 if abi == "i386" else NUMBERS["restart_syscall"]
+    return [program("sandboxed.c", abi), str(number)]
+
+
+@pytest.mark.mostly_slow
+@pytest.mark.parametrize("mode", ["count", "all"])
+def test_root_does_not_restart_a_sleep_by_a_forbidden_syscall(suspends, abi, mode):
+    with running(*allowing_all_but_restart(abi), program("napper.c", abi)) as child:
+        with attached(mode, child.pid) as seen:
+            assert [ask(child, ""), ask(child, "")] == ["done", "done"]
+        assert ask(child, "") == "done"
+    assert seen.vdso_calls > 0
+
+
+def roundabout_filter(forbidden):
+    """It kills for one syscall, which it recognises with every kind of instruction that a filter may have."""
+    mask, size = (1 << 32) - 1, 64
+    expected = -((((forbidden + size) * 6 // 2 - 1 << 4 >> 1 | 1) ^ 0x50) & 0xFFFF) & mask
+    steps = [
+        *[(0x20, 0, 0, 0), (0x02, 0, 0, 3), (0x81, 0, 0, 0), (0x03, 0, 0, 4)],  # store the number and the data's size
+        *[(0x01, 0, 0, 0), (0x00, 0, 0, 0), (0x60, 0, 0, 3), (0x61, 0, 0, 4), (0x0C, 0, 0, 0)],  # load and add them
+        *[(0x24, 0, 0, 6), (0x34, 0, 0, 2), (0x14, 0, 0, 1), (0x64, 0, 0, 4), (0x74, 0, 0, 1)],  # * / - << >>
+        *[(0x44, 0, 0, 1), (0xA4, 0, 0, 0x50), (0x54, 0, 0, 0xFFFF), (0x84, 0, 0, 0)],  # | ^ & and negate
+        *[(0x07, 0, 0, 0), (0x00, 0, 0, 0), (0x87, 0, 0, 0)],  # move it to X and back
+        *[(0x45, 0, 4, 1), (0x35, 0, 3, expected), (0x25, 2, 0, expected), (0x05, 0, 0, 0)],  # odd, >=, not >
+        *[(0x06, 0, 0, 0x80000000), (0x00, 0, 0, 0x7FFF0000), (0x16, 0, 0, 0)],  # kill, or else allow
+    ]
+    return b"".join(struct.pack("<HBBI", *step) for step in steps)
+
+
+@x86_only
+@pytest.mark.mostly_slow
+@pytest.mark.parametrize(("forbidden", "goes_on_by"), [("acct", "restart_syscall"), ("restart_syscall", "poll")])
+def test_a_sleep_begins_again_only_if_the_filter_requires_it(suspends, forbidden, goes_on_by, tmp_path):
+    (older := tmp_path / "older").write_bytes(roundabout_filter(NUMBERS["reboot"]))
+    (newer := tmp_path / "newer").write_bytes(roundabout_filter(NUMBERS[forbidden]))
+    with running(subject("filtered.c"), "poll", older, newer) as child:
+        syscall = Path(f"/proc/{child.pid}/syscall")
+        wait_for(lambda: syscall.read_text().split()[0] == str(NUMBERS["poll"]))
+        run("trace", "-c", "--duration", 0.01, "-p", child.pid)
+        wait_for(lambda: syscall.read_text().split()[0] != "running")
+        assert syscall.read_text().split()[0] == str(NUMBERS[goes_on_by])
 
 
 def attach_to_child_under(*filtering):
