@@ -14,7 +14,6 @@
 
 #include "launcher.h"
 
-#define SCRIPT_NAME "_vdsoscope"
 /* vdsoscope/host/launcher.py reads it: a bit for each signal, as in SigIgn of /proc/PID/status. */
 #define IGNORED_SIGNALS_VARIABLE "VDSOSCOPE_IGNORED_SIGNALS"
 
@@ -92,7 +91,8 @@ int main(int argument_count, char **arguments) {
 
     char script[PATH_MAX];
     const char *missing = SCRIPT_NAME;
-    if (note_ignored_signals() && find_script(script)) {
+    bool is_trace = strcmp(command, "trace") == 0;
+    if (note_ignored_signals() && find_script(script) && hold_back_variables(script, is_trace)) {
         missing = script;
         execv(script, arguments);
     }

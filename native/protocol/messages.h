@@ -19,6 +19,8 @@ enum message {
     MESSAGE_FRAME_TEXT,   /* the frame as the log shows it, in at most LONGEST_FRAME_TEXT bytes */
     MESSAGE_INTERPRETER,  /* struct cpython_layout */
     MESSAGE_CODE,         /* its tail is a name, a file's name and a table of lines. struct step */
+    MESSAGE_SURROUNDINGS, /* the command's folder, or "" for ours, then its variables. Each ends with a 0 byte */
+    MESSAGE_OPEN_LOG,     /* an i32: 0 if the log's file is ready, EAGAIN if the run may yet be refused, or an errno */
     /* News. */
     MESSAGE_STARTED,  /* the command runs */
     MESSAGE_ATTACHED, /* this or the next answers each ORDER_KIND_ATTACH */
@@ -61,24 +63,46 @@ struct order {
 enum format { FORMAT_TEXT, FORMAT_JSON, FORMAT_PERFETTO };
 enum stamp { STAMP_NONE, STAMP_SECONDS, STAMP_MICROSECONDS, STAMP_RELATIVE };
 
-enum { MOST_NAMED_CLOCKS = 31 };
+enum { MOST_NAMED_CLOCKS = 60 };
+
+/* A filter has a bit for each clock that it names, and these for the others. */
+enum clock_bit {
+    CLOCK_BIT_CPU_TIME = MOST_NAMED_CLOCKS, /* of one thread or process */
+    CLOCK_BIT_DEVICE,
+    CLOCK_BIT_OTHER,
+    CLOCK_BIT_NONE, /* the function takes no clock, or the hook had no room to note a rare one */
+};
 
 /* What the user's filter leaves out of the functions that are watched. */
 struct filter {
     i32 clocks[MOST_NAMED_CLOCKS]; /* those that it names */
     u32 clock_count;
-    /* By kind, then by function: a bit for each of `clocks`, and the last for any other clock, or none. */
-    u32 unwanted[KIND_COUNT * FUNCTION_COUNT];
+    u32 unused;
+    u64 unwanted[KIND_COUNT * FUNCTION_COUNT]; /* by kind, then by function: a bit for each clock */
 };
 
-static inline bool passes_filter(const struct filter *filter, u32 kind, u32 function, bool has_clock, i32 clock) {
-    u32 bit = MOST_NAMED_CLOCKS;
-    for (u32 i = 0; has_clock && i < filter->clock_count; i++) {
+static inline u32 bit_of_clock(const struct filter *filter, i32 clock) {
+    enum { TYPE_BITS = 7, TYPE_OF_DEVICE = 3 }; /* of a negative id */
+    for (u32 i = 0; i < filter->clock_count; i++) {
         if (filter->clocks[i] == clock) {
-            bit = i;
+            return i;
         }
     }
-    return !has_bit(filter->unwanted[kind * FUNCTION_COUNT + function], bit);
+    if (clock >= 0) {
+        return CLOCK_BIT_OTHER;
+    }
+    if ((clock & TYPE_BITS) == TYPE_OF_DEVICE) {
+        return CLOCK_BIT_DEVICE;
+    }
+    return CLOCK_BIT_CPU_TIME;
+}
+
+static inline bool passes_filter(const struct filter *filter, u32 kind, u32 function, bool has_clock, i32 clock) {
+    u32 bit = CLOCK_BIT_NONE;
+    if (has_clock) {
+        bit = bit_of_clock(filter, clock);
+    }
+    return (filter->unwanted[kind * FUNCTION_COUNT + function] >> bit & 1) == 0;
 }
 
 struct settings {
@@ -113,7 +137,7 @@ struct settings {
     bool is_foreground; /* a shell waits for vdsoscope in the command's place */
     bool wants_progress;
     bool wants_history; /* the progress, and more often while the trace is young */
-    bool unused[1];
+    bool log_must_wait; /* until MESSAGE_OPEN_LOG says that its file is ready */
 };
 
 enum name_table {
@@ -296,7 +320,8 @@ struct done_message {
     i32 log_error;   /* the errno that stopped the log, or 0 */
     u16 command_has_ended;
     u16 has_detached; /* some process was still running at the end */
-    u32 logged_coarse_times;
+    u16 logged_coarse_times;
+    u16 left_out; /* a bit for each function of which the filter has dropped a call from the counts */
 };
 
 #endif

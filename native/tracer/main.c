@@ -141,6 +141,7 @@ static void tell_outcome(struct session *session, struct done_message done, stru
     done.records_written = log.records_written;
     done.log_error = log.error;
     done.logged_coarse_times = log.has_coarse_times;
+    done.left_out = session->harvest.tally.left_out;
     done.wait_status = session->root_status;
     done.command_has_ended = session->root_has_ended;
     link_tell(link, MESSAGE_DONE, &done, sizeof done);

@@ -160,13 +160,18 @@ def service(program):
 
 
 def watched_blocks():
-    """In a process of its own, as nobody."""
+    """In a process of its own, as nobody. It then lets any process trace it, and a block must not take that back."""
     script = """if 1:
-        import time, vdsoscope
+        import ctypes, os, subprocess, time, vdsoscope
         for calls in (3, 0):
             with vdsoscope.watch(by="caller") as seen:
                 [time.monotonic() for _ in range(calls)]
             print(seen.report.total, seen.report.complete)
+        PR_SET_PTRACER, PR_SET_PTRACER_ANY = 0x59616D61, -1
+        ctypes.CDLL(None).prctl(PR_SET_PTRACER, ctypes.c_long(PR_SET_PTRACER_ANY), 0, 0, 0)
+        with vdsoscope.watch():
+            pass
+        print(subprocess.call(["head", "-c0", f"/proc/{os.getpid()}/mem"]))
     """
     user = {"user": NOBODY, "group": NOBODY, "extra_groups": []}
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, **user)

@@ -223,7 +223,7 @@ def test_backtraces_and_counts_under_signals(guest, seen, kind):
 def test_a_user_under_yama(guest, seen):
     as_user = seen.part("yama")
     assert as_user.summary("count")["total"] == 10
-    assert as_user.text("watch") == "3 True\n0 True\n"
+    assert as_user.text("watch") == "3 True\n0 True\n0\n"
     refusal = as_user.text("attach", status=125)
     assert "Yama" in refusal
     assert "ptrace_scope" in refusal

@@ -25,7 +25,10 @@ Duration = Annotated[float | None, _option(_CALLS, "--duration", metavar="SECOND
 Only = Annotated[
     list[str] | None,
     _option(
-        _CALLS, "-e", metavar="NAME,...", help="Only these functions, FUNCTION:CLOCKs or kinds; !NAME for all but."
+        _CALLS,
+        "-e",
+        metavar="NAME,...",
+        help="Only these: wall, monotonic, cputime, random, a FUNCTION[:CLOCK] or a kind; !NAME for all but.",
     ),
 ]
 Everything = Annotated[bool, _option(_CALLS, "--all", help="Syscalls, vsyscalls and io_uring too.")]

@@ -7,26 +7,18 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
-from vdsoscope.commands.trace.api import LogFailed, opened, write_all
+from vdsoscope.commands.trace.api import LogFailed, open_output, try_to_write
+from vdsoscope.commands.trace.overwriting import check_may_overwrite
 from vdsoscope.commands.trace.request import Request
 from vdsoscope.commands.trace.results import Trace
 from vdsoscope.errors import InputError
 from vdsoscope.gates import Gap
 from vdsoscope.render import progress
 from vdsoscope.render.trace import ending, interval_text
-from vdsoscope.saving import save
+from vdsoscope.saving import PRIVATE, PUBLIC, OutputFile, check_writable, is_stream, save
 
 _STDOUT, _STDERR = 1, 2
 _OUTPUT_CLOSED = Gap("the trace", "it ended early, as its output could not be written", "Read the output to its end.")
-
-
-def _is_plain_file(path: str) -> bool:
-    """Or will be one. /dev/stdout may lead to one, but means a stream."""
-    return (
-        bool(path)
-        and not path.startswith(("/dev/std", "/dev/fd/", "/proc/"))
-        and (os.path.isfile(path) or not os.path.exists(path))
-    )
 
 
 def _is_shared_with_stdout(descriptor: int) -> bool:
@@ -50,30 +42,32 @@ class Output(contextlib.ExitStack):
     def __init__(self, path: str | None, format: str, request: Request, is_new: bool = False) -> None:
         super().__init__()
         self._format, self._request = format, request
-        is_metrics_file = path is not None and format == "prometheus" and _is_plain_file(path)
+        is_metrics_file = path is not None and format == "prometheus" and not is_stream(path)
         self._replaced = path if is_new or is_metrics_file else None
-        self.descriptor = _STDERR
-        if self._replaced:
-            if not os.access(os.path.dirname(os.path.realpath(self._replaced)), os.W_OK | os.X_OK):
-                raise InputError(f"cannot write {path}", "Give -o a file in a folder that you can write.")
-        elif path is not None:
-            self.descriptor = self.enter_context(opened(path))
+        self.file: OutputFile | None = None
+        if self._replaced is not None:
+            check_may_overwrite(self._replaced, request)
+            check_writable(self._replaced)
+        else:
+            self.file = OutputFile(_STDERR) if path is None else self.enter_context(open_output(path, request))
+        self._descriptor = self.file.descriptor if self.file else _STDERR
         # Asked now, since stdout is handed over to the command.
-        self._follows_command = bool(request.command) and _is_shared_with_stdout(self.descriptor)
+        self._follows_command = bool(request.command) and _is_shared_with_stdout(self._descriptor)
 
     def _write(self, text: str, report: Trace) -> None:
         progress.clear()
         data = text.encode(errors="backslashreplace")
-        if self._replaced:
-            save(self._replaced, data, replace=True)
-        elif error := write_all(self.descriptor, data):
+        if self._replaced is not None:
+            # Metrics hold no command line, and their collector is often another user.
+            save(self._replaced, data, replace=True, mode=PUBLIC if self._format == "prometheus" else PRIVATE)
+        elif self.file and (error := try_to_write(self.file, data)):
             raise LogFailed(error, report)
 
     def on_interval(self, part: Trace, so_far: Callable[[], Trace]) -> Callable[[], None]:
         if self._format == "prometheus":
-            text = ending(so_far(), self._request, self._format, self.descriptor)
+            text = ending(so_far(), self._request, self._format, self._descriptor)
         else:
-            text = interval_text(part, self._request, self._format, self.descriptor)
+            text = interval_text(part, self._request, self._format, self._descriptor)
 
         def write() -> None:
             try:
@@ -89,7 +83,7 @@ class Output(contextlib.ExitStack):
         """A reader that has gone is no failure, but may have cut an attach short."""
         try:
             report = run()
-            self._write(ending(report, self._request, self._format, self.descriptor, self._follows_command), report)
+            self._write(ending(report, self._request, self._format, self._descriptor, self._follows_command), report)
         except LogFailed as failure:
             if failure.errno != errno.EPIPE or not failure.report:
                 raise

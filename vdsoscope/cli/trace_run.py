@@ -9,17 +9,23 @@ from typing import NoReturn
 
 import vdsoscope.progress
 from vdsoscope.cli.trace_output import Output, name_for_page
-from vdsoscope.commands.trace.api import run_with_log, write_all
+from vdsoscope.commands.trace.api import run_with_log
 from vdsoscope.commands.trace.request import Foreground, Listener, Request
 from vdsoscope.commands.trace.results import Trace
 from vdsoscope.render.trace import LiveRate, closing_text, remark
 from vdsoscope.render.trace_costs import verdict
 from vdsoscope.render.trace_words import over_limit
+from vdsoscope.saving import write_all
 
 
 def stderr_is_free(format: str, path: str | None) -> bool:
     """If not, it holds data that a line of ours would break."""
     return path is not None or format in ("text", "html")
+
+
+def _tell(text: str) -> None:
+    with contextlib.suppress(OSError):  # stderr may be closed, and the command must be seen to its end
+        write_all(2, text.encode(errors="backslashreplace"))
 
 
 def run_and_exit(request: Request, format: str, path: str | None, warnings: list[str]) -> NoReturn:
@@ -31,7 +37,7 @@ def run_and_exit(request: Request, format: str, path: str | None, warnings: list
 
     def say(text: str) -> None:
         if can_say:
-            write_all(2, remark(text).encode(errors="backslashreplace"))
+            _tell(remark(text))
 
     signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # the command must be seen to its end
     for warning in warnings:
@@ -43,11 +49,11 @@ def run_and_exit(request: Request, format: str, path: str | None, warnings: list
         shows_rate = request.log is None and request.interval is None and vdsoscope.progress.listener
         foreground = Foreground(say, live.show if shows_rate else None)
         listener = Listener(live.begin, output.on_interval)
-        report = output.finish(lambda: run_with_log(request, output.descriptor, foreground, listener))
+        report = output.finish(lambda: run_with_log(request, output.file, foreground, listener))
     if is_page and (sentence := verdict(report)):
         say(sentence)
     if path and format in ("perfetto", "folded", "prometheus", "html"):  # their files are not read in the terminal
-        write_all(2, closing_text(report, 2).encode(errors="backslashreplace"))
+        _tell(closing_text(report, 2))
     elif path:
         for reason in report.why_incomplete:
             say(f"incomplete: {reason}")

@@ -51,6 +51,11 @@ def helper(name: str) -> str:
     return path
 
 
+def environment_for_helper(*needed: str) -> dict[str, str]:
+    """Ours, without the loader's variables: a library that is preloaded for the user's program must not run in it."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("LD_") or name in needed}
+
+
 def check_live_abi(abi: str | None) -> str:
     from vdsoscope.arch import check_abi
 

@@ -5,6 +5,7 @@ import os
 
 _IGNORED_SIGNALS = "VDSOSCOPE_IGNORED_SIGNALS"
 _COUNTER_FORBIDDEN = "VDSOSCOPE_COUNTER_FORBIDDEN"
+_HELD_BACK = b"VDSOSCOPE_FOR_COMMAND_"  # native/launcher/environment.c puts this before the names of some variables
 
 
 def ignored_signals() -> int:
@@ -19,12 +20,12 @@ def counter_was_forbidden() -> bool:
     return _COUNTER_FORBIDDEN in os.environ
 
 
-def original_environment() -> dict[bytes, bytes] | None:
-    """Python may have added LC_CTYPE to os.environ."""
-    with contextlib.suppress(OSError), open("/proc/self/environ", "rb") as file:
-        pairs = (entry.partition(b"=") for entry in file.read().split(b"\0"))
-        return {name: value for name, equals, value in pairs if name and equals and name != _IGNORED_SIGNALS.encode()}
-    return None
+def original_environment() -> list[bytes]:
+    """Each NAME=VALUE as the user gave it. Python may have added LC_CTYPE to os.environ."""
+    variables = [name + b"=" + value for name, value in os.environb.items()]
+    with contextlib.suppress(OSError), open("/proc/self/environ", "rb") as file:  # not if Python has capabilities
+        variables = file.read().split(b"\0")[:-1]
+    return [each.removeprefix(_HELD_BACK) for each in variables if not each.startswith(_IGNORED_SIGNALS.encode())]
 
 
 def take_its_name() -> None:

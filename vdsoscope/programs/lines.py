@@ -11,6 +11,7 @@ import weakref
 from typing import Any, NamedTuple
 
 from vdsoscope.image.elf import PT_LOAD, Damaged
+from vdsoscope.importing import own_import_path
 from vdsoscope.programs.common_names import CommonNames
 from vdsoscope.programs.debug_files import Dwarf, common_link
 from vdsoscope.programs.program import Program
@@ -62,7 +63,7 @@ class Lines:
             self._output = os.memfd_create("lines")
             self._close_output = weakref.finalize(self, os.close, self._output)
             self._child = subprocess.Popen(
-                [sys.executable, "-I", "-S", _CHILD, str(source), *filter(None, sys.path)],
+                [sys.executable, "-I", "-S", _CHILD, str(source), *own_import_path()],
                 stdin=subprocess.PIPE,
                 stdout=self._output,
                 stderr=subprocess.DEVNULL,

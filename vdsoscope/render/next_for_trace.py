@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from vdsoscope.calls import CLOCKS, FINE_CLOCKS
 from vdsoscope.commands.trace.problems import ALREADY_RUNNING
 from vdsoscope.commands.trace.request import Request
-from vdsoscope.commands.trace.results import Trace
+from vdsoscope.commands.trace.results import SYSCALLS_NOT_WATCHED, Trace
 from vdsoscope.render.next_steps import DOCTOR, TOP, Step
 from vdsoscope.render.trace_rows import likely_wrapper
 
@@ -18,9 +18,9 @@ def _repeated(option: str, values: Sequence[str]) -> list[str]:
     return [word for value in values for word in (option, value)]
 
 
-def _again(purpose: str, request: Request, *options: str) -> Step:
+def _again(purpose: str, request: Request, *options: str, is_filtered: bool = True) -> Step:
     """With `options`, and those of the user's that say what is watched."""
-    words = ["trace", *options, *_repeated("-e", request.only)]
+    words = ["trace", *options, *_repeated("-e", request.only if is_filtered else ())]
     for flag, is_given in {"--all": request.all, "--force-hook": request.force_hook, "--tree": request.tree}.items():
         if is_given:
             words.append(flag)
@@ -46,6 +46,8 @@ def _closer_look(report: Trace, request: Request) -> Step:
         return _again("count the calls of its descendants too", request, *counting, *frames, "--tree")
     if request.no_vdso:
         return _again("count the calls with the vDSO in place", request, "-c")
+    if not report.total and request.only and SYSCALLS_NOT_WATCHED not in report.notes:
+        return _again("count the calls that the filter leaves out", request, "-c", is_filtered=False)
     if not report.total and not request.everything:
         return _again("count syscalls, vsyscalls and io_uring too", request, "-c", "--all")
     if not any(row.kind == "vdso" for row in report.calls):

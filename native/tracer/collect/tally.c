@@ -48,6 +48,7 @@ static void grow(struct tally *tally) {
 void tally_add(struct tally *tally, struct count_key key, u64 calls, u64 fell_back) {
     if (tally->filter != NULL && is_call(key.kind) &&
         !passes_filter(tally->filter, key.kind, key.function, key.has_clock, key.clock)) {
+        tally->left_out |= 1U << key.function;
         return;
     }
     if (!(tally->mode & MODES_BY_OWNER)) {

@@ -10,7 +10,8 @@ struct tally {
     struct count_message *rows;  /* a hash table, in which a row of two zeros is empty */
     size_t room;                 /* 0, or a power of two */
     size_t used;
-    u64 calls; /* since the start */
+    u64 calls;    /* since the start */
+    u16 left_out; /* a bit for each function of which the filter has dropped a call */
 };
 
 /* The key's pid and tid are dropped unless the mode counts by them, and so is a call that the filter leaves out. */

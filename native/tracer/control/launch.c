@@ -4,10 +4,13 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "tracer/base/memory.h"
 #include "tracer/control/syscalls.h"
 #include "tracer/target/proc.h"
 
@@ -56,9 +59,35 @@ static void ignore_signals(u64 bits) {
     }
 }
 
+/* The command's folder and environment come in a message, so that neither acts on the tracer or shows in `ps`. */
+static struct bytes ask_for_surroundings(struct session *session) {
+    struct bytes surroundings = link_ask(&session->context.link, MESSAGE_SURROUNDINGS, NULL, 0);
+    if (surroundings.start == NULL) {
+        _exit(TRACER_EXIT_FAILED);
+    }
+    return surroundings;
+}
+
+/* In the child. execvp then searches the command's own PATH. */
+static bool enter_surroundings(struct bytes surroundings) {
+    char *folder = surroundings.start;
+    const char *end = folder + surroundings.size;
+    size_t count = 0;
+    for (const char *byte = folder; byte < end; byte++) {
+        count += *byte == '\0';
+    }
+    char **variables = (char **)allocate((count + 1) * sizeof *variables);
+    environ = variables;
+    for (char *variable = folder + strlen(folder) + 1; variable < end; variable += strlen(variable) + 1) {
+        *variables = variable;
+        variables++;
+    }
+    return folder[0] == '\0' || chdir(folder) == 0;
+}
+
 /* In the child. A byte on `seized` says that it is traced. */
-__attribute__((noreturn)) static void run_command(const struct session *session, char **command, int seized,
-                                                  const sigset_t *mask) {
+__attribute__((noreturn)) static void run_command(const struct session *session, char **command,
+                                                  struct bytes surroundings, int seized, const sigset_t *mask) {
     char byte = 0;
     if (read(seized, &byte, 1) != 1) {
         _exit(EXIT_TRACER_GONE);
@@ -70,7 +99,9 @@ __attribute__((noreturn)) static void run_command(const struct session *session,
         session->launch->has_vsyscall_filter = add_vsyscall_filter();
         session->launch->has_set_no_new_privs = prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != had_no_new_privs;
     }
-    execvp(command[0], command);
+    if (enter_surroundings(surroundings)) {
+        execvp(command[0], command);
+    }
     session->launch->exec_error = errno;
     _exit(EXIT_NOT_RUN);
 }
@@ -107,6 +138,7 @@ static void seize_child(struct session *session, int child) {
 void launch(struct session *session, char **command, const sigset_t *original_mask) {
     session->launch = mmap(NULL, sizeof *session->launch, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     require(session, session->launch != MAP_FAILED);
+    struct bytes surroundings = ask_for_surroundings(session);
     int seized[2];
     require(session, pipe2(seized, O_CLOEXEC) == 0);
 
@@ -117,8 +149,9 @@ void launch(struct session *session, char **command, const sigset_t *original_ma
     if (child == 0) {
         close(seized[WRITE_END]);
         signal(SIGCHLD, inherited_disposition);
-        run_command(session, command, seized[READ_END], original_mask);
+        run_command(session, command, surroundings, seized[READ_END], original_mask);
     }
+    free(surroundings.start);
     seize_child(session, child);
     require(session, write(seized[WRITE_END], "", 1) == 1);
     close(seized[READ_END]);

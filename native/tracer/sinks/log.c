@@ -1,5 +1,6 @@
 #include "tracer/sinks/log.h"
 
+#include <errno.h>
 #include <stdlib.h>
 
 #include "tracer/base/clock.h"
@@ -202,8 +203,28 @@ static size_t drain_once(struct log *log, bool is_last) {
     return written;
 }
 
-static void *drain(void *argument) {
-    struct log *log = argument;
+static int ask_for_file(struct log *log) {
+    i32 error = EAGAIN;
+    link_ask_into(&log->context->link, MESSAGE_OPEN_LOG, NULL, 0, (struct bytes){&error, sizeof error});
+    return error;
+}
+
+/* The file may hold an earlier report, which Python removes only once it knows that the run is not refused. Until then
+ * the records wait in their rings. Returns 0, or the errno for which nothing may be written. */
+static int wait_for_file(struct log *log) {
+    while (!LOAD(log->must_finish)) {
+        if (LOAD(log->arrivals) != NULL) {
+            int error = ask_for_file(log);
+            if (error != EAGAIN) {
+                return error;
+            }
+        }
+        pause_for(IDLE_PAUSE);
+    }
+    return ask_for_file(log);
+}
+
+static void write_until_finished(struct log *log) {
     while (!LOAD(log->must_finish)) {
         size_t written = drain_once(log, false);
         if (written >= BUSY_ROUND) {
@@ -218,6 +239,18 @@ static void *drain(void *argument) {
     }
     drain_once(log, true);
     flush_output(&log->output);
+}
+
+static void *drain(void *argument) {
+    struct log *log = argument;
+    int error = 0;
+    if (log->context->settings.log_must_wait) {
+        error = wait_for_file(log);
+    }
+    if (error != EAGAIN) {
+        STORE(log->output.error, error);
+        write_until_finished(log);
+    }
     STORE(log->is_finished, true);
     return NULL;
 }

@@ -52,7 +52,7 @@ def tracer_hears(data):
     """Its exit status. The command does not exist, so a tracer that accepts the answers ends with FAILED."""
     ours, theirs = socket.socketpair()
     with ours, theirs:
-        ours.sendall(data)
+        ours.sendall(data + framed(Message.SURROUNDINGS, b"\0"))
         command = [helper("tracer"), str(theirs.fileno()), "/dev/null/missing"]
         return subprocess.run(command, pass_fds=[theirs.fileno()], timeout=60).returncode
 

@@ -10,6 +10,7 @@ from vdsoscope.errors import InputError, UnavailableError
 from vdsoscope.image import elf
 from vdsoscope.image.elf import Damaged
 from vdsoscope.image.vdso import Vdso
+from vdsoscope.importing import own_import_path
 from vdsoscope.listing.annotate import list_code
 from vdsoscope.listing.twin import SYMBOL_SIZES, WRITTEN_BY_US, Twin, defined_symbols
 from vdsoscope.shortages import remedy_for
@@ -82,7 +83,7 @@ def _by_lief(vdso: Vdso, rows: list[_Row]) -> bytes:
         "absolute": elf.SHN_ABS,
         "functions": rows,
     }
-    command = [sys.executable, "-I", "-S", _CHILD, *filter(None, sys.path)]
+    command = [sys.executable, "-I", "-S", _CHILD, *own_import_path()]
     try:
         done = subprocess.run(
             command, input=json.dumps(request).encode(), capture_output=True, timeout=LONGEST_WRITE, check=False

@@ -2,14 +2,15 @@
 
 import contextlib
 import errno
+import functools
 import json
 import os
-import select
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from vdsoscope.commands.trace.folded import to_folded
+from vdsoscope.commands.trace.overwriting import check_may_overwrite
 from vdsoscope.commands.trace.request import (
     CALLER_IGNORED,
     FORCE_HOOK_IGNORED,
@@ -28,7 +29,7 @@ from vdsoscope.commands.trace.surroundings import Stream, Surroundings
 from vdsoscope.errors import InputError
 from vdsoscope.host.helpers import helper
 from vdsoscope.host.machine import await_calibrated_clock
-from vdsoscope.shortages import cannot_write
+from vdsoscope.saving import PRIVATE, OutputFile
 from vdsoscope.values import SCHEMA, StrPath, plain, suggest
 
 FORMATS = [*LOG_FORMATS, "folded"]
@@ -46,27 +47,18 @@ class LogFailed(InputError):
         self.errno, self.report = error, report
 
 
-@contextlib.contextmanager
-def opened(path: StrPath) -> Iterator[int]:
-    try:
-        descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOCTTY, 0o666)
-    except OSError as error:
-        raise cannot_write(os.fspath(path), error) from None
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+def open_output(path: StrPath, request: Request) -> OutputFile:
+    """A new file is private, because a report may hold the command line and the secrets in it."""
+    check_may_overwrite(os.fspath(path), request)
+    return OutputFile.open(os.fspath(path), PRIVATE)
 
 
-def write_all(output: int, data: bytes) -> int:
+def try_to_write(output: OutputFile, data: bytes) -> int:
     """0, or an errno."""
-    while data:
-        try:
-            data = data[os.write(output, data) :]
-        except BlockingIOError:
-            select.select([], [output], [])
-        except OSError as error:
-            return error.errno or errno.EIO
+    try:
+        output.write(data)
+    except OSError as error:
+        return error.errno or errno.EIO
     return 0
 
 
@@ -74,17 +66,11 @@ def _json_line(data: dict[str, Any]) -> bytes:
     return json.dumps(data).encode() + b"\n"
 
 
-def run_with_log(
-    request: Request, output: int | None, foreground: Foreground | None = None, listener: Listener | None = None
-) -> Trace:
-    helper("tracer")  # the session needs the protocol, which is built with it
-    from vdsoscope.commands.trace.facts import Facts
-    from vdsoscope.commands.trace.session import run
-
-    await_calibrated_clock()
-    start = Start.now()
-    if output is not None and request.log == "json":
-        header = {
+def _header(request: Request, start: Start) -> bytes:
+    if request.log != "json":
+        return b""
+    return _json_line(
+        {
             "schema": SCHEMA,
             "wall_time_ns": start.wall_ns,
             "command": request.command or None,
@@ -92,11 +78,31 @@ def run_with_log(
             "pids": request.pids,
             "cgroups": request.cgroup_folders,
         }
-        if error := write_all(output, _json_line(header)):
-            raise LogFailed(error)
-    report, error = run(Facts(request), output if request.log else None, start, foreground, listener)
-    if output is not None and request.log == "json" and not error:
-        error = write_all(output, _json_line({key: value for key, value in plain(report).items() if key != "calls"}))
+    )
+
+
+def run_with_log(
+    request: Request, output: OutputFile | None, foreground: Foreground | None = None, listener: Listener | None = None
+) -> Trace:
+    helper("tracer")  # the session needs the protocol, which is built with it
+    from vdsoscope.commands.trace.facts import Facts
+    from vdsoscope.commands.trace.session import run
+
+    await_calibrated_clock()
+    start = Start.now()
+    if output is None or request.log is None:
+        return run(Facts(request), None, start, foreground, listener)[0]
+
+    write_header = functools.cache(lambda: try_to_write(output, _header(request, start)))
+    if output.is_untouched:  # its earlier content must outlast a refusal
+        listener = (listener or Listener())._replace(begin_log=write_header)
+    elif error := write_header():
+        raise LogFailed(error)
+    report, error = run(Facts(request), output.descriptor, start, foreground, listener)
+    error = write_header() or error
+    if request.log == "json" and not error:
+        summary = {key: value for key, value in plain(report).items() if key != "calls"}
+        error = try_to_write(output, _json_line(summary))
     if error:
         raise LogFailed(error, report)
     return report
@@ -157,7 +163,8 @@ def trace(
     in another thread, or else into the result's `intervals`. `max_calls` decides the result's `within_limit`.
 
     With `log`, each call is also written to that file, in the `format` "json", "text" or "perfetto"; "folded" writes
-    the counts by stack instead. `timestamps` begins each line of a text log with the time of day, in "seconds" or
+    the counts by stack instead. A new log is its owner's alone, and an earlier one is kept if the run is refused.
+    `timestamps` begins each line of a text log with the time of day, in "seconds" or
     "microseconds", or with the time "relative" to the call before. `call_durations` adds the time spent in each call.
 
     `by="caller"` charges each call to the first frame that is no wrapper; `skip` has globs for your own wrappers'
@@ -210,10 +217,10 @@ def trace(
     def take(part: Trace, _: object) -> Callable[[], object]:
         return lambda: (on_interval or parts.append)(part)
 
-    with contextlib.nullcontext(None) if log is None else opened(log) as output:
+    with contextlib.nullcontext(None) if log is None else open_output(log, request) as output:
         report = run_with_log(request, output, listener=Listener(on_interval=take))
         if folded and output is not None:
-            error = write_all(output, to_folded(report).encode(errors="backslashreplace"))
+            error = try_to_write(output, to_folded(report).encode(errors="backslashreplace"))
             if error:
                 raise LogFailed(error, report)
     return replace(report, intervals=tuple(parts))

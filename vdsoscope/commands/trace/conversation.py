@@ -1,6 +1,7 @@
 """Answer the tracer's questions, note its news, and give it orders when they are due."""
 
 import ctypes
+import errno
 import functools
 import math
 import signal
@@ -10,6 +11,7 @@ from typing import assert_never
 
 from vdsoscope._native import protocol
 from vdsoscope._native.protocol import Message, Order, OrderKind
+from vdsoscope.commands.trace.coverage import watches_nothing
 from vdsoscope.commands.trace.delivery import Delivery
 from vdsoscope.commands.trace.facts import Facts, Trouble
 from vdsoscope.commands.trace.failures import error_for_trace
@@ -18,7 +20,7 @@ from vdsoscope.commands.trace.patching.plan import make_plan
 from vdsoscope.commands.trace.problems import ALREADY_RUNNING
 from vdsoscope.commands.trace.report import report_of_interval, report_so_far
 from vdsoscope.commands.trace.request import Foreground, Listener
-from vdsoscope.commands.trace.settings import name_list
+from vdsoscope.commands.trace.settings import name_list, packed_surroundings
 from vdsoscope.commands.trace.targets import Targets
 from vdsoscope.values import count
 
@@ -82,6 +84,10 @@ class Conversation:
                 self.link.answer(message, bytes(self.settings))
             case Message.NAMES:
                 self.link.answer(message, name_list(facts.request))
+            case Message.SURROUNDINGS:
+                self.link.answer(message, packed_surroundings(facts.request, self.foreground is not None))
+            case Message.OPEN_LOG:
+                self.link.answer(message, bytes(ctypes.c_int32(self._open_log())))
             case Message.PLAN:
                 self.link.answer(message, self._plan_for(body))
             case Message.STEP:
@@ -153,8 +159,15 @@ class Conversation:
             self.targets.before_first_attach()
         return self.facts.plans[-1].packed
 
+    def _open_log(self) -> int:
+        """An attach is never refused once it watches something, and its log must not wait for the other processes."""
+        goes_ahead = self._has_begun or (self.targets is not None and not watches_nothing(self.facts))
+        return self.listener.begin_log() if goes_ahead and self.listener.begin_log else errno.EAGAIN
+
     def _begin(self) -> None:
         self._has_begun = True
+        if self.listener.begin_log:
+            self.listener.begin_log()
         self._next_count = time.monotonic() + (self.facts.request.interval or math.inf)
         self.listener.on_start()
 

@@ -11,8 +11,9 @@ from vdsoscope.calls import CLOCK_FUNCTIONS, UNKNOWN_EXPORT
 from vdsoscope.commands.trace import coverage
 from vdsoscope.commands.trace.facts import Facts
 from vdsoscope.commands.trace.ledger import Change
+from vdsoscope.commands.trace.names import FUNCTION_NAMES
 from vdsoscope.commands.trace.request import Start
-from vdsoscope.commands.trace.results import Trace
+from vdsoscope.commands.trace.results import SYSCALLS_NOT_WATCHED, Trace
 from vdsoscope.commands.trace.rows import event_name, rows_of
 
 _UNKNOWN_OPCODES = {
@@ -38,15 +39,33 @@ def _calls_without_stacks(facts: Facts) -> int:
     return sum(after.calls for key, _, after in changes if key.kind == protocol.Kind.VDSO and not key.stack)
 
 
+def _notes_on_filter(facts: Facts, done: protocol.DoneMessage, total: int) -> Iterator[str]:
+    request = facts.request
+    options = shlex.join(word for text in request.only for word in ("-e", text))
+    left_out = [name for number, name in enumerate(FUNCTION_NAMES) if done.left_out >> number & 1]
+    sentences = []
+    if total == 0 and facts.hooked():
+        sentences.append(f"No call matched the filter {options}.")
+    if left_out:
+        sentences.append(f"The filter left out some calls of {', '.join(left_out)}.")
+    if sentences and request.selection.has_part_of("wall"):
+        sentences.append("A program can read the date in several ways, and -e wall counts them all.")
+    if sentences:
+        yield " ".join(sentences)
+
+
 def _notes(facts: Facts, done: protocol.DoneMessage, total: int) -> Iterator[str]:
     request = facts.request
     yield from request.warnings
-    if request.everything and not request.all:
+    if request.asks_for_all and not request.all:
         yield "The filter names a kind beyond the vDSO, so this ran as with --all, which stops at every syscall."
     if request.cgroups:
         yield "A process that is created in the cgroup from outside is found by polling, so a brief one can be missed."
-    if total == 0 and facts.used_plans and not (facts.troubles or request.everything):
-        yield "Syscalls were not watched. Run again with --all to see clock reads that bypass the vDSO."
+    if request.only:
+        yield from _notes_on_filter(facts, done, total)
+    filter_may_be_cause = request.only and (done.left_out or not request.counts_every_function)
+    if total == 0 and facts.used_plans and not (facts.troubles or request.everything or filter_may_be_cause):
+        yield SYSCALLS_NOT_WATCHED
     for name, reason in facts.left_alone():
         if reason == UNKNOWN_EXPORT:
             yield f"The vDSO also has {name}, which is not watched: it is {reason}."

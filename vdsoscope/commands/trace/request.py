@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from vdsoscope.calls import FUNCTIONS
 from vdsoscope.commands.trace.results import Occasion, Trace
-from vdsoscope.commands.trace.selection import Selection, asks_beyond_the_vdso
+from vdsoscope.commands.trace.selection import Selection, asks_beyond_the_vdso, groups_asked_for
 from vdsoscope.commands.trace.surroundings import Surroundings
 from vdsoscope.errors import InputError, UnavailableError
 from vdsoscope.host.cgroups import find_cgroup
@@ -41,6 +41,8 @@ class Listener(NamedTuple):
     on_start: Callable[[], None] = lambda: None  # everything is being watched
     # Given an interval and a way to the whole so far. What it returns may wait, and is called in another thread.
     on_interval: Callable[[Trace, Callable[[], Trace]], Callable[[], object]] = lambda part, so_far: lambda: None
+    # For a log whose file is not ready at the start: it makes the file ready, once, and returns 0 or an errno.
+    begin_log: Callable[[], int] | None = None
     end_signal: int | None = None  # a descriptor: an attach ends when it becomes readable
 
 
@@ -146,14 +148,23 @@ class Request:
     def unwinds(self) -> bool:
         return self.stacks or "caller" in self.by
 
+    @property
+    def counts_every_function(self) -> bool:
+        """A plain count costs so little that the tracer filters it afterwards, and so knows what was left out."""
+        return not self.log and not self.unwinds
+
     @functools.cached_property
-    def everything(self) -> bool:
-        """Syscalls, vsyscalls and io_uring are watched too."""
+    def asks_for_all(self) -> bool:
         return self.all or asks_beyond_the_vdso(self.only)
 
     @functools.cached_property
+    def everything(self) -> bool:
+        """Syscalls, vsyscalls and io_uring are watched too. A limit on a group holds however its calls are made."""
+        return self.asks_for_all or (self.max_calls is not None and bool(groups_asked_for(self.only)))
+
+    @functools.cached_property
     def selection(self) -> Selection:
-        return Selection(self.only, self.everything)
+        return Selection(self.only, self.asks_for_all)
 
     @functools.cached_property
     def cgroup_folders(self) -> tuple[str, ...]:

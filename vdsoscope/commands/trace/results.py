@@ -17,6 +17,7 @@ COUNTER = "counter instructions"
 RSEQ = "rseq"
 
 FILTERED = "left out by the filter"
+SYSCALLS_NOT_WATCHED = "Syscalls were not watched. Run again with --all to see clock reads that bypass the vDSO."
 
 NODES_OWN = "node:"  # starts the name of a module that is built into Node
 _NAMED_BY_FOLDER = ("__init__.py", "__main__.py", "index.js", "index.mjs", "index.cjs", "mod.rs")

@@ -19,8 +19,7 @@ from vdsoscope.commands.trace.settings import make_settings, observe_served_read
 from vdsoscope.commands.trace.stand_in import let_go_of_descriptors, signals_passed_on
 from vdsoscope.commands.trace.targets import Targets
 from vdsoscope.errors import UnavailableError, VdsoscopeError
-from vdsoscope.host.helpers import describe_exit, helper
-from vdsoscope.host.launcher import original_environment
+from vdsoscope.host.helpers import describe_exit, environment_for_helper, helper
 from vdsoscope.host.process import start_of, status_of
 
 _A_MOMENT = 1e-9
@@ -45,14 +44,13 @@ def _lend(descriptor: int, lent: contextlib.ExitStack) -> int:
     return copy
 
 
-def _start_tracer(request: Request, link: int, is_foreground: bool) -> "subprocess.Popen[bytes]":
-    """The command inherits its surroundings from the tracer."""
+def _start_tracer(request: Request, link: int) -> "subprocess.Popen[bytes]":
+    """The command inherits its streams from the tracer, which asks for its environment and its folder."""
     given = request.surroundings
     return subprocess.Popen(
         [helper("tracer"), str(link), *request.command],
         close_fds=False,
-        env=original_environment() if is_foreground else given.env,
-        cwd=given.cwd,
+        env=environment_for_helper(),
         stdin=given.stdin,
         stdout=given.stdout,
         stderr=given.stderr,
@@ -91,7 +89,7 @@ def _converse(
                 settings.program = _lend(program, lent)
             if output is not None:
                 settings.output = _lend(output, lent)
-            tracer = _start_tracer(facts.request, _lend(theirs.fileno(), lent), foreground is not None)
+            tracer = _start_tracer(facts.request, _lend(theirs.fileno(), lent))
         if foreground:
             stack.enter_context(signals_passed_on(orders))
             let_go_of_descriptors(output)
@@ -123,6 +121,7 @@ def run(
     """The report, and the errno that stopped the log on descriptor `output`, or 0. `facts` have only the request."""
     request = facts.request
     settings = make_settings(request, start, foreground)
+    settings.log_must_wait = bool(listener and listener.begin_log)
     start_times = {pid: start_of(pid) for pid in request.processes()}
     if request.everything and not request.no_vdso:
         facts.unobserved_abis = observe_served_reads(settings)

@@ -2,18 +2,20 @@
 
 import contextlib
 import math
+import os
 from collections.abc import Mapping
 
 from vdsoscope._native import protocol
-from vdsoscope._native.protocol import Abi, Kind, Mode, NameTable
+from vdsoscope._native.protocol import Abi, ClockBit, Kind, Mode, NameTable
 from vdsoscope.arch.base import syscall_names
 from vdsoscope.calls import CLOCKS, FUNCTIONS
 from vdsoscope.commands.trace import names
 from vdsoscope.commands.trace.link import byte_array
 from vdsoscope.commands.trace.request import Foreground, Request, Start
+from vdsoscope.commands.trace.selection import Clock, Family
 from vdsoscope.errors import UnavailableError
 from vdsoscope.host.helpers import LIVE_ABIS, try_mechanism
-from vdsoscope.host.launcher import ignored_signals
+from vdsoscope.host.launcher import ignored_signals, original_environment
 from vdsoscope.host.machine import is_gvisor
 from vdsoscope.host.process import status_of
 from vdsoscope.host.vsyscall import vsyscall_mode
@@ -57,18 +59,26 @@ def _mode(request: Request) -> int:
 def _filter(request: Request) -> protocol.Filter:
     selection = request.selection
     made = protocol.Filter(clock_count=len(selection.clocks))
+    clocks_of_bit: dict[int, list[Clock]] = {
+        ClockBit.CPU_TIME: [Family.CPU_TIME],
+        ClockBit.DEVICE: [Family.DEVICE],
+        ClockBit.OTHER: [None],
+        # A rare clock that the hook could not note may be any. Its calls count, or a limit could pass without them.
+        ClockBit.NONE: [None, *Family, *(clock for clock in selection.clocks if clock not in CLOCKS)],
+    }
     for place, named in enumerate(selection.clocks):
         made.clocks[place] = named
-    bits: dict[int, int | None] = {**dict(enumerate(selection.clocks)), protocol.MOST_NAMED_CLOCKS: None}
+        clocks_of_bit[place] = [named]
     for kind, words in _KINDS_IN_FILTER.items():
         for number, name in enumerate(FUNCTIONS):
-            unwanted = (bit for bit, clock in bits.items() if not any(selection.passes(w, name, clock) for w in words))
-            made.unwanted[kind * len(FUNCTIONS) + number] = sum(1 << bit for bit in unwanted)
+            for bit, clocks in clocks_of_bit.items():
+                if not any(selection.passes(word, name, clock) for word in words for clock in clocks):
+                    made.unwanted[kind * len(FUNCTIONS) + number] |= 1 << bit
     return made
 
 
 def make_settings(request: Request, start: Start, foreground: Foreground | None) -> protocol.Settings:
-    wanted = request.wanted_functions()
+    wanted = set(FUNCTIONS) if request.counts_every_function else request.wanted_functions()
     can_filter = not request.attaches and not request.duration  # it could not be taken off at a detach
     rehearsed_filters, rehearsed_abis = _rehearse(request)
     return protocol.Settings(
@@ -114,6 +124,12 @@ def observe_served_reads(settings: protocol.Settings) -> set[int]:
             for function, clock in reads:
                 table[names.FUNCTION_NAMES.index(function)] |= 1 << (clock or 0)
     return unobserved
+
+
+def packed_surroundings(request: Request, is_foreground: bool) -> bytes:
+    given = request.surroundings
+    variables = original_environment() if is_foreground else given.variables()
+    return b"".join(text + b"\0" for text in (os.fsencode(given.cwd or ""), *variables))
 
 
 def name_list(request: Request) -> bytes:

@@ -1,6 +1,9 @@
 """The environment, folder and streams in which a command starts."""
 
+import contextlib
+import ctypes
 import errno
+import itertools
 import os
 import shutil
 import subprocess
@@ -40,6 +43,24 @@ def _check_stream(name: str, stream: Stream) -> None:
         ) from None
 
 
+def _variable(name: str, value: str) -> bytes:
+    with contextlib.suppress(TypeError, ValueError):
+        variable = os.fsencode(name) + b"=" + os.fsencode(value)
+        if b"=" not in os.fsencode(name) and b"\0" not in variable:
+            return variable
+    raise InputError(
+        f"{name!r} cannot be set as an environment variable", "Give strings with no NUL, and no '=' in the name."
+    )
+
+
+def _our_variables() -> list[bytes]:
+    """As a child would inherit them. os.environ lacks those that C code has set."""
+    variables = ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.CDLL(None), "environ")
+    if not variables:
+        return []
+    return list(itertools.takewhile(lambda each: each is not None, (variables[n] for n in itertools.count())))
+
+
 @dataclass(frozen=True)
 class Surroundings:
     """Each is as for subprocess.run, and None stands for our own."""
@@ -55,6 +76,12 @@ class Surroundings:
             raise InputError(f"cannot start a command in {os.fspath(self.cwd)}", "Give a folder that you can enter.")
         for name in ("stdin", "stdout", "stderr"):
             _check_stream(name, getattr(self, name))
+        if self.env is not None:
+            self.variables()  # refuses an impossible one before anything is started
+
+    def variables(self) -> list[bytes]:
+        """Each as NAME=VALUE."""
+        return _our_variables() if self.env is None else [_variable(*pair) for pair in self.env.items()]
 
     def find(self, name: str) -> str:
         """The file that the command will be, by its own PATH and from its own folder."""

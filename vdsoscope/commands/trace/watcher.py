@@ -10,8 +10,22 @@ from vdsoscope.commands.trace.facts import Facts
 from vdsoscope.commands.trace.request import Listener, Request, Start, ignored_frame_options
 from vdsoscope.commands.trace.results import Trace
 from vdsoscope.commands.trace.session import run
-from vdsoscope.commands.trace.watching import Block, Refusal
+from vdsoscope.commands.trace.watching import Block, NeedsPermission, Refusal
 from vdsoscope.errors import InputError, VdsoscopeError
+from vdsoscope.host.process import yama_scope
+
+_YAMA_ADMIN_ONLY = 2  # from this scope on, a process's permission does not help
+
+
+def _can_open(path: str) -> bool:
+    with contextlib.suppress(OSError), open(path, "rb"):
+        return True
+    return False
+
+
+def _is_kept_out_by_yama(pid: int) -> bool:
+    """Both files take the right to inspect the process. `mem` also takes the right to attach, which Yama guards."""
+    return yama_scope() < _YAMA_ADMIN_ONLY and _can_open(f"/proc/{pid}/auxv") and not _can_open(f"/proc/{pid}/mem")
 
 
 def _count(block: Block, client: Connection, earlier: Facts | None) -> tuple[Trace, Facts]:
@@ -28,6 +42,9 @@ def _count(block: Block, client: Connection, earlier: Facts | None) -> tuple[Tra
         keeps_history=block.stacks and "caller" in block.by,
         warnings=tuple(ignored_frame_options(block.by, block.stacks, block.skip, block.native)),
     )
+    if _is_kept_out_by_yama(block.pid):
+        client.send(NeedsPermission(os.getpid()))
+        client.recv()
     facts = Facts(request, costs=earlier.costs if earlier else Costs())
     if earlier:
         facts.inherit_callers(earlier)

@@ -17,7 +17,8 @@ from vdsoscope.commands.trace.request import groupings, one_or_several
 from vdsoscope.commands.trace.results import Trace
 from vdsoscope.commands.trace.selection import asks_beyond_the_vdso
 from vdsoscope.errors import InputError, UnavailableError
-from vdsoscope.host.helpers import helper
+from vdsoscope.host.helpers import environment_for_helper, helper
+from vdsoscope.importing import own_import_path
 
 _PR_SET_PTRACER = 0x59616D61
 _STANDARD_STREAMS = 3
@@ -35,6 +36,15 @@ class Block(NamedTuple):
     skip: tuple[str, ...]
     native: bool
     spawner: int = 0  # the thread that started the watcher, unless it has ended
+
+
+class NeedsPermission(NamedTuple):
+    """The watcher says this first if Yama keeps it out, and goes on when told None.
+
+    A process can name only one ptracer, so the program's own choice is replaced only where nothing else would do.
+    """
+
+    pid: int  # the watcher's
 
 
 class Refusal(NamedTuple):
@@ -68,10 +78,10 @@ class _Watcher:
         helper("tracer")
         self.spawner, self.spawner_id = threading.current_thread(), threading.get_native_id()
         self.connection, theirs = _pair_of_connections()
-        folders = [os.path.abspath(each) for each in sys.path]
         with theirs, contextlib.suppress(OSError):
             subprocess.run(
-                [sys.executable or "python3", "-c", _START, str(theirs.fileno()), *folders],
+                [sys.executable or "python3", "-I", "-c", _START, str(theirs.fileno()), *own_import_path()],
+                env=environment_for_helper("LD_LIBRARY_PATH"),  # Python may not start without it
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
@@ -107,8 +117,6 @@ class _State:
         if self.watcher and self.watcher.connection.poll():  # an idle one says nothing, so it has ended
             self.forget_watcher()
         self.watcher = self.watcher or _Watcher()
-        # Yama lets only an ancestor trace us, unless we name another. Without Yama this fails, and is not needed.
-        ctypes.CDLL(None).prctl(_PR_SET_PTRACER, *map(ctypes.c_ulong, (self.watcher.pid, 0, 0, 0)))
         return self.watcher.connection
 
     def spawner(self) -> int:
@@ -118,10 +126,14 @@ class _State:
         return 0
 
     def exchange(self, connection: Connection, message: Block | None) -> Any:
-        """Both are plain reads and writes without a time limit, so they make no call that the block would count."""
+        """These are plain reads and writes without a time limit, so they make no call that the block would count."""
         try:
             connection.send(message)
             answer = connection.recv()
+            if isinstance(answer, NeedsPermission):
+                ctypes.CDLL(None).prctl(_PR_SET_PTRACER, *map(ctypes.c_ulong, (answer.pid, 0, 0, 0)))
+                connection.send(None)
+                answer = connection.recv()
         except BaseException as error:
             self.forget_watcher()
             if isinstance(error, EOFError | OSError):

@@ -22,6 +22,7 @@ from vdsoscope.host.process import (
     read_text,
     status_of,
 )
+from vdsoscope.importing import own_import_path
 
 UNFILTERED, STRICT, FILTERED = "0", "1", "2"  # as /proc/PID/status has them
 _CHILD_SECONDS = 60
@@ -127,7 +128,8 @@ def _failure(pid: int, error: int) -> VdsoscopeError:
 
 def _read_by_ptrace(pid: int, tids: list[int]) -> dict[int, Programs]:
     """The threads must be stopped. Those that end meanwhile are left out."""
-    script = f"import sys; sys.path[:] = {sys.path!r}; from {ptrace_child.__name__} import main; main(*sys.argv[1:])"
+    folders = own_import_path()
+    script = f"import sys; sys.path[:] = {folders!r}; from {ptrace_child.__name__} import main; main(*sys.argv[1:])"
     command = [sys.executable, "-I", "-c", script, *map(str, tids)]
     try:
         programs, error = json.loads(subprocess.run(command, capture_output=True, timeout=_CHILD_SECONDS).stdout)
