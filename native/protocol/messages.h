@@ -22,7 +22,7 @@ enum message {
     MESSAGE_SURROUNDINGS, /* the command's folder, or "" for ours, then its variables. Each ends with a 0 byte */
     MESSAGE_OPEN_LOG,     /* an i32: 0 if the log's file is ready, EAGAIN if the run may yet be refused, or an errno */
     /* News. */
-    MESSAGE_STARTED,  /* the command runs */
+    MESSAGE_STARTED,  /* the command runs, or every process of an attach is watched */
     MESSAGE_ATTACHED, /* this or the next answers each ORDER_KIND_ATTACH */
     MESSAGE_REFUSED,
     MESSAGE_HOOKED,
@@ -114,7 +114,6 @@ struct settings {
     i32 output;          /* the log's descriptor; -1 for none */
     i32 orders;          /* the descriptor of their pipe */
     i32 program;         /* an O_PATH descriptor of the command's file; -1 for an attach */
-    u32 unused_word;
     u32 mode;
     u32 watched;           /* a bit a function */
     u32 rehearsed_abis;    /* a bit for each ABI whose set-up the seccomp filters that we inherited allow */
@@ -138,6 +137,8 @@ struct settings {
     bool wants_progress;
     bool wants_history; /* the progress, and more often while the trace is young */
     bool log_must_wait; /* until MESSAGE_OPEN_LOG says that its file is ready */
+    bool shares_cgroup; /* vdsoscope itself runs in a cgroup that it traces */
+    bool unused[3];
 };
 
 enum name_table {
@@ -214,6 +215,7 @@ enum problem {
     PROBLEM_SET_UP_FAILED,
     PROBLEM_UNSTOPPABLE,
     PROBLEM_ORPHAN,
+    PROBLEM_UNTRACED_TASK,
     PROBLEM_NOT_HIDDEN,
     PROBLEM_LOST_PRIVILEGES,
     PROBLEM_POLLED_RING,
@@ -310,7 +312,7 @@ struct interval_message {
     u64 elapsed_ns;
     u64 cpu_ns;
     u32 knows_cpu;
-    u32 unused;
+    u32 has_unwatched_time; /* the cgroups have used more CPU time than the traced processes */
 };
 
 struct done_message {

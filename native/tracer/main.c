@@ -1,4 +1,5 @@
-/* tracer SOCKET [COMMAND...]
+/* tracer SOCKET COMMAND...
+ * tracer SOCKET [CPU_STAT_OF_CGROUP...]
  *
  * Starts or attaches to a process, hooks its vDSO, and collects what the hook records. Python runs it, holds the
  * other end of the socket, plans the patches, and puts the facts into words. */
@@ -10,6 +11,8 @@
 #include "tracer/base/memory.h"
 #include "tracer/control/accounts.h"
 #include "tracer/control/attach.h"
+#include "tracer/control/census.h"
+#include "tracer/control/cgroup_check.h"
 #include "tracer/control/detach.h"
 #include "tracer/control/launch.h"
 #include "tracer/control/orders.h"
@@ -64,6 +67,8 @@ static void do_chores(struct session *session) {
     release_orphans(session);
     check_spaces(session);
     count_polled_operations(session);
+    take_quick_census(session);
+    check_cgroup_time(session);
 }
 
 /* Returns when it is next due. */
@@ -157,12 +162,17 @@ int main(int argument_count, char **arguments) {
     struct session *session = open_session((int)strtol(arguments[1], NULL, 10));
     if (is_attach(&session->context)) {
         prepare_for_attaches(session);
+        if (argument_count > 2) {
+            session->cgroups.stat_files = &arguments[2];
+        }
     } else {
         launch(session, &arguments[2], &original_mask);
     }
     start_threads(session);
     take_signals(session);
     follow(session);
+    check_cgroup_time(session);
+    take_full_census(session);
     struct done_message done = {.has_detached = has_work(session)};
     detach(session);
     done.times = times_so_far(session);

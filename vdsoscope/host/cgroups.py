@@ -4,11 +4,13 @@ import contextlib
 import os
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from vdsoscope.errors import InputError
-from vdsoscope.host.process import read_text, status_of
+from vdsoscope.host.process import is_in_first_pid_namespace, read_text, status_of
 
 _AS_IN_PROC = re.compile(r"\d+:(?P<controllers>[^:]*):(?P<path>/.*)")
+_MOST_RECOUNTS = 20
 
 
 def _unescaped(field: str) -> str:
@@ -28,6 +30,8 @@ def _candidates(path: str, controllers: str | None) -> list[str]:
             root, point = map(_unescaped, mount.split(" ")[3:5])
             if os.path.commonpath([root, path]) == root:
                 found[kind].append(os.path.normpath(os.path.join(point, os.path.relpath(path, root))))
+    if not is_in_first_pid_namespace():  # of version 1, only the pids hierarchy can then tell that all are listed
+        found["cgroup"].sort(key=lambda folder: not os.path.exists(os.path.join(folder, "pids.current")))
     return [*found["cgroup2"], *found["cgroup"]]
 
 
@@ -58,6 +62,52 @@ def _numbers_in(folder: str, name: str) -> set[int] | None:
     return None if text is None else set(map(int, text.split()))
 
 
+def _numbers_below(top: str, name: str) -> set[int]:
+    return {number for folder, _, _ in os.walk(top) for number in _numbers_in(folder, name) or ()}
+
+
+def _is_version_1(folder: str) -> bool:
+    return os.path.exists(os.path.join(folder, "tasks"))
+
+
+def _can_be_metered(folder: str) -> bool:
+    """Only version 2 always has cpu.stat. The machine's root, which has no type, counts interrupts in it too."""
+    return os.path.exists(os.path.join(folder, "cgroup.type"))
+
+
+def has_us_in_it(folder: str) -> bool:
+    """Whether this process's CPU time is part of what `cpu_stat_files` gives for that cgroup."""
+    return _can_be_metered(folder) and os.getpid() in _numbers_below(folder, "cgroup.procs")
+
+
+def cpu_stat_files(folders: Sequence[str]) -> list[str]:
+    """The files with the CPU time of those cgroups. Each counts the cgroups below it, so those are left out."""
+    paths = {Path(folder).resolve() for folder in folders}
+    outermost = sorted(str(path) for path in paths if paths.isdisjoint(path.parents))
+    return [os.path.join(each, "cpu.stat") for each in outermost if _can_be_metered(each)]
+
+
+def has_unlisted_members(folder: str) -> bool | None:
+    """Version 1 silently leaves tasks outside our pid namespace out of its lists. None if we cannot tell of any."""
+    if not _is_version_1(folder) or is_in_first_pid_namespace():
+        return False
+    for _ in range(_MOST_RECOUNTS):  # tasks come and go meanwhile
+        before = _numbers_below(folder, "tasks")
+        charged = read_text(os.path.join(folder, "pids.current"))
+        if charged is None:
+            return None
+        if int(charged) <= len(before & _numbers_below(folder, "tasks")):
+            return False
+    return True
+
+
+def _inode_of(folder: str) -> int | None:
+    try:
+        return os.stat(folder).st_ino
+    except OSError:
+        return None
+
+
 class Cgroups:
     """Some cgroups, with all below them."""
 
@@ -65,7 +115,9 @@ class Cgroups:
         from inotify_simple import INotify, flags
 
         self._folders = folders
-        self._written = flags.MODIFY
+        self._inodes = {folder: _inode_of(folder) for folder in folders}
+        self._written, self._created = flags.MODIFY, flags.CREATE
+        self.has_new_v1_cgroup = False  # a task may have been moved into it before we could watch it
         self._writes: INotify | None = None
         with contextlib.suppress(OSError):
             self._writes = INotify()
@@ -79,9 +131,12 @@ class Cgroups:
         """A second watch on a file replaces the first."""
         if self._writes is None:
             return
-        for name in ("cgroup.procs", "cgroup.threads", "tasks"):
+        wanted = dict.fromkeys(("cgroup.procs", "cgroup.threads", "tasks"), self._written)
+        if _is_version_1(folder):
+            wanted[os.curdir] = self._created
+        for name, events in wanted.items():
             try:
-                self._writes.add_watch(os.path.join(folder, name), self._written)
+                self._writes.add_watch(os.path.join(folder, name), events)
             except FileNotFoundError:
                 pass
             except OSError:
@@ -89,7 +144,13 @@ class Cgroups:
 
     def has_had_a_move(self) -> bool:
         """Whether a task has been written into one since the last time, even if it has ended by now."""
-        return bool(self._writes and any(event.mask & self._written for event in self._writes.read(timeout=0)))
+        events = self._writes.read(timeout=0) if self._writes else []
+        self.has_new_v1_cgroup |= any(event.mask & self._created for event in events)
+        return any(event.mask & self._written for event in events)
+
+    def was_remade(self) -> bool:
+        """Whether another cgroup has taken the place of one that was asked for."""
+        return any(_inode_of(folder) not in (inode, None) for folder, inode in self._inodes.items())
 
     def members(self) -> set[int]:
         """Their pids. 0 stands for those outside our pid namespace."""

@@ -77,6 +77,28 @@ def check_proc_is_our_childrens() -> None:
         )
 
 
+def is_hidden(pid: int) -> bool:
+    """Whether the process exists although /proc does not show it, as under the mount option hidepid."""
+    if pid <= 0 or os.access(f"/proc/{pid}/stat", os.R_OK):
+        return False
+    try:
+        os.getpgid(pid)  # it needs no permission, and does not go through /proc
+    except (ProcessLookupError, OverflowError):
+        return False
+    except PermissionError:
+        pass
+    return not os.access(f"/proc/{pid}/stat", os.R_OK)
+
+
+def _hidden_children_of(pid: int) -> list[int]:
+    """A parent's own lists of children name even those that /proc hides."""
+    children: list[int] = []
+    with contextlib.suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            children += map(int, (read_text(f"/proc/{pid}/task/{thread}/children") or "").split())
+    return list(filter(is_hidden, children))
+
+
 def descendants_of(roots: Iterable[int], but_for: int) -> dict[int, str]:
     """The names of the living ones, by pid and parents first, without the process `but_for` and its own."""
     children: dict[int, list[tuple[int, str]]] = {}
@@ -87,11 +109,18 @@ def descendants_of(roots: Iterable[int], but_for: int) -> dict[int, str]:
             children.setdefault(int(fields[_PARENT]), []).append((int(entry), name))
     found, parents = {}, list(roots)
     while parents:
-        for pid, name in children.pop(parents.pop(), []):
+        parent = parents.pop()
+        hidden = [(pid, "process") for pid in _hidden_children_of(parent) if pid not in found]
+        for pid, name in children.pop(parent, []) + hidden:
             if pid != but_for:
                 found[pid] = name
                 parents.append(pid)
     return found
+
+
+def is_in_first_pid_namespace() -> bool:
+    """Only from there can every process of the machine be seen. The kernel gives it a fixed number."""
+    return _link("/proc/self/ns/pid") in (None, "pid:[4026531836]")
 
 
 def in_container() -> bool:
@@ -107,6 +136,8 @@ def yama_scope() -> int:
 
 
 def no_such_process(pid: int) -> InputError:
+    if is_hidden(pid):
+        return InputError(f"/proc hides process {pid} from this user (hidepid)", "Run with sudo.")
     return InputError(f"there is no process {pid}", "Find the one you mean with ps or pgrep.")
 
 

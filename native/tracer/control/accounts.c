@@ -123,6 +123,7 @@ void harvest_all(struct session *session) {
 
 struct interval_message times_so_far(const struct session *session) {
     struct interval_message times = {.cpu_ns = session->cpu_ns, .knows_cpu = session->knows_cpu};
+    times.has_unwatched_time = session->cgroups.has_unwatched_time;
     if (session->started_at != 0) {
         times.elapsed_ns = now() - session->started_at;
     }

@@ -5,7 +5,22 @@
 #include "tracer/base/clock.h"
 #include "tracer/control/accounts.h"
 #include "tracer/control/attach.h"
+#include "tracer/control/census.h"
+#include "tracer/control/cgroup_check.h"
+#include "tracer/control/cgroup_time.h"
 #include "tracer/control/signals.h"
+
+static void on_all_attached(struct session *session) {
+    session->awaits_attaches = false;
+    if (session->all_watched_at == 0) {
+        session->all_watched_at = now(); /* a cgroup may be empty */
+        session->started_at = session->all_watched_at;
+    }
+    begin_census(session);
+    begin_metering_cgroups(session);
+    struct started_message started = {0};
+    link_tell(&session->context.link, MESSAGE_STARTED, &started, sizeof started);
+}
 
 static void carry_out(struct session *session, struct order order) {
     if (session->is_leaving && order.kind != ORDER_KIND_PASS_SIGNAL) {
@@ -19,13 +34,12 @@ static void carry_out(struct session *session, struct order order) {
         attach(session, order.pid);
         break;
     case ORDER_KIND_ALL_ATTACHED:
-        session->awaits_attaches = false;
-        if (session->all_watched_at == 0) {
-            session->all_watched_at = now(); /* a cgroup may be empty */
-            session->started_at = session->all_watched_at;
-        }
+        on_all_attached(session);
         break;
     case ORDER_KIND_COUNT:
+        if (session->context.settings.shares_cgroup) {
+            allow_for_unmetered_exit(session); /* Python delivers each interval in a new thread */
+        }
         tell_interval(session);
         break;
     default:

@@ -15,6 +15,16 @@ struct launch_outcome {
     bool has_set_no_new_privs; /* for that filter, and it was not set before */
 };
 
+/* What cgroup_time.c keeps. "Unwatched" time is the cgroups' CPU time less that of the traced processes. */
+struct cgroup_meter {
+    char **stat_files;     /* each cgroup's cpu.stat, and then NULL. NULL itself if no cgroup is metered */
+    u64 ended_ns;          /* the CPU time of the traced processes that have ended */
+    i64 most_unwatched_ns; /* that the next reading may show without proving anything */
+    u64 helpers_faults;    /* those of the children that Python has reaped, at the last look */
+    bool has_begun;
+    bool has_unwatched_time;
+};
+
 struct uring;
 
 struct session {
@@ -41,6 +51,11 @@ struct session {
     u64 harvests;       /* of all the tasks at once */
     u64 cpu_ns;
     bool knows_cpu;
+
+    struct program_message command; /* as it was at its first exec */
+    u64 orphan_faults;              /* of the ended children that their own parents have not reaped */
+    bool has_census;
+    struct cgroup_meter cgroups;
 
     bool awaits_attaches;
     bool is_leaving;         /* the detach has begun */

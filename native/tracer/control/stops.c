@@ -5,6 +5,8 @@
 
 #include "tracer/base/clock.h"
 #include "tracer/control/accounts.h"
+#include "tracer/control/census.h"
+#include "tracer/control/cgroup_time.h"
 #include "tracer/control/evict.h"
 #include "tracer/control/faults.h"
 #include "tracer/control/identity.h"
@@ -93,6 +95,7 @@ static void merge_with_former_self(struct session *session, struct task *task) {
     if (former == NULL || former == task) {
         return;
     }
+    allow_for_unmetered_exit(session);
     task->must_rest |= former->must_rest;
     task->is_joining |= former->is_joining;
     task->wants_no_new_privs = former->wants_no_new_privs;
@@ -178,24 +181,33 @@ static void on_exec(struct session *session, struct task *task) {
     if (session->started_at == 0 && !is_attach(&session->context)) {
         session->started_at = now();
         session->all_watched_at = session->started_at;
+        session->command = task->space->program;
+        begin_census(session);
         struct started_message started = {.watches_vsyscalls = session->patcher.guard.has_vsyscall_filter};
         link_tell(&session->context.link, MESSAGE_STARTED, &started, sizeof started);
     }
 }
 
+static struct news next_news(struct session *session, int tid, bool may_block) {
+    struct news news = wait_for_news(tid, may_block);
+    if (news.may_have_ended) {
+        meter_ended_task(session, news.tid);
+        census_on_death(session, news.tid);
+    }
+    return collect_news_of_task(news);
+}
+
 /* NULL if it has ended first. */
 static struct task *wait_for_new_child(struct session *session, int tid) {
-    int status = 0;
-    while (waitpid(tid, &status, __WALL) < 0) {
-        if (errno != EINTR) {
-            return NULL;
-        }
+    struct news news = {0};
+    while (news.tid == 0 && !news.is_no_tracee) {
+        news = next_news(session, tid, true);
     }
-    if (!WIFSTOPPED(status)) {
+    if (news.is_no_tracee || !WIFSTOPPED(news.status)) {
         return NULL;
     }
     struct task *child = add_task(&session->tasks, tid);
-    child->tracee.status = status;
+    child->tracee.status = news.status;
     child->is_held = true;
     return child;
 }
@@ -222,6 +234,7 @@ static void on_clone(struct session *session, struct task *parent, int event) {
     if (parent->space != NULL) {
         adopt_child(session, parent, child, event);
     }
+    census_on_birth(session, child);
     hold_if_unwanted(session, child);
     child->is_exiting = event_of(child->tracee.status) == PTRACE_EVENT_EXIT;
     resume(session, child);
@@ -236,6 +249,7 @@ static void on_exit_stop(struct session *session, struct task *task) {
     settle_last_call(session, task);
     abandon_syscall(session, task, true);
     check_space(session, task);
+    census_on_exit_stop(session, task);
 }
 
 static void on_signal(struct session *session, struct task *task) {
@@ -317,7 +331,7 @@ static void on_news(struct session *session, struct news news) {
 }
 
 void attend(struct session *session) {
-    struct news news = wait_for_news(ANY_TRACEE, true);
+    struct news news = next_news(session, ANY_TRACEE, true);
     if (news.tid > 0) {
         on_news(session, news);
     } else if (news.is_no_tracee) {
@@ -326,7 +340,7 @@ void attend(struct session *session) {
 }
 
 bool attend_to(struct session *session, int tid) {
-    struct news news = wait_for_news(tid, false);
+    struct news news = next_news(session, tid, false);
     if (news.tid > 0) {
         on_news(session, news);
         return true;

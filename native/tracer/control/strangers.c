@@ -54,6 +54,10 @@ bool has_untraced_sharer(const struct task_table *tasks, const struct task *task
     return is_found;
 }
 
+bool is_traced_by_us(const struct task_table *tasks, int tid) {
+    return find_task(tasks, tid) != NULL || status_number(tid, "TracerPid") == getpid();
+}
+
 bool has_untraced_thread(const struct task_table *tasks, int pid) {
     DIR *threads = proc_list(pid, "task");
     if (threads == NULL) {
@@ -61,7 +65,7 @@ bool has_untraced_thread(const struct task_table *tasks, int pid) {
     }
     bool is_found = false;
     for (int tid = next_number_in(threads); tid >= 0 && !is_found; tid = next_number_in(threads)) {
-        is_found = find_task(tasks, tid) == NULL && !is_io_worker(tid) && !has_begun_to_end(tid);
+        is_found = !is_traced_by_us(tasks, tid) && !is_io_worker(tid) && !has_begun_to_end(tid);
     }
     closedir(threads);
     return is_found;

@@ -7,8 +7,10 @@
 
 #include "protocol/capture.h"
 #include "tracer/base/clock.h"
+#include "tracer/control/census.h"
 #include "tracer/control/origins.h"
 #include "tracer/control/recording.h"
+#include "tracer/control/spaces.h"
 #include "tracer/control/uring.h"
 #include "tracer/target/proc.h"
 #include "tracer/target/remote.h"
@@ -173,6 +175,10 @@ static bool may_forbid_counter(const struct name *name, word first_argument) {
 static void prepare_for_effects(struct session *session, struct task *task, const struct name *name) {
     watch_urings_before_syscall(session, task);
     task->wants_no_new_privs |= name_is(name, "prctl") && task->syscall.arguments[0] == PR_SET_NO_NEW_PRIVS;
+    census_on_syscall(session, task, name);
+    if (name_is(name, "execve") || name_is(name, "execveat")) {
+        check_space(session, task); /* afterwards there is nothing left to look at */
+    }
     if (may_forbid_counter(name, task->syscall.arguments[0])) {
         session->counter_may_be_forbidden = true;
         if (is_hooked(task->space)) {

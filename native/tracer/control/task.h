@@ -57,6 +57,15 @@ struct open_call {
     bool is_deferred; /* it was taken back, and is to run without the hook once the handler returns */
 };
 
+enum account_state { ACCOUNT_IS_NOT_OPEN, ACCOUNT_IS_OPEN, ACCOUNT_IS_REPORTED };
+
+/* What census.c knows of the ended children of a process. Only a leader has one. */
+struct children_account {
+    enum account_state state;
+    u64 known_faults;          /* of the children that we saw end, and of those from before the trace */
+    u64 earlier_orphan_faults; /* the session's `orphan_faults` when this account was opened */
+};
+
 struct task {
     struct tracee tracee;
     struct space *space; /* none before the first exec, or before its parent has reported it */
@@ -76,6 +85,7 @@ struct task {
     struct thread_message name; /* as last read, where names are wanted */
     struct syscall syscall;
     struct open_call open_call;
+    struct children_account children;
     struct task *next;
     struct task *previous;
     struct task *next_in_bucket;

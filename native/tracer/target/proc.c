@@ -12,7 +12,7 @@
 #include "tracer/base/memory.h"
 
 enum { DECIMAL = 10 };
-enum { STAT_FLAGS = 9, PF_EXITING = 0x4, PF_IO_WORKER = 0x10 };
+enum { STAT_FLAGS = 9, PF_EXITING = 0x4, PF_IO_WORKER = 0x10, PF_USER_WORKER = 0x4000 };
 
 void proc_path(char path[PROC_PATH_ROOM], int tid, const char *name) {
     snprintf(path, PROC_PATH_ROOM, "/proc/%d/%s", tid, name);
@@ -121,22 +121,47 @@ bool has_ended(int tid) {
     return ended;
 }
 
-/* By the numbers of proc(5); 0 if it cannot be read. The second field is the name, which may hold anything. */
-static u64 stat_field(int tid, int number) {
-    char *stat = proc_read(tid, "stat", NULL);
-    if (stat == NULL) {
-        return 0;
+/* By the numbers of proc(5); "" if there is no such field. The second is the name, which may hold anything. */
+static const char *find_stat_field(const char *stat, int number) {
+    const char *blank = NULL;
+    if (stat != NULL) {
+        blank = strrchr(stat, ')');
     }
-    const char *blank = strrchr(stat, ')');
     for (int field = 2; field < number && blank != NULL; field++) {
         blank = strchr(blank + 1, ' ');
     }
-    u64 value = 0;
-    if (blank != NULL) {
-        value = strtoull(blank, NULL, DECIMAL);
+    if (blank == NULL) {
+        return "";
     }
+    return blank + 1;
+}
+
+static u64 number_in_stat(const char *stat, int number) {
+    return strtoull(find_stat_field(stat, number), NULL, DECIMAL);
+}
+
+/* 0 if it cannot be read. */
+static u64 stat_field(int tid, int number) {
+    char *stat = proc_read(tid, "stat", NULL);
+    u64 value = number_in_stat(stat, number);
     free(stat);
     return value;
+}
+
+bool read_task_stat(int tid, struct task_stat *stat) {
+    enum { STATE = 3, PARENT = 4, MINOR = 10, REAPED_MINOR, MAJOR, REAPED_MAJOR, THREADS = 20, EXIT_SIGNAL = 38 };
+    char *text = proc_read(tid, "stat", NULL);
+    char state = *find_stat_field(text, STATE);
+    *stat = (struct task_stat){
+        .is_zombie = state == 'Z',
+        .is_leader = *find_stat_field(text, EXIT_SIGNAL) != '-',
+        .parent = (int)number_in_stat(text, PARENT),
+        .threads = number_in_stat(text, THREADS),
+        .own_faults = number_in_stat(text, MINOR) + number_in_stat(text, MAJOR),
+        .reaped_faults = number_in_stat(text, REAPED_MINOR) + number_in_stat(text, REAPED_MAJOR),
+    };
+    free(text);
+    return state != '\0' && state != 'X' && stat->threads > 0;
 }
 
 bool has_begun_to_end(int tid) {
@@ -144,7 +169,7 @@ bool has_begun_to_end(int tid) {
 }
 
 bool is_io_worker(int tid) {
-    return (stat_field(tid, STAT_FLAGS) & PF_IO_WORKER) != 0;
+    return (stat_field(tid, STAT_FLAGS) & (PF_IO_WORKER | PF_USER_WORKER)) != 0;
 }
 
 bool catches_signal(int tid, int signal) {

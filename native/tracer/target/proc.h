@@ -26,13 +26,26 @@ long status_number(int tid, const char *name);
 /* One of the numbers on such a line, counted from 0; 0 if there is none. */
 u64 status_field(int tid, const char *name, int index, int base);
 
+/* What its stat says. The faults are the minor and major page faults of the whole process. */
+struct task_stat {
+    bool is_zombie;
+    bool is_leader;
+    int parent;
+    u64 threads;
+    u64 own_faults;
+    u64 reaped_faults; /* of the children that it has waited for, and of those that they have waited for */
+};
+
+/* False if the task is gone, is being reaped, or is hidden from us. */
+bool read_task_stat(int tid, struct task_stat *stat);
+
 /* It is gone, or a zombie. */
 bool has_ended(int tid);
 
 /* It need not be a zombie yet: the first process of a pid namespace waits until all the others are collected. */
 bool has_begun_to_end(int tid);
 
-/* io_uring's threads are listed with the others, but never run the program's code. */
+/* The kernel's workers for io_uring, vhost and KVM are listed with the others, but never run the program's code. */
 bool is_io_worker(int tid);
 
 bool catches_signal(int tid, int signal);

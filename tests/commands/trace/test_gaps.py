@@ -8,6 +8,7 @@ import vdsoscope
 from tests.commands.trace.watching import attached
 from tests.render.counts import count_of
 from tests.support import output_of, run, running, subject
+from vdsoscope.calls import UNKNOWN_EXPORT
 
 
 def test_every_format_has_the_same_gap(tmp_path):
@@ -63,3 +64,9 @@ def test_a_limit_does_not_pass_on_a_part_of_the_duration():
             pass
         assert vdsoscope.trace(pid=child.pid, duration=0.01, max_calls=0).within_limit
     assert "--duration" in seen.summary["gaps"][0]["reason"]
+
+
+def test_a_limit_on_every_call_does_not_pass_over_an_unknown_export(monkeypatch):
+    monkeypatch.setattr("vdsoscope.commands.trace.facts.Facts.left_alone", lambda _: [("new_call", UNKNOWN_EXPORT)])
+    assert [gap.subject for gap in vdsoscope.trace(["true"], max_calls=0).gaps] == ["new_call"]
+    assert vdsoscope.trace(["true"], max_calls=0, only=["clock_gettime"]).within_limit

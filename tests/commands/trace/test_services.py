@@ -3,7 +3,6 @@
 import contextlib
 import json
 import os
-import re
 import signal
 import subprocess
 from pathlib import Path
@@ -12,7 +11,7 @@ import pytest
 
 import vdsoscope
 from tests.commands.trace.servers import children_of, nginx, postgresql, worker_that_serves
-from tests.commands.trace.watching import HOOK_MODES, ask, assert_ends_well, attached, program, vdso_bytes
+from tests.commands.trace.watching import HOOK_MODES, ask, assert_ends_well, attached, program, started_in, vdso_bytes
 from tests.support import COMMAND, MACHINE, output_of, run, running, subject, tool, wait_for, without_privilege
 from vdsoscope.arch import descriptor
 from vdsoscope.arch.base import syscall_numbers
@@ -188,29 +187,6 @@ def test_postgresql_under_pgbench(tmp_path):
 
 
 # Cgroups
-
-
-@pytest.fixture
-def cgroup():
-    """A new one below our own, with another below it. Both are as /proc/PID/cgroup spells them."""
-    own = re.search(r"^0::(.*)", Path("/proc/self/cgroup").read_text(), re.M)
-    mount = re.search(r"^\S+ (\S+) cgroup2 ", Path("/proc/self/mounts").read_text(), re.M)
-    if not own or not mount:
-        pytest.skip("needs cgroup v2")
-    path = os.path.join(own[1], f"vdsoscope-test-{os.getpid()}")
-    folder = Path(mount[1] + path)
-    try:
-        (folder / "inner").mkdir(parents=True)
-    except OSError:
-        pytest.skip("needs the right to make a cgroup")
-    yield path, folder
-    for each in (folder / "inner", folder):
-        wait_for(lambda each=each: "populated 0" in (each / "cgroup.events").read_text())
-        each.rmdir()
-
-
-def started_in(folder, *command):
-    return running(*command, preexec_fn=lambda: (folder / "cgroup.procs").write_text("0"))
 
 
 @pytest.mark.slow

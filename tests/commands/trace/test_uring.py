@@ -145,6 +145,11 @@ def test_an_overwritten_head_is_not_believed(rings):
 
 
 @pytest.mark.mostly_slow
+def test_an_operation_that_could_not_be_read_counts_against_a_limit_on_its_opcode(rings):
+    data = counted("--all", "-e", "fsync", "--max-calls", 0, *rings("polled"), status=1)
+    assert list(operations(data)) == ["unknown"]
+
+
 def test_a_polled_ring_is_counted_up_to_a_kill(rings):
     data = counted("--all", *rings("polled killed"), status=-signal.SIGKILL)
     assert (operations(data), data["complete"]) == ({"unknown": 20}, True)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support import COMMAND, output_of, run, subject, wait_for
+from tests.support import COMMAND, output_of, run, running, subject, wait_for
 
 UNSUPPORTED = 77  # the status of a subject that this kernel or user cannot run
 MODES = {
@@ -111,6 +111,10 @@ def attached(mode, pid, keeps_log=True, options=(), under=(), status=0):
         assert tracer.returncode == status, rest
         if keeps_log:
             seen.load(mode, output)
+
+
+def started_in(folder, *command):
+    return running(*command, preexec_fn=lambda: (folder / "cgroup.procs").write_text("0"))
 
 
 def what_they_wait_for(session):

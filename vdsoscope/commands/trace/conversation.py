@@ -63,9 +63,6 @@ class Conversation:
 
     def _do_what_is_due(self) -> None:
         now = time.monotonic()
-        if self.targets and self.targets.is_settled and not self._has_begun:
-            self._announce(self.targets)
-            self._begin()
         if self.targets and now >= self.targets.next_look:
             self.targets.look_for_joiners()
         # One at a time: if our own output is slow, the intervals grow longer, and nothing piles up.
@@ -102,6 +99,8 @@ class Conversation:
                 self.link.answer(message, facts.callers.text(frame, as_json=facts.request.log == "json"))
             case Message.STARTED:
                 facts.sees_vsyscalls = unpack(protocol.StartedMessage, body).watches_vsyscalls
+                if self.targets:
+                    self._announce(self.targets)
                 self._begin()
             case Message.ATTACHED:
                 attached = unpack(protocol.AttachedMessage, body)
@@ -173,10 +172,12 @@ class Conversation:
 
     def _on_interval(self, times: protocol.IntervalMessage) -> None:
         self._awaits_count = False
+        self.facts.has_unwatched_time = bool(times.has_unwatched_time)
         part = report_of_interval(self.facts, times)
         self._delivery.start(self.listener.on_interval(part, lambda: report_so_far(self.facts, times)))
 
     def _on_done(self, done: protocol.DoneMessage) -> protocol.DoneMessage:
+        self.facts.has_unwatched_time = bool(done.times.has_unwatched_time)
         if self.targets:
             self.targets.end()
         return done

@@ -1,11 +1,12 @@
 """What a trace watched, what it did not, and which of that makes its numbers short."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from vdsoscope._native import protocol
+from vdsoscope.calls import UNKNOWN_EXPORT
 from vdsoscope.commands.trace.facts import Facts
 from vdsoscope.commands.trace.names import FUNCTION_NAMES
-from vdsoscope.commands.trace.problems import NOT_HOOKED
+from vdsoscope.commands.trace.problems import NOT_HOOKED, RAN_UNSEEN
 from vdsoscope.commands.trace.results import (
     COUNTER,
     FILTERED,
@@ -107,6 +108,8 @@ def gaps_of(facts: Facts, rows: Sequence[CallCount], lost: int) -> tuple[Gap, ..
         subject = count(facts.unnamed_troubles, "more problem")
         gaps.append(Gap(subject, "there were too many to name", "Deal with those that are named, and trace again."))
     gaps += facts.gaps
+    if facts.has_unwatched_time and not gaps:  # a process that is known to be unwatched accounts for that time
+        gaps.append(RAN_UNSEEN)
     for name, reason in _unhooked_functions(facts):
         gaps.append(Gap(name, f"it could not be hooked, so its calls are not counted: {reason}", _LEAVE_IT_OUT))
     if not gaps and watches_nothing(facts):
@@ -124,17 +127,17 @@ def gaps_of(facts: Facts, rows: Sequence[CallCount], lost: int) -> tuple[Gap, ..
     return tuple(gaps)
 
 
-def gaps_at_the_end(facts: Facts, done: protocol.DoneMessage) -> tuple[Gap, ...]:
-    """A count may stop whenever the user likes, but a limit is about the whole command or the whole duration."""
+def gaps_for_a_limit(facts: Facts, done: protocol.DoneMessage) -> Iterator[Gap]:
+    """A count may stop whenever the user likes, but a limit is about every call of the whole command or duration."""
     request = facts.request
-    if request.max_calls is None or not done.has_detached:
-        return ()
-    if not request.attaches:
+    if done.has_detached and not request.attaches:
         reason = "it or one of its descendants was still running when the trace ended, so later calls were not counted"
-        return (Gap("the command", reason, "Leave out --duration, or make it longer, and let the trace finish."),)
-    if request.duration and done.times.elapsed_ns < int(request.duration * 1e9):
-        return (Gap("the trace", "it was stopped before its --duration had passed", "Let the trace finish."),)
-    return ()
+        yield Gap("the command", reason, "Leave out --duration, or make it longer, and let the trace finish.")
+    elif done.has_detached and done.times.elapsed_ns < int((request.duration or 0) * 1e9):
+        yield Gap("the trace", "it was stopped before its --duration had passed", "Let the trace finish.")
+    for name, reason in facts.left_alone():
+        if reason == UNKNOWN_EXPORT and request.selection.passes("vdso", None):
+            yield Gap(name, f"this export is {reason}", "Upgrade vdsoscope, or name the functions to count with -e.")
 
 
 def check_attach(facts: Facts) -> None:

@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass, field
 
-from vdsoscope.host.process import descendants_of, status_of
+from vdsoscope.host.process import descendants_of, is_hidden, status_of
 
 
 @dataclass
@@ -18,9 +18,10 @@ class ExistingDescendants:
         return descendants_of(self.roots, but_for=os.getpid())  # a root may be the shell that runs us
 
     def _tracer_of(self, pid: int) -> int | None:
-        """0 if it has none, and None if it has gone."""
-        tracer = status_of(pid).get("TracerPid")
-        return None if tracer is None else int(tracer)
+        """0 if it has none or /proc hides it, and None if it has gone."""
+        if tracer := status_of(pid).get("TracerPid"):
+            return int(tracer)
+        return 0 if is_hidden(pid) else None
 
     def look_before_attach(self) -> None:
         self._before = self._look()

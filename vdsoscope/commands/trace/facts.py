@@ -44,6 +44,7 @@ class Facts:
     ledger: Ledger = field(default_factory=Ledger)
     costs: Costs = field(default_factory=Costs)
     sees_vsyscalls: bool = False
+    has_unwatched_time: bool = False  # the cgroups have used more CPU time than the traced processes
     programs: dict[int, str] = field(default_factory=dict)
     threads: dict[int, str] = field(default_factory=dict)
     stacks: dict[int, list[int]] = field(default_factory=dict)

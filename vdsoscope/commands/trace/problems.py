@@ -53,6 +53,10 @@ PROBLEMS = {
         "Try again when it is not frozen or waiting for a device.",
     ),
     Problem.ORPHAN: Wording(NOT_HOOKED + "its parent was killed while forking it", "Attach to it with -p."),
+    Problem.UNTRACED_TASK: Wording(
+        "it had a child or a thread that could not be followed, as one that is cloned with CLONE_UNTRACED",
+        "Trace that child's program by itself.",
+    ),
     Problem.NO_EXECUTABLE_MEMORY: Wording(
         NOT_HOOKED + "a security policy, such as SELinux's execmem rule, forbids it to map the hook's code",
         f"Have the policy allow that (ausearch -m avc shows SELinux's denials), or {_NO_VDSO_INSTEAD}.",
@@ -95,6 +99,7 @@ PROBLEMS = {
 }
 ALREADY_RUNNING = Wording("started before the attach, and only later children are followed", "Add --tree.")
 NOT_REACHED = Wording(NOT_HOOKED + "the attach ended before its turn came", "Try again, or attach to it with -p.")
+HIDDEN = Wording(NOT_HOOKED + "/proc hides it from this user (hidepid)", "Run with sudo.")
 JOINED_LATE = Wording(
     "it was put into the cgroup from outside and hooked a moment later, so its first calls may be missing",
     "Attach to whatever starts it with -p as well.",
@@ -110,6 +115,26 @@ MOVES_NOT_SEEN = Gap(
     "Raise fs.inotify.max_user_instances and max_user_watches.",
 )
 OUT_OF_SIGHT = Gap("the cgroup", "it has processes outside this pid namespace", "Run vdsoscope on the host.")
+MAYBE_OUT_OF_SIGHT = Gap(
+    "the cgroup",
+    "it may have processes outside this pid namespace, which cgroup v1 does not list",
+    "Run vdsoscope on the host, or give the cgroup's folder in the pids hierarchy or in cgroup v2.",
+)
+RAN_UNSEEN = Gap(
+    "the cgroup",
+    "it used more CPU time than its watched processes, so something else ran in it, such as a brief process",
+    "Attach to whatever starts its processes with -p instead.",
+)
+REMADE = Gap(
+    "the cgroup",
+    "it was removed and made anew, as by a restart, so brief processes may have run in it unseen",
+    "Trace the cgroup above it, or attach to whatever starts it with -p.",
+)
+NEW_BRANCH = Gap(
+    "the cgroup",
+    "another cgroup was made below it, and cgroup v1 does not tell which processes have passed through that one",
+    "Use the cgroup's folder in cgroup v2, or attach with --tree -p instead.",
+)
 
 
 def wording_of(problem: Problem, error: int, refusal: str | None) -> Wording:

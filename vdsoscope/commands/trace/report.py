@@ -59,8 +59,6 @@ def _notes(facts: Facts, done: protocol.DoneMessage, total: int) -> Iterator[str
     yield from request.warnings
     if request.asks_for_all and not request.all:
         yield "The filter names a kind beyond the vDSO, so this ran as with --all, which stops at every syscall."
-    if request.cgroups:
-        yield "A process that is created in the cgroup from outside is found by polling, so a brief one can be missed."
     if request.only:
         yield from _notes_on_filter(facts, done, total)
     filter_may_be_cause = request.only and (done.left_out or not request.counts_every_function)
@@ -146,6 +144,7 @@ def report_so_far(facts: Facts, times: protocol.IntervalMessage) -> Trace:
 def make_report(facts: Facts, done: protocol.DoneMessage, start: Start) -> Trace:
     report = _report(facts, facts.ledger.whole(), done.times, done.records_written)
     status = os.waitstatus_to_exitcode(done.wait_status) if done.command_has_ended else 0
+    gaps_for_limit = () if facts.request.max_calls is None else coverage.gaps_for_a_limit(facts, done)
     readings = facts.ledger.history.ending_with(done.times.elapsed_ns, report.total)
     return replace(
         report,
@@ -155,5 +154,5 @@ def make_report(facts: Facts, done: protocol.DoneMessage, start: Start) -> Trace
         detached=not done.command_has_ended if facts.request.has_one_root else bool(done.has_detached),
         notes=tuple(_notes(facts, done, report.total)),
         max_calls=facts.request.max_calls,
-        gaps=report.gaps + coverage.gaps_at_the_end(facts, done),
+        gaps=(*report.gaps, *gaps_for_limit),
     )

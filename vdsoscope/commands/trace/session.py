@@ -19,6 +19,7 @@ from vdsoscope.commands.trace.settings import make_settings, observe_served_read
 from vdsoscope.commands.trace.stand_in import let_go_of_descriptors, signals_passed_on
 from vdsoscope.commands.trace.targets import Targets
 from vdsoscope.errors import UnavailableError, VdsoscopeError
+from vdsoscope.host.cgroups import cpu_stat_files
 from vdsoscope.host.helpers import describe_exit, environment_for_helper, helper
 from vdsoscope.host.process import start_of, status_of
 
@@ -48,7 +49,7 @@ def _start_tracer(request: Request, link: int) -> "subprocess.Popen[bytes]":
     """The command inherits its streams from the tracer, which asks for its environment and its folder."""
     given = request.surroundings
     return subprocess.Popen(
-        [helper("tracer"), str(link), *request.command],
+        [helper("tracer"), str(link), *(request.command or cpu_stat_files(request.cgroup_folders))],
         close_fds=False,
         env=environment_for_helper(),
         stdin=given.stdin,

@@ -14,6 +14,7 @@ from vdsoscope.commands.trace.link import byte_array
 from vdsoscope.commands.trace.request import Foreground, Request, Start
 from vdsoscope.commands.trace.selection import Clock, Family
 from vdsoscope.errors import UnavailableError
+from vdsoscope.host.cgroups import has_us_in_it
 from vdsoscope.host.helpers import LIVE_ABIS, try_mechanism
 from vdsoscope.host.launcher import ignored_signals, original_environment
 from vdsoscope.host.machine import is_gvisor
@@ -99,6 +100,7 @@ def make_settings(request: Request, start: Start, foreground: Foreground | None)
         stamp=protocol.Stamp[(request.stamps or "none").upper()],
         attaches=request.attaches,
         awaits_joiners=bool(request.cgroups),
+        shares_cgroup=any(map(has_us_in_it, request.cgroup_folders)),
         leaves_children=request.is_block,
         hides_vdso=request.no_vdso,
         watches_syscalls=request.everything,
@@ -132,6 +134,14 @@ def packed_surroundings(request: Request, is_foreground: bool) -> bytes:
     return b"".join(text + b"\0" for text in (os.fsencode(given.cwd or ""), *variables))
 
 
+def _is_wanted(request: Request, kind: str, name: str) -> bool:
+    """An io_uring operation that could not be read may be one that the filter names, so it counts against a limit."""
+    selection = request.selection
+    if name == names.UNKNOWN_OPERATION and request.max_calls is not None and not selection.passes(kind, None):
+        return any(selection.may_pass(kind, each) for each in (name, *names.OPCODES.values()))
+    return selection.may_pass(kind, name)
+
+
 def name_list(request: Request) -> bytes:
     tables: dict[NameTable, Mapping[int, str]] = {
         NameTable.FUNCTION: dict(enumerate(FUNCTIONS)),
@@ -148,7 +158,7 @@ def name_list(request: Request) -> bytes:
             number=number,
             table=table,
             function=functions.get(name, protocol.NO_FUNCTION),
-            is_wanted=table in kinds and request.selection.may_pass(kinds[table], name),
+            is_wanted=table in kinds and _is_wanted(request, kinds[table], name),
             size=len(name),
             text=byte_array(name.encode(), protocol.NAME_ROOM),
         )

@@ -20,18 +20,22 @@ from vdsoscope.commands.trace.failures import error_for_attach
 from vdsoscope.commands.trace.link import Orders
 from vdsoscope.commands.trace.problems import (
     ALREADY_RUNNING,
+    HIDDEN,
     JOINED_LATE,
+    MAYBE_OUT_OF_SIGHT,
     MOVED_UNSEEN,
     MOVES_NOT_SEEN,
+    NEW_BRANCH,
     NOT_HOOKED,
     NOT_REACHED,
     OUT_OF_SIGHT,
+    REMADE,
     Wording,
 )
 from vdsoscope.commands.trace.request import own_process
 from vdsoscope.errors import UnavailableError, VdsoscopeError
-from vdsoscope.host.cgroups import Cgroups, cgroups_of, is_frozen
-from vdsoscope.host.process import descendants_of, no_such_process, read_text, status_of
+from vdsoscope.host.cgroups import Cgroups, cgroups_of, has_unlisted_members, is_frozen
+from vdsoscope.host.process import descendants_of, is_hidden, no_such_process, read_text, status_of
 
 _MOST_SEARCHES = 20  # a process that cannot be attached to may have new children at each
 _MOST_ORDERED = 256  # at once, so that they fit in the pipe
@@ -74,7 +78,7 @@ class Targets:
         if not self.is_settled:
             self.processes += 1
             self.threads += message.threads
-        elif message.threads and not self._facts.has_trouble(message.pid):
+        elif not self._facts.has_trouble(message.pid):
             self._facts.add_trouble(Trouble(_name_of(message.pid), message.pid, JOINED_LATE))
         self._ordered.discard(message.pid)
         self._go_on()
@@ -101,6 +105,23 @@ class Targets:
             self._facts.add_trouble(Trouble(_name_of(pid), pid, NOT_REACHED))
         if self._cgroups and (self._cgroups.has_had_a_move() or (pending and self._has_seen_a_move)):
             self._facts.add_gap(MOVED_UNSEEN)
+        if self._cgroups and self.is_settled:
+            self._note_changes(self._cgroups)
+
+    def _note_changes(self, cgroups: Cgroups) -> None:
+        if cgroups.was_remade():
+            self._facts.add_gap(REMADE)
+        if cgroups.has_new_v1_cgroup:
+            self._facts.add_gap(NEW_BRANCH)
+
+    def _note_what_is_unlisted(self, cgroups: Cgroups) -> None:
+        """One look will do: in cgroup v1 a later member is the child of an earlier one, or comes by a move."""
+        answers = [has_unlisted_members(folder) for folder in self._request.cgroup_folders]
+        if True in answers:
+            self._facts.add_gap(OUT_OF_SIGHT)
+        elif None in answers:
+            self._facts.add_gap(MAYBE_OUT_OF_SIGHT)
+        cgroups.has_new_v1_cgroup = False  # the trace has not begun
 
     def close(self) -> None:
         if self._cgroups:
@@ -118,6 +139,7 @@ class Targets:
             self._facts.add_gap(MOVED_UNSEEN)
         if not self._cgroups.sees_moves:
             self._facts.add_gap(MOVES_NOT_SEEN)
+        self._note_changes(self._cgroups)
         self._has_just_found = bool(new)
         return new
 
@@ -141,6 +163,8 @@ class Targets:
                 has_memory = "VmSize" in status or int(status.get("Threads", 0)) > 1  # the leader may have ended
                 if has_memory and int(status["TracerPid"]) != self._tracer:
                     new.append(pid)
+                elif not status and is_hidden(pid):
+                    self._facts.add_trouble(Trouble(_name_of(pid), pid, HIDDEN))
         return new
 
     def _search(self) -> list[int]:
@@ -198,6 +222,8 @@ class Targets:
             raise self._first_error
         if self.processes or not self._request.cgroups:
             check_attach(facts)
+        if self._cgroups:
+            self._note_what_is_unlisted(self._cgroups)
         left_out = self._descendants.not_followed() if self._descendants else {}
         self._orders.give(Order(kind=OrderKind.ALL_ATTACHED))
         self.is_settled = True
