@@ -4,12 +4,12 @@
 
 #include "hook/settings.h"
 
-enum { SYSCALL_NUMBER_REGISTER = 8, FUNCTION_REGISTER = 16, FRAME_POINTER = 29, LINK_REGISTER = 30 };
+enum { SYSCALL_NUMBER_REGISTER = 8, FUNCTION_REGISTER = 16, LINK_REGISTER = 30 };
 
 /* A signed return address differs with the depth of the stack. */
 enum { TAKES_SHORTCUTS = false };
 
-/* The stack above the frame. */
+/* The program's stack above the anchor. */
 struct pushed {
     word callers_x16;
     word return_address; /* at a function's start; the caller's own stack follows */
@@ -17,7 +17,7 @@ struct pushed {
 };
 
 static inline const struct pushed *pushed_above(const struct hook_frame *frame) {
-    return (const struct pushed *)(frame + 1);
+    return (const struct pushed *)(anchor_of(frame) + 1);
 }
 
 static inline u32 function_of(const struct hook_frame *frame) {
@@ -29,6 +29,9 @@ static inline word thunk_of(const struct hook_frame *frame) {
 }
 
 static inline word argument_of(const struct hook_frame *frame, u32 index) {
+    if (index <= SPILLED_SCRATCH) {
+        return anchor_of(frame)->spilled[index];
+    }
     return frame->registers[index];
 }
 
@@ -41,11 +44,11 @@ static inline word caller_stack_of(const struct hook_frame *frame) {
 }
 
 static inline word frame_pointer_of(const struct hook_frame *frame) {
-    return frame->registers[FRAME_POINTER];
+    return anchor_of(frame)->spilled[SPILLED_FRAME_POINTER];
 }
 
 static inline word frame_pointer_home(const struct hook_frame *frame) {
-    return (word)&frame->registers[FRAME_POINTER];
+    return (word)&anchor_of(frame)->spilled[SPILLED_FRAME_POINTER];
 }
 
 static inline u32 syscall_number_of(const struct hook_frame *frame) {
@@ -53,7 +56,7 @@ static inline u32 syscall_number_of(const struct hook_frame *frame) {
 }
 
 static inline word first_syscall_argument_of(const struct hook_frame *frame) {
-    return frame->registers[0];
+    return argument_of(frame, 0);
 }
 
 static inline word thread_pointer(void) {

@@ -62,7 +62,7 @@ ALWAYS_INLINE struct chosen_counter choose_counter(struct arena *arena, struct i
 
 /* The tracer finds the counter by this, if it must finish or undo the counting. */
 static inline void note_counter(struct hook_frame *frame, struct chosen_counter chosen) {
-    STORE(frame->counter, (u32)((word)chosen.counter - (word)the_arena()));
+    STORE(progress_of(frame)->counter, (u32)((word)chosen.counter - (word)the_arena()));
 }
 
 /* In halves, which 32-bit code can do too. Additions commute, so another thread may come between them. */
@@ -84,11 +84,11 @@ ALWAYS_INLINE void increment(u64 *count, bool is_shared, volatile u8 *progress) 
 }
 
 ALWAYS_INLINE void count_call(struct hook_frame *frame, struct chosen_counter chosen) {
-    increment(&chosen.counter->calls, chosen.is_shared, &frame->progress.call_counted);
+    increment(&chosen.counter->calls, chosen.is_shared, &progress_of(frame)->call_counted);
 }
 
 ALWAYS_INLINE void count_fallback(struct hook_frame *frame, struct chosen_counter chosen) {
-    increment(&chosen.counter->fell_back, chosen.is_shared, &frame->progress.fallback_counted);
+    increment(&chosen.counter->fell_back, chosen.is_shared, &progress_of(frame)->fallback_counted);
 }
 
 #endif

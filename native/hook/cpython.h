@@ -18,8 +18,7 @@ ALWAYS_INLINE const struct interpreter *readable_interpreter(struct walk *walk, 
         return NULL;
     }
     /* Once the tracer has gone, nobody would catch a fault. */
-    if (RARELY(state != INTERPRETER_STATE_READABLE || interpreter->number != number ||
-               !LOAD(walk->arena->is_listening))) {
+    if (RARELY(state != INTERPRETER_STATE_READABLE || interpreter->number != number || has_tracer_gone(walk->arena))) {
         return NULL;
     }
     return interpreter;

@@ -30,7 +30,7 @@ static __attribute__((noinline)) bool at_fallback(struct hook_frame *frame) {
     if (is_watched(function)) {
         struct arena *arena = the_arena();
         struct call_site site = site_of(function, first_syscall_argument_of(frame));
-        count_fallback(frame, choose_counter(arena, identify(arena), &site));
+        count_fallback(frame, choose_counter(arena, identify(arena, frame), &site));
     }
     return false;
 }
@@ -57,7 +57,7 @@ ALWAYS_INLINE struct chosen_counter counter_for_call(struct hook_frame *frame, s
 /* Count a call that has returned, and log it if the mode says so. */
 ALWAYS_INLINE void account_for(struct hook_frame *frame, struct call_site site, u32 mode) {
     struct arena *arena = the_arena();
-    struct identity self = identify(arena);
+    struct identity self = identify(arena, frame);
     struct chosen_counter counter = counter_for_call(frame, self, site, mode);
     if (mode & MODE_LOG) {
         frame->record.pid = arena->slots[self.slot].pid;
@@ -67,9 +67,9 @@ ALWAYS_INLINE void account_for(struct hook_frame *frame, struct call_site site, 
     note_counter(frame, counter);
 
     /* From here on the tracer finishes what an interrupted thread leaves undone. */
-    STORE(frame->progress.stage, STAGE_RETURNED);
+    STORE(progress_of(frame)->stage, STAGE_RETURNED);
     count_call(frame, counter);
-    if (RARELY(frame->progress.fell_back)) {
+    if (RARELY(progress_of(frame)->fell_back)) {
         count_fallback(frame, counter);
     }
     if (mode & MODE_LOG) {
@@ -96,8 +96,7 @@ ALWAYS_INLINE void wrap(struct hook_frame *frame, u32 function, u32 mode) {
     if (is_watched(function)) {
         account_for(frame, site_of(function, arguments[0]), mode);
     } else {
-        frame->counter = 0;
-        STORE(frame->progress.stage, STAGE_RETURNED);
+        STORE(progress_of(frame)->stage, STAGE_RETURNED);
     }
     /* On aarch64 this replaces the first argument, which a call that starts again would need. */
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
@@ -114,10 +113,16 @@ static __attribute__((noinline)) void wrap_clock_gettime_by_caller(struct hook_f
 }
 
 static __attribute__((noinline)) void only_count(struct hook_frame *frame, u32 function) {
+    u32 *note = (u32 *)((word)anchor_of(frame) - COUNTER_NOTE_DEPTH);
+    if (!is_watched(function)) {
+        STORE(*note, 0);
+        return;
+    }
     struct arena *arena = the_arena();
     struct call_site site = site_of(function, argument_of(frame, 0));
-    struct chosen_counter counter = choose_counter(arena, identify(arena), &site);
+    struct chosen_counter counter = choose_counter(arena, identify(arena, frame), &site);
     note_counter(frame, counter);
+    STORE(*note, progress_of(frame)->counter);
     count_call(frame, counter);
 }
 
@@ -135,8 +140,6 @@ bool enter_hook(struct hook_frame *frame) {
         wrap_any(frame, function, mode);
         return true;
     }
-    if (is_watched(function)) {
-        only_count(frame, function);
-    }
+    only_count(frame, function);
     return false;
 }

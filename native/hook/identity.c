@@ -1,9 +1,8 @@
 #include "hook/identity.h"
 
-struct identity search_slots(struct arena *arena) {
+struct identity search_slots(struct arena *arena, word stack_pointer) {
     u32 used = arena->slots_used;
     word pointer = thread_pointer();
-    word here = (word)__builtin_frame_address(0);
     u32 nearest = own_space();
     word nearest_depth = ~0UL;
     for (u32 number = 1; number < used && number <= config.settings.slot_mask; number++) {
@@ -15,7 +14,7 @@ struct identity search_slots(struct arena *arena) {
             *hint_for(arena, pointer) = (u16)number;
             return (struct identity){.slot = number, .is_shared = false};
         }
-        word depth = (word)slot->stack_top - here;
+        word depth = (word)slot->stack_top - stack_pointer;
         if (depth < slot->stack_depth && depth < nearest_depth) {
             nearest = number;
             nearest_depth = depth;

@@ -11,10 +11,15 @@ struct identity {
 };
 
 /* By the thread pointer, or else by the nearest stack, or else the address space's own slot. */
-struct identity search_slots(struct arena *arena);
+struct identity search_slots(struct arena *arena, word stack_pointer);
 
 static inline u32 own_space(void) {
     return config.settings.space % SLOT_ROOM;
+}
+
+/* Whether a thread may wait for the tracer. Without a syscall, spinning is the only way. */
+static inline bool may_spin(const struct arena *arena) {
+    return !has_tracer_gone(arena) && !arena->slots[own_space()].must_not_spin;
 }
 
 static inline u16 *hint_for(struct arena *arena, word pointer) {
@@ -37,12 +42,12 @@ ALWAYS_INLINE u32 known_slot(struct arena *arena) {
     return 0;
 }
 
-static inline struct identity identify(struct arena *arena) {
+static inline struct identity identify(struct arena *arena, const struct hook_frame *frame) {
     u32 slot = known_slot(arena);
     if (slot != 0) {
         return (struct identity){.slot = slot, .is_shared = false};
     }
-    return search_slots(arena);
+    return search_slots(arena, (word)anchor_of(frame));
 }
 
 #endif

@@ -69,7 +69,7 @@ void call_and_record(struct hook_frame *frame, u32 function, const word argument
             record->flags |= RECORD_HAS_DURATION;
         }
     }
-    record_outcome(record, arguments, frame->progress.fell_back);
+    record_outcome(record, arguments, progress_of(frame)->fell_back);
 
     if (is_own_timestamp && record->result == 0 && !(record->flags & RECORD_MAY_HAVE_FALLEN_BACK)) {
         record->time = record->call.clock.seconds * SECOND + record->call.clock.nanoseconds;
@@ -83,18 +83,17 @@ void call_and_record(struct hook_frame *frame, u32 function, const word argument
     }
 }
 
-/* Spinning is the only way to wait without a syscall. */
 static bool wait_for_room(struct hook_frame *frame, struct arena *arena) {
     struct ring *ring = &arena->ring;
     u32 tail = LOAD(ring->tail);
     if (LOAD(ring->head) - tail < RING_SIZE) {
         return true;
     }
-    if (!arena->is_patient || ring_is_stuck(ring)) {
+    if (!arena->is_patient || !may_spin(arena) || ring_is_stuck(ring)) {
         return false;
     }
     u64 start = coarse_time(frame);
-    while (start != 0 && LOAD(arena->is_patient) && coarse_time(frame) - start < PATIENCE) {
+    while (start != 0 && LOAD(arena->is_patient) && may_spin(arena) && coarse_time(frame) - start < PATIENCE) {
         for (int spin = 0; spin < SPINS_BETWEEN_LOOKS; spin++) {
             relax();
         }

@@ -23,7 +23,7 @@
 
 /* Functions and syscalls both return in the first register. */
 static inline void set_result(struct hook_frame *frame, long result) {
-    frame->registers[0] = (word)result;
+    anchor_of(frame)->spilled[SPILLED_RESULT] = (word)result;
 }
 
 #endif

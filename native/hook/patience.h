@@ -15,7 +15,7 @@ enum { SPINS_BETWEEN_LOOKS = 16 };
 static bool wait_a_little(struct hook_frame *frame, u32 answers) {
     struct arena *arena = the_arena();
     u64 time = coarse_time(frame);
-    if (time == 0 || !LOAD(arena->is_listening)) {
+    if (time == 0 || !LOAD(arena->is_listening) || !may_spin(arena)) {
         return false;
     }
     time -= arena->slots[own_space()].clock_offset;

@@ -15,9 +15,11 @@ static u64 read_clock(struct hook_frame *frame, word clock) {
         i64 seconds;
         i64 nanoseconds;
     } time = {0};
-    STORE(frame->progress.is_reading_clock, true);
-    int failed = (int)call_real(frame, function_for_timestamps(), (word[MOST_ARGUMENTS]){clock, (word)&time});
-    STORE(frame->progress.is_reading_clock, false);
+    typedef int clock_function(word clock, void *time);
+    clock_function *real = (clock_function *)address_of_real(frame, function_for_timestamps());
+    set_mark(&frame->reading_mark, MARK_IS_READING_CLOCK);
+    int failed = real(clock, &time);
+    STORE(frame->reading_mark, 0);
     if (failed) {
         return 0;
     }
@@ -36,23 +38,28 @@ u64 coarse_time(struct hook_frame *frame) {
     return read_clock(frame, ID_OF_CLOCK_MONOTONIC_COARSE);
 }
 
-/* The hook has no TLS, so the call's frame is looked for on the stack, and the search ends there. A call that began
- * before an attach has none; the tracer has made sure that its stack reaches far enough. */
+static void note_fallback_in(struct anchor *anchor) {
+    word distance = anchor->frame & config.settings.stacks.mask;
+    const struct hook_frame *frame = (const struct hook_frame *)((word)config.settings.stacks.first_frame - distance);
+    if ((word)frame->owner == thread_pointer()) {
+        anchor->progress.fell_back = true;
+    }
+}
+
+/* The hook has no TLS, so the call's mark is looked for on the stack, and the search ends there. A call that began
+ * before an attach has none. If the search then runs off the stack, the tracer takes the fault. */
 bool note_fallback(const struct hook_frame *inner) {
-    word bottom = (word)(inner + 1);
-    for (word address = bottom; address < bottom + FURTHEST_FRAME; address += sizeof(word)) {
-        if (*(const word *)address != (address ^ config.settings.nonce)) {
-            continue;
-        }
-        struct call_progress *progress = (struct call_progress *)(address + offsetof(struct hook_frame, progress));
-        if (*(const word *)(address + offsetof(struct hook_frame, owner)) != thread_pointer()) {
-            return false;
-        }
-        if (progress->is_reading_clock) {
+    u32 nonce = config.settings.nonce;
+    word bottom = (word)(anchor_of(inner) + 1);
+    for (word address = bottom; address < bottom + FURTHEST_MARK; address += sizeof(u32)) {
+        u32 found = *(const u32 *)address;
+        if (found == mark_at(address, nonce, MARK_IS_READING_CLOCK)) {
             return true;
         }
-        progress->fell_back = true;
-        return false;
+        if (found == mark_at(address, nonce, MARK_IS_CALLING)) {
+            note_fallback_in((struct anchor *)address);
+            return false;
+        }
     }
     return false;
 }

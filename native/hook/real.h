@@ -10,17 +10,24 @@ static inline void prepare_for_calls(struct hook_frame *frame, u32 function) {
     frame->owner = thread_pointer();
 }
 
-ALWAYS_INLINE long call_real(const struct hook_frame *frame, u32 function, const word arguments[MOST_ARGUMENTS]) {
-    typedef long vdso_function(word, word, word, word, word);
-    vdso_function *real = (vdso_function *)((word)frame->vdso + config.layout.real[function]);
-    return real(arguments[0], arguments[1], arguments[2], arguments[3], arguments[4]);
+static inline word address_of_real(const struct hook_frame *frame, u32 function) {
+    return (word)frame->vdso + config.layout.real[function];
 }
 
-/* Leaves the result in the frame's record, and whether it fell back in its progress. */
+/* In assembly. It calls the frame's callee just below the anchor, so that the vDSO has the stack that it would have had
+ * without the hook. */
+long call_on_program_stack(word first, word second, word third, word fourth, word fifth, struct hook_frame *frame);
+
+static inline void set_mark(u32 *mark, enum mark_state state) {
+    STORE(*mark, mark_at((word)mark, config.settings.nonce, state));
+}
+
+/* Leaves the result in the frame's record, and whether it fell back in the anchor's progress. */
 ALWAYS_INLINE void call_for_program(struct hook_frame *frame, u32 function, const word arguments[MOST_ARGUMENTS]) {
-    STORE(frame->progress.stage, STAGE_CALLING);
-    long result = call_real(frame, function, arguments);
-    STORE(frame->progress.stage, STAGE_PREPARING);
+    frame->callee = address_of_real(frame, function);
+    set_mark(&anchor_of(frame)->mark, MARK_IS_CALLING);
+    long result = call_on_program_stack(arguments[0], arguments[1], arguments[2], arguments[3], arguments[4], frame);
+    set_mark(&anchor_of(frame)->mark, MARK_IS_IDLE);
     if (traits_of(function)->returns_long) {
         frame->record.result = result;
     } else {

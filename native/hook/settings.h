@@ -1,5 +1,5 @@
 /* The hook is the code that runs inside a traced process. It makes no syscall, uses no libc, TLS or vector register,
- * and needs little stack. The tracer may take a thread out of it at any instruction; see protocol/frame.h.
+ * and runs on a stack of its own. The tracer may take a thread out of it at any instruction; see protocol/frame.h.
  *
  * This is its view of the config and the arena. It owns no memory of its own. */
 #ifndef HOOK_SETTINGS_H
@@ -17,6 +17,18 @@ extern const volatile struct config config;
 
 static inline struct arena *the_arena(void) {
     return (struct arena *)(word)config.settings.arena;
+}
+
+static inline bool has_tracer_gone(const struct arena *arena) {
+    return (LOAD(arena->lifeline) & TRACER_HAS_GONE) != 0;
+}
+
+static inline struct anchor *anchor_of(const struct hook_frame *frame) {
+    return (struct anchor *)(word)frame->anchor;
+}
+
+static inline struct call_progress *progress_of(const struct hook_frame *frame) {
+    return &anchor_of(frame)->progress;
 }
 
 static inline bool in_mode(u32 modes) {

@@ -18,7 +18,7 @@ struct entry *entry_by_python_caller(struct hook_frame *frame, u32 slot, u32 fun
 /* A forked child has its parent's addresses, and shares the signposts. */
 ALWAYS_INLINE struct signpost *signpost_for(struct arena *arena, const struct hook_frame *frame, u32 clock) {
     enum { SPACE_SHIFT = 20 };
-    u32 call = (u32)(word)frame + (u32)return_address_of(frame) + clock;
+    u32 call = (u32)(word)anchor_of(frame) + (u32)return_address_of(frame) + clock;
     u32 hash = (call + (own_space() << SPACE_SHIFT)) * HASH_FACTOR;
     return &arena->shortcut_table.signposts[hash >> (32 - SIGNPOST_BITS)];
 }
@@ -29,15 +29,14 @@ ALWAYS_INLINE word place_of(const struct check *check) {
 }
 
 /* `reach` is a safe_reach(). The values are measured from `origin`. */
-ALWAYS_INLINE bool stack_holds(const struct check checks[MOST_WRAPPERS], const struct hook_frame *frame, word reach,
-                               word origin) {
+ALWAYS_INLINE bool stack_holds(const struct check checks[MOST_WRAPPERS], word anchor, word reach, word origin) {
 #pragma GCC unroll 4
     for (u32 i = 0; i < MOST_WRAPPERS; i++) {
         word distance = place_of(&checks[i]);
         if (distance == 0) {
             break;
         }
-        if (RARELY(distance > reach || *(const word *)((word)frame + distance) != origin + (word)checks[i].value)) {
+        if (RARELY(distance > reach || *(const word *)(anchor + distance) != origin + (word)checks[i].value)) {
             return false;
         }
     }
@@ -61,13 +60,14 @@ ALWAYS_INLINE bool lasting_memory_holds(const struct check checks[MOST_LASTING_C
 
 ALWAYS_INLINE bool shortcut_holds(const struct arena *arena, const struct shortcut *shortcut,
                                   const struct hook_frame *frame, word safe_size) {
+    word anchor = (word)anchor_of(frame);
     word reach = safe_reach(frame, safe_size);
     if (RARELY((word)shortcut->return_address != return_address_of(frame) ||
                shortcut->view != arena->slots[own_space()].view)) {
         return false;
     }
-    return stack_holds(shortcut->return_addresses, frame, reach, 0) &&
-           stack_holds(shortcut->frame_pointers, frame, reach, (word)frame) && lasting_memory_holds(shortcut->lasting);
+    return stack_holds(shortcut->return_addresses, anchor, reach, 0) &&
+           stack_holds(shortcut->frame_pointers, anchor, reach, anchor) && lasting_memory_holds(shortcut->lasting);
 }
 
 /* NULL if the way is not this call's. `site` lacks the caller. */

@@ -19,9 +19,9 @@ ALWAYS_INLINE word safe_stack_size(const struct hook_frame *frame, const struct 
     return SMALLEST_PAGE;
 }
 
-/* The distance from the frame, which is safe too, to the last word of a safe part of that size. */
+/* The distance from the anchor, which is safe too, to the last word of a safe part of that size. */
 static inline word safe_reach(const struct hook_frame *frame, word safe_size) {
-    return safe_stack_start(frame) + safe_size - sizeof(word) - (word)frame;
+    return safe_stack_start(frame) + safe_size - sizeof(word) - (word)anchor_of(frame);
 }
 
 /* Only for memory that cannot have gone: code that is about to run, and the loader's own data. */

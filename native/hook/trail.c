@@ -6,7 +6,7 @@
 struct trail {
     struct walk walk;
     struct shortcut *shortcut;
-    word frame;
+    word anchor;
     word reach;              /* see safe_reach() */
     word frame_pointer_home; /* from where the walk has its frame pointer */
     bool is_whole;           /* the shortcut's checks cover all that the walk has depended on */
@@ -33,7 +33,7 @@ static bool await_answer(struct walk *walk, struct rule *rule) {
 ALWAYS_INLINE bool read_stack_word(struct walk *walk, word address, bool is_vouched_for, word *value) {
     const struct trail *trail = (struct trail *)walk;
     (void)is_vouched_for;
-    if (address % sizeof(word) != 0 || address - trail->frame > trail->reach) {
+    if (address % sizeof(word) != 0 || address - trail->anchor > trail->reach) {
         return false;
     }
     *value = *(const word *)address;
@@ -68,14 +68,14 @@ ALWAYS_INLINE bool pass_wrapper(struct trail *trail, const struct step *step) {
     struct shortcut *shortcut = trail->shortcut;
     /* Most code keeps other values in that register, which must not matter. */
     if (step->cfa.base == BASE_FRAME_POINTER) {
-        add_check(trail, shortcut->frame_pointers, MOST_WRAPPERS, trail->frame_pointer_home - trail->frame,
-                  walk->bases[BASE_FRAME_POINTER] - trail->frame);
+        add_check(trail, shortcut->frame_pointers, MOST_WRAPPERS, trail->frame_pointer_home - trail->anchor,
+                  walk->bases[BASE_FRAME_POINTER] - trail->anchor);
     }
     if (!take_step(walk, step)) {
         return false;
     }
     word home = address_of(walk, step->return_address);
-    add_check(trail, shortcut->return_addresses, MOST_WRAPPERS, home - trail->frame, walk->address);
+    add_check(trail, shortcut->return_addresses, MOST_WRAPPERS, home - trail->anchor, walk->address);
     if (step->flags & STEP_FRAME_POINTER_IS_SAVED) {
         trail->frame_pointer_home = address_of(walk, step->frame_pointer);
     }
@@ -100,7 +100,7 @@ enum outcome lay_trail(const struct hook_frame *frame, u32 slot, struct shortcut
     struct trail trail;
     start_at_call(&trail.walk, frame, &slots[slot]);
     trail.shortcut = shortcut;
-    trail.frame = (word)frame;
+    trail.anchor = (word)anchor_of(frame);
     trail.reach = safe_reach(frame, safe_stack_size(frame, &slots[slot]));
     trail.frame_pointer_home = frame_pointer_home(frame);
     trail.is_whole = true;

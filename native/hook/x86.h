@@ -7,7 +7,7 @@
 enum { AX, CX, DX, BX, SP, BP, SI, DI, R8 };
 enum { TAKES_SHORTCUTS = true };
 
-/* The stack above the frame. */
+/* The program's stack above the anchor. */
 struct pushed {
     word thunk;
     word function;
@@ -16,11 +16,11 @@ struct pushed {
 };
 
 static inline const struct pushed *pushed_above(const struct hook_frame *frame) {
-    return (const struct pushed *)(frame + 1);
+    return (const struct pushed *)(anchor_of(frame) + 1);
 }
 
 static inline u32 function_of(const struct hook_frame *frame) {
-    return (u32)pushed_above(frame)->function;
+    return (u32)pushed_above(frame)->function & FUNCTION_BITS;
 }
 
 static inline word thunk_of(const struct hook_frame *frame) {
@@ -36,15 +36,15 @@ static inline word caller_stack_of(const struct hook_frame *frame) {
 }
 
 static inline word frame_pointer_of(const struct hook_frame *frame) {
-    return (word)frame->registers[BP];
+    return (word)anchor_of(frame)->spilled[SPILLED_FRAME_POINTER];
 }
 
 static inline word frame_pointer_home(const struct hook_frame *frame) {
-    return (word)&frame->registers[BP];
+    return (word)&anchor_of(frame)->spilled[SPILLED_FRAME_POINTER];
 }
 
 static inline u32 syscall_number_of(const struct hook_frame *frame) {
-    return (u32)frame->registers[AX];
+    return (u32)anchor_of(frame)->spilled[SPILLED_RESULT];
 }
 
 static inline word strip_signature(word address) {

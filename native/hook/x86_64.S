@@ -1,17 +1,17 @@
 #include "config.inc"
 
+#define FUNCTION_INDEX SIZE_OF_ANCHOR + 8 /* from the anchor: the thunk has pushed it, and then called */
+
 .macro save number, register
-    mov %\register, SAVED(\number)(%rsp)
+    mov %\register, SAVED(\number)(%rbp)
 .endm
 
 .macro load number, register
-    mov SAVED(\number)(%rsp), %\register
+    mov SAVED(\number)(%rbp), %\register
 .endm
 
-/* Those that the C may change. */
+/* Those that the C may change, and that are not spilled. */
 .macro each_scratch_register do
-    \do 0, rax
-    \do 1, rcx
     \do 2, rdx
     \do 6, rsi
     \do 7, rdi
@@ -21,43 +21,114 @@
     \do 11, r11
 .endm
 
+/* Puts the arena into rcx, and the index of this call's stack hint into eax. A fallback needs a second stack while its
+ * call holds one, so the function counts too. */
+.macro find_stack_hint
+    mov %rsp, %rax
+    shr $STACK_POINTER_SHIFT, %rax
+    add config + SETTING(NONCE)(%rip), %eax
+    xor FUNCTION_INDEX(%rsp), %eax
+    imul $HASH_FACTOR, %eax, %eax
+    shr $32 - STACK_HINT_BITS, %eax
+    mov config + SETTING(ARENA)(%rip), %rcx
+.endm
+
 /* Called with the function's index pushed. Keeps every register; clears ZF if enter_hook() made the call.
  * struct gate_labels says what must hold at each label. */
 gate:
-    lea -SIZE_OF_HOOK_FRAME(%rsp), %rsp
+    lea -SIZE_OF_ANCHOR(%rsp), %rsp
 gate_has_room:
+    mov %rax, SPILLED(RESULT)(%rsp)
+    mov %rcx, SPILLED(SCRATCH)(%rsp)
+    mov %rbp, SPILLED(FRAME_POINTER)(%rsp)
+gate_has_spilled:
+    movq $0, ANCHOR__PROGRESS(%rsp)
+    mov config + SETTING(NONCE)(%rip), %eax
+    xor %esp, %eax
+    xor $MARK_IS_IDLE, %eax
+    mov %rax, ANCHOR__MARK(%rsp) /* the upper half clears the count of tries */
+gate_has_anchor:
+    find_stack_hint
+    testl $TRACER_HAS_GONE, ARENA__LIFELINE(%rcx)
+    jnz let_the_call_pass
+    mov ARENA__STACK_HINTS(%rcx, %rax, 4), %eax
+    jmp try_stack_eax
+
+stack_is_claimed:
+    find_stack_hint
+    mov ANCHOR__FRAME(%rsp), %ebp
+    cmp config + STACKS(COUNT)(%rip), %ebp
+    jae all_are_claimed
+    incl ANCHOR__FRAME(%rsp)
+    imul config + STACKS(STEP)(%rip), %ebp
+    mov %ebp, ARENA__STACK_HINTS(%rcx, %rax, 4)
+    mov %ebp, %eax
+try_stack_eax:
+    and config + STACKS(MASK)(%rip), %eax
+    mov config + STACKS(FIRST_FRAME)(%rip), %rbp
+    sub %rax, %rbp
+    mov config + SETTING(NONCE)(%rip), %ecx
+    mov HOOK_FRAME__CLAIM(%rbp), %eax
+    cmp %eax, %ecx
+    je stack_is_claimed
+    lock cmpxchg %ecx, HOOK_FRAME__CLAIM(%rbp)
+gate_is_claiming:
+    jnz stack_is_claimed
+gate_has_claimed:
     each_scratch_register save
     save 3, rbx
-    save 5, rbp
     save 12, r12
     save 13, r13
     save 14, r14
     save 15, r15
-    mov %rsp, %rbp
-gate_has_saved:
-    movq $0, HOOK_FRAME__PROGRESS(%rbp)
-    mov config + SETTING(NONCE)(%rip), %eax
-    xor %rbp, %rax
-    mov %rax, HOOK_FRAME__MARK(%rbp)
-gate_is_marked:
-    mov %rbp, %rdi
-    and $-16, %rsp
-    call enter_hook
+    mov %rsp, HOOK_FRAME__ANCHOR(%rbp)
+    movl $0, HOOK_FRAME__READING_MARK(%rbp)
+    mov config + STACKS(FIRST_FRAME)(%rip), %eax
+    sub %ebp, %eax
+    mov %eax, ANCHOR__FRAME(%rsp)
     mov %rbp, %rsp
-    xorq $MARK_IS_SPENT, HOOK_FRAME__MARK(%rsp)
-gate_is_unmarked:
-    test %al, %al
+gate_has_switched:
+    mov %rbp, %rdi
+    call enter_hook
     each_scratch_register load
-    load 5, rbp
-    lea SIZE_OF_HOOK_FRAME(%rsp), %rsp
+    mov HOOK_FRAME__ANCHOR(%rbp), %rsp
+gate_is_back:
+    movl $0, HOOK_FRAME__CLAIM(%rbp)
+gate_has_released:
+    test %al, %al
+restore_and_return:
+    mov SPILLED(RESULT)(%rsp), %rax
+    mov SPILLED(SCRATCH)(%rsp), %rcx
+    mov SPILLED(FRAME_POINTER)(%rsp), %rbp
+    lea SIZE_OF_ANCHOR(%rsp), %rsp
 gate_returns:
+    ret
+
+/* As at gate_has_anchor, up to the end of the gate. */
+all_are_claimed:
+    movl $1, ARENA__CALLS_MISSED(%rcx)
+let_the_call_pass:
+    xor %eax, %eax
+    jmp restore_and_return
+gate_ends:
+
+/* See real.h. The anchor's size keeps the stack aligned as the program had it. */
+.globl call_on_program_stack
+.hidden call_on_program_stack
+call_on_program_stack:
+    push %rbx
+    mov %rsp, %rbx
+    mov HOOK_FRAME__ANCHOR(%r9), %rsp
+    call *HOOK_FRAME__CALLEE(%r9)
+    mov %rbx, %rsp
+    pop %rbx
     ret
 
 /* Never run here: Python copies it into clock_gettime's thunk, after an instruction that puts the config into rcx.
  * It counts a call whose thread's slot is at hand, as known_slot() and count_call() would, and any other goes on at its
  * end. It uses no stack, and only registers that any C function may change and that hold no argument of this one.
  * The function's read of the counter waits for all of it, so each instruction shows in the time of a call. */
-#define ROOM_FOR_FIRST_INSTRUCTIONS 24
+#define ROOM_FOR_FIRST_INSTRUCTIONS 48
 #define INT3 0xcc
 #define WORD_SIZE 8
 #define WORDS_PER_COUNTER 2

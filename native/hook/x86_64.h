@@ -6,6 +6,9 @@
 
 static inline word argument_of(const struct hook_frame *frame, u32 index) {
     static const u8 registers[MOST_ARGUMENTS] = {DI, SI, DX, CX, R8};
+    if (registers[index] == CX) {
+        return anchor_of(frame)->spilled[SPILLED_SCRATCH];
+    }
     return frame->registers[registers[index]];
 }
 

@@ -37,10 +37,9 @@ static long rehearse_arena(void) {
         return arena;
     }
     const long access = PROT_READ | PROT_WRITE;
-    long shared = SYS(mmap, arena, ARENA_SIZE, access, MAP_SHARED | MAP_FIXED, memfd, 0);
     long private =
         SYS(mmap, arena, ARENA_SIZE, access, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, memfd, ARENA_SIZE / MMAP_UNIT);
-    return expect(shared, arena) ?: expect(private, arena) ?: SYS(close, memfd) ?: SYS(munmap, arena, ARENA_SIZE);
+    return expect(private, arena) ?: SYS(close, memfd) ?: SYS(munmap, arena, ARENA_SIZE);
 }
 
 /* The stub closes -1 as a syscall that does nothing. It restores the signal mask itself if the tracer is killed. */

@@ -18,6 +18,12 @@ enum { NODE_ROOM = 1 << 20 };
 /* A thread pointer is hashed without its low bits, which its alignment fixes. The factor is 2^32 / golden ratio. */
 enum { THREAD_POINTER_SHIFT = 6, HASH_FACTOR = 0x9e3779b1 };
 
+/* A stack pointer is hashed without the low bits that differ from one call of a thread to the next. */
+enum { STACK_POINTER_SHIFT = 14, STACK_HINT_BITS = 12 };
+
+/* The kernel's FUTEX_OWNER_DIED. A hook that finds it lets every call pass. */
+enum { TRACER_HAS_GONE = 1 << 30 };
+
 /* How long a thread waits for a tracer that makes no progress. An attached process never waits for the log. */
 #define PATIENCE (5 * SECOND)
 #define ATTACHED_PATIENCE (250 * MILLISECOND)
@@ -58,6 +64,7 @@ struct slot {
     i64 clock_offset; /* what its time namespace adds to the tracer's CLOCK_MONOTONIC */
     u32 loads_seen;   /* whoever walks a stack: the loader's count, and the view that stands for it */
     u32 view;
+    bool must_not_spin; /* RLIMIT_RTTIME would kill a real-time thread that waits for the tracer */
 } ON_ITS_OWN_CACHE_LINE;
 
 /* The stack that a thread was made with lasts as long as the thread. One u64 holds its top, and how many pages below
@@ -111,6 +118,8 @@ struct node_table {
 struct arena {
     u64 magic;           /* the tracer, at set-up */
     u64 code;            /* the tracer, at set-up: where the hook lies, for the next attach to find */
+    u32 lifeline;        /* the tracer's id, until it or the kernel writes TRACER_HAS_GONE; see collect/lifeline.h */
+    u32 calls_missed;    /* the hook: not 0 if a call has found every stack claimed */
     u32 slots_used;      /* the tracer: all slots from this one on are empty */
     u32 is_patient;      /* the tracer: wait for room in the ring */
     u32 counter_is_safe; /* the tracer: it sees every syscall, and none has forbidden the CPU's counter */
@@ -127,6 +136,7 @@ struct arena {
 
     struct slot slots[SLOT_ROOM] ON_ITS_OWN_CACHE_LINE;
     u16 hints[1 << HINT_BITS]; /* the hook: from a hash of the thread pointer to the slot that had it last */
+    u32 stack_hints[1 << STACK_HINT_BITS]; /* the gate: from a hash of the stack pointer to the frame to try first */
     u32 compact_entry_index[2 * COMPACT_ENTRY_ROOM];
     struct entry compact_entries[COMPACT_ENTRY_ROOM];
     struct counter counters[SLOT_ROOM][COUNTERS_PER_SLOT]; /* MODE_COMPACT maps COMPACT_SLOT_ROOM of them */

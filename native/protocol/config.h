@@ -6,7 +6,7 @@
 #include "protocol/functions.h"
 
 /* Marks a config and an arena. */
-enum { MAGIC = 0x65706f63736f7364 };
+enum { MAGIC = 0x3265706f63736f73 };
 
 /* By which an arena is found among a process's mappings. */
 #define MEMFD_NAME "vdsoscope"
@@ -30,32 +30,39 @@ enum {
     MODES_BY_OWNER = MODE_BY_THREAD | MODE_BY_PROCESS,
 };
 
-/* What a thunk gives the gate in place of a function, at a syscall instruction of the vDSO. */
-enum { AT_FALLBACK = 127 };
+/* What a thunk gives the gate in place of a function, at a syscall instruction of the vDSO. On i386 it adds the address
+ * of the config to either. */
+enum { AT_FALLBACK = 127, FUNCTION_BITS = 0xff };
+
+/* Where the hook's stacks lie: private memory, just above the arena. A thread tries them in an order that keeps those
+ * in use far apart, so that a signal handler has room there if no tracer could keep it off. */
+struct hook_stacks {
+    u64 first_frame; /* at their top. The others lie below it */
+    u32 count;
+    u32 step; /* times a stack's place in that order, and masked, gives the distance from the first frame to its own */
+    u32 mask;
+    u32 unused;
+};
 
 /* The tracer writes these while every thread of the process is stopped. */
 struct hook_settings {
-    u64 arena;        /* its address in the process */
+    u64 arena; /* its address in the process */
+    struct hook_stacks stacks;
     u32 space;        /* this address space's slot; written again in each forked child */
     u32 mode;         /* enum mode */
     u32 watched;      /* a bit a function */
     u32 slot_mask;    /* the number of slots, less one */
     u32 quick_clocks; /* clock_gettime of an id below this is only counted, which its thunk can do itself */
-    u32 nonce;        /* in the marks of frames; new in each address space. 0 once every thread has been taken out */
+    u32 nonce;        /* in marks and claims; new in each address space */
 };
-
-/* In hook_layout.revision. The first release has a small number there, and nothing of what follows it. */
-enum { LAYOUT_WITH_THUNKS = 0x6b6e6874 };
 
 /* Python writes these, once for each vDSO image. */
 struct hook_layout {
     u64 magic;
     u64 identity; /* a checksum of the code: equal ones can stand in for each other */
     u32 blind;    /* a bit for each function whose fallbacks cannot all be seen */
-    u32 unused;
-    u32 patches; /* the offset in the code of the list of struct patch */
+    u32 patches;  /* the offset in the code of the list of struct patch */
     u32 patch_count;
-    u32 revision;
     u32 thunks_size;
     u32 thunks_before; /* the offsets in the code of what the thunks replace, and of the thunks */
     u32 thunks_after;
@@ -78,11 +85,16 @@ static inline u32 function_of_syscall(const volatile struct hook_layout *layout,
 /* The assembler writes these: offsets in the code. They say what the gate has done at each of its instructions. */
 struct gate_labels {
     u32 start;
-    u32 has_room;    /* the stack pointer is the frame; no other register has changed */
-    u32 has_saved;   /* the frame pointer is the frame, which holds the registers */
-    u32 is_marked;   /* from here on, and in all the C, the frame is found by its mark */
-    u32 is_unmarked; /* the stack pointer is the frame again */
-    u32 returns;     /* the last instruction, with every register restored */
+    u32 has_room;     /* the stack pointer is the anchor; no other register has changed */
+    u32 has_spilled;  /* from here on the spilled registers are in the anchor */
+    u32 has_anchor;   /* the anchor is marked, and its progress is cleared */
+    u32 is_claiming;  /* the one instruction after the swap: if that has happened, the next label holds already */
+    u32 has_claimed;  /* the frame pointer is a frame that this thread has claimed */
+    u32 has_switched; /* from here on, and in all the C, the other registers are in that frame */
+    u32 is_back;      /* as at has_claimed, and the hook has done its work */
+    u32 has_released; /* as at has_anchor */
+    u32 returns;      /* one instruction, with every register restored. Those after it are as at has_anchor */
+    u32 end;
     /* x86-64 only: code for clock_gettime's thunk, with a gap for the function's own first instructions. */
     u32 quick_start;
     u32 quick_gap;
@@ -105,10 +117,5 @@ struct patch {
     u8 before[PATCH_ROOM];
     u8 after[PATCH_ROOM];
 };
-
-_Static_assert(offsetof(struct config, layout.magic) == 32 && offsetof(struct config, layout.identity) == 40 &&
-                   offsetof(struct config, layout.patches) == 56 && offsetof(struct config, layout.patch_count) == 60 &&
-                   sizeof(struct patch) == 24,
-               "these are the same in every release, so that each can undo the patches of any other");
 
 #endif

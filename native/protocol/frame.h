@@ -1,53 +1,80 @@
-/* What the gate puts on a thread's stack for as long as the hook runs. The hook keeps its progress here, so that the
- * tracer can take a stopped thread out of the hook, and finish or undo the call. Only that thread writes it, and the
- * tracer while the thread is stopped. */
+/* What the gate keeps for as long as the hook runs. A program's stack may be tiny, so it gets only a small anchor. The
+ * frame, and the hook's C below it, lie on one of the hook's own stacks.
+ *
+ * The hook records its progress here, so that the tracer can take a stopped thread out of the hook, and finish or undo
+ * the call. Only that thread writes these, and the tracer while the thread is stopped. */
 #ifndef PROTOCOL_FRAME_H
 #define PROTOCOL_FRAME_H
 
 #include "protocol/record.h"
 #include "protocol/ring.h"
 
-/* By the numbers that instructions use for them. aarch64 has its flags in the stack pointer's place. */
+/* Saved registers go by the numbers that instructions use for them, and aarch64 has its flags in the stack pointer's
+ * place. The gate spills the others into the anchor, to have some to work with before it has a frame. */
 #ifdef __aarch64__
-enum { SAVED_REGISTERS = 32 };
+enum { SAVED_REGISTERS = 32, SPILLED_REGISTERS = 4 };
+enum { SPILLED_RESULT, SPILLED_SCRATCH, SPILLED_DECIDING, SPILLED_FRAME_POINTER }; /* x0, x1, x17, x29 */
 #else
-enum { SAVED_REGISTERS = 16 };
+enum { SAVED_REGISTERS = 16, SPILLED_REGISTERS = 3 };
+enum { SPILLED_RESULT, SPILLED_SCRATCH, SPILLED_FRAME_POINTER }; /* ax, cx, bp */
 #endif
 
-/* No vDSO function and no part of the hook has more than this between its stack pointer and the frame. */
-enum { FURTHEST_FRAME = 2048 };
+/* The hook's stacks lie this far apart at the least, each with a frame at its top. */
+enum { HOOK_STACK_SIZE = 2048 };
 
-/* Added to a mark by exclusive or: by the gate when it has done with the frame, and by the tracer while a signal
- * handler runs on top of it. */
-enum { MARK_IS_SPENT = 1, MARK_IS_BURIED = 2, MARK_STATES = MARK_IS_SPENT | MARK_IS_BURIED };
+/* No vDSO function has more than this between its stack pointer and the mark of the hook that called it. */
+enum { FURTHEST_MARK = 2048 };
+
+/* A call that is only counted also notes its counter this far below the anchor. The function's first instructions
+ * overwrite the anchor while they still run in the thunk, but Python displaces none that reach so deep. */
+enum { COUNTER_NOTE_DEPTH = 128 };
+
+/* A mark is the lower half of its own address, by exclusive or with the settings' nonce and one of these. So neither a
+ * copy nor the program's data passes for one. */
+enum mark_state {
+    MARK_IS_CALLING,       /* in an anchor: the vDSO's own code runs below it, for the program */
+    MARK_IS_IDLE,          /* in an anchor at any other time, and after the gate has returned */
+    MARK_IS_READING_CLOCK, /* in a frame: the vDSO's own code runs below it, for a timestamp */
+    MARK_STATES,           /* the bits that these take */
+};
 
 enum stage {
     STAGE_PREPARING, /* nothing would be lost by starting again */
-    STAGE_CALLING,   /* the same, but the vDSO's own code runs */
-    STAGE_RETURNED,  /* `record` has the result, and `counter` is chosen */
+    STAGE_RETURNED,  /* the frame's record has the result, and `counter` is chosen */
 };
 
 /* The gate clears all of these with one store. */
 struct call_progress {
     u8 stage;
-    u8 is_reading_clock; /* for a timestamp, whose fallback must be left out */
     u8 fell_back;
     u8 call_counted; /* enum progress, as the next */
     u8 fallback_counted;
-    u8 unused[3];
+    u32 counter; /* its offset in the arena; 0 if the function is not watched */
+};
+
+/* On the program's stack, just below what the thunk has pushed. */
+struct anchor {
+    u32 mark;
+    u32 frame; /* how far the frame lies below the first one. Until one is claimed, how many have been tried */
+    struct call_progress progress;
+    u64 spilled[SPILLED_REGISTERS]; /* 32-bit code writes only the lower halves, here and in the frame */
 };
 
 struct hook_frame {
-    u64 mark; /* its own address, by exclusive or with the settings' nonce; so no copy passes for a frame */
-    struct call_progress progress;
+    u32 claim;        /* the nonce while a thread uses this stack. A fork's new nonce frees them all */
+    u32 reading_mark; /* or 0 */
+    u64 anchor;
+    u64 callee; /* for call_on_program_stack() */
     struct reservation reservation;
-    u32 counter; /* its offset in the arena; 0 if the function is not watched */
-    u32 unused;
-    u64 vdso;                       /* where it lies now */
-    u64 owner;                      /* the thread pointer, or 0: another thread's stack may lie just above */
-    struct record record;           /* outside a log, only the result */
-    u64 registers[SAVED_REGISTERS]; /* 32-bit code writes only the lower halves, of `mark` too */
+    u64 vdso;             /* where it lies now */
+    u64 owner;            /* the thread pointer, or 0: another thread's stack may lie just below the anchor */
+    struct record record; /* outside a log, only the result */
+    u64 registers[SAVED_REGISTERS];
 };
+
+static inline u32 mark_at(word address, u32 nonce, enum mark_state state) {
+    return (u32)address ^ nonce ^ state;
+}
 
 _Static_assert(sizeof(struct call_progress) == sizeof(u64) && sizeof(struct hook_frame) % 16 == 0,
                "the gates rely on it");

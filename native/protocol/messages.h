@@ -226,6 +226,11 @@ enum problem {
     PROBLEM_SHARES_MEMORY,
     PROBLEM_HANDLER_ON_HOOK,
     PROBLEM_UNREAD_SYSCALLS,
+    PROBLEM_CALLS_MISSED,
+    PROBLEM_OLD_CODE_IN_USE,
+    /* These leave its counts whole. */
+    PROBLEM_HOOK_STAYS,
+    PROBLEM_MAPPINGS_STAY,
 };
 
 struct trouble {

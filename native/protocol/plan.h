@@ -5,16 +5,15 @@
 #ifndef PROTOCOL_PLAN_H
 #define PROTOCOL_PLAN_H
 
-#include "protocol/types.h"
+#include "protocol/frame.h"
 
 /* The very end of that mapping is kept for the code by which syscalls are injected. */
 enum { KEPT_FOR_INJECTION = 200 };
 
-/* The code follows, then the relocations, the moves and the exits. */
+/* The code follows, then the relocations and the exits. */
 struct plan_header {
     u32 code_size; /* a multiple of 4 */
     u32 relocation_count;
-    u32 move_count;
     u32 exit_count;
 };
 
@@ -24,17 +23,11 @@ struct relocation {
     u32 size;
 };
 
-/* An instruction that a jump covers, and its copy in a thunk. Both offsets are in the vDSO. */
-struct move {
-    u32 original;
-    u32 copy;
-};
-
 /* What a thread has done so far, at a place in a thunk. */
 enum exit_kind {
     EXIT_KIND_DISPLACED,        /* only the vDSO's own instructions */
     EXIT_KIND_BEFORE_GATE,      /* a function's call has not been counted */
-    EXIT_KIND_AFTER_GATE,       /* the frame says what became of it */
+    EXIT_KIND_AFTER_GATE,       /* the anchor says what became of it */
     EXIT_KIND_IN_REAL,          /* it has gone on to the function's own first instructions */
     EXIT_KIND_COUNTED_QUICKLY,  /* the same, but it was counted without the gate */
     EXIT_KIND_BEFORE_SITE_GATE, /* a fallback has not been counted */
@@ -50,18 +43,20 @@ struct assignment {
     i32 offset;
 };
 
-enum { MOST_ASSIGNMENTS = 4 };
+enum { MOST_ASSIGNMENTS = 8 };
 
-/* The way out of a thunk, from `start` up to the next exit's: to a place in the vDSO's own code where the thread
- * could have been without us. The assignments are all made at once. */
+/* The way out of the instructions from `start` up to `end`, which are a thunk's or follow a branch that is patched out.
+ * It leads to a place in the vDSO's own code where the thread could have been without us. The assignments are made in
+ * order. */
 struct exit {
     u32 start;
+    u32 end;
     u32 resume;
     u8 kind;
     u8 function;
     u8 assignment_count;
     u8 unused;
-    u32 gate_depth; /* from the stack pointer at `resume` down to the top of the gate's frame */
+    u32 gate_depth; /* from the stack pointer at `resume` down to the top of the anchor */
     struct assignment assignments[MOST_ASSIGNMENTS];
 };
 

@@ -18,7 +18,7 @@ struct check {
 enum { CALLER_IS_IN_PYTHON = 1 << 29 };
 
 /* It never changes once it is in the table, and any thread of the arena may use it. What is on the stack is given by
- * its distance from the hook's frame, so it holds at any depth. */
+ * its distance from the anchor, so it holds at any depth. */
 struct shortcut {
     u64 return_address; /* the call's own */
     u32 caller;         /* a frame, or CALLER_IS_IN_PYTHON and a rule's place */

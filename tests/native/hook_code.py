@@ -6,8 +6,9 @@ import re
 import capstone
 from elftools.elf.elffile import ELFFile
 
-MOST_STACK = 1300  # bytes, as docs/trace.md says
-GATES_SHARE = 400  # struct hook_frame at its largest, and what a thunk pushes
+HOOK_STACK_SIZE = 2048
+LARGEST_FRAME = 368  # struct hook_frame on aarch64
+TIMESTAMPS_SHARE = 450  # for the vDSO's clock_gettime, and the anchor of its fallback
 _MODES = {
     "x86_64": (capstone.CS_ARCH_X86, capstone.CS_MODE_64),
     "i386": (capstone.CS_ARCH_X86, capstone.CS_MODE_32),
@@ -72,4 +73,4 @@ def assert_promises_kept(file, abi):
     assert len(code.instructions) > 1000
     assert not [text for text in code.instructions if _KEPT_REGISTER.search(text)]
     assert not [text for text in code.instructions if re.match(r"syscall|sysenter|int 0x80|svc|rdtsc", text)]
-    assert 200 < code.stack_use <= MOST_STACK - GATES_SHARE
+    assert 200 < code.stack_use <= HOOK_STACK_SIZE - LARGEST_FRAME - TIMESTAMPS_SHARE

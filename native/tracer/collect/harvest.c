@@ -72,7 +72,8 @@ static bool take_counters(struct harvest *harvest, struct region *region, u32 sl
 
 static bool is_scribbled(const struct region *region, u32 slot, struct slot_owner owner) {
     const struct slot *shared = &region->arena->slots[slot];
-    return !is_intact(region) || shared->tid != (u32)owner.tid || shared->pid != (u32)owner.pid;
+    bool is_switched_off = (region->arena->lifeline & TRACER_HAS_GONE) != 0;
+    return !is_intact(region) || is_switched_off || shared->tid != (u32)owner.tid || shared->pid != (u32)owner.pid;
 }
 
 void tell_names(struct context *context, struct slot_owner owner) {
@@ -93,6 +94,9 @@ void harvest_slot(struct harvest *harvest, struct region *region, u32 slot, stru
         link_tell_trouble(&context->link, owner.program, (struct trouble){.problem = PROBLEM_SCRIBBLED});
     } else {
         has_counts = take_counters(harvest, region, slot, owner.pid, owner.tid);
+        if (__atomic_exchange_n(&region->arena->calls_missed, 0, __ATOMIC_RELAXED) != 0) {
+            link_tell_trouble(&context->link, &region->program, (struct trouble){.problem = PROBLEM_CALLS_MISSED});
+        }
     }
     /* Python keeps each name that it is told, so only those that a row may need are told. */
     if (has_counts || region->arena->entries_used != 0 || context->settings.watches_syscalls) {

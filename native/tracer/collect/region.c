@@ -15,8 +15,7 @@
 enum { LARGEST_PAGE = 1 << 16 };
 
 static size_t size_needed(const struct context *context) {
-    /* A process that is attached to again gets the new arena in the old one's place, so there all have one size. */
-    if (is_attach(context) || has_mode(context, MODES_THAT_UNWIND)) {
+    if (has_mode(context, MODES_THAT_UNWIND)) {
         return sizeof(struct arena);
     }
     if (has_mode(context, MODE_LOG)) {
@@ -28,17 +27,32 @@ static size_t size_needed(const struct context *context) {
     return offsetof(struct arena, ring);
 }
 
-size_t region_size(const struct context *context) {
+static size_t region_size(const struct context *context) {
     return (size_needed(context) + LARGEST_PAGE - 1) / LARGEST_PAGE * LARGEST_PAGE;
+}
+
+/* A private page comes before it, for the link of its lifeline. NULL on failure. */
+static struct arena *map_arena(size_t size, int flags, int file) {
+    u8 *start = mmap(NULL, LARGEST_PAGE + size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (start == MAP_FAILED) {
+        return NULL;
+    }
+    if (mprotect(start, LARGEST_PAGE, PROT_READ | PROT_WRITE) != 0 ||
+        mmap(start + LARGEST_PAGE, size, PROT_READ | PROT_WRITE, flags | MAP_FIXED, file, 0) == MAP_FAILED) {
+        munmap(start, LARGEST_PAGE + size);
+        return NULL;
+    }
+    return (struct arena *)(start + LARGEST_PAGE);
 }
 
 static struct region *map_region(const struct context *context, int flags, int file) {
     size_t size = region_size(context);
-    struct arena *arena = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, file, 0);
-    if (arena == MAP_FAILED) {
+    struct arena *arena = map_arena(size, flags, file);
+    if (arena == NULL) {
         return NULL;
     }
     arena->magic = MAGIC;
+    arena->lifeline = TRACER_HAS_GONE;
     arena->is_patient = !is_attach(context);
 
     struct region *region = allocate(sizeof *region);
@@ -81,14 +95,14 @@ static int open_memfd_of(int tid, int remote_memfd) {
     return memfd;
 }
 
-struct region *open_shared_region(const struct context *context, int tid, int remote_memfd) {
+struct region *open_shared_region(const struct context *context, int tid, int remote_memfd, size_t stacks_size) {
     int memfd = open_memfd_of(tid, remote_memfd);
     if (memfd < 0) {
         return NULL;
     }
     struct region *region = NULL;
     /* Sealed, so that the program cannot shrink it under us. */
-    if (ftruncate(memfd, (off_t)region_size(context)) == 0 &&
+    if (ftruncate(memfd, (off_t)(region_size(context) + stacks_size)) == 0 &&
         fcntl(memfd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0) {
         region = map_region(context, MAP_SHARED, memfd);
     }
@@ -98,7 +112,6 @@ struct region *open_shared_region(const struct context *context, int tid, int re
         errno = error;
         return NULL;
     }
-    region->outlives_trace = is_attach(context);
     return region;
 }
 
@@ -118,7 +131,7 @@ void release_region(struct region *region) {
     if (region->outlives_trace) {
         madvise((char *)region->arena + LARGEST_PAGE, region->size - LARGEST_PAGE, MADV_REMOVE);
     }
-    munmap(region->arena, region->size);
+    munmap((u8 *)region->arena - LARGEST_PAGE, LARGEST_PAGE + region->size);
     free(region->told_stacks);
     free(region->slot_marks.list);
     free(region->entry_marks.list);

@@ -19,7 +19,7 @@ struct region {
     size_t size;
     int holders;                    /* atomic */
     bool is_closed;                 /* atomic: no address space uses it any more, so no record will come */
-    bool outlives_trace;            /* the process keeps its mapping after we have gone */
+    bool outlives_trace;            /* a process has had to keep its mapping at the detach */
     struct program_message program; /* the first that used it */
 
     /* The main thread's. The arena has copies, but the program can overwrite those. */
@@ -34,10 +34,9 @@ struct region {
     struct region *next_open;
 };
 
-size_t region_size(const struct context *context);
-
-/* Size and map the memfd that a task has just made, once it is proved to be that. NULL, with errno, on failure. */
-struct region *open_shared_region(const struct context *context, int tid, int remote_memfd);
+/* Size and map the memfd that a task has just made, once it is proved to be that. The hook's stacks follow the arena in
+ * it. NULL, with errno, on failure. */
+struct region *open_shared_region(const struct context *context, int tid, int remote_memfd, size_t stacks_size);
 
 /* For events of processes that have no hook. NULL on failure. */
 struct region *open_private_region(const struct context *context);

@@ -8,6 +8,7 @@
 #include "tracer/control/stops.h"
 #include "tracer/control/strangers.h"
 #include "tracer/control/uring.h"
+#include "tracer/patch/removal.h"
 #include "tracer/target/proc.h"
 #include "tracer/target/sleeps.h"
 
@@ -24,18 +25,17 @@ static void evict_all(struct session *session) {
     }
 }
 
-static void restore_space(struct session *session, const struct task *task) {
+static void restore_space(struct session *session, struct task *task) {
     struct space *space = task->space;
-    struct thread_list threads = {0};
-    if (space->hook.follows_killed_trace) {
-        threads = list_held_threads(&session->tasks, space);
-    }
+    struct thread_list threads = list_held_threads(&session->tasks, space);
     check_space(session, task);
     if (has_untraced_thread(&session->tasks, task->tracee.pid) || has_untraced_sharer(&session->tasks, task)) {
         space->hook.must_keep_thunks = true;
     }
-    if (!remove_hook(task->tracee.tid, &space->hook, threads) && !has_ended(task->tracee.tid)) {
-        report_problem(session, space, PROBLEM_NOT_RESTORED);
+    enum problem problem = remove_hook(&session->patcher, &task->tracee, &space->hook, threads);
+    if (problem != PROBLEM_NONE && !has_begun_to_end(task->tracee.tid)) {
+        space->hook.region->outlives_trace = true;
+        report_problem(session, space, problem);
     }
     space->is_done_with = true;
     free((void *)threads.tids);

@@ -14,16 +14,16 @@ static bool has_happened(const struct position *position, enum progress progress
 }
 
 static bool has_returned(const struct position *position) {
-    return position->has_frame && position->frame.progress.stage == STAGE_RETURNED;
+    return position->progress.stage == STAGE_RETURNED;
 }
 
-/* NULL if the frame names none. The program can write anything there. */
-static struct counter *counter_of(const struct region *region, const struct hook_frame *frame) {
-    if (frame->counter == 0 || frame->counter % sizeof(u64) != 0 ||
-        frame->counter > region->size - sizeof(struct counter)) {
+/* NULL if the progress names none. The program can write anything there. */
+static struct counter *counter_of(const struct region *region, const struct call_progress *progress) {
+    if (progress->counter == 0 || progress->counter % sizeof(u64) != 0 ||
+        progress->counter > region->size - sizeof(struct counter)) {
         return NULL;
     }
-    return (struct counter *)((u8 *)region->arena + frame->counter);
+    return (struct counter *)((u8 *)region->arena + progress->counter);
 }
 
 static void finish_logging(struct session *session, const struct task *task, const struct position *position) {
@@ -42,9 +42,9 @@ static void finish_logging(struct session *session, const struct task *task, con
 
 /* Do what the hook had left to do for a call that has returned. */
 static void finish_accounts(struct session *session, const struct task *task, const struct position *position) {
-    const struct call_progress *progress = &position->frame.progress;
-    struct counter *counter = counter_of(task->space->hook.region, &position->frame);
-    if (counter == NULL) {
+    const struct call_progress *progress = &position->progress;
+    struct counter *counter = counter_of(task->space->hook.region, progress);
+    if (counter == NULL || !position->has_frame) {
         return;
     }
     if (!has_happened(position, progress->call_counted)) {
@@ -65,16 +65,15 @@ static struct counter *counted_in(const struct task *task, const struct position
         u32 clock = (u32)function_argument(task->tracee.tid, &position->registers, 0);
         return &region->arena->counters[task->slot][counter_index(FUNCTION_CLOCK_GETTIME, clock)];
     }
-    if (position->has_frame && has_happened(position, position->frame.progress.call_counted)) {
-        return counter_of(region, &position->frame);
+    if (has_happened(position, position->progress.call_counted)) {
+        return counter_of(region, &position->progress);
     }
     return NULL;
 }
 
 /* The thread goes on at the syscall, past the gate that would have counted it. */
 static void count_fallback(struct session *session, const struct task *task, const struct position *position) {
-    if (has_mode(&session->context, MODES_THAT_WRAP) ||
-        (position->has_frame && has_happened(position, position->frame.progress.fallback_counted))) {
+    if (has_mode(&session->context, MODES_THAT_WRAP) || has_happened(position, position->progress.fallback_counted)) {
         return;
     }
     const struct registers *registers = &position->registers;
@@ -93,8 +92,7 @@ static bool is_at_site(const struct position *position) {
 }
 
 static bool is_in_getrandom(const struct position *position) {
-    return position->has_frame && position->frame.progress.stage == STAGE_CALLING &&
-           position->exit->function == FUNCTION_GETRANDOM;
+    return position->is_calling && position->exit->function == FUNCTION_GETRANDOM;
 }
 
 static void take_back_getrandom(const struct task *task, const struct position *position) {
@@ -123,7 +121,10 @@ static bool has_unknown_state(const struct task *task, const struct position *po
 static void evict(struct session *session, struct task *task, const struct position *position) {
     struct registers registers = position->registers;
     if (has_returned(position)) {
-        set_register_value(&registers, 0, position->frame.record.result);
+        /* Once the hook has done its work, the result is among the registers that the gate restores. */
+        if (position->has_frame) {
+            set_register_value(&registers, 0, position->frame.record.result);
+        }
         emulate_return(task->tracee.tid, &registers);
         leave_hook(task->tracee.tid, position, registers);
         finish_accounts(session, task, position);
@@ -144,8 +145,8 @@ static void evict(struct session *session, struct task *task, const struct posit
 static void bury(struct session *session, struct task *task, const struct position *position) {
     struct space *space = task->space;
     space->hook.must_keep_thunks = true;
-    bury_marks(task->tracee.tid, position);
-    space->hook.placement.may_have_stale_marks |= position->marks.count == 0;
+    bury_marks(task->tracee.tid, &space->hook.placement, position);
+    space->hook.placement.may_have_stale_marks |= position->anchors.count == 0;
     if (!space->has_had_handler_on_hook) {
         space->has_had_handler_on_hook = true;
         report_problem(session, space, PROBLEM_HANDLER_ON_HOOK);
@@ -236,6 +237,6 @@ void settle_last_call(struct session *session, struct task *task) {
     } else if (position.exit->kind == EXIT_KIND_AFTER_GATE) {
         record_unfinished_call(session, task, &position);
     }
-    /* Its stack may serve another thread. */
-    clear_marks(task->tracee.tid, &position);
+    /* Both of its stacks may serve another thread. */
+    abandon_hook(task->tracee.tid, &position);
 }

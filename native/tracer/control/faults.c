@@ -43,7 +43,7 @@ void open_call(struct session *session, struct task *task, const struct position
         .time = now(),
         .call.function = position->exit->function,
     };
-    if (position->has_frame && position->frame.progress.fell_back) {
+    if (position->progress.fell_back) {
         call->record.flags = RECORD_FELL_BACK;
     }
     word arguments[MOST_ARGUMENTS] = {0};

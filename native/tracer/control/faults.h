@@ -43,7 +43,7 @@ void wipe_random_state(int tid, const struct registers *at_start);
 /* It is on its way from the hook to the real function. */
 static inline bool is_bypassing_hook(const struct task *task, const struct position *position) {
     return task->open_call.state == CALL_IS_RUNNING && position->exit->kind == EXIT_KIND_IN_REAL &&
-           !position->has_frame;
+           position->progress.counter == 0;
 }
 
 /* To see a handler's sigreturn. */

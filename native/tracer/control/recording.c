@@ -18,6 +18,7 @@ void join_region(struct session *session, const struct space *space) {
     region->program = space->program;
     region->abi = space->abi;
     region->arena->counter_is_safe = sees_every_syscall(&session->context) && !session->counter_may_be_forbidden;
+    tie_lifeline(&session->lifelines, region->arena);
     region->next_open = session->open_regions;
     session->open_regions = region;
     if (has_mode(&session->context, MODES_THAT_UNWIND)) {
@@ -43,6 +44,7 @@ void leave_region(struct session *session, struct region *region) {
     }
     harvest_region(&session->harvest, region);
     withdraw_promises(region);
+    cut_lifeline(&session->lifelines, region->arena);
     STORE(region->is_closed, true);
     release_region(region);
 }

@@ -4,6 +4,7 @@
 #define CONTROL_SESSION_H
 
 #include "tracer/collect/harvest.h"
+#include "tracer/collect/lifeline.h"
 #include "tracer/collect/rule_server.h"
 #include "tracer/control/task.h"
 #include "tracer/sinks/log.h"
@@ -35,6 +36,7 @@ struct session {
     struct rule_server rule_server; /* runs only in the modes that unwind */
     struct log *log;                /* NULL if calls are only counted */
     struct region *open_regions;
+    struct lifelines lifelines;
     struct region *private_region; /* for events of processes that are not hooked */
     struct uring *urings;
 

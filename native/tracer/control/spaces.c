@@ -37,8 +37,11 @@ static struct slot *slot_of_space(const struct space *space) {
     return &space->hook.region->arena->slots[space->hook.slot];
 }
 
-/* Only a log has times. */
-static void update_clock_offset(const struct session *session, const struct task *task) {
+/* What the hook needs to know of its process, and can change without a stop. Only a log has times. */
+static void update_circumstances(const struct session *session, const struct task *task) {
+    if (has_mode(&session->context, MODES_THAT_WRAP)) {
+        slot_of_space(task->space)->must_not_spin = has_real_time_limit(task->tracee.tid);
+    }
     i64 offset = 0;
     if (session->log != NULL && find_clock_offset(task->tracee.tid, &offset)) {
         slot_of_space(task->space)->clock_offset = offset;
@@ -58,7 +61,7 @@ void hook_space(struct session *session, struct task *task, struct thread_list t
         return;
     }
     join_region(session, space);
-    update_clock_offset(session, task);
+    update_circumstances(session, task);
     if (session->context.settings.watches_syscalls) {
         space->syscall_gate = auxv_value(task->tracee.tid, AT_SYSINFO);
     }
@@ -78,7 +81,7 @@ void check_spaces(struct session *session) {
     FOR_EACH_TASK (task, &session->tasks) {
         if (task->tracee.tid == task->tracee.pid && !task->is_exiting && is_hooked(task->space)) {
             check_space(session, task);
-            update_clock_offset(session, task);
+            update_circumstances(session, task);
         }
     }
 }
@@ -135,7 +138,7 @@ static void fork_space(struct session *session, struct space *original, struct t
     join_region(session, space);
     space->hook.slot = assign_counter_slot(space->hook.region, 0, space->program.pid, 0);
     inherit_from_parent(slot_of_space(space), slot_of_space(original));
-    update_clock_offset(session, child);
+    update_circumstances(session, child);
     /* A child that is not dumpable cannot be written to, so it goes on under its parent's number. */
     if (!renumber_space(child->tracee.tid, &space->hook)) {
         leave_space(session, child);

@@ -30,6 +30,7 @@ static struct installed_hook refused(struct trouble trouble) {
 static struct hook_settings settings_for_hook(const struct settings *settings, const struct set_up *set_up, u32 slot) {
     struct hook_settings result = {
         .arena = set_up->arena,
+        .stacks = set_up->stacks,
         .space = slot,
         .mode = settings->mode,
         .watched = settings->watched,
@@ -60,20 +61,18 @@ static u32 covered_functions(const struct plan *plan) {
 struct site {
     struct tracee *tracee;
     int pid;
+    struct thread_list threads;
     const struct survey *survey;
     const struct plan *plan;
-    const struct occupants *occupants;
+    const struct leftover *in_use; /* the current one, if earlier hooks have to stay; else NULL */
 };
 
-/* The thunks come before the detours that lead into them, and the patches last: from then on the hook can run. */
-static bool write_changes(const struct site *site, struct installed_hook *hook) {
+/* The patches come last: from then on the hook can run. */
+static bool write_changes(const struct site *site, const struct installed_hook *hook) {
     struct live_vdso vdso = {.tid = site->tracee->tid, .start = site->survey->vdso};
     u8 *code = relocate_code(site->plan, hook->placement.code);
-    bool is_written = write_hook_settings(vdso.tid, &hook->placement) && write_thunks(code, vdso);
-    if (is_written) {
-        hook->must_keep_thunks = !take_detours(site->occupants, vdso.start, &hook->detours);
-        is_written = write_patches(code, vdso);
-    }
+    bool is_written =
+        write_hook_settings(vdso.tid, &hook->placement) && write_thunks(code, vdso) && write_patches(code, vdso);
     int error = errno;
     if (!is_written) {
         remove_patches(code, vdso);
@@ -88,8 +87,10 @@ static struct installed_hook switch_on(const struct patcher *patcher, const stru
         .region = set_up.region,
         .slot = assign_counter_slot(set_up.region, 0, site->pid, 0),
         .covered = covered_functions(site->plan),
-        .follows_killed_trace = is_anyone_inside(site->occupants),
     };
+    if (site->in_use != NULL) {
+        hook.earlier_code = site->in_use->code;
+    }
     hook.placement = (struct placement){
         .plan = site->plan,
         .vdso = site->survey->vdso,
@@ -105,41 +106,6 @@ static struct installed_hook switch_on(const struct patcher *patcher, const stru
     return refused(trouble);
 }
 
-static bool has_same_code(const struct leftover *leftover, const struct plan *plan) {
-    return config_of(leftover->copy)->layout.identity == config_of(plan->code)->layout.identity;
-}
-
-/* Nothing of an earlier trace must reach this one, so its mappings serve again only if nobody is in them. */
-static const struct leftover *find_reusable(const struct context *context, const struct site *site) {
-    for (u32 i = 0; i < site->survey->leftover_count; i++) {
-        const struct leftover *leftover = &site->survey->leftovers[i];
-        if (!site->occupants->is_in_leftover[i] && has_same_code(leftover, site->plan) &&
-            leftover->arena_size >= region_size(context)) {
-            return leftover;
-        }
-    }
-    return NULL;
-}
-
-/* Thunks that a thread is in can only be replaced by their like. Returns false if others are in the way. */
-static bool undo_killed_traces(const struct site *site) {
-    struct live_vdso vdso = {.tid = site->tracee->tid, .start = site->survey->vdso};
-    bool is_occupied = is_anyone_inside(site->occupants);
-    bool is_clear = true;
-    for (u32 i = 0; i < site->survey->leftover_count; i++) {
-        remove_patches(site->survey->leftovers[i].copy, vdso);
-    }
-    for (u32 i = 0; i < site->survey->leftover_count; i++) {
-        const struct leftover *leftover = &site->survey->leftovers[i];
-        if (!is_occupied) {
-            remove_thunks(leftover->copy, vdso);
-        } else if (leftover->is_current && !has_same_code(leftover, site->plan)) {
-            is_clear = false;
-        }
-    }
-    return is_clear;
-}
-
 static struct installed_hook set_up_and_switch_on(struct patcher *patcher, const struct site *site, enum abi abi) {
     struct clearance clearance = clear_way(&patcher->guard, site->tracee, abi, RISK_IF_FORCED);
     if (clearance.problem != PROBLEM_NONE) {
@@ -151,7 +117,10 @@ static struct installed_hook set_up_and_switch_on(struct patcher *patcher, const
         end_clearance(&patcher->guard, site->tracee, clearance);
         return refused(trouble);
     }
-    struct set_up set_up = map_hook(patcher->context, &injection, site->plan, find_reusable(patcher->context, site));
+    for (u32 i = 0; site->in_use == NULL && i < site->survey->leftover_count; i++) {
+        unmap_hook(&injection, &site->survey->leftovers[i]);
+    }
+    struct set_up set_up = map_hook(patcher->context, &injection, site->plan, site->threads.count);
     /* In this order: the injection's end can restart a syscall of the program's, which its filter must see. */
     end_clearance(&patcher->guard, site->tracee, clearance);
     end_injection(&injection);
@@ -172,6 +141,56 @@ static void tell_plan_once(struct patcher *patcher, const struct plan *plan) {
     }
 }
 
+/* A call that is under way has no mark, so the hook's search for one at its fallback would run off such a stack. */
+static bool is_in_call_on_short_stack(const struct site *site) {
+    for (size_t i = 0; i < site->threads.count; i++) {
+        struct registers registers;
+        if (read_registers(site->threads.tids[i], &registers) &&
+            program_counter(&registers) - site->survey->vdso < site->survey->vdso_size &&
+            !is_readable(site->threads.tids[i], stack_pointer(&registers) + FURTHEST_MARK)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool has_same_code(const struct leftover *leftover, const struct plan *plan) {
+    return config_of(leftover->copy)->layout.identity == config_of(plan->code)->layout.identity;
+}
+
+/* A thread that is stopped in an old stub can make our syscalls from it, but nothing else may come back to it. */
+static bool is_stub_in_the_way(const struct site *site, bool can_try_again) {
+    int tid = site->tracee->tid;
+    enum use use = use_of_abandoned_stub(tid, site->survey, site->threads);
+    if (use == USE_NONE) {
+        remove_abandoned_stub(tid, site->survey->vdso + site->survey->vdso_size);
+        return false;
+    }
+    return can_try_again || use_of_abandoned_stub(tid, site->survey, (struct thread_list){&tid, 1}) != USE_BY_CALL;
+}
+
+/* Remove as much of killed tracers' hooks as no thread needs. Returns why ours cannot be put in just now, if so. */
+static enum problem undo_killed_traces(struct site *site, bool can_try_again) {
+    const struct survey *survey = site->survey;
+    struct live_vdso vdso = {.tid = site->tracee->tid, .start = survey->vdso};
+    for (u32 i = 0; i < survey->leftover_count; i++) {
+        remove_patches(survey->leftovers[i].copy, vdso);
+    }
+    enum use use = use_of_earlier_hooks(vdso.tid, survey, site->threads);
+    const struct leftover *current = current_leftover(survey);
+    if (use != USE_NONE) {
+        site->in_use = current;
+    } else if (current != NULL) {
+        remove_thunks(current->copy, vdso);
+    }
+    /* Thunks that are in use can only be replaced by their like. */
+    bool are_thunks_in_the_way = site->in_use != NULL && !has_same_code(site->in_use, site->plan);
+    if (are_thunks_in_the_way || (use == USE_BY_CALL && can_try_again) || is_stub_in_the_way(site, can_try_again)) {
+        return PROBLEM_OLD_CODE_IN_USE;
+    }
+    return PROBLEM_NONE;
+}
+
 static struct installed_hook hook_surveyed(struct patcher *patcher, const struct install_request *request,
                                            const struct survey *survey) {
     const struct plan *plan = plan_for(&patcher->plans, survey->image, survey->vdso_size);
@@ -180,20 +199,20 @@ static struct installed_hook hook_surveyed(struct patcher *patcher, const struct
     if (!plan->can_hook || !registers.is_understood) {
         return refused((struct trouble){.problem = PROBLEM_NO_PLAN, .plan = plan->number});
     }
-    struct occupants occupants = find_occupants(request->threads, survey, plan);
     struct site site = {
-        .tracee = request->tracee, .pid = request->pid, .survey = survey, .plan = plan, .occupants = &occupants};
-    /* What still looks like a short stack after many tries is a thread asleep in a syscall, or a dead signal frame. */
-    bool needs_more_stack = occupants.has_short_stack && has_mode(patcher->context, MODES_THAT_WRAP);
-    bool should_wait = request->can_try_again && (needs_more_stack || has_handler_over_patch(&occupants));
-    struct installed_hook hook = {.trouble.problem = PROBLEM_UNSTOPPABLE, .should_try_again = true};
-    if (undo_killed_traces(&site) && !should_wait) {
-        hook = set_up_and_switch_on(patcher, &site, registers.abi);
+        .tracee = request->tracee, .pid = request->pid, .threads = request->threads, .survey = survey, .plan = plan};
+    enum problem problem = undo_killed_traces(&site, request->can_try_again);
+    /* What still looks like a short stack after many tries is a thread that is asleep in a syscall. */
+    if (request->can_try_again && has_mode(patcher->context, MODES_THAT_WRAP) && is_in_call_on_short_stack(&site)) {
+        problem = PROBLEM_UNSTOPPABLE;
     }
+    if (problem != PROBLEM_NONE) {
+        return (struct installed_hook){.trouble.problem = problem, .should_try_again = true};
+    }
+    struct installed_hook hook = set_up_and_switch_on(patcher, &site, registers.abi);
     if (hook.region != NULL) {
         tell_plan_once(patcher, plan);
     }
-    forget_occupants(&occupants);
     return hook;
 }
 
@@ -207,46 +226,9 @@ struct installed_hook install_hook(struct patcher *patcher, const struct install
     return hook;
 }
 
-/* The child has copies of the frames of its parent's other threads, which a new nonce makes void. */
+/* The child has copies of the marks and claims of its parent's other threads, which a new nonce makes void. */
 bool renumber_space(int tid, struct installed_hook *hook) {
     hook->placement.settings.space = hook->slot;
     hook->placement.settings.nonce = new_nonce();
     return write_hook_settings(tid, &hook->placement);
-}
-
-static bool is_earlier_hook_in_use(int tid, const struct installed_hook *hook, struct thread_list threads) {
-    struct survey survey;
-    bool is_in_use = true;
-    if (take_survey(tid, &survey) == PROBLEM_NONE) {
-        struct occupants occupants = find_occupants(threads, &survey, hook->placement.plan);
-        is_in_use = is_anyone_inside(&occupants);
-        forget_occupants(&occupants);
-    }
-    forget_survey(&survey);
-    return is_in_use;
-}
-
-static bool are_thunks_needed(int tid, const struct installed_hook *hook, struct thread_list threads) {
-    return hook->must_keep_thunks || (hook->follows_killed_trace && is_earlier_hook_in_use(tid, hook, threads));
-}
-
-bool remove_hook(int tid, struct installed_hook *hook, struct thread_list threads) {
-    struct placement *placement = &hook->placement;
-    if (!follow_vdso(tid, placement)) {
-        return is_readable(tid, placement->code); /* then the vDSO has truly gone */
-    }
-    struct live_vdso vdso = {.tid = tid, .start = placement->vdso};
-    u8 *code = relocate_code(placement->plan, placement->code);
-    bool is_restored = remove_patches(code, vdso);
-    if (is_restored) {
-        undo_detours(tid, vdso.start, &hook->detours);
-    }
-    if (is_restored && !are_thunks_needed(tid, hook, threads)) {
-        is_restored = remove_thunks(code, vdso);
-        remove_abandoned_stub(tid, vdso.start + placement->vdso_size);
-        placement->settings.nonce = 0;
-        write_hook_settings(tid, placement);
-    }
-    free(code);
-    return is_restored;
 }

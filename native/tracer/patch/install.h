@@ -1,11 +1,10 @@
-/* Put the hook into an address space whose threads are all stopped, and take it out. The main thread owns the patcher.
- */
+/* Put the hook into an address space whose threads are all stopped. The main thread owns the patcher. */
 #ifndef PATCH_INSTALL_H
 #define PATCH_INSTALL_H
 
 #include "tracer/collect/region.h"
 #include "tracer/patch/guard.h"
-#include "tracer/patch/occupants.h"
+#include "tracer/patch/leftovers.h"
 #include "tracer/patch/placement.h"
 
 struct patcher {
@@ -30,9 +29,8 @@ struct installed_hook {
     struct region *region; /* the caller's, to release */
     u32 slot;              /* the address space's */
     u32 covered;           /* a bit for each function whose fallbacks the hook sees */
-    struct detours detours;
-    bool follows_killed_trace; /* and a thread was still in that one's hook */
-    bool must_keep_thunks;     /* a thread may come to them at any time, even after we have gone */
+    word earlier_code;     /* of a killed tracer's hook that may still be in use, and whose thunks ours replace; or 0 */
+    bool must_keep_thunks; /* a thread may come to them at any time, even after we have gone */
 };
 
 struct patcher new_patcher(struct context *context, long ptrace_options);
@@ -44,9 +42,5 @@ struct installed_hook install_hook(struct patcher *patcher, const struct install
 
 /* Tell the hook in a forked child which address space it now is. False if the child is not dumpable. */
 bool renumber_space(int tid, struct installed_hook *hook);
-
-/* Every thread is stopped, and has been taken out of the hook, or else must_keep_thunks is set. The mappings stay for
- * the next attach, as unmapping them would take another injection. False if the vDSO could not be restored. */
-bool remove_hook(int tid, struct installed_hook *hook, struct thread_list threads);
 
 #endif

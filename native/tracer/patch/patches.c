@@ -22,12 +22,8 @@ static struct change patch_in(const u8 *code, u32 index) {
     return (struct change){patch->offset, patch->size, patch->before, patch->after};
 }
 
-/* The first release kept its thunks out of the vDSO. */
 static struct change thunks_in(const u8 *code) {
     const struct hook_layout *layout = layout_in(code);
-    if (layout->revision != LAYOUT_WITH_THUNKS) {
-        return (struct change){.before = code, .after = code};
-    }
     return (struct change){layout->thunks, layout->thunks_size, code + layout->thunks_before,
                            code + layout->thunks_after};
 }
@@ -48,10 +44,9 @@ bool lists_sound_patches(const u8 *code, size_t vdso_size) {
             return false;
         }
     }
-    return layout->revision != LAYOUT_WITH_THUNKS ||
-           (fits(layout->thunks, layout->thunks_size, vdso_size) &&
-            fits(layout->thunks_before, layout->thunks_size, CODE_MAPPING_SIZE) &&
-            fits(layout->thunks_after, layout->thunks_size, CODE_MAPPING_SIZE));
+    return fits(layout->thunks, layout->thunks_size, vdso_size) &&
+           fits(layout->thunks_before, layout->thunks_size, CODE_MAPPING_SIZE) &&
+           fits(layout->thunks_after, layout->thunks_size, CODE_MAPPING_SIZE);
 }
 
 static bool is_in_image(struct change change, const u8 *image) {
@@ -91,7 +86,7 @@ bool write_thunks(const u8 *code, struct live_vdso vdso) {
     return apply(thunks_in(code), vdso);
 }
 
-/* Python lists the patches of fallbacks before those of functions, which rely on them. */
+/* Python lists each patch after those that it relies on. */
 bool write_patches(const u8 *code, struct live_vdso vdso) {
     bool is_applied = true;
     for (u32 i = 0; is_applied && i < layout_in(code)->patch_count; i++) {

@@ -32,13 +32,22 @@ bool follow_vdso(int tid, struct placement *placement) {
     return is_found;
 }
 
+/* A change just before one of our jumps would lead calls round it, so the rest of the code must be as it was too. */
+static bool has_only_our_changes(const struct plan *plan, const u8 *code, u8 *image) {
+    if (!are_all_in_place(code, image)) {
+        return false;
+    }
+    undo_in_image(code, image);
+    return memcmp(image, plan->image.start, config_of(code)->layout.thunks) == 0;
+}
+
 static enum hook_state compare_vdso(int tid, const struct placement *placement) {
     u8 *image = allocate(placement->vdso_size);
     u8 *code = relocate_code(placement->plan, placement->code);
     enum hook_state state = HOOK_IS_OVERWRITTEN;
     if (!peek(tid, placement->vdso, image, placement->vdso_size)) {
         state = HOOK_HAS_NO_VDSO;
-    } else if (are_all_in_place(code, image)) {
+    } else if (has_only_our_changes(placement->plan, code, image)) {
         state = HOOK_IS_IN_PLACE;
     }
     free(code);

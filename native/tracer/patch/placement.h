@@ -10,7 +10,8 @@ struct placement {
     word vdso_size;
     word code;
     struct hook_settings settings;
-    bool may_have_stale_marks; /* a handler has run on top of a frame whose mark stayed live, and may have jumped out */
+    bool may_have_stale_marks; /* a handler has run on top of a call whose mark we could not clear, and may have jumped
+                                */
 };
 
 enum hook_state { HOOK_IS_IN_PLACE, HOOK_IS_OVERWRITTEN, HOOK_HAS_NO_VDSO };

@@ -9,15 +9,14 @@ static void unpack(struct plan *plan, struct bytes answer) {
     const struct plan_header *header = answer.start;
     if (answer.size < sizeof *header || header->code_size > CODE_MAPPING_SIZE ||
         answer.size != sizeof *header + header->code_size + header->relocation_count * sizeof(struct relocation) +
-                           header->move_count * sizeof(struct move) + header->exit_count * sizeof(struct exit)) {
+                           header->exit_count * sizeof(struct exit)) {
         _exit(TRACER_EXIT_BAD_MESSAGE);
     }
     plan->can_hook = true;
     plan->header = *header;
     plan->code = (const u8 *)(header + 1);
     plan->relocations = (const struct relocation *)(plan->code + header->code_size);
-    plan->moves = (const struct move *)(plan->relocations + header->relocation_count);
-    plan->exits = (const struct exit *)(plan->moves + header->move_count);
+    plan->exits = (const struct exit *)(plan->relocations + header->relocation_count);
 }
 
 const struct plan *plan_for(struct plans *plans, const u8 *image, size_t size) {
@@ -55,13 +54,10 @@ u8 *relocate_code(const struct plan *plan, word address) {
 }
 
 const struct exit *exit_at(const struct plan *plan, word offset) {
-    const struct hook_layout *layout = &config_of(plan->code)->layout;
-    if (offset - layout->thunks >= layout->thunks_size) {
-        return NULL;
+    for (const struct exit *exit = plan->exits; exit < plan->exits + plan->header.exit_count; exit++) {
+        if (offset >= exit->start && offset < exit->end) {
+            return exit;
+        }
     }
-    const struct exit *found = NULL;
-    for (u32 i = 0; i < plan->header.exit_count && plan->exits[i].start <= offset; i++) {
-        found = &plan->exits[i];
-    }
-    return found;
+    return NULL;
 }

@@ -12,8 +12,7 @@ struct plan {
     struct plan_header header;
     const u8 *code;
     const struct relocation *relocations;
-    const struct move *moves;
-    const struct exit *exits; /* in order */
+    const struct exit *exits;
 };
 
 struct plans {
@@ -31,7 +30,7 @@ static inline const struct config *config_of(const u8 *code) {
     return (const struct config *)code;
 }
 
-/* NULL if that offset in the vDSO is in no thunk. */
+/* NULL if a thread at that offset in the vDSO is where it could be without us. */
 const struct exit *exit_at(const struct plan *plan, word offset);
 
 #endif

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "protocol/arena.h"
+#include "tracer/patch/hook_stacks.h"
 #include "tracer/target/frames.h"
 #include "tracer/target/remote.h"
 
@@ -11,89 +12,141 @@ struct finder {
     const struct placement *placement;
     struct position *position;
     struct registers *registers; /* the position's, as far as they have been taken back */
-    bool is_before_frame;        /* it is in the gate, whose frame holds no progress yet */
+    bool is_before_anchor;       /* it is in the gate, whose anchor holds no progress yet */
 };
 
-static word mark_of(const struct finder *finder, const struct hook_frame *frame, word address) {
-    word mark = 0;
-    memcpy(&mark, &frame->mark, word_size_of(finder->registers->abi));
-    return mark ^ address ^ finder->placement->settings.nonce;
+static void add_address(struct addresses *addresses, word address) {
+    bool is_known = addresses->count > 0 && addresses->list[addresses->count - 1] == address;
+    if (!is_known && addresses->count < MOST_NESTED_GATES) {
+        addresses->list[addresses->count] = address;
+        addresses->count++;
+    }
 }
 
-/* The nearest frame above the stack pointer whose mark is live; 0 if there is none. */
-static word find_live_frame(const struct finder *finder) {
-    u32 width = word_size_of(finder->registers->abi);
-    word bottom = stack_pointer(finder->registers) / width * width;
-    u8 stack[FURTHEST_FRAME];
+static bool is_mark(const struct finder *finder, word address, u32 value, enum mark_state state) {
+    return value == mark_at(address, finder->placement->settings.nonce, state);
+}
+
+/* The nearest anchor above the stack pointer under which the vDSO runs for the program; 0 if there is none. */
+static word find_calling_anchor(const struct finder *finder) {
+    word bottom = stack_pointer(finder->registers) / sizeof(u32) * sizeof(u32);
+    word frame = frame_above(&finder->placement->settings.stacks, bottom);
+    u32 stack[FURTHEST_MARK / sizeof(u32)];
     size_t size = peek_some(finder->tid, bottom, stack, sizeof stack);
     if (size == 0) {
         /* After an overflow the stack pointer is in the guard page. */
         bottom = page_of(bottom) + SMALLEST_PAGE;
         size = peek_some(finder->tid, bottom, stack, sizeof stack);
     }
-    for (size_t offset = 0; offset + width <= size; offset += width) {
-        word value = 0;
-        memcpy(&value, stack + offset, width);
-        if ((value ^ (bottom + offset)) == finder->placement->settings.nonce) {
-            return bottom + offset;
+    for (size_t i = 0; i < size / sizeof(u32); i++) {
+        word address = bottom + i * sizeof(u32);
+        if (address == frame) {
+            break;
+        }
+        if (is_mark(finder, address, stack[i], MARK_IS_CALLING)) {
+            return address;
         }
     }
     return 0;
 }
 
-/* Take the registers back to where the gate of this frame returns. */
-static bool leave_frame(struct finder *finder, word address) {
-    struct position *position = finder->position;
-    struct hook_frame frame;
-    if (address == 0 || !peek(finder->tid, address, &frame, sizeof frame)) {
+/* The frame of the hook that runs, or that has called the code that does; 0 if there is none. */
+static word find_frame(const struct finder *finder, struct hook_frame *frame) {
+    const struct hook_settings *settings = &finder->placement->settings;
+    word address = frame_above(&settings->stacks, stack_pointer(finder->registers));
+    word anchor = find_calling_anchor(finder);
+    if (anchor != 0) {
+        u32 distance = (u32)peek_integer(finder->tid, anchor + offsetof(struct anchor, frame), sizeof distance);
+        address = settings->stacks.first_frame - (distance & settings->stacks.mask);
+    }
+    if (address == 0 || !peek(finder->tid, address, frame, sizeof *frame) || frame->claim != settings->nonce) {
+        return 0;
+    }
+    /* A 32-bit gate writes only the lower half, and a signal handler may have used the other. */
+    if (finder->registers->abi == ABI_COMPAT) {
+        frame->anchor = (u32)frame->anchor;
+    }
+    if (anchor != 0 && frame->anchor != anchor) {
+        return 0;
+    }
+    return address;
+}
+
+/* Take the registers back to where the gate of this anchor returns. */
+static bool return_from_gate(struct finder *finder, word anchor) {
+    add_address(&finder->position->anchors, anchor);
+    set_stack_pointer(finder->registers, anchor + sizeof(struct anchor));
+    return emulate_return(finder->tid, finder->registers);
+}
+
+static bool leave_anchor(struct finder *finder, word address) {
+    struct anchor anchor;
+    if (!peek(finder->tid, address, &anchor, sizeof anchor)) {
         return false;
     }
-    if (mark_of(finder, &frame, address) == 0 && position->marks.count < MOST_NESTED_FRAMES) {
-        position->marks.addresses[position->marks.count] = address;
-        position->marks.count++;
+    load_spilled_registers(finder->registers, &anchor);
+    return return_from_gate(finder, address);
+}
+
+static bool leave_frame(struct finder *finder, word address, const struct hook_frame *frame) {
+    struct position *position = finder->position;
+    add_address(&position->claimed_frames, address);
+    position->has_frame = true;
+    position->frame = *frame;
+    load_saved_registers(finder->registers, frame);
+    return leave_anchor(finder, frame->anchor);
+}
+
+static bool is_between(word offset, u32 start, u32 end) {
+    return offset >= start && offset < end;
+}
+
+static bool has_claim_in_frame_pointer(const struct finder *finder, const struct gate_labels *gate, word offset) {
+    if (offset == gate->is_claiming) {
+        return has_swap_happened(finder->registers);
     }
-    load_saved_registers(finder->registers, &frame);
-    set_stack_pointer(finder->registers, address + sizeof frame);
-    return emulate_return(finder->tid, finder->registers);
+    return is_between(offset, gate->has_claimed, gate->has_switched) ||
+           is_between(offset, gate->is_back, gate->has_released);
 }
 
 /* From anywhere in the hook's own mapping, back to the thunk. */
 static bool leave_code(struct finder *finder) {
     const struct gate_labels *gate = &config_of(finder->placement->plan->code)->gate;
-    struct registers *registers = finder->registers;
-    word offset = program_counter(registers) - finder->placement->code;
-    finder->is_before_frame = offset >= gate->start && offset < gate->is_marked;
+    word offset = program_counter(finder->registers) - finder->placement->code;
+    word stack = stack_pointer(finder->registers);
+    finder->is_before_anchor = is_between(offset, gate->start, gate->has_anchor);
     if (offset == gate->start || offset == gate->returns) {
-        return emulate_return(finder->tid, registers);
+        return return_from_gate(finder, stack - sizeof(struct anchor));
     }
-    if (offset >= gate->has_room && offset < gate->has_saved) {
-        set_stack_pointer(registers, stack_pointer(registers) + sizeof(struct hook_frame));
-        return emulate_return(finder->tid, registers);
+    if (is_between(offset, gate->has_room, gate->has_spilled)) {
+        return return_from_gate(finder, stack);
     }
-    if (offset >= gate->has_saved && offset < gate->is_marked) {
-        return leave_frame(finder, frame_pointer(registers));
+    if (is_between(offset, gate->has_spilled, gate->has_switched) || is_between(offset, gate->is_back, gate->end)) {
+        if (has_claim_in_frame_pointer(finder, gate, offset)) {
+            add_address(&finder->position->claimed_frames, frame_pointer(finder->registers));
+        }
+        return leave_anchor(finder, stack);
     }
-    if (offset >= gate->is_unmarked && offset < gate->returns) {
-        return leave_frame(finder, stack_pointer(registers));
-    }
-    return leave_frame(finder, find_live_frame(finder));
+    struct hook_frame frame;
+    word address = find_frame(finder, &frame);
+    return address != 0 && leave_frame(finder, address, &frame);
 }
 
 static bool take_exit(const struct finder *finder, const struct exit *exit) {
-    const struct registers before = *finder->registers;
+    struct registers *registers = finder->registers;
     for (u32 i = 0; i < exit->assignment_count; i++) {
         const struct assignment *assignment = &exit->assignments[i];
-        word value = register_value(&before, assignment->source) + assignment->offset;
+        word value = register_value(registers, assignment->source) + assignment->offset;
         if (assignment->is_load) {
             word address = value;
             value = 0;
-            if (!peek(finder->tid, address, &value, word_size_of(before.abi))) {
+            if (!peek(finder->tid, address, &value, word_size_of(registers->abi))) {
                 return false;
             }
         }
-        set_register_value(finder->registers, assignment->target, value);
+        set_register_value(registers, assignment->target, value);
     }
-    set_program_counter(finder->registers, finder->placement->vdso + exit->resume);
+    set_program_counter(registers, finder->placement->vdso + exit->resume);
     return true;
 }
 
@@ -105,19 +158,35 @@ static bool wraps_calls(const struct placement *placement) {
  *
  *     stack pointer ->  what the vDSO has
  *                       gate_depth bytes: the thunk's pushes, and at a fallback the red zone
- *                       the frame
+ *                       the anchor
  *
- * No signal handler has run since the gate did, so its frame is still there, even if below the stack pointer.
- * In a mode that wraps calls, only the hook itself, or the tracer, sends a thread on to the real function. */
-static void read_frame(const struct finder *finder) {
+ * No signal handler has run since the gate did, so its anchor is still there, even if below the stack pointer. */
+static word anchor_of_exit(const struct finder *finder) {
+    return stack_pointer(finder->registers) - finder->position->exit->gate_depth - sizeof(struct anchor);
+}
+
+/* False if it is not of this trace's hook. */
+static bool read_anchor(const struct finder *finder) {
     struct position *position = finder->position;
-    enum exit_kind kind = position->exit->kind;
-    bool is_past_gate = kind == EXIT_KIND_AFTER_GATE || kind == EXIT_KIND_AFTER_SITE_GATE ||
-                        (kind == EXIT_KIND_IN_REAL && !wraps_calls(finder->placement));
-    word address = stack_pointer(finder->registers) - position->exit->gate_depth - sizeof position->frame;
-    position->has_frame = is_past_gate && !finder->is_before_frame &&
-                          peek(finder->tid, address, &position->frame, sizeof position->frame) &&
-                          (mark_of(finder, &position->frame, address) & ~(word)MARK_STATES) == 0;
+    word address = anchor_of_exit(finder);
+    struct anchor anchor;
+    if (!peek(finder->tid, address, &anchor, sizeof anchor)) {
+        return false;
+    }
+    position->is_calling = is_mark(finder, address, anchor.mark, MARK_IS_CALLING);
+    if (!position->is_calling && !is_mark(finder, address, anchor.mark, MARK_IS_IDLE)) {
+        return false;
+    }
+    position->progress = anchor.progress;
+    add_address(&position->anchors, address);
+    return true;
+}
+
+static void read_counter_note(const struct finder *finder) {
+    struct call_progress *progress = &finder->position->progress;
+    word address = anchor_of_exit(finder) - COUNTER_NOTE_DEPTH;
+    progress->counter = (u32)peek_integer(finder->tid, address, sizeof progress->counter);
+    progress->call_counted = PROGRESS_DONE;
 }
 
 static const struct exit *exit_here(const struct finder *finder) {
@@ -130,29 +199,28 @@ static enum whereabouts leave_thunk(struct finder *finder) {
     if (position->exit == NULL || !take_exit(finder, position->exit) || has_shadow_stack(finder->tid)) {
         return WHEREABOUTS_UNCLEAR;
     }
-    read_frame(finder);
-    /* It comes from the hook of an earlier trace, which may have replaced an argument with the result. */
-    if (position->exit->kind == EXIT_KIND_AFTER_GATE && !position->has_frame && !finder->is_before_frame) {
+    enum exit_kind kind = position->exit->kind;
+    /* In a mode that wraps calls, only the hook itself, or the tracer, sends a thread on to the real function. */
+    if (kind == EXIT_KIND_IN_REAL && !wraps_calls(finder->placement)) {
+        read_counter_note(finder);
+    }
+    bool is_past_gate = kind == EXIT_KIND_AFTER_GATE || kind == EXIT_KIND_AFTER_SITE_GATE;
+    /* The hook of an earlier trace may have replaced an argument with the result. */
+    if (is_past_gate && !finder->is_before_anchor && !read_anchor(finder) && kind == EXIT_KIND_AFTER_GATE) {
         return WHEREABOUTS_UNCLEAR;
     }
     return WHEREABOUTS_INSIDE;
 }
 
 /* The frame of this thread's hook, if that has called the code that it is in now; else 0. */
-static word find_outer_frame(const struct finder *finder) {
+static word find_outer_frame(const struct finder *finder, struct hook_frame *frame) {
     const struct exit *exit = exit_here(finder);
     bool is_at_entry = exit != NULL && (exit->kind == EXIT_KIND_BEFORE_GATE || exit->kind == EXIT_KIND_AFTER_GATE);
     if (!wraps_calls(finder->placement) || is_at_entry) {
         return 0;
     }
-    word address = find_live_frame(finder);
-    struct hook_frame frame;
-    if (address == 0 || !peek(finder->tid, address, &frame, sizeof frame)) {
-        return 0;
-    }
-    bool is_calling = frame.progress.stage == STAGE_CALLING || frame.progress.is_reading_clock;
-    bool is_ours = frame.owner == 0 || frame.owner == thread_pointer_of(finder->tid, finder->registers);
-    if (!is_calling || !is_ours) {
+    word address = find_frame(finder, frame);
+    if (address == 0 || (frame->owner != 0 && frame->owner != thread_pointer_of(finder->tid, finder->registers))) {
         return 0;
     }
     return address;
@@ -169,13 +237,14 @@ static enum whereabouts take_back(struct finder *finder) {
     if (is_in_code && !leave_code(finder)) {
         return WHEREABOUTS_UNCLEAR;
     }
-    word outer_frame = find_outer_frame(finder);
+    struct hook_frame frame;
+    word outer_frame = find_outer_frame(finder, &frame);
     if (outer_frame == 0 && !is_in_code && exit_here(finder) == NULL) {
         return WHEREABOUTS_OUTSIDE;
     }
     if (outer_frame != 0) {
-        finder->is_before_frame = false;
-        if (placement->may_have_stale_marks || !leave_frame(finder, outer_frame)) {
+        finder->is_before_anchor = false;
+        if (placement->may_have_stale_marks || !leave_frame(finder, outer_frame, &frame)) {
             return WHEREABOUTS_UNCLEAR;
         }
     }
@@ -202,22 +271,32 @@ void find_position(int tid, struct placement *placement, struct position *positi
     position->whereabouts = take_back(&finder);
 }
 
-void bury_marks(int tid, const struct position *position) {
-    for (u32 i = 0; i < position->marks.count; i++) {
-        u32 mark = (u32)peek_integer(tid, position->marks.addresses[i], sizeof mark) ^ MARK_IS_BURIED;
-        poke(tid, position->marks.addresses[i], &mark, sizeof mark);
+void bury_marks(int tid, const struct placement *placement, const struct position *position) {
+    for (u32 i = 0; i < position->anchors.count; i++) {
+        word address = position->anchors.list[i];
+        u32 idle = mark_at(address, placement->settings.nonce, MARK_IS_IDLE);
+        if ((u32)peek_integer(tid, address, sizeof idle) ==
+            mark_at(address, placement->settings.nonce, MARK_IS_CALLING)) {
+            poke(tid, address, &idle, sizeof idle);
+        }
     }
 }
 
-void clear_marks(int tid, const struct position *position) {
-    const u32 nothing = 0;
-    for (u32 i = 0; i < position->marks.count; i++) {
-        poke(tid, position->marks.addresses[i], &nothing, sizeof nothing);
+/* The gate's return address goes with its anchor, or a later search would take it for a parked context's. */
+void abandon_hook(int tid, const struct position *position) {
+    static const u8 zeros[sizeof(struct anchor) + sizeof(word)];
+    for (u32 i = 0; i < position->anchors.count; i++) {
+        poke_if_writable(tid, position->anchors.list[i], zeros,
+                         sizeof(struct anchor) + word_size_of(position->stopped.abi));
+    }
+    for (u32 i = 0; i < position->claimed_frames.count; i++) {
+        poke_if_writable(tid, position->claimed_frames.list[i] + offsetof(struct hook_frame, claim), zeros,
+                         sizeof position->frame.claim);
     }
 }
 
 void leave_hook(int tid, const struct position *position, struct registers registers) {
     forget_interrupted_state(&registers);
     write_registers(tid, &registers);
-    clear_marks(tid, position);
+    abandon_hook(tid, position);
 }

@@ -13,34 +13,38 @@ enum whereabouts {
     WHEREABOUTS_UNCLEAR, /* inside, but it cannot be taken out */
 };
 
-/* A call's frame, and within it a fallback's. */
-enum { MOST_NESTED_FRAMES = 2 };
+/* A call's gate, and within it a fallback's. */
+enum { MOST_NESTED_GATES = 2 };
 
-struct live_marks {
+struct addresses {
     u32 count;
-    word addresses[MOST_NESTED_FRAMES];
+    word list[MOST_NESTED_GATES];
 };
 
-/* All but the first two hold only for WHEREABOUTS_INSIDE. */
+/* All but the first two and the last two hold only for WHEREABOUTS_INSIDE. */
 struct position {
     enum whereabouts whereabouts;
     struct registers stopped;
-    struct registers registers; /* at the exit's place to resume */
-    const struct exit *exit;    /* of the outermost thunk */
-    bool has_frame;             /* that thunk's gate has got as far as marking it */
+    struct registers registers;    /* at the exit's place to resume */
+    const struct exit *exit;       /* of the outermost thunk */
+    struct call_progress progress; /* under that thunk; all zeros before its gate */
+    bool is_calling;               /* its hook has called the vDSO for the program, and that has not returned */
+    bool has_frame;                /* its hook is still at work */
     struct hook_frame frame;
-    struct live_marks marks;
+    struct addresses anchors;
+    struct addresses claimed_frames;
 };
 
 void find_position(int tid, struct placement *placement, struct position *position);
 
-/* Give the thread these registers, and clear away the marks of the frames that it leaves. */
+/* Give the thread these registers, and then release its frames and wipe its anchors. */
 void leave_hook(int tid, const struct position *position, struct registers registers);
 
-/* For a thread that stays inside while a signal handler runs, which may never return. Nothing takes such a frame for a
- * caller's any more, but a later attach sees that the hook is in use. */
-void bury_marks(int tid, const struct position *position);
+/* The same for a thread that is ending, and needs no registers. */
+void abandon_hook(int tid, const struct position *position);
 
-void clear_marks(int tid, const struct position *position);
+/* For a thread that stays inside while a signal handler runs, which may never return. No later call must take its marks
+ * for its own. */
+void bury_marks(int tid, const struct placement *placement, const struct position *position);
 
 #endif

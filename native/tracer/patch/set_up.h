@@ -1,4 +1,4 @@
-/* Have a stopped process map the hook's code and a new arena, in the place of an earlier trace's where it can. */
+/* Have a stopped process map the hook's code, an arena and the hook's stacks, and unmap them again. */
 #ifndef PATCH_SET_UP_H
 #define PATCH_SET_UP_H
 
@@ -12,11 +12,15 @@ struct set_up {
     bool is_code_forbidden;
     word code;
     word arena;
+    struct hook_stacks stacks;
     struct region *region; /* the caller's, to release */
 };
 
-/* `reusable` may be NULL. */
+/* `threads` is how many the process has already. */
 struct set_up map_hook(const struct context *context, struct injection *injection, const struct plan *plan,
-                       const struct leftover *reusable);
+                       size_t threads);
+
+/* No thread may be able to come to it again. False if any of it stays. */
+bool unmap_hook(struct injection *injection, const struct leftover *leftover);
 
 #endif

@@ -27,16 +27,31 @@ const struct mapping *find_vdso(int tid, const struct maps *maps) {
     return NULL;
 }
 
+bool is_of_our_memfd(const struct mapping *mapping) {
+    static const char name[] = "/memfd:" MEMFD_NAME " ";
+    return strncmp(mapping->name, name, strlen(name)) == 0;
+}
+
+/* The program may have split the mapping, or replaced a part of it with memory of its own. */
+static size_t size_of_memfd_from(const struct maps *maps, const struct mapping *first) {
+    const struct mapping *last = first;
+    const struct mapping *next = mapping_at(maps, last->end);
+    while (next != NULL && next->inode == first->inode && is_of_our_memfd(next)) {
+        last = next;
+        next = mapping_at(maps, last->end);
+    }
+    return last->end - first->start;
+}
+
 static void note_leftover(int tid, struct survey *survey, const struct mapping *mapping) {
-    static const char arena_name[] = "/memfd:" MEMFD_NAME " ";
-    if (strncmp(mapping->name, arena_name, strlen(arena_name)) != 0 ||
+    if (!is_of_our_memfd(mapping) || mapping->offset != 0 ||
         peek_integer(tid, mapping->start + offsetof(struct arena, magic), sizeof(u64)) != MAGIC) {
         return;
     }
     struct leftover leftover = {
         .code = peek_integer(tid, mapping->start + offsetof(struct arena, code), sizeof(u64)),
         .arena = mapping->start,
-        .arena_size = mapping->end - mapping->start,
+        .memfd_size = size_of_memfd_from(&survey->maps, mapping),
         .copy = allocate(CODE_MAPPING_SIZE),
     };
     if (survey->leftover_count == MOST_LEFTOVERS || !peek(tid, leftover.code, leftover.copy, CODE_MAPPING_SIZE) ||
@@ -68,6 +83,15 @@ enum problem take_survey(int tid, struct survey *survey) {
         note_leftover(tid, survey, &survey->maps.list[i]);
     }
     return PROBLEM_NONE;
+}
+
+const struct leftover *current_leftover(const struct survey *survey) {
+    for (u32 i = 0; i < survey->leftover_count; i++) {
+        if (survey->leftovers[i].is_current) {
+            return &survey->leftovers[i];
+        }
+    }
+    return NULL;
 }
 
 void forget_survey(struct survey *survey) {

@@ -9,13 +9,13 @@
 
 enum { MOST_LEFTOVERS = 64 };
 
-/* The mappings of an earlier trace. Its patches are still there if it was killed. */
+/* The mappings of a trace. Its patches are still there if it goes on, or was killed. */
 struct leftover {
     word code;
     word arena;
-    size_t arena_size;
-    u8 *copy;        /* of its code mapping */
-    bool is_current; /* the thunks in the vDSO are its own */
+    size_t memfd_size; /* the arena and the stacks */
+    u8 *copy;          /* of its code mapping */
+    bool is_current;   /* the thunks in the vDSO are its own */
 };
 
 struct survey {
@@ -30,6 +30,12 @@ struct survey {
 /* PROBLEM_NONE, or why there is no image. Either way the survey must be forgotten. */
 enum problem take_survey(int tid, struct survey *survey);
 void forget_survey(struct survey *survey);
+
+/* The one whose thunks are in the vDSO; NULL if there is none. */
+const struct leftover *current_leftover(const struct survey *survey);
+
+/* An arena, or a hook's stacks. */
+bool is_of_our_memfd(const struct mapping *mapping);
 
 /* NULL if there is none. */
 const struct mapping *find_vdso(int tid, const struct maps *maps);

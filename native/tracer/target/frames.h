@@ -1,5 +1,5 @@
 /* What taking a thread out of the hook needs to know of an architecture: its registers by number, its calls, and the
- * frames that the gate and the kernel put on a stack. frames_x86_64.c or frames_aarch64.c defines it. */
+ * registers that the gate has put away. frames_x86_64.c or frames_aarch64.c defines it. */
 #ifndef TARGET_FRAMES_H
 #define TARGET_FRAMES_H
 
@@ -13,8 +13,9 @@ void set_register_value(struct registers *registers, u32 number, word value);
 word frame_pointer(const struct registers *registers);
 void set_stack_pointer(struct registers *registers, word address);
 
-/* All that the gate has saved; not the stack pointer. */
+/* Between them they load all but the stack pointer, if they are called in this order. */
 void load_saved_registers(struct registers *registers, const struct hook_frame *frame);
+void load_spilled_registers(struct registers *registers, const struct anchor *anchor);
 
 /* Do what a return instruction would. */
 bool emulate_return(int tid, struct registers *registers);
@@ -42,11 +43,5 @@ bool has_shadow_stack(int tid);
 
 /* The bits of a return address that are no signature. */
 word code_address_mask(int tid);
-
-/* A signal's frame holds the program counter with this many bytes of its context on either side. */
-enum { CONTEXT_REACH = 32 };
-
-/* Whether the word at `place` is the program counter in a signal's frame. If so, gives the frame's stack pointer. */
-bool is_saved_program_counter(enum abi abi, const u8 *place, word *saved_stack_pointer);
 
 #endif

@@ -6,7 +6,7 @@
 #include "tracer/target/frames.h"
 
 enum { SYSCALL_NUMBER_REGISTER = 8, FRAME_POINTER = 29, LINK_REGISTER = 30, STACK_POINTER = 31, SAVED_FLAGS = 31 };
-enum { CONDITION_FLAGS = 0xf0000000, BRANCH_TYPE = 3 << 10, FPSIMD_CONTEXT_MAGIC = 0x46508001 };
+enum { CONDITION_FLAGS = 0xf0000000, BRANCH_TYPE = 3 << 10 };
 enum { NOTE_OF_SIGNATURE_MASKS = 0x406, NOTE_OF_CONTROL_STACK = 0x410 };
 
 word register_value(const struct registers *registers, u32 number) {
@@ -38,6 +38,13 @@ void load_saved_registers(struct registers *registers, const struct hook_frame *
     }
     registers->values.pstate &= ~(u64)CONDITION_FLAGS;
     registers->values.pstate |= frame->registers[SAVED_FLAGS] & CONDITION_FLAGS;
+}
+
+void load_spilled_registers(struct registers *registers, const struct anchor *anchor) {
+    registers->values.regs[0] = anchor->spilled[SPILLED_RESULT];
+    registers->values.regs[1] = anchor->spilled[SPILLED_SCRATCH];
+    registers->values.regs[DECIDING_REGISTER] = anchor->spilled[SPILLED_DECIDING];
+    registers->values.regs[FRAME_POINTER] = anchor->spilled[SPILLED_FRAME_POINTER];
 }
 
 bool emulate_return(int tid, struct registers *registers) {
@@ -91,16 +98,4 @@ word code_address_mask(int tid) {
     struct iovec place = {.iov_base = &signatures, .iov_len = sizeof signatures};
     ptrace(PTRACE_GETREGSET, tid, NOTE_OF_SIGNATURE_MASKS, &place);
     return ~signatures.code;
-}
-
-/* This is the part of the kernel's struct sigcontext around the program counter. */
-bool is_saved_program_counter(enum abi abi, const u8 *place, word *saved_stack_pointer) {
-    (void)abi;
-    struct {
-        u64 sp, pc, pstate, padding;
-        u32 first_magic;
-    } context;
-    memcpy(&context, place - sizeof context.sp, sizeof context);
-    *saved_stack_pointer = context.sp;
-    return context.first_magic == FPSIMD_CONTEXT_MAGIC;
 }

@@ -6,8 +6,7 @@
 #include "tracer/target/remote.h"
 
 enum { AX, CX, DX, BX, SP, BP, SI, DI, R8, COMPAT_REGISTERS = 8 };
-enum { ZERO_FLAG = 1 << 6, FLAGS_ALWAYS_SET = 0x202, FLAG_BITS = 22 };
-enum { NATIVE_CODE_SELECTOR = 0x33, COMPAT_CODE_SELECTOR = 0x23, NOTE_OF_SHADOW_STACK = 0x204 };
+enum { ZERO_FLAG = 1 << 6, NOTE_OF_SHADOW_STACK = 0x204 };
 
 static size_t offset_of_register(u32 number) {
 #define AT(name) offsetof(struct user_regs_struct, name)
@@ -53,6 +52,12 @@ void load_saved_registers(struct registers *registers, const struct hook_frame *
             set_register_value(registers, number, frame->registers[number]);
         }
     }
+}
+
+void load_spilled_registers(struct registers *registers, const struct anchor *anchor) {
+    set_register_value(registers, AX, anchor->spilled[SPILLED_RESULT]);
+    set_register_value(registers, CX, anchor->spilled[SPILLED_SCRATCH]);
+    set_register_value(registers, BP, anchor->spilled[SPILLED_FRAME_POINTER]);
 }
 
 bool emulate_return(int tid, struct registers *registers) {
@@ -110,27 +115,4 @@ bool has_shadow_stack(int tid) {
 word code_address_mask(int tid) {
     (void)tid;
     return ~0UL;
-}
-
-static bool are_user_flags(u64 flags) {
-    return (flags & FLAGS_ALWAYS_SET) == FLAGS_ALWAYS_SET && flags >> FLAG_BITS == 0;
-}
-
-/* These are the parts of the kernel's struct sigcontext around the program counter. */
-bool is_saved_program_counter(enum abi abi, const u8 *place, word *saved_stack_pointer) {
-    if (abi == ABI_COMPAT) {
-        struct {
-            u32 eip, cs, eflags, esp;
-        } context;
-        memcpy(&context, place, sizeof context);
-        *saved_stack_pointer = context.esp;
-        return (u16)context.cs == COMPAT_CODE_SELECTOR && are_user_flags(context.eflags);
-    }
-    struct {
-        u64 rsp, rip, eflags;
-        u16 cs;
-    } context;
-    memcpy(&context, place - sizeof context.rsp, sizeof context);
-    *saved_stack_pointer = context.rsp;
-    return context.cs == NATIVE_CODE_SELECTOR && are_user_flags(context.eflags);
 }

@@ -10,8 +10,9 @@
 #include "tracer/target/rseq.h"
 #include "tracer/target/step.h"
 
-/* Follows a stub that has replaced only zeros, so that a later tracer knows what to put back. */
+/* One of these follows a stub, so that a later tracer can find it. It can put back only zeros. */
 static const u64 stub_over_zeros = 0x627574736f736476;
+static const u64 stub_over_data = 0x425554536f736476;
 static const u8 zeros[INJECTION_ROOM];
 
 static u64 bit_of_signal(int signal) {
@@ -109,7 +110,7 @@ static bool place_stub(struct injection *injection, word address) {
     }
     u8 bytes[INJECTION_ROOM];
     memcpy(bytes, injection->stub.bytes, STUB_SIZE);
-    memcpy(bytes + STUB_SIZE, injection->saved_bytes + STUB_SIZE, sizeof stub_over_zeros);
+    memcpy(bytes + STUB_SIZE, &stub_over_data, sizeof stub_over_data);
     if (memcmp(injection->saved_bytes, zeros, sizeof zeros) == 0) {
         memcpy(bytes + STUB_SIZE, &stub_over_zeros, sizeof stub_over_zeros);
     }
@@ -241,8 +242,17 @@ void end_injection(struct injection *injection) {
     free(injection->saved_vectors.data);
 }
 
+static u64 word_after_stub(int tid, word vdso_end) {
+    return peek_integer(tid, vdso_end - sizeof(u64), sizeof(u64));
+}
+
+bool has_abandoned_stub(int tid, word vdso_end) {
+    u64 found = word_after_stub(tid, vdso_end);
+    return found == stub_over_zeros || found == stub_over_data;
+}
+
 void remove_abandoned_stub(int tid, word vdso_end) {
-    if ((u64)peek_integer(tid, vdso_end - sizeof(u64), sizeof(u64)) == stub_over_zeros) {
+    if (word_after_stub(tid, vdso_end) == stub_over_zeros) {
         poke(tid, vdso_end - INJECTION_ROOM, zeros, sizeof zeros);
     }
 }

@@ -34,7 +34,10 @@ long inject(struct injection *injection, enum known_syscall which, const word ar
  * at a PTRACE_EVENT_STOP, whose status tells whether job control has stopped it. */
 void end_injection(struct injection *injection);
 
-/* Clear away the stub that a killed tracer has left, if it has. No thread may be in it. */
+/* Whether a killed tracer has left its stub. */
+bool has_abandoned_stub(int tid, word vdso_end);
+
+/* Clear that away, if there is one. No thread may be able to come back to it. */
 void remove_abandoned_stub(int tid, word vdso_end);
 
 #endif

@@ -7,15 +7,17 @@
 #include "tracer/base/memory.h"
 #include "tracer/target/proc.h"
 
-enum { SHORTEST_LINE = 32 };
+enum { SHORTEST_LINE = 32, FIELDS_READ = 5 };
 
 static bool parse_mapping(const char *line, struct mapping *mapping) {
     char permissions[sizeof "rwxp"];
     int name_at = 0;
-    if (sscanf(line, "%lx-%lx %4s %*s %*s %*s %n", &mapping->start, &mapping->end, permissions, &name_at) != 3) {
+    if (sscanf(line, "%lx-%lx %4s %lx %*s %lu %n", &mapping->start, &mapping->end, permissions, &mapping->offset,
+               &mapping->inode, &name_at) != FIELDS_READ) {
         return false;
     }
     mapping->is_readable = strchr(permissions, 'r') != NULL;
+    mapping->is_writable = strchr(permissions, 'w') != NULL;
     mapping->is_executable = strchr(permissions, 'x') != NULL;
     mapping->name = line + name_at;
     return true;

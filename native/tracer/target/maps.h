@@ -7,7 +7,10 @@
 struct mapping {
     word start;
     word end;
+    word offset;
+    word inode;
     bool is_readable;
+    bool is_writable;
     bool is_executable;
     const char *name;
 };

@@ -177,6 +177,22 @@ bool catches_signal(int tid, int signal) {
     return (status_field(tid, "SigCgt", 0, HEXADECIMAL) >> (signal - 1) & 1) != 0;
 }
 
+bool has_real_time_limit(int tid) {
+    static const char name[] = "Max realtime timeout";
+    char *limits = proc_read(tid, "limits", NULL);
+    if (limits == NULL) {
+        return false;
+    }
+    const char *line = strstr(limits, name);
+    bool is_limited = false;
+    if (line != NULL) {
+        const char *soft_limit = line + strlen(name);
+        is_limited = isdigit(soft_limit[strspn(soft_limit, " ")]);
+    }
+    free(limits);
+    return is_limited;
+}
+
 struct program_message describe_program(int pid) {
     struct program_message program = {.pid = pid};
     char *name = proc_read(pid, "comm", NULL);

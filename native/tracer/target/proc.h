@@ -50,6 +50,9 @@ bool is_io_worker(int tid);
 
 bool catches_signal(int tid, int signal);
 
+/* RLIMIT_RTTIME, which kills a real-time thread that runs for too long without sleeping. */
+bool has_real_time_limit(int tid);
+
 struct program_message describe_program(int pid);
 
 /* Its `tid` is 0 if the name cannot be read. */

@@ -58,6 +58,14 @@ static inline u32 word_size_of(enum abi abi) {
     return sizeof(u64);
 }
 
+/* KNOWN_MMAP is mmap2 on a 32-bit ABI, which counts its offset in pages. */
+static inline word mmap_offset_argument(enum abi abi, word offset) {
+    if (abi == ABI_COMPAT) {
+        return offset / SMALLEST_PAGE;
+    }
+    return offset;
+}
+
 /* A 32-bit result is signed only if it is an error: an address can have its top bit set. */
 static inline i64 widen_result(enum abi abi, u64 result) {
     if (abi != ABI_COMPAT) {

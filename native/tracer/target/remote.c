@@ -73,6 +73,16 @@ bool is_readable(int tid, word address) {
     return peek_some(tid, address, &byte, 1) == 1;
 }
 
+/* gVisor may lack process_vm_writev. */
+void poke_if_writable(int tid, word address, const void *from, size_t size) {
+    struct iovec here = {.iov_base = (void *)from, .iov_len = size};
+    struct iovec there = {.iov_base = (void *)address, .iov_len = size};
+    if (process_vm_writev(tid, &here, 1, &there, 1, 0) < 0 && errno != EFAULT &&
+        readable_size(tid, address, size) == size) {
+        poke(tid, address, from, size);
+    }
+}
+
 static bool poke_through_proc(int tid, word address, const void *from, size_t size) {
     int memory = proc_open(tid, "mem", O_WRONLY);
     if (memory < 0) {

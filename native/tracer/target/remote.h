@@ -19,4 +19,7 @@ bool is_readable(int tid, word address);
 /* Writes through read-only protection, into the process's private copy of the page. The task must be stopped. */
 bool poke(int tid, word address, const void *from, size_t size);
 
+/* Only where the task itself could write, so not into a guard page. */
+void poke_if_writable(int tid, word address, const void *from, size_t size);
+
 #endif

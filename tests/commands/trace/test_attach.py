@@ -70,7 +70,7 @@ def test_hundreds_of_attaches_to_a_busy_process(abi, tmp_path):
             assert [reason for reason in gaps if not reason.startswith("started before the attach")] == []
             assert report.detached
             total += report.total
-        assert (vdsoscope.dump(pid=child.pid).data, hook_mappings()) == (before, 2)
+        assert (vdsoscope.dump(pid=child.pid).data, hook_mappings()) == (before, 0)
         assert total > 0
         child.stdin.close()
         assert child.wait() == 0

@@ -9,7 +9,7 @@ import pytest
 from fixtures.elf_writer import TEXT, vdso_image
 from tests.support import CORPUS
 from vdsoscope._native import protocol
-from vdsoscope.commands.trace.patching import plan
+from vdsoscope.commands.trace.patching import plan, thunks_x86
 from vdsoscope.image.elf import Elf
 
 unicorn = pytest.importorskip("unicorn", reason="needs unicorn")
@@ -46,22 +46,28 @@ FALLBACKS = {
 }
 # Each starts with what a patch must displace, and goes on to its ABI's fallback.
 STARTS = [
-    ("x86_64", "prologue", "55 4889e5 4157 4989e7 4c89fa 415f 5d"),
+    ("x86_64", "prologue", "55 4889e5 4157 4989e7 b907000000 4c89fa 415f 5d"),
     ("x86_64", "landing pad", "f30f1efa 4889fa 4801d2"),
     ("x86_64", "only a jump", "e901000000 cc"),
-    ("x86_64", "short branch", "83ff01 7401 c3"),
+    ("x86_64", "short branch", "83ff01 7406 ba07000000 c3"),
     ("x86_64", "near branch", "85ff 0f8501000000 c3"),
     ("x86_64", "relative load", "488b15f9f7ffff"),
     ("x86_64", "relative compare", "833df9f7ffff07 0f97c2"),
     ("x86_64", "relative address", "488d15f9f7ffff"),
-    ("x86_64", "zeroed register", "31d2 85ff 0f94c2"),
+    ("x86_64", "zeroed register", "31d2 85ff b907000000 0f94c2"),
     ("x86_64", "argument widened", "4863ff 4889fa"),
-    ("x86_64", "room on the stack", "4883ec18 4889fa 4883c418"),
+    ("x86_64", "room on the stack", "4883ec18 4889fa b907000000 4883c418"),
+    ("x86_64", "aligned stack", "55 4889e5 53 4883e4f0 4883ec10 bb07000000 488b5df8 c9"),
+    ("x86_64", "saved by a store", "55 4889e5 4883ec20 48895df0 4889f3 ba07000000 488b5df0 c9"),
+    ("x86_64", "argument kept elsewhere", "4989f2 31f6 ba07000000 4c89d6"),
+    ("x86_64", "call", "53 4889fb 4889e7 e806000000 4889df 5b eb04 4889da c3"),
+    ("x86_64", "data in the red zone", "48897c24f0 b8e4000000 0f05 488b5424f0 c3"),
+    ("x86_64", "red zone by the frame pointer", "55 4889e5 b907000000 48897d88 b8e4000000 0f05 488b5588 5d c3"),
     ("i386", "registers shuffled", "89da 89f3 89f9 89d3"),
-    ("i386", "prologue", "55 89e5 57 56 5e 5f 5d"),
+    ("i386", "prologue", "55 89e5 57 56 b907000000 5e 5f 5d"),
     ("i386", "call to the next instruction", "e800000000 5a"),
     ("i386", "pc thunk", "e802000000 eb04 8b1424c3"),
-    ("i386", "short branch", "83ff01 7401 c3"),
+    ("i386", "short branch", "83ff01 7406 ba07000000 c3"),
     ("aarch64", "plain", words(0x91000401)),
     ("aarch64", "landing pad", words(0xD503245F, 0x91000401)),
     ("aarch64", "adr", words(0x10FFFFE1)),
@@ -80,12 +86,11 @@ class Unpacked:
         lists = []
         for struct_type, count in (
             (protocol.Relocation, header.relocation_count),
-            (protocol.Move, header.move_count),
             (protocol.Exit, header.exit_count),
         ):
             lists.append((struct_type * count).from_buffer_copy(packed, at))
             at += ctypes.sizeof(lists[-1])
-        relocations, self.moves, self.exits = lists
+        relocations, self.exits = lists
         for each in relocations:
             place = slice(each.offset, each.offset + each.size)
             code[place] = (int.from_bytes(code[place], "little") + CODE).to_bytes(each.size, "little")
@@ -154,13 +159,14 @@ class Machine:
     def take_exit(self):
         """As the tracer does. False outside the thunks."""
         layout, offset = self.plan.layout, self.pc - self.vdso
-        if not 0 <= offset - layout.thunks < layout.thunks_size:
+        exits = [each for each in self.plan.exits if each.start <= offset < each.end]
+        if not exits:
+            assert not 0 <= offset - layout.thunks < layout.thunks_size
             return False
-        exit = [each for each in self.plan.exits if each.start <= offset][-1]
+        (exit,) = exits
         numbered = [self.register(name) for name in NUMBERED[self.abi]]
-        values = [self.cpu.reg_read(register) for register in numbered]
         for each in exit.assignments[: exit.assignment_count]:
-            value = values[each.source] + each.offset
+            value = self.cpu.reg_read(numbered[each.source]) + each.offset
             if each.is_load:
                 value = int.from_bytes(self.cpu.mem_read(value, 4 if self.abi == "i386" else 8), "little")
             self.cpu.reg_write(numbered[each.target], value)
@@ -179,6 +185,7 @@ def planned(monkeypatch):
         config = protocol.Config(gate=protocol.GateLabels(start=CONFIG))
         hook = (bytes(config) + bytes.fromhex(GATES[abi][gate_makes_the_call])).ljust(CONFIG + 64 - CONFIG % 16, b"\0")
         monkeypatch.setattr(plan, "LIVE_ABIS", (abi,))
+        monkeypatch.setattr(thunks_x86, "cpu_flags", set)
         monkeypatch.setattr(plan, "hook_code", lambda abi: hook)
         return plan.make_plan.__wrapped__(image)
 
@@ -238,9 +245,27 @@ def test_a_thread_taken_out_at_any_instruction_ends_as_it_would_have(abi, start,
     assert exits_taken >= 5
 
 
+@pytest.mark.mostly_slow
+@starts
+@pytest.mark.parametrize("argument", [0, 1])
+def test_a_context_that_was_parked_at_any_instruction_goes_on_in_the_patched_code(abi, start, argument, hooked):
+    image = image_of(abi, start + FALLBACKS[abi])
+    plain, machine = Machine(abi, image), hooked(abi, image)
+    expected = plain.call(TEXT, argument)
+    for steps in itertools.count(1):
+        plain.start(TEXT, argument)
+        plain.run(steps)
+        if plain.pc == CALLER:
+            break
+        machine.cpu.context_restore(plain.cpu.context_save())
+        machine.cpu.mem_write(STACK - 0x1000, bytes(plain.cpu.mem_read(STACK - 0x1000, 0x2000)))
+        machine.pc = plain.pc
+        assert machine.run() == expected, steps
+
+
 @pytest.mark.parametrize("abi", GATES)
 def test_a_gate_that_makes_the_call_or_holds_back_the_syscall(abi, hooked):
-    start = next(start for each, _, start in STARTS if each == abi)
+    start = next(start for each, name, start in STARTS if each == abi and name in ("prologue", "plain"))
     machine = hooked(abi, image_of(abi, start + FALLBACKS[abi]), gate_makes_the_call=True)
     untouched = Machine(abi, image_of(abi, FALLBACKS[abi][-8 if abi == "aarch64" else -2 :])).call(TEXT, 1)
     assert machine.call(TEXT, 1) == untouched
@@ -252,8 +277,10 @@ def test_a_gate_that_makes_the_call_or_holds_back_the_syscall(abi, hooked):
     ("code", "reason"),
     [
         ("31c0 c3", "no room for a jump"),
+        ("55 4889e5 4889fa 5d c3", "no room for a jump"),  # a context could be parked within the jump
+        ("83ff01 7408 488b06 ba07000000 c3", "no room for a jump"),  # the load would lose its guard
         ("ffcf 90 90 90 75f9 c3", "jumps to its start"),
-        ("ffcf 4889fa c3", "no room for a jump"),  # the decrement could not be taken back
+        ("ffcf ba07000000 c3", "no room for a jump"),  # the decrement could not be taken back
     ],
 )
 def test_a_function_that_cannot_be_diverted_is_left_alone(code, reason, planned):

@@ -10,7 +10,7 @@ from vdsoscope.calls import FUNCTIONS
 from vdsoscope.commands.trace.costs import Costs
 from vdsoscope.commands.trace.ledger import Ledger
 from vdsoscope.commands.trace.patching.plan import Plan
-from vdsoscope.commands.trace.problems import Wording, wording_of
+from vdsoscope.commands.trace.problems import LEFT_BEHIND, Wording, wording_of
 from vdsoscope.commands.trace.request import Request
 from vdsoscope.gates import Gap
 from vdsoscope.values import decode_name
@@ -40,6 +40,7 @@ class Facts:
     used_plans: set[int] = field(default_factory=set)
     troubles: dict[Trouble, None] = field(default_factory=dict)  # a set that keeps its order
     unnamed_troubles: int = 0
+    left_behind: dict[Wording, list[Trouble]] = field(default_factory=dict)
     gaps: dict[Gap, None] = field(default_factory=dict)  # those that belong to no one process
     ledger: Ledger = field(default_factory=Ledger)
     costs: Costs = field(default_factory=Costs)
@@ -71,7 +72,10 @@ class Facts:
         refusal = self.plans[message.trouble.plan].refusal if problem is Problem.NO_PLAN else None
         wording = wording_of(problem, message.trouble.error, refusal)
         trouble = Trouble(name_in(message.program), message.program.pid, wording)
-        self.add_trouble(trouble)
+        if problem in LEFT_BEHIND:
+            self.left_behind.setdefault(wording, []).append(trouble)
+        else:
+            self.add_trouble(trouble)
         return trouble
 
     def add_trouble(self, trouble: Trouble) -> None:

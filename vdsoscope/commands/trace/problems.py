@@ -93,10 +93,30 @@ PROBLEMS = {
         "That happens with a hardware shadow stack, and in a process that is not dumpable, for which sudo helps.",
     ),
     Problem.NOT_RESTORED: Wording(
-        "its vDSO could not be restored, and goes on counting into memory that nobody reads",
-        "That does no harm; another attach and detach restores it.",
+        "its vDSO could not be restored, though the hook now lets every call pass",
+        "Another attach and detach restores it.",
+    ),
+    Problem.CALLS_MISSED: Wording(
+        "more of its threads were in the hook at once than the hook has stacks for, so some calls were not counted",
+        "Attach with -p once its threads have started, and the hook gets enough for them all.",
+    ),
+    Problem.OLD_CODE_IN_USE: Wording(
+        NOT_HOOKED + "one of its threads may still return to code that a killed tracer left where the hook must go",
+        "Try again later, or after a restart of the process.",
+    ),
+    Problem.HOOK_STAYS: Wording(
+        "its vDSO works as before, but some of the hook's code and its mappings stay in the process, because a thread "
+        "could not be stopped or may still return there",
+        "Another attach and detach removes them once that is safe.",
+    ),
+    Problem.MAPPINGS_STAY: Wording(
+        "the hook's mappings stay in the process, which could not safely be made to unmap them, as under a new "
+        "seccomp filter",
+        "They take address space, but almost no memory.",
     ),
 }
+# These leave the counts whole, so they are notes and no gaps.
+LEFT_BEHIND = (Problem.HOOK_STAYS, Problem.MAPPINGS_STAY)
 ALREADY_RUNNING = Wording("started before the attach, and only later children are followed", "Add --tree.")
 NOT_REACHED = Wording(NOT_HOOKED + "the attach ended before its turn came", "Try again, or attach to it with -p.")
 HIDDEN = Wording(NOT_HOOKED + "/proc hides it from this user (hidepid)", "Run with sudo.")

@@ -57,6 +57,9 @@ def _notes_on_filter(facts: Facts, done: protocol.DoneMessage, total: int) -> It
 def _notes(facts: Facts, done: protocol.DoneMessage, total: int) -> Iterator[str]:
     request = facts.request
     yield from request.warnings
+    for wording, (first, *others) in facts.left_behind.items():
+        more = f" and {len(others):,} more" if others else ""
+        yield f"{first.program} (pid {first.pid}){more}: {wording.reason}"
     if request.asks_for_all and not request.all:
         yield "The filter names a kind beyond the vDSO, so this ran as with --all, which stops at every syscall."
     if request.only:

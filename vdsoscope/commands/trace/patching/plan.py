@@ -9,6 +9,7 @@ from vdsoscope._native import protocol
 from vdsoscope.arch.base import Insn, syscall_numbers
 from vdsoscope.calls import FUNCTIONS, short_name, why_left_alone
 from vdsoscope.commands.trace.link import byte_array
+from vdsoscope.commands.trace.patching.red_zone import red_zone_in_use
 from vdsoscope.commands.trace.patching.thunks import Thunks, Window
 from vdsoscope.commands.trace.patching.thunks_aarch64 import AArch64Thunks
 from vdsoscope.commands.trace.patching.thunks_x86 import X86Thunks
@@ -52,11 +53,12 @@ def _fallback_sites(layout: Layout, pc: int) -> list[Insn]:
     return [reach.instructions[at] for at in sorted({*reach.syscalls, *calls}) if at not in inside]
 
 
-def _assemble(blank: Thunks, windows: list[Window], origin: int) -> tuple[Thunks, dict[int, bytes]]:
-    """With the jumps to them, by offset, in the order of writing: a function's thunk relies on those of fallbacks."""
+def _assemble(blank: Thunks, windows: list[Window], origin: int) -> Thunks:
+    """A function's thunk relies on those of fallbacks, so their patches come first."""
     thunks = type(blank)(blank.source, blank.hook, origin)
-    ordered = sorted(windows, key=lambda window: window.function is not None)
-    return thunks, {thunks.offset_of(window.start): thunks.add(window) for window in ordered}
+    for window in sorted(windows, key=lambda window: window.function is not None):
+        thunks.add(window)
+    return thunks
 
 
 def _place_thunks(vdso: Vdso, size: int) -> tuple[int, dict[int, bytes]] | None:
@@ -88,7 +90,6 @@ def _pack(vdso: Vdso, thunks: Thunks, changes: dict[int, bytes], blind: list[str
         blind=sum(1 << n for n, name in enumerate(FUNCTIONS) if name in blind),
         patches=patches_at,
         patch_count=len(changes),
-        revision=protocol.LAYOUT_WITH_THUNKS,
         thunks_size=size,
         thunks_before=before_at,
         thunks_after=len(thunks.hook),
@@ -100,10 +101,9 @@ def _pack(vdso: Vdso, thunks: Thunks, changes: dict[int, bytes], blind: list[str
     header = protocol.PlanHeader(
         code_size=len(code),
         relocation_count=len(thunks.relocations),
-        move_count=len(thunks.moves),
         exit_count=len(thunks.exits),
     )
-    lists = [*map(bytes, thunks.relocations), *map(bytes, thunks.moves), *map(bytes, thunks.exits)]
+    lists = [*map(bytes, thunks.relocations), *map(bytes, thunks.exits)]
     return b"".join([bytes(header), bytes(config), code[ctypes.sizeof(config) :], *lists])
 
 
@@ -135,16 +135,18 @@ def make_plan(image: bytes) -> Plan:
     ]
     for name in hooked:
         pc = vdso.by_short_name[name].address
-        complete = layout.reach(pc).complete
-        diverted = [windows.add_site(site, complete) for site in _fallback_sites(layout, pc)]
-        if not all([complete, *diverted]):
+        reach = layout.reach(pc)
+        diverted = [windows.add_site(site, red_zone_in_use(reach, site)) for site in _fallback_sites(layout, pc)]
+        if not all([reach.complete, *diverted]):
             blind.append(name)
     if not hooked:
         return Plan(b"", "its vDSO has no function that vdsoscope can divert")
-    place = _place_thunks(vdso, len(_assemble(thunks, windows.chosen, 0)[0].code))
+    place = _place_thunks(vdso, len(_assemble(thunks, windows.chosen, 0).code))
     if place is None:
         return Plan(b"", "its vDSO's mapping has no room to spare")
     origin, header_change = place
-    thunks, jumps = _assemble(thunks, windows.chosen, origin)
-    packed = _pack(vdso, thunks, header_change | jumps, blind)
+    if any(target is not None and origin <= thunks.offset_of(target) < len(image) for target in windows.branched_to):
+        return Plan(b"", "something else has patched its vDSO, and put code where the hook's must go")
+    thunks = _assemble(thunks, windows.chosen, origin)
+    packed = _pack(vdso, thunks, header_change | thunks.changes, blind)
     return Plan(packed, None, tuple(hooked), tuple(left_alone), tuple(blind))

@@ -16,12 +16,14 @@ from vdsoscope.image.flow import Code
 
 @dataclass
 class Window:
-    """The instructions that make way for a jump."""
+    """A run of instructions of which a thunk has a copy. The jump to that thunk replaces one of them."""
 
     instructions: list[Insn]
+    passed: int = 0  # how many come before the jump, and so are taken back by the thunk
     function: int | None = None  # if it starts one
     kept: list[Insn] = field(default_factory=list)  # the function's landing pads
     ends_at_site: bool = False  # a fallback's syscall follows it
+    red_zone: int = 0  # the bytes below the stack pointer that are in use at that syscall
 
     @property
     def start(self) -> int:
@@ -44,8 +46,8 @@ class Thunks:
         self.labels = protocol.Config.from_buffer_copy(hook).gate
         self.code = bytearray()
         self.relocations: list[protocol.Relocation] = []
-        self.moves: list[protocol.Move] = []
         self.exits: list[protocol.Exit] = []
+        self.changes: dict[int, bytes] = {}  # the patches, by offset, in the order of writing
         self.real: dict[int, int] = {}
         self.gate_returns: dict[int, int] = {}
         self.gate_literal, self.config_literal = self.here, self.here + 8
@@ -68,8 +70,9 @@ class Thunks:
 
     def exit(
         self, kind: ExitKind, resume: int, window: Window, assignments: Sequence[Assignment] = (), gate_depth: int = 0
-    ) -> None:
+    ) -> protocol.Exit:
         """For the instructions that follow, up to the next exit."""
+        self._end_last_exit()
         self.exits.append(
             protocol.Exit(
                 start=self.here,
@@ -81,18 +84,24 @@ class Thunks:
                 assignments=tuple(assignments),
             )
         )
+        return self.exits[-1]
 
-    def add(self, window: Window) -> bytes:
-        """Assemble a window's thunk. Gives the jump to it."""
-        start = self.here
+    def _end_last_exit(self) -> None:
+        if self.exits and not self.exits[-1].end:
+            self.exits[-1].end = self.here
+
+    def add(self, window: Window) -> None:
+        """Assemble a window's thunk, and the patches that lead to it."""
+        patched = self.offset_of(window.instructions[window.passed].pc)
+        self.changes[patched] = self.jump(patched, self.here)
         if window.function is None:
             self.run_window(window, ExitKind.DISPLACED)
         else:
             self.enter_function(window, window.function)
-        return self.jump(self.offset_of(window.start), start)
+        self._end_last_exit()
 
-    def can_displace(self, instructions: list[Insn]) -> bool:
-        """They can run in a thunk, and a thread can be taken back from among them."""
+    def can_displace(self, window: Window) -> bool:
+        """Its instructions can run in a thunk, and a thread can be taken back from among them."""
         raise NotImplementedError
 
     def enter_function(self, window: Window, function: int) -> None:

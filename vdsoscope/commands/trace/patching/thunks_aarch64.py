@@ -38,8 +38,8 @@ class AArch64Thunks(Thunks):
     def _emit_words(self, *words: int) -> None:
         self.emit(struct.pack(f"<{len(words)}I", *words))
 
-    def can_displace(self, instructions: list[Insn]) -> bool:
-        (insn,) = instructions
+    def can_displace(self, window: Window) -> bool:
+        (insn,) = window.instructions
         is_literal = _word_of(insn) & 0x3B000000 == 0x18000000
         return insn.flow != CALL and insn.mnemonic != RAW and not is_literal and not insn.entry
 
