@@ -209,7 +209,7 @@ def steps(guest, programs):
     if guest.thorough:
         (abi, _) = FAMILIES[guest.machine]
         kills_restarts = answering("restart_syscall", KILL_PROCESS, abi).hex()
-        found["filtered sleepers"] = ["SLEEPERS", f"{programs}/filtered", kills_restarts, "epoll", "nap"]
+        found["filtered sleepers"] = ["SLEEPERS", f"{programs}/filtered", kills_restarts, "epoll", "nap", "traced nap"]
     if guest.tries_filters:
         found |= steps_under_filters(programs)
     if guest.tries_python:

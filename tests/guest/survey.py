@@ -102,16 +102,19 @@ def wait_until_asleep(child):
 
 
 def filtered_sleepers(program, filter_in_hex, *jobs):
-    """For each job, the audit of its filter, its state afterwards, and how its sleep ended."""
+    """For each job, the audit of its filter or else its trace, its state afterwards, and how its sleep ended."""
     Path("/tmp/filter.bpf").write_bytes(bytes.fromhex(filter_in_hex))
     found = {}
     for job in jobs:
         with subprocess.Popen(
-            [program, job, "/tmp/filter.bpf"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+            [program, job.removeprefix("traced "), "/tmp/filter.bpf"], stdin=subprocess.PIPE, stdout=subprocess.PIPE
         ) as child:
             child.stdout.readline()
             wait_until_asleep(child)
-            found[job] = run(["audit", "--json", "--seccomp", f"pid:{child.pid}"])
+            if job.startswith("traced "):
+                found[job] = run(["trace", "-c", "--json", "--duration", "0.3", "-p", str(child.pid)])
+            else:
+                found[job] = run(["audit", "--json", "--seccomp", f"pid:{child.pid}"])
             wait_until_asleep(child)
             found[job]["still asleep"] = child.poll() is None
             child.stdin.close()

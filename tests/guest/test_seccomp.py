@@ -25,3 +25,10 @@ def test_a_process_sleeps_on_while_its_filter_is_read(seen, job):
     sleepers = seen.part("filtered sleepers")
     assert sleepers.json(job)["profiles"][0]["is_filtered"]
     assert (sleepers[job]["still asleep"], sleepers[job]["its status"]) == (True, 0)
+
+
+@pytest.mark.where(holds=lambda guest: guest.thorough)
+def test_a_trace_does_not_resume_a_sleep_by_a_forbidden_syscall(seen):
+    sleepers = seen.part("filtered sleepers")
+    assert sleepers.summary("traced nap")["detached"]
+    assert (sleepers["traced nap"]["still asleep"], sleepers["traced nap"]["its status"]) == (True, 0)

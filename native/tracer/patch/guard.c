@@ -9,6 +9,7 @@
 #include "tracer/patch/kinship.h"
 #include "tracer/target/proc.h"
 #include "tracer/target/registers.h"
+#include "tracer/target/sleeps.h"
 
 #define GET_USER_DISPATCH_CONFIG 0x4211
 
@@ -190,6 +191,8 @@ struct clearance clear_way(struct guard *guard, struct tracee *tracee, enum abi 
         return (struct clearance){.problem = PROBLEM_NONE};
     }
     if (ptrace(PTRACE_SETOPTIONS, tracee->tid, 0, guard->ptrace_options | PTRACE_O_SUSPEND_SECCOMP) == 0) {
+        /* The injection ends by resuming the thread's sleep in the way that the kernel would now choose. */
+        avoid_forbidden_restart(tracee);
         return (struct clearance){.problem = PROBLEM_NONE, .has_suspended_seccomp = true};
     }
     if (mode == SECCOMP_MODE_STRICT) {

@@ -10,7 +10,7 @@
 /* With this result, the kernel repeats the interrupted syscall itself, or gives EINTR if a handler runs. */
 enum { REPEAT_UNLESS_HANDLED = -514, GO_ON_BY_RESTART_SYSCALL = -516 };
 
-/* Call this last before the thread leaves a stop. If its filters are seen to forbid restart_syscall, the thread repeats
+/* Call this before the thread leaves a stop. If its filters are seen to forbid restart_syscall, the thread repeats
  * its own syscall instead, and a relative timeout then begins again. */
 void avoid_forbidden_restart(struct tracee *tracee);
 
