@@ -22,6 +22,8 @@ SUBJECTS = {
     "fatal_call": (),
     "crashing": (),
     "filtered": (),
+    "green_threads": (),
+    "stack_meter": ("-Wl,-z,now",),
     "interrupted": ("-fexceptions", "-fno-plt"),  # on aarch64 a PLT has no unwind tables
     "undisturbed": ("-O2", "-fno-pie", "-no-pie"),
 }

@@ -114,8 +114,11 @@ GUESTS = [
 
 def steps_that_could_harm(guest, programs):
     found = {"crash": ["trace", "-k", "--json", f"{programs}/fatal_call", "coarse"]}
+    found["stack untraced"] = ["COMMAND", f"{programs}/stack_meter"]
+    found["green"] = ["GREEN", f"{programs}/green_threads"]
     for mode in guest.modes:
         trace = ["trace", *MODES[mode], "--json"]
+        found[f"stack {mode}"] = [*trace, f"{programs}/stack_meter"]
         found[f"moved {mode}"] = [*trace, f"{programs}/moving_vdso", "call", "move", "call", "unmap"]
         found |= {f"{kind} {mode}": [*trace, f"{programs}/interrupted", kind, SIGNALS] for kind in ("profile", "rain")}
     return found

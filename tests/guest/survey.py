@@ -139,6 +139,33 @@ def attach(program, rounds):
         }
 
 
+def green_threads(program):
+    """They are parked before an attach, during it, and in the hook of a tracer that is killed."""
+    options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([program, "40", "3000000"], **options) as child:
+        answers = [child.stdout.readline()]
+
+        def turn(*_):
+            print(file=child.stdin, flush=True)
+            answers.append(child.stdout.readline())
+
+        def kill_tracer_amid_a_turn(_):
+            if tracer := int(Path(f"/proc/{child.pid}/status").read_text().partition("TracerPid:")[2].split()[0]):
+                print(file=child.stdin, flush=True)
+                os.kill(tracer, signal.SIGKILL)
+                answers.append(child.stdout.readline())
+
+        turn()
+        before = Path(f"/proc/{child.pid}/maps").read_text()
+        total = vdsoscope.trace(pid=child.pid, by="caller", duration=1, interval=0.4, on_interval=turn).total
+        is_unmapped = Path(f"/proc/{child.pid}/maps").read_text() == before
+        with contextlib.suppress(vdsoscope.UnavailableError):
+            vdsoscope.trace(pid=child.pid, interval=0.2, on_interval=kill_tracer_amid_a_turn)
+        turn()
+        child.stdin.close()
+        return {"answers": sorted(set(answers)), "counted": total > 0, "unmapped": is_unmapped, "status": child.wait()}
+
+
 def service(program):
     """Its workers call from the first interval until one that has enough calls. Then the service is told to end."""
     options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -277,6 +304,7 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     special = {
         "ATTACH": attach,
+        "GREEN": green_threads,
         "SERVICE": service,
         "UNDISTURBED": undisturbed,
         "YAMA": under_yama,

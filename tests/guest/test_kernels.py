@@ -195,6 +195,19 @@ def test_an_injection_leaves_the_thread_as_it_was(guest, seen):
 
 
 @thorough
+def test_green_threads_outlive_an_attach_and_a_killed_tracer(guest, seen):
+    assert seen["green"] == {"answers": ["done\n", "ready\n"], "counted": True, "unmapped": True, "status": 0}
+
+
+@thorough
+def test_the_hook_takes_little_of_the_programs_stack(guest, seen):
+    plain = [int(used) for used in seen.text("stack untraced").split()]
+    for mode in guest.modes:
+        traced = [int(used) for used in seen[f"stack {mode}"]["stdout"].split()]
+        assert 0 < max(hooked - unhooked for hooked, unhooked in zip(traced, plain, strict=True)) <= 256
+
+
+@thorough
 def test_a_moved_vdso(guest, seen):
     for step in (f"moved {mode}" for mode in guest.modes):
         summary = seen.summary(step)

@@ -24,7 +24,7 @@ from tests.commands.trace.watching import (
 from tests.support import COMMAND, running, subject, tool, wait_for, without_privilege
 
 MOST_EXTRA_STACK = 256
-GREEN_THREADS = "400"
+GREEN_THREADS = "400", "100000"
 
 
 def mappings(pid):
@@ -53,7 +53,7 @@ def leave_a_hook_behind(mode, child, meanwhile=lambda: None):
 @pytest.mark.mostly_slow
 @pytest.mark.parametrize("mode", HOOK_MODES)
 def test_green_threads_that_are_parked_anywhere_resume_during_and_after_an_attach(abi, mode):
-    with running(program("green_threads.c", abi), GREEN_THREADS) as child:
+    with running(program("green_threads.c", abi), *GREEN_THREADS) as child:
         ask(child, "turn")
         before = vdso_bytes(child.pid), mappings(child.pid)
         with attached(mode, child.pid, keeps_log=False):
@@ -66,7 +66,7 @@ def test_green_threads_that_are_parked_anywhere_resume_during_and_after_an_attac
 @pytest.mark.mostly_slow
 @pytest.mark.parametrize("mode", HOOK_MODES)
 def test_green_threads_that_are_parked_in_a_killed_tracers_hook_resume(abi, mode):
-    with running(program("green_threads.c", abi), GREEN_THREADS) as child:
+    with running(program("green_threads.c", abi), *GREEN_THREADS) as child:
         leave_a_hook_behind(mode, child, lambda: ask(child, "turn"))
         ask(child, "turn")
         report = vdsoscope.trace(pid=child.pid, duration=0.01)
