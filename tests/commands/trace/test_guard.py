@@ -20,7 +20,7 @@ NUMBERS = syscall_numbers(descriptor(MACHINE).syscalls)
 ATTACH = [*COMMAND, "trace", "-c", "--json", "--duration", "0.05", "-o", "/dev/stdout", "-p"]
 FOREIGN = "its seccomp filter might kill it"
 UNREHEARSED = "refused a rehearsal"
-MAP_FIXED = 0x10
+MAP_FIXED, MAP_NORESERVE = 0x10, 0x4000
 
 
 def killing_for(syscall):
@@ -151,7 +151,7 @@ def attach_to_child_under(*filtering):
     [
         ("restart_syscall",),
         ("memfd_create",),
-        ("mmap", 3, mmap.MAP_SHARED | MAP_FIXED),
+        ("mmap", 3, mmap.MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE),
         ("mmap", 2, mmap.PROT_READ | mmap.PROT_EXEC, 3, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS),
         ("close", 0, -1),
     ],
