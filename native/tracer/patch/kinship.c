@@ -1,5 +1,7 @@
 #include "tracer/patch/kinship.h"
 
+#include <unistd.h>
+
 #include "tracer/patch/container.h"
 #include "tracer/target/proc.h"
 
@@ -52,10 +54,28 @@ static struct lineage lineage_of(int tid, long count) {
     return lineage;
 }
 
+/* One of those in /etc/shells. */
+static bool runs_a_shell(int pid) {
+    struct stat program;
+    if (!proc_stat(pid, "exe", &program)) {
+        return false;
+    }
+    bool is_shell = false;
+    for (const char *path = getusershell(); path != NULL && !is_shell; path = getusershell()) {
+        struct stat shell;
+        is_shell = stat(path, &shell) == 0 && shell.st_dev == program.st_dev && shell.st_ino == program.st_ino;
+    }
+    endusershell();
+    return is_shell;
+}
+
 /* A filter cannot be removed, so two processes that have as many as a common ancestor handed down have the same ones.
  * But the oldest of a lineage may have installed its filter after it forked, and a child may have installed another.
- * So the common ancestor must be one that has inherited the filters itself. */
+ * So the common ancestor must be one that has inherited the filters itself, or a shell, which installs none. */
 static bool have_common_heir(struct lineage ours, struct lineage theirs) {
+    if (ours.oldest == theirs.oldest && runs_a_shell(ours.oldest)) {
+        return true;
+    }
     return ours.second_oldest != 0 && ours.second_oldest == theirs.second_oldest;
 }
 

@@ -57,6 +57,13 @@ def test_filters_from_a_common_ancestor_are_the_same():
 
 
 @pytest.mark.slow
+def test_children_of_a_sandboxed_shell_can_attach_to_each_other(tmp_path):
+    script = f"mkfifo {tmp_path}/out; sleep 60 | {subject('on_request.c')} > {tmp_path}/out 2>&1 & "
+    script += f'read ready < {tmp_path}/out; "$@" $!; pkill -P $$'
+    assert was_hooked(finished(*harmless(), "sh", "-c", script, "sh", *ATTACH))
+
+
+@pytest.mark.slow
 def test_each_process_is_judged_by_itself():
     script = (
         "import subprocess, sys, vdsoscope\n"
