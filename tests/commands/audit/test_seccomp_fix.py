@@ -167,6 +167,15 @@ def test_the_output_may_be_the_file_itself_which_keeps_its_mode(tmp_path):
 
 
 @pytest.mark.mostly_slow
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to give a file away")
+def test_the_output_keeps_its_owner_and_its_group(tmp_path):
+    path = save(tmp_path, BROKEN)
+    os.chown(path, 1, 2)
+    run("audit", "--seccomp", path, "--fix", "-o", path)
+    assert (path.read_bytes(), path.stat().st_uid, path.stat().st_gid) == (MENDED, 1, 2)
+
+
+@pytest.mark.mostly_slow
 @pytest.mark.parametrize("output", ["mended.yaml", "-"])
 def test_a_profile_from_stdin_is_written_to_the_output(tmp_path, output):
     done = run("audit", "--seccomp", "-", "--fix", "-o", output, input=BROKEN, text=False, cwd=tmp_path)
@@ -217,3 +226,8 @@ data:
 def test_a_profile_is_mended_inside_its_config_map(tmp_path, spell):
     before, after = (spell(CONFIG_MAP.replace("NAME", name)) for name in (', "gettimeofday"', ""))
     assert vdsoscope.audit_seccomp(save(tmp_path, before), fix=True).fixed == after
+
+
+def test_a_profile_that_is_cut_inside_a_string_is_explained(tmp_path):
+    done = run("audit", "--seccomp", save(tmp_path, '{"defaultAction": "SCMP_', "cut.json"), "--fix", status=2)
+    assert "is not JSON: Unterminated string starting at line 1, column 19" in done.stderr

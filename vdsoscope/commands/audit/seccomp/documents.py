@@ -82,7 +82,7 @@ def _load_json(text: str, name: str) -> list[Any]:
             at = after_blanks(text, end)
     except json.JSONDecodeError as error:
         raise InputError(
-            f"{name} is not JSON: {error.msg}, at line {error.lineno}, column {error.colno}",
+            f"{name} is not JSON: {error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}",
             "Mend it there. Runtimes take no comments and no trailing commas.",
         ) from None
     except RecursionError:
