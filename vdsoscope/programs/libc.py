@@ -58,7 +58,6 @@ SIDE_EFFECTS = (
         "gettimeofday",
         _GETTIME,
         _GETTIME,
-        (b"/etc/resolv.conf\0",),
     ),
     SideEffect("getifaddrs if_nameindex getdate getdate_r strfry", "time", _GETTIME, None),
     SideEffect("logwtmp logout gai_suspend clnt_create clnttcp_create clntudp_create", "gettimeofday", _GETTIME, None),

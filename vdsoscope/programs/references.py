@@ -84,7 +84,7 @@ def _after_adrp(program: Program, target: int, opcode: int, scale: int) -> Itera
             yield address
 
 
-def _offset_table(program: Program) -> int:
+def offset_table(program: Program) -> int:
     """The address from which position-independent i386 code counts. 0 if it has none."""
     section = program.elf.section(".got.plt")
     return program.elf.tags.get(_DT_PLTGOT) or (section.address if section else 0)
@@ -99,7 +99,7 @@ def uses_of(program: Program, target: int) -> Iterator[int]:
     if program.elf.abi == "x86_64":
         for opcode in (_LEA, _LOAD):
             yield from (at for at, _, _ in _fields(program, program.code, range(target, target + 1), opcode))
-    elif table := _offset_table(program):
+    elif table := offset_table(program):
         from_table = (target - table) % 2**32
         for at in program.find(from_table.to_bytes(4, "little"), program.code):
             opcode = program.bytes_at(at - 2, 2)
@@ -126,7 +126,7 @@ def _through(program: Program, spans: list[Span], slot: int) -> Iterator[int]:
     if program.elf.abi == "x86_64":
         yield from (address - 2 for address, _, _ in _fields(program, spans, range(slot, slot + 1), _THROUGH_MEMORY))
     elif program.elf.abi == "i386":
-        from_table = slot - _offset_table(program)
+        from_table = slot - offset_table(program)
         for value, forms in ((slot, (0x15, 0x25)), (from_table, (*range(0x90, 0x98), *range(0xA0, 0xA8)))):
             for address in program.find((value % 2**32).to_bytes(4, "little"), spans):
                 before = program.bytes_at(address - 2, 2)

@@ -7,11 +7,13 @@ from typing import NamedTuple
 from vdsoscope.arch.base import CALL, JUMP
 from vdsoscope.programs.libc import CLOCK_SYSCALLS, LIBC_FUNCTIONS, SIDE_EFFECT_OF, SIDE_EFFECTS, without_width
 from vdsoscope.programs.libc_routes import GLIBC_ON_CLOCK_GETTIME, Route, Routes, names_looked_up, registers_rseq
+from vdsoscope.programs.references import is_address_taken
 from vdsoscope.programs.sites import Site
 from vdsoscope.programs.static_libc import THIN, StaticLibc
 
 _READS_THREAD = re.compile(r"[fg]s:\[(0x[0-9a-f]{3}|\w\w\w)\b|tpidr_el0")
 _LONGEST_WRAPPER = 384  # bytes; i386's try two syscalls in turn
+_LONGEST_SEEDING = 200  # instructions
 _GLIBC_WITH_RSEQ = 34  # with Red Hat's backport
 
 
@@ -28,6 +30,7 @@ class StaticClocks:
         self._libc, self._program = libc, libc.program
         self._names = names_looked_up(self._program)
         self._has_rseq = libc.name == "glibc" and registers_rseq(self._program)
+        self._getrandom_sites = [site.address for site in sites if site.name == "getrandom"]
         self._wrappers = list(self._find_wrappers(sites))
         found = {wrapper.route for wrapper in self._wrappers}
         # These names are the program's own, since libc's function does without them.
@@ -75,9 +78,38 @@ class StaticClocks:
         return Route("syscall", syscalls[0]) if syscalls else Route("vsyscall", sites[0].name or "")
 
     def uses(self) -> Iterator[Site]:
-        if self._program.symbol_named("__libc_start_main"):
+        if self._libc.has_symbols:
             return self._uses_by_name()
         return self._uses_without_symbols()
+
+    def kinds_on_the_way(self) -> set[str]:
+        """The kinds of finding that libc's other functions come to, where no symbol says which functions they are."""
+        if self._libc.has_symbols:
+            return set()
+        kinds = set()
+        for wrapper in self._wrappers:
+            if any(self._may_run(call) and not self._stands_in_for_getrandom(call) for call in wrapper.callers):
+                kinds.add(wrapper.route.kind)
+        return kinds
+
+    def _may_run(self, call: int) -> bool:
+        """Whether the call is in a function of libc's that is used. The linker keeps some unused ones too."""
+        if not self._libc.holds(call):
+            return False
+        if not self._program.function_at(call):
+            return True
+        start, callers = self._libc.function_around(call)
+        return bool(callers) or is_address_taken(self._program, start)
+
+    def _stands_in_for_getrandom(self, call: int) -> bool:
+        """glibc's malloc, which every program has, takes a seed from the clock if getrandom fails."""
+        if not (bounds := self._program.function_at(call)):
+            return False
+        reached = {bounds}
+        for insn in self._libc.instructions_from(bounds[0], _LONGEST_SEEDING):
+            if insn.pc < bounds[1] and insn.flow == CALL and insn.target:
+                reached.add(self._program.function_at(insn.target) or bounds)
+        return any(start <= site < end for site in self._getrandom_sites for start, end in reached)
 
     def _uses_by_name(self) -> Iterator[Site]:
         seen = set()

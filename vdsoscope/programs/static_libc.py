@@ -42,7 +42,10 @@ class StaticLibc:
             if self.program.contains(b"GLIBC_TUNABLES") or self.program.contains(b"FATAL: kernel too old")
             else None
         )
-        self.start = self._find_start(entry) if self.name else None
+        symbol = self.program.symbol_named("__libc_start_main")
+        self.has_symbols = symbol is not None
+        self.start_main = symbol.start if symbol else self._first_far_call(entry)
+        self.start = self._find_start(entry, self.start_main) if self.name and self.start_main else None
         self.end = 1 << 64
         # A linker that sorts sections puts the program elsewhere. Then libc is taken to be where the syscalls are.
         entries = [site for site in sites if site.kind == "syscall"]
@@ -65,15 +68,15 @@ class StaticLibc:
                 yield insn
                 pc, count = insn.after, count - 1
 
-    def _find_start(self, entry: int) -> int | None:
-        symbol = self.program.symbol_named("__libc_start_main")
+    def _first_far_call(self, entry: int) -> int | None:
         far = (
             i.target
             for i in self.instructions_from(entry, 250)
             if i.flow in (CALL, JUMP) and i.target and i.target > i.pc + 0x90 and len(i.raw) > 2
         )
-        if (main := symbol.start if symbol else next(far, None)) is None:
-            return None
+        return next(far, None)
+
+    def _find_start(self, entry: int, main: int) -> int:
         bounds = self.program.function_at(main)
         body = [
             insn for insn in self.instructions_from(main, 2000 if bounds else 20) if not bounds or insn.pc < bounds[1]
@@ -161,7 +164,7 @@ class StaticLibc:
 
     def getauxval_callers(self) -> list[int]:
         """Without symbols: calls with AT_SYSINFO_EHDR of a short function that only steps through pairs of words."""
-        if self.program.symbol_named("__libc_start_main"):
+        if self.has_symbols:
             return self.named_callers("getauxval")
         arch, found = self.decoder.arch, []
         for _, address in zip(range(200), self.program.find(_LOADS_33[arch.abi], self.program.code), strict=False):
@@ -176,7 +179,7 @@ class StaticLibc:
 
     def syscall_functions(self, sites: list[Site]) -> list[int]:
         """The address of syscall(), which is the one short function whose syscall number is its caller's choice."""
-        if self.program.symbol_named("__libc_start_main"):
+        if self.has_symbols:
             symbol = self.program.symbol_named("syscall")
             return [symbol.start] if symbol else []
         found = []

@@ -1,4 +1,4 @@
-"""Ways to io_uring and rseq that a gate must find, or else call a gap."""
+"""Ways to io_uring, rseq and the vDSO that a gate must find, or else call a gap."""
 
 import shutil
 
@@ -12,6 +12,9 @@ NEW_GO = ROOT / ".cache/conda/go/bin/go"
 SHARED = ("-shared", "-fPIC", "-Dmain=start_ring")
 LINKS = [(), ("-O0",), ("-no-pie", "-fno-pic"), ("-fno-plt", "-s"), ("-static",), ("-static", "-s")]
 LINKS += [("-m32",), ("-m32", "-static")] if MACHINE == "x86_64" else []
+STATIC_LINKS = [("-static",), ("-static-pie",)]
+if MACHINE == "x86_64":
+    STATIC_LINKS += [("-static", "-fPIC", "-Wa,-mrelax-relocations=no"), ("-static", "-m32"), ("-static-pie", "-m32")]
 
 
 def verdict(path, kind="io_uring"):
@@ -107,6 +110,42 @@ def test_liburing_that_is_opened_by_name():
 @pytest.mark.parametrize("flags", [(), ("-no-pie", "-fno-pic"), ("-fPIC",), ("-static",)], ids=" ".join)
 def test_a_variable_of_libcs_however_it_is_linked(flags):
     assert verdict(subject("rseq_area.c", *flags), "rseq") == "found"
+
+
+@pytest.mark.mostly_slow
+@pytest.mark.parametrize("flags", STATIC_LINKS, ids=" ".join)
+def test_a_variable_of_libcs_that_has_lost_its_name(flags):
+    assert verdict(subject("rseq_area.c", "-s", *flags), "rseq") == "found"
+    assert verdict(subject("clock_on_the_way.c", "-DWAY=print_end_of_stack", "-s", *flags), "rseq") == "clean"
+
+
+@pytest.mark.mostly_slow
+@pytest.mark.parametrize(
+    ("compiler", "way"),
+    [("cc", "list_interfaces"), ("musl-gcc", "wait_with_deadline"), ("musl-gcc", "open_temporary_file")],
+)
+def test_a_clock_that_a_stripped_static_libc_reads_on_the_way(compiler, way):
+    def built(*flags):
+        return subject("clock_on_the_way.c", f"-DWAY={way}", "-static", *flags, compiler=compiler)
+
+    assert verdict(built(), "vdso") == "found"
+    assert verdict(built("-s"), "vdso") in ("found", "gap")
+    assert verdict(built("-s"), "io_uring") == "clean"
+
+
+@pytest.mark.mostly_slow
+@pytest.mark.parametrize(
+    ("compiler", "flags"), [("musl-gcc", ("-static",)), *(("cc", flags) for flags in STATIC_LINKS)], ids=str
+)
+def test_a_stripped_static_program_that_reads_no_clock_passes(compiler, flags):
+    program = subject("clock_on_the_way.c", "-DWAY=allocate_and_print", "-s", *flags, compiler=compiler)
+    assert verdict(program, "vdso,rseq") == "clean"
+
+
+@pytest.mark.mostly_slow
+def test_a_resolver_that_libc_brought_along_is_no_finding():
+    assert verdict(subject("clock_on_the_way.c", "-DWAY=start_thread", "-static"), "vdso") == "clean"
+    assert verdict(subject("clock_on_the_way.c", "-DWAY=start_thread", "-static", "-s"), "vdso") != "found"
 
 
 def program_with(folder, *flags):

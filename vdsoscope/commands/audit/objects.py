@@ -17,10 +17,11 @@ from vdsoscope.programs.libc_routes import Routes, of_shared_file, vdso_prefix
 from vdsoscope.programs.names import demangled
 from vdsoscope.programs.packing import packer_of
 from vdsoscope.programs.program import Program, Span
-from vdsoscope.programs.references import Imports, uses_of
+from vdsoscope.programs.references import Imports
 from vdsoscope.programs.sites import Site
 from vdsoscope.programs.static_clocks import StaticClocks
 from vdsoscope.programs.static_libc import StaticLibc
+from vdsoscope.programs.static_rseq import rseq_reads, rseq_variables
 from vdsoscope.programs.syscall_function import uses_of_imported, uses_of_linked
 from vdsoscope.programs.syscall_numbers import follow_numbers
 from vdsoscope.values import Address
@@ -160,11 +161,10 @@ def _outside_libc(libc: StaticLibc, routes: Routes, code: list[Site]) -> Iterato
             yield site
 
 
-def _static_rseq_reads(libc: StaticLibc) -> Iterator[Site]:
-    if symbol := libc.program.symbol_named("__rseq_offset"):
-        for address in uses_of(libc.program, symbol.start):
-            if not libc.holds(address):
-                yield Site("rseq", "rseq", address, "__rseq_offset")
+def _lost_with_symbols(kinds: set[str]) -> Iterator[Unread]:
+    if kinds:
+        reason = "it is stripped, so audit cannot tell whether it reads a clock or rseq through its static libc"
+        yield Unread("", reason, "Audit the same build before it is stripped.", frozenset(kinds))
 
 
 def analyse_libc(program: Program) -> Analysis:
@@ -187,12 +187,17 @@ def analyse(program: Program, is_libc: bool = False) -> Analysis:
     strings = list(_strings(program))
     libc = StaticLibc(decoder, code) if program.is_static else None
     routes = None
+    unsure_kinds = set[str]()
     if libc and libc.start is not None:
         clocks = StaticClocks(libc, code)
         routes = clocks.routes
         wrapped = [site for function in libc.syscall_functions(code) for site in uses_of_linked(decoder, function)]
         lookups = libc.getauxval_callers()
-        code = [*_outside_libc(libc, routes, [*code, *wrapped]), *clocks.uses(), *_static_rseq_reads(libc)]
+        variables = rseq_variables(libc, code)
+        code = [*_outside_libc(libc, routes, [*code, *wrapped]), *clocks.uses(), *rseq_reads(libc, variables)]
+        unsure_kinds = clocks.kinds_on_the_way()
+        if routes.has_rseq and not variables and not libc.has_symbols:
+            unsure_kinds.add("rseq")
         if routes.vdso and not (program.go or libc.is_guess):  # libc has these names too
             strings = [site for site in strings if site.kind != "vdso"]
     else:
@@ -210,6 +215,7 @@ def analyse(program: Program, is_libc: bool = False) -> Analysis:
     findings = [finding(site, "code" if program.span_at(site.address) else "string") for site in dict.fromkeys(code)]
     findings += [finding(site, "string") for site in (*strings, *_looked_up(program))]
     unread = (*_doubts(decoder, libc, bool(code)), *_unknown_numbers(program, numbers.unknown))
+    unread += tuple(_lost_with_symbols(unsure_kinds - {each.kind for each in findings}))
     warnings = []
     imported = list(_imports(program))
     for n, (kind, name, symbol) in enumerate(imported):
