@@ -68,6 +68,17 @@ def test_a_process_that_has_ended_is_not_suggested_again():
     assert step.words == ("top",)
 
 
+@pytest.mark.parametrize(
+    "options",
+    [("-e", "syscall", "--", "true"), ("-e", "getcpu", "--duration", "0.2", "--", "sleep", "1")],
+    ids=["only syscalls", "a gap"],
+)
+def test_a_failed_limit_is_not_followed_by_advice_about_something_else(options):
+    done = run("trace", "--max-calls", "0", *options, status=1)
+    assert "--max-calls 0" in done.stderr
+    assert "Next, to" not in done.stderr
+
+
 @pytest.mark.parametrize(("clock", "first"), [("CLOCK_MONOTONIC", "doctor"), ("CLOCK_THREAD_CPUTIME_ID", "trace")])
 def test_only_a_needless_fallback_leads_to_doctor(clock, first):
     report = count_of(replace(row(9, native("main")), clock=clock, fell_back=9))

@@ -39,11 +39,13 @@ def _has_slow_reads(report: Trace) -> bool:
     return 2 * sum(row.fell_back or 0 for row in reads) > sum(row.count for row in reads)
 
 
-def _closer_look(report: Trace, request: Request) -> Step:
+def _closer_look(report: Trace, request: Request) -> Step | None:
     counting = ["--by", ",".join(request.by)] if request.by else ["-c"]
     frames = [*_repeated("--skip", request.skip), *["--native"] * request.native] if "caller" in request.by else []
     if any(each.reason.startswith(ALREADY_RUNNING.reason) for each in report.not_watched):
         return _again("count the calls of its descendants too", request, *counting, *frames, "--tree")
+    if not report.within_limit and report.total <= (report.max_calls or 0):
+        return None  # a gap failed the limit, and each gap comes with its own remedy
     if request.no_vdso:
         return _again("count the calls with the vDSO in place", request, "-c")
     if not report.total and request.only and SYSCALLS_NOT_WATCHED not in report.notes:
@@ -51,7 +53,7 @@ def _closer_look(report: Trace, request: Request) -> Step:
     if not report.total and not request.everything:
         return _again("count syscalls, vsyscalls and io_uring too", request, "-c", "--all")
     if not any(row.kind == "vdso" for row in report.calls):
-        return TOP
+        return TOP if report.within_limit else None
     if "caller" not in request.by:
         return _again("see which lines make these calls", request, "--by", "caller")
     if wrapper := likely_wrapper(report):
@@ -67,4 +69,5 @@ def after_trace(report: Trace, request: Request) -> list[Step]:
         steps.insert(0, Step("explain the crash, from the core file of a run without trace", ("where", "CORE")))
     if request.attaches and not report.detached:  # its processes are gone
         return steps or [TOP]
-    return [*steps, _closer_look(report, request)]
+    closer_look = _closer_look(report, request)
+    return [*steps, closer_look] if closer_look else steps

@@ -24,6 +24,8 @@ def headline(report: Trace) -> str:
     if not report.total:
         return "No calls were seen." if report.watched else "Nothing was watched, so there are no counts."
     these = "this 1 call" if report.total == 1 else f"these {report.total:,} calls"
+    if report.fallbacks_known and report.total == 1:
+        return f"strace would {'have' if report.strace_would_see else 'not have'} shown this call."
     if report.fallbacks_known:
         return f"strace would have shown {report.strace_would_see:,} of {these}."
     if report.strace_would_see:
