@@ -38,12 +38,12 @@ check: all .venv/.test .venv/.lint check-c
 
 # The rest of native/probe is older than these checks. The hook is checked for each of its ABIs.
 CHECKED_PROBE = native/probe/clock_steps.c native/probe/data_copy.c native/probe/rehearsal.c native/probe/step.c
-CHECKED_C = $(CHECKED_PROBE) $(shell find native/protocol native/hook native/launcher native/sampler native/tracer tests/native -name '*.[ch]')
+CHECKED_C = $(CHECKED_PROBE) $(shell find native/common native/protocol native/hook native/launcher native/sampler native/tracer tests/native -name '*.[ch]')
 TIDY = xargs -P $(shell nproc) -I {} clang-tidy --quiet {} -- -std=gnu11 -Wall -Wextra -Inative -Ibuild/include
 
 check-c: all
 	clang-format --style=file:.clang-format --dry-run --Werror $(CHECKED_C)
-	find native/launcher native/sampler native/tracer tests/native -name '*.c' ! -name '*$(OTHER_MACHINE).c' | $(TIDY) -D_GNU_SOURCE
+	find native/common native/launcher native/sampler native/tracer tests/native -name '*.c' ! -name '*$(OTHER_MACHINE).c' | $(TIDY) -D_GNU_SOURCE
 	ls $(CHECKED_PROBE) | $(TIDY) -ffreestanding
 	set -e; for target in x86_64 i386 aarch64; do ls native/hook/*.c | $(TIDY) -ffreestanding -target $$target-linux; done
 
@@ -60,7 +60,7 @@ sanitize: all .venv/.test .venv/.lint
 	cp -r native vdsoscope tests fixtures pyproject.toml $(SANITIZED)
 	mkdir -p .cache && ln -s $(CURDIR)/.cache $(SANITIZED)/.cache
 	$(IN_SANITIZED) native/hatch_build.py
-	$(IN_SANITIZED) -m pytest $(IN_PARALLEL) -m 'not slow' tests/native tests/commands/trace tests/commands/top
+	$(IN_SANITIZED) -m pytest $(IN_PARALLEL) -m 'not slow' tests/native tests/engine tests/commands/trace tests/commands/top
 	$(IN_SANITIZED) -m pytest $(IN_PARALLEL) -m slow $(SLOW_SANITIZED)
 	! grep -r '' $(SANITIZED)/reports
 

@@ -19,7 +19,7 @@ IN_PYTHON = "import time\nfor _ in range(10_000_000): time.monotonic()"
 
 # In a new interpreter that has imported what a trace has, and has found its tracer.
 _MEASURING = """
-import time, vdsoscope.commands.trace.patching.plan
+import time, vdsoscope.engine.patching.plan
 from vdsoscope.host.helpers import NATIVE_ABI, helper
 helper("tracer")
 start = time.perf_counter()

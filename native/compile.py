@@ -47,7 +47,7 @@ def recipes(tools: Toolchain, generated: Path) -> dict[str, list[str]]:
     common = [*COMMON, f"-I{NATIVE}", f"-I{generated}", *_extra_flags("VDSOSCOPE_CFLAGS")]
     hosted = [*tools.hosted(), *common, "-D_GNU_SOURCE", *_extra_flags("VDSOSCOPE_HOSTED_CFLAGS")]
     found = {
-        "tracer": [*hosted, "-pthread", *_tracer_sources(machine)],
+        "tracer": [*hosted, "-pthread", *_tracer_sources(machine), *_sources("common")],
         "sampler": [*hosted, *_sources("sampler")],
         "launcher": [*tools.static(), *common, "-D_GNU_SOURCE", *_sources("launcher")],
         "probe.so": [*tools.bare(machine), *common, *LIBRARY, *_sources("probe", machine)],

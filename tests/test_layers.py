@@ -10,7 +10,7 @@ import pytest
 from tests.support import ROOT
 from vdsoscope.cli import COMMANDS
 
-LAYERS = ["base", "arch", "image", "programs", "host", "listing", "commands", "render", "cli"]
+LAYERS = ["base", "arch", "image", "programs", "host", "engine", "listing", "commands", "render", "cli"]
 BUILD_ON_OTHERS = ("audit", "doctor")
 ENTRY_POINTS = ("__init__", "__main__")
 

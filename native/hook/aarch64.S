@@ -30,19 +30,19 @@
 .endm
 
 /* Called with the function's index in x16. Keeps every other register, and the flags; x16 says if enter_hook() made the
- * call. struct gate_labels says what must hold at each label. The thunk has saved x16, so that counts as unchanged. */
-gate:
+ * call. struct trampoline_labels says what must hold at each label. The thunk has saved x16, so that counts as unchanged. */
+trampoline:
     sub sp, sp, SIZE_OF_ANCHOR
-gate_has_room:
+has_room:
     stp x0, x1, [sp, SPILLED(RESULT)]
     stp x17, x29, [sp, SPILLED(DECIDING)]
-gate_has_spilled:
+has_spilled:
     mov x0, sp
     ldr w1, config + SETTING(NONCE)
     eor w0, w0, w1
     eor w0, w0, MARK_IS_IDLE
     stp x0, xzr, [sp, ANCHOR__MARK] /* that also clears the count of tries, and the progress */
-gate_has_anchor:
+has_anchor:
     ldr x0, config + SETTING(ARENA)
     ldr w0, [x0, ARENA__LIFELINE]
     and w0, w0, TRACER_HAS_GONE
@@ -73,9 +73,9 @@ try_to_claim:
     eor w17, w17, w1
     cbz w17, stack_is_claimed
     stlxr w17, w1, [x29]
-gate_is_claiming:
+is_claiming:
     cbnz w17, try_to_claim
-gate_has_claimed:
+has_claimed:
     scratch_registers stp
     stp x20, x21, [x29, SAVED(20)]
     stp x22, x23, [x29, SAVED(22)]
@@ -90,7 +90,7 @@ gate_has_claimed:
     str x0, [x29, HOOK_FRAME__ANCHOR]
     str wzr, [x29, HOOK_FRAME__READING_MARK]
     mov sp, x29
-gate_has_switched:
+has_switched:
     mov x0, x29
     bl enter_hook
     and w16, w0, 1
@@ -99,27 +99,27 @@ gate_has_switched:
     msr nzcv, x1
     ldr x0, [x29, HOOK_FRAME__ANCHOR]
     mov sp, x0
-gate_is_back:
+is_back:
     stlr wzr, [x29]
-gate_has_released:
+has_released:
     ldp x0, x1, [sp, SPILLED(RESULT)]
     ldp x17, x29, [sp, SPILLED(DECIDING)]
     add sp, sp, SIZE_OF_ANCHOR
-gate_returns:
+trampoline_returns:
     ret
 
-/* As at gate_has_anchor, up to the end of the gate. */
+/* As at has_anchor, up to the end of the trampoline. */
 all_are_claimed:
     ldr x0, config + SETTING(ARENA)
     mov w1, 1
     str w1, [x0, ARENA__CALLS_MISSED]
 let_the_call_pass:
     mov w16, 0
-    b gate_has_released
-gate_ends:
+    b has_released
+trampoline_ends:
 
 .if HOOK_FRAME__CLAIM != 0 || ANCHOR__PROGRESS != 8 || SIZE_OF_ANCHOR % 16 != 0
-.error "the gate relies on these"
+.error "the trampoline relies on these"
 .endif
 
 /* See real.h. */

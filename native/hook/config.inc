@@ -1,8 +1,8 @@
-/* Room for struct config, at the start of the code, with the labels of the gate that follows. */
+/* Room for struct config, at the start of the code, with the labels of the trampoline that follows. */
 #include "assembly_view.h"
 
 .macro label member, name
-    .org CONFIG__GATE + \member
+    .org CONFIG__TRAMPOLINE + \member
     .long \name - config
 .endm
 
@@ -10,22 +10,22 @@
 .globl config
 .hidden config
 config:
-    label GATE_LABELS__START, gate
-    label GATE_LABELS__HAS_ROOM, gate_has_room
-    label GATE_LABELS__HAS_SPILLED, gate_has_spilled
-    label GATE_LABELS__HAS_ANCHOR, gate_has_anchor
-    label GATE_LABELS__IS_CLAIMING, gate_is_claiming
-    label GATE_LABELS__HAS_CLAIMED, gate_has_claimed
-    label GATE_LABELS__HAS_SWITCHED, gate_has_switched
-    label GATE_LABELS__IS_BACK, gate_is_back
-    label GATE_LABELS__HAS_RELEASED, gate_has_released
-    label GATE_LABELS__RETURNS, gate_returns
-    label GATE_LABELS__END, gate_ends
+    label TRAMPOLINE_LABELS__START, trampoline
+    label TRAMPOLINE_LABELS__HAS_ROOM, has_room
+    label TRAMPOLINE_LABELS__HAS_SPILLED, has_spilled
+    label TRAMPOLINE_LABELS__HAS_ANCHOR, has_anchor
+    label TRAMPOLINE_LABELS__IS_CLAIMING, is_claiming
+    label TRAMPOLINE_LABELS__HAS_CLAIMED, has_claimed
+    label TRAMPOLINE_LABELS__HAS_SWITCHED, has_switched
+    label TRAMPOLINE_LABELS__IS_BACK, is_back
+    label TRAMPOLINE_LABELS__HAS_RELEASED, has_released
+    label TRAMPOLINE_LABELS__RETURNS, trampoline_returns
+    label TRAMPOLINE_LABELS__END, trampoline_ends
 #ifdef __x86_64__
-    label GATE_LABELS__QUICK_START, quick_start
-    label GATE_LABELS__QUICK_GAP, quick_gap
-    label GATE_LABELS__QUICK_GAP_END, quick_gap_end
-    label GATE_LABELS__QUICK_END, quick_end
+    label TRAMPOLINE_LABELS__QUICK_START, quick_start
+    label TRAMPOLINE_LABELS__QUICK_GAP, quick_gap
+    label TRAMPOLINE_LABELS__QUICK_GAP_END, quick_gap_end
+    label TRAMPOLINE_LABELS__QUICK_END, quick_end
 #endif
     .org SIZE_OF_CONFIG
     .balign 16

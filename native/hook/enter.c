@@ -1,4 +1,4 @@
-/* Where the gate leads: decide by the mode what to do about a call, or about a fallback within one. */
+/* Where the trampoline leads: decide by the mode what to do about a call, or about a fallback within one. */
 #include "hook/count.h"
 #include "hook/log.h"
 #include "hook/shortcuts.h"

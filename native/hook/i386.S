@@ -26,14 +26,14 @@
 .endm
 
 /* Called with the sum of the config's address and the function's index pushed. Keeps every register; clears ZF if
- * enter_hook() made the call. struct gate_labels says what must hold at each label. */
-gate:
+ * enter_hook() made the call. struct trampoline_labels says what must hold at each label. */
+trampoline:
     lea -SIZE_OF_ANCHOR(%esp), %esp
-gate_has_room:
+has_room:
     mov %eax, SPILLED(RESULT)(%esp)
     mov %ecx, SPILLED(SCRATCH)(%esp)
     mov %ebp, SPILLED(FRAME_POINTER)(%esp)
-gate_has_spilled:
+has_spilled:
     movl $0, ANCHOR__PROGRESS(%esp)
     movl $0, ANCHOR__PROGRESS + WORD_SIZE(%esp)
     movl $0, ANCHOR__FRAME(%esp)
@@ -42,7 +42,7 @@ gate_has_spilled:
     xor %esp, %eax
     xor $MARK_IS_IDLE, %eax
     mov %eax, ANCHOR__MARK(%esp)
-gate_has_anchor:
+has_anchor:
     find_stack_hint
     testl $TRACER_HAS_GONE, ARENA__LIFELINE(%ecx)
     jnz let_the_call_pass
@@ -69,9 +69,9 @@ try_stack_eax:
     cmp %eax, %ecx
     je stack_is_claimed
     lock cmpxchg %ecx, HOOK_FRAME__CLAIM(%ebp)
-gate_is_claiming:
+is_claiming:
     jnz stack_is_claimed
-gate_has_claimed:
+has_claimed:
     save 2, edx
     save 3, ebx
     save 6, esi
@@ -83,32 +83,32 @@ gate_has_claimed:
     sub %ebp, %eax
     mov %eax, ANCHOR__FRAME(%esp)
     mov %ebp, %esp
-gate_has_switched:
+has_switched:
     sub $3 * WORD_SIZE, %esp /* with the argument, that keeps it aligned */
     push %ebp
     call enter_hook
     mov SAVED(2)(%ebp), %edx
     mov HOOK_FRAME__ANCHOR(%ebp), %esp
-gate_is_back:
+is_back:
     movl $0, HOOK_FRAME__CLAIM(%ebp)
-gate_has_released:
+has_released:
     test %al, %al
 restore_and_return:
     mov SPILLED(RESULT)(%esp), %eax
     mov SPILLED(SCRATCH)(%esp), %ecx
     mov SPILLED(FRAME_POINTER)(%esp), %ebp
     lea SIZE_OF_ANCHOR(%esp), %esp
-gate_returns:
+trampoline_returns:
     ret
 
-/* As at gate_has_anchor, up to the end of the gate. */
+/* As at has_anchor, up to the end of the trampoline. */
 all_are_claimed:
     mov SETTING(ARENA)(%ecx), %ecx
     movl $1, ARENA__CALLS_MISSED(%ecx)
 let_the_call_pass:
     xor %eax, %eax
     jmp restore_and_return
-gate_ends:
+trampoline_ends:
 
 /* See real.h. The stack stays aligned as the program had it. */
 #define ARGUMENT(index) (2 + index) * WORD_SIZE(%ebp)

@@ -2,9 +2,9 @@
  *
  *   function_of         the function that was called, or AT_FALLBACK
  *   TAKES_SHORTCUTS     whether hook/shortcuts.h can serve
- *   thunk_of            where the gate returns to
+ *   thunk_of            where the trampoline returns to
  *   argument_of, return_address_of, caller_stack_of, frame_pointer_of     at a function's start
- *   frame_pointer_home  where the gate has saved that register
+ *   frame_pointer_home  where the trampoline has saved that register
  *   syscall_number_of, first_syscall_argument_of                          at a fallback
  *   thread_pointer      0 if it cannot be read
  *   thread_pointer_under_libc   for a thread that libc has surely set up

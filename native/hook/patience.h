@@ -45,11 +45,11 @@ static inline bool wait_for_rule(struct hook_frame *frame, const struct rule *ru
     return true;
 }
 
-/* Also false if a later errand has taken this one's place. */
-static inline bool wait_for_errand(struct hook_frame *frame, const struct errand *errand, u32 number) {
+/* Also false if a later walk request has taken this one's place. */
+static inline bool wait_for_walk(struct hook_frame *frame, const struct walk_request *request, u32 number) {
     u32 answers = LOAD(the_arena()->answers);
-    while (LOAD(errand->answered) != number) {
-        if (LOAD(errand->asked) != number || !wait_a_little(frame, answers)) {
+    while (LOAD(request->answered) != number) {
+        if (LOAD(request->asked) != number || !wait_a_little(frame, answers)) {
             return false;
         }
         answers = LOAD(the_arena()->answers);

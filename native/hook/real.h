@@ -6,7 +6,7 @@
 
 /* Before any of the others. The program may have moved its vDSO, and the thunk with it. */
 static inline void prepare_for_calls(struct hook_frame *frame, u32 function) {
-    frame->vdso = thunk_of(frame) - config.layout.gate_returns[function];
+    frame->vdso = thunk_of(frame) - config.layout.trampoline_returns[function];
     frame->owner = thread_pointer();
 }
 

@@ -1,6 +1,6 @@
 #include "hook/shortcuts.h"
 
-#include "hook/trail.h"
+#include "hook/recorded_walk.h"
 #include "hook/unwind.h"
 #include "protocol/tables.h"
 
@@ -72,11 +72,11 @@ static __attribute__((noinline)) struct entry *entry_by_new_way(const struct hoo
     struct arena *arena = the_arena();
     struct shortcut shortcut;
     struct signpost *signpost = signpost_for(arena, frame, site.clock);
-    enum outcome outcome = lay_trail(frame, slot, &shortcut);
-    if (outcome == TRAIL_IS_HOPELESS) {
+    enum outcome outcome = record_walk(frame, slot, &shortcut);
+    if (outcome == RECORDING_IS_HOPELESS) {
         put_up_way(signpost, WAY_IS_TO_WALK);
     }
-    if (outcome != TRAIL_IS_WHOLE) {
+    if (outcome != RECORDING_IS_WHOLE) {
         return NULL;
     }
     u32 place = place_of_shortcut(frame, safe_size, &shortcut);

@@ -12,29 +12,29 @@ ALWAYS_INLINE void begin_walk(struct walk_inside *inside, struct hook_frame *fra
     start_at_call(&inside->walk, frame, slot);
 }
 
-/* `otherwise` is what the hook has found by itself. An errand that is given up needs no undoing. */
+/* `otherwise` is what the hook has found by itself. A walk request that is given up needs no undoing. */
 static __attribute__((noinline)) u32 have_tracer_walk(const struct walk_inside *inside, u32 slot, u32 otherwise) {
     struct arena *arena = inside->walk.arena;
-    u32 number = __atomic_add_fetch(&arena->errands_asked, 1, __ATOMIC_RELAXED);
-    struct errand *errand = &arena->rule_table.errands[number % ERRAND_ROOM];
-    errand->tid = inside->walk.tid;
-    errand->slot = (u16)slot;
-    errand->space = (u16)own_space();
-    errand->word_size = sizeof(word);
-    errand->return_address = strip_signature(return_address_of(inside->frame));
-    errand->stack_pointer = caller_stack_of(inside->frame);
-    errand->frame_pointer = frame_pointer_of(inside->frame);
-    errand->thread_pointer = thread_pointer();
+    u32 number = __atomic_add_fetch(&arena->walks_requested, 1, __ATOMIC_RELAXED);
+    struct walk_request *request = &arena->rule_table.walk_requests[number % WALK_REQUEST_ROOM];
+    request->tid = inside->walk.tid;
+    request->slot = (u16)slot;
+    request->space = (u16)own_space();
+    request->word_size = sizeof(word);
+    request->return_address = strip_signature(return_address_of(inside->frame));
+    request->stack_pointer = caller_stack_of(inside->frame);
+    request->frame_pointer = frame_pointer_of(inside->frame);
+    request->thread_pointer = thread_pointer();
     /* Such frames show that libc has set the thread up. */
-    if (errand->thread_pointer == 0 && (inside->walk.flags_seen & STEP_MAY_SERVE_SCRIPT)) {
-        errand->thread_pointer = thread_pointer_under_libc();
+    if (request->thread_pointer == 0 && (inside->walk.flags_seen & STEP_MAY_SERVE_SCRIPT)) {
+        request->thread_pointer = thread_pointer_under_libc();
     }
-    STORE(errand->asked, number);
-    if (!wait_for_errand(inside->frame, errand, number)) {
+    STORE(request->asked, number);
+    if (!wait_for_walk(inside->frame, request, number)) {
         return otherwise;
     }
-    u32 answer = LOAD(errand->answer);
-    bool is_overtaken = LOAD(arena->errands_asked) - number >= ERRAND_ROOM;
+    u32 answer = LOAD(request->answer);
+    bool is_overtaken = LOAD(arena->walks_requested) - number >= WALK_REQUEST_ROOM;
     if (is_overtaken) {
         return otherwise;
     }

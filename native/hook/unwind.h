@@ -1,5 +1,5 @@
 /* Find out who has made a call, without reading memory that can have gone. What the hook cannot read safely, it has
- * the tracer read. Owns the questions and the errands in the arena. */
+ * the tracer read. Owns the questions and the walk requests in the arena. */
 #ifndef HOOK_UNWIND_H
 #define HOOK_UNWIND_H
 

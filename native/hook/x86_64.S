@@ -34,20 +34,20 @@
 .endm
 
 /* Called with the function's index pushed. Keeps every register; clears ZF if enter_hook() made the call.
- * struct gate_labels says what must hold at each label. */
-gate:
+ * struct trampoline_labels says what must hold at each label. */
+trampoline:
     lea -SIZE_OF_ANCHOR(%rsp), %rsp
-gate_has_room:
+has_room:
     mov %rax, SPILLED(RESULT)(%rsp)
     mov %rcx, SPILLED(SCRATCH)(%rsp)
     mov %rbp, SPILLED(FRAME_POINTER)(%rsp)
-gate_has_spilled:
+has_spilled:
     movq $0, ANCHOR__PROGRESS(%rsp)
     mov config + SETTING(NONCE)(%rip), %eax
     xor %esp, %eax
     xor $MARK_IS_IDLE, %eax
     mov %rax, ANCHOR__MARK(%rsp) /* the upper half clears the count of tries */
-gate_has_anchor:
+has_anchor:
     find_stack_hint
     testl $TRACER_HAS_GONE, ARENA__LIFELINE(%rcx)
     jnz let_the_call_pass
@@ -72,9 +72,9 @@ try_stack_eax:
     cmp %eax, %ecx
     je stack_is_claimed
     lock cmpxchg %ecx, HOOK_FRAME__CLAIM(%rbp)
-gate_is_claiming:
+is_claiming:
     jnz stack_is_claimed
-gate_has_claimed:
+has_claimed:
     each_scratch_register save
     save 3, rbx
     save 12, r12
@@ -87,30 +87,30 @@ gate_has_claimed:
     sub %ebp, %eax
     mov %eax, ANCHOR__FRAME(%rsp)
     mov %rbp, %rsp
-gate_has_switched:
+has_switched:
     mov %rbp, %rdi
     call enter_hook
     each_scratch_register load
     mov HOOK_FRAME__ANCHOR(%rbp), %rsp
-gate_is_back:
+is_back:
     movl $0, HOOK_FRAME__CLAIM(%rbp)
-gate_has_released:
+has_released:
     test %al, %al
 restore_and_return:
     mov SPILLED(RESULT)(%rsp), %rax
     mov SPILLED(SCRATCH)(%rsp), %rcx
     mov SPILLED(FRAME_POINTER)(%rsp), %rbp
     lea SIZE_OF_ANCHOR(%rsp), %rsp
-gate_returns:
+trampoline_returns:
     ret
 
-/* As at gate_has_anchor, up to the end of the gate. */
+/* As at has_anchor, up to the end of the trampoline. */
 all_are_claimed:
     movl $1, ARENA__CALLS_MISSED(%rcx)
 let_the_call_pass:
     xor %eax, %eax
     jmp restore_and_return
-gate_ends:
+trampoline_ends:
 
 /* See real.h. The anchor's size keeps the stack aligned as the program had it. */
 .globl call_on_program_stack

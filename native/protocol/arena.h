@@ -130,13 +130,14 @@ struct arena {
     u32 nodes_used;
     u32 rules_used;
     u32 views_used;
-    u32 errands_asked;
+    u32 walks_requested;
     u32 shortcuts_used;
     u64 waiting_since; /* the hook: since when no answer has come, by the coarse clock */
 
     struct slot slots[SLOT_ROOM] ON_ITS_OWN_CACHE_LINE;
     u16 hints[1 << HINT_BITS]; /* the hook: from a hash of the thread pointer to the slot that had it last */
-    u32 stack_hints[1 << STACK_HINT_BITS]; /* the gate: from a hash of the stack pointer to the frame to try first */
+    u32 stack_hints[1 << STACK_HINT_BITS]; /* the trampoline: from a hash of the stack pointer to the frame to try first
+                                            */
     u32 compact_entry_index[2 * COMPACT_ENTRY_ROOM];
     struct entry compact_entries[COMPACT_ENTRY_ROOM];
     struct counter counters[SLOT_ROOM][COUNTERS_PER_SLOT]; /* MODE_COMPACT maps COMPACT_SLOT_ROOM of them */

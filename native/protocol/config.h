@@ -30,8 +30,8 @@ enum {
     MODES_BY_OWNER = MODE_BY_THREAD | MODE_BY_PROCESS,
 };
 
-/* What a thunk gives the gate in place of a function, at a syscall instruction of the vDSO. On i386 it adds the address
- * of the config to either. */
+/* What a thunk gives the trampoline in place of a function, at a syscall instruction of the vDSO. On i386 it adds the
+ * address of the config to either. */
 enum { AT_FALLBACK = 127, FUNCTION_BITS = 0xff };
 
 /* Where the hook's stacks lie: private memory, just above the arena. A thread tries them in an order that keeps those
@@ -66,10 +66,10 @@ struct hook_layout {
     u32 thunks_size;
     u32 thunks_before; /* the offsets in the code of what the thunks replace, and of the thunks */
     u32 thunks_after;
-    u32 thunks;                            /* this and the next two are offsets in the vDSO */
-    u32 real[FUNCTION_COUNT];              /* where each function goes on; 0 if it is not hooked */
-    u32 gate_returns[FUNCTION_COUNT];      /* where the gate returns to in each one's thunk */
-    u32 fallback_syscalls[FUNCTION_COUNT]; /* by this ABI's numbers */
+    u32 thunks;                             /* this and the next two are offsets in the vDSO */
+    u32 real[FUNCTION_COUNT];               /* where each function goes on; 0 if it is not hooked */
+    u32 trampoline_returns[FUNCTION_COUNT]; /* where the trampoline returns to in each one's thunk */
+    u32 fallback_syscalls[FUNCTION_COUNT];  /* by this ABI's numbers */
 };
 
 /* The hooked function that falls back to this syscall; FUNCTION_COUNT if there is none. */
@@ -82,8 +82,9 @@ static inline u32 function_of_syscall(const volatile struct hook_layout *layout,
     return function;
 }
 
-/* The assembler writes these: offsets in the code. They say what the gate has done at each of its instructions. */
-struct gate_labels {
+/* The assembler writes these: offsets in the code. They say what the trampoline has done at each of its instructions.
+ */
+struct trampoline_labels {
     u32 start;
     u32 has_room;     /* the stack pointer is the anchor; no other register has changed */
     u32 has_spilled;  /* from here on the spilled registers are in the anchor */
@@ -105,7 +106,7 @@ struct gate_labels {
 struct config {
     struct hook_settings settings;
     struct hook_layout layout;
-    struct gate_labels gate;
+    struct trampoline_labels trampoline;
     u8 memfd_name[16]; /* the tracer, before the set-up passes it to memfd_create */
 };
 

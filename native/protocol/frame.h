@@ -1,5 +1,5 @@
-/* What the gate keeps for as long as the hook runs. A program's stack may be tiny, so it gets only a small anchor. The
- * frame, and the hook's C below it, lie on one of the hook's own stacks.
+/* What the trampoline keeps for as long as the hook runs. A program's stack may be tiny, so it gets only a small
+ * anchor. The frame, and the hook's C below it, lie on one of the hook's own stacks.
  *
  * The hook records its progress here, so that the tracer can take a stopped thread out of the hook, and finish or undo
  * the call. Only that thread writes these, and the tracer while the thread is stopped. */
@@ -10,7 +10,7 @@
 #include "protocol/ring.h"
 
 /* Saved registers go by the numbers that instructions use for them, and aarch64 has its flags in the stack pointer's
- * place. The gate spills the others into the anchor, to have some to work with before it has a frame. */
+ * place. The trampoline spills the others into the anchor, to have some to work with before it has a frame. */
 #ifdef __aarch64__
 enum { SAVED_REGISTERS = 32, SPILLED_REGISTERS = 4 };
 enum { SPILLED_RESULT, SPILLED_SCRATCH, SPILLED_DECIDING, SPILLED_FRAME_POINTER }; /* x0, x1, x17, x29 */
@@ -33,7 +33,7 @@ enum { COUNTER_NOTE_DEPTH = 128 };
  * copy nor the program's data passes for one. */
 enum mark_state {
     MARK_IS_CALLING,       /* in an anchor: the vDSO's own code runs below it, for the program */
-    MARK_IS_IDLE,          /* in an anchor at any other time, and after the gate has returned */
+    MARK_IS_IDLE,          /* in an anchor at any other time, and after the trampoline has returned */
     MARK_IS_READING_CLOCK, /* in a frame: the vDSO's own code runs below it, for a timestamp */
     MARK_STATES,           /* the bits that these take */
 };
@@ -43,7 +43,7 @@ enum stage {
     STAGE_RETURNED,  /* the frame's record has the result, and `counter` is chosen */
 };
 
-/* The gate clears all of these with one store. */
+/* The trampoline clears all of these with one store. */
 struct call_progress {
     u8 stage;
     u8 fell_back;
@@ -77,6 +77,6 @@ static inline u32 mark_at(word address, u32 nonce, enum mark_state state) {
 }
 
 _Static_assert(sizeof(struct call_progress) == sizeof(u64) && sizeof(struct hook_frame) % 16 == 0,
-               "the gates rely on it");
+               "the trampolines rely on it");
 
 #endif

@@ -16,7 +16,7 @@ from elftools.elf.elffile import ELFFile
 from vdsoscope.calls import CLOCKS, FINE_CLOCKS, FUNCTIONS
 
 _NOTICE = "Written by native/protocol/generate.py. Do not edit."
-_C_ONLY = {"errand"}  # aligned in a way that ctypes cannot follow
+_C_ONLY = {"walk_request"}  # aligned in a way that ctypes cannot follow
 _DW_ATE_BOOLEAN, _DW_ATE_SIGNED, _DW_ATE_SIGNED_CHAR = 2, 5, 6
 
 

@@ -21,7 +21,7 @@ enum message {
     MESSAGE_CODE,         /* its tail is a name, a file's name and a table of lines. struct step */
     MESSAGE_SURROUNDINGS, /* the command's folder, or "" for ours, then its variables. Each ends with a 0 byte */
     MESSAGE_OPEN_LOG,     /* an i32: 0 if the log's file is ready, EAGAIN if the run may yet be refused, or an errno */
-    /* News. */
+    /* Notifications, which get no answer. */
     MESSAGE_STARTED,  /* the command runs, or every process of an attach is watched */
     MESSAGE_ATTACHED, /* this or the next answers each ORDER_KIND_ATTACH */
     MESSAGE_REFUSED,

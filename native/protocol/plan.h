@@ -26,12 +26,12 @@ struct relocation {
 /* What a thread has done so far, at a place in a thunk. */
 enum exit_kind {
     EXIT_KIND_DISPLACED,        /* only the vDSO's own instructions */
-    EXIT_KIND_BEFORE_GATE,      /* a function's call has not been counted */
-    EXIT_KIND_AFTER_GATE,       /* the anchor says what became of it */
+    EXIT_KIND_BEFORE_HOOK,      /* a function's call has not been counted */
+    EXIT_KIND_AFTER_HOOK,       /* the anchor says what became of it */
     EXIT_KIND_IN_REAL,          /* it has gone on to the function's own first instructions */
-    EXIT_KIND_COUNTED_QUICKLY,  /* the same, but it was counted without the gate */
-    EXIT_KIND_BEFORE_SITE_GATE, /* a fallback has not been counted */
-    EXIT_KIND_AFTER_SITE_GATE,
+    EXIT_KIND_COUNTED_QUICKLY,  /* the same, but it was counted without the trampoline */
+    EXIT_KIND_BEFORE_SITE_HOOK, /* a fallback has not been counted */
+    EXIT_KIND_AFTER_SITE_HOOK,
 };
 
 /* `target` becomes `source` plus `offset`, or what memory holds there. */
@@ -56,7 +56,7 @@ struct exit {
     u8 function;
     u8 assignment_count;
     u8 unused;
-    u32 gate_depth; /* from the stack pointer at `resume` down to the top of the anchor */
+    u32 anchor_depth; /* from the stack pointer at `resume` down to the top of the anchor */
     struct assignment assignments[MOST_ASSIGNMENTS];
 };
 

@@ -81,11 +81,11 @@ struct rule {
     };
 };
 
-enum { ERRAND_ROOM = 256 };
+enum { WALK_REQUEST_ROOM = 256 };
 
 /* A stack that the hook cannot safely read, for the tracer to walk while the thread waits. */
-struct errand {
-    u32 asked; /* the hook, last: the errand's number */
+struct walk_request {
+    u32 asked; /* the hook, last: the walk request's number */
     u32 tid;
     u16 slot; /* the thread's, or its address space's */
     u16 space;
@@ -95,11 +95,11 @@ struct errand {
     u64 frame_pointer;
     u64 thread_pointer; /* 0 if it is not known */
     u32 answer;         /* the tracer: the frame or the node that the mode asks for */
-    u32 answered;       /* the tracer, last: the errand's number */
+    u32 answered;       /* the tracer, last: the walk request's number */
 } ON_ITS_OWN_CACHE_LINE;
 
 struct rule_table {
-    struct errand errands[ERRAND_ROOM];
+    struct walk_request walk_requests[WALK_REQUEST_ROOM];
     struct interpreter interpreters[INTERPRETER_ROOM];
     u32 index[2 * RULE_ROOM]; /* the hook: from a hash to a rule; 0 for none */
     struct rule rules[RULE_ROOM];

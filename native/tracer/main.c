@@ -7,19 +7,19 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "common/memory.h"
 #include "tracer/base/clock.h"
-#include "tracer/base/memory.h"
-#include "tracer/control/accounts.h"
-#include "tracer/control/attach.h"
-#include "tracer/control/census.h"
-#include "tracer/control/cgroup_check.h"
-#include "tracer/control/detach.h"
-#include "tracer/control/launch.h"
-#include "tracer/control/orders.h"
-#include "tracer/control/signals.h"
-#include "tracer/control/spaces.h"
-#include "tracer/control/stops.h"
-#include "tracer/control/uring.h"
+#include "tracer/counting/accounts.h"
+#include "tracer/process/attach.h"
+#include "tracer/process/detach.h"
+#include "tracer/process/launch.h"
+#include "tracer/process/orders.h"
+#include "tracer/process/signals.h"
+#include "tracer/process/spaces.h"
+#include "tracer/process/stops.h"
+#include "tracer/unseen/cgroups.h"
+#include "tracer/unseen/children.h"
+#include "tracer/uring/feature.h"
 
 enum { BETWEEN_CHORES = 500 * MILLISECOND, PAUSE_FOR_LOG = 500 * MICROSECOND, PAUSE_FOR_ORDERS = 5 * MILLISECOND };
 

@@ -14,7 +14,7 @@ _MODES = {
     "i386": (capstone.CS_ARCH_X86, capstone.CS_MODE_32),
     "aarch64": (capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM),
 }
-# The gate saves no vector or floating-point register, and Go reads x28 in a signal handler.
+# The trampoline saves no vector or floating-point register, and Go reads x28 in a signal handler.
 _KEPT_REGISTER = re.compile(r"\b([xyz]?mm\d+|st|[vqdshb]\d+|[xw]28)\b")
 _TAKES_ROOM = re.compile(r"(?:sub [er]?sp, (?:sp, )?#?|st\w+ .*\[sp, #-)(\w+)(?:\]!)?$")
 _GIVES_ROOM = re.compile(r"(?:add [er]?sp, (?:sp, )?#?|ld\w+ .*\[sp\], #)(\w+)$")

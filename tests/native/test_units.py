@@ -15,10 +15,10 @@ TRACER = ROOT / "native" / "tracer"
 FLAGS = ["-O1", "-std=gnu11", "-Wall", "-Wextra", "-Werror", "-pthread", "-D_GNU_SOURCE"]
 FLAGS += [f"-I{ROOT}/native", f"-I{ROOT}/build/include", *shlex.split(os.environ.get("VDSOSCOPE_HOSTED_CFLAGS", ""))]
 SINKS = [f"sinks/{name}" for name in ("text", "json", "perfetto", "protobuf", "values", "words", "line")]
-SINKS += ["base/names", "base/memory"]
+SINKS += ["base/names", "../common/memory"]
 MODULES = {
     "ring": ["collect/ring_reader"],
-    "tally": ["collect/tally", "base/memory"],
+    "tally": ["collect/tally", "../common/memory"],
     "patience": [],
     "output": ["sinks/output"],
     "sinks": SINKS,

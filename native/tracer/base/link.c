@@ -8,7 +8,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "tracer/base/memory.h"
+#include "common/memory.h"
 
 void link_open(struct link *link, int socket) {
     *link = (struct link){.socket = socket};

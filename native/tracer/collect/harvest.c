@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "tracer/base/memory.h"
+#include "common/memory.h"
 #include "tracer/collect/stacks.h"
 
 /* `count` of them, from `first` on. */

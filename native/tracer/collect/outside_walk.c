@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/memory.h"
 #include "protocol/callers.h"
 #include "protocol/code_digest.h"
-#include "tracer/base/memory.h"
 #include "tracer/collect/interpreters.h"
 #include "tracer/target/frames.h"
 #include "tracer/target/remote.h"

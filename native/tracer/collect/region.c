@@ -9,7 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "tracer/base/memory.h"
+#include "common/memory.h"
 #include "tracer/target/proc.h"
 
 enum { LARGEST_PAGE = 1 << 16 };

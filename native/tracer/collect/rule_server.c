@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <sys/prctl.h>
 
+#include "common/memory.h"
 #include "tracer/base/clock.h"
-#include "tracer/base/memory.h"
 #include "tracer/collect/outside_walk.h"
 #include "tracer/target/remote.h"
 
@@ -49,18 +49,19 @@ static void extend_own_stack(struct slot *slot, int tid, word stack_pointer) {
     SWAP_IF(slot->own_stack, known, extended);
 }
 
-static void run_errand(struct context *context, struct region *region, struct errand *shared, u32 number) {
-    struct errand errand = *shared;
+static void serve_walk_request(struct context *context, struct region *region, struct walk_request *shared,
+                               u32 number) {
+    struct walk_request request = *shared;
     struct walk_start start = {
-        .tid = thread_to_look_at(region, errand.tid),
-        .space = errand.space,
-        .is_32_bit = errand.word_size == sizeof(u32),
-        .address = errand.return_address,
-        .stack_pointer = errand.stack_pointer,
-        .frame_pointer = errand.frame_pointer,
-        .thread_pointer = errand.thread_pointer,
+        .tid = thread_to_look_at(region, request.tid),
+        .space = request.space,
+        .is_32_bit = request.word_size == sizeof(u32),
+        .address = request.return_address,
+        .stack_pointer = request.stack_pointer,
+        .frame_pointer = request.frame_pointer,
+        .thread_pointer = request.thread_pointer,
     };
-    extend_own_stack(&region->arena->slots[errand.slot % SLOT_ROOM], start.tid, start.stack_pointer);
+    extend_own_stack(&region->arena->slots[request.slot % SLOT_ROOM], start.tid, start.stack_pointer);
     struct origin origin = walk_from_outside(context, region, &start);
     if (has_mode(context, MODE_CALLER)) {
         shared->answer = origin.caller;
@@ -72,14 +73,14 @@ static void run_errand(struct context *context, struct region *region, struct er
 }
 
 /* Whether there was one. */
-static bool run_errands(struct context *context, struct region *region) {
+static bool serve_walk_requests(struct context *context, struct region *region) {
     struct arena *arena = region->arena;
     bool was_asked = false;
-    for (u32 i = 0; i < ERRAND_ROOM && LOAD(arena->errands_asked) != 0 && is_intact(region); i++) {
-        struct errand *errand = &arena->rule_table.errands[i];
-        u32 number = LOAD(errand->asked);
-        if (number != errand->answered) {
-            run_errand(context, region, errand, number);
+    for (u32 i = 0; i < WALK_REQUEST_ROOM && LOAD(arena->walks_requested) != 0 && is_intact(region); i++) {
+        struct walk_request *request = &arena->rule_table.walk_requests[i];
+        u32 number = LOAD(request->asked);
+        if (number != request->answered) {
+            serve_walk_request(context, region, request, number);
             was_asked = true;
         }
     }
@@ -94,7 +95,7 @@ static void *serve(void *argument) {
         pthread_mutex_lock(&server->lock);
         for (struct served_region *served = server->served; served != NULL; served = served->next) {
             bool was_asked = answer_all(server->context, served);
-            if (run_errands(server->context, served->region) || was_asked) {
+            if (serve_walk_requests(server->context, served->region) || was_asked) {
                 quick_polls_left = QUICK_POLLS;
             }
         }

@@ -1,5 +1,5 @@
-/* Answer the hook's questions about return addresses and pages, and run its errands. It has a thread of its own, since
- * a traced thread spins until its answer comes, and the main thread may be waiting for a ptrace stop. */
+/* Answer the hook's questions about return addresses and pages, and run its walk requests. It has a thread of its own,
+ * since a traced thread spins until its answer comes, and the main thread may be waiting for a ptrace stop. */
 #ifndef COLLECT_RULE_SERVER_H
 #define COLLECT_RULE_SERVER_H
 

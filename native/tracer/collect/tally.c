@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tracer/base/memory.h"
+#include "common/memory.h"
 
 enum { FIRST_ROOM = 256 };
 

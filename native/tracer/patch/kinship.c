@@ -41,7 +41,7 @@ static struct lineage lineage_of(int tid, long count) {
             break;
         }
         bool has_count = has_count_in_every_thread(parent, count);
-        /* If the parent has ended meanwhile, we may have read about a stranger that was given its pid. */
+        /* If the parent has ended meanwhile, we may have read about another process that was given its pid. */
         if (status_number(lineage.oldest, "PPid") != parent) {
             continue;
         }

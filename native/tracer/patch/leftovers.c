@@ -25,14 +25,14 @@ static bool is_the_programs(const struct memory_query *query, const struct mappi
     return !is_ours(query, mapping);
 }
 
-/* A context that is further into the hook than its gate holds a claim. */
-static bool points_into_thunks_or_gate(const struct memory_query *query, word address, word value) {
+/* A context that is further into the hook than its trampoline holds a claim. */
+static bool points_into_thunks_or_trampoline(const struct memory_query *query, word address, word value) {
     (void)address;
     const struct survey *survey = survey_of(query);
     for (u32 i = 0; i < survey->leftover_count; i++) {
         const struct leftover *leftover = &survey->leftovers[i];
         const struct config *config = config_of(leftover->copy);
-        if (value - (leftover->code + config->gate.start) < config->gate.end - config->gate.start) {
+        if (value - (leftover->code + config->trampoline.start) < config->trampoline.end - config->trampoline.start) {
             return true;
         }
         if (leftover->is_current && value - (survey->vdso + config->layout.thunks) < config->layout.thunks_size) {
@@ -99,7 +99,7 @@ enum use use_of_earlier_hooks(int tid, const struct survey *survey, struct threa
     if (may_have_match(tid, &survey->maps, &claims.query)) {
         return USE_BY_CALL;
     }
-    struct search pointers = search_for(tid, survey, points_into_thunks_or_gate);
+    struct search pointers = search_for(tid, survey, points_into_thunks_or_trampoline);
     return use_of(tid, &pointers, threads);
 }
 

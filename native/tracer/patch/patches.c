@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tracer/base/memory.h"
+#include "common/memory.h"
 #include "tracer/target/remote.h"
 
 struct change {

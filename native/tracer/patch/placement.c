@@ -3,17 +3,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/memory.h"
 #include "protocol/arena.h"
 #include "tracer/base/clock.h"
-#include "tracer/base/memory.h"
 #include "tracer/patch/patches.h"
 #include "tracer/patch/survey.h"
 #include "tracer/target/remote.h"
 
-/* They begin with the address of the gate. */
+/* They begin with the address of the trampoline. */
 bool has_thunks_in_place(int tid, const struct placement *placement) {
-    word gate = placement->code + config_of(placement->plan->code)->gate.start;
-    return (word)peek_integer(tid, placement->vdso + layout_of(placement)->thunks, sizeof(u64)) == gate;
+    word trampoline = placement->code + config_of(placement->plan->code)->trampoline.start;
+    return (word)peek_integer(tid, placement->vdso + layout_of(placement)->thunks, sizeof(u64)) == trampoline;
 }
 
 bool follow_vdso(int tid, struct placement *placement) {

@@ -34,7 +34,7 @@ static inline const struct hook_layout *layout_of(const struct placement *placem
     return &config_of(placement->plan->code)->layout;
 }
 
-/* Where a function goes on, past its call of the gate. */
+/* Where a function goes on, past its call of the trampoline. */
 static inline word address_of_real(const struct placement *placement, u32 function) {
     return placement->vdso + layout_of(placement)->real[function];
 }

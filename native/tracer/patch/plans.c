@@ -3,7 +3,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tracer/base/memory.h"
+#include "common/memory.h"
 
 static void unpack(struct plan *plan, struct bytes answer) {
     const struct plan_header *header = answer.start;

@@ -12,12 +12,12 @@ struct finder {
     const struct placement *placement;
     struct position *position;
     struct registers *registers; /* the position's, as far as they have been taken back */
-    bool is_before_anchor;       /* it is in the gate, whose anchor holds no progress yet */
+    bool is_before_anchor;       /* it is in the trampoline, whose anchor holds no progress yet */
 };
 
 static void add_address(struct addresses *addresses, word address) {
     bool is_known = addresses->count > 0 && addresses->list[addresses->count - 1] == address;
-    if (!is_known && addresses->count < MOST_NESTED_GATES) {
+    if (!is_known && addresses->count < MOST_NESTED_TRAMPOLINES) {
         addresses->list[addresses->count] = address;
         addresses->count++;
     }
@@ -62,7 +62,7 @@ static word find_frame(const struct finder *finder, struct hook_frame *frame) {
     if (address == 0 || !peek(finder->tid, address, frame, sizeof *frame) || frame->claim != settings->nonce) {
         return 0;
     }
-    /* A 32-bit gate writes only the lower half, and a signal handler may have used the other. */
+    /* A 32-bit trampoline writes only the lower half, and a signal handler may have used the other. */
     if (finder->registers->abi == ABI_COMPAT) {
         frame->anchor = (u32)frame->anchor;
     }
@@ -72,8 +72,8 @@ static word find_frame(const struct finder *finder, struct hook_frame *frame) {
     return address;
 }
 
-/* Take the registers back to where the gate of this anchor returns. */
-static bool return_from_gate(struct finder *finder, word anchor) {
+/* Take the registers back to where the trampoline of this anchor returns. */
+static bool return_from_trampoline(struct finder *finder, word anchor) {
     add_address(&finder->position->anchors, anchor);
     set_stack_pointer(finder->registers, anchor + sizeof(struct anchor));
     return emulate_return(finder->tid, finder->registers);
@@ -85,7 +85,7 @@ static bool leave_anchor(struct finder *finder, word address) {
         return false;
     }
     load_spilled_registers(finder->registers, &anchor);
-    return return_from_gate(finder, address);
+    return return_from_trampoline(finder, address);
 }
 
 static bool leave_frame(struct finder *finder, word address, const struct hook_frame *frame) {
@@ -101,28 +101,30 @@ static bool is_between(word offset, u32 start, u32 end) {
     return offset >= start && offset < end;
 }
 
-static bool has_claim_in_frame_pointer(const struct finder *finder, const struct gate_labels *gate, word offset) {
-    if (offset == gate->is_claiming) {
+static bool has_claim_in_frame_pointer(const struct finder *finder, const struct trampoline_labels *trampoline,
+                                       word offset) {
+    if (offset == trampoline->is_claiming) {
         return has_swap_happened(finder->registers);
     }
-    return is_between(offset, gate->has_claimed, gate->has_switched) ||
-           is_between(offset, gate->is_back, gate->has_released);
+    return is_between(offset, trampoline->has_claimed, trampoline->has_switched) ||
+           is_between(offset, trampoline->is_back, trampoline->has_released);
 }
 
 /* From anywhere in the hook's own mapping, back to the thunk. */
 static bool leave_code(struct finder *finder) {
-    const struct gate_labels *gate = &config_of(finder->placement->plan->code)->gate;
+    const struct trampoline_labels *trampoline = &config_of(finder->placement->plan->code)->trampoline;
     word offset = program_counter(finder->registers) - finder->placement->code;
     word stack = stack_pointer(finder->registers);
-    finder->is_before_anchor = is_between(offset, gate->start, gate->has_anchor);
-    if (offset == gate->start || offset == gate->returns) {
-        return return_from_gate(finder, stack - sizeof(struct anchor));
+    finder->is_before_anchor = is_between(offset, trampoline->start, trampoline->has_anchor);
+    if (offset == trampoline->start || offset == trampoline->returns) {
+        return return_from_trampoline(finder, stack - sizeof(struct anchor));
     }
-    if (is_between(offset, gate->has_room, gate->has_spilled)) {
-        return return_from_gate(finder, stack);
+    if (is_between(offset, trampoline->has_room, trampoline->has_spilled)) {
+        return return_from_trampoline(finder, stack);
     }
-    if (is_between(offset, gate->has_spilled, gate->has_switched) || is_between(offset, gate->is_back, gate->end)) {
-        if (has_claim_in_frame_pointer(finder, gate, offset)) {
+    if (is_between(offset, trampoline->has_spilled, trampoline->has_switched) ||
+        is_between(offset, trampoline->is_back, trampoline->end)) {
+        if (has_claim_in_frame_pointer(finder, trampoline, offset)) {
             add_address(&finder->position->claimed_frames, frame_pointer(finder->registers));
         }
         return leave_anchor(finder, stack);
@@ -157,12 +159,12 @@ static bool wraps_calls(const struct placement *placement) {
 /* At the exit's place to resume, the stack is:
  *
  *     stack pointer ->  what the vDSO has
- *                       gate_depth bytes: the thunk's pushes, and at a fallback the red zone
+ *                       anchor_depth bytes: the thunk's pushes, and at a fallback the red zone
  *                       the anchor
  *
- * No signal handler has run since the gate did, so its anchor is still there, even if below the stack pointer. */
+ * No signal handler has run since the trampoline did, so its anchor is still there, even if below the stack pointer. */
 static word anchor_of_exit(const struct finder *finder) {
-    return stack_pointer(finder->registers) - finder->position->exit->gate_depth - sizeof(struct anchor);
+    return stack_pointer(finder->registers) - finder->position->exit->anchor_depth - sizeof(struct anchor);
 }
 
 /* False if it is not of this trace's hook. */
@@ -204,9 +206,9 @@ static enum whereabouts leave_thunk(struct finder *finder) {
     if (kind == EXIT_KIND_IN_REAL && !wraps_calls(finder->placement)) {
         read_counter_note(finder);
     }
-    bool is_past_gate = kind == EXIT_KIND_AFTER_GATE || kind == EXIT_KIND_AFTER_SITE_GATE;
+    bool is_past_trampoline = kind == EXIT_KIND_AFTER_HOOK || kind == EXIT_KIND_AFTER_SITE_HOOK;
     /* The hook of an earlier trace may have replaced an argument with the result. */
-    if (is_past_gate && !finder->is_before_anchor && !read_anchor(finder) && kind == EXIT_KIND_AFTER_GATE) {
+    if (is_past_trampoline && !finder->is_before_anchor && !read_anchor(finder) && kind == EXIT_KIND_AFTER_HOOK) {
         return WHEREABOUTS_UNCLEAR;
     }
     return WHEREABOUTS_INSIDE;
@@ -215,7 +217,7 @@ static enum whereabouts leave_thunk(struct finder *finder) {
 /* The frame of this thread's hook, if that has called the code that it is in now; else 0. */
 static word find_outer_frame(const struct finder *finder, struct hook_frame *frame) {
     const struct exit *exit = exit_here(finder);
-    bool is_at_entry = exit != NULL && (exit->kind == EXIT_KIND_BEFORE_GATE || exit->kind == EXIT_KIND_AFTER_GATE);
+    bool is_at_entry = exit != NULL && (exit->kind == EXIT_KIND_BEFORE_HOOK || exit->kind == EXIT_KIND_AFTER_HOOK);
     if (!wraps_calls(finder->placement) || is_at_entry) {
         return 0;
     }
@@ -282,7 +284,7 @@ void bury_marks(int tid, const struct placement *placement, const struct positio
     }
 }
 
-/* The gate's return address goes with its anchor, or a later search would take it for a parked context's. */
+/* The trampoline's return address goes with its anchor, or a later search would take it for a parked context's. */
 void abandon_hook(int tid, const struct position *position) {
     static const u8 zeros[sizeof(struct anchor) + sizeof(word)];
     for (u32 i = 0; i < position->anchors.count; i++) {

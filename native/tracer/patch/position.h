@@ -13,12 +13,12 @@ enum whereabouts {
     WHEREABOUTS_UNCLEAR, /* inside, but it cannot be taken out */
 };
 
-/* A call's gate, and within it a fallback's. */
-enum { MOST_NESTED_GATES = 2 };
+/* A call's trampoline, and within it a fallback's. */
+enum { MOST_NESTED_TRAMPOLINES = 2 };
 
 struct addresses {
     u32 count;
-    word list[MOST_NESTED_GATES];
+    word list[MOST_NESTED_TRAMPOLINES];
 };
 
 /* All but the first two and the last two hold only for WHEREABOUTS_INSIDE. */
@@ -27,7 +27,7 @@ struct position {
     struct registers stopped;
     struct registers registers;    /* at the exit's place to resume */
     const struct exit *exit;       /* of the outermost thunk */
-    struct call_progress progress; /* under that thunk; all zeros before its gate */
+    struct call_progress progress; /* under that thunk; all zeros before its trampoline */
     bool is_calling;               /* its hook has called the vDSO for the program, and that has not returned */
     bool has_frame;                /* its hook is still at work */
     struct hook_frame frame;

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/memory.h"
 #include "protocol/arena.h"
-#include "tracer/base/memory.h"
 #include "tracer/patch/patches.h"
 #include "tracer/target/proc.h"
 #include "tracer/target/remote.h"

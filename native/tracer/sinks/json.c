@@ -1,5 +1,5 @@
 /* An event as a line of JSON. No name needs escaping here: Python has sent them all, and has escaped the frames. */
-#include "tracer/base/memory.h"
+#include "common/memory.h"
 #include "tracer/sinks/values.h"
 #include "tracer/sinks/words.h"
 

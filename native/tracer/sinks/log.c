@@ -3,8 +3,8 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "common/memory.h"
 #include "tracer/base/clock.h"
-#include "tracer/base/memory.h"
 #include "tracer/collect/ring_reader.h"
 #include "tracer/sinks/frame_texts.h"
 #include "tracer/sinks/output.h"

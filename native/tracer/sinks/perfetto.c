@@ -1,7 +1,7 @@
 /* An event as packets of Perfetto's protobuf format. The field numbers are those of its perfetto_trace.proto. */
 #include <ctype.h>
 
-#include "tracer/base/memory.h"
+#include "common/memory.h"
 #include "tracer/sinks/protobuf.h"
 #include "tracer/sinks/words.h"
 

@@ -1,7 +1,7 @@
 /* An event as a line in strace's manner. */
 #include <time.h>
 
-#include "tracer/base/memory.h"
+#include "common/memory.h"
 #include "tracer/sinks/values.h"
 #include "tracer/sinks/words.h"
 

@@ -1,5 +1,5 @@
 /* What taking a thread out of the hook needs to know of an architecture: its registers by number, its calls, and the
- * registers that the gate has put away. frames_x86_64.c or frames_aarch64.c defines it. */
+ * registers that the trampoline has put away. frames_x86_64.c or frames_aarch64.c defines it. */
 #ifndef TARGET_FRAMES_H
 #define TARGET_FRAMES_H
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tracer/base/memory.h"
+#include "common/memory.h"
 #include "tracer/target/proc.h"
 
 enum { SHORTEST_LINE = 32, FIELDS_READ = 5 };

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "tracer/base/memory.h"
+#include "common/memory.h"
 #include "tracer/target/proc.h"
 #include "tracer/target/remote.h"
 

@@ -9,7 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "tracer/base/memory.h"
+#include "common/memory.h"
 
 enum { DECIMAL = 10 };
 enum { STAT_FLAGS = 9, PF_EXITING = 0x4, PF_IO_WORKER = 0x10, PF_USER_WORKER = 0x4000 };

@@ -11,7 +11,7 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 
-#include "tracer/base/memory.h"
+#include "common/memory.h"
 #include "tracer/target/remote.h"
 
 #define SYSCALL_INSTRUCTION 0xd4000001U

@@ -16,9 +16,9 @@ from vdsoscope._native import protocol
 from vdsoscope._native.protocol import Message, MessageHeader, Problem, TracerExit
 from vdsoscope.commands.trace.conversation import Conversation
 from vdsoscope.commands.trace.facts import Facts
-from vdsoscope.commands.trace.link import Link, Orders
 from vdsoscope.commands.trace.problems import PROBLEMS
 from vdsoscope.commands.trace.request import Request
+from vdsoscope.engine.link import Link, Orders
 from vdsoscope.errors import UnavailableError
 from vdsoscope.host.helpers import helper
 

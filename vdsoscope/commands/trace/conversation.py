@@ -15,13 +15,13 @@ from vdsoscope.commands.trace.coverage import watches_nothing
 from vdsoscope.commands.trace.delivery import Delivery
 from vdsoscope.commands.trace.facts import Facts, Trouble
 from vdsoscope.commands.trace.failures import error_for_trace
-from vdsoscope.commands.trace.link import Link, Orders, disagreement, unpack
-from vdsoscope.commands.trace.patching.plan import make_plan
 from vdsoscope.commands.trace.problems import ALREADY_RUNNING
 from vdsoscope.commands.trace.report import report_of_interval, report_so_far
 from vdsoscope.commands.trace.request import Foreground, Listener
 from vdsoscope.commands.trace.settings import name_list, packed_surroundings
 from vdsoscope.commands.trace.targets import Targets
+from vdsoscope.engine.link import Link, Orders, disagreement, unpack
+from vdsoscope.engine.patching.plan import make_plan
 from vdsoscope.values import count
 
 _LOOK_AT_DELIVERY = 0.01  # seconds

@@ -9,9 +9,9 @@ from vdsoscope._native.protocol import Problem
 from vdsoscope.calls import FUNCTIONS
 from vdsoscope.commands.trace.costs import Costs
 from vdsoscope.commands.trace.ledger import Ledger
-from vdsoscope.commands.trace.patching.plan import Plan
 from vdsoscope.commands.trace.problems import LEFT_BEHIND, Wording, wording_of
 from vdsoscope.commands.trace.request import Request
+from vdsoscope.engine.patching.plan import Plan
 from vdsoscope.gates import Gap
 from vdsoscope.values import decode_name
 

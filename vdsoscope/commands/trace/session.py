@@ -10,7 +10,6 @@ import subprocess
 from vdsoscope._native import protocol
 from vdsoscope.commands.trace.conversation import Conversation
 from vdsoscope.commands.trace.facts import Facts
-from vdsoscope.commands.trace.link import Link, Orders, disagreement
 from vdsoscope.commands.trace.report import make_report
 from vdsoscope.commands.trace.request import Foreground, Listener, Request, Start
 from vdsoscope.commands.trace.results import Trace
@@ -18,6 +17,7 @@ from vdsoscope.commands.trace.rows import calls_in
 from vdsoscope.commands.trace.settings import make_settings, observe_served_reads
 from vdsoscope.commands.trace.stand_in import let_go_of_descriptors, signals_passed_on
 from vdsoscope.commands.trace.targets import Targets
+from vdsoscope.engine.link import Link, Orders, disagreement
 from vdsoscope.errors import UnavailableError, VdsoscopeError
 from vdsoscope.host.cgroups import cpu_stat_files
 from vdsoscope.host.helpers import describe_exit, environment_for_helper, helper

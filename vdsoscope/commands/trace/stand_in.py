@@ -6,7 +6,7 @@ import signal
 from collections.abc import Iterator
 
 from vdsoscope._native.protocol import Order, OrderKind
-from vdsoscope.commands.trace.link import Orders
+from vdsoscope.engine.link import Orders
 
 _TERMINAL_STOPS = {signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU}
 _JOB_CONTROL = {signal.SIGKILL, signal.SIGSTOP, signal.SIGCONT, *_TERMINAL_STOPS}  # the tracer mirrors the command's

@@ -17,7 +17,6 @@ from vdsoscope.commands.trace.coverage import check_attach, watches_nothing
 from vdsoscope.commands.trace.descendants import ExistingDescendants
 from vdsoscope.commands.trace.facts import Facts, Trouble, name_in
 from vdsoscope.commands.trace.failures import error_for_attach
-from vdsoscope.commands.trace.link import Orders
 from vdsoscope.commands.trace.problems import (
     ALREADY_RUNNING,
     HIDDEN,
@@ -33,6 +32,7 @@ from vdsoscope.commands.trace.problems import (
     Wording,
 )
 from vdsoscope.commands.trace.request import own_process
+from vdsoscope.engine.link import Orders
 from vdsoscope.errors import UnavailableError, VdsoscopeError
 from vdsoscope.host.cgroups import Cgroups, cgroups_of, has_unlisted_members, is_frozen
 from vdsoscope.host.process import descendants_of, is_hidden, no_such_process, read_text, status_of

@@ -1,0 +1,21 @@
+/* Connect a region to those who read it, for as long as an address space uses it; and add the events that the tracer
+ * sees itself. Owns the session's list of open regions. */
+#ifndef COUNTING_EVENTS_H
+#define COUNTING_EVENTS_H
+
+#include "tracer/process/session.h"
+
+/* The first address space to join opens the region. The last to leave has it harvested, and releases it. */
+void join_region(struct session *session, const struct space *space);
+void leave_region(struct session *session, struct region *region);
+
+/* `caller` is a frame. */
+void count_event(struct session *session, const struct space *space, const struct record *record, u32 caller);
+
+/* In the ring of that address space's calls, which keeps the two in order. */
+void log_event(struct session *session, const struct space *space, struct record record);
+
+/* Both, without a caller. */
+void record_event(struct session *session, const struct space *space, struct record record);
+
+#endif

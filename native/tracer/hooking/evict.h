@@ -1,0 +1,19 @@
+/* Take a stopped thread out of the hook: back to before its call, or on to after it, with the counts and the log made
+ * to agree. So no signal handler ever runs on top of the hook, where an unwinder would be lost, and no thread is left
+ * in it at a detach. Each does nothing for a thread that is not inside. */
+#ifndef HOOKING_EVICT_H
+#define HOOKING_EVICT_H
+
+#include "tracer/process/session.h"
+
+/* A fault in the hook is dropped. The call is then made without the hook, so that a fault of its own comes again. */
+enum signals_fate { SIGNAL_IS_DELIVERED, SIGNAL_IS_DROPPED };
+
+enum signals_fate evict_for_signal(struct session *session, struct task *task);
+
+void evict_for_detach(struct session *session, struct task *task);
+
+/* At its exit. A call under way is logged as one that never returned. */
+void settle_last_call(struct session *session, struct task *task);
+
+#endif

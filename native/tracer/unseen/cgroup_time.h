@@ -1,0 +1,28 @@
+/* Measures the unwatched time: the CPU time of the traced cgroups, less that of the traced processes. */
+#ifndef UNSEEN_CGROUP_TIME_H
+#define UNSEEN_CGROUP_TIME_H
+
+#include <stdint.h>
+
+#include "tracer/process/session.h"
+
+#define UNBOUNDED (INT64_MAX / 2) /* with room for what may be added to it */
+
+/* The processes run while we read, so the unwatched time is only known to lie between two bounds. */
+struct bounds {
+    i64 least;
+    i64 most;
+};
+
+struct bounds read_unwatched_time(const struct session *session);
+
+/* The next reading is held against this one. */
+void start_span(struct session *session, struct bounds unwatched);
+
+/* Call it before the zombie is collected. */
+void meter_ended_task(struct session *session, int tid);
+
+/* For a task that the kernel releases by itself, so that we cannot read its last moments. */
+void allow_for_unmetered_exit(struct session *session);
+
+#endif

@@ -1,0 +1,273 @@
+#include "tracer/unseen/children.h"
+
+#include <linux/sched.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "tracer/process/untraced.h"
+#include "tracer/target/proc.h"
+#include "tracer/target/remote.h"
+
+enum { DECIMAL = 10, MOST_TRIES_TO_OPEN = 3 };
+
+/* The children of some threads that we do not trace, or trace no longer. */
+struct other_children {
+    bool are_unknown; /* the kernel does not list them */
+    bool has_living;
+    u64 faults_of_zombies;
+};
+
+static u64 all_faults(const struct task_stat *stat) {
+    return stat->own_faults + stat->reaped_faults;
+}
+
+static void add_child(const struct session *session, int child, struct other_children *others) {
+    struct task_stat stat;
+    /* The traced process may be the shell that has started vdsoscope. */
+    if (child == session->parent_pid || is_traced_by_us(&session->tasks, child) || !read_task_stat(child, &stat)) {
+        return;
+    }
+    if (stat.is_zombie && stat.threads == 1) {
+        others->faults_of_zombies += all_faults(&stat);
+    } else {
+        others->has_living = true;
+    }
+}
+
+static void add_children_of_thread(const struct session *session, int pid, int tid, struct other_children *others) {
+    char name[PROC_PATH_ROOM];
+    snprintf(name, sizeof name, "task/%d/children", tid);
+    char *list = proc_read(pid, name, NULL);
+    if (list == NULL) {
+        others->are_unknown = true;
+        return;
+    }
+    char *rest = list;
+    for (int child = (int)strtol(rest, &rest, DECIMAL); child > 0; child = (int)strtol(rest, &rest, DECIMAL)) {
+        add_child(session, child, others);
+    }
+    free(list);
+}
+
+static struct other_children other_children_of_process(const struct session *session, int pid) {
+    DIR *threads = proc_list(pid, "task");
+    if (threads == NULL) {
+        return (struct other_children){.are_unknown = true};
+    }
+    struct other_children others = {0};
+    for (int tid = next_number_in(threads); tid >= 0 && !others.has_living; tid = next_number_in(threads)) {
+        add_children_of_thread(session, pid, tid, &others);
+    }
+    closedir(threads);
+    return others;
+}
+
+static void open_account(const struct session *session, struct task *leader, u64 faults) {
+    leader->children = (struct children_account){
+        .state = ACCOUNT_IS_OPEN, .known_faults = faults, .earlier_orphan_faults = session->orphan_faults};
+}
+
+/* A process that has an untraced child already must wait until that child has gone. Python reports such children. */
+static void try_to_open_account(const struct session *session, struct task *leader) {
+    int pid = leader->tracee.pid;
+    for (int try = 0; try < MOST_TRIES_TO_OPEN; try++) {
+        struct task_stat before;
+        struct task_stat after;
+        bool is_readable = read_task_stat(pid, &before);
+        struct other_children others = other_children_of_process(session, pid);
+        if (!is_readable || others.has_living || !read_task_stat(pid, &after)) {
+            return;
+        }
+        /* If a child is reaped while we read the list, the kernel may skip another one. */
+        if (!others.are_unknown && before.reaped_faults == after.reaped_faults) {
+            open_account(session, leader, after.reaped_faults + others.faults_of_zombies);
+            return;
+        }
+    }
+}
+
+static bool is_counting(const struct session *session) {
+    return session->has_census && !session->is_leaving;
+}
+
+static void report(struct session *session, struct task *leader) {
+    if (leader != NULL && leader->space != NULL && leader->children.state != ACCOUNT_IS_REPORTED) {
+        leader->children.state = ACCOUNT_IS_REPORTED;
+        report_problem(session, leader->space, PROBLEM_UNTRACED_TASK);
+    }
+}
+
+static bool has_open_account(const struct task *leader) {
+    return leader != NULL && leader->children.state == ACCOUNT_IS_OPEN;
+}
+
+/* We cannot tell which process adopts an orphan, so any process that was there at the time may reap it. */
+static void check_faults(struct session *session, struct task *leader, u64 faults) {
+    const struct children_account *account = &leader->children;
+    u64 of_orphans = session->orphan_faults - account->earlier_orphan_faults;
+    if (has_open_account(leader) && faults > account->known_faults + of_orphans) {
+        report(session, leader);
+    }
+}
+
+static void check_thread(struct session *session, const struct task *task) {
+    int pid = task->tracee.pid;
+    struct task *leader = find_task(&session->tasks, pid);
+    if (!has_open_account(leader)) {
+        return;
+    }
+    struct other_children others = {0};
+    add_children_of_thread(session, pid, task->tracee.tid, &others);
+    if (task != leader && !others.has_living && others.faults_of_zombies == 0) {
+        return;
+    }
+    /* The total is read before the zombies are, so that one that is reaped meanwhile does not count twice. */
+    struct task_stat stat;
+    if (!read_task_stat(pid, &stat)) {
+        return;
+    }
+    if (others.faults_of_zombies > 0) {
+        others.faults_of_zombies = 0;
+        add_children_of_thread(session, pid, task->tracee.tid, &others);
+    }
+    if (others.has_living) {
+        report(session, leader);
+    }
+    check_faults(session, leader, stat.reaped_faults + others.faults_of_zombies);
+}
+
+static void check_for_untraced_threads(struct session *session, struct task *leader) {
+    if (has_open_account(leader) && has_untraced_thread(&session->tasks, leader->tracee.pid)) {
+        report(session, leader);
+    }
+}
+
+/* The children that an ending process has not reaped go to another parent. */
+static void give_up_orphans(struct session *session, struct task *leader, u64 reaped_faults) {
+    struct children_account *account = &leader->children;
+    if (account->state != ACCOUNT_IS_OPEN) {
+        session->orphan_faults += account->known_faults;
+        account->known_faults = 0;
+    } else if (account->known_faults > reaped_faults) {
+        session->orphan_faults += account->known_faults - reaped_faults;
+        account->known_faults = reaped_faults;
+    }
+}
+
+static bool is_leader(const struct task *task) {
+    return task->tracee.tid == task->tracee.pid && task->space != NULL;
+}
+
+void begin_census(struct session *session) {
+    session->has_census = !session->context.settings.leaves_children;
+    FOR_EACH_TASK (task, &session->tasks) {
+        if (!session->has_census || !is_leader(task)) {
+            continue;
+        }
+        if (is_attach(&session->context)) {
+            try_to_open_account(session, task);
+        } else {
+            open_account(session, task, 0);
+        }
+    }
+}
+
+void census_on_birth(const struct session *session, struct task *child) {
+    if (is_counting(session) && is_leader(child)) {
+        open_account(session, child, 0);
+    }
+}
+
+void census_on_exit_stop(struct session *session, struct task *task) {
+    if (!is_counting(session)) {
+        return;
+    }
+    check_thread(session, task);
+    struct task_stat stat;
+    if (!is_leader(task) || !read_task_stat(task->tracee.pid, &stat)) {
+        return;
+    }
+    if (stat.threads > 1) {
+        check_for_untraced_threads(session, task);
+    }
+    give_up_orphans(session, task, stat.reaped_faults);
+}
+
+void census_on_syscall(struct session *session, const struct task *task, const struct name *name) {
+    u64 flags = 0;
+    if (name_is(name, "clone")) {
+        flags = task->syscall.arguments[0];
+    } else if (name_is(name, "clone3")) {
+        flags = peek_integer(task->tracee.tid, task->syscall.arguments[0], sizeof flags);
+    }
+    if (flags & CLONE_UNTRACED) {
+        report(session, find_task(&session->tasks, task->tracee.pid));
+    }
+}
+
+/* With CLONE_PARENT, the command can give the tracer itself a child. */
+static void report_sibling_of_command(struct session *session) {
+    link_tell_trouble(&session->context.link, &session->command, (struct trouble){.problem = PROBLEM_UNTRACED_TASK});
+}
+
+void census_on_death(struct session *session, int tid) {
+    struct task *task = find_task(&session->tasks, tid);
+    if (!is_counting(session) || (task != NULL && task->tracee.pid != tid)) {
+        return;
+    }
+    struct task_stat stat;
+    if (!read_task_stat(tid, &stat)) {
+        session->orphan_faults += UINT32_MAX; /* /proc hides it, so any total may be right from now on */
+        return;
+    }
+    if (!stat.is_zombie || !stat.is_leader) {
+        return;
+    }
+    if (task != NULL) {
+        check_faults(session, task, stat.reaped_faults);
+        give_up_orphans(session, task, stat.reaped_faults);
+    } else if (stat.parent == getpid() && tid != session->root_pid && !is_traced_by_us(&session->tasks, tid)) {
+        report_sibling_of_command(session);
+    }
+    struct task *parent = find_task(&session->tasks, stat.parent);
+    if (parent != NULL && parent->is_exiting) {
+        session->orphan_faults += all_faults(&stat);
+    } else if (parent != NULL) {
+        parent->children.known_faults += all_faults(&stat);
+    }
+}
+
+void take_quick_census(struct session *session) {
+    FOR_EACH_TASK (task, &session->tasks) {
+        if (!is_counting(session) || !is_leader(task) || task->is_exiting) {
+            continue;
+        }
+        if (task->children.state == ACCOUNT_IS_NOT_OPEN) {
+            try_to_open_account(session, task);
+        } else {
+            check_thread(session, task);
+        }
+    }
+}
+
+void take_full_census(struct session *session) {
+    if (!is_counting(session)) {
+        return;
+    }
+    FOR_EACH_TASK (task, &session->tasks) {
+        check_thread(session, task);
+        if (is_leader(task)) {
+            check_for_untraced_threads(session, task);
+        }
+    }
+    if (is_attach(&session->context)) {
+        return;
+    }
+    struct other_children ours = {0};
+    add_children_of_thread(session, getpid(), getpid(), &ours);
+    if (ours.has_living || ours.faults_of_zombies > 0) {
+        report_sibling_of_command(session);
+    }
+}
