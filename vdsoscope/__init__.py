@@ -166,10 +166,10 @@ _HOMES = {
     "host.datapage.decode": ("ClockCheck", "RandomGenerator", "TimeZone", "Vvar"),
     "host.mitigations": ("Mitigation",),
     "host.time_namespace": ("TimeNamespace",),
-    "render.dot": ("to_dot",),
+    "render.disasm.dot": ("to_dot",),
     "render.json": ("to_json",),
-    "render.page.document": ("to_html",),
-    "render.plot": ("save_plot",),
+    "render.trace.page.document": ("to_html",),
+    "render.bench.plot": ("save_plot",),
     "render.prometheus": ("to_prometheus",),
     "values": ("Address",),
 }
@@ -226,11 +226,11 @@ if TYPE_CHECKING:
         PathStep,
         SteppedCall,
     )
-    from vdsoscope.render.dot import to_dot
+    from vdsoscope.render.bench.plot import save_plot
+    from vdsoscope.render.disasm.dot import to_dot
     from vdsoscope.render.json import to_json
-    from vdsoscope.render.page.document import to_html
-    from vdsoscope.render.plot import save_plot
     from vdsoscope.render.prometheus import to_prometheus
+    from vdsoscope.render.trace.page.document import to_html
     from vdsoscope.values import Address
 else:
 

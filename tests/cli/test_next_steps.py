@@ -18,9 +18,9 @@ from tests.render.counts import count_of, native, row
 from tests.support import COMMAND, has, need_i386, on_terminal, output_of, run, running, subject, tool
 from vdsoscope.commands.trace.request import Request
 from vdsoscope.render.next_for_images import ImageChoice, after_symbols
-from vdsoscope.render.next_for_trace import after_trace
 from vdsoscope.render.next_steps import Step, show_next
 from vdsoscope.render.screen import Screen
+from vdsoscope.render.trace.next_steps import after_trace
 
 AWKWARD = "-it's a $long name, which no line of a terminal has room for \x1b[31m\n.so"
 CLOCK_USER = "import time\ndef now(): return time.time()\ndef handle():\n  for _ in range(999): now()\nhandle()\n"

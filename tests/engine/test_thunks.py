@@ -184,9 +184,7 @@ def planned(monkeypatch):
     def make(abi, image, trampoline_makes_the_call=False):
         config = protocol.Config(trampoline=protocol.TrampolineLabels(start=CONFIG))
         trampoline = bytes.fromhex(TRAMPOLINES[abi][trampoline_makes_the_call])
-        hook = (bytes(config) + trampoline).ljust(
-            CONFIG + 64 - CONFIG % 16, b"\0"
-        )
+        hook = (bytes(config) + trampoline).ljust(CONFIG + 64 - CONFIG % 16, b"\0")
         monkeypatch.setattr(plan, "LIVE_ABIS", (abi,))
         monkeypatch.setattr(thunks_x86, "cpu_flags", set)
         monkeypatch.setattr(plan, "hook_code", lambda abi: hook)

@@ -8,9 +8,9 @@ import pytest
 from tests.render.counts import count_of, native, python, row
 from vdsoscope import Caller
 from vdsoscope.render.screen import Screen
-from vdsoscope.render.shortening import shortened, width_of
-from vdsoscope.render.trace_rows import skip_hint
-from vdsoscope.render.trace_table import show_counts
+from vdsoscope.render.trace.rows import skip_hint
+from vdsoscope.render.trace.shortening import shortened, width_of
+from vdsoscope.render.trace.table import show_counts
 
 CXX = "store::cache::Shard<std::pair<int, std::vector<char> >, 16ul>::evict_expired(std::chrono::seconds, bool) const"
 

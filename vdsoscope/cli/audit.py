@@ -97,6 +97,6 @@ def command(
     if json:
         print_json(vdsoscope.audit_machine())
     else:
-        from vdsoscope.render.audit_machine import show_machine
+        from vdsoscope.render.audit.machine import show_machine
 
         show_machine(Screen(), vdsoscope.audit_machine())

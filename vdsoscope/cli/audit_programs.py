@@ -6,7 +6,7 @@ import vdsoscope
 from vdsoscope.commands.audit.here import on_this_machine
 from vdsoscope.errors import InputError
 from vdsoscope.gates import Verdict, judge
-from vdsoscope.render.audit_programs import show_failures, show_gaps, show_programs
+from vdsoscope.render.audit.programs import show_failures, show_gaps, show_programs
 from vdsoscope.render.json import print_json
 from vdsoscope.render.screen import Screen, warn
 

@@ -8,8 +8,8 @@ import vdsoscope
 from vdsoscope.commands.audit.seccomp.results import ONLY_GAPS
 from vdsoscope.errors import InputError
 from vdsoscope.opening import input_name
-from vdsoscope.render.audit_fix import encoded, print_fixed, show_fix
-from vdsoscope.render.audit_seccomp import show_failures, show_gaps, show_seccomp
+from vdsoscope.render.audit.fix import encoded, print_fixed, show_fix
+from vdsoscope.render.audit.seccomp import show_failures, show_gaps, show_seccomp
 from vdsoscope.render.json import print_json
 from vdsoscope.render.screen import Screen
 from vdsoscope.saving import save

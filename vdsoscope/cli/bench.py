@@ -4,7 +4,7 @@ from typer import Option
 
 import vdsoscope
 from vdsoscope.cli import options
-from vdsoscope.render.bench import show_bench
+from vdsoscope.render.bench.text import show_bench
 from vdsoscope.render.json import print_json
 from vdsoscope.render.next_steps import TOP, show_next
 from vdsoscope.render.screen import Screen
@@ -26,7 +26,7 @@ def command(
       vdsoscope bench --only vdso,syscall --compare before.json
     """
     if plot is not None:
-        from vdsoscope.render.plot import check_plot
+        from vdsoscope.render.bench.plot import check_plot
 
         check_plot(plot)
     result = vdsoscope.bench(quick=quick, only=only or (), indirect=indirect, compare=compare)

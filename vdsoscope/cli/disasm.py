@@ -5,8 +5,8 @@ from typer import Argument, Option
 import vdsoscope
 from vdsoscope.cli import options
 from vdsoscope.render import progress
-from vdsoscope.render.disasm import show_disasm
-from vdsoscope.render.disasm_path import show_path
+from vdsoscope.render.disasm.path import show_path
+from vdsoscope.render.disasm.text import show_disasm
 from vdsoscope.render.json import print_json
 from vdsoscope.render.next_for_images import (
     ImageChoice,

@@ -3,7 +3,7 @@ from typer import Exit
 import vdsoscope
 from vdsoscope.cli import options
 from vdsoscope.host.helpers import leave_no_cores
-from vdsoscope.render.doctor import show_doctor
+from vdsoscope.render.doctor.text import show_doctor
 from vdsoscope.render.json import print_json
 from vdsoscope.render.screen import Screen
 

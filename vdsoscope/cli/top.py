@@ -65,7 +65,7 @@ def command(
 
 
 def _run_live(session: "Session", interval: float, waiter: "Waiter") -> None:
-    from vdsoscope.render.top_live import LiveTable
+    from vdsoscope.render.top.live import LiveTable
 
     table = LiveTable()
     with waiter.showing(table):
@@ -74,7 +74,7 @@ def _run_live(session: "Session", interval: float, waiter: "Waiter") -> None:
 
 
 def _show_interval(part: "Top", format: str) -> None:
-    from vdsoscope.render.top import show_table
+    from vdsoscope.render.top.text import show_table
 
     if format == "json":
         print_json(part, indent=None)
@@ -86,8 +86,8 @@ def _show_interval(part: "Top", format: str) -> None:
 
 def _show_whole(whole: "Top", format: str, is_in_lines: bool) -> None:
     from vdsoscope.render.metrics import exposition
-    from vdsoscope.render.top import show_top
-    from vdsoscope.render.top_metrics import top_metrics
+    from vdsoscope.render.top.metrics import top_metrics
+    from vdsoscope.render.top.text import show_top
 
     if format == "json":
         print_json(whole, indent=None if is_in_lines else 2)

@@ -14,7 +14,7 @@ from vdsoscope.commands.trace.results import Trace
 from vdsoscope.errors import InputError
 from vdsoscope.gates import Gap
 from vdsoscope.render import progress
-from vdsoscope.render.trace import ending, interval_text
+from vdsoscope.render.trace.endings import ending, interval_text
 from vdsoscope.saving import PRIVATE, PUBLIC, OutputFile, check_writable, is_stream, save
 
 _STDOUT, _STDERR = 1, 2

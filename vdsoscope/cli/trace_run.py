@@ -12,9 +12,9 @@ from vdsoscope.cli.trace_output import Output, name_for_page
 from vdsoscope.commands.trace.api import run_with_log
 from vdsoscope.commands.trace.request import Foreground, Listener, Request
 from vdsoscope.commands.trace.results import Trace
-from vdsoscope.render.trace import LiveRate, closing_text, remark
-from vdsoscope.render.trace_costs import verdict
-from vdsoscope.render.trace_words import over_limit
+from vdsoscope.render.trace.costs import verdict
+from vdsoscope.render.trace.endings import LiveRate, closing_text, remark
+from vdsoscope.render.trace.words import over_limit
 from vdsoscope.saving import write_all
 
 

@@ -3,10 +3,10 @@
 from vdsoscope.commands.doctor.report import Diagnosis
 from vdsoscope.commands.top.results import Top
 from vdsoscope.commands.trace.results import Trace
-from vdsoscope.render.doctor_metrics import doctor_metrics
+from vdsoscope.render.doctor.metrics import doctor_metrics
 from vdsoscope.render.metrics import exposition
-from vdsoscope.render.top_metrics import top_metrics
-from vdsoscope.render.trace_metrics import trace_metrics
+from vdsoscope.render.top.metrics import top_metrics
+from vdsoscope.render.trace.metrics import trace_metrics
 
 
 def to_prometheus(result: Diagnosis | Top | Trace) -> str:

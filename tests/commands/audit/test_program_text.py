@@ -13,7 +13,7 @@ import vdsoscope
 from tests.support import on_terminal, running, subject, tool, x86_only
 from vdsoscope.commands.audit.here import Here, on_this_machine
 from vdsoscope.programs import static_libc
-from vdsoscope.render.audit_programs import show_failures, show_programs
+from vdsoscope.render.audit.programs import show_failures, show_programs
 from vdsoscope.render.screen import Screen
 
 SCREEN = 24

@@ -9,8 +9,8 @@ from tests.support import MACHINE, need, report, run
 from vdsoscope.commands.bench import aftermath, saved
 from vdsoscope.host.timing.cases import MECHANISMS, Case
 from vdsoscope.host.timing.workshop import CannotRun, Workshop
-from vdsoscope.render.bench import show_bench
-from vdsoscope.render.plot import draw
+from vdsoscope.render.bench.plot import draw
+from vdsoscope.render.bench.text import show_bench
 from vdsoscope.render.screen import Screen
 
 

@@ -11,7 +11,7 @@ from tests.support import ROOT, tool, x86_only
 pytestmark = x86_only
 SCRIPT = """
 import json, vdsoscope
-from vdsoscope.render.audit_machine import show_machine
+from vdsoscope.render.audit.machine import show_machine
 from vdsoscope.render.screen import Screen
 for name in ("doctor", "audit_machine", "maps", "verify"):
     print(json.dumps(json.loads(vdsoscope.to_json(getattr(vdsoscope, name)()))))

@@ -170,7 +170,7 @@ def test_a_seccomp_policy_that_refuses_perf_events_is_named():
 def test_rich_is_loaded_for_the_live_table_alone():
     access()
     imports = run("top", "--duration", 0.1, env={**os.environ, "PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    assert "vdsoscope.render.top" in imports
+    assert "vdsoscope.render.top.text" in imports
     assert not re.search(r"\| +rich\b", imports)
 
 

@@ -5,8 +5,8 @@ import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from vdsoscope.render.page.markup import Markup, joined, tag
-from vdsoscope.render.trace_costs import seconds, short_rate
+from vdsoscope.render.trace.costs import seconds, short_rate
+from vdsoscope.render.trace.page.markup import Markup, joined, tag
 
 _TIME_UNITS = ((7200e9, 3600e9, "h"), (300e9, 60e9, "min"), (1e9, 1e9, "s"), (0, 1e6, "ms"))  # from, size, name
 _RATE_STEPS, _TIME_STEPS = 4, 6

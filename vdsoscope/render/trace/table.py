@@ -5,10 +5,10 @@ from collections.abc import Callable, Sequence
 
 from vdsoscope.commands.trace.request import GROUPINGS
 from vdsoscope.commands.trace.results import CallCount, Trace
-from vdsoscope.render import trace_rows
 from vdsoscope.render.screen import Cell, Screen, text_of
-from vdsoscope.render.shortening import cut, shortened, shortened_path, width_of
-from vdsoscope.render.trace_costs import Shares, percent, rate
+from vdsoscope.render.trace import rows as trace_rows
+from vdsoscope.render.trace.costs import Shares, percent, rate
+from vdsoscope.render.trace.shortening import cut, shortened, shortened_path, width_of
 from vdsoscope.values import printable
 
 _MOST_CALLERS = 20

@@ -2,7 +2,7 @@
 
 import html
 
-from vdsoscope.render.shortening import cut
+from vdsoscope.render.trace.shortening import cut
 
 LONGEST_TEXT = 4000
 

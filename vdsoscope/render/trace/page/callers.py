@@ -4,10 +4,10 @@ import functools
 from collections.abc import Callable
 
 from vdsoscope.commands.trace.results import CallCount, Trace
-from vdsoscope.render import trace_rows
-from vdsoscope.render.page.markup import Markup, joined, tag
-from vdsoscope.render.shortening import shortened
-from vdsoscope.render.trace_costs import Shares, percent, seconds
+from vdsoscope.render.trace import rows as trace_rows
+from vdsoscope.render.trace.costs import Shares, percent, seconds
+from vdsoscope.render.trace.page.markup import Markup, joined, tag
+from vdsoscope.render.trace.shortening import shortened
 
 _FIRST_SHOWN = 12
 _MOST_ROWS = 2000

@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from vdsoscope.commands.trace.results import CallCount, Caller, Trace, short_path
-from vdsoscope.render.shortening import bare_name
+from vdsoscope.render.trace.shortening import bare_name
 
 BYPASS_MARK = "*"
 NO_CALLER = "no stack is taken of this kind"

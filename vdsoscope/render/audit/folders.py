@@ -5,7 +5,7 @@ import os
 from vdsoscope.commands.audit.findings import KINDS
 from vdsoscope.commands.audit.here import Here
 from vdsoscope.commands.audit.report import AuditTarget
-from vdsoscope.render.audit_parts import MOST_WARNINGS, labelled, show_this_machine, some
+from vdsoscope.render.audit.parts import MOST_WARNINGS, labelled, show_this_machine, some
 from vdsoscope.render.screen import Cell, Screen
 from vdsoscope.values import count
 

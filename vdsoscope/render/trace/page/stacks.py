@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from vdsoscope.calls import spell
 from vdsoscope.commands.trace.results import CallCount, Caller, Trace
-from vdsoscope.render.page.markup import Markup, legible
-from vdsoscope.render.shortening import bare_name
-from vdsoscope.render.trace_rows import process_of, thread_of
+from vdsoscope.render.trace.page.markup import Markup, legible
+from vdsoscope.render.trace.rows import process_of, thread_of
+from vdsoscope.render.trace.shortening import bare_name
 
 
 class _Function(NamedTuple):

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from vdsoscope.commands.audit.findings import KINDS, AuditFinding
 from vdsoscope.commands.audit.here import Here
 from vdsoscope.commands.audit.report import AuditTarget, ProgramAudit
-from vdsoscope.render.audit_folders import show_in_brief
-from vdsoscope.render.audit_parts import MOST_NAMES, MOST_WARNINGS, labelled, show_this_machine, some
+from vdsoscope.render.audit.folders import show_in_brief
+from vdsoscope.render.audit.parts import MOST_NAMES, MOST_WARNINGS, labelled, show_this_machine, some
 from vdsoscope.render.next_steps import Step, as_argument, show_next
 from vdsoscope.render.screen import Cell, Screen
 from vdsoscope.values import count

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from vdsoscope.commands.bench.aftermath import Aftermath
 from vdsoscope.commands.bench.results import Benchmark, BenchmarkComparison, Cost
 from vdsoscope.errors import InputError, UnavailableError
-from vdsoscope.render.bench import headline, label
+from vdsoscope.render.bench.text import headline, label
 from vdsoscope.saving import save
 from vdsoscope.values import StrPath
 

@@ -8,7 +8,7 @@ from vdsoscope.commands.trace.problems import ALREADY_RUNNING
 from vdsoscope.commands.trace.request import Request
 from vdsoscope.commands.trace.results import SYSCALLS_NOT_WATCHED, Trace
 from vdsoscope.render.next_steps import DOCTOR, TOP, Step
-from vdsoscope.render.trace_rows import likely_wrapper
+from vdsoscope.render.trace.rows import likely_wrapper
 
 _FINE_READS = {("gettimeofday", None), *(("clock_gettime", CLOCKS[clock]) for clock in FINE_CLOCKS)}
 _FAULTS = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGSYS)

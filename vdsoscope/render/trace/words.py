@@ -3,7 +3,7 @@
 import signal
 
 from vdsoscope.commands.trace.results import Trace
-from vdsoscope.render.trace_costs import seconds
+from vdsoscope.render.trace.costs import seconds
 from vdsoscope.values import count
 
 

@@ -8,14 +8,14 @@ import time
 from importlib import resources
 
 from vdsoscope.commands.trace.results import Occasion, Trace
-from vdsoscope.render.page.callers import callers_table
-from vdsoscope.render.page.markup import Markup, joined, legible, tag
-from vdsoscope.render.page.rate import rate_chart
-from vdsoscope.render.page.stacks import stacks_as_json
-from vdsoscope.render.shortening import cut
-from vdsoscope.render.trace_costs import caveat, verdict
-from vdsoscope.render.trace_rows import BYPASS_MARK, skip_hint
-from vdsoscope.render.trace_words import headline, outcome, over_limit, times
+from vdsoscope.render.trace.costs import caveat, verdict
+from vdsoscope.render.trace.page.callers import callers_table
+from vdsoscope.render.trace.page.markup import Markup, joined, legible, tag
+from vdsoscope.render.trace.page.rate import rate_chart
+from vdsoscope.render.trace.page.stacks import stacks_as_json
+from vdsoscope.render.trace.rows import BYPASS_MARK, skip_hint
+from vdsoscope.render.trace.shortening import cut
+from vdsoscope.render.trace.words import headline, outcome, over_limit, times
 
 _ROOM_FOR_SUBJECT = 300
 _MOST_NOT_WATCHED = 200

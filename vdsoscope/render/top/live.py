@@ -7,7 +7,7 @@ from rich.text import Text
 
 from vdsoscope.commands.top.results import Top
 from vdsoscope.render.screen import Cell
-from vdsoscope.render.top import HEADER, LEGEND, Row, cells_of, headline, nothing_found, remarks, rows_of
+from vdsoscope.render.top.text import HEADER, LEGEND, Row, cells_of, headline, nothing_found, remarks, rows_of
 from vdsoscope.values import printable
 
 _MOST_ROWS = 40  # drawing them is most of what top costs

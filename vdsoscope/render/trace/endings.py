@@ -16,13 +16,13 @@ from vdsoscope.commands.trace.results import (
 )
 from vdsoscope.render import progress
 from vdsoscope.render.json import to_json
-from vdsoscope.render.next_for_trace import after_trace
 from vdsoscope.render.next_steps import show_next
 from vdsoscope.render.screen import Screen
-from vdsoscope.render.trace_costs import caveat, verdict
-from vdsoscope.render.trace_rows import BYPASS_MARK
-from vdsoscope.render.trace_table import show_counts
-from vdsoscope.render.trace_words import headline, outcome, over_limit, times
+from vdsoscope.render.trace.costs import caveat, verdict
+from vdsoscope.render.trace.next_steps import after_trace
+from vdsoscope.render.trace.rows import BYPASS_MARK
+from vdsoscope.render.trace.table import show_counts
+from vdsoscope.render.trace.words import headline, outcome, over_limit, times
 from vdsoscope.values import printable
 
 _STDERR = 2
@@ -74,12 +74,12 @@ def ending(report: Trace, request: Request, format: str, descriptor: int, follow
         return "" if request.log else to_json(report, indent=None if request.interval else 2)
     if format == "prometheus":
         from vdsoscope.render.metrics import exposition
-        from vdsoscope.render.trace_metrics import trace_metrics
+        from vdsoscope.render.trace.metrics import trace_metrics
 
         notes = report.notes if descriptor == _STDERR else ()
         return exposition(trace_metrics(report)) + "".join(f"# Note: {printable(note)}\n" for note in notes)
     if format == "html":
-        from vdsoscope.render.page.document import to_html
+        from vdsoscope.render.trace.page.document import to_html
 
         return to_html(report)
     if format == "folded":

@@ -1,0 +1,1 @@
+"""The texts of `audit`, for a machine, programs, folders and seccomp profiles."""

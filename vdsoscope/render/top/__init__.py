@@ -1,0 +1,1 @@
+"""The output of `top`: its text, live table and metrics."""

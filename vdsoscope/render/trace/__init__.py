@@ -1,0 +1,1 @@
+"""The output of `trace`: its table, closing lines, metrics and HTML page."""
