@@ -40,7 +40,7 @@ VSYSCALLS = ("gettimeofday", "time", "getcpu")  # in the page's order, 1024 byte
 _LEFT_ALONE = {
     "sigreturn": "a signal trampoline: the kernel knows its address, and it needs a signal frame",
     "sigtramp": "a signal trampoline: the kernel knows its address, and it needs a signal frame",
-    "vsyscall": "the gate for every 32-bit syscall: the kernel knows its address",
+    "vsyscall": "the entry for every 32-bit syscall: the kernel knows its address",
     "sgx_enter": "enters an SGX enclave: the kernel knows its addresses",
     "futex_robust": "releases a robust futex: the kernel knows its addresses",
 }

@@ -242,11 +242,11 @@ def under_yama(calls, daemon):
     scope.write_text("1")
     let_nobody_in()
     calls, daemon = (shutil.copy(program, "/tmp") for program in (calls, daemon))
-    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, user=NOBODY, group=NOBODY, extra_groups=[]) as stranger:
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, user=NOBODY, group=NOBODY, extra_groups=[]) as unrelated:
         steps = {
             "count": ["-c", "--json", calls, "loop", "10"],
             "daemon": ["--by", "caller", "--json", daemon],
-            "attach": ["-c", "--duration", "0.1", "-p", str(stranger.pid)],
+            "attach": ["-c", "--duration", "0.1", "-p", str(unrelated.pid)],
         }
         outcomes = {name: run(["NOBODY", "trace", *words]) for name, words in steps.items()}
     outcomes["watch"] = watched_blocks()

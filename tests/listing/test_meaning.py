@@ -89,11 +89,11 @@ def test_every_export_is_explained(path):
 
 
 def test_headings_agree_with_the_kernels_source():
-    twin = next((path.parent / "debug" / "x86_64.debug" for path in CORPUS), None)
-    if not twin or not twin.exists():
-        pytest.skip("needs a corpus with an unstripped twin (VDSOSCOPE_CORPUS)")
-    code = code_of(vdsoscope.disasm("clock_gettime", file=twin.with_suffix(".so")))
-    found = output_of("addr2line", "-aif", "-e", twin, *(hex(insn.address) for insn in code))
+    debug_file = next((path.parent / "debug" / "x86_64.debug" for path in CORPUS), None)
+    if not debug_file or not debug_file.exists():
+        pytest.skip("needs a corpus with a debug file (VDSOSCOPE_CORPUS)")
+    code = code_of(vdsoscope.disasm("clock_gettime", file=debug_file.with_suffix(".so")))
+    found = output_of("addr2line", "-aif", "-e", debug_file, *(hex(insn.address) for insn in code))
     inlined = [set(part.split("\n")[1::2]) for part in re.split(r"^0x", found, flags=re.M)[1:]]
     expected = {
         "vread_pvclock": lambda insn: is_about(insn, "PVCLOCK"),
@@ -218,9 +218,9 @@ def test_a_mask_names_all_its_clocks(path):
 
 
 @pytest.mark.slow
-def test_the_gate_of_every_syscall_is_no_fallback():
+def test_kernel_vsyscall_is_no_fallback():
     need_i386()
-    assert vdsoscope.where("__kernel_vsyscall", abi="i386").places[0].block == Topic.GATE.value
+    assert vdsoscope.where("__kernel_vsyscall", abi="i386").places[0].block == Topic.KERNEL_VSYSCALL.value
 
 
 @x86_only

@@ -36,7 +36,7 @@ def _matching(patterns: Iterable[str]) -> Iterator[str]:
 
 
 def vdso_paths(digits: str, trees: Iterable[str]) -> Iterator[str]:
-    """What may be a vDSO's twin, of any release and ABI. `trees` are folders in which a kernel may have been built."""
+    """Paths at which a vDSO's debug file may be, for any release and ABI. `trees` are possible kernel build trees."""
     yield from paths_by_id(bytes.fromhex(digits), os.environ)
     for modules in (*_DEBUG_MODULES, *_MODULES):
         # `make vdso_install` fills this folder, and debug packages mirror it. RPM adds .debug, and maybe a version.

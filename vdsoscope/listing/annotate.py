@@ -11,6 +11,7 @@ from vdsoscope.image.layout import Body, Layout
 from vdsoscope.image.vdso import Export, Vdso
 from vdsoscope.listing.accesses import Accesses
 from vdsoscope.listing.addresses import link_address
+from vdsoscope.listing.debug_file import DebugFile
 from vdsoscope.listing.explanation import explanation
 from vdsoscope.listing.fields import certain_fields
 from vdsoscope.listing.meaning.dataflow import ANALYSED_ABIS
@@ -25,13 +26,15 @@ from vdsoscope.listing.results import (
     Disassembly,
     Instruction,
 )
-from vdsoscope.listing.twin import Twin
 from vdsoscope.values import Address, suggest
 
 
 class _Annotator:
-    def __init__(self, layout: Layout, exports: list[Export], is_all: bool, twin: Twin | None, att: bool) -> None:
-        self.layout, self.vdso, self.arch, self.twin, self.att = layout, layout.vdso, layout.arch, twin, att
+    def __init__(
+        self, layout: Layout, exports: list[Export], is_all: bool, debug_file: DebugFile | None, att: bool
+    ) -> None:
+        self.layout, self.vdso, self.arch = layout, layout.vdso, layout.arch
+        self.debug_file, self.att = debug_file, att
         self.exports: dict[Reach, set[str]] = {}
         for export in exports:
             self.exports.setdefault(layout.reach(export.address), set()).add(short_name(export.name))
@@ -58,7 +61,7 @@ class _Annotator:
             self.reaches.setdefault(pc, []).append(reach)
 
     def _true_name(self, address: int) -> str | None:
-        return self.layout.names.get(address) or (self.twin.functions.get(address) if self.twin else None)
+        return self.layout.names.get(address) or (self.debug_file.functions.get(address) if self.debug_file else None)
 
     def _function_names(self) -> dict[int, str]:
         """Two that do the same are told apart by their offsets."""
@@ -109,7 +112,7 @@ class _Annotator:
             note = self._target_note(insn, target)
         following = {pc for reach in self._having(insn) for pc in reach.successors.get(insn.pc, ())}
         purpose = meaning.note if meaning else None
-        file, line = self.twin.place(insn.address) if self.twin else (None, None)
+        file, line = self.debug_file.place(insn.address) if self.debug_file else (None, None)
         return Instruction(
             Address(insn.address),
             insn.raw,
@@ -153,7 +156,9 @@ class _Annotator:
         return None
 
     def _remark(self) -> str | None:
-        problem = self.twin and self.twin.problem and f"There are no source lines: {self.twin.problem}."
+        problem = (
+            self.debug_file and self.debug_file.problem and f"There are no source lines: {self.debug_file.problem}."
+        )
         return " ".join(filter(None, (self._missing_explanation(), problem or None))) or None
 
     def _missing_explanation(self) -> str | None:
@@ -178,7 +183,7 @@ class _Annotator:
             None if None in fallbacks else tuple(sorted({name for each in fallbacks for name in each or ()})),
             self.arch.limits or self._layout_problem(),
             explanation(name, self.meanings.topics_in(self.reached), counters) if name else (),
-            self.twin.path if self.twin else None,
+            self.debug_file.path if self.debug_file else None,
             remark=self._remark(),
         )
 
@@ -206,17 +211,21 @@ class _Annotator:
         raise InputError(f"there is no code at {text}", f"'vdsoscope where {address:#x}' says what lies there.")
 
 
-def list_code(vdso: Vdso, function: str | None, syntax: str = "intel", twin: Twin | None = None) -> Disassembly:
+def list_code(
+    vdso: Vdso, function: str | None, syntax: str = "intel", debug_file: DebugFile | None = None
+) -> Disassembly:
     """`function` is an export, an internal name or an address; None is all the code."""
     if syntax not in ("intel", "att"):
         raise InputError(f"there is no syntax '{syntax}'", "Choose intel or att.")
     layout, att = Layout(vdso), syntax == "att"
     if function is not None and short_name(function) in vdso.by_short_name:
         export = vdso.function(function)
-        return _Annotator(layout, [export], False, twin, att).of_export(export)
-    whole = _Annotator(layout, vdso.functions, True, twin, att)
+        return _Annotator(layout, [export], False, debug_file, att).of_export(export)
+    whole = _Annotator(layout, vdso.functions, True, debug_file, att)
     if function is None:
         return whole.of_all()
     address, body = whole.find(function)
     name = layout.names.get(body.address)
-    return replace(list_code(vdso, name, syntax, twin) if name else whole.of_internal(body), asked_for=Address(address))
+    return replace(
+        list_code(vdso, name, syntax, debug_file) if name else whole.of_internal(body), asked_for=Address(address)
+    )

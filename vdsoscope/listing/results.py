@@ -22,7 +22,7 @@ class Instruction:
     padding: bool = field(repr=False)
     successors: tuple[int, ...] = field(repr=False)
     block: str | None = None  # what the instructions around it are for, if that was recognised
-    file: str | None = None  # these two need an unstripped twin
+    file: str | None = None  # the file and the line are known only from a debug file
     line: int | None = None
     exports: tuple[str, ...] = field(default=(), repr=False)  # the short names of those asked for that reach it
     brief: str | None = field(default=None, repr=False)  # the note, without an offset that has a name
@@ -59,7 +59,7 @@ class PathStep:
     kind: str | None = None  # as an Instruction's
     block: str | None = None
     decides: bool = False  # the last branch on the way to a syscall
-    file: str | None = None  # these two need an unstripped twin
+    file: str | None = None  # the file and the line are known only from a debug file
     line: int | None = None
 
 

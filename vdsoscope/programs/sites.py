@@ -14,7 +14,7 @@ from vdsoscope.programs.references import calls_into
 _X86 = re.compile(rb"\x0f(?:[\x05\x31\x34]|\x01\xf9|\xc7[\xf0-\xff])")
 _VSYSCALL_CONSTANT = re.compile(rb"\x60\xff(?<=\0[\0\x04\x08]..)", re.S)
 _X86_READS = ("rdtsc", "rdtscp", "rdrand", "rdseed", "rdpid")
-_GATE_CALL = b"\x65\xff\x15\x10\0\0\0"  # call *%gs:0x10, glibc's way to __kernel_vsyscall
+_CALL_KERNEL_VSYSCALL = b"\x65\xff\x15\x10\0\0\0"  # call *%gs:0x10, glibc's way to __kernel_vsyscall
 _ARM_READS = {0xE040: "cntvct", 0xE0C0: "cntvct", 0xE020: "cntpct", 0xE0A0: "cntpct", 0x2400: "rndr", 0x2420: "rndrrs"}
 SYSCALL_FUNCTION = "syscall()"  # libc's
 SYSCALL_POINTER = "a pointer to syscall()"
@@ -42,7 +42,9 @@ def _candidates(decoder: Decoder) -> list[int]:
         wanted = [at for at in reads if int.from_bytes(program.elf.at(at, 2, "code"), "little") & ~31 in _ARM_READS]
         return sorted([*wanted, *program.find(b"\x01\0\0\xd4", program.code)])
     found = [*program.find(b"\xcd\x80", program.code), *_matches(decoder, _X86)]
-    return sorted([*found, *(program.find(_GATE_CALL, program.code) if decoder.arch.abi == "i386" else ())])
+    if decoder.arch.abi == "i386":
+        found += program.find(_CALL_KERNEL_VSYSCALL, program.code)
+    return sorted(found)
 
 
 def _entries(decoder: Decoder, insn: Insn, walk: Walk) -> Iterator[Site]:
@@ -59,8 +61,7 @@ def instruction_sites(decoder: Decoder) -> Iterator[Site]:
         if not (found := decoder.instruction_at(address)):
             continue
         insn, walk = found
-        is_gate = insn.raw == _GATE_CALL
-        if insn.entry or is_gate:
+        if insn.entry or insn.raw == _CALL_KERNEL_VSYSCALL:
             yield from _entries(decoder, insn, walk)
         elif insn.mnemonic in _X86_READS:
             yield Site("instruction", insn.mnemonic, insn.pc, insn.mnemonic)

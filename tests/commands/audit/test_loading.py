@@ -119,7 +119,7 @@ def test_generated_layouts(link, tmp_path, monkeypatch, kind, seed):
 
 
 @x86_only
-def test_a_twin_for_this_cpu_wins(link):
+def test_a_build_for_this_cpu_wins(link):
     if "x86-64-v2 (supported" not in subprocess.run([GLIBC, "--help"], capture_output=True, text=True).stdout:
         pytest.skip("needs glibc 2.33 and an x86-64-v2 CPU")
     link("libp.so")
@@ -181,17 +181,17 @@ def test_the_cache_and_the_preload_file_of_an_image(link, tmp_path, kind, layout
     if subprocess.run([tool("unshare"), "-Ur", "true"]).returncode:
         pytest.skip("needs user namespaces")
     ldconfig = shutil.which("ldconfig", path="/sbin:/usr/sbin") or pytest.skip("needs ldconfig")
-    twins = {
+    builds = {
         "p": ["glibc-hwcaps/x86-64-v2", "glibc-hwcaps/x86-64-v4", "glibc-hwcaps/power9"],
         "q": ["tls"],
         "r": ["xeon_phi"],
     }
-    for letter, folders in twins.items():
+    for letter, folders in builds.items():
         for folder in ["", *folders]:
             link(f"opt/{folder}/lib{letter}.so.1", "-soname", f"lib{letter}.so.1", needs=["libc.so.6"])
     link("opt/libc.so.6", "-soname", "libc.so.6")
     link("early.so")
-    link("main", needs=[f"lib{letter}.so.1" for letter in twins], loader="/ld.so")
+    link("main", needs=[f"lib{letter}.so.1" for letter in builds], loader="/ld.so")
     shutil.copy(existing(LOADERS[kind]), tmp_path / "ld.so")
     (tmp_path / "etc").mkdir()
     (tmp_path / "etc/ld.so.conf").write_text("/opt\n")

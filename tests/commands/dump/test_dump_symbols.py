@@ -8,7 +8,7 @@ import pytest
 
 import vdsoscope
 from fixtures import machine
-from fixtures.twins import TOOLS, build_pair
+from fixtures.debug_pair import TOOLS, build_pair
 from tests.support import CORPUS, need, need_export, output_of, report, run, subject, tool
 from vdsoscope.commands.dump import symbol_table
 from vdsoscope.image.vdso import Vdso
@@ -56,13 +56,13 @@ def test_each_abi(path, tmp_path):
 
 @pytest.mark.slow
 def test_true_names_replace_inferred_ones(pair, tmp_path):
-    image, twin = pair
+    image, debug_file = pair
     first = vdsoscope.dump(tmp_path / "first", file=image, symbols=True)
     check_image(image.read_bytes(), first)
-    second = report("dump", "--symbols", "--file", first.path, "--debug-file", twin, "-o", tmp_path / "second")
-    assert functions_by_readelf(second["path"]) == functions_by_readelf(twin)
+    second = report("dump", "--symbols", "--file", first.path, "--debug-file", debug_file, "-o", tmp_path / "second")
+    assert functions_by_readelf(second["path"]) == functions_by_readelf(debug_file)
     (inferred,), (true,) = first.functions, second["functions"]
-    assert (inferred.inferred, first.debug_file, second["debug_file"]) == (True, None, str(twin))
+    assert (inferred.inferred, first.debug_file, second["debug_file"]) == (True, None, str(debug_file))
     assert true == {"name": "fill_reading", "address": hex(inferred.address), "size": inferred.size, "inferred": False}
 
 
@@ -74,14 +74,14 @@ def test_stdout_gets_the_image_alone(pair):
 
 @pytest.mark.slow
 def test_a_refusal_leaves_the_old_file(pair, tmp_path):
-    image, twin = pair
+    image, debug_file = pair
     cut, output = tmp_path / "cut", tmp_path / "out"
     cut.write_bytes(image.read_bytes()[: Vdso(image.read_bytes(), "").loaded])
     output.write_text("old")
     for words, reason in (
         (["--file", image, "--symbols"], "--force"),
-        (["--file", image, "--force", "--debug-file", twin], "Add --symbols"),
-        (["--force", "--symbols", "--debug-file", twin], "build id"),
+        (["--file", image, "--force", "--debug-file", debug_file], "Add --symbols"),
+        (["--force", "--symbols", "--debug-file", debug_file], "build id"),
         (["--file", cut, "--force", "--symbols"], "no section headers"),
     ):
         assert reason in run("dump", "-o", output, *words, status=2).stderr

@@ -140,7 +140,7 @@ def test_a_fork_without_an_exec_has_its_parents_vdso(under):
 
 
 @pytest.mark.slow
-def test_a_stranger_that_starts_later_is_found(under):
+def test_an_unrelated_process_that_starts_later_is_found(under):
     with sampling(under=under) as top, spending("clock_gettime", under=under) as child:
         top.until(lambda part: any(row["pid"] == child.pid and row["functions"] for row in part["processes"]))
         assert names(row_of(top.finish(), child.pid)) == ["clock_gettime"]
@@ -148,7 +148,7 @@ def test_a_stranger_that_starts_later_is_found(under):
 
 @pytest.mark.slow
 def test_no_sample_counts_twice_in_a_process_whose_fork_was_lost():
-    """It has inherited events, and top, which finds it as a stranger, gives it more."""
+    """The process has inherited events. top does not know of its fork, and so opens more events for it."""
     under = as_a_user()
     pinned = [tool("taskset"), "-c", str(min(os.sched_getaffinity(0))), *under]
     script = """echo ready; read go; "$0" clock_gettime 0 "$1" >/dev/null; for n in $(seq 9); do /bin/true; done

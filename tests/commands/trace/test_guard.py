@@ -42,7 +42,7 @@ def was_hooked(done):
 
 
 @pytest.mark.mostly_slow
-@pytest.mark.parametrize("shape", ["late", "stranger", "adopted", "sibling", "thread", "added"])
+@pytest.mark.parametrize("shape", ["late", "unrelated", "adopted", "sibling", "thread", "added"])
 def test_as_many_filters_are_not_the_same_filters(shape):
     done = finished(subject("pedigree.c"), shape, *ATTACH)
     assert done.stdout == "ended by SIGKILL\n"
@@ -72,11 +72,11 @@ def test_each_process_is_judged_by_itself():
         "report = vdsoscope.trace(pid=[kin.pid, int(sys.argv[2])], duration=0.05)\n"
         "print(*(each.pid for each in report.not_watched if each.pid), report.complete)\n"
     )
-    with running(*killing_for("memfd_create"), subject("on_request.c")) as stranger:
+    with running(*killing_for("memfd_create"), subject("on_request.c")) as unrelated:
         in_a_child = ["sh", "-c", '"$@"; :', "sh"]
-        done = finished(*harmless(), *in_a_child, sys.executable, "-c", script, subject("on_request.c"), stranger.pid)
-        assert ask(stranger, 1) == "done"
-    assert done.stdout == f"{stranger.pid} False\n", done.stderr
+        done = finished(*harmless(), *in_a_child, sys.executable, "-c", script, subject("on_request.c"), unrelated.pid)
+        assert ask(unrelated, 1) == "done"
+    assert done.stdout == f"{unrelated.pid} False\n", done.stderr
 
 
 @pytest.mark.mostly_slow
@@ -232,7 +232,7 @@ def test_a_shell_that_the_runtime_starts_can_attach_to_the_first_process(namespa
 
 @pytest.mark.slow
 def test_filters_that_were_added_inside_a_container_are_not_its_profile(namespaces):
-    done = finished(*namespaces.command(subject("pedigree.c"), "stranger", *ATTACH, as_runtime=True))
+    done = finished(*namespaces.command(subject("pedigree.c"), "unrelated", *ATTACH, as_runtime=True))
     assert (done.stdout, FOREIGN in done.stderr) == ("ended by SIGKILL\n", True)
 
 

@@ -49,8 +49,8 @@ FORMS = {
     "zstd": ("objcopy --compress-debug-sections=zstd app",),
     "zdebug": ("objcopy --compress-debug-sections=zlib-gnu app",),
     "crc": (f"{SPLIT}; mkdir .debug; mv app.dbg .debug; mkfifo app.dbg", "-Wl,--build-id=none"),
-    "dwz": (f"cp app twin; dwz -m common app twin; {SPLIT}",),
-    "dwz-4": ("cp app twin; dwz -m common app twin", "-gdwarf-4"),
+    "dwz": (f"cp app copy; dwz -m common app copy; {SPLIT}",),
+    "dwz-4": ("cp app copy; dwz -m common app copy", "-gdwarf-4"),
 }
 
 
@@ -77,7 +77,7 @@ def test_symbols_that_are_packed_into_the_program(tmp_path):
     [
         (f"{SPLIT}; echo >>app.dbg", "-Wl,--build-id=none", "another build"),
         (f"{SPLIT}; cp /bin/sh app.dbg; objcopy --add-section .debug_info=app app.dbg", "-g", "another build"),
-        ("cp app twin; dwz -m common app twin; rm common", "-g", "was not found"),
+        ("cp app copy; dwz -m common app copy; rm common", "-g", "was not found"),
         (":", "-gsplit-dwarf", ".dwo"),
     ],
 )

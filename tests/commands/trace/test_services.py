@@ -17,7 +17,7 @@ from vdsoscope.arch import descriptor
 from vdsoscope.arch.base import syscall_numbers
 
 YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
-attaches_to_strangers = pytest.mark.skipif(
+attaches_to_any_process = pytest.mark.skipif(
     os.geteuid() != 0 and YAMA.exists() and YAMA.read_text() != "0\n", reason="needs the right to attach to any process"
 )
 
@@ -133,7 +133,7 @@ def test_every_worker_is_restored_and_let_go():
 
 
 @pytest.mark.slow
-@attaches_to_strangers
+@attaches_to_any_process
 def test_a_tree_from_outside_its_container():
     namespaces = [tool("unshare"), "--map-root-user", "--pid", "--mount-proc", "--net", "--kill-child"]
     if subprocess.run([*namespaces, "true"], capture_output=True).returncode:
@@ -146,7 +146,7 @@ def test_a_tree_from_outside_its_container():
 
 
 @pytest.mark.slow
-@attaches_to_strangers
+@attaches_to_any_process
 def test_nginx_under_wrk_through_a_reload(tmp_path):
     with nginx(tmp_path) as (master, port):
         old_workers = children_of(master.pid)
@@ -169,7 +169,7 @@ def test_nginx_under_wrk_through_a_reload(tmp_path):
 
 
 @pytest.mark.slow
-@attaches_to_strangers
+@attaches_to_any_process
 def test_postgresql_under_pgbench(tmp_path):
     """Each transaction has a backend of its own, and reads the clock a known number of times from one function."""
     (script := tmp_path / "script").write_text("SELECT clock_timestamp() FROM generate_series(1, 1000);")

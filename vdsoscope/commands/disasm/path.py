@@ -15,9 +15,9 @@ from vdsoscope.host.machine import await_calibrated_clock
 from vdsoscope.host.stepping import Recording, record
 from vdsoscope.image.vdso import Vdso
 from vdsoscope.listing.annotate import list_code
+from vdsoscope.listing.debug_file import DebugFile
 from vdsoscope.listing.fields import field_names
 from vdsoscope.listing.results import Disassembly, SteppedCall
-from vdsoscope.listing.twin import Twin
 
 LIVE_ATTEMPTS = 8
 _COPY_ATTEMPTS = 4  # a copy fails only if it was taken while the kernel held the seqlock
@@ -67,7 +67,7 @@ def _field_names(vdso: Vdso) -> dict[int, str]:
         return {}
 
 
-def run_call(vdso: Vdso, call: str, syntax: str, twin: Twin | None) -> Disassembly:
+def run_call(vdso: Vdso, call: str, syntax: str, debug_file: DebugFile | None) -> Disassembly:
     """`call` is FUNCTION[:CLOCK], and `vdso` is this machine's."""
     symbol = call.partition(":")[0].strip()
     if short_name(symbol) in vdso.by_short_name and short_name(symbol) not in FUNCTIONS:
@@ -76,7 +76,7 @@ def run_call(vdso: Vdso, call: str, syntax: str, twin: Twin | None) -> Disassemb
     function = FUNCTIONS[name]
     assumed = function.takes_clock and clock is None
     clock = time.CLOCK_MONOTONIC if assumed else clock
-    listing = list_code(vdso, name, syntax, twin)
+    listing = list_code(vdso, name, syntax, debug_file)
     await_calibrated_clock()
     recording, path, discarded = _one_pass(vdso, function, clock)
 

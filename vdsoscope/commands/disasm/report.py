@@ -4,7 +4,7 @@ from vdsoscope.errors import InputError
 from vdsoscope.host.source import load
 from vdsoscope.listing.annotate import list_code
 from vdsoscope.listing.results import Disassembly
-from vdsoscope.listing.twin import find_twin
+from vdsoscope.listing.debug_file import find_debug_file
 from vdsoscope.values import StrPath
 
 
@@ -27,7 +27,7 @@ def disasm(
     """
     if not run and ":" not in (function or ""):
         vdso = load(abi, pid, file, index)[0]
-        return list_code(vdso, function, syntax, find_twin(vdso, debug_file))
+        return list_code(vdso, function, syntax, find_debug_file(vdso, debug_file))
     if function is None:
         raise InputError("--run needs a function to call", "Name one, as in 'vdsoscope disasm clock_gettime --run'.")
     if file is not None or pid is not None:
@@ -39,4 +39,4 @@ def disasm(
     from vdsoscope.commands.disasm.path import run_call
 
     vdso = load(abi, None, None, index)[0]
-    return run_call(vdso, function, syntax, find_twin(vdso, debug_file))
+    return run_call(vdso, function, syntax, find_debug_file(vdso, debug_file))

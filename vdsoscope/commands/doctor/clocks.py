@@ -43,7 +43,7 @@ def describe_costs(costs: Costs | NotMeasured) -> str:
     if isinstance(costs, NotMeasured):
         return f"not measured, as {costs.reason}"
     return (
-        f"CLOCK_MONOTONIC takes {costs.fine:,.0f} ns, its coarse twin {costs.coarse:,.0f} ns, "
+        f"CLOCK_MONOTONIC takes {costs.fine:,.0f} ns, its coarse form {costs.coarse:,.0f} ns, "
         f"its syscall {costs.syscall:,.0f} ns"
     )
 

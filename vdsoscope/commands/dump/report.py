@@ -29,7 +29,7 @@ class Dump:
     abi: str
     data: bytes = field(repr=False)
     functions: tuple[InternalFunction, ...] | None = None  # those that were given symbols, if that was asked for
-    debug_file: str | None = None  # the twin that their names come from
+    debug_file: str | None = None  # the path of the file that their names come from
     gdb_commands: tuple[str, ...] = ()  # these two need a file and a build id
     perf_commands: tuple[str, ...] = ()
     build_id: str | None = field(default=None, repr=False)
@@ -43,14 +43,14 @@ def _of(vdso: Vdso, path: str | None, data: bytes) -> Dump:
 
 def _with_symbols(vdso: Vdso, path: str | None, debug_file: StrPath | None) -> Dump:
     from vdsoscope.commands.dump.symbol_table import internal_functions, with_symbol_table
-    from vdsoscope.listing.twin import find_twin
+    from vdsoscope.listing.debug_file import find_debug_file
 
-    twin = find_twin(vdso, debug_file)
-    internal = internal_functions(vdso, twin)
+    found = find_debug_file(vdso, debug_file)
+    internal = internal_functions(vdso, found)
     return replace(
         _of(vdso, path, with_symbol_table(vdso, internal)),
         functions=tuple(InternalFunction(name, Address(at), size, inferred) for name, at, size, inferred in internal),
-        debug_file=twin.path if twin else None,
+        debug_file=found.path if found else None,
     )
 
 
@@ -77,7 +77,7 @@ def dump(
     """The image, byte for byte. It is also written to `output`, if that is given.
 
     With `symbols` it gains a symbol table that names its internal functions, for gdb and perf. The names are those
-    of its unstripped twin, which is `debug_file` or is looked for, or else inferred ones.
+    of its debug file, or else inferred ones. Without `debug_file`, that file is looked for in the usual places.
     """
     from vdsoscope.saving import save
 

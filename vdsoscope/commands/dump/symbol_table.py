@@ -12,7 +12,7 @@ from vdsoscope.image.elf import Damaged
 from vdsoscope.image.vdso import Vdso
 from vdsoscope.importing import own_import_path
 from vdsoscope.listing.annotate import list_code
-from vdsoscope.listing.twin import SYMBOL_SIZES, WRITTEN_BY_US, Twin, defined_symbols
+from vdsoscope.listing.debug_file import SYMBOL_SIZES, WRITTEN_BY_US, DebugFile, defined_symbols
 from vdsoscope.shortages import remedy_for
 
 LONGEST_WRITE = 120  # seconds
@@ -25,25 +25,25 @@ Internal = tuple[str, int, int, bool]  # name, link address, size, and whether t
 _Row = tuple[str, int, int, int, int]  # name, value, size, binding and section
 
 
-def internal_functions(vdso: Vdso, twin: Twin | None) -> list[Internal]:
-    """The twin's, and those of the listing that neither it nor an export covers."""
+def internal_functions(vdso: Vdso, debug_file: DebugFile | None) -> list[Internal]:
+    """The debug file's functions, and those inferred from the code that neither it nor an export covers."""
     exported = {vdso.arch.code_address(export.address): export.size for export in vdso.functions}
-    known = {**(twin.sizes if twin else {}), **exported}
+    known = {**(debug_file.sizes if debug_file else {}), **exported}
     listed = {}
-    for function in list_code(vdso, None, twin=twin).functions:
+    for function in list_code(vdso, None, debug_file=debug_file).functions:
         code = [each for each in function.instructions if each.reached or not each.padding]
-        # What the twin does not name and nothing runs is data, such as powerpc's offsets before a function.
-        if code and (not twin or function.address in twin.functions or any(each.reached for each in code)):
+        # Bytes that have no name and never run are data, such as powerpc's offsets before a function.
+        if code and (not debug_file or function.address in debug_file.functions or any(each.reached for each in code)):
             listed[int(function.address)] = function.name, code[-1].address + len(code[-1].bytes) - function.address
     found = [
         (name, address, size, True)
         for address, (name, size) in listed.items()
         if not any(0 <= address - start < max(length, 1) for start, length in known.items())
     ]
-    if twin:
+    if debug_file:
         found += [
-            (name, address, twin.sizes[address] or listed.get(address, (name, 0))[1], False)
-            for address, name in twin.functions.items()
+            (name, address, debug_file.sizes[address] or listed.get(address, (name, 0))[1], False)
+            for address, name in debug_file.functions.items()
             if address not in exported
         ]
     return sorted(found, key=lambda function: function[1])

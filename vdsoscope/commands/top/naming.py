@@ -13,7 +13,7 @@ from vdsoscope.image.layout import Layout
 from vdsoscope.image.vdso import Vdso
 
 # strace shows the syscalls that go through these, so they are no hidden calls.
-_GATES = frozenset(("vsyscall", "sigreturn", "rt_sigreturn"))
+_VISIBLE_TO_STRACE = frozenset(("vsyscall", "sigreturn", "rt_sigreturn"))
 
 
 class Sample(NamedTuple):
@@ -59,7 +59,7 @@ class Naming:
         if not self._vdso.holds(pc) or (sample.in_kernel and not self._is_in_a_syscall(pc, sample)):
             return None
         exports = self._exports_under_way(pc, sample)
-        if exports & _GATES:
+        if exports & _VISIBLE_TO_STRACE:
             return None
         return Charge(tuple(sorted(exports)), sample.in_kernel or self._was_delayed_by_a_syscall(pc, sample))
 

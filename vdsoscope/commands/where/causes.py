@@ -15,7 +15,7 @@ from vdsoscope.values import Address
 
 VSYSCALL_RANGE = range(VSYSCALL_PAGE, VSYSCALL_PAGE + 4096)
 _VSYSCALL_SPACING = 1024
-_GATE = "vsyscall"  # __kernel_vsyscall, through which a 32-bit program makes every syscall
+_KERNEL_VSYSCALL = "vsyscall"  # a 32-bit program makes every syscall through this export
 
 
 def is_seccomp(signal: Signal) -> bool:
@@ -28,8 +28,8 @@ def _call(crash: Crash) -> str:
 
 def _seccomp(crash: Crash, signal: Signal, abi: str) -> Crash:
     name = syscall_names(descriptor(abi).syscalls).get(signal.syscall or 0, str(signal.syscall))
-    if crash.calls == (_GATE,):
-        cause = f"A seccomp filter forbids the syscall {name}. The program made it itself: this is only the gate."
+    if crash.calls == (_KERNEL_VSYSCALL,):
+        cause = f"A seccomp filter forbids the syscall {name}. The program made it itself, through __kernel_vsyscall."
         return replace(crash, kind="seccomp", syscall=name, cause=cause, remedy=f"Allow {name} in the filter.")
     how = "fell back to" if set(crash.calls) & FUNCTIONS.keys() else "made"
     return replace(

@@ -10,7 +10,7 @@ from vdsoscope.errors import InputError
 from vdsoscope.image.core_state import CRASH_ABIS
 from vdsoscope.image.vdso import Vdso
 from vdsoscope.listing.annotate import list_code
-from vdsoscope.listing.twin import find_twin
+from vdsoscope.listing.debug_file import find_debug_file
 from vdsoscope.values import StrPath
 
 
@@ -56,17 +56,17 @@ def look_up(
         raise InputError(
             "there is no address to look up", "Give one, such as 0x7a3, or a core, or pipe a profile or a log in."
         )
-    twin = find_twin(vdso, debug_file)
-    atlas = Atlas(vdso, list_code(vdso, None, twin=twin).functions, source.data_pages())
-    twin_path = twin.path if twin else None
+    debug = find_debug_file(vdso, debug_file)
+    atlas = Atlas(vdso, list_code(vdso, None, debug_file=debug).functions, source.data_pages())
+    debug_path = debug.path if debug else None
     if source.core and not asked:
         from vdsoscope.commands.where.crash import find_crash
 
         crash, offset = find_crash(source.core, vdso) or (None, None)
         found = () if offset is None else (atlas.place(offset),)
-        return Whereabouts(vdso.abi, vdso.origin, found, crash, debug_file=twin_path)
+        return Whereabouts(vdso.abi, vdso.origin, found, crash, debug_file=debug_path)
     places, passed_over, unplaced = _read(atlas, addresses, lines or ())
-    return Whereabouts(vdso.abi, vdso.origin, tuple(places), None, passed_over, unplaced, twin_path)
+    return Whereabouts(vdso.abi, vdso.origin, tuple(places), None, passed_over, unplaced, debug_path)
 
 
 def where(

@@ -44,7 +44,8 @@ class Meanings:
             if name in FUNCTIONS and vdso.abi in ANALYSED_ABIS:
                 self._add(name, reach, Dataflow(vdso, reach))
         for pc in (pc for name, reach in by_name if name == "vsyscall" for pc in reach.instructions):
-            self.by_pc[pc] = Meaning({Topic.GATE}, in_namespace=False)  # the fallbacks are but a few of its callers
+            # Every 32-bit syscall runs this code, so it is not labelled as a fallback.
+            self.by_pc[pc] = Meaning({Topic.KERNEL_VSYSCALL}, in_namespace=False)
 
     def _add(self, name: str, reach: Reach, flow: Dataflow) -> None:
         function = FUNCTIONS[name]

@@ -29,7 +29,7 @@ class Topic(enum.Enum):
     PVCLOCK = "Paravirtual clock (KVM, Xen): the counter, scaled by the hypervisor's page"
     HVCLOCK = "Paravirtual clock (Hyper-V): the counter, scaled by the hypervisor's page"
     FALLBACK = "Fallback: make the real syscall"
-    GATE = "Enter the kernel: a 32-bit program makes every syscall through here"
+    KERNEL_VSYSCALL = "Enter the kernel: a 32-bit program makes every syscall through here"
     CPU = "Ask the CPU for its number"
     # getrandom
     QUERY = "Answer libc's query for the size and kind of a state"

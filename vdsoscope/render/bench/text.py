@@ -17,7 +17,7 @@ _WHAT_IT_IS = {
     "syscall": "the syscall instruction: the least that a fallback costs",
     "int80": "the software interrupt of old 32-bit programs",
     "sysenter": "Intel's fast entry for 32-bit programs",
-    "kernel-vsyscall": "the 32-bit vDSO's gate, with the CPU's best entry",
+    "kernel-vsyscall": "__kernel_vsyscall, with the CPU's best 32-bit entry",
     "vsyscall": "the legacy page: a page fault that the kernel emulates",
     "sud-allow": "a syscall that Syscall User Dispatch lets through",
     "sud-trap": "one that it traps to a signal handler, as in Wine",

@@ -1,4 +1,4 @@
-"""Finding an image's unstripped twin, and what it tells."""
+"""Finding an image's debug file, and what it tells."""
 
 import os
 import shutil
@@ -8,11 +8,11 @@ import sys
 import pytest
 
 import vdsoscope
-from fixtures.twins import TOOLS, build_pair
+from fixtures.debug_pair import TOOLS, build_pair
 from tests.support import CORPUS, output_of, tool
 from vdsoscope.image import debug_places
 from vdsoscope.image.vdso import Vdso
-from vdsoscope.listing.twin import MAX_TWIN, find_twin
+from vdsoscope.listing.debug_file import MAX_SIZE, find_debug_file
 
 
 def opened(path):
@@ -65,38 +65,38 @@ def put(source, path):
     ],
 )
 def test_it_is_found_by_build_id_alone(place, pairs, root):
-    (image, twin), (_, other) = pairs
+    (image, debug_file), (_, other) = pairs
     vdso = opened(image)
     path = root / place.format(head=vdso.build_id[:2], rest=vdso.build_id[2:])
     for wrong in (other, image, __file__):
         put(wrong, path)
-        assert find_twin(vdso) is None
-    put(twin, path)
-    found = find_twin(vdso)
+        assert find_debug_file(vdso) is None
+    put(debug_file, path)
+    found = find_debug_file(vdso)
     assert os.path.samefile(found.path, path)
     assert sorted(found.functions.values()) == ["__vdso_clock_gettime", "fill_reading"]
 
 
 def test_a_kernels_build_tree_is_searched(pairs, root):
-    image, twin = pairs[0]
-    path = put(twin, root / "tree/arch/x86/entry/vdso/vdso64.so.dbg")
+    image, debug_file = pairs[0]
+    path = put(debug_file, root / "tree/arch/x86/entry/vdso/vdso64.so.dbg")
     for kernel in ("tree/vmlinux", "tree/arch/x86/boot/bzImage"):
-        assert os.path.samefile(find_twin(opened(put(image, root / kernel))).path, path)
+        assert os.path.samefile(find_debug_file(opened(put(image, root / kernel))).path, path)
 
 
 def test_lines_are_preferred_and_a_fifo_is_passed_over(pairs, root):
-    image, twin = pairs[0]
-    names_only = put(twin, root / "lib/modules/1/vdso/vdso64.so")
+    image, debug_file = pairs[0]
+    names_only = put(debug_file, root / "lib/modules/1/vdso/vdso64.so")
     output_of("objcopy", "--strip-debug", names_only)
     os.mkfifo(names_only.with_name("vdso32.so"))
-    found = find_twin(opened(image))
+    found = find_debug_file(opened(image))
     assert (found.place(min(found.functions)), found.problem) == ((None, None), "it has no DWARF")
-    whole = put(twin, root / "lib/modules/2/vdso/vdso64.so")
-    assert find_twin(opened(image)).path == str(whole)
+    whole = put(debug_file, root / "lib/modules/2/vdso/vdso64.so")
+    assert find_debug_file(opened(image)).path == str(whole)
 
 
-def test_an_unstripped_image_is_its_own_twin(pairs, root):
-    assert "fill_reading" in find_twin(opened(pairs[0][1])).functions.values()
+def test_an_unstripped_image_is_its_own_debug_file(pairs, root):
+    assert "fill_reading" in find_debug_file(opened(pairs[0][1])).functions.values()
 
 
 @pytest.mark.slow
@@ -105,18 +105,18 @@ def test_names_that_we_wrote_never_pass_for_true_ones(pairs, root):
     ours = root / "ours.so"
     vdsoscope.dump(ours, file=pairs[0][0], symbols=True)
     put(ours, root / f"home/.debug/.build-id/{vdso.build_id[:2]}/{vdso.build_id[2:]}/vdso")
-    assert find_twin(vdso) is find_twin(opened(ours)) is None
+    assert find_debug_file(vdso) is find_debug_file(opened(ours)) is None
     with pytest.raises(vdsoscope.InputError, match="may be inferred"):
-        find_twin(vdso, ours)
+        find_debug_file(vdso, ours)
 
 
 @pytest.mark.slow
-def test_a_file_that_is_not_the_twin_is_bad_input(pairs, tmp_path):
-    (image, twin), (_, other) = pairs
-    (tmp_path / "cut").write_bytes(twin.read_bytes()[:-100])
+def test_a_file_that_is_not_the_debug_file_is_bad_input(pairs, tmp_path):
+    (image, debug_file), (_, other) = pairs
+    (tmp_path / "cut").write_bytes(debug_file.read_bytes()[:-100])
     (tmp_path / "empty").touch()
     with open(tmp_path / "huge", "wb") as huge:
-        huge.truncate(MAX_TWIN + 1)
+        huge.truncate(MAX_SIZE + 1)
     os.mkfifo(tmp_path / "fifo")
     for path, reason in {
         other: f"build id is {opened(other).build_id}, and .* is {opened(image).build_id}",
@@ -130,62 +130,62 @@ def test_a_file_that_is_not_the_twin_is_bad_input(pairs, tmp_path):
         tmp_path / "missing": "No such file",
     }.items():
         with pytest.raises(vdsoscope.InputError, match=f"{reason}.*debug package"):
-            find_twin(opened(image), path)
+            find_debug_file(opened(image), path)
 
 
 def test_without_a_build_id_nothing_matches(pairs, tmp_path):
-    image, twin = build_pair(tmp_path, "-Wl,--build-id=none")
-    assert find_twin(opened(image)) is None
+    image, debug_file = build_pair(tmp_path, "-Wl,--build-id=none")
+    assert find_debug_file(opened(image)) is None
     with pytest.raises(vdsoscope.InputError, match="no build id"):
-        find_twin(opened(image), twin)
+        find_debug_file(opened(image), debug_file)
 
 
 def check_lines(image, path):
     pytest.importorskip("symbolic")
-    twin = find_twin(opened(image), path)
-    addresses = [start + offset for start, size in twin.sizes.items() for offset in range(size)]
+    debug_file = find_debug_file(opened(image), path)
+    addresses = [start + offset for start, size in debug_file.sizes.items() for offset in range(size)]
     theirs = [line.split(" (")[0] for line in output_of("addr2line", "-e", path, *map(hex, addresses)).splitlines()]
-    assert ["{}:{}".format(*twin.place(address)) for address in addresses] == list(map(os.path.normpath, theirs))
-    assert (twin.place(0), twin.problem) == ((None, None), None)
-    return twin
+    assert ["{}:{}".format(*debug_file.place(address)) for address in addresses] == list(map(os.path.normpath, theirs))
+    assert (debug_file.place(0), debug_file.problem) == ((None, None), None)
+    return debug_file
 
 
 @pytest.mark.parametrize("form", [(), ("--only-keep-debug",), ("--compress-debug-sections",)])
 def test_lines_agree_with_addr2line(form, pairs, tmp_path):
-    output_of("objcopy", *form, pairs[0][1], tmp_path / "twin")
-    check_lines(pairs[0][0], tmp_path / "twin")
+    output_of("objcopy", *form, pairs[0][1], tmp_path / "vdso.debug")
+    check_lines(pairs[0][0], tmp_path / "vdso.debug")
 
 
 def test_a_relative_path_stays_relative(pairs, tmp_path):
     pytest.importorskip("symbolic")
     image, path = build_pair(tmp_path, f"-fdebug-prefix-map={tmp_path}=.")
-    twin = find_twin(opened(image), path)
-    assert {twin.place(address)[0] for address in twin.functions} == {"lib/small_vdso.c"}
+    debug_file = find_debug_file(opened(image), path)
+    assert {debug_file.place(address)[0] for address in debug_file.functions} == {"lib/small_vdso.c"}
 
 
-def test_a_damaged_twin_still_gives_names(pairs, tmp_path):
+def test_a_damaged_debug_file_still_gives_names(pairs, tmp_path):
     image, path = pairs[0]
     data = bytearray(path.read_bytes())
     data[32:40] = (1 << 30).to_bytes(8, sys.byteorder)  # e_phoff
-    (tmp_path / "twin").write_bytes(data)
-    twin = find_twin(opened(image), tmp_path / "twin")
-    assert twin.place(min(twin.functions)) == (None, None)
-    assert "program headers" in twin.problem
+    (tmp_path / "vdso.debug").write_bytes(data)
+    debug_file = find_debug_file(opened(image), tmp_path / "vdso.debug")
+    assert debug_file.place(min(debug_file.functions)) == (None, None)
+    assert "program headers" in debug_file.problem
 
 
 def test_a_distributions_pair():
     if not CORPUS or not (image := CORPUS[0].parent / "debug/x86_64.so").exists():
-        pytest.skip("needs a corpus with an unstripped twin (VDSOSCOPE_CORPUS)")
-    twin = check_lines(image, image.with_suffix(".debug"))
-    assert (twin.functions[0x7A0], twin.sizes[0x7A0]) == ("vread_hvclock", 73)
+        pytest.skip("needs a corpus with a debug file (VDSOSCOPE_CORPUS)")
+    debug_file = check_lines(image, image.with_suffix(".debug"))
+    assert (debug_file.functions[0x7A0], debug_file.sizes[0x7A0]) == ("vread_hvclock", 73)
 
 
 def test_names_alone_load_no_dwarf_reader(pairs):
     script = """
 import sys
 from vdsoscope.image.vdso import Vdso
-from vdsoscope.listing.twin import find_twin
-assert find_twin(Vdso(open(sys.argv[1], "rb").read(), ""), sys.argv[2]).functions
+from vdsoscope.listing.debug_file import find_debug_file
+assert find_debug_file(Vdso(open(sys.argv[1], "rb").read(), ""), sys.argv[2]).functions
 assert "vdsoscope.programs" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script, *pairs[0]], check=True)

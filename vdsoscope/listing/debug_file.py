@@ -1,4 +1,4 @@
-"""An image's unstripped twin: true names and source lines."""
+"""Find and read an image's debug file: the unstripped copy that has its true names and source lines."""
 
 import contextlib
 import functools
@@ -17,9 +17,10 @@ from vdsoscope.values import StrPath
 if TYPE_CHECKING:
     from vdsoscope.programs.lines import Lines
 
-MAX_TWIN = 32 << 20  # real ones are under 1 MiB
-MAX_TWIN_SYMBOLS = 1 << 16  # real ones have under 200
-# The name of a file symbol in what `dump --symbols` writes. Such names may be inferred, and must not pass for true.
+MAX_SIZE = 32 << 20  # real ones are under 1 MiB
+MAX_SYMBOLS = 1 << 16  # real ones have under 200
+# `dump --symbols` marks its output with a file symbol of this name. The function names in such a file may be
+# inferred, so it is never taken for a debug file.
 WRITTEN_BY_US = "vdsoscope"
 _STT_FILE = 4
 SYMBOL_SIZES = {32: 16, 64: 24}
@@ -28,8 +29,8 @@ _WHERE_FROM = (
 )
 
 
-class Twin:
-    """`functions` has names, and `sizes` has sizes, by link address."""
+class DebugFile:
+    """`functions` maps each function's link address to its name, and `sizes` maps it to its size."""
 
     def __init__(self, vdso: Vdso, path: str, data: bytes) -> None:
         self.path = path
@@ -48,7 +49,7 @@ class Twin:
                 self.sizes[address] = max(size, self.sizes.get(address, 0))
         if not self.functions:
             raise Damaged("it is stripped")
-        # Among aliases, the one that a listing without a twin shows.
+        # Among aliases, prefer the name that a listing shows when it has no debug file.
         self.functions.update((vdso.arch.code_address(e.address), e.name) for e in reversed(vdso.functions))
 
     @functools.cached_property
@@ -72,7 +73,7 @@ class Twin:
 
     @property
     def problem(self) -> str | None:
-        """Why `place` has had no lines to give, if it is known."""
+        """Why `place` gave no source lines, if the reason is known."""
         if not self.has_lines:
             return "it has no DWARF"
         lines: Lines | None = vars(self).get("_lines")
@@ -87,8 +88,8 @@ def defined_symbols(file: Elf) -> Iterator[tuple[str, int, int, int]]:
             raise Damaged("its section headers are cut off or damaged")
         return
     count = table.size // SYMBOL_SIZES[file.bits]
-    if count > MAX_TWIN_SYMBOLS:
-        raise Damaged(f"it has {count:,} symbols, and the limit is {MAX_TWIN_SYMBOLS:,}")
+    if count > MAX_SYMBOLS:
+        raise Damaged(f"it has {count:,} symbols, and the limit is {MAX_SYMBOLS:,}")
     if table.link >= len(file.sections):
         raise Damaged("its symbols have no names")
     strings = file.sections[table.link]
@@ -99,7 +100,7 @@ def defined_symbols(file: Elf) -> Iterator[tuple[str, int, int, int]]:
 
 
 def _build_id(file: Elf) -> str | None:
-    """By the sections first: in a file that has only the debug part, the segments may lead nowhere."""
+    """Look in the sections first. In a file that has only the debug part, the segments may point at nothing."""
     with contextlib.suppress(Damaged), parsing("a note"):
         for section in file.parser.iter_sections("SHT_NOTE"):
             for note in section.iter_notes():  # type: ignore[attr-defined]
@@ -113,22 +114,22 @@ def _read(path: str) -> bytes:
     status = os.stat(path)
     if not stat.S_ISREG(status.st_mode):
         raise Damaged("it is a folder" if stat.S_ISDIR(status.st_mode) else "it is not a regular file")
-    if status.st_size > MAX_TWIN:
-        raise Damaged(f"it has {status.st_size:,} bytes, and the limit is {MAX_TWIN >> 20} MiB")
+    if status.st_size > MAX_SIZE:
+        raise Damaged(f"it has {status.st_size:,} bytes, and the limit is {MAX_SIZE >> 20} MiB")
     with open(path, "rb") as file:
-        return file.read(MAX_TWIN)
+        return file.read(MAX_SIZE)
 
 
-def _checked(vdso: Vdso, path: str, data: bytes) -> Twin:
+def _checked(vdso: Vdso, path: str, data: bytes) -> DebugFile:
     if not data.startswith(elf.MAGIC):
         raise Damaged("it is not an ELF file")
     if (build_id := _build_id(Elf(data))) != vdso.build_id:
         has = f"its build id is {build_id}" if build_id else "it has no build id"
         raise Damaged(f"{has}, and this {vdso.abi} vDSO's is {vdso.build_id}")
-    return Twin(vdso, path, data)
+    return DebugFile(vdso, path, data)
 
 
-def _given(vdso: Vdso, path: str) -> Twin:
+def _given(vdso: Vdso, path: str) -> DebugFile:
     try:
         data = _read(path)
         if not vdso.build_id:
@@ -140,9 +141,9 @@ def _given(vdso: Vdso, path: str) -> Twin:
         raise InputError(f"{path} is not this vDSO's debug file: {error}", _WHERE_FROM) from None
 
 
-def _installed(vdso: Vdso) -> Iterator[Twin]:
-    with contextlib.suppress(Damaged):  # powerpc maps its image unstripped, and --file may name a twin
-        yield Twin(vdso, vdso.origin, vdso.data)
+def _installed(vdso: Vdso) -> Iterator[DebugFile]:
+    with contextlib.suppress(Damaged):  # powerpc maps its image unstripped, and --file may name a debug file
+        yield DebugFile(vdso, vdso.origin, vdso.data)
     if not vdso.build_id:
         return
     trees = []
@@ -159,13 +160,16 @@ def _installed(vdso: Vdso) -> Iterator[Twin]:
                 yield _checked(vdso, path, data)
 
 
-def find_twin(vdso: Vdso, debug_file: StrPath | None = None) -> Twin | None:
-    """`debug_file` must be the twin. Without it, the first that has lines is taken, or else one with names alone."""
-    if debug_file is not None:
-        return _given(vdso, os.fspath(debug_file))
+def find_debug_file(vdso: Vdso, path: StrPath | None = None) -> DebugFile | None:
+    """The debug file at `path`, which must match the image, or else one from the usual places.
+
+    An installed file that has source lines is preferred to one that has only names.
+    """
+    if path is not None:
+        return _given(vdso, os.fspath(path))
     names_only = None
-    for twin in _installed(vdso):
-        if twin.has_lines:
-            return twin
-        names_only = names_only or twin
+    for found in _installed(vdso):
+        if found.has_lines:
+            return found
+        names_only = names_only or found
     return names_only
