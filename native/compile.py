@@ -48,7 +48,7 @@ def recipes(tools: Toolchain, generated: Path) -> dict[str, list[str]]:
     hosted = [*tools.hosted(), *common, "-D_GNU_SOURCE", *_extra_flags("VDSOSCOPE_HOSTED_CFLAGS")]
     found = {
         "tracer": [*hosted, "-pthread", *_tracer_sources(machine), *_sources("common")],
-        "sampler": [*hosted, *_sources("sampler")],
+        "sampler": [*hosted, *_sources("sampler"), *_sources("common")],
         "launcher": [*tools.static(), *common, "-D_GNU_SOURCE", *_sources("launcher")],
         "probe.so": [*tools.bare(machine), *common, *LIBRARY, *_sources("probe", machine)],
     }

@@ -3,16 +3,16 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "protocol/messages.h"
+#include "protocol/types.h"
 
 static void *required(void *memory) {
     if (memory == NULL) {
-        _exit(TRACER_EXIT_NO_MEMORY);
+        _exit(EXIT_NO_MEMORY);
     }
     return memory;
 }
 
-/* One byte more, as a size of 0 may give NULL. */
+/* Both functions ask for one byte more, because libc may return NULL for a size of 0. */
 void *allocate(size_t size) {
     return required(calloc(1, size + 1));
 }

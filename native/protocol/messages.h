@@ -44,7 +44,12 @@ struct message_header {
 };
 
 /* The tracer's exit status, for what it cannot put into a message. */
-enum tracer_exit { TRACER_EXIT_DONE, TRACER_EXIT_FAILED, TRACER_EXIT_BAD_MESSAGE, TRACER_EXIT_NO_MEMORY };
+enum tracer_exit {
+    TRACER_EXIT_DONE,
+    TRACER_EXIT_FAILED,
+    TRACER_EXIT_BAD_MESSAGE,
+    TRACER_EXIT_NO_MEMORY = EXIT_NO_MEMORY,
+};
 
 /* Python gives orders over a pipe of their own, whenever it likes. SIGRTMAX from it means to detach and end. */
 enum order_kind {

@@ -46,7 +46,7 @@ struct batch {
 enum { NAME_SIZE = 16 };
 
 /* One that was sampled, has ended since it was last sent, or cannot be sampled. Its spots follow. */
-struct process_news {
+struct process_update {
     u64 serial; /* pids are used again, and this is not */
     u32 pid;
     u32 samples;  /* those that could be held against its vDSO */

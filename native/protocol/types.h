@@ -27,6 +27,9 @@ typedef unsigned long word;
 
 enum { CACHE_LINE = 64, SMALLEST_PAGE = 4096 };
 
+/* The exit status of a helper that has run out of memory. It is the number of ENOMEM. */
+enum { EXIT_NO_MEMORY = 12 };
+
 #define MICROSECOND 1000ULL
 #define MILLISECOND 1000000ULL
 #define SECOND 1000000000ULL

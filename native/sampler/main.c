@@ -10,6 +10,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "common/memory.h"
 #include "sampler/records.h"
 
 enum {
@@ -43,7 +44,7 @@ static void send_to_python(const void *bytes, size_t size) {
 }
 
 static u32 *receive_numbers(u32 count) {
-    u32 *numbers = allocate_zeroed(count, sizeof *numbers);
+    u32 *numbers = allocate(count * sizeof *numbers);
     receive(numbers, count * sizeof *numbers);
     return numbers;
 }
@@ -69,14 +70,14 @@ static void discover_processes(struct sampler *sampler) {
     list_processes(&pids);
     for (size_t i = 0; i < pids.size / sizeof(u32); i++) {
         u32 pid = ((const u32 *)pids.bytes)[i];
-        if (table_find(&sampler->processes.living, pid) != NULL) {
+        if (id_table_find(&sampler->processes.living, pid) != NULL) {
             continue;
         }
         if (sampler->access.sees_machine || is_our_users(pid)) {
             find_or_discover(&sampler->processes, pid);
         }
     }
-    release(&pids);
+    buffer_free(&pids);
 }
 
 /* A process of the user's that sshd or cron starts inherits nothing from us. */
@@ -91,7 +92,7 @@ static void attach_to_newcomers(struct sampler *sampler) {
     attach_to_candidates(&sampler->threads, &sampler->processes, &candidates);
     read_records(sampler);
     sampler->threads.round++;
-    release(&candidates);
+    buffer_free(&candidates);
 }
 
 /* Returns when the next search is due. */
@@ -130,11 +131,11 @@ static void choose_processes(struct sampler *sampler, const u32 *pids, u32 pid_c
 static u32 refusal_of_all(const struct processes *processes, const u32 *pids, u32 pid_count) {
     u32 refusal = 0;
     for (u32 i = 0; i < pid_count; i++) {
-        const struct process *process = table_find(&processes->living, pids[i]);
+        const struct process *process = id_table_find(&processes->living, pids[i]);
         if (process == NULL) {
             continue;
         }
-        refusal = process->news.refusal;
+        refusal = process->update.refusal;
         if (process->knowledge == VDSO_UNKNOWN && !process->may_have_ended && refusal == 0) {
             refusal = EACCES;
         }
@@ -216,11 +217,11 @@ static void send_batch(struct sampler *sampler, u64 end) {
     check_timers(sampler);
 
     struct buffer body = {0};
-    take_news(&sampler->processes, &sampler->batch, &body);
+    take_updates(&sampler->processes, &sampler->batch, &body);
     send_to_python(&sampler->batch, sizeof sampler->batch);
     send_to_python(body.bytes, body.size);
     sampler->batch = (struct batch){0};
-    release(&body);
+    buffer_free(&body);
 }
 
 static int milliseconds_to_wait(const struct sampler *sampler, u64 end) {
@@ -236,7 +237,7 @@ static int milliseconds_to_wait(const struct sampler *sampler, u64 end) {
 
 static void serve(struct sampler *sampler) {
     nfds_t source_count = 1 + sampler->rings.count;
-    struct pollfd *sources = allocate_zeroed(source_count, sizeof *sources);
+    struct pollfd *sources = allocate(source_count * sizeof *sources);
     sources[0] = (struct pollfd){.fd = STDIN_FILENO, .events = POLLIN};
     for (u32 i = 0; i < sampler->rings.count; i++) {
         sources[1 + i] = (struct pollfd){.fd = sampler->rings.each[i].event, .events = POLLIN};
@@ -273,7 +274,7 @@ int main(void) {
     (void)setvbuf(stdin, NULL, _IONBF, 0);
     (void)setvbuf(stdout, NULL, _IONBF, 0);
 
-    struct sampler *sampler = allocate_zeroed(1, sizeof *sampler);
+    struct sampler *sampler = allocate(sizeof *sampler);
     struct greeting greeting = set_up(sampler);
     sampler->counted_until = now_on(CLOCK_MONOTONIC);
     sampler->is_counting = true;

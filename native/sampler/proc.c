@@ -74,7 +74,7 @@ static void list_numbers(const char *path, struct buffer *numbers) {
     for (const struct dirent *entry = readdir(folder); entry != NULL; entry = readdir(folder)) {
         u32 number = strtoul(entry->d_name, NULL, 10);
         if (number != 0) {
-            append(numbers, &number, sizeof number);
+            buffer_append(numbers, &number, sizeof number);
         }
     }
     closedir(folder);
@@ -124,7 +124,7 @@ bool read_first_vdso_address(u32 pid, u64 *address) {
     struct buffer tids = {0};
     list_threads(pid, &tids);
     bool found = tids.size > sizeof(u32) && read_auxv(((const u32 *)tids.bytes)[1], address);
-    release(&tids);
+    buffer_free(&tids);
     return found;
 }
 

@@ -2,8 +2,8 @@
 #ifndef SAMPLER_PROC_H
 #define SAMPLER_PROC_H
 
+#include "common/buffer.h"
 #include "protocol/sampler.h"
-#include "sampler/memory.h"
 
 struct process_status {
     u8 name[NAME_SIZE];

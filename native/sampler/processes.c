@@ -3,24 +3,26 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "common/memory.h"
+
 /* In samples outside the vDSO. Reading a large process's mappings takes about as long as one sample stands for. */
 enum { FIRST_LOOK_FOR_MOVE = 32, MOST_BETWEEN_LOOKS = 1024 };
 
 static struct process *add_process(struct processes *processes, u32 pid) {
-    struct process *process = allocate_zeroed(1, sizeof *process);
-    process->news.serial = ++processes->last_serial;
-    process->news.pid = pid;
+    struct process *process = allocate(sizeof *process);
+    process->update.serial = ++processes->last_serial;
+    process->update.pid = pid;
     process->is_chosen = processes->chooses_all;
-    table_add(&processes->living, &process->entry, pid);
+    id_table_add(&processes->living, &process->entry, pid);
     processes->backlog += sizeof *process;
     return process;
 }
 
 static void read_from_proc(struct process *process) {
-    u32 pid = process->news.pid;
+    u32 pid = process->update.pid;
     struct process_status status;
     if (read_status(pid, &status)) {
-        memcpy(process->news.name, status.name, NAME_SIZE);
+        memcpy(process->update.name, status.name, NAME_SIZE);
         process->is_kernel_thread = status.is_kernel_thread;
         process->may_have_ended |= status.is_exiting;
         process->cpu_ticks = status.cpu_ticks;
@@ -42,7 +44,7 @@ static void read_from_proc(struct process *process) {
 }
 
 struct process *find_or_discover(struct processes *processes, u32 pid) {
-    struct process *process = table_find(&processes->living, pid);
+    struct process *process = id_table_find(&processes->living, pid);
     if (process == NULL && pid != 0 && task_exists(pid)) {
         process = add_process(processes, pid);
         read_from_proc(process);
@@ -50,45 +52,45 @@ struct process *find_or_discover(struct processes *processes, u32 pid) {
     return process;
 }
 
-static bool has_news(const struct process *process) {
+static bool has_update(const struct process *process) {
     if (!process->is_chosen || process->is_kernel_thread) {
         return false;
     }
-    const struct process_news *news = &process->news;
-    if (news->samples > 0 || news->unplaced > 0) {
+    const struct process_update *update = &process->update;
+    if (update->samples > 0 || update->unplaced > 0) {
         return true;
     }
-    if (news->has_ended) {
+    if (update->has_ended) {
         return process->was_sent;
     }
-    return news->refusal != 0 || process->is_named;
+    return update->refusal != 0 || process->is_named;
 }
 
 /* Returns how many processes it appended: 1 or 0. */
-static u32 append_news(struct process *process, struct buffer *body) {
-    bool is_sent = has_news(process);
+static u32 append_update(struct process *process, struct buffer *body) {
+    bool is_sent = has_update(process);
     if (is_sent) {
-        process->news.spot_count = process->spots.size / sizeof(struct spot);
-        append(body, &process->news, sizeof process->news);
-        append(body, process->spots.bytes, process->spots.size);
+        process->update.spot_count = process->spots.size / sizeof(struct spot);
+        buffer_append(body, &process->update, sizeof process->update);
+        buffer_append(body, process->spots.bytes, process->spots.size);
         process->was_sent = true;
     }
-    process->news.samples = 0;
-    process->news.unplaced = 0;
-    process->news.has_moved_vdso = false;
-    release(&process->spots);
+    process->update.samples = 0;
+    process->update.unplaced = 0;
+    process->update.has_moved_vdso = false;
+    buffer_free(&process->spots);
     return is_sent;
 }
 
 static void retire(struct processes *processes, struct process *process) {
-    process->news.has_ended = true;
-    processes->ended_count += append_news(process, &processes->ended);
-    table_remove(&processes->living, &process->entry);
+    process->update.has_ended = true;
+    processes->ended_count += append_update(process, &processes->ended);
+    id_table_remove(&processes->living, &process->entry);
     free(process);
 }
 
 void note_fork(struct processes *processes, u32 parent_pid, u32 pid) {
-    struct process *earlier = table_find(&processes->living, pid);
+    struct process *earlier = id_table_find(&processes->living, pid);
     if (earlier != NULL) {
         retire(processes, earlier);
     }
@@ -98,7 +100,7 @@ void note_fork(struct processes *processes, u32 parent_pid, u32 pid) {
         read_from_proc(child);
         return;
     }
-    memcpy(child->news.name, parent->news.name, NAME_SIZE);
+    memcpy(child->update.name, parent->update.name, NAME_SIZE);
     child->vdso = parent->vdso;
     child->vdso_at_exec = parent->vdso_at_exec;
     child->knowledge = parent->knowledge;
@@ -126,8 +128,8 @@ void note_mapping(struct process *process, struct range range, bool is_vdso) {
 }
 
 void doubt_every_process(struct processes *processes) {
-    const struct table *living = &processes->living;
-    for (struct process *each = table_next(living, NULL); each != NULL; each = table_next(living, &each->entry)) {
+    const struct id_table *living = &processes->living;
+    for (struct process *each = id_table_first(living); each != NULL; each = id_table_next(&each->entry)) {
         each->may_have_ended = true;
         each->may_be_stale = true;
     }
@@ -135,7 +137,7 @@ void doubt_every_process(struct processes *processes) {
 
 /* /proc is ahead of the samples: after another exec, its maps say nothing of them. */
 static void find_vdso_again(struct process *process) {
-    u32 pid = process->news.pid;
+    u32 pid = process->update.pid;
     struct range now;
     u64 address = 0;
     if (read_vdso_range(pid, &now) && read_first_vdso_address(pid, &address) && address == process->vdso_at_exec) {
@@ -154,7 +156,7 @@ void note_sample_elsewhere(struct process *process) {
     u64 old_start = process->vdso.start;
     find_vdso_again(process);
     if (process->vdso.start != old_start) {
-        process->news.has_moved_vdso = true;
+        process->update.has_moved_vdso = true;
         process->samples_elsewhere = 0;
     }
 }
@@ -178,30 +180,30 @@ static bool has_ended(u32 pid) {
 }
 
 void mark_ended_processes(struct processes *processes) {
-    const struct table *living = &processes->living;
-    for (struct process *each = table_next(living, NULL); each != NULL; each = table_next(living, &each->entry)) {
+    const struct id_table *living = &processes->living;
+    for (struct process *each = id_table_first(living); each != NULL; each = id_table_next(&each->entry)) {
         /* No record tells of the end of one that we could not attach to. */
-        if (each->may_have_ended || each->news.refusal != 0) {
-            each->news.has_ended = has_ended(each->news.pid);
+        if (each->may_have_ended || each->update.refusal != 0) {
+            each->update.has_ended = has_ended(each->update.pid);
         }
     }
 }
 
-void take_news(struct processes *processes, struct batch *batch, struct buffer *body) {
-    struct process *next = table_next(&processes->living, NULL);
+void take_updates(struct processes *processes, struct batch *batch, struct buffer *body) {
+    struct process *next = id_table_first(&processes->living);
     while (next != NULL) {
         struct process *process = next;
-        next = table_next(&processes->living, &process->entry);
-        if (process->news.has_ended) {
+        next = id_table_next(&process->entry);
+        if (process->update.has_ended) {
             retire(processes, process);
         } else {
-            batch->process_count += append_news(process, body);
-            batch->chosen_left += process->is_chosen && process->news.refusal == 0;
+            batch->process_count += append_update(process, body);
+            batch->chosen_left += process->is_chosen && process->update.refusal == 0;
         }
     }
-    append(body, processes->ended.bytes, processes->ended.size);
+    buffer_append(body, processes->ended.bytes, processes->ended.size);
     batch->process_count += processes->ended_count;
-    release(&processes->ended);
+    buffer_free(&processes->ended);
     processes->ended_count = 0;
     processes->backlog = 0;
 }

@@ -2,10 +2,10 @@
 #ifndef SAMPLER_PROCESSES_H
 #define SAMPLER_PROCESSES_H
 
+#include "common/buffer.h"
+#include "common/id_table.h"
 #include "protocol/sampler.h"
-#include "sampler/memory.h"
 #include "sampler/proc.h"
-#include "sampler/table.h"
 
 enum vdso_knowledge {
     VDSO_UNKNOWN,
@@ -14,8 +14,8 @@ enum vdso_knowledge {
 };
 
 struct process {
-    struct entry entry;
-    struct process_news news; /* its counts start again with each batch */
+    struct id_entry entry;
+    struct process_update update; /* its counts start again with each batch */
     struct buffer spots;
     struct range vdso;
     enum vdso_knowledge knowledge;
@@ -32,8 +32,8 @@ struct process {
 };
 
 struct processes {
-    struct table living;
-    struct buffer ended; /* their news and spots, as the next batch will have them */
+    struct id_table living;
+    struct buffer ended; /* their updates and spots, as the next batch will have them */
     u32 ended_count;
     u64 last_serial;
     size_t backlog; /* roughly, the bytes taken up since the last batch */
@@ -59,6 +59,6 @@ void note_sample_elsewhere(struct process *process);
 void mark_ended_processes(struct processes *processes);
 
 /* Appends what follows a batch's header, and forgets the processes marked as ended. */
-void take_news(struct processes *processes, struct batch *batch, struct buffer *body);
+void take_updates(struct processes *processes, struct batch *batch, struct buffer *body);
 
 #endif

@@ -53,18 +53,18 @@ static void on_sample(struct sampler *sampler, u32 ring, const struct sample_rec
         return;
     }
     struct process *process = find_or_discover(&sampler->processes, origin->pid);
-    if (process == NULL || !process->is_chosen || process->news.refusal != 0) {
+    if (process == NULL || !process->is_chosen || process->update.refusal != 0) {
         return;
     }
     confirm_vdso(process);
     if (process->knowledge == VDSO_UNKNOWN) {
-        process->news.unplaced++;
+        process->update.unplaced++;
         return;
     }
-    process->news.samples++;
+    process->update.samples++;
     struct spot spot;
     if (find_spot(sample, process->vdso, &spot)) {
-        append(&process->spots, &spot, sizeof spot);
+        buffer_append(&process->spots, &spot, sizeof spot);
         sampler->processes.backlog += sizeof spot;
     } else {
         note_sample_elsewhere(process);
@@ -84,7 +84,7 @@ static void on_fork(struct sampler *sampler, const struct task_record *task) {
 }
 
 static void on_exit_of(struct sampler *sampler, const struct task_record *task) {
-    struct process *process = table_find(&sampler->processes.living, task->pid);
+    struct process *process = id_table_find(&sampler->processes.living, task->pid);
     if (process != NULL && task->pid == task->tid) {
         process->may_have_ended = true;
         /* The kernel also writes this when it takes our events from a process that execs a setuid program. */
@@ -97,19 +97,19 @@ static void on_exit_of(struct sampler *sampler, const struct task_record *task) 
 }
 
 static void on_name(struct sampler *sampler, const struct name_record *record) {
-    struct process *process = table_find(&sampler->processes.living, record->pid);
+    struct process *process = id_table_find(&sampler->processes.living, record->pid);
     if (process == NULL || record->pid != record->tid) {
         return;
     }
-    memset(process->news.name, 0, NAME_SIZE);
-    memcpy(process->news.name, record->name, strnlen(record->name, NAME_SIZE - 1));
+    memset(process->update.name, 0, NAME_SIZE);
+    memcpy(process->update.name, record->name, strnlen(record->name, NAME_SIZE - 1));
     if (record->header.misc & PERF_RECORD_MISC_COMM_EXEC) {
         note_exec(process);
     }
 }
 
 static void on_mapping(struct sampler *sampler, const struct mapping_record *record) {
-    struct process *process = table_find(&sampler->processes.living, record->pid);
+    struct process *process = id_table_find(&sampler->processes.living, record->pid);
     if (process != NULL) {
         note_mapping(process, record->range, strcmp(record->name, "[vdso]") == 0);
     }

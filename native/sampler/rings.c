@@ -8,6 +8,8 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "common/memory.h"
+
 enum {
     LARGEST_RING = 256 << 10, /* half of what the kernel lets any user lock for each CPU */
     SMALLEST_RING = 16 << 10,
@@ -40,7 +42,7 @@ static bool map_rings(struct rings *rings, size_t length) {
 }
 
 enum failure open_rings(struct rings *rings, const struct access *access, const u32 *cpus, u32 cpu_count) {
-    rings->each = allocate_zeroed(cpu_count, sizeof *rings->each);
+    rings->each = allocate(cpu_count * sizeof *rings->each);
     for (u32 i = 0; i < cpu_count; i++) {
         int event = open_cpu_event(access, cpus[i]);
         if (event < 0 && (errno == ENODEV || errno == EINVAL)) {
@@ -96,14 +98,14 @@ static bool copy_ring(struct rings *rings, u32 number) {
         before_wrap = size;
     }
     size_t offset = rings->records.size;
-    append(&rings->records, data + start, before_wrap);
-    append(&rings->records, data, size - before_wrap);
+    buffer_append(&rings->records, data + start, before_wrap);
+    buffer_append(&rings->records, data, size - before_wrap);
     STORE(control->data_tail, head);
 
     while (offset < rings->records.size) {
         const struct perf_event_header *record = (const void *)(rings->records.bytes + offset);
         struct indexed_record indexed = {time_of(record), offset, number};
-        append(&rings->index, &indexed, sizeof indexed);
+        buffer_append(&rings->index, &indexed, sizeof indexed);
         offset += record->size;
     }
     return size + LARGEST_RECORD > control->data_size;
@@ -159,11 +161,11 @@ void read_rings(struct rings *rings, record_handler *handle, void *context) {
             handle(context, index[i].ring, record);
         } else {
             index[later_count++] = (struct indexed_record){index[i].time, later.size, index[i].ring};
-            append(&later, record, record->size);
+            buffer_append(&later, record, record->size);
         }
     }
     rings->index.size = later_count * sizeof *index;
     rings->records.size = 0;
-    append(&rings->records, later.bytes, later.size);
-    release(&later);
+    buffer_append(&rings->records, later.bytes, later.size);
+    buffer_free(&later);
 }

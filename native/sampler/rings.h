@@ -3,8 +3,8 @@
 #ifndef SAMPLER_RINGS_H
 #define SAMPLER_RINGS_H
 
+#include "common/buffer.h"
 #include "sampler/events.h"
-#include "sampler/memory.h"
 
 struct ring {
     u32 cpu;

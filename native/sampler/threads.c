@@ -6,8 +6,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "common/memory.h"
+
 struct thread {
-    struct entry entry;
+    struct id_entry entry;
     bool is_covered; /* it has an event on every CPU */
     bool has_samples;
     u64 attached_in_round; /* or 0 */
@@ -15,39 +17,39 @@ struct thread {
 };
 
 static struct thread *find_or_add(struct threads *threads, u32 tid) {
-    struct thread *thread = table_find(&threads->known, tid);
+    struct thread *thread = id_table_find(&threads->known, tid);
     if (thread == NULL) {
-        thread = allocate_zeroed(1, sizeof *thread + threads->rings->count * sizeof(u64));
-        table_add(&threads->known, &thread->entry, tid);
+        thread = allocate(sizeof *thread + threads->rings->count * sizeof(u64));
+        id_table_add(&threads->known, &thread->entry, tid);
     }
     return thread;
 }
 
 static bool is_covered(const struct threads *threads, u32 tid) {
-    const struct thread *thread = table_find(&threads->known, tid);
+    const struct thread *thread = id_table_find(&threads->known, tid);
     return thread != NULL && thread->is_covered;
 }
 
 void note_new_thread(struct threads *threads, u32 parent_tid, u32 tid) {
-    const struct thread *parent = table_find(&threads->known, parent_tid);
+    const struct thread *parent = id_table_find(&threads->known, parent_tid);
     if (parent != NULL && parent->is_covered && parent->attached_in_round != threads->round) {
         find_or_add(threads, tid)->is_covered = true;
     }
 }
 
 void forget_thread(struct threads *threads, u32 tid) {
-    struct thread *thread = table_find(&threads->known, tid);
+    struct thread *thread = id_table_find(&threads->known, tid);
     if (thread != NULL) {
-        table_remove(&threads->known, &thread->entry);
+        id_table_remove(&threads->known, &thread->entry);
         free(thread);
     }
 }
 
 void forget_vanished_threads(struct threads *threads) {
-    const struct entry *next = table_next(&threads->known, NULL);
+    const struct id_entry *next = id_table_first(&threads->known);
     while (next != NULL) {
         u32 tid = next->id;
-        next = table_next(&threads->known, next);
+        next = id_table_next(next);
         if (!task_exists(tid)) {
             forget_thread(threads, tid);
         }
@@ -55,7 +57,7 @@ void forget_vanished_threads(struct threads *threads) {
 }
 
 bool is_without_samples(const struct threads *threads, u32 tid) {
-    const struct thread *thread = table_find(&threads->known, tid);
+    const struct thread *thread = id_table_find(&threads->known, tid);
     return thread != NULL && !thread->has_samples;
 }
 
@@ -70,19 +72,19 @@ bool is_duplicate_sample(struct threads *threads, u32 ring, const struct record_
 
 static void list_threads_of(struct process *process, struct buffer *candidates) {
     struct buffer tids = {0};
-    list_threads(process->news.pid, &tids);
+    list_threads(process->update.pid, &tids);
     process->may_have_ended |= tids.size == 0;
     for (size_t i = 0; i < tids.size / sizeof(u32); i++) {
-        struct candidate candidate = {process->news.pid, ((const u32 *)tids.bytes)[i], process->cpu_ticks};
-        append(candidates, &candidate, sizeof candidate);
+        struct candidate candidate = {process->update.pid, ((const u32 *)tids.bytes)[i], process->cpu_ticks};
+        buffer_append(candidates, &candidate, sizeof candidate);
     }
-    release(&tids);
+    buffer_free(&tids);
 }
 
 void list_candidates(struct processes *processes, struct buffer *candidates) {
-    const struct table *living = &processes->living;
-    for (struct process *each = table_next(living, NULL); each != NULL; each = table_next(living, &each->entry)) {
-        if (each->is_chosen && !each->is_settled && !each->is_kernel_thread && each->news.pid != (u32)getpid()) {
+    const struct id_table *living = &processes->living;
+    for (struct process *each = id_table_first(living); each != NULL; each = id_table_next(&each->entry)) {
+        if (each->is_chosen && !each->is_settled && !each->is_kernel_thread && each->update.pid != (u32)getpid()) {
             list_threads_of(each, candidates);
         }
     }
@@ -110,7 +112,7 @@ static int attach_to_thread(struct threads *threads, u32 tid) {
             close_events_from(threads, size_before);
             return error;
         }
-        append(&threads->events, &event, sizeof event);
+        buffer_append(&threads->events, &event, sizeof event);
     }
     struct thread *thread = find_or_add(threads, tid);
     thread->is_covered = true;
@@ -145,7 +147,7 @@ static void attach_to_process(struct threads *threads, struct process *process, 
             forget_thread(threads, its[i].tid);
         }
     }
-    process->news.refusal = refusal;
+    process->update.refusal = refusal;
     /* Until a listing finds nothing new, a thread may have been born to one that had no events yet. */
     process->is_settled = threads->events.size == size_before;
 }
@@ -172,7 +174,7 @@ void attach_to_candidates(struct threads *threads, struct processes *processes, 
         while (end < count && all[end].pid == all[start].pid) {
             end++;
         }
-        struct process *process = table_find(&processes->living, all[start].pid);
+        struct process *process = id_table_find(&processes->living, all[start].pid);
         if (process != NULL) {
             attach_to_process(threads, process, all + start, end - start);
         }
@@ -183,7 +185,7 @@ void close_spent_events(struct threads *threads) {
     size_t width = threads->rings->count;
     int *events = (void *)threads->events.bytes;
     size_t count = threads->events.size / sizeof(int) / width;
-    struct pollfd *lasts = allocate_zeroed(count, sizeof *lasts);
+    struct pollfd *lasts = allocate(count * sizeof *lasts);
     for (size_t i = 0; i < count; i++) {
         /* Whoever inherited the last one has the others too. */
         lasts[i].fd = events[(i + 1) * width - 1];

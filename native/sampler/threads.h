@@ -12,7 +12,7 @@
 struct threads {
     const struct access *access;
     const struct rings *rings;
-    struct table known;
+    struct id_table known;
     struct buffer events; /* descriptors: for each thread that we attached to, one for each ring */
     size_t most_events;
     u64 round; /* of attaching. The rings are read between one and the next */

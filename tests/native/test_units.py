@@ -20,6 +20,7 @@ MODULES = {
     "ring": ["collect/ring_reader"],
     "tally": ["collect/tally", "../common/memory"],
     "patience": [],
+    "id_table": ["../common/id_table"],
     "output": ["sinks/output"],
     "sinks": SINKS,
     "perfetto_sample": SINKS,

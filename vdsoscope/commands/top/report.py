@@ -70,11 +70,11 @@ class Session:
         self._sampler.close()
 
     def _collect(self, part: Tally | None) -> None:
-        batch, all_news = self._sampler.next_batch()
-        charged = [(news, charges_of(news.spots)) for news in all_news]
+        batch, updates = self._sampler.next_batch()
+        charged = [(update, charges_of(update.spots)) for update in updates]
         unsampled_cpus = self._sampler.unsampled_cpus()
-        for news in all_news:
-            self._descendants.pop(news.pid, None)
+        for update in updates:
+            self._descendants.pop(update.pid, None)
         for tally in filter(None, (self._whole, part)):
             tally.elapsed_ns += batch.elapsed_ns
             tally.lost += batch.lost
@@ -83,8 +83,8 @@ class Session:
             tally.brief_threads += batch.brief_threads
             tally.has_stopped_cpu |= batch.has_stopped_cpu
             tally.unsampled_cpus |= unsampled_cpus
-            for news, charges in charged:
-                tally.add(news, charges)
+            for update, charges in charged:
+                tally.add(update, charges)
         self._has_no_process_left = self._scope == "pids" and not batch.chosen_left
 
     def _sample_until(self, deadline: float, wait: Wait, part: Tally | None) -> bool:

@@ -29,8 +29,8 @@ _MOST_SAMPLES_A_SECOND = 16_000  # over all CPUs: this bounds top's own cost
 Message = TypeVar("Message", bound=ctypes.Structure)
 
 
-class News(NamedTuple):
-    """Of one process, since the last batch."""
+class Update(NamedTuple):
+    """What the sampler has seen of one process since the last batch."""
 
     serial: int
     pid: int
@@ -121,16 +121,16 @@ class Sampler:
     def _receive_spots(self, count: int, size: int) -> Mapping[bytes, int]:
         return Counter(map(operator.itemgetter(0), struct.iter_unpack(f"{size}s", self._read(count * size))))
 
-    def next_batch(self) -> "tuple[sampler_protocol.Batch, list[News]]":
-        from vdsoscope._native.sampler_protocol import Batch, ProcessNews, Spot
+    def next_batch(self) -> "tuple[sampler_protocol.Batch, list[Update]]":
+        from vdsoscope._native.sampler_protocol import Batch, ProcessUpdate, Spot
 
         spot_size = ctypes.sizeof(Spot)
         self._send(b"\n")
-        batch, all_news = self._receive(Batch), []
+        batch, updates = self._receive(Batch), []
         for _ in range(batch.process_count):
-            raw = self._receive(ProcessNews)
+            raw = self._receive(ProcessUpdate)
             spots = self._receive_spots(raw.spot_count, spot_size) if raw.spot_count else {}
             command = decode_name(bytes(raw.name).rstrip(b"\0")) or None
             counts = raw.samples, raw.unplaced, raw.refusal
-            all_news.append(News(raw.serial, raw.pid, command, *counts, raw.has_ended, spots, raw.has_moved_vdso))
-        return batch, all_news
+            updates.append(Update(raw.serial, raw.pid, command, *counts, raw.has_ended, spots, raw.has_moved_vdso))
+        return batch, updates

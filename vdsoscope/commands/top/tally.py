@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from vdsoscope.commands.top.charges import Charges, Exports
-from vdsoscope.commands.top.sampler import News
+from vdsoscope.commands.top.sampler import Update
 
 MOST_ENDED = 1000  # processes that keep a row after their end, and names that they are added up under
 
@@ -60,16 +60,16 @@ class Tally:
         self._ended: list[Counts] = []
         self._by_name: dict[str | None, Counts] = {}
 
-    def add(self, news: News, charges: Charges) -> None:
-        counts = self._living.get(news.serial)
+    def add(self, update: Update, charges: Charges) -> None:
+        counts = self._living.get(update.serial)
         if counts is None:
-            counts = self._living[news.serial] = Counts(news.pid, news.command)
-        counts.command, counts.refusal, counts.has_ended = news.command, news.refusal, news.has_ended
-        counts.has_moved_vdso |= news.has_moved_vdso
-        counts.add(news.samples, news.unplaced, charges)
-        self.samples += news.samples + news.unplaced
-        if news.has_ended:
-            self._retire(self._living.pop(news.serial))
+            counts = self._living[update.serial] = Counts(update.pid, update.command)
+        counts.command, counts.refusal, counts.has_ended = update.command, update.refusal, update.has_ended
+        counts.has_moved_vdso |= update.has_moved_vdso
+        counts.add(update.samples, update.unplaced, charges)
+        self.samples += update.samples + update.unplaced
+        if update.has_ended:
+            self._retire(self._living.pop(update.serial))
 
     def _under_name(self, command: str | None) -> Counts:
         if command not in self._by_name:
