@@ -74,6 +74,11 @@ def test_each_form_as_people_save_it(audit, form, encoding):
     assert (result.bypassed, result.fallback_denied, result.warnings) == (("clock_gettime",), ("clock_gettime",), ())
 
 
+def test_a_profile_that_is_cut_within_a_character_is_refused(audit):
+    with pytest.raises(vdsoscope.InputError, match="is not text"):
+        audit(FORMS["docker"].encode("utf-16")[:-1])
+
+
 def test_a_real_filter_is_bypassed_as_reported():
     command = [subject("sandboxed.c"), str(NATIVE.numbers["clock_gettime"]), subject("read_clock.c")]
     assert [subprocess.run([*command, clock]).returncode for clock in "62"] == [0, -31]

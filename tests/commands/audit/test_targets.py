@@ -44,6 +44,13 @@ def test_a_script_says_what_was_not_read(tmp_path, name, unread):
     assert (plan.error, [unread in gap.reason for gap in plan.gaps]) == (None, [True])
 
 
+def test_a_script_that_was_saved_with_a_bom_is_still_a_script(tmp_path):
+    path = script(tmp_path / "job", subject("idle.c"))
+    clean = plan_of(path)
+    path.write_text(path.read_text(), encoding="utf-8-sig")
+    assert (plan_of(path).error, plan_of(path).gaps) == (None, clean.gaps)
+
+
 @pytest.mark.parametrize(
     "arguments",
     ["say", "-S say -x", "-Ssay", "-S -u A B='c d' say", "--split-string=-C / say", "-iS PATH=HERE say", "-S HERE/say"],

@@ -88,6 +88,12 @@ def test_a_bad_saved_run(tmp_path, content, words):
     assert words in run("bench", "--compare", tmp_path / "saved", status=2).stderr
 
 
+def test_a_saved_run_that_is_not_unicode_is_refused_with_the_place(tmp_path):
+    (tmp_path / "saved").write_bytes(b'{"cpu": "\xae"}')
+    with pytest.raises(vdsoscope.InputError, match="byte 9 is not valid utf-8"):
+        saved.load(tmp_path / "saved")
+
+
 def test_bad_options():
     assert "Did you mean syscall" in run("bench", "--only", "sycall", status=2).stderr
     assert ".svg" in run("bench", "--plot", "costs.gif", status=2).stderr

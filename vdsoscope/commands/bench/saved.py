@@ -1,11 +1,12 @@
 """Set a run beside one that was saved with --json."""
 
+import json
 import os
 from typing import Any, NamedTuple
 
 from vdsoscope.commands.bench.results import Benchmark, BenchmarkComparison, CostChange, SettingChange
 from vdsoscope.errors import InputError
-from vdsoscope.jsonfile import read_json
+from vdsoscope.opening import read_document
 from vdsoscope.values import SCHEMA, plain
 
 _REMEDY = "Give a file saved from 'vdsoscope bench --json'."
@@ -28,8 +29,22 @@ def _settings(report: dict[str, Any]) -> dict[str, str | None]:
     return settings
 
 
+def _read_json(name: str) -> Any:
+    raw = read_document(name, _REMEDY)
+    try:
+        return json.loads(raw)
+    except json.JSONDecodeError as error:
+        where = f"{error.msg}, at line {error.lineno}, column {error.colno}" if error.doc.strip() else "it is empty"
+        raise InputError(f"{name} is not JSON: {where}", _REMEDY) from None
+    except UnicodeDecodeError as error:
+        raise InputError(f"{name} is not JSON: byte {error.start:,} is not valid {error.encoding}", _REMEDY) from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{name} is nested too deeply, or holds a huge number", _REMEDY) from None
+
+
 def load(path: str | os.PathLike[str]) -> Saved:
-    report, name = read_json(path, _REMEDY), os.fspath(path)
+    name = os.fspath(path)
+    report = _read_json(name)
     if not isinstance(report, dict) or not isinstance(rows := report.get("results"), list) or not rows:
         raise InputError(f"{name} is not a report of bench: it has no results", _REMEDY)
     if report.get("schema") != SCHEMA:

@@ -1,6 +1,5 @@
 """Sort the words of a command line into addresses, a core and logs, and read a log."""
 
-import json
 import os
 import re
 from typing import NamedTuple
@@ -9,7 +8,7 @@ from vdsoscope.calls import FUNCTIONS, short_name
 from vdsoscope.errors import InputError
 from vdsoscope.image import compression, elf
 from vdsoscope.listing.addresses import HEX
-from vdsoscope.opening import input_name, read_start
+from vdsoscope.opening import decode, input_name, read_start
 
 MAX_TEXT = 256 << 20  # two million lines of perf script
 _LIKE_A_PATH = re.compile(r"[\w.-]*/[\w./-]*|core(\.[\w.-]+)?|[\w.-]+\.(core|log|txt)")
@@ -53,4 +52,4 @@ def read_log(path: str) -> list[str]:
         raise InputError(f"{name} is not text", "Give a core as --file, and a profile through 'perf script'.")
     if len(raw) > MAX_TEXT:
         raise InputError(f"{name} is larger than {MAX_TEXT >> 20} MiB, which is the limit", "Filter it with grep.")
-    return raw.decode(json.detect_encoding(raw), "replace").splitlines()
+    return decode(raw).splitlines()

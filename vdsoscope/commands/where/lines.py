@@ -191,7 +191,7 @@ class Reader:
 
 
 def _cleaned(line: str) -> str:
-    line = line[:_LONGEST_LINE].strip("\ufeff\x1a\0")
+    line = line[:_LONGEST_LINE].strip("\0")  # a machine that crashes can leave a run of zeros in its log
     return (_COLOUR.sub("", line) if "\x1b" in line else line).strip()
 
 

@@ -8,6 +8,7 @@ import zipfile
 from vdsoscope import shortages
 from vdsoscope.image import compression, elf
 from vdsoscope.image.elf import Buffer, Damaged
+from vdsoscope.opening import decode
 from vdsoscope.programs.roots import MOST_LINKS
 
 ABIS = ("x86_64", "i386", "aarch64")
@@ -166,7 +167,7 @@ def identify(data: Buffer) -> NotAProgram:
     for pattern, what, remedy in _FORMATS:
         if re.match(pattern, start, re.DOTALL):
             return NotAProgram(f"it is {what}", remedy)
-    if _PROFILE.search(start.replace(b"\0", b"").decode("latin-1")):  # without its zeros, UTF-16 reads as ASCII
+    if _PROFILE.search(decode(start)):
         return NotAProgram("it looks like a seccomp profile", "Run 'vdsoscope audit --seccomp FILE'.")
     if not start:
         return NotAProgram("it is empty", "Give a whole program, library or script.")

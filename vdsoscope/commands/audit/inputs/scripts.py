@@ -1,6 +1,5 @@
 """What a script's #! line runs, and what is left unread when only that is audited."""
 
-import codecs
 import os
 import re
 import shlex
@@ -32,10 +31,10 @@ class MissingInterpreter(Refusal):
 
 def first_line(start: bytes) -> str | None:
     """What follows the #!, or None if this is no script."""
-    start = start.removeprefix(codecs.BOM_UTF8)
-    if not start.startswith(b"#!") or start.startswith(b"#!["):  # Rust source starts like that
+    text = start[:LONGEST_LINE].decode("utf-8-sig", "surrogateescape")
+    if not text.startswith("#!") or text.startswith("#!["):  # Rust source starts like that
         return None
-    return os.fsdecode(re.split(rb"[\n\0]", start[2:LONGEST_LINE])[0]).strip()
+    return re.split(r"[\n\0]", text[2:])[0].strip()
 
 
 def _command_of_env(arguments: str, search: str) -> tuple[str | None, str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from vdsoscope.errors import InputError
+from vdsoscope.opening import decode
 
 REMEDY = "Give a Docker or Podman profile, an OCI config.json, Kubernetes manifests, a BPF program or pid:PID."
 MOST_DEPTH = 100
@@ -30,9 +31,14 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return ambiguous
 
 
-def is_binary(text: str) -> bool:
-    """The return instruction of a BPF program is a control character in every encoding."""
-    return bool(_CONTROL.search(text))
+def text_of(raw: bytes) -> str | None:
+    """The text of a file, or None if it is binary. Bytes that are not UTF-8 are kept for --fix to write back."""
+    try:
+        text = decode(raw, "surrogateescape")
+    except UnicodeDecodeError:
+        return None
+    # The return instruction of a BPF program is a control character in every encoding.
+    return None if _CONTROL.search(text) else text
 
 
 def is_json(text: str) -> bool:

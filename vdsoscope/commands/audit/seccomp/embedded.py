@@ -8,7 +8,7 @@ import re
 import urllib.parse
 import zlib
 
-from vdsoscope.jsonfile import MAX_SIZE
+from vdsoscope.opening import MAX_DOCUMENT
 
 _BASE64 = re.compile(r"[A-Za-z0-9+/\r\n]{16,}={0,2}\s*")
 _DATA_URL = re.compile(r"data:([^,]{0,200}),")
@@ -46,9 +46,9 @@ def decompressed(raw: bytes) -> bytes:
     if not raw.startswith(_GZIP_MAGIC):
         return raw
     try:
-        content = gzip.GzipFile(fileobj=io.BytesIO(raw)).read(MAX_SIZE + 1)
+        content = gzip.GzipFile(fileobj=io.BytesIO(raw)).read(MAX_DOCUMENT + 1)
     except (OSError, EOFError, zlib.error):
         raise CannotUnpack("its gzip data is damaged") from None
-    if len(content) > MAX_SIZE:
-        raise CannotUnpack(f"it unpacks to more than {MAX_SIZE >> 20} MiB, which is the limit")
+    if len(content) > MAX_DOCUMENT:
+        raise CannotUnpack(f"it unpacks to more than {MAX_DOCUMENT >> 20} MiB, which is the limit")
     return content

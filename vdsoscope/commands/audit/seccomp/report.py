@@ -14,7 +14,7 @@ from vdsoscope.errors import InputError, UnavailableError
 from vdsoscope.gates import Gap, Verdict, judge
 from vdsoscope.host.clocksource import clocksource
 from vdsoscope.host.helpers import NATIVE_ABI
-from vdsoscope.jsonfile import decode, read_bytes
+from vdsoscope.opening import read_document
 from vdsoscope.values import StrPath, suggest
 
 KEYS = [
@@ -51,8 +51,8 @@ def _read(sources: Sequence[StrPath], family: Sequence[Abi]) -> tuple[list[Subje
         if _is_process(source):
             by_source[name] = subjects.of_process(name, family)
             continue
-        raw = read_bytes(name, documents.REMEDY)
-        if documents.is_binary(text := decode(raw, "surrogateescape")):
+        raw = read_document(name, documents.REMEDY)
+        if (text := documents.text_of(raw)) is None:
             by_source[name] = [subjects.of_program(name, raw, family)]
         else:
             texts[name] = text

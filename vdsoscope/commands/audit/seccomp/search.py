@@ -7,7 +7,7 @@ from vdsoscope.commands.audit.seccomp import bpf, documents, embedded
 from vdsoscope.commands.audit.seccomp.profile import DOCKER, KUBERNETES, OCI, Place, Profile, read_profile
 from vdsoscope.errors import InputError
 from vdsoscope.gates import Gap
-from vdsoscope.jsonfile import decode
+from vdsoscope.opening import decode
 
 MOST_PROFILES = 1000
 _MOST_BYTES = 64 << 20  # that are searched, with aliases expanded and strings unpacked
