@@ -12,7 +12,7 @@ SITES = 1000
 X86_CALL = b"\xe8"
 NAMING = """
 import sys
-from vdsoscope.commands.trace.callers.native import NativeObject
+from vdsoscope.engine.callers.native import NativeObject
 from vdsoscope.programs.roots import OpenFile
 file = OpenFile(sys.argv[1])
 library = NativeObject(sys.argv[1], file.program.data, file=file)

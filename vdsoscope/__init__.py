@@ -133,6 +133,7 @@ _HOMES = {
     "commands.diff.patches": ("Patch",),
     "commands.diff.report": ("diff",),
     "commands.diff.results": ("DiffSide", "Difference", "ExportChange", "Hunk", "HunkLine", "ImageDifference"),
+    "engine.frames": ("Caller",),
     "gates": ("Gap",),
     "listing.results": (
         "BootAlternative",
@@ -156,7 +157,7 @@ _HOMES = {
     "commands.trace.api": ("trace",),
     "commands.trace.folded": ("to_folded",),
     "commands.trace.reading": ("TraceEnd", "TraceEvent", "TraceHeader", "TraceLog", "read_trace"),
-    "commands.trace.results": ("CallCount", "Caller", "NotWatched", "Trace"),
+    "commands.trace.results": ("CallCount", "NotWatched", "Trace"),
     "commands.trace.watching": ("Watch", "watch"),
     "commands.verify.report": ("CallVerdict", "Verification", "verify"),
     "commands.vvar.report": ("vvar",),
@@ -206,12 +207,13 @@ if TYPE_CHECKING:
     from vdsoscope.commands.trace.api import trace
     from vdsoscope.commands.trace.folded import to_folded
     from vdsoscope.commands.trace.reading import TraceEnd, TraceEvent, TraceHeader, TraceLog, read_trace
-    from vdsoscope.commands.trace.results import CallCount, Caller, NotWatched, Trace
+    from vdsoscope.commands.trace.results import CallCount, NotWatched, Trace
     from vdsoscope.commands.trace.watching import Watch, watch
     from vdsoscope.commands.verify.report import CallVerdict, Verification, verify
     from vdsoscope.commands.vvar.report import vvar
     from vdsoscope.commands.where.report import where
     from vdsoscope.commands.where.results import Crash, Place, Whereabouts
+    from vdsoscope.engine.frames import Caller
     from vdsoscope.gates import Gap
     from vdsoscope.host.clocksource import Clocksource
     from vdsoscope.host.datapage.decode import ClockCheck, RandomGenerator, TimeZone, Vvar

@@ -12,8 +12,8 @@ import pytest
 from fixtures.subjects import PROGRAMS
 from tests.commands.trace.python_frames import callers_in, innermost, own_stacks, place
 from tests.support import COMMAND, ROOT, counted, logged, output_of, run, running, subject, tool, wait_for
-from vdsoscope.commands.trace.callers.cpython import builds
-from vdsoscope.commands.trace.callers.cpython.lines import line_of
+from vdsoscope.engine.callers.cpython import builds
+from vdsoscope.engine.callers.cpython.lines import line_of
 from vdsoscope.programs.program import Program
 
 SUBJECT = PROGRAMS / "python_callers.py"

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support import ROOT, run, subject
 from vdsoscope.commands.trace.reading import LONGEST_LINE, read_trace
-from vdsoscope.commands.trace.results import Caller
+from vdsoscope.engine.frames import Caller
 from vdsoscope.errors import InputError
 from vdsoscope.values import plain
 

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from tests.support import COMMAND, counted, logged, running, subject, without_privilege
-from vdsoscope.commands.trace.names import OPCODES
+from vdsoscope.engine.names import OPCODES
 
 USUAL = {"fsync": 10, "close": 10}
 MIXED = {**USUAL, "nop128": 10}

@@ -25,7 +25,7 @@ from vdsoscope.commands.trace.request import (
     one_or_several,
 )
 from vdsoscope.commands.trace.results import Trace
-from vdsoscope.commands.trace.surroundings import Stream, Surroundings
+from vdsoscope.engine.surroundings import Stream, Surroundings
 from vdsoscope.errors import InputError
 from vdsoscope.host.helpers import helper
 from vdsoscope.host.machine import await_calibrated_clock

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from vdsoscope._native import protocol
 from vdsoscope.calls import UNKNOWN_EXPORT
 from vdsoscope.commands.trace.facts import Facts
-from vdsoscope.commands.trace.names import FUNCTION_NAMES
 from vdsoscope.commands.trace.problems import NOT_HOOKED, RAN_UNSEEN
 from vdsoscope.commands.trace.results import (
     COUNTER,
@@ -17,6 +16,7 @@ from vdsoscope.commands.trace.results import (
     CallCount,
     NotWatched,
 )
+from vdsoscope.engine.names import FUNCTION_NAMES
 from vdsoscope.errors import UnavailableError
 from vdsoscope.gates import Gap
 from vdsoscope.host.machine import is_gvisor

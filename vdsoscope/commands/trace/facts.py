@@ -16,7 +16,7 @@ from vdsoscope.gates import Gap
 from vdsoscope.values import decode_name
 
 if TYPE_CHECKING:
-    from vdsoscope.commands.trace.callers.answers import Callers
+    from vdsoscope.engine.callers.answers import Callers
 
 
 _MOST_TROUBLES = 10_000  # a long trace may meet any number of processes that cannot be hooked
@@ -53,7 +53,7 @@ class Facts:
 
     @functools.cached_property
     def callers(self) -> "Callers":
-        from vdsoscope.commands.trace.callers.answers import Callers
+        from vdsoscope.engine.callers.answers import Callers
 
         request = self.request
         return Callers(self.images, request.everything, request.skip, request.native)

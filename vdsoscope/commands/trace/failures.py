@@ -7,7 +7,7 @@ from vdsoscope._native import protocol
 from vdsoscope._native.protocol import Failure, Privilege
 from vdsoscope.commands.trace.problems import KEEP_PRIVILEGES
 from vdsoscope.commands.trace.request import Request
-from vdsoscope.commands.trace.surroundings import CannotRun
+from vdsoscope.engine.surroundings import CannotRun
 from vdsoscope.errors import InputError, UnavailableError, VdsoscopeError
 from vdsoscope.host.process import denial, read_text, status_of
 

@@ -8,8 +8,9 @@ from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self
 
-from vdsoscope.commands.trace.results import Caller, NotWatched
+from vdsoscope.commands.trace.results import NotWatched
 from vdsoscope.commands.trace.typed_json import Misfit, Result, from_json
+from vdsoscope.engine.frames import Caller
 from vdsoscope.errors import InputError
 from vdsoscope.gates import Gap
 from vdsoscope.shortages import cannot_read

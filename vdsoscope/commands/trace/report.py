@@ -11,10 +11,10 @@ from vdsoscope.calls import CLOCK_FUNCTIONS, UNKNOWN_EXPORT
 from vdsoscope.commands.trace import coverage
 from vdsoscope.commands.trace.facts import Facts
 from vdsoscope.commands.trace.ledger import Change
-from vdsoscope.commands.trace.names import FUNCTION_NAMES
 from vdsoscope.commands.trace.request import Start
 from vdsoscope.commands.trace.results import SYSCALLS_NOT_WATCHED, Trace
 from vdsoscope.commands.trace.rows import event_name, rows_of
+from vdsoscope.engine.names import FUNCTION_NAMES
 
 _UNKNOWN_OPCODES = {
     Unread.POLLED: "the kernel's polling thread took it from the ring before it could be read",

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from vdsoscope.calls import FUNCTIONS
 from vdsoscope.commands.trace.results import Occasion, Trace
 from vdsoscope.commands.trace.selection import Selection, asks_beyond_the_vdso, groups_asked_for
-from vdsoscope.commands.trace.surroundings import Surroundings
+from vdsoscope.engine.surroundings import Surroundings
 from vdsoscope.errors import InputError, UnavailableError
 from vdsoscope.host.cgroups import find_cgroup
 from vdsoscope.host.machine import is_gvisor

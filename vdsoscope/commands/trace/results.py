@@ -1,13 +1,11 @@
 """What a trace comes to. This module is light, so that anything may import it."""
 
-import os
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from vdsoscope.engine.frames import Caller
 from vdsoscope.gates import Gap, Verdict, gap_sentences, judge
-from vdsoscope.values import NULL_UNLESS, Address
-
-NOT_UNWOUND = "[could not be unwound further]"
+from vdsoscope.values import NULL_UNLESS
 
 # The names of what lies beyond the vDSO.
 SYSCALLS = "syscalls"
@@ -29,25 +27,6 @@ def short_path(path: str) -> str:
         return path
     parts = path.split("/")
     return "/".join(parts[-2:]) if parts[-1] in _NAMED_BY_FOLDER else parts[-1]
-
-
-@dataclass(frozen=True)
-class Caller:
-    """The place in a program that made a call, past libc's and the runtime's wrappers. `str()` gives a short name."""
-
-    symbol: str | None
-    object: str | None  # None: generated code
-    address: Address | None  # within the call, as the object was linked; None without a symbol: not unwound
-    file: str | None = None
-    line: int | None = None
-    language: str = "native"  # or python, javascript or java, whose frames have no address
-    inlined: bool = False  # into the next frame outwards
-
-    def __str__(self) -> str:
-        if self.address is None:
-            return self.symbol or NOT_UNWOUND
-        name = os.path.basename(self.object) if self.object else None
-        return self.symbol or (f"{name}+{self.address:#x}" if name else f"[generated code at {self.address:#x}]")
 
 
 @dataclass(frozen=True)

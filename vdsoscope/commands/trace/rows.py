@@ -13,8 +13,9 @@ from vdsoscope.calls import clock_name
 from vdsoscope.commands.trace.costs import Call
 from vdsoscope.commands.trace.facts import Facts
 from vdsoscope.commands.trace.ledger import Change, Counts
-from vdsoscope.commands.trace.names import FUNCTION_NAMES, OPCODES, SYSCALL_TABLES, UNKNOWN_OPERATION
-from vdsoscope.commands.trace.results import CallCount, Caller, short_path
+from vdsoscope.commands.trace.results import CallCount, short_path
+from vdsoscope.engine.frames import Caller
+from vdsoscope.engine.names import FUNCTION_NAMES, OPCODES, SYSCALL_TABLES, UNKNOWN_OPERATION
 from vdsoscope.host.helpers import LIVE_ABIS
 
 _KINDS = {

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from vdsoscope.calls import AUXILIARY_CLOCKS, CLOCKS, FUNCTIONS, parse_call, parse_clock, short_name
-from vdsoscope.commands.trace.names import every_name
+from vdsoscope.engine.names import every_name
 from vdsoscope.errors import InputError
 from vdsoscope.values import suggest
 

@@ -9,9 +9,9 @@ from vdsoscope._native import protocol
 from vdsoscope._native.protocol import Abi, ClockBit, Kind, Mode, NameTable
 from vdsoscope.arch.base import syscall_names
 from vdsoscope.calls import CLOCKS, FUNCTIONS
-from vdsoscope.commands.trace import names
 from vdsoscope.commands.trace.request import Foreground, Request, Start
 from vdsoscope.commands.trace.selection import Clock, Family
+from vdsoscope.engine import names
 from vdsoscope.engine.link import byte_array
 from vdsoscope.errors import UnavailableError
 from vdsoscope.host.cgroups import has_us_in_it

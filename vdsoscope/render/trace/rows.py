@@ -8,7 +8,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from vdsoscope.commands.trace.results import CallCount, Caller, Trace, short_path
+from vdsoscope.commands.trace.results import CallCount, Trace, short_path
+from vdsoscope.engine.frames import Caller
 from vdsoscope.render.trace.shortening import bare_name
 
 BYPASS_MARK = "*"

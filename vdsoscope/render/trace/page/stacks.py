@@ -4,7 +4,8 @@ import json
 from typing import NamedTuple
 
 from vdsoscope.calls import spell
-from vdsoscope.commands.trace.results import CallCount, Caller, Trace
+from vdsoscope.commands.trace.results import CallCount, Trace
+from vdsoscope.engine.frames import Caller
 from vdsoscope.render.trace.page.markup import Markup, legible
 from vdsoscope.render.trace.rows import process_of, thread_of
 from vdsoscope.render.trace.shortening import bare_name

@@ -10,10 +10,10 @@ from dataclasses import dataclass
 
 from vdsoscope._native.protocol import StepFlag
 from vdsoscope.calls import FUNCTIONS
-from vdsoscope.commands.trace.callers.loader_count import loader_count_address
-from vdsoscope.commands.trace.callers.sites import Finding, Skips
-from vdsoscope.commands.trace.callers.wrappers import is_inlined_wrapper, is_syscall_wrapper_name, is_wrapper_name
-from vdsoscope.commands.trace.results import Caller
+from vdsoscope.engine.callers.loader_count import loader_count_address
+from vdsoscope.engine.callers.sites import Finding, Skips
+from vdsoscope.engine.callers.wrappers import is_inlined_wrapper, is_syscall_wrapper_name, is_wrapper_name
+from vdsoscope.engine.frames import Caller
 from vdsoscope.image.address_space import MapsLine
 from vdsoscope.image.elf import Buffer, Damaged
 from vdsoscope.programs.debug_files import DebugFiles, Home

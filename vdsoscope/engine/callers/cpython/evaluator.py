@@ -4,8 +4,8 @@ import re
 import struct
 from collections.abc import Iterator
 
-from vdsoscope.commands.trace.callers.cpython.builds import EVALUATOR, Build
-from vdsoscope.commands.trace.callers.native import NativeObject
+from vdsoscope.engine.callers.cpython.builds import EVALUATOR, Build
+from vdsoscope.engine.callers.native import NativeObject
 from vdsoscope.programs.program import Program
 
 _PLUMBING = re.compile(

@@ -5,14 +5,14 @@ import os
 from typing import Any
 
 from vdsoscope._native.protocol import StepFlag
-from vdsoscope.commands.trace.callers.hotspot import HotSpot
-from vdsoscope.commands.trace.callers.hotspot_memory import STRUCTS
-from vdsoscope.commands.trace.callers.objects import Objects
-from vdsoscope.commands.trace.callers.other_runtime import OtherRuntime
-from vdsoscope.commands.trace.callers.place import Place
-from vdsoscope.commands.trace.callers.runtime import WALKED_ABIS, Runtime
-from vdsoscope.commands.trace.callers.sites import Finding
-from vdsoscope.commands.trace.callers.v8 import V8, builtins_of
+from vdsoscope.engine.callers.hotspot import HotSpot
+from vdsoscope.engine.callers.hotspot_memory import STRUCTS
+from vdsoscope.engine.callers.objects import Objects
+from vdsoscope.engine.callers.other_runtime import OtherRuntime
+from vdsoscope.engine.callers.place import Place
+from vdsoscope.engine.callers.runtime import WALKED_ABIS, Runtime
+from vdsoscope.engine.callers.sites import Finding
+from vdsoscope.engine.callers.v8 import V8, builtins_of
 from vdsoscope.host.process import Process, status_of
 from vdsoscope.image.address_space import MapsLine
 from vdsoscope.image.elf import Damaged

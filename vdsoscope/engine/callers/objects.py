@@ -7,7 +7,7 @@ import contextlib
 import os
 from collections.abc import Sequence
 
-from vdsoscope.commands.trace.callers.native import NativeObject, Patience
+from vdsoscope.engine.callers.native import NativeObject, Patience
 from vdsoscope.host.process import Process, read_text
 from vdsoscope.image.address_space import MapsLine
 from vdsoscope.image.elf import DT_NEEDED, DT_SONAME, Damaged

@@ -2,7 +2,7 @@
 
 import re
 
-from vdsoscope.commands.trace.results import Caller
+from vdsoscope.engine.frames import Caller
 
 _SYSCALL_WRAPPERS = re.compile(r"_*(syscall|kernel_vsyscall)\w*|(\S*/)?(syscall|unix)(/linux)?\.\S+")
 _WRAPPERS = re.compile(

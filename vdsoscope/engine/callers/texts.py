@@ -4,7 +4,7 @@ import json
 from collections.abc import Sequence
 
 from vdsoscope._native.protocol import LONGEST_FRAME_TEXT
-from vdsoscope.commands.trace.results import Caller
+from vdsoscope.engine.frames import Caller
 from vdsoscope.values import plain, printable
 
 _LONGEST = LONGEST_FRAME_TEXT - 100  # with room for what goes around it

@@ -1,10 +1,10 @@
 """Code from any other generator. A perf map may name it, but nothing says that it keeps frame pointers."""
 
-from vdsoscope.commands.trace.callers.code_history import CodeHistory
-from vdsoscope.commands.trace.callers.place import Place
-from vdsoscope.commands.trace.callers.runtime import Runtime
-from vdsoscope.commands.trace.callers.sites import Finding
-from vdsoscope.commands.trace.results import Caller
+from vdsoscope.engine.callers.code_history import CodeHistory
+from vdsoscope.engine.callers.place import Place
+from vdsoscope.engine.callers.runtime import Runtime
+from vdsoscope.engine.callers.sites import Finding
+from vdsoscope.engine.frames import Caller
 from vdsoscope.host.process import Process
 from vdsoscope.values import Address, decode_name
 

@@ -6,14 +6,14 @@ import re
 from dataclasses import dataclass
 
 from vdsoscope._native.protocol import Activation, CodeMessage, CpythonLayout, StepFlag
-from vdsoscope.commands.trace.callers.cpython.builds import LAYOUTS, Build, Unreadable, recognise
-from vdsoscope.commands.trace.callers.cpython.evaluator import is_evaluator, is_plumbing
-from vdsoscope.commands.trace.callers.cpython.lines import line_of
-from vdsoscope.commands.trace.callers.native import NativeObject
-from vdsoscope.commands.trace.callers.objects import Objects
-from vdsoscope.commands.trace.callers.place import Place
-from vdsoscope.commands.trace.callers.sites import Finding, FixedSite, Skips
-from vdsoscope.commands.trace.results import Caller
+from vdsoscope.engine.callers.cpython.builds import LAYOUTS, Build, Unreadable, recognise
+from vdsoscope.engine.callers.cpython.evaluator import is_evaluator, is_plumbing
+from vdsoscope.engine.callers.cpython.lines import line_of
+from vdsoscope.engine.callers.native import NativeObject
+from vdsoscope.engine.callers.objects import Objects
+from vdsoscope.engine.callers.place import Place
+from vdsoscope.engine.callers.sites import Finding, FixedSite, Skips
+from vdsoscope.engine.frames import Caller
 from vdsoscope.host.process import Process
 from vdsoscope.image.address_space import MapsLine
 from vdsoscope.image.elf import Damaged

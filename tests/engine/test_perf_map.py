@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from vdsoscope.commands.trace.callers import perf_map
-from vdsoscope.commands.trace.callers.code_history import CodeHistory
-from vdsoscope.commands.trace.callers.hotspot import method_in
-from vdsoscope.commands.trace.callers.perf_map import PerfMap
-from vdsoscope.commands.trace.callers.v8 import function_in
+from vdsoscope.engine.callers import perf_map
+from vdsoscope.engine.callers.code_history import CodeHistory
+from vdsoscope.engine.callers.hotspot import method_in
+from vdsoscope.engine.callers.perf_map import PerfMap
+from vdsoscope.engine.callers.v8 import function_in
 from vdsoscope.host.process import Process
 
 

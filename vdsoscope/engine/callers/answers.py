@@ -6,14 +6,14 @@ from collections.abc import Iterator, Sequence
 
 from vdsoscope._native import protocol
 from vdsoscope._native.protocol import Base, Frame, StepFlag
-from vdsoscope.commands.trace.callers.cpython.interpreters import Interpreters
-from vdsoscope.commands.trace.callers.generated import GeneratedCode
-from vdsoscope.commands.trace.callers.native import NativeObject, NativeSite
-from vdsoscope.commands.trace.callers.objects import Objects
-from vdsoscope.commands.trace.callers.place import Place
-from vdsoscope.commands.trace.callers.sites import Finding, FixedSite, Site, Skips
-from vdsoscope.commands.trace.callers.texts import text_of
-from vdsoscope.commands.trace.results import Caller
+from vdsoscope.engine.callers.cpython.interpreters import Interpreters
+from vdsoscope.engine.callers.generated import GeneratedCode
+from vdsoscope.engine.callers.native import NativeObject, NativeSite
+from vdsoscope.engine.callers.objects import Objects
+from vdsoscope.engine.callers.place import Place
+from vdsoscope.engine.callers.sites import Finding, FixedSite, Site, Skips
+from vdsoscope.engine.callers.texts import text_of
+from vdsoscope.engine.frames import Caller
 from vdsoscope.errors import VdsoscopeError
 from vdsoscope.host.process import Process
 from vdsoscope.image.elf import Damaged

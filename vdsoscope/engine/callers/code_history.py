@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from vdsoscope.commands.trace.callers.perf_map import Entry, PerfMap
+from vdsoscope.engine.callers.perf_map import Entry, PerfMap
 
 _SMALLEST_CLASS = 9  # bits
 _MOST_LOOKED_AT = 4096  # lines for one question; a place that has more gets no name

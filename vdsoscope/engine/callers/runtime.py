@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from vdsoscope._native.protocol import StepFlag
-from vdsoscope.commands.trace.callers.perf_map import PerfMap
-from vdsoscope.commands.trace.callers.place import Place
-from vdsoscope.commands.trace.callers.sites import Finding
-from vdsoscope.commands.trace.results import Caller
+from vdsoscope.engine.callers.perf_map import PerfMap
+from vdsoscope.engine.callers.place import Place
+from vdsoscope.engine.callers.sites import Finding
+from vdsoscope.engine.frames import Caller
 from vdsoscope.host.process import Process
 from vdsoscope.programs.unwinding import FROM_FRAME, Step
 

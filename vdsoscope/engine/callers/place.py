@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from vdsoscope.commands.trace.callers.native import NativeObject
+from vdsoscope.engine.callers.native import NativeObject
 from vdsoscope.host.process import Process
 from vdsoscope.image.address_space import MapsLine
 

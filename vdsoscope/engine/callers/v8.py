@@ -8,12 +8,12 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from vdsoscope._native.protocol import StepFlag
-from vdsoscope.commands.trace.callers.code_history import CodeHistory
-from vdsoscope.commands.trace.callers.native import NativeObject
-from vdsoscope.commands.trace.callers.place import Place
-from vdsoscope.commands.trace.callers.runtime import BY_FRAME_POINTER, NAMELESS, WALKED_ABIS, Runtime
-from vdsoscope.commands.trace.callers.sites import Finding, FixedSite
-from vdsoscope.commands.trace.results import Caller
+from vdsoscope.engine.callers.code_history import CodeHistory
+from vdsoscope.engine.callers.native import NativeObject
+from vdsoscope.engine.callers.place import Place
+from vdsoscope.engine.callers.runtime import BY_FRAME_POINTER, NAMELESS, WALKED_ABIS, Runtime
+from vdsoscope.engine.callers.sites import Finding, FixedSite
+from vdsoscope.engine.frames import Caller
 from vdsoscope.errors import UnavailableError
 from vdsoscope.host.process import Process, read_text
 from vdsoscope.image import elf

@@ -5,12 +5,12 @@ import os
 import re
 
 from vdsoscope._native.protocol import StepFlag
-from vdsoscope.commands.trace.callers.hotspot_memory import Blob, HotSpotMemory, Unreadable
-from vdsoscope.commands.trace.callers.native import NativeObject
-from vdsoscope.commands.trace.callers.place import Place
-from vdsoscope.commands.trace.callers.runtime import BY_FRAME_POINTER, NAMELESS, Runtime
-from vdsoscope.commands.trace.callers.sites import Finding, FixedSite
-from vdsoscope.commands.trace.results import Caller
+from vdsoscope.engine.callers.hotspot_memory import Blob, HotSpotMemory, Unreadable
+from vdsoscope.engine.callers.native import NativeObject
+from vdsoscope.engine.callers.place import Place
+from vdsoscope.engine.callers.runtime import BY_FRAME_POINTER, NAMELESS, Runtime
+from vdsoscope.engine.callers.sites import Finding, FixedSite
+from vdsoscope.engine.frames import Caller
 from vdsoscope.errors import VdsoscopeError
 from vdsoscope.host.process import Process
 from vdsoscope.image.address_space import MapsLine

@@ -5,7 +5,7 @@ import os
 from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
-from vdsoscope.commands.trace.results import Caller
+from vdsoscope.engine.frames import Caller
 from vdsoscope.programs.unwinding import Step
 
 
