@@ -18,7 +18,7 @@ static bool may_read_counter(u32 function, word first_argument) {
     if (function == FUNCTION_GETTIMEOFDAY && first_argument != 0) {
         return true;
     }
-    return the_arena()->counter_is_safe;
+    return live_settings().counter_is_safe;
 }
 
 /* Then the call's own output is its timestamp, which saves a reading. */
@@ -89,11 +89,11 @@ static bool wait_for_room(struct hook_frame *frame, struct arena *arena) {
     if (LOAD(ring->head) - tail < RING_SIZE) {
         return true;
     }
-    if (!arena->is_patient || !may_spin(arena) || ring_is_stuck(ring)) {
+    if (!live_settings().is_patient || !may_spin(arena) || ring_is_stuck(ring)) {
         return false;
     }
     u64 start = coarse_time(frame);
-    while (start != 0 && LOAD(arena->is_patient) && may_spin(arena) && coarse_time(frame) - start < PATIENCE) {
+    while (start != 0 && live_settings().is_patient && may_spin(arena) && coarse_time(frame) - start < PATIENCE) {
         for (int spin = 0; spin < SPINS_BETWEEN_LOOKS; spin++) {
             relax();
         }

@@ -15,7 +15,7 @@ enum { SPINS_BETWEEN_LOOKS = 16 };
 static bool wait_a_little(struct hook_frame *frame, u32 answers) {
     struct arena *arena = the_arena();
     u64 time = coarse_time(frame);
-    if (time == 0 || !LOAD(arena->is_listening) || !may_spin(arena)) {
+    if (time == 0 || !may_spin(arena)) {
         return false;
     }
     time -= arena->slots[own_space()].clock_offset;
@@ -28,7 +28,7 @@ static bool wait_a_little(struct hook_frame *frame, u32 answers) {
         relax();
     }
     i64 waited = (i64)(time - arena->waiting_since);
-    if (arena->is_patient) {
+    if (live_settings().is_patient) {
         return waited < (i64)PATIENCE;
     }
     return waited < (i64)ATTACHED_PATIENCE;

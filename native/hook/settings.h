@@ -19,6 +19,10 @@ static inline struct arena *the_arena(void) {
     return (struct arena *)(word)config.settings.arena;
 }
 
+ALWAYS_INLINE struct live_settings live_settings(void) {
+    return read_live_settings(&the_arena()->live);
+}
+
 static inline bool has_tracer_gone(const struct arena *arena) {
     return (LOAD(arena->lifeline) & TRACER_HAS_GONE) != 0;
 }

@@ -5,6 +5,7 @@
 
 #include "protocol/config.h"
 #include "protocol/frame.h"
+#include "protocol/live_settings.h"
 #include "protocol/ring.h"
 #include "protocol/rules.h"
 #include "protocol/shortcuts.h"
@@ -116,17 +117,14 @@ struct node_table {
 
 /* The hook writes the counters and the tables, which only grow; place 0 of a table stays empty. */
 struct arena {
-    u64 magic;           /* the tracer, at set-up */
-    u64 code;            /* the tracer, at set-up: where the hook lies, for the next attach to find */
-    u32 lifeline;        /* the tracer's id, until it or the kernel writes TRACER_HAS_GONE; see collect/lifeline.h */
-    u32 calls_missed;    /* the hook: not 0 if a call has found every stack claimed */
-    u32 slots_used;      /* the tracer: all slots from this one on are empty */
-    u32 is_patient;      /* the tracer: wait for room in the ring */
-    u32 counter_is_safe; /* the tracer: it sees every syscall, and none has forbidden the CPU's counter */
-    u32 is_listening;    /* the tracer: it answers questions about rules */
-    u32 answers;         /* the tracer: how many it has answered */
-    u32 waiting_at;      /* the hook: `answers`, plus one, when `waiting_since` was set */
-    u32 entries_used;    /* the hook, as for the next five: the last one taken */
+    u64 magic;        /* the tracer, at set-up */
+    u64 code;         /* the tracer, at set-up: where the hook lies, for the next attach to find */
+    u32 lifeline;     /* the tracer's id, until it or the kernel writes TRACER_HAS_GONE; see collect/lifeline.h */
+    u32 calls_missed; /* the hook: not 0 if a call has found every stack claimed */
+    u32 slots_used;   /* the tracer: all slots from this one on are empty */
+    u32 answers;      /* the tracer: how many it has answered */
+    u32 waiting_at;   /* the hook: `answers`, plus one, when `waiting_since` was set */
+    u32 entries_used; /* the hook, as for the next five: the last one taken */
     u32 nodes_used;
     u32 rules_used;
     u32 views_used;
@@ -134,6 +132,7 @@ struct arena {
     u32 shortcuts_used;
     u64 waiting_since; /* the hook: since when no answer has come, by the coarse clock */
 
+    struct published_settings live ON_ITS_OWN_CACHE_LINE;
     struct slot slots[SLOT_ROOM] ON_ITS_OWN_CACHE_LINE;
     u16 hints[1 << HINT_BITS]; /* the hook: from a hash of the thread pointer to the slot that had it last */
     u32 stack_hints[1 << STACK_HINT_BITS]; /* the trampoline: from a hash of the stack pointer to the frame to try first

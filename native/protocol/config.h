@@ -44,7 +44,8 @@ struct hook_stacks {
     u32 unused;
 };
 
-/* The tracer writes these while every thread of the process is stopped. */
+/* The tracer writes these while every thread of the process is stopped. Nothing relies on their size or order, so they
+ * can grow. live_settings.h has those that change while threads run. */
 struct hook_settings {
     u64 arena; /* its address in the process */
     struct hook_stacks stacks;

@@ -9,31 +9,40 @@
 
 #include "common/memory.h"
 #include "tracer/base/clock.h"
-#include "tracer/counting/accounts.h"
+#include "tracer/counting/feature.h"
+#include "tracer/features.h"
 #include "tracer/process/attach.h"
+#include "tracer/process/clone.h"
 #include "tracer/process/detach.h"
 #include "tracer/process/launch.h"
 #include "tracer/process/orders.h"
 #include "tracer/process/signals.h"
-#include "tracer/process/spaces.h"
 #include "tracer/process/stops.h"
-#include "tracer/unseen/cgroups.h"
-#include "tracer/unseen/children.h"
-#include "tracer/uring/feature.h"
 
-enum { BETWEEN_CHORES = 500 * MILLISECOND, PAUSE_FOR_LOG = 500 * MICROSECOND, PAUSE_FOR_ORDERS = 5 * MILLISECOND };
+enum { DECIMAL = 10 };
+enum { BETWEEN_CHECKS = 500 * MILLISECOND, PAUSE_FOR_LOG = 500 * MICROSECOND, PAUSE_FOR_ORDERS = 5 * MILLISECOND };
 
-/* A history is fine at first, and takes a small share of our time however many threads and stacks there are. */
-enum { SHORTEST_SPAN = 10 * MILLISECOND, SPANS_IN_HISTORY = 400, PAUSE_PER_HARVEST_TIME = 20 };
+static long ptrace_options_for(const struct session *session) {
+    long options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK |
+                   PTRACE_O_TRACEVFORK | PTRACE_O_TRACEVFORKDONE | PTRACE_O_TRACEEXIT;
+    FOR_EACH_FEATURE_WITH(feature, session, filter) {
+        options |= PTRACE_O_TRACESECCOMP;
+    }
+    return options;
+}
 
-static struct session *open_session(int socket) {
+static struct session *open_session(int socket, char **arguments) {
     struct session *session = allocate(sizeof *session);
     struct context *context = &session->context;
     session->parent_pid = getppid();
     if (!context_open(context, socket)) {
         _exit(TRACER_EXIT_FAILED);
     }
-    session->patcher = new_patcher(context, ptrace_options_for(&context->settings));
+    session->arguments = arguments;
+    session->features = choose_features(&context->settings);
+    session->states = new_feature_states();
+    session->ptrace_options = ptrace_options_for(session);
+    session->patcher = new_patcher(context, session->ptrace_options);
     session->harvest = (struct harvest){.context = context,
                                         .tally = {.mode = context->settings.mode, .filter = &context->settings.filter}};
     return session;
@@ -63,40 +72,12 @@ static bool is_time_to_detach(const struct session *session, u64 time) {
     return is_attach(&session->context) && session->log != NULL && outcome_of_log(session->log).error != 0;
 }
 
-static void do_chores(struct session *session) {
-    release_orphans(session);
-    check_spaces(session);
-    count_polled_operations(session);
-    take_quick_census(session);
-    check_cgroup_time(session);
-}
-
-/* Returns when it is next due. */
-static u64 tell_progress(struct session *session) {
-    const struct settings *settings = &session->context.settings;
-    u64 began = now();
-    /* A parent that we have stopped reads nothing. */
-    if (!(settings->wants_progress || settings->wants_history) || session->has_stopped_parent) {
-        return began + BETWEEN_CHORES;
-    }
-    harvest_all(session);
-    u64 elapsed = times_so_far(session).elapsed_ns;
-    struct progress_message message = {.elapsed_ns = elapsed, .calls = session->harvest.tally.calls};
-    link_tell(&session->context.link, MESSAGE_PROGRESS, &message, sizeof message);
-    u64 pause = SHORTEST_SPAN + elapsed / SPANS_IN_HISTORY + PAUSE_PER_HARVEST_TIME * (now() - began);
-    if (!settings->wants_history || pause > BETWEEN_CHORES) {
-        pause = BETWEEN_CHORES;
-    }
-    return now() + pause;
-}
-
 static bool has_work(const struct session *session) {
     return session->tasks.first != NULL || session->awaits_attaches || session->context.settings.awaits_joiners;
 }
 
 static void follow(struct session *session) {
-    u64 last_chores = now();
-    u64 next_progress = now() + SHORTEST_SPAN;
+    u64 last_check = now();
     take_orders(session);
     while (has_work(session) && !is_time_to_detach(session, now())) {
         if (session->tasks.first != NULL) {
@@ -106,15 +87,14 @@ static void follow(struct session *session) {
         }
         take_orders(session);
         if (session->has_unwanted_tasks) {
-            detach_resting_tasks(session);
+            detach_chosen_tasks(session);
         }
-        if (now() - last_chores >= BETWEEN_CHORES) {
-            last_chores = now();
-            do_chores(session);
+        if (now() - last_check >= BETWEEN_CHECKS) {
+            last_check = now();
+            release_orphans(session);
+            CALL_FEATURES(on_periodic_check, session);
         }
-        if (now() >= next_progress) {
-            next_progress = tell_progress(session);
-        }
+        CALL_FEATURES(on_turn, session);
     }
 }
 
@@ -159,20 +139,16 @@ int main(int argument_count, char **arguments) {
     if (argument_count < 2) {
         return TRACER_EXIT_BAD_MESSAGE;
     }
-    struct session *session = open_session((int)strtol(arguments[1], NULL, 10));
+    struct session *session = open_session((int)strtol(arguments[1], NULL, DECIMAL), &arguments[2]);
     if (is_attach(&session->context)) {
         prepare_for_attaches(session);
-        if (argument_count > 2) {
-            session->cgroups.stat_files = &arguments[2];
-        }
     } else {
-        launch(session, &arguments[2], &original_mask);
+        launch(session, &original_mask);
     }
     start_threads(session);
     take_signals(session);
     follow(session);
-    check_cgroup_time(session);
-    take_full_census(session);
+    CALL_FEATURES(on_end, session);
     struct done_message done = {.has_detached = has_work(session)};
     detach(session);
     done.times = times_so_far(session);

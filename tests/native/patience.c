@@ -46,6 +46,5 @@ int main(int argument_count, char **arguments) {
         TEST(test_a_wait_is_bounded),
         TEST(test_a_much_later_question_has_its_whole_time),
     };
-    arena.is_listening = true;
     return run_test(tests, LENGTH_OF(tests), argument_count, arguments);
 }

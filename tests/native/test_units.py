@@ -21,6 +21,7 @@ MODULES = {
     "tally": ["collect/tally", "../common/memory"],
     "patience": [],
     "id_table": ["../common/id_table"],
+    "live_settings": [],
     "output": ["sinks/output"],
     "sinks": SINKS,
     "perfetto_sample": SINKS,

@@ -1,7 +1,5 @@
 #include "tracer/base/names.h"
 
-#include <string.h>
-
 void names_add(struct names *names, const struct name *list, size_t count) {
     for (const struct name *name = list; name < list + count; name++) {
         if (name->table < NAME_TABLE_COUNT && name->number < NAMES_PER_TABLE && name->size <= NAME_ROOM) {
@@ -15,8 +13,4 @@ const struct name *name_of(const struct names *names, enum name_table table, u64
         return NULL;
     }
     return names->tables[table][number];
-}
-
-bool name_is(const struct name *name, const char *text) {
-    return name->size == strlen(text) && memcmp(name->text, text, name->size) == 0;
 }

@@ -16,8 +16,6 @@ void names_add(struct names *names, const struct name *list, size_t count);
 /* NULL if the number has no name. */
 const struct name *name_of(const struct names *names, enum name_table table, u64 number);
 
-bool name_is(const struct name *name, const char *text);
-
 static inline enum name_table syscall_table_of(u32 abi) {
     if (abi == ABI_COMPAT) {
         return NAME_TABLE_COMPAT_SYSCALL;

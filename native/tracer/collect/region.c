@@ -53,7 +53,6 @@ static struct region *map_region(const struct context *context, int flags, int f
     }
     arena->magic = MAGIC;
     arena->lifeline = TRACER_HAS_GONE;
-    arena->is_patient = !is_attach(context);
 
     struct region *region = allocate(sizeof *region);
     region->arena = arena;
@@ -139,8 +138,9 @@ void release_region(struct region *region) {
 }
 
 void withdraw_promises(struct region *region) {
-    region->arena->is_patient = false;
-    region->arena->counter_is_safe = false;
+    region->live.is_patient = false;
+    region->live.counter_is_safe = false;
+    publish_live_settings(&region->arena->live, region->live);
 }
 
 u32 assign_counter_slot(struct region *region, u32 space, int pid, int tid) {

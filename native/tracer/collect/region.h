@@ -25,6 +25,7 @@ struct region {
     /* The main thread's. The arena has copies, but the program can overwrite those. */
     int spaces;
     enum abi abi;
+    struct live_settings live;
     u32 slot_room;
     struct marks slot_marks;
     struct marks entry_marks;

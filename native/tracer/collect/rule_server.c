@@ -120,7 +120,6 @@ void start_rule_server(struct rule_server *server, struct context *context) {
 void start_serving(struct rule_server *server, struct region *region) {
     struct served_region *served = allocate(sizeof *served);
     served->region = region;
-    region->arena->is_listening = true;
     pthread_mutex_lock(&server->lock);
     served->next = server->served;
     server->served = served;
@@ -128,7 +127,6 @@ void start_serving(struct rule_server *server, struct region *region) {
 }
 
 void stop_serving(struct rule_server *server, const struct region *region) {
-    region->arena->is_listening = false;
     pthread_mutex_lock(&server->lock);
     for (struct served_region **link = &server->served; *link != NULL; link = &(*link)->next) {
         struct served_region *served = *link;

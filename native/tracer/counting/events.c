@@ -4,7 +4,7 @@
 
 enum { PAUSE_FOR_ROOM = 200 * MICROSECOND };
 
-/* Only then will we know before a thread is forbidden the counter, and be there to tell the hook. */
+/* Only then do we learn in time that a thread is about to lose the CPU's counter, so that we can tell the hook. */
 static bool sees_every_syscall(const struct context *context) {
     return context->settings.watches_syscalls && !is_attach(context) && context->settings.duration_ns == 0;
 }
@@ -17,7 +17,9 @@ void join_region(struct session *session, const struct space *space) {
     }
     region->program = space->program;
     region->abi = space->abi;
-    region->arena->counter_is_safe = sees_every_syscall(&session->context) && !session->counter_may_be_forbidden;
+    region->live.is_patient = !is_attach(&session->context);
+    region->live.counter_is_safe = sees_every_syscall(&session->context) && !session->counter_may_be_forbidden;
+    publish_live_settings(&region->arena->live, region->live);
     tie_lifeline(&session->lifelines, region->arena);
     region->next_open = session->open_regions;
     session->open_regions = region;
@@ -26,6 +28,15 @@ void join_region(struct session *session, const struct space *space) {
     }
     if (session->log != NULL) {
         add_to_log(session->log, region);
+    }
+}
+
+void distrust_counter(struct session *session, const struct space *space) {
+    session->counter_may_be_forbidden = true;
+    if (is_hooked(space)) {
+        struct region *region = space->hook.region;
+        region->live.counter_is_safe = false;
+        publish_live_settings(&region->arena->live, region->live);
     }
 }
 
@@ -39,12 +50,11 @@ void leave_region(struct session *session, struct region *region) {
         link = &(*link)->next_open;
     }
     *link = region->next_open;
+    cut_lifeline(&session->lifelines, region->arena);
     if (has_mode(&session->context, MODES_THAT_UNWIND)) {
         stop_serving(&session->rule_server, region);
     }
     harvest_region(&session->harvest, region);
-    withdraw_promises(region);
-    cut_lifeline(&session->lifelines, region->arena);
     STORE(region->is_closed, true);
     release_region(region);
 }
@@ -63,7 +73,7 @@ static struct region *region_for_events(struct session *session, const struct sp
     return session->private_region;
 }
 
-/* With the hook's patience: the task is stopped for as long as we wait. */
+/* The task is stopped meanwhile, so we wait for room only as long as the hook would. */
 static bool reserve_patiently(const struct session *session, struct ring *ring, u32 *position) {
     u64 start = now();
     while (!ring_reserve(ring, position)) {

@@ -1,6 +1,8 @@
-/* Take a stopped thread out of the hook: back to before its call, or on to after it, with the counts and the log made
- * to agree. So no signal handler ever runs on top of the hook, where an unwinder would be lost, and no thread is left
- * in it at a detach. Each does nothing for a thread that is not inside. */
+/* Take a stopped thread out of the hook. The tracer sets its registers as if it had been running the unpatched vDSO,
+ * either just before its call or just after it, and corrects the counts and the log to match.
+ *
+ * So no signal handler runs on top of the hook, where an unwinder would be lost, and no thread is left in it at a
+ * detach. Each function does nothing for a thread that is not inside. */
 #ifndef HOOKING_EVICT_H
 #define HOOKING_EVICT_H
 

@@ -4,11 +4,44 @@
 #include "tracer/base/clock.h"
 #include "tracer/counting/events.h"
 #include "tracer/counting/origins.h"
+#include "tracer/hooking/feature.h"
 #include "tracer/target/frames.h"
 #include "tracer/target/remote.h"
 
 /* A handler that makes more syscall stops than this has jumped out, and will not return to the call. */
 enum { LONGEST_HANDLER = 512 };
+
+enum call_state {
+    CALL_IS_CLOSED,
+    CALL_IS_RUNNING,
+    CALL_IS_IN_HANDLER, /* or, without one, about to be killed */
+    CALL_IS_RESUMING,   /* the handler has returned to it, and the thread has been asked to stop */
+};
+
+/* A call that a signal has cut into, and that is not counted yet. */
+struct open_call {
+    enum call_state state;
+    u32 syscall_stops;
+    struct record record;
+    u32 caller;
+    struct registers at_start;
+    struct registers at_signal;
+    bool is_deferred; /* it was taken back, and is to run without the hook once the handler returns */
+};
+
+static struct open_call *open_call_of(const struct task *task) {
+    return state_of_feature(task->features, &hooking_feature, sizeof(struct open_call));
+}
+
+bool is_bypassing_hook(const struct task *task, const struct position *position) {
+    return open_call_of(task)->state == CALL_IS_RUNNING && position->exit->kind == EXIT_KIND_IN_REAL &&
+           position->progress.counter == 0;
+}
+
+bool awaits_sigreturn(const struct session *session, const struct task *task) {
+    (void)session;
+    return open_call_of(task)->state == CALL_IS_IN_HANDLER;
+}
 
 bool is_stopped_by_fault(const struct task *task) {
     int signal = signal_of(task->tracee.status);
@@ -34,7 +67,7 @@ void wipe_random_state(int tid, const struct registers *at_start) {
 
 void open_call(struct session *session, struct task *task, const struct position *position) {
     close_open_call(session, task);
-    struct open_call *call = &task->open_call;
+    struct open_call *call = open_call_of(task);
     *call = (struct open_call){.state = CALL_IS_RUNNING, .at_start = position->registers};
     call->record = (struct record){
         .kind = KIND_VDSO,
@@ -57,7 +90,7 @@ void open_call(struct session *session, struct task *task, const struct position
 }
 
 static void account_for_call(struct session *session, struct task *task, bool is_unfinished) {
-    struct open_call *call = &task->open_call;
+    struct open_call *call = open_call_of(task);
     if (call->state == CALL_IS_CLOSED) {
         return;
     }
@@ -79,11 +112,11 @@ void record_unfinished_call(struct session *session, struct task *task, const st
 }
 
 void close_open_call(struct session *session, struct task *task) {
-    account_for_call(session, task, task->open_call.state == CALL_IS_IN_HANDLER);
+    account_for_call(session, task, open_call_of(task)->state == CALL_IS_IN_HANDLER);
 }
 
 void defer_call(struct session *session, struct task *task, const struct position *position) {
-    struct open_call *call = &task->open_call;
+    struct open_call *call = open_call_of(task);
     if (!is_bypassing_hook(task, position)) {
         open_call(session, task, position);
     }
@@ -93,7 +126,7 @@ void defer_call(struct session *session, struct task *task, const struct positio
 }
 
 void note_fault(struct task *task) {
-    struct open_call *call = &task->open_call;
+    struct open_call *call = open_call_of(task);
     struct registers registers;
     if (call->state != CALL_IS_CLOSED && read_registers(task->tracee.tid, &registers) &&
         is_in_vdso(&task->space->hook.placement, program_counter(&registers))) {
@@ -106,7 +139,7 @@ void note_fault(struct task *task) {
 /* The end of a sigreturn is a syscall stop too. A handler that emulates the instruction goes on just after it. */
 static void follow_handler(struct session *session, struct task *task, const struct registers *registers) {
     enum { LONGEST_INSTRUCTION = 15 };
-    struct open_call *call = &task->open_call;
+    struct open_call *call = open_call_of(task);
     call->syscall_stops++;
     word advance = program_counter(registers) - program_counter(&call->at_signal);
     if (advance <= LONGEST_INSTRUCTION && stack_pointer(registers) == stack_pointer(&call->at_signal)) {
@@ -119,7 +152,7 @@ static void follow_handler(struct session *session, struct task *task, const str
 
 /* If the handler has changed only memory, the call can start again, in the hook, which will see its result. */
 static void resume_after_handler(struct session *session, struct task *task, struct registers registers) {
-    struct open_call *call = &task->open_call;
+    struct open_call *call = open_call_of(task);
     if (call->is_deferred && program_counter(&registers) == program_counter(&call->at_signal)) {
         set_program_counter(&registers, address_of_real(&task->space->hook.placement, call->record.call.function));
         forget_interrupted_state(&registers);
@@ -140,7 +173,7 @@ static void resume_after_handler(struct session *session, struct task *task, str
 }
 
 void follow_open_call(struct session *session, struct task *task) {
-    struct open_call *call = &task->open_call;
+    struct open_call *call = open_call_of(task);
     struct registers registers;
     if (call->state == CALL_IS_CLOSED || !read_registers(task->tracee.tid, &registers)) {
         return;

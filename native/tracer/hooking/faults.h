@@ -1,14 +1,13 @@
-/* Calls that the hook could not see to their end, because they faulted, were too long to start again at each signal, or
- * their thread was killed. The tracer counts and logs those itself. A handler may repair a fault, so the record waits
- * until it is clear whether the call has returned. Owns each task's open call, whose state goes:
+/* The hook cannot see a call to its end if the call faults, if it is too long to start again at each signal, or if its
+ * thread is killed. The tracer counts and logs such a call itself. A handler may repair a fault, so the record waits
+ * until it is clear whether the call has returned. Owns each task's open call, whose state changes like this:
  *
  *   from        on                                   to
  *   RUNNING     a fault that the program gets        IN_HANDLER
  *   RUNNING     any stop outside the vDSO            closed: it has returned, with a result that we have not seen
  *   IN_HANDLER  the sigreturn to it                  RESUMING
  *   IN_HANDLER  its thread's end, or many syscalls   closed: it has never returned
- *   RESUMING    the next stop                        RUNNING if it is deferred; else closed, for the hook or as from
- * RUNNING */
+ *   RESUMING    the next stop                        RUNNING if it is deferred, and otherwise closed */
 #ifndef HOOKING_FAULTS_H
 #define HOOKING_FAULTS_H
 
@@ -30,25 +29,20 @@ void defer_call(struct session *session, struct task *task, const struct positio
 /* The program is about to get the signal for a fault. */
 void note_fault(struct task *task);
 
-/* At each stop of the task, first. */
+/* This must come first at each stop of the task. */
 void follow_open_call(struct session *session, struct task *task);
 
-/* We will see no more of it. */
+/* Count and log the open call, if there is one, because we will see no more of it. */
 void close_open_call(struct session *session, struct task *task);
 
 /* getrandom marks its state as in use. The kernel may wipe such a state at any time, so we may too. */
 enum { GETRANDOM_STATE_SIZE = 144 };
 void wipe_random_state(int tid, const struct registers *at_start);
 
-/* It is on its way from the hook to the real function. */
-static inline bool is_bypassing_hook(const struct task *task, const struct position *position) {
-    return task->open_call.state == CALL_IS_RUNNING && position->exit->kind == EXIT_KIND_IN_REAL &&
-           position->progress.counter == 0;
-}
+/* The thread is on its way from the hook to the real function. */
+bool is_bypassing_hook(const struct task *task, const struct position *position);
 
-/* To see a handler's sigreturn. */
-static inline bool needs_syscall_stops(const struct task *task) {
-    return task->open_call.state == CALL_IS_IN_HANDLER;
-}
+/* Then it must stop at syscalls, so that we see its handler return. */
+bool awaits_sigreturn(const struct session *session, const struct task *task);
 
 #endif

@@ -1,5 +1,6 @@
 #include "tracer/hooking/identity.h"
 
+#include <sched.h>
 #include <stdlib.h>
 
 #include "common/memory.h"
@@ -21,7 +22,8 @@ static void publish_sole_thread(const struct task *task) {
     STORE(space->hook.region->arena->slots[space->hook.slot].sole_thread, sole);
 }
 
-void give_slot_to_thread(struct task *task) {
+/* If the slots are used up, the thread counts in its address space's. */
+static void give_slot_to_thread(struct task *task) {
     const struct space *space = task->space;
     if (tells_threads_apart(space)) {
         task->slot = assign_counter_slot(space->hook.region, space->hook.slot, task->tracee.pid, task->tracee.tid);
@@ -63,7 +65,8 @@ static void write_slot(const struct task *task) {
     publish_sole_thread(task);
 }
 
-void publish_identity(struct task *task, word thread_pointer, word stack_top) {
+/* From now on these two mean this thread, and no other. Either may be 0. */
+static void publish_identity(struct task *task, word thread_pointer, word stack_top) {
     const struct space *space = task->space;
     task->thread_pointer = thread_pointer;
     if (task->shares_thread_pointer) {
@@ -107,7 +110,7 @@ void identify_running_threads(const struct task_table *tasks, struct space *spac
     size_t count = 0;
     FOR_EACH_TASK (task, tasks) {
         struct registers registers;
-        if (task->space == space && task->is_held && read_registers(task->tracee.tid, &registers)) {
+        if (task->space == space && is_held(task) && read_registers(task->tracee.tid, &registers)) {
             task->thread_pointer = thread_pointer_of(task->tracee.tid, &registers);
             task->own_stack_top = guess_own_stack_top(task, stack_pointer(&registers));
             task->stack_top = 0;
@@ -145,4 +148,68 @@ void blur_space(struct space *space) {
             slots[number].own_stack = 0;
         }
     }
+}
+
+void identify_first_thread(struct task *task) {
+    struct registers registers;
+    read_registers(task->tracee.tid, &registers);
+    task->space->stacks_are_known = true;
+    task->own_stack_top = stack_pointer(&registers);
+    give_slot_to_thread(task);
+    publish_identity(task, 0, task->own_stack_top);
+}
+
+/* A fork's or a vfork's child goes on with its parent's thread pointer and stack. */
+static void identify_successor(struct task *parent, struct task *child, word parents_pointer) {
+    parent->thread_pointer = parents_pointer;
+    child->shares_thread_pointer = parent->shares_thread_pointer;
+    child->own_stack_top = parent->own_stack_top;
+    publish_identity(child, parents_pointer, parent->stack_top);
+}
+
+static void identify_sibling(struct task *parent, struct task *child, word parents_pointer) {
+    struct registers registers;
+    read_registers(child->tracee.tid, &registers);
+    word own_pointer = thread_pointer_of(child->tracee.tid, &registers);
+    if (own_pointer == parents_pointer) {
+        parent->shares_thread_pointer = true;
+        child->shares_thread_pointer = true;
+    }
+    child->own_stack_top = stack_pointer(&registers);
+    publish_identity(parent, parents_pointer, parent->stack_top);
+    publish_identity(child, own_pointer, stack_pointer(&registers));
+}
+
+void identify_child(struct task *parent, struct task *child, u64 clone_flags) {
+    struct registers registers;
+    word parents_pointer = parent->thread_pointer;
+    if (read_registers(parent->tracee.tid, &registers)) {
+        parents_pointer = thread_pointer_of(parent->tracee.tid, &registers);
+    }
+    bool runs_alongside = (clone_flags & CLONE_VM) && !(clone_flags & CLONE_VFORK);
+    child->space->is_threaded |= runs_alongside;
+    give_slot_to_thread(child);
+    if (runs_alongside) {
+        identify_sibling(parent, child, parents_pointer);
+    } else {
+        identify_successor(parent, child, parents_pointer);
+    }
+}
+
+void identify_after_vfork(struct task *parent) {
+    struct registers registers;
+    if (!is_hooked(parent->space) || !read_registers(parent->tracee.tid, &registers)) {
+        return;
+    }
+    /* It has no slot if it slept through the attach. */
+    if (parent->slot == 0) {
+        give_slot_to_thread(parent);
+    }
+    publish_identity(parent, thread_pointer_of(parent->tracee.tid, &registers), parent->stack_top);
+}
+
+void forget_identity(struct task *task) {
+    task->slot = 0;
+    task->thread_pointer = 0;
+    task->shares_thread_pointer = false;
 }

@@ -5,16 +5,22 @@
 
 #include "tracer/process/task.h"
 
-/* If the slots are used up, the thread counts in its address space's. */
-void give_slot_to_thread(struct task *task);
+/* After an exec. */
+void identify_first_thread(struct task *task);
 
-/* These now mean this thread, and no other. Either may be 0. */
-void publish_identity(struct task *task, word thread_pointer, word stack_top);
+/* Only for a child whose address space is hooked. */
+void identify_child(struct task *parent, struct task *child, u64 clone_flags);
+
+/* Its child has been using its thread pointer and its stack. */
+void identify_after_vfork(struct task *parent);
+
+/* The task is leaving its address space. */
+void forget_identity(struct task *task);
 
 /* For all the threads of an address space that has just been hooked by an attach. */
 void identify_running_threads(const struct task_table *tasks, struct space *space);
 
-/* Two processes now carry one address space's number. */
+/* Two processes now use one address space's slot, so the hook must not claim to know who is calling. */
 void blur_space(struct space *space);
 
 #endif

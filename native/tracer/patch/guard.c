@@ -35,7 +35,7 @@ static long seccomp_mode(int tid) {
 }
 
 static bool has_our_count(const struct guard *guard, int tid) {
-    return guard->own_filters >= 0 && filter_count(tid) == guard->own_filters + guard->has_vsyscall_filter;
+    return guard->own_filters >= 0 && filter_count(tid) == guard->own_filters + guard->added_filters;
 }
 
 /* For a thread that has as many filters as we do. */

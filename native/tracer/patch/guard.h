@@ -8,8 +8,8 @@
 struct guard {
     const struct context *context;
     long ptrace_options;
-    long own_filters;         /* how many seccomp filters the tracer has; -1 if that is not known */
-    bool has_vsyscall_filter; /* the command was given one more, which lets every syscall pass */
+    long own_filters;  /* how many seccomp filters the tracer has; -1 if that is not known */
+    int added_filters; /* how many more the command was given, which let the set-up's syscalls pass */
     bool has_tried_suspending;
     bool can_suspend;
 };

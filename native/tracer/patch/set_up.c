@@ -43,7 +43,7 @@ static long map_arena_and_stacks(struct injection *injection, int memfd, size_t 
         return arena;
     }
     const word private = MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE;
-    word offset = mmap_offset_argument(injection->saved_registers.abi, arena_size);
+    word offset = arena_size / mmap_offset_unit(injection->saved_registers.abi);
     long stacks = inject(injection, KNOWN_MMAP,
                          (word[SYSCALL_ARGUMENTS]){arena + arena_size, stacks_size, access, private, memfd, offset});
     if (stacks < 0) {

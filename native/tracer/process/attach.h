@@ -1,4 +1,4 @@
-/* Take over a running process: seize its threads, stop them, hook it, and let it go on. */
+/* Take over a running process: seize its threads, stop them, let the features act, and let it go on. */
 #ifndef PROCESS_ATTACH_H
 #define PROCESS_ATTACH_H
 

@@ -1,55 +1,8 @@
 #include "tracer/process/detach.h"
 
-#include <stdlib.h>
-
-#include "tracer/hooking/evict.h"
-#include "tracer/patch/removal.h"
 #include "tracer/process/freeze.h"
-#include "tracer/process/spaces.h"
 #include "tracer/process/stops.h"
-#include "tracer/process/untraced.h"
-#include "tracer/target/proc.h"
 #include "tracer/target/sleeps.h"
-#include "tracer/uring/feature.h"
-
-static void evict_all(struct session *session) {
-    FOR_EACH_TASK (task, &session->tasks) {
-        if (!task->must_rest || !is_hooked(task->space)) {
-            continue;
-        }
-        if (task->is_held) {
-            evict_for_detach(session, task);
-        } else if (!is_at_rest(session, task)) {
-            task->space->hook.must_keep_thunks = true;
-        }
-    }
-}
-
-static void restore_space(struct session *session, struct task *task) {
-    struct space *space = task->space;
-    struct thread_list threads = list_held_threads(&session->tasks, space);
-    check_space(session, task);
-    if (has_untraced_thread(&session->tasks, task->tracee.pid) || has_untraced_sharer(&session->tasks, task)) {
-        space->hook.must_keep_thunks = true;
-    }
-    enum problem problem = remove_hook(&session->patcher, &task->tracee, &space->hook, threads);
-    if (problem != PROBLEM_NONE && !has_begun_to_end(task->tracee.tid)) {
-        space->hook.region->outlives_trace = true;
-        report_problem(session, space, problem);
-    }
-    space->is_done_with = true;
-    free((void *)threads.tids);
-}
-
-/* Through a thread that is stopped if there is one, since only that allows every way of writing. */
-static void restore_all(struct session *session, bool only_through_held) {
-    FOR_EACH_TASK (task, &session->tasks) {
-        bool can_serve = task->is_held || (!only_through_held && !task->is_exiting);
-        if (task->must_rest && can_serve && is_hooked(task->space) && !task->space->is_done_with) {
-            restore_space(session, task);
-        }
-    }
-}
 
 void release_stragglers(void) {
     int status = 0;
@@ -60,14 +13,11 @@ void release_stragglers(void) {
     }
 }
 
-void detach_resting_tasks(struct session *session) {
+void detach_chosen_tasks(struct session *session) {
     freeze(session);
-    count_polled_operations(session);
-    evict_all(session);
-    restore_all(session, true);
-    restore_all(session, false);
+    CALL_FEATURES(before_detach, session);
     FOR_EACH_TASK (task, &session->tasks) {
-        if (task->must_rest && task->is_held) {
+        if (must_stay_stopped(task) && is_held(task)) {
             avoid_forbidden_restart(&task->tracee);
             ptrace(PTRACE_DETACH, task->tracee.tid, 0, 0);
         }
@@ -75,7 +25,7 @@ void detach_resting_tasks(struct session *session) {
     struct task *next = NULL;
     for (struct task *task = session->tasks.first; task != NULL; task = next) {
         next = task->next;
-        if (task->must_rest) {
+        if (must_stay_stopped(task)) {
             remove_task(session, task);
         }
     }
@@ -93,8 +43,8 @@ static const struct task *oldest_task_with_space(const struct session *session) 
     return oldest;
 }
 
-/* One address space at a time, so that no process stands still while the others are restored. Children that have not
- * been reported yet go with their parent, or last. */
+/* This takes one address space at a time, so that no process stands still while the others are restored. A child that
+ * its parent has not reported yet goes with that parent, or last. */
 void detach(struct session *session) {
     session->is_leaving = true;
     for (struct region *region = session->open_regions; region != NULL; region = region->next_open) {
@@ -103,9 +53,11 @@ void detach(struct session *session) {
     while (session->tasks.first != NULL) {
         const struct task *oldest = oldest_task_with_space(session);
         FOR_EACH_TASK (task, &session->tasks) {
-            task->must_rest |= oldest == NULL || task->space == oldest->space;
+            if (oldest == NULL || task->space == oldest->space) {
+                ask_for_detach(task);
+            }
         }
-        detach_resting_tasks(session);
+        detach_chosen_tasks(session);
     }
     release_stragglers();
 }

@@ -1,4 +1,4 @@
-/* Restore every process that is still running, let it go, and harvest its counts. */
+/* Let go of processes that are still running, once the features have undone their changes. */
 #ifndef PROCESS_DETACH_H
 #define PROCESS_DETACH_H
 
@@ -6,10 +6,10 @@
 
 void detach(struct session *session);
 
-/* Only those that must rest, which are whole address spaces. */
-void detach_resting_tasks(struct session *session);
+/* Only the tasks that must stay stopped, which make up whole address spaces. */
+void detach_chosen_tasks(struct session *session);
 
-/* Let go of the tasks that were not stopped at the detach, and have stopped since. Those that are left go with us. */
+/* Let go of the tasks that had not stopped at the detach, and have since. The kernel frees the rest when we end. */
 void release_stragglers(void);
 
 #endif

@@ -7,7 +7,7 @@
 #include "tracer/base/clock.h"
 #include "tracer/process/stops.h"
 
-/* Without any task coming to rest. */
+/* We give up once no further task has stopped for this long. */
 #define LONGEST_WAIT (2 * SECOND)
 
 struct tid_list {
@@ -21,18 +21,18 @@ static bool sleeps_in_vfork(const struct session *session, const struct task *ta
         return false;
     }
     const struct task *child = find_task(&session->tasks, task->vfork_child);
-    return child != NULL && child->space == task->space && !child->is_exiting;
+    return child != NULL && child->space == task->space && !is_exiting(child);
 }
 
 bool is_at_rest(const struct session *session, const struct task *task) {
-    return task->is_held || task->is_exiting || sleeps_in_vfork(session, task);
+    return is_held(task) || is_exiting(task) || sleeps_in_vfork(session, task);
 }
 
-/* By id, since attending to one task can remove another. The caller frees them. */
-static struct tid_list list_restless(const struct session *session) {
+/* The list has ids, because attending to one task can remove another. The caller frees it. */
+static struct tid_list list_running(const struct session *session) {
     struct tid_list list = {.tids = allocate(session->tasks.count * sizeof(int))};
     FOR_EACH_TASK (task, &session->tasks) {
-        if (task->must_rest && !is_at_rest(session, task)) {
+        if (must_stay_stopped(task) && !is_at_rest(session, task)) {
             list.tids[list.count] = task->tracee.tid;
             list.count++;
         }
@@ -42,13 +42,13 @@ static struct tid_list list_restless(const struct session *session) {
 
 static void interrupt_all(struct session *session) {
     FOR_EACH_TASK (task, &session->tasks) {
-        if (task->must_rest && !task->is_held) {
+        if (must_stay_stopped(task) && !is_held(task)) {
             ptrace(PTRACE_INTERRUPT, task->tracee.tid, 0, 0);
         }
     }
 }
 
-/* A wait for any task takes the kernel a look at every one, so each is asked by its id, which keeps this linear. */
+/* To wait for any task, the kernel looks at every one. Waiting for each by its id keeps this linear. */
 static void attend_to_each(struct session *session, struct tid_list list) {
     bool has_changed = false;
     for (size_t i = 0; i < list.count; i++) {
@@ -64,28 +64,18 @@ bool freeze(struct session *session) {
     size_t fewest = SIZE_MAX;
     u64 last_progress = 0;
     for (;;) {
-        struct tid_list restless = list_restless(session);
-        if (restless.count < fewest) {
-            fewest = restless.count;
+        struct tid_list running = list_running(session);
+        if (running.count < fewest) {
+            fewest = running.count;
             last_progress = now();
         }
-        bool is_over = restless.count == 0 || now() - last_progress > LONGEST_WAIT;
+        bool is_over = running.count == 0 || now() - last_progress > LONGEST_WAIT;
         if (!is_over) {
-            attend_to_each(session, restless);
+            attend_to_each(session, running);
         }
-        free(restless.tids);
+        free(running.tids);
         if (is_over) {
-            return restless.count == 0;
-        }
-    }
-}
-
-void thaw(struct session *session) {
-    FOR_EACH_TASK (task, &session->tasks) {
-        bool was_frozen = task->must_rest && task->is_held;
-        task->must_rest = false;
-        if (was_frozen) {
-            resume(session, task);
+            return running.count == 0;
         }
     }
 }

@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <stdlib.h>
 #include <string.h>
@@ -11,27 +10,27 @@
 #include <unistd.h>
 
 #include "common/memory.h"
-#include "tracer/process/syscall_stops.h"
 #include "tracer/target/proc.h"
 
 enum { EXIT_TRACER_GONE = 125, EXIT_NOT_RUN = 127 };
 enum { READ_END, WRITE_END };
 
-/* A vsyscall is a page fault, which ptrace's syscall stops miss and seccomp sees. Only its page lies so high. */
-static bool add_vsyscall_filter(void) {
-    enum { UPPER_HALF_OF_ADDRESS = offsetof(struct seccomp_data, instruction_pointer) + sizeof(u32) };
-    struct sock_filter code[] = {
-        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, UPPER_HALF_OF_ADDRESS),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, ~0U, 0, 1),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_TRACE | VSYSCALL_FILTER_DATA),
-        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-    };
-    struct sock_fprog program = {.len = LENGTH_OF(code), .filter = code};
-    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0) {
+/* Only root may add a filter without setting no_new_privs. */
+static bool add_filter(const struct sock_fprog *filter) {
+    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, filter) == 0) {
         return true;
     }
     return errno == EACCES && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 &&
-           prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) == 0;
+           prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, filter) == 0;
+}
+
+/* In the child. */
+static void add_filters(const struct session *session) {
+    FOR_EACH_FEATURE_WITH(feature, session, filter) {
+        int had_no_new_privs = prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0);
+        session->launch->added_filters += add_filter(feature->filter);
+        session->launch->has_set_no_new_privs |= prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != had_no_new_privs;
+    }
 }
 
 /* A pipe must reach its end when the command closes it, so we keep no copy. Our own descriptors close on exec. */
@@ -86,21 +85,17 @@ static bool enter_surroundings(struct bytes surroundings) {
 }
 
 /* In the child. A byte on `seized` says that it is traced. */
-__attribute__((noreturn)) static void run_command(const struct session *session, char **command,
-                                                  struct bytes surroundings, int seized, const sigset_t *mask) {
+__attribute__((noreturn)) static void run_command(const struct session *session, struct bytes surroundings, int seized,
+                                                  const sigset_t *mask) {
     char byte = 0;
     if (read(seized, &byte, 1) != 1) {
         _exit(EXIT_TRACER_GONE);
     }
     ignore_signals(session->context.settings.ignored_signals);
     sigprocmask(SIG_SETMASK, mask, NULL);
-    if (session->context.settings.watches_vsyscalls) {
-        int had_no_new_privs = prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0);
-        session->launch->has_vsyscall_filter = add_vsyscall_filter();
-        session->launch->has_set_no_new_privs = prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != had_no_new_privs;
-    }
+    add_filters(session);
     if (enter_surroundings(surroundings)) {
-        execvp(command[0], command);
+        execvp(session->arguments[0], session->arguments);
     }
     session->launch->exec_error = errno;
     _exit(EXIT_NOT_RUN);
@@ -120,11 +115,11 @@ static void set_options_again(struct session *session, struct task *child) {
     /* The main loop hears of the stop too, and lets the child go on. */
     while (waitid(P_PID, tid, &info, WEXITED | WSTOPPED | WNOWAIT | __WALL) != 0 && errno == EINTR) {
     }
-    ptrace(PTRACE_SETOPTIONS, tid, 0, ptrace_options_for(&session->context.settings));
+    ptrace(PTRACE_SETOPTIONS, tid, 0, session->ptrace_options);
 }
 
 static void seize_child(struct session *session, int child) {
-    if (ptrace(PTRACE_SEIZE, child, 0, ptrace_options_for(&session->context.settings)) != 0) {
+    if (ptrace(PTRACE_SEIZE, child, 0, session->ptrace_options) != 0) {
         struct failed_message failure = {.failure = FAILURE_PTRACE, .error = errno};
         if (status_number(child, "TracerPid") > 0) {
             failure.failure = FAILURE_CHILD_ALREADY_TRACED;
@@ -135,7 +130,7 @@ static void seize_child(struct session *session, int child) {
     set_options_again(session, add_task(&session->tasks, child));
 }
 
-void launch(struct session *session, char **command, const sigset_t *original_mask) {
+void launch(struct session *session, const sigset_t *original_mask) {
     session->launch = mmap(NULL, sizeof *session->launch, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     require(session, session->launch != MAP_FAILED);
     struct bytes surroundings = ask_for_surroundings(session);
@@ -149,7 +144,7 @@ void launch(struct session *session, char **command, const sigset_t *original_ma
     if (child == 0) {
         close(seized[WRITE_END]);
         signal(SIGCHLD, inherited_disposition);
-        run_command(session, command, surroundings, seized[READ_END], original_mask);
+        run_command(session, surroundings, seized[READ_END], original_mask);
     }
     free(surroundings.start);
     seize_child(session, child);

@@ -5,6 +5,6 @@
 #include "tracer/process/session.h"
 
 /* It forks, so it must come before any thread. Fails the trace if the child cannot be made or seized. */
-void launch(struct session *session, char **command, const sigset_t *original_mask);
+void launch(struct session *session, const sigset_t *original_mask);
 
 #endif

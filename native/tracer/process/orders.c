@@ -3,12 +3,8 @@
 #include <unistd.h>
 
 #include "tracer/base/clock.h"
-#include "tracer/counting/accounts.h"
 #include "tracer/process/attach.h"
 #include "tracer/process/signals.h"
-#include "tracer/unseen/cgroup_time.h"
-#include "tracer/unseen/cgroups.h"
-#include "tracer/unseen/children.h"
 
 static void on_all_attached(struct session *session) {
     session->awaits_attaches = false;
@@ -16,10 +12,20 @@ static void on_all_attached(struct session *session) {
         session->all_watched_at = now(); /* a cgroup may be empty */
         session->started_at = session->all_watched_at;
     }
-    begin_census(session);
-    begin_metering_cgroups(session);
+    CALL_FEATURES(on_start, session);
     struct started_message started = {0};
     link_tell(&session->context.link, MESSAGE_STARTED, &started, sizeof started);
+}
+
+static void pass_to_features(struct session *session, struct order order) {
+    bool is_known = false;
+    FOR_EACH_FEATURE_WITH(feature, session, on_order) {
+        is_known |= feature->on_order(session, order);
+    }
+    if (!is_known) {
+        session->has_unknown_order = true;
+        session->must_leave = true; /* That restores every process, which ending here would not. */
+    }
 }
 
 static void carry_out(struct session *session, struct order order) {
@@ -36,15 +42,8 @@ static void carry_out(struct session *session, struct order order) {
     case ORDER_KIND_ALL_ATTACHED:
         on_all_attached(session);
         break;
-    case ORDER_KIND_COUNT:
-        if (session->context.settings.shares_cgroup) {
-            allow_for_unmetered_exit(session); /* Python delivers each interval in a new thread */
-        }
-        tell_interval(session);
-        break;
     default:
-        session->has_unknown_order = true;
-        session->must_leave = true; /* which restores every process, as ending here would not */
+        pass_to_features(session, order);
     }
 }
 

@@ -10,11 +10,12 @@
 #include "tracer/process/stops.h"
 #include "tracer/target/proc.h"
 
-/* A thread that is ending, or taking over its leader's id in an exec, refuses as one does that we may not trace.
- * Only a refusal that lasts is believed. */
+/* A thread that is ending, or is taking over its leader's id in an exec, gives the same error as one that we may not
+ * trace. So we believe a refusal only if it lasts. */
 enum { MOST_REFUSALS = 40, PAUSE_AFTER_REFUSAL = 500 * MICROSECOND };
 
-/* Each round that finds a thread stops all that we have, so a process cannot outrun us for long. */
+/* A round that finds a new thread also stops all that we have seized, so the process soon runs out of ways to start
+ * more. */
 enum { MOST_ROUNDS = 10000 };
 
 struct round {
@@ -48,18 +49,17 @@ static void add_thread(struct session *session, int pid, int tid) {
     }
     struct task *task = add_task(&session->tasks, tid);
     task->tracee.pid = pid;
-    task->must_rest = true;
-    task->is_joining = true;
+    begin_attach(task);
     if (sibling != NULL) {
         join_space(task, sibling->space);
     } else {
-        enter_new_space(task);
+        enter_new_space(session, task);
     }
 }
 
 static void seize_thread(struct session *session, int pid, int tid, struct round *round) {
     /* An exec keeps out a new tracer until the other threads have gone, and those may be waiting for us. */
-    struct seizure seizure = {.tid = tid, .options = ptrace_options_for(&session->context.settings)};
+    struct seizure seizure = {.tid = tid, .options = session->ptrace_options};
     int error = run_until_tick(try_to_seize, &seizure);
     if (error != 0 && (has_ended(tid) || is_io_worker(tid))) {
         return;
@@ -95,7 +95,7 @@ static struct round seize_listed_threads(struct session *session, int pid) {
     }
     for (int tid = next_number_in(threads); tid >= 0 && !round.is_hopeless; tid = next_number_in(threads)) {
         const struct task *known = find_task(&session->tasks, tid);
-        if ((known == NULL && !is_io_worker(tid)) || (known != NULL && known->is_exiting && tid == pid)) {
+        if ((known == NULL && !is_io_worker(tid)) || (known != NULL && is_exiting(known) && tid == pid)) {
             seize_thread(session, pid, tid, &round);
         }
     }
@@ -105,7 +105,7 @@ static struct round seize_listed_threads(struct session *session, int pid) {
 
 static bool has_live_task(const struct session *session) {
     FOR_EACH_TASK (task, &session->tasks) {
-        if (task->is_joining && !task->is_exiting) {
+        if (task->intent == INTENT_ATTACH && !is_exiting(task)) {
             return true;
         }
     }

@@ -4,8 +4,8 @@
 
 #include "tracer/process/session.h"
 
-/* Its tasks are then joining and frozen, each in an address space that is not hooked yet. If it cannot be seized,
- * `failure` says why, and the tasks that must rest are still to be let go. */
+/* Afterwards its tasks have INTENT_ATTACH, are frozen, and have an address space. If the process cannot be seized,
+ * `failure` says why, and the caller must still let go of those tasks. */
 bool seize_and_freeze(struct session *session, int pid, struct failed_message *failure);
 
 #endif

@@ -1,8 +1,9 @@
-/* What to do at each ptrace stop, and how a task goes on from one. */
+/* Wait for ptrace stops and deaths, hand each to its handler, and let the task go on. */
 #ifndef PROCESS_STOPS_H
 #define PROCESS_STOPS_H
 
 #include "tracer/process/session.h"
+#include "tracer/target/wait.h"
 
 /* Deal with one stop or death, or return at the next tick. */
 void attend(struct session *session);
@@ -11,17 +12,19 @@ void attend(struct session *session);
 bool attend_to(struct session *session, int tid);
 bool attend_to_any(struct session *session);
 
-/* Where only one process is to be traced, a task of another must rest until it is let go. */
-void hold_if_unwanted(struct session *session, struct task *task);
+/* Get an event, and leave it to the caller. Features get to see a zombie before it is collected. */
+struct wait_event next_event(struct session *session, int tid, bool may_block);
 
-/* A task that must rest stays stopped if it is at rest, and is otherwise asked to stop again. */
+/* Where only one process is to be traced, ask for the detach of a task that belongs to another. */
+void detach_if_unwanted(struct session *session, struct task *task);
+
+/* A task that must stay stopped is held if it is at a PTRACE_EVENT_STOP, and is otherwise made to come to one. */
 void resume(struct session *session, struct task *task);
 
-/* Harvest and forget tasks that have ended, or are no longer traced. */
-void remove_task(struct session *session, struct task *task);
-void remove_all_tasks(struct session *session);
+/* Let it go on, whatever we intend for it. */
+void let_run(struct session *session, struct task *task);
 
-/* A parent that is killed in the middle of a fork never reports its child. Let such children go on. */
-void release_orphans(struct session *session);
+/* Forget a task that has ended, or is no longer traced. */
+void remove_task(struct session *session, struct task *task);
 
 #endif

@@ -1,20 +1,15 @@
-/* Syscall and seccomp stops: for --all, and for the calls made in the place of a hidden vDSO.
- * Owns each task's syscall under way. */
+/* Decode syscall and seccomp stops, and tell the features. Owns each task's syscall. */
 #ifndef PROCESS_SYSCALL_STOPS_H
 #define PROCESS_SYSCALL_STOPS_H
 
 #include "tracer/process/session.h"
 
-/* What our seccomp filter returns for a vsyscall, beside SECCOMP_RET_TRACE. */
-enum { VSYSCALL_FILTER_DATA = 0x7673 };
-
 void on_syscall_stop(struct session *session, struct task *task);
 
-/* We begin to stop at syscalls only once the command runs, but strace shows the execve that starts it. */
-void note_first_exec(const struct session *session, struct task *task);
+/* We stop at syscalls only once the command runs, so we have missed the entry of the execve that starts it. */
+void open_first_exec(struct session *session, struct task *task);
 
-/* Both do nothing unless a syscall is under way. */
-void finish_syscall(struct session *session, struct task *task, i64 result);
-void abandon_syscall(struct session *session, struct task *task, bool never_returns);
+/* It does nothing unless a syscall is open. */
+void close_syscall(struct session *session, struct task *task, struct syscall_outcome outcome);
 
 #endif

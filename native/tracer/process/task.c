@@ -17,6 +17,7 @@ struct task *add_task(struct task_table *table, int tid) {
     struct task *task = allocate(sizeof *task);
     task->tracee = (struct tracee){.tid = tid, .pid = tid};
     task->added_at = now();
+    task->features = new_feature_states();
 
     task->next_in_bucket = table->buckets[tid % TASK_BUCKETS];
     table->buckets[tid % TASK_BUCKETS] = task;
@@ -33,7 +34,7 @@ struct thread_list list_held_threads(const struct task_table *table, const struc
     int *tids = allocate(space->users * sizeof *tids);
     size_t count = 0;
     FOR_EACH_TASK (task, table) {
-        if (task->space == space && task->is_held) {
+        if (task->space == space && is_held(task)) {
             tids[count] = task->tracee.tid;
             count++;
         }
@@ -57,6 +58,46 @@ void delete_task(struct task_table *table, struct task *task) {
     if (task->next != NULL) {
         task->next->previous = task->previous;
     }
-    free(task->syscall.uring);
+    free_feature_states(task->features);
     free(task);
+}
+
+void mark_held(struct task *task) {
+    if (task->state != TASK_IS_EXITING) {
+        task->state = TASK_IS_HELD;
+    }
+}
+
+void mark_running(struct task *task) {
+    if (task->state != TASK_IS_EXITING) {
+        task->state = TASK_IS_RUNNING;
+    }
+}
+
+void mark_exiting(struct task *task) {
+    task->state = TASK_IS_EXITING;
+}
+
+void mark_execed(struct task *task) {
+    task->state = TASK_IS_RUNNING;
+}
+
+void begin_attach(struct task *task) {
+    task->intent = INTENT_ATTACH;
+}
+
+void end_attach(struct task *task) {
+    task->intent = INTENT_FOLLOW;
+}
+
+void ask_for_detach(struct task *task) {
+    if (task->intent == INTENT_FOLLOW) {
+        task->intent = INTENT_DETACH;
+    }
+}
+
+void inherit_intent(struct task *task, const struct task *from) {
+    if (from->intent != INTENT_FOLLOW) {
+        task->intent = from->intent;
+    }
 }

@@ -7,11 +7,6 @@
 
 enum { SYSCALL_NUMBER_REGISTER = 8 };
 
-static const u32 syscall_numbers[] = {
-    [KNOWN_MMAP] = 222, [KNOWN_MUNMAP] = 215, [KNOWN_MEMFD_CREATE] = 279,
-    [KNOWN_CLOSE] = 57, [KNOWN_CLONE] = 220,  [KNOWN_CLONE3] = 435,
-};
-
 bool read_registers(int tid, struct registers *registers) {
     *registers = (struct registers){.abi = ABI_NATIVE, .is_understood = true};
     struct iovec place = {.iov_base = &registers->values, .iov_len = sizeof registers->values};
@@ -52,7 +47,8 @@ word thread_pointer_of(int tid, const struct registers *registers) {
 }
 
 bool is_in_syscall(const struct registers *registers, enum known_syscall which) {
-    return registers->is_understood && registers->values.regs[SYSCALL_NUMBER_REGISTER] == syscall_numbers[which];
+    return registers->is_understood &&
+           registers->values.regs[SYSCALL_NUMBER_REGISTER] == number_of_syscall(which, ABI_NATIVE);
 }
 
 word first_syscall_argument(const struct registers *registers) {
@@ -70,7 +66,7 @@ void load_syscall(struct registers *registers, enum known_syscall which, const w
     for (int i = 0; i < SYSCALL_ARGUMENTS; i++) {
         registers->values.regs[i] = arguments[i];
     }
-    registers->values.regs[SYSCALL_NUMBER_REGISTER] = syscall_numbers[which];
+    registers->values.regs[SYSCALL_NUMBER_REGISTER] = number_of_syscall(which, ABI_NATIVE);
 }
 
 word syscall_result_register(const struct registers *registers) {

@@ -4,18 +4,13 @@
 
 #include <sys/user.h>
 
-#include "protocol/record.h"
-
-enum { SYSCALL_ARGUMENTS = 6 };
+#include "tracer/syscalls/table.h"
 
 struct registers {
     struct user_regs_struct values;
     enum abi abi;
     bool is_understood; /* not so for 32-bit arm, whose `values` mean nothing here */
 };
-
-/* The syscalls that the tracer makes in a task, or looks for. Their numbers differ between the ABIs. */
-enum known_syscall { KNOWN_MMAP, KNOWN_MUNMAP, KNOWN_MEMFD_CREATE, KNOWN_CLOSE, KNOWN_CLONE, KNOWN_CLONE3 };
 
 bool read_registers(int tid, struct registers *registers);
 bool write_registers(int tid, const struct registers *registers);
@@ -56,14 +51,6 @@ static inline u32 word_size_of(enum abi abi) {
         return sizeof(u32);
     }
     return sizeof(u64);
-}
-
-/* KNOWN_MMAP is mmap2 on a 32-bit ABI, which counts its offset in pages. */
-static inline word mmap_offset_argument(enum abi abi, word offset) {
-    if (abi == ABI_COMPAT) {
-        return offset / SMALLEST_PAGE;
-    }
-    return offset;
 }
 
 /* A 32-bit result is signed only if it is an error: an address can have its top bit set. */

@@ -10,12 +10,6 @@
 
 enum { COMPAT_CODE_SELECTOR = 0x23, SELECTOR_INDEX_SHIFT = 3, X32_SYSCALL_BIT = 0x40000000 };
 
-static const u32 syscall_numbers[][ABI_COUNT] = {
-    [KNOWN_MMAP] = {9, 192}, /* mmap2 */
-    [KNOWN_MUNMAP] = {11, 91}, [KNOWN_MEMFD_CREATE] = {319, 356}, [KNOWN_CLOSE] = {3, 6},
-    [KNOWN_CLONE] = {56, 120}, [KNOWN_CLONE3] = {435, 435},
-};
-
 bool read_registers(int tid, struct registers *registers) {
     *registers = (struct registers){.abi = ABI_NATIVE, .is_understood = true};
     if (ptrace(PTRACE_GETREGS, tid, 0, &registers->values) != 0) {
@@ -58,7 +52,7 @@ word thread_pointer_of(int tid, const struct registers *registers) {
 
 bool is_in_syscall(const struct registers *registers, enum known_syscall which) {
     u32 number = (u32)registers->values.orig_rax & ~(u32)X32_SYSCALL_BIT;
-    return number == syscall_numbers[which][registers->abi];
+    return number == number_of_syscall(which, registers->abi);
 }
 
 word first_syscall_argument(const struct registers *registers) {
@@ -91,7 +85,7 @@ void load_syscall(struct registers *registers, enum known_syscall which, const w
     for (int i = 0; i < SYSCALL_ARGUMENTS; i++) {
         *places[registers->abi][i] = arguments[i];
     }
-    values->rax = syscall_numbers[which][registers->abi];
+    values->rax = number_of_syscall(which, registers->abi);
     values->orig_rax = -1; /* or the kernel might restart the syscall that the stop interrupted */
 }
 

@@ -7,6 +7,7 @@
 
 #include "tracer/base/clock.h"
 #include "tracer/target/proc.h"
+#include "tracer/unseen/cgroups.h"
 
 enum {
     DECIMAL = 10,
@@ -35,9 +36,14 @@ static i64 usage_in(const char *stat_file) {
     return usage;
 }
 
-static i64 time_of_cgroups(const struct cgroup_meter *meter) {
+struct cgroup_meter *meter_of(const struct session *session) {
+    return state_of_feature(session->states, &cgroups_feature, sizeof(struct cgroup_meter));
+}
+
+/* The tracer's arguments name the cpu.stat of each. */
+static i64 time_of_cgroups(const struct session *session) {
     i64 time = 0;
-    for (char **file = meter->stat_files; *file != NULL; file++) {
+    for (char **file = session->arguments; *file != NULL; file++) {
         time += usage_in(*file);
     }
     return time;
@@ -63,7 +69,7 @@ static u64 cpu_time_of(int pid) {
 }
 
 static i64 time_of_processes(const struct session *session) {
-    u64 total = session->cgroups.ended_ns;
+    u64 total = meter_of(session)->ended_ns;
     FOR_EACH_TASK (task, &session->tasks) {
         if (stands_for_process(&session->tasks, task)) {
             total += cpu_time_of(task->tracee.pid);
@@ -76,9 +82,9 @@ static i64 time_of_processes(const struct session *session) {
 }
 
 static struct bounds read_once(const struct session *session) {
-    i64 before = time_of_cgroups(&session->cgroups);
+    i64 before = time_of_cgroups(session);
     i64 watched = time_of_processes(session);
-    i64 after = time_of_cgroups(&session->cgroups);
+    i64 after = time_of_cgroups(session);
     return (struct bounds){.least = before - watched, .most = after - watched};
 }
 
@@ -137,7 +143,7 @@ static i64 count_untraced_threads(const struct session *session) {
 }
 
 void start_span(struct session *session, struct bounds unwatched) {
-    session->cgroups.most_unwatched_ns = unwatched.most + NOISE + count_untraced_threads(session) * WORKERS_EXIT;
+    meter_of(session)->most_unwatched_ns = unwatched.most + NOISE + count_untraced_threads(session) * WORKERS_EXIT;
 }
 
 /* We hear of a zombie before it has left its CPU, and only then is its time final. The kernel answers a read of this
@@ -157,11 +163,11 @@ static bool wait_until_off_cpu(int tid) {
 }
 
 void allow_for_unmetered_exit(struct session *session) {
-    session->cgroups.most_unwatched_ns += LONGEST_TICK;
+    meter_of(session)->most_unwatched_ns += LONGEST_TICK;
 }
 
 void meter_ended_task(struct session *session, int tid) {
-    struct cgroup_meter *meter = &session->cgroups;
+    struct cgroup_meter *meter = meter_of(session);
     if (!meter->has_begun || session->is_leaving) {
         return;
     }

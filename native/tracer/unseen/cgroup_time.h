@@ -8,6 +8,15 @@
 
 #define UNBOUNDED (INT64_MAX / 2) /* with room for what may be added to it */
 
+struct cgroup_meter {
+    u64 ended_ns;          /* the CPU time of the traced processes that have ended */
+    i64 most_unwatched_ns; /* that the next reading may show without proving anything */
+    u64 helpers_faults;    /* those of the children that Python has reaped, at the last look */
+    bool has_begun;
+};
+
+struct cgroup_meter *meter_of(const struct session *session);
+
 /* The processes run while we read, so the unwatched time is only known to lie between two bounds. */
 struct bounds {
     i64 least;

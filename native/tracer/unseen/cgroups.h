@@ -8,8 +8,6 @@
 
 #include "tracer/process/session.h"
 
-/* Both may attend to tasks. Call the first once every process is watched. */
-void begin_metering_cgroups(struct session *session);
-void check_cgroup_time(struct session *session);
+extern const struct feature cgroups_feature;
 
 #endif

@@ -12,6 +12,28 @@
 
 enum { DECIMAL = 10, MOST_TRIES_TO_OPEN = 3 };
 
+enum account_state { ACCOUNT_IS_NOT_OPEN, ACCOUNT_IS_OPEN, ACCOUNT_IS_REPORTED };
+
+/* What we know of the ended children of a process. Only a leader has one. */
+struct children_account {
+    enum account_state state;
+    u64 known_faults;          /* of the children that we saw end, and of those from before the trace */
+    u64 earlier_orphan_faults; /* the session's `orphan_faults` when this account was opened */
+};
+
+struct children_check {
+    bool has_begun;
+    u64 orphan_faults; /* of the ended children that their own parents have not reaped */
+};
+
+static struct children_account *account_of(const struct task *leader) {
+    return state_of_feature(leader->features, &children_feature, sizeof(struct children_account));
+}
+
+static struct children_check *check_of(const struct session *session) {
+    return state_of_feature(session->states, &children_feature, sizeof(struct children_check));
+}
+
 /* The children of some threads that we do not trace, or trace no longer. */
 struct other_children {
     bool are_unknown; /* the kernel does not list them */
@@ -65,8 +87,8 @@ static struct other_children other_children_of_process(const struct session *ses
 }
 
 static void open_account(const struct session *session, struct task *leader, u64 faults) {
-    leader->children = (struct children_account){
-        .state = ACCOUNT_IS_OPEN, .known_faults = faults, .earlier_orphan_faults = session->orphan_faults};
+    *account_of(leader) = (struct children_account){
+        .state = ACCOUNT_IS_OPEN, .known_faults = faults, .earlier_orphan_faults = check_of(session)->orphan_faults};
 }
 
 /* A process that has an untraced child already must wait until that child has gone. Python reports such children. */
@@ -89,24 +111,24 @@ static void try_to_open_account(const struct session *session, struct task *lead
 }
 
 static bool is_counting(const struct session *session) {
-    return session->has_census && !session->is_leaving;
+    return check_of(session)->has_begun && !session->is_leaving;
 }
 
 static void report(struct session *session, struct task *leader) {
-    if (leader != NULL && leader->space != NULL && leader->children.state != ACCOUNT_IS_REPORTED) {
-        leader->children.state = ACCOUNT_IS_REPORTED;
+    if (leader != NULL && leader->space != NULL && account_of(leader)->state != ACCOUNT_IS_REPORTED) {
+        account_of(leader)->state = ACCOUNT_IS_REPORTED;
         report_problem(session, leader->space, PROBLEM_UNTRACED_TASK);
     }
 }
 
 static bool has_open_account(const struct task *leader) {
-    return leader != NULL && leader->children.state == ACCOUNT_IS_OPEN;
+    return leader != NULL && account_of(leader)->state == ACCOUNT_IS_OPEN;
 }
 
 /* We cannot tell which process adopts an orphan, so any process that was there at the time may reap it. */
 static void check_faults(struct session *session, struct task *leader, u64 faults) {
-    const struct children_account *account = &leader->children;
-    u64 of_orphans = session->orphan_faults - account->earlier_orphan_faults;
+    const struct children_account *account = account_of(leader);
+    u64 of_orphans = check_of(session)->orphan_faults - account->earlier_orphan_faults;
     if (has_open_account(leader) && faults > account->known_faults + of_orphans) {
         report(session, leader);
     }
@@ -146,12 +168,12 @@ static void check_for_untraced_threads(struct session *session, struct task *lea
 
 /* The children that an ending process has not reaped go to another parent. */
 static void give_up_orphans(struct session *session, struct task *leader, u64 reaped_faults) {
-    struct children_account *account = &leader->children;
+    struct children_account *account = account_of(leader);
     if (account->state != ACCOUNT_IS_OPEN) {
-        session->orphan_faults += account->known_faults;
+        check_of(session)->orphan_faults += account->known_faults;
         account->known_faults = 0;
     } else if (account->known_faults > reaped_faults) {
-        session->orphan_faults += account->known_faults - reaped_faults;
+        check_of(session)->orphan_faults += account->known_faults - reaped_faults;
         account->known_faults = reaped_faults;
     }
 }
@@ -160,10 +182,15 @@ static bool is_leader(const struct task *task) {
     return task->tracee.tid == task->tracee.pid && task->space != NULL;
 }
 
-void begin_census(struct session *session) {
-    session->has_census = !session->context.settings.leaves_children;
+static bool is_wanted(const struct settings *settings) {
+    return !settings->leaves_children;
+}
+
+/* Children from before the trace are not held against a process. */
+static void open_accounts(struct session *session) {
+    check_of(session)->has_begun = true;
     FOR_EACH_TASK (task, &session->tasks) {
-        if (!session->has_census || !is_leader(task)) {
+        if (!is_leader(task)) {
             continue;
         }
         if (is_attach(&session->context)) {
@@ -174,13 +201,15 @@ void begin_census(struct session *session) {
     }
 }
 
-void census_on_birth(const struct session *session, struct task *child) {
+static void on_clone(struct session *session, struct task *parent, struct task *child, u64 clone_flags) {
+    (void)parent;
+    (void)clone_flags;
     if (is_counting(session) && is_leader(child)) {
         open_account(session, child, 0);
     }
 }
 
-void census_on_exit_stop(struct session *session, struct task *task) {
+static void on_exit_stop(struct session *session, struct task *task) {
     if (!is_counting(session)) {
         return;
     }
@@ -195,11 +224,11 @@ void census_on_exit_stop(struct session *session, struct task *task) {
     give_up_orphans(session, task, stat.reaped_faults);
 }
 
-void census_on_syscall(struct session *session, const struct task *task, const struct name *name) {
+static void on_syscall_entry(struct session *session, struct task *task) {
     u64 flags = 0;
-    if (name_is(name, "clone")) {
+    if (task->syscall.known == KNOWN_CLONE) {
         flags = task->syscall.arguments[0];
-    } else if (name_is(name, "clone3")) {
+    } else if (task->syscall.known == KNOWN_CLONE3) {
         flags = peek_integer(task->tracee.tid, task->syscall.arguments[0], sizeof flags);
     }
     if (flags & CLONE_UNTRACED) {
@@ -212,14 +241,14 @@ static void report_sibling_of_command(struct session *session) {
     link_tell_trouble(&session->context.link, &session->command, (struct trouble){.problem = PROBLEM_UNTRACED_TASK});
 }
 
-void census_on_death(struct session *session, int tid) {
+static void on_zombie(struct session *session, int tid) {
     struct task *task = find_task(&session->tasks, tid);
     if (!is_counting(session) || (task != NULL && task->tracee.pid != tid)) {
         return;
     }
     struct task_stat stat;
     if (!read_task_stat(tid, &stat)) {
-        session->orphan_faults += UINT32_MAX; /* /proc hides it, so any total may be right from now on */
+        check_of(session)->orphan_faults += UINT32_MAX; /* /proc hides it, so any total may be right from now on */
         return;
     }
     if (!stat.is_zombie || !stat.is_leader) {
@@ -232,19 +261,20 @@ void census_on_death(struct session *session, int tid) {
         report_sibling_of_command(session);
     }
     struct task *parent = find_task(&session->tasks, stat.parent);
-    if (parent != NULL && parent->is_exiting) {
-        session->orphan_faults += all_faults(&stat);
+    if (parent != NULL && is_exiting(parent)) {
+        check_of(session)->orphan_faults += all_faults(&stat);
     } else if (parent != NULL) {
-        parent->children.known_faults += all_faults(&stat);
+        account_of(parent)->known_faults += all_faults(&stat);
     }
 }
 
-void take_quick_census(struct session *session) {
+/* This looks only at the children of main threads, which is quick. */
+static void check_leaders(struct session *session) {
     FOR_EACH_TASK (task, &session->tasks) {
-        if (!is_counting(session) || !is_leader(task) || task->is_exiting) {
+        if (!is_counting(session) || !is_leader(task) || is_exiting(task)) {
             continue;
         }
-        if (task->children.state == ACCOUNT_IS_NOT_OPEN) {
+        if (account_of(task)->state == ACCOUNT_IS_NOT_OPEN) {
             try_to_open_account(session, task);
         } else {
             check_thread(session, task);
@@ -252,7 +282,7 @@ void take_quick_census(struct session *session) {
     }
 }
 
-void take_full_census(struct session *session) {
+static void check_every_thread(struct session *session) {
     if (!is_counting(session)) {
         return;
     }
@@ -271,3 +301,14 @@ void take_full_census(struct session *session) {
         report_sibling_of_command(session);
     }
 }
+
+const struct feature children_feature = {
+    .is_wanted = is_wanted,
+    .on_start = open_accounts,
+    .on_periodic_check = check_leaders,
+    .on_end = check_every_thread,
+    .on_clone = on_clone,
+    .on_exit_stop = on_exit_stop,
+    .on_zombie = on_zombie,
+    .on_syscall_entry = on_syscall_entry,
+};

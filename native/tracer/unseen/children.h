@@ -8,18 +8,6 @@
 
 #include "tracer/process/session.h"
 
-/* Call it once every process is watched. Their earlier children are not held against them. */
-void begin_census(struct session *session);
-
-void census_on_birth(const struct session *session, struct task *child);
-void census_on_exit_stop(struct session *session, struct task *task);
-void census_on_syscall(struct session *session, const struct task *task, const struct name *name);
-
-/* Call it before the zombie is collected. */
-void census_on_death(struct session *session, int tid);
-
-/* The first looks only at the children of main threads, which is quick. The second looks at every thread. */
-void take_quick_census(struct session *session);
-void take_full_census(struct session *session);
+extern const struct feature children_feature;
 
 #endif

@@ -1,8 +1,11 @@
 #include "tracer/uring/enter.h"
 
+#include <stdlib.h>
+
 #include "common/memory.h"
 #include "tracer/counting/events.h"
 #include "tracer/uring/description.h"
+#include "tracer/uring/feature.h"
 #include "tracer/uring/polled.h"
 
 enum { ENTER_RING, ENTER_TO_SUBMIT, ENTER_MIN_COMPLETE, ENTER_FLAGS };
@@ -26,15 +29,29 @@ struct uring_thread {
     struct waiting_operation operations[];
 };
 
+/* It points to NULL until the thread uses io_uring. */
+static struct uring_thread **thread_of_task(const struct task *task) {
+    return (struct uring_thread **)state_of_feature(task->features, &uring_feature, sizeof(struct uring_thread *));
+}
+
+static struct submission *submission_of(const struct task *task) {
+    return &(*thread_of_task(task))->submission;
+}
+
+void forget_uring_thread(struct task *task) {
+    free(*thread_of_task(task));
+    *thread_of_task(task) = NULL;
+}
+
 static struct uring_thread *thread_with_room(struct task *task, u32 room) {
-    if (task->syscall.uring == NULL) {
-        task->syscall.uring = allocate(sizeof *task->syscall.uring);
+    if (*thread_of_task(task) == NULL) {
+        *thread_of_task(task) = allocate(sizeof(struct uring_thread));
     }
-    struct uring_thread *thread = task->syscall.uring;
+    struct uring_thread *thread = *thread_of_task(task);
     if (thread->room < room) {
         thread = reallocate(thread, sizeof *thread + room * sizeof *thread->operations);
         thread->room = room;
-        task->syscall.uring = thread;
+        *thread_of_task(task) = thread;
     }
     return thread;
 }
@@ -46,14 +63,14 @@ void set_registered_uring(struct task *task, u32 index, u64 identity) {
 }
 
 struct uring *registered_uring(struct session *session, const struct task *task, u32 index) {
-    if (task->syscall.uring == NULL || index >= REGISTERED_INDEXES) {
+    if (*thread_of_task(task) == NULL || index >= REGISTERED_INDEXES) {
         return NULL;
     }
-    return find_uring(session, task->syscall.uring->registered[index]);
+    return find_uring(session, (*thread_of_task(task))->registered[index]);
 }
 
 static bool is_submitting(const struct task *task) {
-    return task != NULL && task->syscall.uring != NULL && task->syscall.uring->submission.is_open;
+    return task != NULL && *thread_of_task(task) != NULL && submission_of(task)->is_open;
 }
 
 static bool enters_by_index(const struct task *task) {
@@ -88,7 +105,7 @@ static void give_up(struct submission *submission, enum unread why) {
 }
 
 static void read_submission(struct session *session, struct uring *ring, struct task *task) {
-    struct submission *submission = &task->syscall.uring->submission;
+    struct submission *submission = submission_of(task);
     struct uring_access access = access_for(session, ring, task);
     if (ring->parameters.flags & ~KNOWN_URING_FLAGS) {
         give_up(submission, UNREAD_TOO_NEW);
@@ -143,7 +160,7 @@ static bool index_means_polled_ring(const struct session *session, const struct 
 }
 
 static void read_through_unknown_index(struct session *session, struct task *task) {
-    struct submission *submission = &task->syscall.uring->submission;
+    struct submission *submission = submission_of(task);
     const struct uring *guess = guess_ring(session, task);
     if (guess != NULL) {
         submission->is_guess = true;
@@ -195,7 +212,7 @@ static u32 slots_in(const struct waiting_queue *queue) {
 
 /* UNREAD_NONE if this thread has submitted the first `slots` of what was read. */
 static enum unread check_submission(struct session *session, const struct task *task, u32 slots) {
-    const struct submission *submission = &task->syscall.uring->submission;
+    const struct submission *submission = submission_of(task);
     const struct uring *ring = find_uring(session, submission->identity);
     if (ring == NULL) {
         return UNREAD_NO_ACCESS;
@@ -244,7 +261,7 @@ static void record_operation(struct session *session, const struct task *task, s
 }
 
 static void record_slots(struct session *session, const struct task *task, u32 slots) {
-    const struct waiting_queue *queue = &task->syscall.uring->submission.queue;
+    const struct waiting_queue *queue = &submission_of(task)->queue;
     u32 slot = 0;
     for (u32 i = 0; slot < slots; i++) {
         struct uring_event operation = {.opcode = UNKNOWN_OPCODE, .unread = queue->beyond};
@@ -262,7 +279,7 @@ void record_taken_operations(struct session *session, struct task *task) {
     if (!is_submitting(task) || !task->syscall.is_open) {
         return;
     }
-    struct submission *submission = &task->syscall.uring->submission;
+    struct submission *submission = submission_of(task);
     submission->is_open = false;
     const struct uring *ring = find_uring(session, submission->identity);
     u32 slots = slots_in(&submission->queue);
@@ -274,7 +291,7 @@ void record_taken_operations(struct session *session, struct task *task) {
 }
 
 static void keep_guess(struct session *session, struct task *task) {
-    struct uring *ring = find_uring(session, task->syscall.uring->submission.identity);
+    struct uring *ring = find_uring(session, submission_of(task)->identity);
     ring->contests = 0;
     set_registered_uring(task, (u32)task->syscall.arguments[ENTER_RING], ring->identity);
 }
@@ -283,7 +300,7 @@ void after_uring_enter(struct session *session, struct task *task, i64 result) {
     if (!is_submitting(task)) {
         return;
     }
-    struct submission *submission = &task->syscall.uring->submission;
+    struct submission *submission = submission_of(task);
     submission->is_open = false;
     if (result <= 0 || result > submission->queue.most_slots) {
         return;

@@ -14,6 +14,9 @@ void record_taken_operations(struct session *session, struct task *task);
 /* A thread can name a ring by an index of its own in the place of a descriptor. An identity of 0 is unknown. */
 void set_registered_uring(struct task *task, u32 index, u64 identity);
 
+/* Its program has ended. */
+void forget_uring_thread(struct task *task);
+
 /* NULL if it is unknown. */
 struct uring *registered_uring(struct session *session, const struct task *task, u32 index);
 

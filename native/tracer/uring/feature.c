@@ -9,40 +9,37 @@
 #include "tracer/uring/enter.h"
 #include "tracer/uring/polled.h"
 
-/* The same on every ABI. */
-enum { NR_URING_SETUP = 425, NR_URING_ENTER, NR_URING_REGISTER };
-
 enum { SETUP_ENTRIES, SETUP_PARAMETERS };
 enum { REGISTER_RING, REGISTER_OPERATION, REGISTER_ARGUMENT };
 enum { MMAP_ADDRESS, MMAP_SIZE, MMAP_PROTECTION, MMAP_FLAGS, MMAP_DESCRIPTOR, MMAP_OFFSET };
 enum { MREMAP_ADDRESS, MREMAP_SIZE, MREMAP_NEW_SIZE, MREMAP_FLAGS, MREMAP_NEW_ADDRESS };
 enum { REGISTER_INDEXES = 20, REGISTER_RESIZE = 33 };
-enum { MMAP2_OFFSET_UNIT = 4096 };
 #define REGISTER_BY_INDEX (1U << 31)
 
-static bool is_in(const struct session *session, const struct task *task, const char *syscall_name) {
-    const struct syscall *syscall = &task->syscall;
-    const struct name *name = name_of(&session->context.names, syscall_table_of(syscall->abi), syscall->number);
-    return name != NULL && name_is(name, syscall_name);
+static bool is_wanted(const struct settings *settings) {
+    return settings->watches_syscalls;
 }
 
-/* i386's plain mmap is an older call, which takes its arguments from memory. */
-static bool is_in_mmap(const struct session *session, const struct task *task) {
-    if (task->syscall.abi == ABI_COMPAT) {
-        return is_in(session, task, "mmap2");
-    }
-    return is_in(session, task, "mmap");
+static bool is_in(const struct task *task, enum known_syscall which) {
+    return task->syscall.known == which;
 }
 
-void count_polled_operations(struct session *session) {
+/* Count what the kernel's polling threads have taken from the rings. */
+static void count_polled_operations(struct session *session) {
     FOR_EACH_URING (ring, session) {
         count_polled(session, ring, NULL, session->is_leaving);
     }
 }
 
-void forget_urings_of(struct session *session, int pid) {
+/* A process's rings end when its leader does, or execs. */
+static void forget_urings_of(struct session *session, struct task *task) {
+    forget_uring_thread(task);
+    int pid = task->tracee.pid;
+    if (task->tracee.tid != pid) {
+        return;
+    }
     struct uring *next = NULL;
-    for (struct uring *ring = session->urings; ring != NULL; ring = next) {
+    for (struct uring *ring = *first_uring(session); ring != NULL; ring = next) {
         next = ring->next;
         if (ring->pid == pid) {
             release_uring(session, ring);
@@ -50,7 +47,7 @@ void forget_urings_of(struct session *session, int pid) {
     }
 }
 
-void find_polled_urings(struct session *session, struct task *task) {
+static void find_polled_urings(struct session *session, struct task *task) {
     DIR *descriptors = proc_list(task->tracee.tid, "fd");
     if (descriptors == NULL) {
         return;
@@ -81,7 +78,7 @@ static bool overlaps(const struct uring_mapping *mapping, word start, word size)
 /* Whatever comes to lie there later is not the ring. */
 static void before_unmapping(struct session *session, const struct task *task, word start, word size) {
     struct uring *next = NULL;
-    for (struct uring *ring = session->urings; ring != NULL; ring = next) {
+    for (struct uring *ring = *first_uring(session); ring != NULL; ring = next) {
         next = ring->next;
         bool is_touched = false;
         for (int area = 0; area < URING_AREAS; area++) {
@@ -99,7 +96,7 @@ static void before_unmapping(struct session *session, const struct task *task, w
 
 static void before_closing(struct session *session, const struct task *task, u32 first, u32 last) {
     struct uring *next = NULL;
-    for (struct uring *ring = session->urings; ring != NULL; ring = next) {
+    for (struct uring *ring = *first_uring(session); ring != NULL; ring = next) {
         next = ring->next;
         u32 descriptor = (u32)ring->descriptor;
         if (ring->pid == task->tracee.pid && !ring->is_closed && descriptor >= first && descriptor <= last) {
@@ -118,7 +115,7 @@ static void count_before_end(struct session *session, const struct task *task) {
     }
 }
 
-void watch_urings_at_exit(struct session *session, struct task *task) {
+static void watch_urings_at_exit(struct session *session, struct task *task) {
     record_taken_operations(session, task);
     count_before_end(session, task);
 }
@@ -131,21 +128,21 @@ static void before_remapping(struct session *session, const struct task *task) {
     }
 }
 
-void watch_urings_before_syscall(struct session *session, struct task *task) {
+static void watch_urings_before_syscall(struct session *session, struct task *task) {
     const word *arguments = task->syscall.arguments;
-    if (task->syscall.number == NR_URING_ENTER) {
+    if (is_in(task, KNOWN_IO_URING_ENTER)) {
         before_uring_enter(session, task);
-    } else if (session->urings == NULL) {
+    } else if (*first_uring(session) == NULL) {
         return;
-    } else if (is_in(session, task, "munmap") || (is_in_mmap(session, task) && (arguments[MMAP_FLAGS] & MAP_FIXED))) {
+    } else if (is_in(task, KNOWN_MUNMAP) || (is_in(task, KNOWN_MMAP) && (arguments[MMAP_FLAGS] & MAP_FIXED))) {
         before_unmapping(session, task, arguments[MMAP_ADDRESS], arguments[MMAP_SIZE]);
-    } else if (is_in(session, task, "mremap")) {
+    } else if (is_in(task, KNOWN_MREMAP)) {
         before_remapping(session, task);
-    } else if (is_in(session, task, "close")) {
+    } else if (is_in(task, KNOWN_CLOSE)) {
         before_closing(session, task, (u32)arguments[0], (u32)arguments[0]);
-    } else if (is_in(session, task, "close_range") && arguments[2] == 0) {
+    } else if (is_in(task, KNOWN_CLOSE_RANGE) && arguments[2] == 0) {
         before_closing(session, task, (u32)arguments[0], (u32)arguments[1]);
-    } else if (is_in(session, task, "execve") || is_in(session, task, "execveat")) {
+    } else if (is_exec(task->syscall.known)) {
         count_before_end(session, task);
     }
 }
@@ -196,10 +193,7 @@ static void after_setup(struct session *session, struct task *task, int result) 
 
 static void after_mapping(struct session *session, const struct task *task, word start) {
     const word *arguments = task->syscall.arguments;
-    u64 offset = arguments[MMAP_OFFSET];
-    if (task->syscall.abi == ABI_COMPAT) {
-        offset *= MMAP2_OFFSET_UNIT;
-    }
+    u64 offset = arguments[MMAP_OFFSET] * mmap_offset_unit(task->syscall.abi);
     if (!(arguments[MMAP_FLAGS] & MAP_SHARED) || (arguments[MMAP_FLAGS] & MAP_ANONYMOUS)) {
         return;
     }
@@ -262,16 +256,31 @@ static void after_register(struct session *session, struct task *task, i64 resul
     }
 }
 
-void watch_urings_after_syscall(struct session *session, struct task *task, i64 result) {
-    if (task->syscall.number == NR_URING_ENTER) {
+static void watch_urings_after_syscall(struct session *session, struct task *task, struct syscall_outcome outcome) {
+    if (outcome.ending != SYSCALL_HAS_RETURNED) {
+        return;
+    }
+    i64 result = outcome.result;
+    if (is_in(task, KNOWN_IO_URING_ENTER)) {
         after_uring_enter(session, task, result);
     } else if (is_error(result)) {
         return;
-    } else if (task->syscall.number == NR_URING_SETUP) {
+    } else if (is_in(task, KNOWN_IO_URING_SETUP)) {
         after_setup(session, task, (int)result);
-    } else if (task->syscall.number == NR_URING_REGISTER) {
+    } else if (is_in(task, KNOWN_IO_URING_REGISTER)) {
         after_register(session, task, result);
-    } else if (session->urings != NULL && is_in_mmap(session, task)) {
+    } else if (*first_uring(session) != NULL && is_in(task, KNOWN_MMAP)) {
         after_mapping(session, task, (word)result);
     }
 }
+
+const struct feature uring_feature = {
+    .is_wanted = is_wanted,
+    .on_periodic_check = count_polled_operations,
+    .after_attach = find_polled_urings,
+    .before_detach = count_polled_operations,
+    .on_exit_stop = watch_urings_at_exit,
+    .on_leaving_space = forget_urings_of,
+    .on_syscall_entry = watch_urings_before_syscall,
+    .on_syscall_exit = watch_urings_after_syscall,
+};

@@ -5,17 +5,22 @@
 
 #include "common/memory.h"
 #include "tracer/uring/description.h"
+#include "tracer/uring/feature.h"
 
 /* The end of a ring cannot always be seen, so without a limit a program could grow the list for ever. */
 enum { MOST_URINGS = 4096 };
 
+struct uring **first_uring(const struct session *session) {
+    return (struct uring **)state_of_feature(session->states, &uring_feature, sizeof(struct uring *));
+}
+
 struct uring *find_uring(struct session *session, u64 identity) {
-    for (struct uring **link = &session->urings; *link != NULL; link = &(*link)->next) {
+    for (struct uring **link = first_uring(session); *link != NULL; link = &(*link)->next) {
         struct uring *ring = *link;
         if (ring->identity == identity) {
             *link = ring->next;
-            ring->next = session->urings;
-            session->urings = ring;
+            ring->next = *first_uring(session);
+            *first_uring(session) = ring;
             return ring;
         }
     }
@@ -46,7 +51,7 @@ static void stop_counting(struct session *session, const struct uring *ring) {
 }
 
 void delete_uring(struct session *session, struct uring *ring) {
-    struct uring **link = &session->urings;
+    struct uring **link = first_uring(session);
     while (*link != ring) {
         link = &(*link)->next;
     }
@@ -78,8 +83,8 @@ struct uring *add_uring(struct session *session, const struct uring_handle *hand
     ring->descriptor = handle->descriptor;
     /* On every kernel the head is the first word of the area. */
     ring->parameters = (struct uring_parameters){.entries = 1, .flags = URING_HAS_NO_ARRAY};
-    ring->next = session->urings;
-    session->urings = ring;
+    ring->next = *first_uring(session);
+    *first_uring(session) = ring;
     return ring;
 }
 

@@ -27,9 +27,12 @@ struct uring {
     bool is_counted_to_end; /* the last count came just before the program, or the trace, let go of it */
 };
 
+/* Where the list starts. */
+struct uring **first_uring(const struct session *session);
+
 /* The body must not add, find or delete a ring. */
 #define FOR_EACH_URING(each, session) \
-    for (struct uring * (each) = (session)->urings; (each) != NULL; (each) = (each)->next)
+    for (struct uring * (each) = *first_uring(session); (each) != NULL; (each) = (each)->next)
 
 /* NULL if there is none. */
 struct uring *find_uring(struct session *session, u64 identity);

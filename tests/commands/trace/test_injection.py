@@ -179,7 +179,11 @@ def injector(tmp_path_factory):
     target = ROOT / "native/tracer/target"
     other = {"x86_64": "aarch64.c", "aarch64": "x86_64.c"}[MACHINE]
     sources = [path for path in target.glob("*.c") if not path.name.endswith(other)]
-    sources += [*(ROOT / "native/common").glob("*.c"), Path(__file__).with_name("injector.c")]
+    sources += [
+        *(ROOT / "native/common").glob("*.c"),
+        target.parent / "syscalls/table.c",
+        Path(__file__).with_name("injector.c"),
+    ]
     flags = ["-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/native", f"-I{ROOT}/build/include"]
     flags += ["-ffunction-sections", "-Wl,--gc-sections,--wrap=ptrace"]
     subprocess.run([tool("cc"), *flags, *sources, "-o", program], check=True)
