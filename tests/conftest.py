@@ -4,9 +4,15 @@ import sysconfig
 import pytest
 
 import vdsoscope
-from tests.support import CORPUS, MACHINE, has, need_i386, subject
+from tests.support import CORPUS, MACHINE, ROOT, has, need_i386, subject
 
 pytest_plugins = ["tests.expected_skips"]
+
+
+def pytest_configure():
+    """Keep the plans of the tests' traces out of the real home folder. Go's and matplotlib's caches move with them."""
+    (ROOT / ".cache" / "tests").mkdir(parents=True, exist_ok=True)
+    os.environ["XDG_CACHE_HOME"] = str(ROOT / ".cache" / "tests")
 
 
 @pytest.hookimpl(tryfirst=True)  # before -m chooses

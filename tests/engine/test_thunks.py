@@ -9,7 +9,7 @@ import pytest
 from fixtures.elf_writer import TEXT, vdso_image
 from tests.support import CORPUS
 from vdsoscope._native import protocol
-from vdsoscope.engine.patching import plan, thunks_x86
+from vdsoscope.engine.patching import planner, thunks_x86
 from vdsoscope.image.elf import Elf
 
 unicorn = pytest.importorskip("unicorn", reason="needs unicorn")
@@ -185,10 +185,10 @@ def planned(monkeypatch):
         config = protocol.Config(trampoline=protocol.TrampolineLabels(start=CONFIG))
         trampoline = bytes.fromhex(TRAMPOLINES[abi][trampoline_makes_the_call])
         hook = (bytes(config) + trampoline).ljust(CONFIG + 64 - CONFIG % 16, b"\0")
-        monkeypatch.setattr(plan, "LIVE_ABIS", (abi,))
+        monkeypatch.setattr(planner, "LIVE_ABIS", (abi,))
         monkeypatch.setattr(thunks_x86, "cpu_flags", set)
-        monkeypatch.setattr(plan, "hook_code", lambda abi: hook)
-        return plan.make_plan.__wrapped__(image)
+        monkeypatch.setattr(planner, "hook_code", lambda abi: hook)
+        return planner.make_plan(image)
 
     return make
 

@@ -10,7 +10,6 @@ import pytest
 from tests.support import MACHINE, ROOT, subject, x86_only
 from vdsoscope.arch import descriptor
 from vdsoscope.arch.base import syscall_numbers
-from vdsoscope.commands.trace import costs as module
 from vdsoscope.commands.trace.costs import Call, Costs
 from vdsoscope.host.timing import brief
 from vdsoscope.host.vsyscall import vsyscall_mode
@@ -36,7 +35,7 @@ def priced(monkeypatch, prices):
         asked.extend(cases)
         return {case: prices[case.mechanism][case.clock] for case in cases if case.mechanism in prices}
 
-    monkeypatch.setattr(module, "time_briefly", time_briefly)
+    monkeypatch.setattr(brief, "time_briefly", time_briefly)
     return Costs(), asked
 
 

@@ -2,7 +2,6 @@
 
 import ctypes
 import errno
-import functools
 import math
 import signal
 import time
@@ -21,11 +20,10 @@ from vdsoscope.commands.trace.request import Foreground, Listener
 from vdsoscope.commands.trace.settings import name_list, packed_surroundings
 from vdsoscope.commands.trace.targets import Targets
 from vdsoscope.engine.link import Link, Orders, disagreement, unpack
-from vdsoscope.engine.patching.plan import make_plan
+from vdsoscope.engine.patching.plan import plan_for
 from vdsoscope.values import count
 
 _LOOK_AT_DELIVERY = 0.01  # seconds
-_cached_plan = functools.lru_cache(maxsize=4)(make_plan)  # for a process that traces again and again
 
 
 @dataclass
@@ -152,7 +150,7 @@ class Conversation:
 
     def _plan_for(self, image: bytes) -> bytes:
         self.facts.images.append(image)
-        self.facts.plans.append(_cached_plan(image))
+        self.facts.plans.append(plan_for(image))
         # The first plan is the last thing that the tracer waits for before it attaches.
         if self.targets and len(self.facts.plans) == 1:
             self.targets.before_first_attach()

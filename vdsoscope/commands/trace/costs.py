@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from vdsoscope.calls import AUXILIARY_CLOCKS, COARSE_CLOCKS, FINE_CLOCKS, FUNCTIONS, VSYSCALLS
 from vdsoscope.host.helpers import LIVE_ABIS
-from vdsoscope.host.timing.brief import time_briefly
 from vdsoscope.host.timing.cases import Case
 
 # The clocks that are timed. Each stands for all that the kernel reads in the same way.
@@ -118,6 +117,10 @@ class Costs:
     def measure(self, calls: Iterable[Call]) -> None:
         """Those that have not been measured yet."""
         cases = dict.fromkeys(case for call in set(calls) for case in _cases_for(call) if case not in self._ns)
+        if not cases:
+            return
+        from vdsoscope.host.timing.brief import time_briefly  # it imports pyelftools, which is slow to load
+
         self._ns |= cases
         self._ns |= time_briefly(cases)
 

@@ -1,152 +1,122 @@
-"""Work out how to hook one vDSO image."""
+"""The plan for hooking a vDSO image, which is taken from the cache if this build has planned that image before.
 
-import ctypes
+Planning, with the libraries that it imports, takes longer than all the rest of a short trace. So this module imports
+the planner only when it needs it.
+"""
+
 import functools
-import zlib
+import importlib.util
+import json
+import os
+import sys
+import time
 from typing import NamedTuple
 
-from vdsoscope._native import protocol
-from vdsoscope.arch.base import Insn, syscall_numbers
-from vdsoscope.calls import FUNCTIONS, short_name, why_left_alone
-from vdsoscope.engine.link import byte_array
-from vdsoscope.engine.patching.red_zone import red_zone_in_use
-from vdsoscope.engine.patching.thunks import Thunks, Window
-from vdsoscope.engine.patching.thunks_aarch64 import AArch64Thunks
-from vdsoscope.engine.patching.thunks_x86 import X86Thunks
-from vdsoscope.engine.patching.windows import Windows
+from vdsoscope.engine import cache
 from vdsoscope.host.helpers import LIVE_ABIS, helper
-from vdsoscope.image.elf import Damaged, Elf
-from vdsoscope.image.layout import Layout
-from vdsoscope.image.vdso import Placement, Vdso
+from vdsoscope.host.machine import cpu_flags
+from vdsoscope.host.process import start_of
 
-_THUNKS: dict[str, type[Thunks]] = {"x86_64": X86Thunks, "i386": X86Thunks, "aarch64": AArch64Thunks}
-_NO_SYSCALL = 2**32 - 1
-_NO_SECTIONS = bytes(4)  # e_shnum and e_shstrndx, with which an ELF header ends
-_ALIGNMENT = 16
+# The code that a plan depends on. A test compares these lists with what the planner imports.
+PLANNER_FOLDERS = ("arch", "engine/patching", "image")
+PLANNER_FILES = (
+    "_native/protocol.py",
+    "calls.py",
+    "engine/cache.py",
+    "engine/link.py",
+    "errors.py",
+    "host/helpers.py",
+    "host/machine.py",
+    "host/process.py",
+    "shortages.py",
+    "values.py",
+)
+PLANNER_LIBRARIES = ("capstone", "elftools", "system_calls")
 
 
 class Plan(NamedTuple):
-    packed: bytes  # empty if the image cannot be hooked
+    packed: bytes  # what the tracer is sent. It is empty if the image cannot be hooked
     refusal: str | None = None
     hooked: tuple[str, ...] = ()
-    left_alone: tuple[tuple[str, str], ...] = ()  # name and reason
-    blind: tuple[str, ...] = ()  # hooked, but not all of their fallbacks are
+    left_alone: tuple[tuple[str, str], ...] = ()  # the name of each export that is not hooked, and the reason
+    blind: tuple[str, ...] = ()  # the hooked functions that have a fallback which the hook cannot see
 
 
-def hook_code(abi: str) -> bytes:
-    with open(helper(f"hook-{abi}"), "rb") as file:
-        hook = Elf(file.read())
-    text = hook.section(".text")
-    assert text
-    return _aligned(hook.read(text.offset, text.size, "the hook"))
+def _start_of_this_process() -> float:
+    """By the clock that dates files. If /proc does not tell, this gives the time of the boot."""
+    since_boot = (start_of(os.getpid()) or 0) / os.sysconf("SC_CLK_TCK")
+    return time.time() - time.clock_gettime(time.CLOCK_BOOTTIME) + since_boot
 
 
-def _aligned(code: bytes) -> bytes:
-    return code + bytes(-len(code) % _ALIGNMENT)
+_STARTED_AT = _start_of_this_process()  # a forked child keeps this value, as it keeps the code that has been imported
 
 
-def _fallback_sites(layout: Layout, pc: int) -> list[Insn]:
-    """On i386 libc's syscalls also pass through __kernel_vsyscall, so there the calls to it are the sites."""
-    reach, shared = layout.reach(pc), layout.vdso.by_short_name.get("vsyscall")
-    inside = layout.reach(shared.address).instructions if shared else {}
-    calls = [at for at, callees in reach.callees.items() if shared and shared.address in callees]
-    return [reach.instructions[at] for at in sorted({*reach.syscalls, *calls}) if at not in inside]
+def _own_files() -> list[str]:
+    package = os.path.dirname(os.path.dirname(cache.__file__))
+    sources = list(PLANNER_FILES)
+    for folder in PLANNER_FOLDERS:
+        sources += [f"{folder}/{name}" for name in os.listdir(f"{package}/{folder}") if name.endswith(".py")]
+    return [*(f"{package}/{source}" for source in sorted(sources)), *(helper(f"hook-{abi}") for abi in LIVE_ABIS)]
 
 
-def _assemble(blank: Thunks, windows: list[Window], origin: int) -> Thunks:
-    """A function's thunk relies on those of fallbacks, so their patches come first."""
-    thunks = type(blank)(blank.source, blank.hook, origin)
-    for window in sorted(windows, key=lambda window: window.function is not None):
-        thunks.add(window)
-    return thunks
+def _library_file(name: str) -> str:
+    """The library's __init__.py, which every installation of it writes anew."""
+    spec = importlib.util.find_spec(name)
+    if spec is None or spec.origin is None:
+        raise FileNotFoundError(name)
+    return spec.origin
 
 
-def _place_thunks(vdso: Vdso, size: int) -> tuple[int, dict[int, bytes]] | None:
-    """After the file's end, or else over its section headers, which the ELF header then no longer names."""
-    header = vdso.elf.header
-    file_end = max(vdso.loaded, header.e_shoff + header.e_shnum * header.e_shentsize)
-    latest = (len(vdso.data) - protocol.KEPT_FOR_INJECTION - size) // _ALIGNMENT * _ALIGNMENT
-    if latest < vdso.loaded:
-        return None
-    return latest, {} if latest >= file_end else {header.e_ehsize - len(_NO_SECTIONS): _NO_SECTIONS}
+def _describe_build() -> str | None:
+    """Everything that a plan depends on, apart from the image. None if that cannot be known.
 
-
-def _pack(vdso: Vdso, thunks: Thunks, changes: dict[int, bytes], blind: list[str]) -> bytes:
-    """The hook's mapping holds the hook, the thunks, what those replace, and the patches."""
-    size = len(thunks.code)
-    before_at = len(thunks.hook) + size
-    code = _aligned(thunks.hook + thunks.code + vdso.data[thunks.origin : thunks.origin + size])
-    patches_at = len(code)
-    for offset, after in changes.items():
-        before = byte_array(vdso.data[offset : offset + len(after)], protocol.PATCH_ROOM)
-        code += bytes(
-            protocol.Patch(offset=offset, size=len(after), before=before, after=byte_array(after, protocol.PATCH_ROOM))
-        )
-    numbers = syscall_numbers(vdso.arch.syscalls)
-    config = protocol.Config.from_buffer_copy(code)
-    config.layout = protocol.HookLayout(
-        magic=protocol.MAGIC,
-        identity=zlib.crc32(code) << 32 | zlib.adler32(code),
-        blind=sum(1 << n for n, name in enumerate(FUNCTIONS) if name in blind),
-        patches=patches_at,
-        patch_count=len(changes),
-        thunks_size=size,
-        thunks_before=before_at,
-        thunks_after=len(thunks.hook),
-        thunks=thunks.origin,
-        real=tuple(thunks.real.get(n, 0) for n in protocol.Function),
-        trampoline_returns=tuple(thunks.trampoline_returns.get(n, 0) for n in protocol.Function),
-        fallback_syscalls=tuple(numbers.get(function.syscall, _NO_SYSCALL) for function in FUNCTIONS.values()),
-    )
-    header = protocol.PlanHeader(
-        code_size=len(code),
-        relocation_count=len(thunks.relocations),
-        exit_count=len(thunks.exits),
-    )
-    lists = [*map(bytes, thunks.relocations), *map(bytes, thunks.exits)]
-    return b"".join([bytes(header), bytes(config), code[ctypes.sizeof(config) :], *lists])
-
-
-@functools.lru_cache(maxsize=4)  # planning is most of a short attach
-def make_plan(image: bytes) -> Plan:
+    If a file has been upgraded or edited since this process started, the process may be running either version of it.
+    """
+    parts: list[object] = [sys.version, LIVE_ABIS, sorted(cpu_flags())]
     try:
-        vdso = Vdso(image, "the traced process", Placement(0))
-    except Damaged as error:
-        return Plan(b"", f"its vDSO cannot be read: {error}")
-    if vdso.abi not in LIVE_ABIS:
-        return Plan(b"", f"vdsoscope cannot hook {vdso.abi} programs")
-    layout = Layout(vdso)
-    thunks = _THUNKS[vdso.abi](layout.code, hook_code(vdso.abi))
-    windows = Windows(layout, thunks)
-    hooked, left_alone, blind = [], [], []
-    for name, export in sorted(vdso.by_short_name.items()):
-        if reason := (
-            windows.add_entry(list(FUNCTIONS).index(name), export.address)
-            if name in FUNCTIONS
-            else why_left_alone(name)
-        ):
-            left_alone.append((name, reason))
-        else:
-            hooked.append(name)
-    left_alone += [
-        (short_name(e.name), "its symbol has been pointed outside the vDSO")
-        for e in vdso.exports
-        if not vdso.holds(e.address)
-    ]
-    for name in hooked:
-        pc = vdso.by_short_name[name].address
-        reach = layout.reach(pc)
-        diverted = [windows.add_site(site, red_zone_in_use(reach, site)) for site in _fallback_sites(layout, pc)]
-        if not all([reach.complete, *diverted]):
-            blind.append(name)
-    if not hooked:
-        return Plan(b"", "its vDSO has no function that vdsoscope can divert")
-    place = _place_thunks(vdso, len(_assemble(thunks, windows.chosen, 0).code))
-    if place is None:
-        return Plan(b"", "its vDSO's mapping has no room to spare")
-    origin, header_change = place
-    if any(target is not None and origin <= thunks.offset_of(target) < len(image) for target in windows.branched_to):
-        return Plan(b"", "something else has patched its vDSO, and put code where the hook's must go")
-    thunks = _assemble(thunks, windows.chosen, origin)
-    packed = _pack(vdso, thunks, header_change | thunks.changes, blind)
-    return Plan(packed, None, tuple(hooked), tuple(left_alone), tuple(blind))
+        own, libraries = _own_files(), list(map(_library_file, PLANNER_LIBRARIES))
+        parts += [(path, os.path.getmtime(path)) for path in libraries]
+        for path in own + libraries:
+            with open(path, "rb", buffering=0) as file:
+                # This is the hash by which Python checks its own bytecode, and it spares the import of OpenSSL.
+                parts.append(importlib.util.source_hash(file.read()).hex())
+                if os.fstat(file.fileno()).st_ctime > _STARTED_AT:
+                    return None
+    except OSError:
+        return None
+    return json.dumps(parts)
+
+
+def _key(build: str, image: bytes) -> bytes:
+    return importlib.util.source_hash(build.encode() + image)
+
+
+def _store(build: str, image: bytes, plan: Plan) -> None:
+    entry = {"build": build, "image": image.hex(), **plan._asdict(), "packed": plan.packed.hex()}
+    cache.store(_key(build, image), json.dumps(entry).encode())
+
+
+def _load(build: str, image: bytes) -> Plan | None:
+    """A process can put any bytes in its vDSO, so the whole image is compared, and not only its short hash."""
+    try:
+        entry = json.loads(cache.load(_key(build, image)) or b"")
+        if (entry["build"], entry["image"]) != (build, image.hex()):
+            return None
+        left_alone = tuple((name, reason) for name, reason in entry["left_alone"])
+        packed = bytes.fromhex(entry["packed"])
+        return Plan(packed, entry["refusal"], tuple(entry["hooked"]), left_alone, tuple(entry["blind"]))
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
+@functools.lru_cache(maxsize=4)  # for a process that traces again and again
+def plan_for(image: bytes) -> Plan:
+    build = _describe_build()
+    if build and (plan := _load(build, image)):
+        return plan
+    from vdsoscope.engine.patching.planner import make_plan
+
+    plan = make_plan(image)
+    if build and build == _describe_build():
+        _store(build, image, plan)
+    return plan
