@@ -37,8 +37,8 @@ check: all .venv/.test .venv/.lint check-c
 	$(BIN)/mypy
 
 # The rest of native/probe is older than these checks. The hook is checked for each of its ABIs.
-CHECKED_PROBE = native/probe/clock_steps.c native/probe/data_copy.c native/probe/rehearsal.c native/probe/step.c
-CHECKED_C = $(CHECKED_PROBE) $(shell find native/common native/protocol native/hook native/launcher native/sampler native/tracer tests/native -name '*.[ch]')
+CHECKED_PROBE = $(patsubst %,native/probe/%.c,auxv clock_steps data_copy main rehearsal step witness)
+CHECKED_C = $(CHECKED_PROBE) native/probe/probe.h $(shell find native/common native/protocol native/hook native/launcher native/sampler native/tracer tests/native -name '*.[ch]')
 TIDY = xargs -P $(shell nproc) -I {} clang-tidy --quiet {} -- -std=gnu11 -Wall -Wextra -Inative -Ibuild/include
 
 check-c: all

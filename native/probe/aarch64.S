@@ -13,13 +13,13 @@
 LABEL(_start)
     mov x0, sp
     bl start
-LABEL(loose_syscall)
+LABEL(witnessed_syscall)
     syscall_from_array
-LABEL(gate_start)
-LABEL(gate_syscall)
+LABEL(exempt_code_start)
+LABEL(exempt_syscall)
     syscall_from_array
-LABEL(gate_sigreturn)
+LABEL(exempt_sigreturn)
     mov x8, 139
     svc 0
     brk 0
-LABEL(gate_end)
+LABEL(exempt_code_end)

@@ -27,13 +27,13 @@ LABEL(_start)
     sub $12, %esp
     push %eax
     call start
-LABEL(loose_syscall)
+LABEL(witnessed_syscall)
     syscall_from_array
-LABEL(gate_start)
-LABEL(gate_syscall)
+LABEL(exempt_code_start)
+LABEL(exempt_syscall)
     syscall_from_array
-LABEL(gate_sigreturn)
+LABEL(exempt_sigreturn)
     mov $173, %eax
     int $0x80
     ud2
-LABEL(gate_end)
+LABEL(exempt_code_end)

@@ -1,9 +1,11 @@
 /* One loop for each way into, or around, the kernel. */
 #include "probe.h"
 
+enum { EINVAL = 22, ENOSYS = 38 };
+
 typedef long function(long, long, long, long, long);
 
-EXPORT word libc_functions[8]; /* filled in by a host that has a libc */
+EXPORT word libc_functions[8]; /* Python fills this in when it loads the probe as a library */
 
 static long nothing(long a, long b, long c, long d, long e) { return (void)a, (void)b, (void)c, (void)d, (void)e, 0; }
 
@@ -23,10 +25,10 @@ static __attribute__((noinline, aligned(64))) long call_loop(word address, const
 SYSCALL_LOOP(syscall_loop, inline_syscall)
 
 #ifdef __i386__
-static word gate;
+static word kernel_vsyscall; /* the address of __kernel_vsyscall */
 
-static inline long by_gate(long number, long a, long b, long c) {
-    __asm__ volatile("call *%4" : "+a"(number) : "b"(a), "c"(b), "d"(c), "m"(gate) : "memory");
+static inline long by_kernel_vsyscall(long number, long a, long b, long c) {
+    __asm__ volatile("call *%4" : "+a"(number) : "b"(a), "c"(b), "d"(c), "m"(kernel_vsyscall) : "memory");
     return number;
 }
 
@@ -38,11 +40,12 @@ static inline long by_sysenter(long number, long a, long b, long c) {
                      : "memory");
     return number;
 }
-SYSCALL_LOOP(gate_loop, by_gate)
+SYSCALL_LOOP(kernel_vsyscall_loop, by_kernel_vsyscall)
 SYSCALL_LOOP(sysenter_loop, by_sysenter)
 #endif
 
-/* How often a clock stepped back, counting from the reading before this loop. Or a reading's negative errno. */
+/* Returns how often the clock stepped back, or the negative errno of a reading that failed. The first reading is
+ * compared with the last one of the previous loop. */
 static long order_loop(function *gettime, long clock, word count) {
     static long last[2];
     long now[2] = {0, 0}, steps = 0;
@@ -64,11 +67,11 @@ static long uring_loop(u32 batch, word count) {
 }
 
 long run_loop(u32 way, word vdso, word target, const long *arguments, word count) {
-    long result = -22;
+    long result = -EINVAL;
     switch (way) {
     case WAY_VDSO: return call_loop(vdso + target, arguments, count);
     case WAY_NOTHING: return call_loop((word)nothing, arguments, count);
-    case WAY_LIBC: return libc_functions[target] ? call_loop(libc_functions[target], arguments, count) : -38;
+    case WAY_LIBC: return libc_functions[target] ? call_loop(libc_functions[target], arguments, count) : -ENOSYS;
     case WAY_SYSCALL: return syscall_loop(target, arguments, count);
     case WAY_URING: return uring_loop(target, count);
     case WAY_ORDER: return order_loop((function *)(vdso + target), arguments[0], count);
@@ -79,7 +82,12 @@ long run_loop(u32 way, word vdso, word target, const long *arguments, word count
     case WAY_VSYSCALL: return call_loop(VSYSCALL_PAGE + target, arguments, count);
 #elif defined(__i386__)
     case WAY_SYSENTER: return sysenter_loop(target, arguments, count);
-    case WAY_GATE: return (gate = auxv_value(AT_SYSINFO)) ? gate_loop(target, arguments, count) : -38;
+    case WAY_KERNEL_VSYSCALL:
+        kernel_vsyscall = auxv_value(AT_SYSINFO);
+        if (kernel_vsyscall == 0) {
+            return -ENOSYS;
+        }
+        return kernel_vsyscall_loop(target, arguments, count);
 #endif
     case WAY_TRAP:
         watching = 1;

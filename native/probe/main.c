@@ -1,45 +1,67 @@
-/* The exit status is 0 or an errno. */
+/* Starts the probe as a program, and runs the command that its arguments name. No other module calls this one.
+ *
+ * The exit status is 0, an errno, or 128 plus the signal of a fault. */
 #include "probe.h"
 
-const word *auxv;
+enum { EINVAL = 22, EXIT_BY_SIGNAL = 128, RLIMIT_CORE = 4 };
+enum { SIGILL = 4, SIGBUS = 7, SIGSEGV = 11, SIGSYS = 31 };
 
-word auxv_value(word type) {
-    for (const word *entry = auxv; entry[0]; entry += 2)
-        if (entry[0] == type) return entry[1];
-    return 0;
-}
+/* What the kernel puts on the stack at an exec. After the arguments come a NULL, and then the environment. */
+struct initial_stack {
+    word argument_count;
+    const char *arguments[];
+};
 
-static long run(word count, const char **arguments) {
-    if (count == 1 && same(arguments[0], "snapshot")) return snapshot();
-    if (count == 1 && same(arguments[0], "sample")) return sample();
-    if (count == 1 && same(arguments[0], "step")) return step_call();
-    if (count == 2 && same(arguments[0], "try")) return try_mechanism(arguments[1]);
-    if (count == 1 && same(arguments[0], "serve")) {
+/* Returns 0, or a negative errno. */
+static long run_command(word count, const char *const *arguments) {
+    if (count == 2 && same(arguments[0], "try")) {
+        return try_mechanism(arguments[1]);
+    }
+    if (count != 1) {
+        return -EINVAL;
+    }
+    if (same(arguments[0], "snapshot")) {
+        return snapshot();
+    }
+    if (same(arguments[0], "sample")) {
+        return sample();
+    }
+    if (same(arguments[0], "step")) {
+        return step_call();
+    }
+    if (same(arguments[0], "serve")) {
         serve(auxv_value(AT_SYSINFO_EHDR), call_directly);
         return 0;
     }
-    return -22;
+    return -EINVAL;
 }
 
-/* A fault is an answer here, so report it as a shell would and leave no core file. */
 static void on_fault(int signal, void *info, void *context) {
-    (void)info, (void)context;
-    leave(128 + signal);
+    (void)info;
+    (void)context;
+    leave(EXIT_BY_SIGNAL + signal);
 }
 
-/* No handler sees a filter's kill. A limit of one byte stops a piped core too, which a limit of 0 does not. */
-static void leave_no_core(void) {
-    enum { RLIMIT_CORE = 4 };
-    static const u64 one_byte[2] = {1, 1};
-    SYS(prlimit64, 0, RLIMIT_CORE, (long)one_byte);
+/* A fault is one of the answers that Python expects, so the probe exits with the status that a shell would report. */
+static void exit_on_faults(void) {
+    static const int faults[] = {SIGILL, SIGBUS, SIGSEGV, SIGSYS};
+    for (word i = 0; i < COUNT(faults); i++) {
+        on_signal(faults[i], on_fault);
+    }
 }
 
-void start(const word *stack) {
-    const word *environment = stack + stack[0] + 2;
-    while (*environment++) continue;
-    auxv = environment;
-    leave_no_core();
-    static const int faults[] = {4, 7, 11, 31}; /* SIGILL, SIGBUS, SIGSEGV, SIGSYS */
-    for (word i = 0; i < COUNT(faults); i++) on_signal(faults[i], on_fault);
-    leave(-run(stack[0] - 1, (const char **)stack + 2));
+/* When a seccomp filter kills the probe, no handler runs, and the kernel would dump core. A limit of one byte prevents
+ * that even if cores are piped to a program, which a limit of 0 does not. */
+static void prevent_core_dumps(void) {
+    static const u64 soft_and_hard_limit[2] = {1, 1};
+    SYS(prlimit64, 0, RLIMIT_CORE, (long)soft_and_hard_limit);
+}
+
+/* _start calls this, from the architecture's assembly file. */
+void start(const struct initial_stack *stack) {
+    find_auxv(stack->arguments + stack->argument_count + 1);
+    prevent_core_dumps();
+    exit_on_faults();
+    long result = run_command(stack->argument_count - 1, stack->arguments + 1);
+    leave(-result);
 }

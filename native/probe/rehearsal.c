@@ -1,26 +1,21 @@
-/* Make the syscalls that the tracer causes in a process, under the seccomp filters that both have inherited.
- * A filter sees the arguments too, so they must be those of tracer/patch/set_up.c and tracer/target/stub.h. */
+/* Makes the syscalls that the tracer causes in a process, under the seccomp filters that both have inherited.
+ * A filter sees the arguments too, so they must be those of tracer/patch/set_up.c and tracer/target/stub.h.
+ *
+ * A filter can answer in the kernel's place, even with 0. So where the kernel's answer is known, any other answer is
+ * reported as EPERM. */
 #include "probe.h"
 #include "protocol/arena.h"
 
 enum { EPERM = 1, EINTR = 4, EBADF = 9 };
 enum { PROT_READ = 1, PROT_WRITE = 2, PROT_EXEC = 4 };
 enum { MAP_SHARED = 1, MAP_PRIVATE = 2, MAP_FIXED = 0x10, MAP_ANONYMOUS = 0x20, MAP_NORESERVE = 0x4000 };
-enum { MFD_CLOEXEC = 1, MFD_ALLOW_SEALING = 2, SIG_SETMASK = 2 };
+enum { MFD_CLOEXEC = 1, MFD_ALLOW_SEALING = 2, SIG_SETMASK = 2, NO_FILE = -1 };
 
-/* That of the largest arena, in pages of any size. */
+/* The size of the largest arena, rounded up to the largest page size. */
 enum { LARGEST_PAGE = 1 << 16, ARENA_SIZE = (sizeof(struct arena) + LARGEST_PAGE - 1) / LARGEST_PAGE * LARGEST_PAGE };
 
-/* A filter can answer in the kernel's place, even with 0. */
-static long expect(long result, long wanted) {
-    if (result == wanted) {
-        return 0;
-    }
-    return -EPERM;
-}
-
 static long rehearse_code(void) {
-    long code = SYS(mmap, 0, CODE_MAPPING_SIZE, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    long code = SYS(mmap, 0, CODE_MAPPING_SIZE, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, NO_FILE, 0);
     if (failed(code)) {
         return code;
     }
@@ -39,20 +34,47 @@ static long rehearse_arena(void) {
     const long access = PROT_READ | PROT_WRITE;
     long private =
         SYS(mmap, arena, ARENA_SIZE, access, MAP_PRIVATE | MAP_FIXED | MAP_NORESERVE, memfd, ARENA_SIZE / MMAP_UNIT);
-    return expect(private, arena) ?: SYS(close, memfd) ?: SYS(munmap, arena, ARENA_SIZE);
+    if (private != arena) {
+        return -EPERM;
+    }
+    long error = SYS(close, memfd);
+    if (error) {
+        return error;
+    }
+    return SYS(munmap, arena, ARENA_SIZE);
 }
 
-/* The stub closes -1 as a syscall that does nothing. It restores the signal mask itself if the tracer is killed. */
+/* The tracer's stub calls close(-1) when it needs a syscall that does nothing. It also restores the signal mask by
+ * itself if the tracer is killed. */
 static long rehearse_stub(void) {
     const u64 mask = 0;
-    return expect(SYS(close, -1), -EBADF) ?: SYS(rt_sigprocmask, SIG_SETMASK, (long)&mask, 0, sizeof mask);
+    if (SYS(close, NO_FILE) != -EBADF) {
+        return -EPERM;
+    }
+    return SYS(rt_sigprocmask, SIG_SETMASK, (long)&mask, 0, sizeof mask);
 }
 
 long try_hook(void) {
-    return rehearse_code() ?: rehearse_arena() ?: rehearse_stub();
+    long error = rehearse_code();
+    if (error) {
+        return error;
+    }
+    error = rehearse_arena();
+    if (error) {
+        return error;
+    }
+    return rehearse_stub();
 }
 
-/* A timed sleep that the attach interrupts goes on by restart_syscall. With no such sleep, that call gives EINTR. */
+/* If an attach interrupts a timed sleep, the kernel resumes the sleep with restart_syscall. The probe has no such sleep
+ * to resume, so here that syscall fails with EINTR. */
 long try_attach(void) {
-    return try_hook() ?: expect(SYS(restart_syscall, 0), -EINTR);
+    long error = try_hook();
+    if (error) {
+        return error;
+    }
+    if (SYS(restart_syscall, 0) != -EINTR) {
+        return -EPERM;
+    }
+    return 0;
 }

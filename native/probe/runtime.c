@@ -55,7 +55,7 @@ long on_signal(int signal, void (*handler)(int, void *, void *)) {
         word flags;
         void *restorer;
         u32 mask[2];
-    } action = {handler, SA_SIGINFO | SA_RESTORER, gate_sigreturn, {0, 0}};
+    } action = {handler, SA_SIGINFO | SA_RESTORER, exempt_sigreturn, {0, 0}};
     u32 set[2] = {1u << (signal - 1), 0};
     SYS(rt_sigprocmask, SIG_UNBLOCK, (long)set, 0, sizeof set);
     return SYS(rt_sigaction, signal, (long)&action, 0, sizeof set);

@@ -18,17 +18,17 @@ void serve(word vdso, caller *call) {
         for (int i = 0; i < 6; i++)
             arguments[i] = request.arguments[i] + (request.pointers >> i & 1 ? (long)reply.memory : 0);
         switch (request.action) {
-        case ACTION_SYSCALL: reply.result = gate_syscall(request.target, arguments); break;
+        case ACTION_SYSCALL: reply.result = exempt_syscall(request.target, arguments); break;
         case ACTION_CALL: reply.result = call(vdso + request.target, arguments, &reply.errno_changed); break;
         case ACTION_CONTROL:
             watching = 1;
-            reply.result = loose_syscall(request.target, arguments);
+            reply.result = witnessed_syscall(request.target, arguments);
             watching = 0;
             break;
         case ACTION_LOOP:
             reply.result = timed_loop(request.way, vdso, request.target, arguments, request.count, &reply.timing);
             break;
-        case ACTION_MARKED: /* for a kernel trace: nothing between two marks, then one call before a third */
+        case ACTION_MARKED: /* a kernel trace shows two marks with nothing between them, then the call and a mark */
             SYS(getppid, 0), SYS(getppid, 0);
             reply.result = run_loop(request.way, vdso, request.target, arguments, 1);
             SYS(getppid, 0);
@@ -38,5 +38,5 @@ void serve(word vdso, caller *call) {
         reply.syscall_count = witness_take(reply.syscalls, COUNT(reply.syscalls));
         send(&reply, sizeof reply);
     }
-    leave(0); /* a host interpreter must not shut down under the witness */
+    leave(0); /* as a library, we must not return: Python's shutdown would run under the witness */
 }

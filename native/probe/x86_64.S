@@ -16,13 +16,13 @@
 LABEL(_start)
     mov %rsp, %rdi
     call start
-LABEL(loose_syscall)
+LABEL(witnessed_syscall)
     syscall_from_array
-LABEL(gate_start)
-LABEL(gate_syscall)
+LABEL(exempt_code_start)
+LABEL(exempt_syscall)
     syscall_from_array
-LABEL(gate_sigreturn)
+LABEL(exempt_sigreturn)
     mov $15, %eax
     syscall
     ud2
-LABEL(gate_end)
+LABEL(exempt_code_end)

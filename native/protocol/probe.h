@@ -9,7 +9,7 @@
 
 /* serve: Python writes requests, and the probe writes a reply to each, in order. */
 
-/* With what each takes as the request's target. */
+/* What the probe is asked to do. Each comment says what the request's target is for that action. */
 enum action {
     ACTION_SYSCALL, /* a syscall's number. No witness sees it */
     ACTION_CALL,    /* a function's offset in the vDSO */
@@ -19,7 +19,8 @@ enum action {
     ACTION_MARKED,  /* as the way says. One call, between syscalls that mark it in a kernel trace */
 };
 
-/* What the probe can put itself under, for good. */
+/* What the probe can put itself under. None of these can be undone. A witness reports the syscalls that a call makes.
+ */
 enum setting {
     SETTING_SECCOMP = 1, /* a witness of syscalls, by a seccomp filter */
     SETTING_SUD,         /* a witness of syscalls, by Syscall User Dispatch */
@@ -27,20 +28,20 @@ enum setting {
     SETTING_PTRACE,      /* a tracer that stops it at each syscall */
 };
 
-/* What a loop does, with what each takes as the request's target. */
+/* What a loop does. Each comment says what the request's target is for that way. */
 enum way {
-    WAY_VDSO,        /* a function's offset in the vDSO */
-    WAY_SYSCALL,     /* a syscall's number */
-    WAY_ORDER,       /* clock_gettime's offset. The result is how often the clock stepped back */
-    WAY_NOTHING,     /* none: it calls an empty function */
-    WAY_LIBC,        /* a function's place in the table of vdsoscope/calls.py */
-    WAY_VSYSCALL,    /* an offset in the vsyscall page */
-    WAY_SYSENTER,    /* a syscall's number */
-    WAY_GATE,        /* a syscall's number, for __kernel_vsyscall */
-    WAY_TRAP,        /* a syscall's number, for the witness to catch */
-    WAY_URING,       /* how many no-ops to submit at once */
-    WAY_AFTERMATH,   /* gettimeofday's offset. Arguments: enum work, enum after, a pointer to struct pass_cycles */
-    WAY_CLOCK_STEPS, /* none. Argument: a pointer to struct clock_steps */
+    WAY_VDSO,            /* a function's offset in the vDSO */
+    WAY_SYSCALL,         /* a syscall's number */
+    WAY_ORDER,           /* clock_gettime's offset. The result is how often the clock stepped back */
+    WAY_NOTHING,         /* none: it calls an empty function */
+    WAY_LIBC,            /* a function's place in the table of vdsoscope/calls.py */
+    WAY_VSYSCALL,        /* an offset in the vsyscall page */
+    WAY_SYSENTER,        /* a syscall's number */
+    WAY_KERNEL_VSYSCALL, /* a syscall's number, for i386's __kernel_vsyscall */
+    WAY_TRAP,            /* a syscall's number, for the witness to catch */
+    WAY_URING,           /* how many no-ops to submit at once */
+    WAY_AFTERMATH,       /* gettimeofday's offset. Arguments: enum work, enum after, a pointer to struct pass_cycles */
+    WAY_CLOCK_STEPS,     /* none. Argument: a pointer to struct clock_steps */
 };
 
 /* Written by Python. */

@@ -31,10 +31,10 @@ struct greeting {
     bool sees_kernel;
 };
 
-/* Its processes follow. */
+/* A struct process_update follows for each of the batch's processes. */
 struct batch {
     u64 elapsed_ns;
-    u64 lost;          /* records, for want of room in a ring */
+    u64 lost;          /* records that the kernel dropped because a ring was full */
     u64 throttled;     /* times that the kernel paused an event */
     u64 outside;       /* samples of processes in other pid namespaces */
     u64 brief_threads; /* where events are per thread: the threads that ended without a sample */
@@ -45,16 +45,17 @@ struct batch {
 
 enum { NAME_SIZE = 16 };
 
-/* One that was sampled, has ended since it was last sent, or cannot be sampled. Its spots follow. */
+/* What has happened to one process since the last batch. The sampler sends an update if the process has samples, has
+ * ended, cannot be sampled, or was asked for by its pid. The process's spots follow. */
 struct process_update {
-    u64 serial; /* pids are used again, and this is not */
+    u64 serial; /* identifies the process, even if its pid is used again */
     u32 pid;
-    u32 samples;  /* those that could be held against its vDSO */
+    u32 samples;  /* those taken while we knew where its vDSO is */
     u32 unplaced; /* those taken while we did not know where its vDSO is */
     u32 spot_count;
-    u32 refusal; /* the errno for which it is not sampled, or 0 */
+    u32 refusal; /* an errno that says why it cannot be sampled, or 0 */
     bool has_ended;
-    bool has_moved_vdso; /* so some samples were held against the wrong place */
+    bool has_moved_vdso; /* so some samples were compared with the vDSO's old address */
     u8 name[NAME_SIZE];  /* empty if unknown */
 };
 
@@ -74,7 +75,7 @@ struct spot {
     u16 pointers[MOST_POINTERS];  /* the first words on the stack that point into the vDSO */
     u8 pointed_at[MOST_POINTERS]; /* where each was, in bytes from the stack pointer */
     u8 pointer_count;
-    u8 stack_seen; /* how many bytes of the stack `pointers` speaks for */
+    u8 stack_seen; /* how many bytes of the stack were searched for `pointers` */
     u8 image;      /* an enum image */
     bool in_kernel;
 };

@@ -18,7 +18,7 @@ enum {
     MOST_BACKLOG = 8 << 20, /* if Python stops asking we stop reading, and the kernel counts what is lost */
     MOST_EVENTS = 1 << 17,  /* each takes over a kilobyte of the kernel's memory */
     SPARE_DESCRIPTORS = 16,
-    SEARCH_REST_RATIO = 300, /* the pause after a search for new processes, to the CPU time that it took */
+    SEARCH_REST_RATIO = 300, /* after a search for new processes, we pause for this many times its CPU time */
 };
 
 #define SHORTEST_SEARCH_REST (500 * MILLISECOND)
@@ -30,7 +30,7 @@ static u64 now_on(clockid_t clock) {
     return time.tv_sec * SECOND + time.tv_nsec;
 }
 
-/* Python's end is ours. */
+/* The sampler exits when Python closes its stdin. */
 static void receive(void *bytes, size_t size) {
     if (fread(bytes, 1, size, stdin) != size) {
         exit(0);
@@ -49,7 +49,7 @@ static u32 *receive_numbers(u32 count) {
     return numbers;
 }
 
-/* Returns how many events threads may have. */
+/* Returns how many descriptors are left for the events of threads. */
 static size_t raise_descriptor_limit(u32 cpu_count) {
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
@@ -66,10 +66,11 @@ static size_t raise_descriptor_limit(u32 cpu_count) {
 }
 
 static void discover_processes(struct sampler *sampler) {
-    struct buffer pids = {0};
-    list_processes(&pids);
-    for (size_t i = 0; i < pids.size / sizeof(u32); i++) {
-        u32 pid = ((const u32 *)pids.bytes)[i];
+    DIR *pids = opendir("/proc");
+    if (pids == NULL) {
+        return;
+    }
+    for (int pid = next_number_in(pids); pid >= 0; pid = next_number_in(pids)) {
         if (id_table_find(&sampler->processes.living, pid) != NULL) {
             continue;
         }
@@ -77,10 +78,10 @@ static void discover_processes(struct sampler *sampler) {
             find_or_discover(&sampler->processes, pid);
         }
     }
-    buffer_free(&pids);
+    closedir(pids);
 }
 
-/* A process of the user's that sshd or cron starts inherits nothing from us. */
+/* A process that sshd or cron starts for the user does not inherit our events, so we must search for such processes. */
 static void attach_to_newcomers(struct sampler *sampler) {
     if (sampler->processes.chooses_all) {
         discover_processes(sampler);
@@ -122,12 +123,12 @@ static void choose_processes(struct sampler *sampler, const u32 *pids, u32 pid_c
         attach_to_newcomers(sampler);
         attach_to_newcomers(sampler); /* for the threads that were born meanwhile */
     } else if (pid_count == 0) {
-        discover_processes(sampler); /* now, for some will be gone when their samples are read */
+        discover_processes(sampler); /* at once, because some will be gone by the time that we read their samples */
     }
     read_records(sampler);
 }
 
-/* Returns the errno for which no named process can be sampled, or 0 if one can. */
+/* Returns 0 if at least one of the named processes can be sampled. Otherwise returns an errno that says why not. */
 static u32 refusal_of_all(const struct processes *processes, const u32 *pids, u32 pid_count) {
     u32 refusal = 0;
     for (u32 i = 0; i < pid_count; i++) {
@@ -267,7 +268,7 @@ static void serve(struct sampler *sampler) {
 }
 
 int main(void) {
-    /* These reach the whole process group, and Python then wants a last batch. */
+    /* These signals reach the whole process group. We must outlive them, because Python then asks for a last batch. */
     (void)signal(SIGINT, SIG_IGN);
     (void)signal(SIGQUIT, SIG_IGN);
     (void)signal(SIGTERM, SIG_IGN);

@@ -5,8 +5,11 @@
 
 #include "common/memory.h"
 
-/* In samples outside the vDSO. Reading a large process's mappings takes about as long as one sample stands for. */
+/* Both count the samples that fall outside the vDSO. Reading the mappings of a large process takes about as much CPU
+ * time as one sample represents. */
 enum { FIRST_LOOK_FOR_MOVE = 32, MOST_BETWEEN_LOOKS = 1024 };
+
+_Static_assert((int)NAME_SIZE == (int)TASK_NAME_ROOM, "names are copied whole from struct task_stat");
 
 static struct process *add_process(struct processes *processes, u32 pid) {
     struct process *process = allocate(sizeof *process);
@@ -20,16 +23,16 @@ static struct process *add_process(struct processes *processes, u32 pid) {
 
 static void read_from_proc(struct process *process) {
     u32 pid = process->update.pid;
-    struct process_status status;
-    if (read_status(pid, &status)) {
-        memcpy(process->update.name, status.name, NAME_SIZE);
-        process->is_kernel_thread = status.is_kernel_thread;
-        process->may_have_ended |= status.is_exiting;
-        process->cpu_ticks = status.cpu_ticks;
+    struct task_stat stat;
+    if (read_task_stat((int)pid, &stat)) {
+        memcpy(process->update.name, stat.name, NAME_SIZE);
+        process->is_kernel_thread = stat.is_kernel_thread;
+        process->may_have_ended |= stat.is_exiting;
+        process->cpu_ticks = stat.cpu_ticks;
     } else {
         process->may_have_ended = true;
     }
-    u64 address = 0;
+    word address = 0;
     if (process->is_kernel_thread || !read_first_vdso_address(pid, &address)) {
         return;
     }
@@ -52,7 +55,7 @@ struct process *find_or_discover(struct processes *processes, u32 pid) {
     return process;
 }
 
-static bool has_update(const struct process *process) {
+static bool needs_update(const struct process *process) {
     if (!process->is_chosen || process->is_kernel_thread) {
         return false;
     }
@@ -68,7 +71,7 @@ static bool has_update(const struct process *process) {
 
 /* Returns how many processes it appended: 1 or 0. */
 static u32 append_update(struct process *process, struct buffer *body) {
-    bool is_sent = has_update(process);
+    bool is_sent = needs_update(process);
     if (is_sent) {
         process->update.spot_count = process->spots.size / sizeof(struct spot);
         buffer_append(body, &process->update, sizeof process->update);
@@ -135,11 +138,12 @@ void doubt_every_process(struct processes *processes) {
     }
 }
 
-/* /proc is ahead of the samples: after another exec, its maps say nothing of them. */
+/* /proc is newer than the samples. If the process has exec'd again since, its mappings do not describe those samples.
+ */
 static void find_vdso_again(struct process *process) {
     u32 pid = process->update.pid;
     struct range now;
-    u64 address = 0;
+    word address = 0;
     if (read_vdso_range(pid, &now) && read_first_vdso_address(pid, &address) && address == process->vdso_at_exec) {
         process->vdso = now;
     }
@@ -174,17 +178,19 @@ void confirm_vdso(struct process *process) {
     find_vdso_again(process);
 }
 
-static bool has_ended(u32 pid) {
-    struct process_status status;
-    return !task_exists(pid) || (read_status(pid, &status) && status.is_dead);
+/* A main thread that has exited stays a zombie while the other threads run, and then the process has not ended. */
+static bool has_process_ended(u32 pid) {
+    struct task_stat stat;
+    bool is_zombie_alone = read_task_stat((int)pid, &stat) && stat.is_zombie && stat.threads == 1;
+    return is_zombie_alone || !task_exists(pid);
 }
 
 void mark_ended_processes(struct processes *processes) {
     const struct id_table *living = &processes->living;
     for (struct process *each = id_table_first(living); each != NULL; each = id_table_next(&each->entry)) {
-        /* No record tells of the end of one that we could not attach to. */
+        /* The kernel writes no exit record for a process that we could not attach to. */
         if (each->may_have_ended || each->update.refusal != 0) {
-            each->update.has_ended = has_ended(each->update.pid);
+            each->update.has_ended = has_process_ended(each->update.pid);
         }
     }
 }

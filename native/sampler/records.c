@@ -38,7 +38,7 @@ struct loss_record {
 };
 
 #define PID_OUTSIDE 0U        /* of a task in another pid namespace */
-#define PID_REAPED UINT32_MAX /* of one in its last moments */
+#define PID_REAPED UINT32_MAX /* of a task that has been reaped, but still runs its last instructions */
 
 static void on_sample(struct sampler *sampler, u32 ring, const struct sample_record *sample) {
     const struct record_origin *origin = &sample->origin;
@@ -119,7 +119,7 @@ static void on_loss(struct sampler *sampler, const struct loss_record *record) {
     if (sampler->is_counting) {
         sampler->batch.lost += record->count;
     }
-    /* Forks, execs and exits may be among them. */
+    /* The lost records may have included forks, execs and exits. */
     doubt_every_process(&sampler->processes);
     sampler->has_just_lost = true;
 }

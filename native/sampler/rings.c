@@ -86,7 +86,7 @@ static void ask_for_losses(const struct ring *ring) {
     }
 }
 
-/* Returns whether it was so full that records may have been lost. */
+/* Returns whether the ring was so full that records may have been lost. */
 static bool copy_ring(struct rings *rings, u32 number) {
     struct perf_event_mmap_page *control = rings->each[number].control;
     const char *data = (const char *)control + control->data_offset;
@@ -142,7 +142,8 @@ static int earlier_first(const void *left, const void *right) {
 }
 
 void read_rings(struct rings *rings, record_handler *handle, void *context) {
-    /* Whatever led to a record of the first pass had been written by then, so the second pass has it. */
+    /* A record can depend on an earlier one in another ring, as a sample depends on a mapping. That earlier record was
+     * written before the first pass ended, so the second pass is sure to copy it. */
     copy_rings(rings);
     u64 horizon = latest_time(rings);
     copy_rings(rings);

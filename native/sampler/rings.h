@@ -15,8 +15,8 @@ struct ring {
 struct rings {
     struct ring *each;
     u32 count;
-    struct buffer records; /* copied out of the rings, and not yet handed on */
-    struct buffer index;   /* where each of those is */
+    struct buffer records; /* copied out of the rings, and not yet handled */
+    struct buffer index;   /* the time, place and ring of each of those records */
 };
 
 typedef void record_handler(void *context, u32 ring, const struct perf_event_header *record);
@@ -24,7 +24,7 @@ typedef void record_handler(void *context, u32 ring, const struct perf_event_hea
 /* It leaves out the CPUs that the kernel does not have. On a failure errno says why. */
 enum failure open_rings(struct rings *rings, const struct access *access, const u32 *cpus, u32 cpu_count);
 
-/* Hands on all that was written before this call, and perhaps a little more. */
+/* Calls `handle` for every record that was written before this call, and perhaps for a few later ones. */
 void read_rings(struct rings *rings, record_handler *handle, void *context);
 
 #endif

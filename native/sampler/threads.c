@@ -13,7 +13,7 @@ struct thread {
     bool is_covered; /* it has an event on every CPU */
     bool has_samples;
     u64 attached_in_round; /* or 0 */
-    u64 event_ids[];       /* by ring, the event whose samples count. 0 before the first */
+    u64 event_ids[];       /* for each ring, the event whose samples count; 0 until the first sample */
 };
 
 static struct thread *find_or_add(struct threads *threads, u32 tid) {
@@ -71,14 +71,19 @@ bool is_duplicate_sample(struct threads *threads, u32 ring, const struct record_
 }
 
 static void list_threads_of(struct process *process, struct buffer *candidates) {
-    struct buffer tids = {0};
-    list_threads(process->update.pid, &tids);
-    process->may_have_ended |= tids.size == 0;
-    for (size_t i = 0; i < tids.size / sizeof(u32); i++) {
-        struct candidate candidate = {process->update.pid, ((const u32 *)tids.bytes)[i], process->cpu_ticks};
-        buffer_append(candidates, &candidate, sizeof candidate);
+    u32 pid = process->update.pid;
+    size_t size_before = candidates->size;
+    DIR *tids = proc_list((int)pid, "task");
+    if (tids != NULL) {
+        for (int tid = next_number_in(tids); tid >= 0; tid = next_number_in(tids)) {
+            struct candidate candidate = {.pid = pid, .tid = tid, .cpu_ticks = process->cpu_ticks};
+            buffer_append(candidates, &candidate, sizeof candidate);
+        }
+        closedir(tids);
     }
-    buffer_free(&tids);
+    if (candidates->size == size_before) {
+        process->may_have_ended = true;
+    }
 }
 
 void list_candidates(struct processes *processes, struct buffer *candidates) {
@@ -120,7 +125,8 @@ static int attach_to_thread(struct threads *threads, u32 tid) {
     return 0;
 }
 
-/* To all its threads or to none: a share of some of them would pass for the process's. */
+/* Attaches to all of the process's threads or to none. Samples of only some threads would be mistaken for the whole
+ * process. */
 static void attach_to_process(struct threads *threads, struct process *process, const struct candidate *its,
                               size_t count) {
     size_t wanted = 0;
@@ -152,7 +158,7 @@ static void attach_to_process(struct threads *threads, struct process *process, 
     process->is_settled = threads->events.size == size_before;
 }
 
-/* If descriptors run out, let it be for the processes that have done least. */
+/* If descriptors run out, the processes that have used the least CPU time are the ones that go unsampled. */
 static int busiest_first(const void *left, const void *right) {
     const struct candidate *a = left;
     const struct candidate *b = right;
@@ -187,7 +193,7 @@ void close_spent_events(struct threads *threads) {
     size_t count = threads->events.size / sizeof(int) / width;
     struct pollfd *lasts = allocate(count * sizeof *lasts);
     for (size_t i = 0; i < count; i++) {
-        /* Whoever inherited the last one has the others too. */
+        /* A task that has inherited a thread's last event has its other events too, so we poll only the last. */
         lasts[i].fd = events[(i + 1) * width - 1];
     }
     poll(lasts, count, 0);

@@ -15,14 +15,14 @@ struct threads {
     struct id_table known;
     struct buffer events; /* descriptors: for each thread that we attached to, one for each ring */
     size_t most_events;
-    u64 round; /* of attaching. The rings are read between one and the next */
+    u64 round; /* counts the rounds of attaching. The rings are read between rounds */
 };
 
 /* A thread that may need events. */
 struct candidate {
     u32 pid;
     u32 tid;
-    u64 cpu_ticks; /* its process's */
+    u64 cpu_ticks; /* of the whole process */
 };
 
 void note_new_thread(struct threads *threads, u32 parent_tid, u32 tid);
@@ -35,7 +35,7 @@ bool is_duplicate_sample(struct threads *threads, u32 ring, const struct record_
 void list_candidates(struct processes *processes, struct buffer *candidates);
 void attach_to_candidates(struct threads *threads, struct processes *processes, struct buffer *candidates);
 
-/* Closes the events whose thread has ended, with all that inherited them. */
+/* Closes a thread's events once that thread, and every task that inherited them, has ended. */
 void close_spent_events(struct threads *threads);
 void close_all_events(struct threads *threads);
 

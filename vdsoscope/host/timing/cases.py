@@ -14,7 +14,7 @@ MECHANISMS: dict[str, tuple[str, str | None]] = {
     "syscall": ("syscall", None),
     "int80": ("syscall", None),
     "sysenter": ("sysenter", None),
-    "kernel-vsyscall": ("gate", None),
+    "kernel-vsyscall": ("kernel_vsyscall", None),
     "vsyscall": ("vsyscall", None),
     "sud-allow": ("syscall", "sud"),
     "sud-trap": ("trap", "sud"),

@@ -45,7 +45,7 @@ def target_of(case: Case, caller: Caller) -> int:
         if not caller.vdso or case.function not in caller.vdso.by_short_name:
             raise CannotRun(f"this vDSO does not export {case.function}")
         return caller.offset(case.function)
-    if way in ("syscall", "sysenter", "gate", "trap"):
+    if way in ("syscall", "sysenter", "kernel_vsyscall", "trap"):
         if case.function not in syscall_numbers(caller.arch.syscalls):
             raise CannotRun(f"{case.abi} has no such syscall")
         return caller.number(case.function)
