@@ -168,7 +168,7 @@ def steps(guest, programs):
     if guest.setting("vsyscall"):
         found["vsyscalls"] = ["trace", "--all", "-c", "--json", f"{programs}/others", "vsyscall", N]
     if guest.has_vdso:
-        found |= {"known layout": ["WITHOUT_BTF"], "fields": ["disasm", "clock_gettime", "--fields"]}
+        found |= {"known layout": ["WITHOUT_BTF"], "fields": ["disasm", "clock_gettime"]}
         found["stepped"] = ["disasm", "clock_gettime:MONOTONIC", "--json"]
         found["vvar of a namespace"] = ["BESIDE_TIMENS", "vvar", "--json", "--pid"]
         found |= {f"namespace {name}": ["TIMENS", name, "--json"] for name in ("vvar", "doctor", "verify")}

@@ -11,6 +11,7 @@ from tests.support import ROOT
 RELEASES = sorted(path.parent for path in (ROOT / "fixtures" / "released").glob("*/commands.json"))
 # For people to read, so the wording may change.
 PROSE = {"note", "limits", "reason", "message", "remedy"}
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 
 
 def load(path):
@@ -25,13 +26,13 @@ def parse(name, text):
     return {"header": header, "calls": calls, "last": last}
 
 
-def each_entry(file, section=None, where=lambda name, entry: True):
+def each_entry(file, section=None, where=lambda release, name, entry: True):
     """Run a test for each entry of that file in each release."""
     cases = []
     for release in RELEASES:
         entries = load(release / file)
-        for name, entry in (entries[section] if section else entries).items():
-            if where(name, entry):
+        for name, entry in (entries.get(section, {}) if section else entries).items():
+            if where(release, name, entry):
                 cases.append(pytest.param(release, name, entry, id=f"{release.name}-{name}"))
     assert cases, f"no release has such an entry in {file}"
     return pytest.mark.parametrize(("release", "name", "entry"), cases)

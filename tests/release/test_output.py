@@ -4,8 +4,11 @@ import shutil
 
 import pytest
 
-from tests.release.kept import RELEASES, changed_answers, changed_forms, each_entry, load, parse
-from tests.support import need_function_tracer, run, subject
+import vdsoscope
+from fixtures.released.record import words_of
+from tests.release.kept import changed_answers, changed_forms, each_entry, each_release, load, parse
+from tests.release.removals import Removals
+from tests.support import need, need_function_tracer, run, subject
 
 # What a machine need not have, or a run need not come across.
 DEPENDS_ON_THE_MACHINE = "|".join(
@@ -17,7 +20,12 @@ DEPENDS_ON_THE_MACHINE = "|".join(
     ]
 )
 UNAVAILABLE = 3
-each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
+
+
+def promised(release, name, entry):
+    """The answer that the release stored, without the keys that were removed on purpose since."""
+    command = entry["line"].split()[0]
+    return Removals(release.name).taken_from(load(release / name), command)
 
 
 def run_again(release, name, entry, folder):
@@ -25,12 +33,15 @@ def run_again(release, name, entry, folder):
     words = entry["line"].split()
     if words[0] == "kernel-path":
         need_function_tracer()
+    if words[0] == "top":
+        need("perf")
     for word in words:
         if word.startswith("./"):
             shutil.copy(subject(f"{word[2:]}.c"), folder / word)
         elif (release / word).is_file():
             shutil.copy(release / word, folder)
-    done = run(*words, cwd=folder, status=None)
+    with words_of(entry["line"]) as words:
+        done = run(*words, cwd=folder, status=None)
     assert done.returncode != UNAVAILABLE, done.stderr
     text = (folder / "output").read_text() if "output" in words else done.stdout
     assert text, done.stderr
@@ -38,18 +49,18 @@ def run_again(release, name, entry, folder):
 
 
 @pytest.mark.mostly_slow
-@each_entry("commands.json", where=lambda name, entry: entry["of_stored_files"])
+@each_entry("commands.json", where=lambda release, name, entry: entry["of_stored_files"])
 def test_stored_files_give_the_same_answers(release, name, entry, tmp_path):
     status, answer = run_again(release, name, entry, tmp_path)
-    assert list(changed_answers(load(release / name), answer)) == []
+    assert list(changed_answers(promised(release, name, entry), answer)) == []
     assert status == entry["status"]
 
 
 @pytest.mark.mostly_slow
-@each_entry("commands.json", where=lambda name, entry: not entry["of_stored_files"])
+@each_entry("commands.json", where=lambda release, name, entry: not entry["of_stored_files"])
 def test_json_has_the_released_keys_and_types(release, name, entry, tmp_path):
     status, answer = run_again(release, name, entry, tmp_path)
-    assert list(changed_forms(load(release / name), answer, DEPENDS_ON_THE_MACHINE)) == []
+    assert list(changed_forms(promised(release, name, entry), answer, DEPENDS_ON_THE_MACHINE)) == []
     assert answer.get("header", answer)["schema"] == 1
     assert status in ((0, 1) if name == "doctor.json" else (entry["status"],))
     if name.endswith(".jsonl"):
@@ -79,9 +90,18 @@ def check_log(log, words):
     assert {"watched", "not_watched", "signal", "detached", "notes"} <= set(last) - {"calls"}
 
 
-@each_entry("commands.json", where=lambda name, entry: name.endswith(".jsonl"))
+@each_entry("commands.json", where=lambda release, name, entry: name.endswith(".jsonl"))
 def test_a_stored_log_is_in_the_documented_format(release, name, entry):
     check_log(load(release / name), entry["line"].split())
+
+
+@each_entry("commands.json", where=lambda release, name, entry: name.endswith(".jsonl"))
+def test_a_stored_log_still_opens(release, name, entry):
+    stored = load(release / name)
+    with vdsoscope.read_trace(release / name) as log:
+        calls = [(event.time_ns, event.pid, event.function) for event in log]
+    assert calls == [(call["time_ns"], call["pid"], call["function"]) for call in stored["calls"]]
+    assert (log.header.wall_time_ns, log.end.total) == (stored["header"]["wall_time_ns"], stored["last"]["total"])
 
 
 @each_release

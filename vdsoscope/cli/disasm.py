@@ -36,7 +36,6 @@ def command(
     dot: Annotated[
         bool, Option("--dot", help="Print the control-flow graph for Graphviz.", rich_help_panel=_WHAT)
     ] = False,
-    fields: Annotated[bool, Option("--fields", help="Changes nothing: fields are named wherever they can be.")] = False,
     abi: options.Abi = None,
     pid: options.Pid = None,
     file: options.File = None,
@@ -60,7 +59,7 @@ def command(
             "--dot draws every path, and a real call takes only one", "Leave out --dot, or else --run and the clock."
         )
     result = vdsoscope.disasm(
-        function, run=run, syntax=syntax, fields=fields, abi=abi, pid=pid, file=file, index=index, debug_file=debug_file
+        function, run=run, syntax=syntax, abi=abi, pid=pid, file=file, index=index, debug_file=debug_file
     )
     if syntax != "intel" and result.abi not in _X86_ABIS:
         warn(f"--syntax {syntax} is ignored: {result.abi} code has only one.")

@@ -179,9 +179,7 @@ def test_the_last_screen_says_why_there_is_no_syscall():
 
 @x86_only
 def test_att_syntax():
-    assert any(
-        "%r" in step["text"] for step in report("disasm", "time", "--run", "--syntax", "att", "--fields")["path"]
-    )
+    assert any("%r" in step["text"] for step in report("disasm", "time", "--run", "--syntax", "att")["path"])
 
 
 @pytest.mark.mostly_slow

@@ -40,7 +40,7 @@ def test_a_wrong_layout_gives_raw_bytes_and_no_fields(monkeypatch):
     monkeypatch.setattr(layouts, "candidates", lambda _: wrong)
     page = vdsoscope.vvar()
     assert (page.validated, page.layout, page.mult, page.clocks, len(page.raw)) == (False, None, None, (), 4096)
-    assert "no field is named" in vdsoscope.disasm("clock_gettime", fields=True).limits
+    assert "no field is named" in vdsoscope.disasm("clock_gettime").limits
 
 
 def test_a_page_that_gives_another_time_does_not_validate(monkeypatch):
@@ -92,7 +92,7 @@ def test_watch_shows_the_page_changing():
 
 @pytest.mark.mostly_slow
 def test_fields(abi):
-    text = run("disasm", "clock_gettime", "--fields", "--abi", abi).stdout
+    text = run("disasm", "clock_gettime", "--abi", abi).stdout
     assert all(f"reads {name}" in text for name in ("seq", "clock_mode"))
 
 

@@ -3,8 +3,8 @@
 from vdsoscope.errors import InputError
 from vdsoscope.host.source import load
 from vdsoscope.listing.annotate import list_code
-from vdsoscope.listing.results import Disassembly
 from vdsoscope.listing.debug_file import find_debug_file
+from vdsoscope.listing.results import Disassembly
 from vdsoscope.values import StrPath
 
 
@@ -12,7 +12,6 @@ def disasm(
     function: str | None = None,
     *,
     syntax: str = "intel",
-    fields: bool = False,
     abi: str | None = None,
     pid: int | None = None,
     file: StrPath | None = None,
@@ -23,7 +22,6 @@ def disasm(
     """One export with the internal code that it reaches, or all code, annotated.
 
     With `run`, or a function such as "clock_gettime:MONOTONIC", a real call is stepped too: see `path` and `call`.
-    `fields` changes nothing, as fields are named wherever they can be.
     """
     if not run and ":" not in (function or ""):
         vdso = load(abi, pid, file, index)[0]
