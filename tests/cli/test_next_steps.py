@@ -16,7 +16,7 @@ import pytest
 import vdsoscope
 from tests.render.counts import count_of, native, row
 from tests.support import COMMAND, has, need_i386, on_terminal, output_of, run, running, subject, tool
-from vdsoscope.commands.trace.request import Request
+from vdsoscope.commands.trace.request import Output, make_request
 from vdsoscope.render.next_for_images import ImageChoice, after_symbols
 from vdsoscope.render.next_steps import Step, show_next
 from vdsoscope.render.screen import Screen
@@ -57,14 +57,16 @@ def test_an_image_that_came_through_a_pipe_is_not_suggested_again(file):
 
 
 def test_a_trace_keeps_its_subject_and_its_filter():
-    request = Request(pids=(os.getppid(),), tree=True, duration=2.5, only=("time",), by=("caller",), skip=("a*",))
+    request = make_request(
+        Output(), pids=(os.getppid(),), tree=True, duration=2.5, only=("time",), by=("caller",), skip=("a*",)
+    )
     (step,) = after_trace(count_of(row(9, native("now")), detached=True), request)
     expected = f"trace --by caller --skip a* --skip now -e time --tree --duration 2.5 -p {os.getppid()}"
     assert step.words == tuple(expected.split())
 
 
 def test_a_process_that_has_ended_is_not_suggested_again():
-    (step,) = after_trace(count_of(row(9, native("now"))), Request(pids=(os.getppid(),)))
+    (step,) = after_trace(count_of(row(9, native("now"))), make_request(Output(), pids=(os.getppid(),)))
     assert step.words == ("top",)
 
 
@@ -82,7 +84,7 @@ def test_a_failed_limit_is_not_followed_by_advice_about_something_else(options):
 @pytest.mark.parametrize(("clock", "first"), [("CLOCK_MONOTONIC", "doctor"), ("CLOCK_THREAD_CPUTIME_ID", "trace")])
 def test_only_a_needless_fallback_leads_to_doctor(clock, first):
     report = count_of(replace(row(9, native("main")), clock=clock, fell_back=9))
-    assert after_trace(report, Request(command=("true",)))[0].words[0] == first
+    assert after_trace(report, make_request(Output(), command=("true",)))[0].words[0] == first
 
 
 @pytest.mark.slow

@@ -26,6 +26,10 @@ _JOBS = {
 }
 _JOB_OF = {name: job for job, names in _JOBS.items() for name in names}
 COMMANDS = tuple(_JOB_OF)
+# These commands stand in for a program that they run, and end as it did. Any low status could be the program's, so their
+# own errors give 125, as env's do. A program that cannot be run gives 126 or 127, which `CannotRun` carries.
+_STAND_INS = ("trace",)
+_OWN_ERROR_OF_STAND_IN = 125
 _HELP = """See what strace cannot: the calls that Linux serves from the vDSO.
 
 \b
@@ -105,10 +109,11 @@ def main() -> None:
     sys.stdout, sys.stderr = _losing_nothing(sys.stdout), _losing_nothing(sys.stderr)
     if os.isatty(2) and os.environ.get("TERM") != "dumb":
         vdsoscope.progress.listener = progress.show
+    is_stand_in = len(sys.argv) > 1 and sys.argv[1] in _STAND_INS
     status: int | str | None = 0
     try:
         sys.stderr = sys.stderr or io.StringIO()
-        if sys.stdout is None and sys.argv[1:2] != ["trace"]:
+        if sys.stdout is None and not is_stand_in:
             raise VdsoscopeError("stdout is closed", "Redirect it to a file, or to /dev/null.")
         try:
             _run(sys.argv[1:])
@@ -122,8 +127,8 @@ def main() -> None:
         status = _fail(system_errors.explain(error))
     except MemoryError:
         status = _fail(system_errors.explain(OSError(errno.ENOMEM, os.strerror(errno.ENOMEM), "Python")))
-    if sys.argv[1:2] == ["trace"] and status in (1, 2, 3):  # any other status could be the command's
-        status = 125
+    if is_stand_in and status in (1, 2, 3):
+        status = _OWN_ERROR_OF_STAND_IN
     if not isinstance(status, int | None):
         sys.exit(status)
     with contextlib.suppress(OSError, AttributeError):

@@ -6,6 +6,7 @@ from vdsoscope.cli.parsing import WARNINGS, CommandThatWarnsItself
 from vdsoscope.errors import InputError
 
 SETTINGS = {"cls": CommandThatWarnsItself, "context_settings": {"allow_interspersed_args": False}}
+_WHY_NO_INTERVALS = {"html": "the page has the rate over time", "folded": "a flame graph is of the whole"}
 
 
 def _stamps(clock_time: int, relative: bool, log: str | None, warnings: list[str]) -> str | None:
@@ -60,75 +61,44 @@ def command(
       vdsoscope trace --by caller --skip 'now_*' -- ./server
       vdsoscope trace --format html -o report.html -- python3 app.py
     """
-    from vdsoscope.cli.trace_run import run_and_exit, stderr_is_free
+    from vdsoscope.cli.trace_run import run_and_exit
     from vdsoscope.commands.trace.api import FORMATS
-    from vdsoscope.commands.trace.request import (
-        CALLER_IGNORED,
-        FORCE_HOOK_IGNORED,
-        LOG_FORMATS,
-        TREE_IGNORED,
-        Request,
-        groupings,
-        ignored_frame_options,
-    )
+    from vdsoscope.commands.trace.request import LOG_FORMATS, Output, has_flame_graph, make_request
 
     warnings: list[str] = context.meta[WARNINGS]
-    pids, by = tuple(dict.fromkeys(parse_pids(pid_lists or []))), groupings(keys)
-    is_format_given = format is not None or json
-    format = chosen_format(format, json, [*FORMATS, "prometheus", "html"])
-    count = count or bool(by) or interval is not None or max_calls is not None or format not in LOG_FORMATS
-    is_page = format == "html"
-    has_flames = format == "folded" or (is_page and not no_vdso)
-    if not is_format_given and path and path.endswith(".html"):
+    pids = parse_pids(pid_lists or [])
+    if format is None and not json and path and path.endswith(".html"):
         warnings.append(f"{path} will be text. --format html makes a page.")
-    if is_page and has_flames:
-        by = groupings([*by, "caller"])
-    if format == "folded" and "caller" in by:
-        warnings.append(CALLER_IGNORED)
-        by = tuple(key for key in by if key != "caller")
-    if interval is not None and is_page:
-        warnings.append("--interval is ignored: the page has the rate over time.")
-        interval = None
-    if interval is not None and format == "folded":
-        warnings.append("--interval is ignored: a flame graph is of the whole.")
-        interval = None
-    if tree and not pids:
-        warnings.append(TREE_IGNORED)
+    format = chosen_format(format, json, [*FORMATS, "prometheus", "html"])
+    count = count or bool(keys) or interval is not None or max_calls is not None or format not in LOG_FORMATS
     if format == "perfetto" and (count or not path):
         raise InputError(
             "a Perfetto trace is a binary file of single calls", "Give -o FILE, and leave out -c and --by."
         )
-    log = None if count else format
-    stamps = _stamps(clock_time, relative, log, warnings)
+    if interval is not None and format in _WHY_NO_INTERVALS:
+        warnings.append(f"--interval is ignored: {_WHY_NO_INTERVALS[format]}.")
+        interval = None
+    stamps = _stamps(clock_time, relative, None if count else format, warnings)
     if durations and count:
         warnings.append("-T is ignored: a count has no times.")
-    if stacks and count and not has_flames:
+    if stacks and count and not has_flame_graph(format, no_vdso):
         warnings.append("-k is ignored: a count has no stacks. --format folded counts by stack.")
-    if force_hook and no_vdso:
-        warnings.append(FORCE_HOOK_IGNORED)
-    takes_stacks = has_flames or (stacks and not count)
-    warnings += ignored_frame_options(by, takes_stacks, skip or (), native)
-    request = Request(
-        command=tuple(words or ()),
+    request = make_request(
+        Output(format, is_log=not count, stamps=stamps, durations=durations and not count, interval=interval),
+        command=words or (),
         pids=pids,
-        tree=tree and bool(pids),
-        cgroups=tuple(cgroups or ()),
-        interval=interval,
-        max_calls=max_calls,
-        log=log,
-        only=tuple(only or ()),
-        by=by,
-        skip=tuple(skip or ()),
-        native=native,
+        tree=tree,
+        cgroups=cgroups,
         duration=duration,
-        stamps=stamps,
-        durations=durations and not count,
-        no_vdso=no_vdso,
         force_hook=force_hook,
+        only=only,
         all=everything,
-        stacks=takes_stacks,
-        keeps_history=is_page,
-        warnings=tuple(warnings) if format == "json" or not stderr_is_free(format, path) else (),
+        no_vdso=no_vdso,
+        by=keys,
+        stacks=stacks and not count,
+        skip=skip,
+        native=native,
+        max_calls=max_calls,
+        warnings=warnings,
     )
-
-    run_and_exit(request, format, path, warnings)
+    run_and_exit(request, path)

@@ -33,26 +33,26 @@ def name_for_page() -> str:
     return f"vdsoscope-{time.strftime('%Y%m%d-%H%M%S')}-{os.getpid()}.html"
 
 
-class Output(contextlib.ExitStack):
+class Destination(contextlib.ExitStack):
     """A file of metrics is replaced whole each time, so that its reader never sees a part.
 
-    One that `is_new`, as the user did not name it, appears only once there is something to put in it.
+    A file that `is_new` was not named by the user, and is made only when there is something to put in it.
     """
 
-    def __init__(self, path: str | None, format: str, request: Request, is_new: bool = False) -> None:
+    def __init__(self, path: str | None, request: Request, is_new: bool = False) -> None:
         super().__init__()
-        self._format, self._request = format, request
-        is_metrics_file = path is not None and format == "prometheus" and not is_stream(path)
+        self._request, self._format = request, request.output.format
+        is_metrics_file = path is not None and self._format == "prometheus" and not is_stream(path)
         self._replaced = path if is_new or is_metrics_file else None
         self.file: OutputFile | None = None
         if self._replaced is not None:
-            check_may_overwrite(self._replaced, request)
+            check_may_overwrite(self._replaced, request.target)
             check_writable(self._replaced)
         else:
-            self.file = OutputFile(_STDERR) if path is None else self.enter_context(open_output(path, request))
+            self.file = OutputFile(_STDERR) if path is None else self.enter_context(open_output(path, request.target))
         self._descriptor = self.file.descriptor if self.file else _STDERR
-        # Asked now, since stdout is handed over to the command.
-        self._follows_command = bool(request.command) and _is_shared_with_stdout(self._descriptor)
+        # This must be checked now, because stdout is later handed over to the command.
+        self._follows_command = bool(request.target.command) and _is_shared_with_stdout(self._descriptor)
 
     def _write(self, text: str, report: Trace) -> None:
         progress.clear()
@@ -65,25 +65,28 @@ class Output(contextlib.ExitStack):
 
     def on_interval(self, part: Trace, so_far: Callable[[], Trace]) -> Callable[[], None]:
         if self._format == "prometheus":
-            text = ending(so_far(), self._request, self._format, self._descriptor)
+            text = ending(so_far(), self._request, self._descriptor)
         else:
-            text = interval_text(part, self._request, self._format, self._descriptor)
+            text = interval_text(part, self._request, self._descriptor)
 
         def write() -> None:
             try:
-                self._write(text, replace(part, gaps=(*part.gaps, _OUTPUT_CLOSED), max_calls=self._request.max_calls))
+                self._write(
+                    text,
+                    replace(part, gaps=(*part.gaps, _OUTPUT_CLOSED), max_calls=self._request.observation.max_calls),
+                )
             except InputError:
-                # A command must be seen to its end, and the last write fails too. An attach is only for its output.
-                if self._request.attaches:
+                # An attach is pointless without its output. A command must run on, and the last write will fail again.
+                if self._request.target.attaches:
                     raise
 
         return write
 
     def finish(self, run: Callable[[], Trace]) -> Trace:
-        """A reader that has gone is no failure, but may have cut an attach short."""
+        """Run the trace and write its ending. A closed pipe is no error, though it may have cut an attach short."""
         try:
             report = run()
-            self._write(ending(report, self._request, self._format, self._descriptor, self._follows_command), report)
+            self._write(ending(report, self._request, self._descriptor, self._follows_command), report)
         except LogFailed as failure:
             if failure.errno != errno.EPIPE or not failure.report:
                 raise

@@ -1,26 +1,18 @@
 """Run a trace in the foreground, say what its output has no room for, and end as its command did."""
 
 import contextlib
-import os
-import resource
 import signal
-import sys
 from typing import NoReturn
 
 import vdsoscope.progress
-from vdsoscope.cli.trace_output import Output, name_for_page
+from vdsoscope.cli.trace_output import Destination, name_for_page
 from vdsoscope.commands.trace.api import run_with_log
-from vdsoscope.commands.trace.request import Foreground, Listener, Request
-from vdsoscope.commands.trace.results import Trace
+from vdsoscope.commands.trace.request import Listener, Request
+from vdsoscope.engine.foreground import end_as_command
 from vdsoscope.render.trace.costs import verdict
 from vdsoscope.render.trace.endings import LiveRate, closing_text, remark
 from vdsoscope.render.trace.words import over_limit
 from vdsoscope.saving import write_all
-
-
-def stderr_is_free(format: str, path: str | None) -> bool:
-    """If not, it holds data that a line of ours would break."""
-    return path is not None or format in ("text", "html")
 
 
 def _tell(text: str) -> None:
@@ -28,28 +20,31 @@ def _tell(text: str) -> None:
         write_all(2, text.encode(errors="backslashreplace"))
 
 
-def run_and_exit(request: Request, format: str, path: str | None, warnings: list[str]) -> NoReturn:
+def run_and_exit(request: Request, path: str | None) -> NoReturn:
+    format = request.output.format
     is_page = format == "html"
     is_new = is_page and path is None
     if is_new:
         path = name_for_page()
-    can_say = stderr_is_free(format, path)
+    # Data on stderr, such as JSON, would be broken by a line of ours.
+    can_say = path is not None or format in ("text", "html")
 
     def say(text: str) -> None:
         if can_say:
             _tell(remark(text))
 
     signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # the command must be seen to its end
-    for warning in warnings:
+    for warning in request.warnings:
         say(f"warning: {warning}")
-    if request.no_vdso:
+    if request.observation.no_vdso:
         say("warning: some programs break without a vDSO, and all run slower")
-    with Output(path, format, request, is_new=is_new) as output:
+    if can_say and format != "json":
+        request = request._replace(warnings=())  # the report need not repeat them
+    with Destination(path, request, is_new=is_new) as destination:
         live = LiveRate()
-        shows_rate = request.log is None and request.interval is None and vdsoscope.progress.listener
-        foreground = Foreground(say, live.show if shows_rate else None)
-        listener = Listener(live.begin, output.on_interval)
-        report = output.finish(lambda: run_with_log(request, output.file, foreground, listener))
+        shows_rate = not request.output.is_log and request.output.interval is None and vdsoscope.progress.listener
+        listener = Listener(say, live.begin, live.show if shows_rate else None, destination.on_interval)
+        report = destination.finish(lambda: run_with_log(request, destination.file, listener, is_foreground=True))
     if is_page and (sentence := verdict(report)):
         say(sentence)
     if path and format in ("perfetto", "folded", "prometheus", "html"):  # their files are not read in the terminal
@@ -61,17 +56,7 @@ def run_and_exit(request: Request, format: str, path: str | None, warnings: list
             say(over_limit(report))
     if is_page:
         say(f"the page is in {path}")
-    _end_like(report, attached=request.attaches)
-
-
-def _end_like(report: Trace, attached: bool) -> NoReturn:
-    with contextlib.suppress(OSError, AttributeError):
-        sys.stderr.flush()
-    if report.signal and not attached:
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # ours would replace the command's
-        with contextlib.suppress(OSError, ValueError):
-            signal.signal(report.signal, signal.SIG_DFL)
-            signal.pthread_sigmask(signal.SIG_UNBLOCK, {report.signal})
-        os.kill(os.getpid(), report.signal)
-    status = 0 if attached else report.exit_status
-    os._exit(status or int(not report.within_limit))
+    status_of_limit = int(not report.within_limit)
+    if request.target.attaches:
+        end_as_command(status_of_limit)
+    end_as_command(report.exit_status or status_of_limit, report.signal)

@@ -1,1 +1,1 @@
-"""Run or attach to programs under the hook. It knows no command, and puts nothing into words for a user."""
+"""Run a program under the hook, or attach to one. docs/architecture.md says how a command builds on this."""

@@ -8,14 +8,15 @@ import socket
 from collections.abc import Iterator
 from typing import TypeVar
 
-from vdsoscope._native.protocol import Message, MessageHeader, Order
+from vdsoscope._native.protocol import Message, MessageHeader, Order, OrderKind, ProgramMessage, ThreadMessage
 from vdsoscope.errors import UnavailableError
+from vdsoscope.values import decode_name
 
 _Struct = TypeVar("_Struct", bound=ctypes.Structure)
 _HEADER_SIZE = ctypes.sizeof(MessageHeader)
 _MOST_READ = 1 << 16
-# Python runs a signal's handler only between waits. One that comes just before a wait does not interrupt it, so an
-# endless wait could lose the Ctrl-C that should end an attach.
+# Python runs a signal's handler only between waits. A signal that comes just before a wait does not interrupt it, so
+# an endless wait could lose the Ctrl-C that should end an attach.
 _LONGEST_WAIT = 0.1
 
 
@@ -33,28 +34,32 @@ def unpack(struct: type[_Struct], body: bytes) -> _Struct:
 
 
 def byte_array(data: bytes, room: int) -> "ctypes.Array[ctypes.c_uint8]":
-    """For a struct's member, filled up with zeros."""
+    """Pad the data with zeros, to fit a struct's member of `room` bytes."""
     return (ctypes.c_uint8 * room).from_buffer_copy(data.ljust(room, b"\0"))
 
 
+def name_in(message: ProgramMessage | ThreadMessage) -> str:
+    return decode_name(bytes(message.name).partition(b"\0")[0])
+
+
 class Link:
-    def __init__(self, connection: socket.socket, end_signal: int | None = None) -> None:
-        """`end_signal` is a descriptor that becomes readable when the trace is to end."""
-        self._connection, self._end_signal = connection, end_signal
+    def __init__(self, connection: socket.socket, stop_descriptor: int | None = None) -> None:
+        """`stop_descriptor` becomes readable when the run is to end."""
+        self._connection, self._stop_descriptor = connection, stop_descriptor
         self._received = bytearray()
-        self._must_end = False
+        self._must_stop = False
         self._readiness = select.poll()
-        for descriptor in {connection.fileno(), end_signal}:
+        for descriptor in {connection.fileno(), stop_descriptor}:
             if descriptor is not None:
                 self._readiness.register(descriptor, select.POLLIN)
         self.is_open = True  # until the tracer has gone
 
-    def receive(self, patience: float) -> Iterator[tuple[Message, bytes]]:
-        """What has come within that many seconds, if anything."""
-        for descriptor, _ in self._readiness.poll(1000 * min(max(patience, 0), _LONGEST_WAIT)):
-            if descriptor == self._end_signal:
+    def receive(self, timeout: float) -> Iterator[tuple[Message, bytes]]:
+        """Wait for at most `timeout` seconds, and yield the whole messages that have come."""
+        for descriptor, _ in self._readiness.poll(1000 * min(max(timeout, 0), _LONGEST_WAIT)):
+            if descriptor == self._stop_descriptor:
                 self._readiness.unregister(descriptor)
-                self._must_end = True
+                self._must_stop = True
             else:
                 self._read()
         while len(self._received) >= _HEADER_SIZE:
@@ -77,13 +82,13 @@ class Link:
         self._received += more
         self.is_open = bool(more)
 
-    def take_end_signal(self) -> bool:
-        """True once."""
-        has_come, self._must_end = self._must_end, False
+    def take_stop_request(self) -> bool:
+        """Whether the stop descriptor has become readable. The answer is True only once."""
+        has_come, self._must_stop = self._must_stop, False
         return has_come
 
     def answer(self, question: Message, content: bytes) -> None:
-        with contextlib.suppress(OSError):  # that the tracer has gone shows at the next read
+        with contextlib.suppress(OSError):  # if the tracer has gone, the next read shows that
             self._connection.sendall(bytes(MessageHeader(question, len(content))) + content, socket.MSG_NOSIGNAL)
 
 
@@ -94,5 +99,9 @@ class Orders:
         self._pipe = pipe
 
     def give(self, order: Order) -> None:
-        """A signal's handler may call this too, as each order is one write."""
+        """Each order is one write, so another thread or a signal's handler may call this too."""
         os.write(self._pipe, bytes(order))
+
+    def pass_signal(self, number: int) -> None:
+        """The tracer sends the signal on to the command, or ends an attach."""
+        self.give(Order(kind=OrderKind.PASS_SIGNAL, signal=number))

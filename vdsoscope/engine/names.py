@@ -1,4 +1,4 @@
-"""The names of what a trace can see: functions, clocks, errors, syscalls and io_uring's operations."""
+"""The names of what the tracer can see: functions, clocks, errors, syscalls and io_uring's operations."""
 
 import errno
 

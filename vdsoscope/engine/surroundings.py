@@ -54,7 +54,7 @@ def _variable(name: str, value: str) -> bytes:
 
 
 def _our_variables() -> list[bytes]:
-    """As a child would inherit them. os.environ lacks those that C code has set."""
+    """Return the variables that a child would inherit. os.environ lacks those that C code has set."""
     variables = ctypes.POINTER(ctypes.c_char_p).in_dll(ctypes.CDLL(None), "environ")
     if not variables:
         return []
@@ -63,7 +63,7 @@ def _our_variables() -> list[bytes]:
 
 @dataclass(frozen=True)
 class Surroundings:
-    """Each is as for subprocess.run, and None stands for our own."""
+    """Each field means what it does for subprocess.run. With None, the command inherits ours."""
 
     env: Mapping[str, str] | None = None
     cwd: StrPath | None = None
@@ -77,14 +77,14 @@ class Surroundings:
         for name in ("stdin", "stdout", "stderr"):
             _check_stream(name, getattr(self, name))
         if self.env is not None:
-            self.variables()  # refuses an impossible one before anything is started
+            self.variables()  # raises for an impossible variable before anything is started
 
     def variables(self) -> list[bytes]:
-        """Each as NAME=VALUE."""
+        """Return the command's variables, each as NAME=VALUE."""
         return _our_variables() if self.env is None else [_variable(*pair) for pair in self.env.items()]
 
     def find(self, name: str) -> str:
-        """The file that the command will be, by its own PATH and from its own folder."""
+        """Find the command's file, using the PATH and the folder that the command will have."""
         here = os.fspath(self.cwd or "")
         wanted = os.path.join(here, name) if "/" in name else name
         folders = os.pathsep.join(os.path.join(here, folder or os.curdir) for folder in os.get_exec_path(self.env))

@@ -138,7 +138,7 @@ def test_intervals_go_to_the_callback_in_order(tmp_path):
 
 
 def test_a_reader_that_does_not_read_holds_up_no_process():
-    """Each ended thread is news for Python, which is stuck in a write."""
+    """Each ended thread is a notification for Python, which is stuck in a write."""
     command = [*COMMAND, "trace", "--interval", "0.01", "--json", "--by", "thread", subject("calls.c")]
     with subprocess.Popen(
         [*command, "many_threads", "1"], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, pipesize=4096

@@ -14,11 +14,13 @@ import vdsoscope
 from tests.support import MACHINE, ROOT, running, subject, tool
 from vdsoscope._native import protocol
 from vdsoscope._native.protocol import Message, MessageHeader, Problem, TracerExit
-from vdsoscope.commands.trace.conversation import Conversation
-from vdsoscope.commands.trace.facts import Facts
-from vdsoscope.commands.trace.problems import PROBLEMS
-from vdsoscope.commands.trace.request import Request
+from vdsoscope.commands.trace.problems import ATTACH_PROBLEMS, CGROUP_GAPS, PROBLEMS
+from vdsoscope.engine.conversation import Conversation
+from vdsoscope.engine.handler import Handler
 from vdsoscope.engine.link import Link, Orders
+from vdsoscope.engine.problems import AttachProblem, CgroupProblem
+from vdsoscope.engine.session import Session
+from vdsoscope.engine.target import Target
 from vdsoscope.errors import UnavailableError
 from vdsoscope.host.helpers import helper
 
@@ -45,7 +47,8 @@ def python_hears(data):
     with ours, theirs:
         theirs.sendall(data)
         theirs.shutdown(socket.SHUT_WR)
-        return Conversation(Link(ours), Orders(-1), protocol.Settings(), Facts(Request(command=("true",)))).follow()
+        session = Session(Target(command=("true",)))
+        return Conversation(Link(ours), Orders(-1), protocol.Settings(), session, Handler()).follow()
 
 
 def tracer_hears(data):
@@ -115,6 +118,8 @@ def test_an_unknown_order_is_an_error_that_leaves_the_process_as_it_was(monkeypa
 def test_every_problem_has_its_words():
     assert set(PROBLEMS) == set(Problem) - {Problem.NONE}
     assert len(set(PROBLEMS.values())) == len(PROBLEMS)
+    assert set(ATTACH_PROBLEMS) == set(AttachProblem) - {AttachProblem.REFUSED}  # a refusal carries its own error
+    assert set(CGROUP_GAPS) == set(CgroupProblem)
 
 
 def includes():

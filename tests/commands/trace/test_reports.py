@@ -10,10 +10,11 @@ import vdsoscope
 from tests.commands.trace.test_watch import said_by
 from tests.support import counted, on_terminal, run, running, subject, tool
 from vdsoscope._native import protocol
-from vdsoscope.commands.trace.facts import Facts
-from vdsoscope.commands.trace.history import History
+from vdsoscope.commands.trace.facts import Facts, History
 from vdsoscope.commands.trace.report import make_report
-from vdsoscope.commands.trace.request import Request, Start
+from vdsoscope.commands.trace.request import Output, make_request
+from vdsoscope.engine.handler import End
+from vdsoscope.engine.session import Session
 
 SCRIPT = "import time\ndef now(): return time.time()\ndef work():\n    for _ in range(5000): now()\nwork()\n"
 
@@ -63,9 +64,10 @@ def test_a_syscalls_caller_lies_beyond_libc_in_a_whole_stack_too():
 
 
 def test_calls_whose_stacks_found_no_room_are_said_to_be_so():
-    facts = Facts(Request(command=("true",), stacks=True))
-    facts.ledger.add(protocol.CountMessage(key=protocol.CountKey(kind=protocol.Kind.VDSO), calls=1234))
-    (note,) = make_report(facts, protocol.DoneMessage(), Start.now()).notes
+    request = make_request(Output(), command="true", stacks=True)
+    facts = Facts(request, Session(request.target, request.actions()))
+    facts.totals.add(protocol.CountMessage(key=protocol.CountKey(kind=protocol.Kind.VDSO), calls=1234))
+    (note,) = make_report(facts, End(protocol.DoneMessage())).notes
     assert note.startswith("The stacks of 1,234 of the calls were not kept")
 
 

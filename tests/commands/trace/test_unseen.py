@@ -23,8 +23,10 @@ from tests.support import (
 )
 from vdsoscope._native.protocol import AttachedMessage
 from vdsoscope.commands.trace.facts import Facts
-from vdsoscope.commands.trace.request import Request
-from vdsoscope.commands.trace.targets import Targets
+from vdsoscope.commands.trace.handler import TraceHandler
+from vdsoscope.commands.trace.request import Listener, Output, make_request
+from vdsoscope.engine.attaching import Attacher
+from vdsoscope.engine.session import Session
 
 EVASIONS = [
     "waited",
@@ -171,11 +173,12 @@ def test_vdsoscopes_own_time_in_the_cgroup_neither_hides_a_process_nor_passes_fo
 
 def test_a_joiner_that_ends_during_its_attach_is_a_gap():
     """The tracer counts its CPU time as watched, so nothing else would show it."""
-    facts = Facts(Request(pids=(os.getppid(),)))
-    targets = Targets(facts, orders=None, tracer=0)
-    targets.is_settled = True
-    targets.on_attached(AttachedMessage(pid=4242, threads=0))
-    assert [trouble.pid for trouble in facts.troubles] == [4242]
+    request = make_request(Output(), pids=[os.getppid()])
+    facts = Facts(request, Session(request.target))
+    attacher = Attacher(facts.session, TraceHandler(facts, Listener()), orders=None, tracer=0)
+    attacher.is_settled = True
+    attacher.on_attached(AttachedMessage(pid=4242, threads=0))
+    assert [problem.pid for problem in facts.problems] == [4242]
 
 
 def test_a_cgroup_that_is_made_anew_is_a_gap(cgroup):

@@ -1,1 +1,1 @@
-"""Trace a program: plan the patches, run the native tracer, and report what it saw."""
+"""Log or count a program's hidden calls. The engine runs the program, and these modules add up and word its facts."""

@@ -1,4 +1,4 @@
-"""A whole trace: its log from first line to last, and its report."""
+"""`trace()`, and the parts of a log that Python writes: its first line and its last."""
 
 import contextlib
 import errno
@@ -11,21 +11,11 @@ from typing import Any
 
 from vdsoscope.commands.trace.folded import to_folded
 from vdsoscope.commands.trace.overwriting import check_may_overwrite
-from vdsoscope.commands.trace.request import (
-    CALLER_IGNORED,
-    FORCE_HOOK_IGNORED,
-    LOG_FORMATS,
-    TREE_IGNORED,
-    Foreground,
-    Listener,
-    Request,
-    Start,
-    groupings,
-    ignored_frame_options,
-    one_or_several,
-)
+from vdsoscope.commands.trace.request import LOG_FORMATS, Listener, Output, Request, make_request
 from vdsoscope.commands.trace.results import Trace
+from vdsoscope.engine.actions import Log
 from vdsoscope.engine.surroundings import Stream, Surroundings
+from vdsoscope.engine.target import Target
 from vdsoscope.errors import InputError
 from vdsoscope.host.helpers import helper
 from vdsoscope.host.machine import await_calibrated_clock
@@ -47,14 +37,14 @@ class LogFailed(InputError):
         self.errno, self.report = error, report
 
 
-def open_output(path: StrPath, request: Request) -> OutputFile:
+def open_output(path: StrPath, target: Target) -> OutputFile:
     """A new file is private, because a report may hold the command line and the secrets in it."""
-    check_may_overwrite(os.fspath(path), request)
+    check_may_overwrite(os.fspath(path), target)
     return OutputFile.open(os.fspath(path), PRIVATE)
 
 
 def try_to_write(output: OutputFile, data: bytes) -> int:
-    """0, or an errno."""
+    """Return 0, or the errno of the failed write."""
     try:
         output.write(data)
     except OSError as error:
@@ -66,43 +56,46 @@ def _json_line(data: dict[str, Any]) -> bytes:
     return json.dumps(data).encode() + b"\n"
 
 
-def _header(request: Request, start: Start) -> bytes:
-    if request.log != "json":
+def _header(request: Request, wall_ns: int) -> bytes:
+    if request.output.format != "json":
         return b""
+    target = request.target
     return _json_line(
         {
             "schema": SCHEMA,
-            "wall_time_ns": start.wall_ns,
-            "command": request.command or None,
-            "pid": next(iter(request.pids), None),
-            "pids": request.pids,
-            "cgroups": request.cgroup_folders,
+            "wall_time_ns": wall_ns,
+            "command": target.command or None,
+            "pid": next(iter(target.pids), None),
+            "pids": target.pids,
+            "cgroups": target.cgroup_folders,
         }
     )
 
 
-def run_with_log(
-    request: Request, output: OutputFile | None, foreground: Foreground | None = None, listener: Listener | None = None
-) -> Trace:
-    helper("tracer")  # the session needs the protocol, which is built with it
+def run_with_log(request: Request, file: OutputFile | None, listener: Listener, is_foreground: bool = False) -> Trace:
+    """Run the trace. If the request is for a log, write that to `file`."""
+    helper("tracer")  # the modules below import the protocol, which is built with the tracer
     from vdsoscope.commands.trace.facts import Facts
-    from vdsoscope.commands.trace.session import run
+    from vdsoscope.commands.trace.handler import run
+    from vdsoscope.engine.session import Session
 
+    output = request.output
+    actions = request.actions()._replace(reports_progress=listener.on_progress is not None)
     await_calibrated_clock()
-    start = Start.now()
-    if output is None or request.log is None:
-        return run(Facts(request), None, start, foreground, listener)[0]
+    if file is None or not output.is_log:
+        return run(Facts(request, Session(request.target, actions, is_foreground)), listener).report
 
-    write_header = functools.cache(lambda: try_to_write(output, _header(request, start)))
-    if output.is_untouched:  # its earlier content must outlast a refusal
-        listener = (listener or Listener())._replace(begin_log=write_header)
-    elif error := write_header():
+    # If the run is refused, an earlier file must keep its content. So such a file is not written until the run starts.
+    log = Log(file.descriptor, output.format, output.stamps, output.times_calls, must_wait=file.is_untouched)
+    session = Session(request.target, actions._replace(log=log), is_foreground)
+    write_header = functools.cache(lambda: try_to_write(file, _header(request, session.start.wall_ns)))
+    if not log.must_wait and (error := write_header()):
         raise LogFailed(error)
-    report, error = run(Facts(request), output.descriptor, start, foreground, listener)
+    report, error = run(Facts(request, session), listener, write_header)
     error = write_header() or error
-    if request.log == "json" and not error:
+    if output.format == "json" and not error:
         summary = {key: value for key, value in plain(report).items() if key != "calls"}
-        error = try_to_write(output, _json_line(summary))
+        error = try_to_write(file, _json_line(summary))
     if error:
         raise LogFailed(error, report)
     return report
@@ -122,10 +115,6 @@ def _check_log(format: str | None, timestamps: str | None, call_durations: bool)
         raise InputError("timestamps are for a text log", 'Give a log and format="text", or leave them out.')
     if call_durations and format not in LOG_FORMATS:
         raise InputError("call_durations needs a log of single calls", "Give a text, json or perfetto log.")
-
-
-def _paths(given: StrPath | Sequence[StrPath]) -> tuple[str, ...]:
-    return tuple(os.fspath(each) for each in ([given] if isinstance(given, str | os.PathLike) else given))
 
 
 def trace(
@@ -174,53 +163,40 @@ def trace(
     `UnavailableError`.
     """
     _check_log(None if log is None else format, timestamps, call_durations)
-    folded = log is not None and format == "folded"
-    words = _paths(command)
-    keys, patterns = groupings(by), one_or_several(skip)
-    pids = () if pid is None else (pid,) if isinstance(pid, int) else tuple(dict.fromkeys(pid))
     if on_interval and interval is None:
         raise InputError("on_interval needs an interval", "Give interval=SECONDS.")
-    warnings = [TREE_IGNORED] if tree and not pids else []
+    warnings = []
     if log is None and format != "json":
         warnings.append(f'format="{format}" is ignored: there is no log.')
-    if force_hook and no_vdso:
-        warnings.append(FORCE_HOOK_IGNORED)
-    if folded and "caller" in keys:
-        warnings.append(CALLER_IGNORED)
-        keys = tuple(key for key in keys if key != "caller")
-    warnings += ignored_frame_options(keys, stacks or folded, patterns, native)
-    request = Request(
-        words,
-        pids,
-        None if log is None or folded else format,
-        one_or_several(only),
-        keys,
-        duration,
-        stamps=timestamps,
-        durations=call_durations,
-        no_vdso=no_vdso,
-        force_hook=force_hook,
-        all=all,
-        stacks=stacks or folded,
-        warnings=tuple(warnings),
-        tree=tree and bool(pids),
-        cgroups=_paths(() if cgroup is None else cgroup),
-        interval=interval,
-        max_calls=max_calls,
+        format = "json"
+    request = make_request(
+        Output(format, log is not None and format in LOG_FORMATS, timestamps, call_durations, interval),
+        command=command,
         surroundings=Surroundings(env, cwd, stdin, stdout, stderr),
-        skip=patterns,
+        pids=() if pid is None else (pid,) if isinstance(pid, int) else tuple(pid),
+        tree=tree,
+        cgroups=cgroup,
+        duration=duration,
+        force_hook=force_hook,
+        only=only,
+        all=all,
+        no_vdso=no_vdso,
+        by=by,
+        stacks=stacks,
+        skip=skip,
         native=native,
-        keeps_history=stacks and "caller" in keys,
+        max_calls=max_calls,
+        warnings=warnings,
     )
     parts: list[Trace] = []
 
     def take(part: Trace, _: object) -> Callable[[], object]:
         return lambda: (on_interval or parts.append)(part)
 
-    with contextlib.nullcontext(None) if log is None else open_output(log, request) as output:
-        report = run_with_log(request, output, listener=Listener(on_interval=take))
-        if folded and output is not None:
-            error = try_to_write(output, to_folded(report).encode(errors="backslashreplace"))
+    with contextlib.nullcontext(None) if log is None else open_output(log, request.target) as file:
+        report = run_with_log(request, file, Listener(on_interval=take))
+        if format == "folded" and file is not None:
+            error = try_to_write(file, to_folded(report).encode(errors="backslashreplace"))
             if error:
                 raise LogFailed(error, report)
     return replace(report, intervals=tuple(parts))

@@ -55,7 +55,7 @@ def _case(mechanism: str, call: Call) -> Case:
 
 
 def _syscall_case(call: Call) -> Case:
-    """32-bit code enters the kernel through the vDSO's gate, both from libc and in a fallback."""
+    """32-bit code enters the kernel through __kernel_vsyscall, both from libc and in a fallback."""
     return _case("kernel-vsyscall" if call.abi == "i386" else "syscall", call)
 
 

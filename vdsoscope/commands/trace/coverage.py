@@ -1,4 +1,4 @@
-"""What a trace watched, what it did not, and which of that makes its numbers short."""
+"""What a trace watched, what it did not, and which of the latter are gaps in its numbers."""
 
 from collections.abc import Iterator, Sequence
 
@@ -17,7 +17,6 @@ from vdsoscope.commands.trace.results import (
     NotWatched,
 )
 from vdsoscope.engine.names import FUNCTION_NAMES
-from vdsoscope.errors import UnavailableError
 from vdsoscope.gates import Gap
 from vdsoscope.host.machine import is_gvisor
 from vdsoscope.host.vsyscall import vsyscall_mode
@@ -30,31 +29,31 @@ _LEAVE_IT_OUT = "Leave the function out with -e, or start the program with --no-
 
 
 def _filtered_kinds(facts: Facts) -> list[str]:
-    """Those of which --all sees nothing, because of the filter."""
-    kinds = {SYSCALLS: "syscall", IO_URING: "io_uring"} if facts.request.everything else {}
-    return [name for name, kind in kinds.items() if facts.request.selection.excludes(kind)]
+    """The kinds of call that --all would watch, but the filter leaves out wholly."""
+    kinds = {SYSCALLS: "syscall", IO_URING: "io_uring"} if facts.request.observation.everything else {}
+    return [name for name, kind in kinds.items() if facts.request.observation.selection.excludes(kind)]
 
 
 def watched(facts: Facts) -> tuple[str, ...]:
-    functions = facts.hooked() & facts.request.wanted_functions()
+    functions = facts.hooked() & facts.request.observation.wanted_functions()
     names = [name for name in FUNCTION_NAMES if name in functions]
-    if facts.request.everything:
+    if facts.request.observation.everything:
         names += [name for name in (SYSCALLS, IO_URING) if name not in _filtered_kinds(facts)]
-    if facts.sees_vsyscalls:
+    if facts.session.sees_vsyscalls:
         names.append("vsyscall")
     return tuple(names)
 
 
 def _beyond_the_vdso(facts: Facts) -> list[tuple[str, str]]:
     left = []
-    if not facts.request.everything:
-        those = "those in the place of the vDSO" if facts.request.no_vdso else "the vDSO's own fallbacks"
+    if not facts.request.observation.everything:
+        those = "those in the place of the vDSO" if facts.request.observation.no_vdso else "the vDSO's own fallbacks"
         left.append((SYSCALLS, f"only {those} are seen; --all shows the others"))
         left.append((IO_URING, "its operations do not pass through the vDSO; --all shows them"))
-    if vsyscall_mode() != "none" and not facts.sees_vsyscalls:
-        if facts.request.everything and is_gvisor():
+    if vsyscall_mode() != "none" and not facts.session.sees_vsyscalls:
+        if facts.request.observation.everything and is_gvisor():
             left.append((VSYSCALL_PAGE, "under gVisor a call to it does not survive the stop that would show it"))
-        elif facts.request.everything:
+        elif facts.request.observation.everything:
             left.append((VSYSCALL_PAGE, "it takes a seccomp filter, which cannot be taken off again"))
         else:
             left.append((VSYSCALL_PAGE, "--all shows calls to it"))
@@ -64,8 +63,8 @@ def _beyond_the_vdso(facts: Facts) -> list[tuple[str, str]]:
 
 
 def not_watched(facts: Facts) -> tuple[NotWatched, ...]:
-    """Processes come first."""
-    filtered = facts.hooked() - facts.request.wanted_functions()
+    """List the processes that were not watched, and then what was not watched in any process."""
+    filtered = facts.hooked() - facts.request.observation.wanted_functions()
     everywhere = [
         *facts.left_alone(),
         *((f"fallbacks of {name}", _BLIND) for name in sorted(facts.blind())),
@@ -74,14 +73,14 @@ def not_watched(facts: Facts) -> tuple[NotWatched, ...]:
         *_beyond_the_vdso(facts),
     ]
     return (
-        *(NotWatched(program, pid, wording.reason) for program, pid, wording in facts.troubles),
+        *(NotWatched(program, pid, wording.reason) for program, pid, wording in facts.problems),
         *(NotWatched(name, None, reason) for name, reason in everywhere),
     )
 
 
 def _unhooked_functions(facts: Facts) -> list[tuple[str, str]]:
     """The name and the reason of each wanted function that could not be hooked."""
-    wanted = facts.request.wanted_functions() & set(FUNCTION_NAMES)
+    wanted = facts.request.observation.wanted_functions() & set(FUNCTION_NAMES)
     return [(name, reason) for name, reason in facts.left_alone() if name in wanted]
 
 
@@ -92,7 +91,7 @@ def watches_nothing(facts: Facts) -> bool:
 def _why_nothing_was_watched(facts: Facts) -> Gap:
     if facts.hooked():
         return Gap("the filter", f"nothing was watched, as {_NOT_EXPORTED}", _SEE_SYSCALLS)
-    if facts.request.cgroups:
+    if facts.request.target.cgroups:
         return Gap("the cgroup", "nothing was hooked, as no process was found in it", "Check that the service runs.")
     return Gap(
         "the command",
@@ -101,14 +100,17 @@ def _why_nothing_was_watched(facts: Facts) -> Gap:
     )
 
 
-def gaps_of(facts: Facts, rows: Sequence[CallCount], lost: int) -> tuple[Gap, ...]:
-    """Each way in which the numbers fall short. If there is none, they can be trusted."""
-    gaps = [trouble.gap for trouble in facts.troubles]
-    if facts.unnamed_troubles:
-        subject = count(facts.unnamed_troubles, "more problem")
+def gaps_of(facts: Facts, rows: Sequence[CallCount], lost: int, has_unwatched_time: bool) -> tuple[Gap, ...]:
+    """Return each way in which the numbers fall short. If there is none, they can be trusted.
+
+    `has_unwatched_time` says that the cgroups have used more CPU time than the traced processes.
+    """
+    gaps = [problem.gap for problem in facts.problems]
+    if facts.unnamed_problems:
+        subject = count(facts.unnamed_problems, "more problem")
         gaps.append(Gap(subject, "there were too many to name", "Deal with those that are named, and trace again."))
-    gaps += facts.gaps
-    if facts.has_unwatched_time and not gaps:  # a process that is known to be unwatched accounts for that time
+    gaps += facts.cgroup_gaps
+    if has_unwatched_time and not gaps:  # a process that is known to be unwatched accounts for that time
         gaps.append(RAN_UNSEEN)
     for name, reason in _unhooked_functions(facts):
         gaps.append(Gap(name, f"it could not be hooked, so its calls are not counted: {reason}", _LEAVE_IT_OUT))
@@ -130,26 +132,26 @@ def gaps_of(facts: Facts, rows: Sequence[CallCount], lost: int) -> tuple[Gap, ..
 def gaps_for_a_limit(facts: Facts, done: protocol.DoneMessage) -> Iterator[Gap]:
     """A count may stop whenever the user likes, but a limit is about every call of the whole command or duration."""
     request = facts.request
-    if done.has_detached and not request.attaches:
+    if done.has_detached and not request.target.attaches:
         reason = "it or one of its descendants was still running when the trace ended, so later calls were not counted"
         yield Gap("the command", reason, "Leave out --duration, or make it longer, and let the trace finish.")
-    elif done.has_detached and done.times.elapsed_ns < int((request.duration or 0) * 1e9):
+    elif done.has_detached and done.times.elapsed_ns < int((request.target.duration or 0) * 1e9):
         yield Gap("the trace", "it was stopped before its --duration had passed", "Let the trace finish.")
     for name, reason in facts.left_alone():
-        if reason == UNKNOWN_EXPORT and request.selection.passes("vdso", None):
+        if reason == UNKNOWN_EXPORT and request.observation.selection.passes("vdso", None):
             yield Gap(name, f"this export is {reason}", "Upgrade vdsoscope, or name the functions to count with -e.")
 
 
 def check_attach(facts: Facts) -> None:
-    """An attach that watches no function must not pass for a process that calls none."""
+    """Refuse an attach that watches no function, since its count of zero would look like a true result."""
     if not watches_nothing(facts):
         return
-    failed = f"cannot trace {facts.request.subject()}"
-    for _, _, (cause, remedy) in facts.troubles:
+    cannot_attach = facts.request.target.cannot_attach
+    for _, _, (cause, remedy) in facts.problems:
         if cause.startswith(NOT_HOOKED):
-            raise UnavailableError(f"{failed}: {cause.removeprefix(NOT_HOOKED)}", remedy)
+            raise cannot_attach(cause.removeprefix(NOT_HOOKED), remedy)
     if not facts.hooked():
-        raise UnavailableError(f"{failed}: it ended or changed before it could be hooked", "Try again if it runs.")
+        raise cannot_attach("it ended or changed before it could be hooked", "Try again if it runs.")
     if unhooked := [f"{name} could not be hooked: {reason}" for name, reason in _unhooked_functions(facts)]:
-        raise UnavailableError(f"{failed}: {'; '.join(unhooked)}", "Leave out -e, or look for syscalls with --all.")
-    raise UnavailableError(f"{failed}: {_NOT_EXPORTED}", _SEE_SYSCALLS)
+        raise cannot_attach("; ".join(unhooked), "Leave out -e, or look for syscalls with --all.")
+    raise cannot_attach(_NOT_EXPORTED, _SEE_SYSCALLS)

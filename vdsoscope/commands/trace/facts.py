@@ -1,121 +1,133 @@
-"""What the tracer has told so far."""
+"""What the engine has reported so far, added up. A report is made from this."""
 
-import functools
+from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from vdsoscope._native import protocol
-from vdsoscope._native.protocol import Problem
 from vdsoscope.calls import FUNCTIONS
 from vdsoscope.commands.trace.costs import Costs
-from vdsoscope.commands.trace.ledger import Ledger
-from vdsoscope.commands.trace.problems import LEFT_BEHIND, Wording, wording_of
+from vdsoscope.commands.trace.problems import LEFT_BEHIND, WordedProblem, Wording, worded
 from vdsoscope.commands.trace.request import Request
-from vdsoscope.engine.patching.plan import Plan
+from vdsoscope.engine.problems import ProcessProblem
+from vdsoscope.engine.session import Session
 from vdsoscope.gates import Gap
-from vdsoscope.values import decode_name
 
-if TYPE_CHECKING:
-    from vdsoscope.engine.callers.answers import Callers
-
-
-_MOST_TROUBLES = 10_000  # a long trace may meet any number of processes that cannot be hooked
+_MOST_READINGS = 400
+_MOST_PROBLEMS = 10_000  # a long trace may meet any number of processes that cannot be hooked
 
 
-class Trouble(NamedTuple):
-    program: str
-    pid: int
-    wording: Wording
+class Counts(NamedTuple):
+    calls: int = 0
+    fell_back: int = 0
 
-    @property
-    def gap(self) -> Gap:
-        return Gap(f"{self.program} (pid {self.pid})", self.wording.cause, self.wording.remedy)
+
+class Change(NamedTuple):
+    key: protocol.CountKey
+    before: Counts
+    after: Counts
+
+
+class Totals:
+    """The tracer's counts, added up by key, and what they were at the end of the last interval."""
+
+    def __init__(self) -> None:
+        self._totals: dict[bytes, Counts] = {}
+        self._before: dict[bytes, Counts] = {}  # only for the keys that have changed in this interval
+        self.intervals = 0
+        self.last_times = protocol.IntervalMessage()
+
+    def add(self, count: protocol.CountMessage) -> None:
+        key = bytes(count.key)
+        before = self._totals.get(key, Counts())
+        self._before.setdefault(key, before)
+        self._totals[key] = Counts(before.calls + count.calls, before.fell_back + count.fell_back)
+
+    def whole(self) -> Iterator[Change]:
+        for key, total in self._totals.items():
+            yield Change(protocol.CountKey.from_buffer_copy(key), Counts(), total)
+
+    def close_interval(self, times: protocol.IntervalMessage) -> list[Change]:
+        changed, self._before = self._before, {}
+        self.intervals += 1
+        self.last_times = times
+        return [Change(protocol.CountKey.from_buffer_copy(key), was, self._totals[key]) for key, was in changed.items()]
+
+
+class History:
+    """The number of calls over time, in bounded memory.
+
+    Each reading is a running total, so dropping one only joins two spans and loses no call.
+    """
+
+    def __init__(self) -> None:
+        self._readings = [(0, 0)]
+        self._shortest_span_ns = 1
+
+    def add(self, elapsed_ns: int, calls: int) -> None:
+        if elapsed_ns - self._readings[-1][0] < self._shortest_span_ns:
+            return
+        self._readings.append((elapsed_ns, calls))
+        if len(self._readings) > _MOST_READINGS:
+            self._shortest_span_ns = 2 * elapsed_ns // _MOST_READINGS
+            readings, self._readings = self._readings[1:], self._readings[:1]
+            for reading in readings:
+                self.add(*reading)
+
+    def ending_with(self, elapsed_ns: int, calls: int) -> tuple[tuple[int, int], ...]:
+        """Return the readings with this final one. A very short last span is joined to the one before, as it is noisy."""
+        readings = [(time, min(count, calls)) for time, count in self._readings if time < elapsed_ns]
+        if len(readings) > 1 and 2 * (elapsed_ns - readings[-1][0]) < readings[-1][0] - readings[-2][0]:
+            readings.pop()
+        return (*readings, (elapsed_ns, calls))
 
 
 @dataclass
 class Facts:
     request: Request
-    images: list[bytes] = field(default_factory=list)  # of the vDSOs that the plans are for
-    plans: list[Plan] = field(default_factory=list)
-    used_plans: set[int] = field(default_factory=set)
-    troubles: dict[Trouble, None] = field(default_factory=dict)  # a set that keeps its order
-    unnamed_troubles: int = 0
-    left_behind: dict[Wording, list[Trouble]] = field(default_factory=dict)
-    gaps: dict[Gap, None] = field(default_factory=dict)  # those that belong to no one process
-    ledger: Ledger = field(default_factory=Ledger)
+    session: Session
     costs: Costs = field(default_factory=Costs)
-    sees_vsyscalls: bool = False
-    has_unwatched_time: bool = False  # the cgroups have used more CPU time than the traced processes
-    programs: dict[int, str] = field(default_factory=dict)
-    threads: dict[int, str] = field(default_factory=dict)
-    stacks: dict[int, list[int]] = field(default_factory=dict)
+    totals: Totals = field(default_factory=Totals)
+    history: History = field(default_factory=History)
+    programs: dict[int, str] = field(default_factory=dict)  # names by pid
+    threads: dict[int, str] = field(default_factory=dict)  # names by tid
+    stacks: dict[int, list[int]] = field(default_factory=dict)  # frames by the stack's number
+    problems: dict[WordedProblem, None] = field(default_factory=dict)  # a set that keeps its order
+    unnamed_problems: int = 0  # those beyond _MOST_PROBLEMS
+    left_behind: dict[Wording, list[WordedProblem]] = field(default_factory=dict)  # where parts of the hook stay
+    cgroup_gaps: dict[Gap, None] = field(default_factory=dict)
     unobserved_abis: set[int] = field(default_factory=set)  # we do not know which reads their vDSO serves
 
-    @functools.cached_property
-    def callers(self) -> "Callers":
-        from vdsoscope.engine.callers.answers import Callers
-
-        request = self.request
-        return Callers(self.images, request.everything, request.skip, request.native)
-
-    def inherit_callers(self, earlier: "Facts") -> None:
-        """Files that have been read for one block of a process serve the next."""
-        is_alike = (earlier.request.skip, earlier.request.native) == (self.request.skip, self.request.native)
-        if "callers" in vars(earlier) and is_alike:
-            self.callers = earlier.callers
-
-    def add_program(self, program: protocol.ProgramMessage) -> None:
-        self.programs[program.pid] = name_in(program)
-
-    def add_problem(self, message: protocol.ProblemMessage) -> Trouble:
-        problem = Problem(message.trouble.problem)
-        refusal = self.plans[message.trouble.plan].refusal if problem is Problem.NO_PLAN else None
-        wording = wording_of(problem, message.trouble.error, refusal)
-        trouble = Trouble(name_in(message.program), message.program.pid, wording)
-        if problem in LEFT_BEHIND:
-            self.left_behind.setdefault(wording, []).append(trouble)
+    def add_problem(self, reported: ProcessProblem) -> WordedProblem:
+        problem = worded(reported)
+        if reported.kind in LEFT_BEHIND:
+            self.left_behind.setdefault(problem.wording, []).append(problem)
+        elif len(self.problems) < _MOST_PROBLEMS or problem in self.problems:
+            self.problems[problem] = None
         else:
-            self.add_trouble(trouble)
-        return trouble
+            self.unnamed_problems += 1
+        return problem
 
-    def add_trouble(self, trouble: Trouble) -> None:
-        if len(self.troubles) < _MOST_TROUBLES or trouble in self.troubles:
-            self.troubles[trouble] = None
-        else:
-            self.unnamed_troubles += 1
-
-    def add_gap(self, gap: Gap) -> None:
-        self.gaps[gap] = None
-
-    def has_trouble(self, pid: int) -> bool:
-        return any(trouble.pid == pid for trouble in self.troubles)
-
-    def add_thread(self, thread: protocol.ThreadMessage) -> None:
-        self.threads[thread.tid] = name_in(thread)
+    def has_problem(self, pid: int) -> bool:
+        return any(problem.pid == pid for problem in self.problems)
 
     def forget_unused_names(self) -> None:
-        """Once all that has been counted has been told. A process that counts later is named again."""
-        keys = [change.key for change in self.ledger.whole()] if self.programs else []
+        """Call this only when every count so far has come. The tracer names a process again if it counts later."""
+        keys = [change.key for change in self.totals.whole()] if self.programs else []
         self.programs = {key.pid: self.programs[key.pid] for key in keys if key.pid in self.programs}
         self.threads = {key.tid: self.threads[key.tid] for key in keys if key.tid in self.threads}
 
-    def plans_in_use(self) -> list[Plan]:
-        return [self.plans[index] for index in sorted(self.used_plans)]
-
     def hooked(self) -> set[str]:
         """The functions whose calls can be seen, whether or not the filter wants them."""
-        if self.request.no_vdso:
+        if self.request.observation.no_vdso:
             return set(FUNCTIONS)
-        return {name for plan in self.plans_in_use() for name in plan.hooked}
+        return {name for plan in self.session.plans_in_use() for name in plan.hooked}
 
     def blind(self) -> set[str]:
-        """The wanted functions whose calls are counted, but not all of their fallbacks."""
-        return {name for plan in self.plans_in_use() for name in plan.blind} & self.request.wanted_functions()
+        """The wanted functions whose calls are counted, but whose fallbacks are not all seen."""
+        blind = {name for plan in self.session.plans_in_use() for name in plan.blind}
+        return blind & self.request.observation.wanted_functions()
 
     def left_alone(self) -> list[tuple[str, str]]:
-        """The name and the reason of each export that is not hooked."""
-        return list(dict.fromkeys(pair for plan in self.plans_in_use() for pair in plan.left_alone))
-
-
-def name_in(message: protocol.ProgramMessage | protocol.ThreadMessage) -> str:
-    return decode_name(bytes(message.name).partition(b"\0")[0])
+        """The name of each export that is not hooked, with the reason."""
+        return list(dict.fromkeys(pair for plan in self.session.plans_in_use() for pair in plan.left_alone))

@@ -1,11 +1,11 @@
-"""Refuse an output file that is a program, or that the traced program is to read. Such a name is a slip of the hand."""
+"""Refuse to overwrite a program, or a file that the traced program is to read. Such an output is named by mistake."""
 
 import contextlib
 import os
 import re
 from collections.abc import Iterable, Iterator
 
-from vdsoscope.commands.trace.request import Request
+from vdsoscope.engine.target import Target
 from vdsoscope.errors import InputError
 from vdsoscope.host.process import read_text
 from vdsoscope.saving import is_stream
@@ -13,7 +13,7 @@ from vdsoscope.saving import is_stream
 _PROGRAM_STARTS = (b"\x7fELF", b"#!")
 _SAMPLE_SIZE = 1 << 16  # at each end of a file
 _PART_OF_WORD = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s'"=;|&<>()`,@]+)""")
-# By one of these, the start or the end of a file shows that trace has written it.
+# If the start or the end of a file matches one of these, then trace wrote that file.
 _MARKS_OF_REPORT = re.compile(
     rb"""
       ^Not\ watched:\  | ^\+\+\+\ .*\ \+\+\+$ | ^---\ interval\ 1:     # text
@@ -35,10 +35,10 @@ def _names_in(words: Iterable[str]) -> Iterator[str]:
         yield from ("".join(groups) for groups in _PART_OF_WORD.findall(word))
 
 
-def _files_named_by(request: Request) -> Iterator[str]:
-    folder = os.fspath(request.surroundings.cwd or "")
-    yield from (os.path.join(folder, name) for name in _names_in(request.command))
-    for pid in request.processes():
+def _files_named_by(target: Target) -> Iterator[str]:
+    folder = os.fspath(target.surroundings.cwd or "")
+    yield from (os.path.join(folder, name) for name in _names_in(target.command))
+    for pid in target.processes():
         words = (read_text(f"/proc/{pid}/cmdline") or "").split("\0")
         yield from (os.path.join(f"/proc/{pid}/cwd", name) for name in _names_in(words))
 
@@ -58,22 +58,22 @@ def _both_ends_of(path: str) -> bytes:
     return b""
 
 
-def _why_it_is_needed(path: str, request: Request) -> str | None:
+def _why_it_is_needed(path: str, target: Target) -> str | None:
     output, sample = os.stat(path), _both_ends_of(path)
-    stdin = request.surroundings.stdin or 0
+    stdin = target.surroundings.stdin or 0
     if sample.startswith(_PROGRAM_STARTS):
         return "it is a program"
-    if request.command and _is_same(output, stdin if isinstance(stdin, int) else stdin.fileno()):
+    if target.command and _is_same(output, stdin if isinstance(stdin, int) else stdin.fileno()):
         return "it is the command's standard input"
     # A report may share its name with a word by chance, as in `trace -o log -- git log`.
-    if any(_is_same(output, name) for name in _files_named_by(request)) and not _MARKS_OF_REPORT.search(sample):
+    if any(_is_same(output, name) for name in _files_named_by(target)) and not _MARKS_OF_REPORT.search(sample):
         return "the traced program's command line names it, and it is no earlier report"
     return None
 
 
-def check_may_overwrite(path: str, request: Request) -> None:
+def check_may_overwrite(path: str, target: Target) -> None:
     has_content = os.path.isfile(path) and not is_stream(path) and os.path.getsize(path) > 0
-    if has_content and (reason := _why_it_is_needed(path, request)):
+    if has_content and (reason := _why_it_is_needed(path, target)):
         raise InputError(
             f"the output would overwrite {path}, but {reason}", "Write to another file, or remove this one first."
         )

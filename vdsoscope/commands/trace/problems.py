@@ -1,9 +1,11 @@
-"""Why a process is not watched, or not wholly, and what to do about it."""
+"""trace's words for the problems that the engine reports: why calls may be missing, and what to do about it."""
 
 import os
 from typing import NamedTuple
 
 from vdsoscope._native.protocol import Problem
+from vdsoscope.commands.trace.results import STARTED_BEFORE_ATTACH
+from vdsoscope.engine.problems import AttachProblem, CgroupProblem, ProcessProblem
 from vdsoscope.gates import Gap
 
 
@@ -16,10 +18,19 @@ class Wording(NamedTuple):
         return f"{self.cause}. {self.remedy}"
 
 
+class WordedProblem(NamedTuple):
+    program: str
+    pid: int
+    wording: Wording
+
+    @property
+    def gap(self) -> Gap:
+        return Gap(f"{self.program} (pid {self.pid})", self.wording.cause, self.wording.remedy)
+
+
 NOT_HOOKED = "not hooked: "
 _FORCE = "--force-hook takes that risk"
 _NO_VDSO_INSTEAD = "start the program with --no-vdso, which needs no hook"
-KEEP_PRIVILEGES = "Run vdsoscope with sudo: it needs CAP_SYS_PTRACE for that, and with --all CAP_SYS_ADMIN too."
 PROBLEMS = {
     Problem.NO_PLAN: Wording(NOT_HOOKED + "{refusal}", f"Look at it with 'vdsoscope info', or {_NO_VDSO_INSTEAD}."),
     Problem.NO_VDSO: Wording(
@@ -70,7 +81,7 @@ PROBLEMS = {
     ),
     Problem.LOST_PRIVILEGES: Wording(
         "it is set-uid or set-gid or has capabilities, and ran without those privileges because it was traced",
-        KEEP_PRIVILEGES,
+        "Run vdsoscope with sudo: it needs CAP_SYS_PTRACE for that, and with --all CAP_SYS_ADMIN too.",
     ),
     Problem.POLLED_RING: Wording(
         "the head of its polled io_uring could not be followed throughout, so operations may be missing",
@@ -115,49 +126,65 @@ PROBLEMS = {
         "They take address space, but almost no memory.",
     ),
 }
-# These leave the counts whole, so they are notes and no gaps.
+# After these problems no call is missing, so a report has them as notes and not as gaps.
 LEFT_BEHIND = (Problem.HOOK_STAYS, Problem.MAPPINGS_STAY)
-ALREADY_RUNNING = Wording("started before the attach, and only later children are followed", "Add --tree.")
-NOT_REACHED = Wording(NOT_HOOKED + "the attach ended before its turn came", "Try again, or attach to it with -p.")
-HIDDEN = Wording(NOT_HOOKED + "/proc hides it from this user (hidepid)", "Run with sudo.")
-JOINED_LATE = Wording(
-    "it was put into the cgroup from outside and hooked a moment later, so its first calls may be missing",
-    "Attach to whatever starts it with -p as well.",
-)
-MOVED_UNSEEN = Gap(
-    "the cgroup",
-    "a task was moved into it or within it, and may have ended before it could be hooked",
-    "Attach to whatever starts it with -p instead.",
-)
-MOVES_NOT_SEEN = Gap(
-    "the cgroup",
-    "without inotify, a brief process that is moved into it goes unnoticed",
-    "Raise fs.inotify.max_user_instances and max_user_watches.",
-)
-OUT_OF_SIGHT = Gap("the cgroup", "it has processes outside this pid namespace", "Run vdsoscope on the host.")
-MAYBE_OUT_OF_SIGHT = Gap(
-    "the cgroup",
-    "it may have processes outside this pid namespace, which cgroup v1 does not list",
-    "Run vdsoscope on the host, or give the cgroup's folder in the pids hierarchy or in cgroup v2.",
-)
+ATTACH_PROBLEMS = {
+    AttachProblem.ALREADY_RUNNING: Wording(STARTED_BEFORE_ATTACH, "Add --tree."),
+    AttachProblem.NOT_REACHED: Wording(
+        NOT_HOOKED + "the attach ended before its turn came", "Try again, or attach to it with -p."
+    ),
+    AttachProblem.HIDDEN: Wording(NOT_HOOKED + "/proc hides it from this user (hidepid)", "Run with sudo."),
+    AttachProblem.JOINED_LATE: Wording(
+        "it was put into the cgroup from outside and hooked a moment later, so its first calls may be missing",
+        "Attach to whatever starts it with -p as well.",
+    ),
+}
+CGROUP_GAPS = {
+    CgroupProblem.MOVED_UNSEEN: Gap(
+        "the cgroup",
+        "a task was moved into it or within it, and may have ended before it could be hooked",
+        "Attach to whatever starts it with -p instead.",
+    ),
+    CgroupProblem.MOVES_NOT_SEEN: Gap(
+        "the cgroup",
+        "without inotify, a brief process that is moved into it goes unnoticed",
+        "Raise fs.inotify.max_user_instances and max_user_watches.",
+    ),
+    CgroupProblem.OUT_OF_SIGHT: Gap(
+        "the cgroup", "it has processes outside this pid namespace", "Run vdsoscope on the host."
+    ),
+    CgroupProblem.MAYBE_OUT_OF_SIGHT: Gap(
+        "the cgroup",
+        "it may have processes outside this pid namespace, which cgroup v1 does not list",
+        "Run vdsoscope on the host, or give the cgroup's folder in the pids hierarchy or in cgroup v2.",
+    ),
+    CgroupProblem.REMADE: Gap(
+        "the cgroup",
+        "it was removed and made anew, as by a restart, so brief processes may have run in it unseen",
+        "Trace the cgroup above it, or attach to whatever starts it with -p.",
+    ),
+    CgroupProblem.NEW_BRANCH: Gap(
+        "the cgroup",
+        "another cgroup was made below it, and cgroup v1 does not tell which processes have passed through that one",
+        "Use the cgroup's folder in cgroup v2, or attach with --tree -p instead.",
+    ),
+}
 RAN_UNSEEN = Gap(
     "the cgroup",
     "it used more CPU time than its watched processes, so something else ran in it, such as a brief process",
     "Attach to whatever starts its processes with -p instead.",
 )
-REMADE = Gap(
-    "the cgroup",
-    "it was removed and made anew, as by a restart, so brief processes may have run in it unseen",
-    "Trace the cgroup above it, or attach to whatever starts it with -p.",
-)
-NEW_BRANCH = Gap(
-    "the cgroup",
-    "another cgroup was made below it, and cgroup v1 does not tell which processes have passed through that one",
-    "Use the cgroup's folder in cgroup v2, or attach with --tree -p instead.",
-)
 
 
-def wording_of(problem: Problem, error: int, refusal: str | None) -> Wording:
-    """`error` is an errno, and `refusal` says why there is no plan."""
-    cause, remedy = PROBLEMS[problem]
-    return Wording(cause.format(error=os.strerror(error), refusal=refusal or "vdsoscope cannot hook its ABI"), remedy)
+def _wording_of(problem: ProcessProblem) -> Wording:
+    if problem.error:
+        return Wording(NOT_HOOKED + problem.error.message, problem.error.remedy)
+    if isinstance(problem.kind, AttachProblem):
+        return ATTACH_PROBLEMS[problem.kind]
+    cause, remedy = PROBLEMS[problem.kind]
+    refusal = problem.refusal or "vdsoscope cannot hook its ABI"
+    return Wording(cause.format(error=os.strerror(problem.errno), refusal=refusal), remedy)
+
+
+def worded(problem: ProcessProblem) -> WordedProblem:
+    return WordedProblem(problem.program, problem.pid, _wording_of(problem))

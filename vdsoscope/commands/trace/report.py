@@ -1,6 +1,5 @@
-"""Turn the tracer's raw facts into a report."""
+"""Turn the facts of a trace into its report."""
 
-import os
 import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -9,11 +8,10 @@ from vdsoscope._native import protocol
 from vdsoscope._native.protocol import Unread
 from vdsoscope.calls import CLOCK_FUNCTIONS, UNKNOWN_EXPORT
 from vdsoscope.commands.trace import coverage
-from vdsoscope.commands.trace.facts import Facts
-from vdsoscope.commands.trace.ledger import Change
-from vdsoscope.commands.trace.request import Start
+from vdsoscope.commands.trace.facts import Change, Facts
 from vdsoscope.commands.trace.results import SYSCALLS_NOT_WATCHED, Trace
 from vdsoscope.commands.trace.rows import event_name, rows_of
+from vdsoscope.engine.handler import End
 from vdsoscope.engine.names import FUNCTION_NAMES
 
 _UNKNOWN_OPCODES = {
@@ -30,62 +28,66 @@ _UNKNOWN_OPCODES = {
 def _has_unjudged_reads(facts: Facts) -> bool:
     return any(
         key.kind == protocol.Kind.SYSCALL and key.abi in facts.unobserved_abis and event_name(key) in CLOCK_FUNCTIONS
-        for key in (change.key for change in facts.ledger.whole())
+        for key in (change.key for change in facts.totals.whole())
     )
 
 
 def _calls_without_stacks(facts: Facts) -> int:
-    changes = facts.ledger.whole()
+    changes = facts.totals.whole()
     return sum(after.calls for key, _, after in changes if key.kind == protocol.Kind.VDSO and not key.stack)
 
 
 def _notes_on_filter(facts: Facts, done: protocol.DoneMessage, total: int) -> Iterator[str]:
-    request = facts.request
-    options = shlex.join(word for text in request.only for word in ("-e", text))
+    observation = facts.request.observation
+    options = shlex.join(word for text in observation.only for word in ("-e", text))
     left_out = [name for number, name in enumerate(FUNCTION_NAMES) if done.left_out >> number & 1]
     sentences = []
     if total == 0 and facts.hooked():
         sentences.append(f"No call matched the filter {options}.")
     if left_out:
         sentences.append(f"The filter left out some calls of {', '.join(left_out)}.")
-    if sentences and request.selection.has_part_of("wall"):
+    if sentences and observation.selection.has_part_of("wall"):
         sentences.append("A program can read the date in several ways, and -e wall counts them all.")
     if sentences:
         yield " ".join(sentences)
 
 
 def _notes(facts: Facts, done: protocol.DoneMessage, total: int) -> Iterator[str]:
-    request = facts.request
+    request, observation, output = facts.request, facts.request.observation, facts.request.output
     yield from request.warnings
     for wording, (first, *others) in facts.left_behind.items():
         more = f" and {len(others):,} more" if others else ""
         yield f"{first.program} (pid {first.pid}){more}: {wording.reason}"
-    if request.asks_for_all and not request.all:
+    if observation.asks_for_all and not observation.all:
         yield "The filter names a kind beyond the vDSO, so this ran as with --all, which stops at every syscall."
-    if request.only:
+    if observation.only:
         yield from _notes_on_filter(facts, done, total)
-    filter_may_be_cause = request.only and (done.left_out or not request.counts_every_function)
-    if total == 0 and facts.used_plans and not (facts.troubles or request.everything or filter_may_be_cause):
+    filter_may_be_cause = observation.only and (done.left_out or not request.counts_every_function)
+    if (
+        total == 0
+        and facts.session.used_plans
+        and not (facts.problems or observation.everything or filter_may_be_cause)
+    ):
         yield SYSCALLS_NOT_WATCHED
     for name, reason in facts.left_alone():
         if reason == UNKNOWN_EXPORT:
             yield f"The vDSO also has {name}, which is not watched: it is {reason}."
-    if done.logged_coarse_times and (request.log != "text" or request.stamps or request.durations):
+    if done.logged_coarse_times and (output.format != "text" or output.stamps or output.durations):
         yield (
             "Calls that do not read the CPU's counter themselves, or that fell back, are stamped by the coarse "
             "clock and not timed: a fine reading could fault or enter the kernel."
         )
-    for unread in sorted({change.key.unread for change in facts.ledger.whole()} - {Unread.NONE}):
+    for unread in sorted({change.key.unread for change in facts.totals.whole()} - {Unread.NONE}):
         yield f"An io_uring opcode is unknown where {_UNKNOWN_OPCODES[Unread(unread)]}."
-    if request.stacks and not request.log and (stackless := _calls_without_stacks(facts)):
+    if observation.stacks and not output.is_log and (stackless := _calls_without_stacks(facts)):
         yield (
             f"The stacks of {stackless:,} of the calls were not kept, as there were too many different ones. "
             "Trace for less long, choose calls with -e, or use --by caller alone."
         )
-    if request.unwinds:
-        yield from facts.callers.notes()
-    if total and "caller" in request.by:
-        for pattern in facts.callers.unused_skips():
+    if observation.unwinds:
+        yield from facts.session.callers.notes()
+    if total and "caller" in observation.by:
+        for pattern in facts.session.callers.unused_skips():
             yield (
                 f"--skip {shlex.quote(pattern)} matched no caller. A pattern must match the whole name of a function "
                 "or a file; * stands for any part."
@@ -95,21 +97,21 @@ def _notes(facts: Facts, done: protocol.DoneMessage, total: int) -> Iterator[str
             "Which clock reads the vDSO would have served could not be observed here, so they are not marked. "
             "'vdsoscope verify' says why."
         )
-    if request.no_vdso:
+    if observation.no_vdso:
         yield "The vDSO was hidden, so these are real syscalls. Some programs break without a vDSO."
         yield (
             "The timing of this run is ptrace's, not the syscall's: each stops twice for the tracer, which costs far "
             "more than a slow clocksource would. 'vdsoscope bench' measures the syscall itself."
         )
-    elif request.everything and (request.durations or request.log == "perfetto"):
+    elif observation.everything and output.times_calls:
         yield "A syscall's time includes its stops for ptrace, which cost far more than a quick syscall."
 
 
 def _report(facts: Facts, changes: Iterable[Change], times: protocol.IntervalMessage, logged: int = 0) -> Trace:
-    """Of a trace that goes on."""
+    """Make the report as if the trace were still going on. `make_report` adds how it ended."""
     rows = rows_of(facts, changes)
     total = sum(row.count for row in rows)
-    lost = max(total - logged, 0) if facts.request.log else 0
+    lost = max(total - logged, 0) if facts.request.output.is_log else 0
     return Trace(
         calls=tuple(rows),
         lost=lost,
@@ -121,7 +123,7 @@ def _report(facts: Facts, changes: Iterable[Change], times: protocol.IntervalMes
         total=total,
         strace_would_see=sum(row.count if row.kind == "syscall" else row.fell_back or 0 for row in rows),
         notes=(),
-        gaps=coverage.gaps_of(facts, rows, lost),
+        gaps=coverage.gaps_of(facts, rows, lost, bool(times.has_unwatched_time)),
         fallbacks_known=all(row.fell_back is not None for row in rows),
         elapsed_ns=times.elapsed_ns,
         cpu_ns=times.cpu_ns if times.knows_cpu else None,
@@ -130,32 +132,35 @@ def _report(facts: Facts, changes: Iterable[Change], times: protocol.IntervalMes
 
 
 def report_of_interval(facts: Facts, times: protocol.IntervalMessage) -> Trace:
-    """This ends the interval."""
-    before = facts.ledger.last_times
+    """Close the current interval, and return its report."""
+    before = facts.totals.last_times
     spent = protocol.IntervalMessage(
-        elapsed_ns=times.elapsed_ns - before.elapsed_ns, cpu_ns=times.cpu_ns - before.cpu_ns, knows_cpu=times.knows_cpu
+        elapsed_ns=times.elapsed_ns - before.elapsed_ns,
+        cpu_ns=times.cpu_ns - before.cpu_ns,
+        knows_cpu=times.knows_cpu,
+        has_unwatched_time=times.has_unwatched_time,
     )
-    report = _report(facts, facts.ledger.close_interval(times), spent)
+    report = _report(facts, facts.totals.close_interval(times), spent)
     facts.forget_unused_names()
-    return replace(report, interval=facts.ledger.intervals)
+    return replace(report, interval=facts.totals.intervals)
 
 
 def report_so_far(facts: Facts, times: protocol.IntervalMessage) -> Trace:
-    return _report(facts, facts.ledger.whole(), times)
+    return _report(facts, facts.totals.whole(), times)
 
 
-def make_report(facts: Facts, done: protocol.DoneMessage, start: Start) -> Trace:
-    report = _report(facts, facts.ledger.whole(), done.times, done.records_written)
-    status = os.waitstatus_to_exitcode(done.wait_status) if done.command_has_ended else 0
-    gaps_for_limit = () if facts.request.max_calls is None else coverage.gaps_for_a_limit(facts, done)
-    readings = facts.ledger.history.ending_with(done.times.elapsed_ns, report.total)
+def make_report(facts: Facts, end: End) -> Trace:
+    done = end.done
+    report = _report(facts, facts.totals.whole(), done.times, done.records_written)
+    gaps_for_limit = () if facts.request.observation.max_calls is None else coverage.gaps_for_a_limit(facts, done)
+    readings = facts.history.ending_with(done.times.elapsed_ns, report.total)
     return replace(
         report,
-        occasion=report.occasion._replace(wall_ns=start.wall_ns, readings=readings),
-        exit_status=status if status >= 0 else 128 - status,
-        signal=-status if status < 0 else None,
-        detached=not done.command_has_ended if facts.request.has_one_root else bool(done.has_detached),
+        occasion=report.occasion._replace(wall_ns=facts.session.start.wall_ns, readings=readings),
+        exit_status=end.exit_status,
+        signal=end.signal,
+        detached=not done.command_has_ended if facts.request.target.has_one_root else bool(done.has_detached),
         notes=tuple(_notes(facts, done, report.total)),
-        max_calls=facts.request.max_calls,
+        max_calls=facts.request.observation.max_calls,
         gaps=(*report.gaps, *gaps_for_limit),
     )

@@ -1,4 +1,4 @@
-"""What a trace comes to. This module is light, so that anything may import it."""
+"""The result types of a trace. This module is quick to import, so any other may use it."""
 
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ COUNTER = "counter instructions"
 RSEQ = "rseq"
 
 FILTERED = "left out by the filter"
+STARTED_BEFORE_ATTACH = "started before the attach, and only later children are followed"
 SYSCALLS_NOT_WATCHED = "Syscalls were not watched. Run again with --all to see clock reads that bypass the vDSO."
 
 NODES_OWN = "node:"  # starts the name of a module that is built into Node
@@ -22,7 +23,7 @@ _NAMED_BY_FOLDER = ("__init__.py", "__main__.py", "index.js", "index.mjs", "inde
 
 
 def short_path(path: str) -> str:
-    """Its last part, and the folder too where that is what tells such files apart. Node's own modules stay whole."""
+    """Return the file's name, with its folder if many files have that name. Node's own modules stay whole."""
     if path.startswith(NODES_OWN):
         return path
     parts = path.split("/")

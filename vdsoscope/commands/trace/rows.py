@@ -11,8 +11,7 @@ from vdsoscope._native.protocol import Kind
 from vdsoscope.arch.base import syscall_names
 from vdsoscope.calls import clock_name
 from vdsoscope.commands.trace.costs import Call
-from vdsoscope.commands.trace.facts import Facts
-from vdsoscope.commands.trace.ledger import Change, Counts
+from vdsoscope.commands.trace.facts import Change, Counts, Facts
 from vdsoscope.commands.trace.results import CallCount, short_path
 from vdsoscope.engine.frames import Caller
 from vdsoscope.engine.names import FUNCTION_NAMES, OPCODES, SYSCALL_TABLES, UNKNOWN_OPERATION
@@ -54,20 +53,22 @@ def _row_without_figures(facts: Facts, key: protocol.CountKey, named: Callable[[
         vdso_would_serve=bool(key.vdso_would_serve),
         thread=facts.threads.get(key.tid),
     )
-    request = facts.request
-    if key.kind not in _KINDS_WITH_STACKS or request.log or not request.unwinds:
+    observation = facts.request.observation
+    if key.kind not in _KINDS_WITH_STACKS or facts.request.output.is_log or not observation.unwinds:
         return row
-    stack = facts.stacks.get(key.stack, [protocol.Frame.LOST if request.stacks else key.caller])
-    caller = facts.callers.caller(stack, key.kind == Kind.SYSCALL) if "caller" in request.by else None
-    if not request.stacks:
+    stack = facts.stacks.get(key.stack, [protocol.Frame.LOST if observation.stacks else key.caller])
+    caller = facts.session.callers.caller(stack, key.kind == Kind.SYSCALL) if "caller" in observation.by else None
+    if not observation.stacks:
         return replace(row, caller=caller)
     labels, frames = zip(*(each for number in stack for each in named(number)), strict=True)
     return replace(row, caller=caller, stack=labels, frames=frames if caller else None)
 
 
 def _named(facts: Facts, number: int) -> _Named:
-    frames = facts.callers.frames([number])
-    return [(_label(name, frame), frame) for name, frame in zip(facts.callers.labels([number]), frames, strict=True)]
+    frames = facts.session.callers.frames([number])
+    return [
+        (_label(name, frame), frame) for name, frame in zip(facts.session.callers.labels([number]), frames, strict=True)
+    ]
 
 
 def _label(name: str, frame: Caller) -> str:
@@ -85,7 +86,7 @@ def _call_of(key: protocol.CountKey) -> Call:
 
 
 def calls_in(facts: Facts) -> set[Call]:
-    return {_call_of(change.key) for change in facts.ledger.whole()}
+    return {_call_of(change.key) for change in facts.totals.whole()}
 
 
 class _Figures(NamedTuple):
@@ -100,16 +101,20 @@ class _Figures(NamedTuple):
 
 
 def _figures(facts: Facts, call: Call, counts: Counts, is_blind: bool) -> _Figures:
-    fell_back = None if is_blind else min(counts.fell_back, counts.calls)  # one under way at an attach has no call
+    # If a call was under way at the attach, its fallback is counted but the call itself is not.
+    fell_back = None if is_blind else min(counts.fell_back, counts.calls)
     estimates = facts.costs.estimate(call, counts.calls, fell_back)
     return _Figures(counts.calls, fell_back, *(None if each is None else round(each) for each in estimates))
 
 
 def rows_of(facts: Facts, changes: Iterable[Change]) -> list[CallCount]:
-    """The most frequent first. Each figure is a difference of rounded totals, so intervals add up to the whole."""
+    """Return the rows, most frequent first.
+
+    Each figure is the difference of two rounded totals, so that the intervals add up exactly to the whole.
+    """
     blind = facts.blind()
-    if facts.request.unwinds:
-        facts.callers.refresh()
+    if facts.request.observation.unwinds:
+        facts.session.callers.refresh()
     named = functools.cache(functools.partial(_named, facts))
     sums: dict[CallCount, _Figures] = {}
     for key, before, after in changes:

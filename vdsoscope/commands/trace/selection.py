@@ -1,10 +1,10 @@
 """Which events pass the filter of `-e`."""
 
-import enum
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from vdsoscope.calls import AUXILIARY_CLOCKS, CLOCKS, FUNCTIONS, parse_call, parse_clock, short_name
+from vdsoscope.engine.actions import CallFilter, Clock, Family
 from vdsoscope.engine.names import every_name
 from vdsoscope.errors import InputError
 from vdsoscope.values import suggest
@@ -14,16 +14,6 @@ MOST_CLOCKS = 31  # that the user may name
 _TYPE_BITS, _TYPE_OF_DEVICE = 0b111, 0b011  # of a negative clock id
 
 
-class Family(enum.Enum):
-    """Clocks that have no fixed id. Theirs is negative, and holds a pid or a descriptor."""
-
-    CPU_TIME = enum.auto()  # of one thread or process
-    DEVICE = enum.auto()  # such as a network card's PTP clock
-
-
-Clock = int | Family | None
-
-
 def _family_of(clock: Clock) -> Family | None:
     if not isinstance(clock, int) or clock >= 0:
         return None
@@ -31,7 +21,7 @@ def _family_of(clock: Clock) -> Family | None:
 
 
 class _Term(NamedTuple):
-    """None matches anything."""
+    """One item of a list. A field that is None matches anything."""
 
     kind: str | None = None
     name: str | None = None
@@ -69,7 +59,7 @@ def _words_asked_for(only: Sequence[str]) -> list[str]:
 
 
 def asks_beyond_the_vdso(only: Sequence[str]) -> bool:
-    """Whether it names a kind that only --all can see."""
+    """Whether the filter names a kind of call that only --all can see."""
     return any(word in KINDS and word != "vdso" for word in _words_asked_for(only))
 
 
@@ -115,8 +105,8 @@ def _clocks_in(terms: Sequence[_Term]) -> set[int]:
     return {term.clock for term in terms if isinstance(term.clock, int)}
 
 
-class Selection:
-    """An event passes if any list lets it. As in strace, "!" before a list means all but those."""
+class Selection(CallFilter):
+    """A call passes if any list of -e allows it. As in strace, a list that starts with "!" allows all other calls."""
 
     def __init__(self, only: Sequence[str], with_syscalls: bool) -> None:
         known = every_name(with_syscalls) if only else []
@@ -133,7 +123,6 @@ class Selection:
             raise InputError(f"-e can name at most {MOST_CLOCKS} clocks", "Give the function without a clock.")
 
     def passes(self, kind: str, name: str | None, clock: Clock = None) -> bool:
-        """None stands for any name or clock that the filter does not mention."""
         if kind != "vdso" and self._beyond_the_vdso:
             return any(term.matches(kind, name, clock) for term in self._beyond_the_vdso)
         return any(
@@ -141,7 +130,7 @@ class Selection:
         )
 
     def excludes(self, kind: str) -> bool:
-        """Whether it has left out that whole kind."""
+        """Whether the filter leaves out every call of that kind."""
         if kind != "vdso" and self._beyond_the_vdso:
             return not any(term.kind == kind for term in self._beyond_the_vdso)
         return not any(
@@ -150,10 +139,6 @@ class Selection:
             else any(term.kind in (None, kind) for term in terms)
             for is_negated, terms in self._lists
         )
-
-    def may_pass(self, kind: str, name: str) -> bool:
-        """With some clock or other."""
-        return any(self.passes(kind, name, clock) for clock in (None, *Family, *self.clocks))
 
     def has_part_of(self, group: str) -> bool:
         """Whether some of the group's vDSO calls pass, and others do not."""

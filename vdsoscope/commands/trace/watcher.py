@@ -1,4 +1,4 @@
-"""The process that attaches to another for each of its `watch()` blocks. It keeps what is slow to make again."""
+"""The helper process of `watch()`. It attaches for each block, and keeps the measured costs and parsed files."""
 
 import contextlib
 import os
@@ -7,10 +7,11 @@ from multiprocessing.connection import Connection
 
 from vdsoscope.commands.trace.costs import Costs
 from vdsoscope.commands.trace.facts import Facts
-from vdsoscope.commands.trace.request import Listener, Request, Start, ignored_frame_options
+from vdsoscope.commands.trace.handler import run
+from vdsoscope.commands.trace.request import Listener, Output, make_request
 from vdsoscope.commands.trace.results import Trace
-from vdsoscope.commands.trace.session import run
 from vdsoscope.commands.trace.watching import Block, NeedsPermission, Refusal
+from vdsoscope.engine.session import Session
 from vdsoscope.errors import InputError, VdsoscopeError
 from vdsoscope.host.process import yama_scope
 
@@ -24,32 +25,31 @@ def _can_open(path: str) -> bool:
 
 
 def _is_kept_out_by_yama(pid: int) -> bool:
-    """Both files take the right to inspect the process. `mem` also takes the right to attach, which Yama guards."""
+    """Opening either file needs the right to inspect. `mem` also needs the right to attach, which Yama guards."""
     return yama_scope() < _YAMA_ADMIN_ONLY and _can_open(f"/proc/{pid}/auxv") and not _can_open(f"/proc/{pid}/mem")
 
 
 def _count(block: Block, client: Connection, earlier: Facts | None) -> tuple[Trace, Facts]:
-    request = Request(
+    request = make_request(
+        Output(),
         pids=(block.pid,),
         by=block.by,
         only=block.only,
         stacks=block.stacks,
         force_hook=block.force_hook,
-        is_block=True,
+        leaves_children=True,
         spawner=block.spawner,
         skip=block.skip,
         native=block.native,
-        keeps_history=block.stacks and "caller" in block.by,
-        warnings=tuple(ignored_frame_options(block.by, block.stacks, block.skip, block.native)),
     )
     if _is_kept_out_by_yama(block.pid):
         client.send(NeedsPermission(os.getpid()))
         client.recv()
-    facts = Facts(request, costs=earlier.costs if earlier else Costs())
+    facts = Facts(request, Session(request.target, request.actions()), earlier.costs if earlier else Costs())
     if earlier:
-        facts.inherit_callers(earlier)
-    listener = Listener(on_start=lambda: client.send(None), end_signal=client.fileno())
-    report, _ = run(facts, None, Start.now(), listener=listener)
+        facts.session.reuse_callers(earlier.session)
+    listener = Listener(on_start=lambda: client.send(None), stop_descriptor=client.fileno())
+    report = run(facts, listener).report
     client.recv()
     return report, facts
 

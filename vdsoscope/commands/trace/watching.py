@@ -13,7 +13,7 @@ from multiprocessing.connection import Connection
 from types import TracebackType
 from typing import Any, NamedTuple, Self
 
-from vdsoscope.commands.trace.request import groupings, one_or_several
+from vdsoscope.commands.trace.request import one_or_several
 from vdsoscope.commands.trace.results import Trace
 from vdsoscope.commands.trace.selection import asks_beyond_the_vdso
 from vdsoscope.errors import InputError, UnavailableError
@@ -26,7 +26,7 @@ _START = "import sys; sys.path[:] = sys.argv[2:]; from vdsoscope.commands.trace 
 
 
 class Block(NamedTuple):
-    """What the watcher is asked for. It answers None once it counts, and when told None, with the Trace."""
+    """A request to the watcher. The watcher sends None once it is counting. When it gets None, it sends the Trace."""
 
     pid: int
     by: tuple[str, ...]
@@ -39,7 +39,7 @@ class Block(NamedTuple):
 
 
 class NeedsPermission(NamedTuple):
-    """The watcher says this first if Yama keeps it out, and goes on when told None.
+    """The watcher sends this first if Yama keeps it out, and goes on when it gets None.
 
     A process can name only one ptracer, so the program's own choice is replaced only where nothing else would do.
     """
@@ -48,7 +48,7 @@ class NeedsPermission(NamedTuple):
 
 
 class Refusal(NamedTuple):
-    """It may stand for any answer."""
+    """An error of the watcher, which it may send in place of any answer."""
 
     is_input_error: bool
     message: str
@@ -63,7 +63,7 @@ def _watcher_is_gone() -> UnavailableError:
 
 
 def _pair_of_connections() -> list[Connection]:
-    """Clear of the standard streams, which a daemon may have closed."""
+    """Their descriptors are above the standard streams, which a daemon may have closed."""
     first, second = socket.socketpair()
     with first, second:
         first.setblocking(True)
@@ -72,7 +72,7 @@ def _pair_of_connections() -> list[Connection]:
 
 
 class _Watcher:
-    """It serves every block of this process, and ends with it. It is no child of ours, so no wait() meets it."""
+    """One watcher serves every block of this process. It is not our child, so the program's wait() never sees it."""
 
     def __init__(self) -> None:
         helper("tracer")
@@ -97,14 +97,14 @@ class _Watcher:
 
 
 class _State:
-    """Of this process. A forked child starts afresh."""
+    """This process's watcher, and the lock that allows one block at a time. A forked child starts afresh."""
 
     def __init__(self) -> None:
         self.watcher: _Watcher | None = None
         self.in_use = threading.Lock()
 
     def forget_watcher(self) -> None:
-        """It detaches and ends when its connection closes."""
+        """The watcher detaches and ends when its connection closes."""
         if self.watcher:
             self.watcher.connection.close()
         self.watcher = None
@@ -114,13 +114,13 @@ class _State:
         self.in_use = threading.Lock()
 
     def connection(self) -> Connection:
-        if self.watcher and self.watcher.connection.poll():  # an idle one says nothing, so it has ended
+        if self.watcher and self.watcher.connection.poll():  # an idle watcher sends nothing, so this one has ended
             self.forget_watcher()
         self.watcher = self.watcher or _Watcher()
         return self.watcher.connection
 
     def spawner(self) -> int:
-        """The watcher has that thread's seccomp filters. Once the thread has ended, its id may be another's."""
+        """Return the thread whose seccomp filters the watcher has, or 0 if it has ended and its id may be reused."""
         if self.watcher and self.watcher.spawner.is_alive():
             return self.watcher.spawner_id
         return 0
@@ -203,4 +203,4 @@ def watch(
     names = one_or_several(only)
     if asks_beyond_the_vdso(names):
         raise InputError("watch() counts only vDSO calls, as it makes syscalls itself", "Use trace() for the others.")
-    return Watch(Block(os.getpid(), groupings(by), names, stacks, force_hook, one_or_several(skip), native))
+    return Watch(Block(os.getpid(), one_or_several(by), names, stacks, force_hook, one_or_several(skip), native))

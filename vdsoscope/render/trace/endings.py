@@ -68,10 +68,14 @@ def closing_text(report: Trace, descriptor: int | None) -> str:
     return text.getvalue()
 
 
-def ending(report: Trace, request: Request, format: str, descriptor: int, follows_command: bool = False) -> str:
-    """What follows the log on `descriptor`, or stands in its place. `follows_command`: its stdout goes there too."""
+def ending(report: Trace, request: Request, descriptor: int, follows_command: bool = False) -> str:
+    """Return the text that follows the log on `descriptor`, or the counts if there is no log.
+
+    `follows_command` says that the command's stdout goes to the same place.
+    """
+    format = request.output.format
     if format in ("json", "perfetto"):
-        return "" if request.log else to_json(report, indent=None if request.interval else 2)
+        return "" if request.output.is_log else to_json(report, indent=None if request.output.interval else 2)
     if format == "prometheus":
         from vdsoscope.render.metrics import exposition
         from vdsoscope.render.trace.metrics import trace_metrics
@@ -87,12 +91,12 @@ def ending(report: Trace, request: Request, format: str, descriptor: int, follow
         return to_folded(report) + "".join(f"# {line}\n" for line in comments)
     text = io.StringIO()
     screen = Screen(text, like=descriptor)
-    is_read_by_script = bool(request.log) and not screen.width
+    is_read_by_script = request.output.is_log and not screen.width
     if follows_command and not is_read_by_script:
         screen.line()  # the command may have left a line unfinished
-    if request.log or report.signal:  # a count that a signal cut short must not pass for a whole run's
+    if request.output.is_log or report.signal:  # a count that a signal cut short must not pass for a whole run's
         screen.line((f"+++ {outcome(report)} +++", "dim"))
-    if request.log:
+    if request.output.is_log:
         show_closing(screen, report)
     else:
         _show_whole_count(screen, report, request)
@@ -102,23 +106,23 @@ def ending(report: Trace, request: Request, format: str, descriptor: int, follow
 
 
 def _show_whole_count(screen: Screen, report: Trace, request: Request) -> None:
-    if request.interval:
+    if request.output.interval:
         screen.line(("--- the whole ---", "bold"))
     if sentence := verdict(report):
         screen.line((sentence, "bold"))
         screen.line()
-    show_counts(screen, report, request.by)
+    show_counts(screen, report, request.observation.by)
     show_closing(screen, report, has_table=True)
 
 
-def interval_text(part: Trace, request: Request, format: str, descriptor: int) -> str:
-    if format == "json":
+def interval_text(part: Trace, request: Request, descriptor: int) -> str:
+    if request.output.format == "json":
         return to_json(part, indent=None)
     text = io.StringIO()
     screen = Screen(text, like=descriptor)
     remarks = [times(part), *["no calls"] * (not part.calls), *["incomplete"] * (not part.complete)]
     screen.line((f"--- interval {part.interval}: {', '.join(remarks)} ---", "bold"))
-    show_counts(screen, part, request.by)
+    show_counts(screen, part, request.observation.by)
     return text.getvalue()
 
 

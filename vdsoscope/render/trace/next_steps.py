@@ -4,9 +4,8 @@ import signal
 from collections.abc import Sequence
 
 from vdsoscope.calls import CLOCKS, FINE_CLOCKS
-from vdsoscope.commands.trace.problems import ALREADY_RUNNING
 from vdsoscope.commands.trace.request import Request
-from vdsoscope.commands.trace.results import SYSCALLS_NOT_WATCHED, Trace
+from vdsoscope.commands.trace.results import STARTED_BEFORE_ATTACH, SYSCALLS_NOT_WATCHED, Trace
 from vdsoscope.render.next_steps import DOCTOR, TOP, Step
 from vdsoscope.render.trace.rows import likely_wrapper
 
@@ -19,18 +18,19 @@ def _repeated(option: str, values: Sequence[str]) -> list[str]:
 
 
 def _again(purpose: str, request: Request, *options: str, is_filtered: bool = True) -> Step:
-    """With `options`, and those of the user's that say what is watched."""
-    words = ["trace", *options, *_repeated("-e", request.only if is_filtered else ())]
-    for flag, is_given in {"--all": request.all, "--force-hook": request.force_hook, "--tree": request.tree}.items():
+    """Suggest a trace with `options`, and with those of the user's options that say what is watched."""
+    target, observation = request.target, request.observation
+    words = ["trace", *options, *_repeated("-e", observation.only if is_filtered else ())]
+    for flag, is_given in {"--all": observation.all, "--force-hook": target.force_hook, "--tree": target.tree}.items():
         if is_given:
             words.append(flag)
-    if request.duration:
-        words += ["--duration", f"{request.duration:g}"]
-    if request.pids:
-        words += ["-p", ",".join(map(str, request.pids))]
-    words += _repeated("--cgroup", request.cgroups)
-    if request.command:
-        words += ["--", *request.command]
+    if target.duration:
+        words += ["--duration", f"{target.duration:g}"]
+    if target.pids:
+        words += ["-p", ",".join(map(str, target.pids))]
+    words += _repeated("--cgroup", target.cgroups)
+    if target.command:
+        words += ["--", *target.command]
     return Step(purpose, tuple(words))
 
 
@@ -40,21 +40,26 @@ def _has_slow_reads(report: Trace) -> bool:
 
 
 def _closer_look(report: Trace, request: Request) -> Step | None:
-    counting = ["--by", ",".join(request.by)] if request.by else ["-c"]
-    frames = [*_repeated("--skip", request.skip), *["--native"] * request.native] if "caller" in request.by else []
-    if any(each.reason.startswith(ALREADY_RUNNING.reason) for each in report.not_watched):
+    observation = request.observation
+    counting = ["--by", ",".join(observation.by)] if observation.by else ["-c"]
+    frames = (
+        [*_repeated("--skip", observation.skip), *["--native"] * observation.native]
+        if "caller" in observation.by
+        else []
+    )
+    if any(each.reason.startswith(STARTED_BEFORE_ATTACH) for each in report.not_watched):
         return _again("count the calls of its descendants too", request, *counting, *frames, "--tree")
     if not report.within_limit and report.total <= (report.max_calls or 0):
         return None  # a gap failed the limit, and each gap comes with its own remedy
-    if request.no_vdso:
+    if observation.no_vdso:
         return _again("count the calls with the vDSO in place", request, "-c")
-    if not report.total and request.only and SYSCALLS_NOT_WATCHED not in report.notes:
+    if not report.total and observation.only and SYSCALLS_NOT_WATCHED not in report.notes:
         return _again("count the calls that the filter leaves out", request, "-c", is_filtered=False)
-    if not report.total and not request.everything:
+    if not report.total and not observation.everything:
         return _again("count syscalls, vsyscalls and io_uring too", request, "-c", "--all")
     if not any(row.kind == "vdso" for row in report.calls):
         return TOP if report.within_limit else None
-    if "caller" not in request.by:
+    if "caller" not in observation.by:
         return _again("see which lines make these calls", request, "--by", "caller")
     if wrapper := likely_wrapper(report):
         purpose = f"see who calls {wrapper.name}, which may only wrap the clock"
@@ -67,7 +72,7 @@ def after_trace(report: Trace, request: Request) -> list[Step]:
     if report.signal in _FAULTS:
         # This run's core file holds the patched vDSO, in which `where` cannot follow an argument to the fault.
         steps.insert(0, Step("explain the crash, from the core file of a run without trace", ("where", "CORE")))
-    if request.attaches and not report.detached:  # its processes are gone
+    if request.target.attaches and not report.detached:  # its processes are gone
         return steps or [TOP]
     closer_look = _closer_look(report, request)
     return [*steps, closer_look] if closer_look else steps
