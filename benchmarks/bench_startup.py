@@ -13,6 +13,7 @@ WITH_LIBRARIES = f"import capstone, elftools.elf.elffile; {EMPTY}"  # which the 
 GDB = ["gdb", "-batch", "-ex", "starti", "-ex", "disassemble __vdso_clock_gettime", "/bin/true"]
 TARGETS = {"disasm clock_gettime": 1.6, "verify": 2.6, "audit": 2.6}
 TRACE_TARGET = 2
+WITHOUT_CACHE = ["env", "-u", "HOME", "-u", "XDG_CACHE_HOME"]
 
 if __name__ == "__main__":
     print(__doc__)
@@ -23,17 +24,7 @@ if __name__ == "__main__":
     traces = {
         "trace -c true": [*VDSOSCOPE, "trace", "-c", "true"],
         "trace -c date, which measures a cost": [*VDSOSCOPE, "trace", "-c", "date"],
-        "trace -c true, with no cache": [
-            "env",
-            "-u",
-            "HOME",
-            "-u",
-            "XDG_CACHE_HOME",
-            *VDSOSCOPE,
-            "trace",
-            "-c",
-            "true",
-        ],
+        "trace -c true, with no cache": [*WITHOUT_CACHE, *VDSOSCOPE, "trace", "-c", "true"],
     }
     with tempfile.TemporaryDirectory() as cache:
         os.environ["XDG_CACHE_HOME"] = cache  # the first round fills it

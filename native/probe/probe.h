@@ -18,7 +18,7 @@
 
 enum { NR_io_uring_setup = 425, NR_io_uring_enter = 426 };
 enum { AT_SYSINFO = 32, AT_SYSINFO_EHDR = 33, PAGE = 4096 };
-enum { CLOCK_MONOTONIC_RAW = 4, LARGEST_ERRNO = 4095 };
+enum { CLOCK_MONOTONIC_RAW = 4 };
 
 #define EXPORT __attribute__((visibility("default")))
 #define COUNT(array) (sizeof(array) / sizeof *(array))

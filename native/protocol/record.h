@@ -30,7 +30,7 @@ enum record_flag {
     RECORD_VDSO_WOULD_SERVE = 1 << 7, /* a syscall for a reading that this machine's vDSO gives without one */
 };
 
-enum { LARGEST_ERRNO = 4095, UNKNOWN_OPCODE = 1023 };
+enum { UNKNOWN_OPCODE = 1023 };
 
 /* Of every function that takes a clock. */
 struct clock_values {

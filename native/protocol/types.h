@@ -14,6 +14,9 @@ typedef __INT64_TYPE__ i64 __attribute__((aligned(8)));
 /* An address or a register. Its width differs, so no shared struct holds one. */
 typedef unsigned long word;
 
+/* A syscall that fails returns minus its errno, which is at most this. */
+enum { LARGEST_ERRNO = 4095 };
+
 #if __STDC_HOSTED__
 #include <stdbool.h>
 #include <stddef.h>

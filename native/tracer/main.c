@@ -73,14 +73,14 @@ static bool is_time_to_detach(const struct session *session, u64 time) {
 }
 
 static bool has_work(const struct session *session) {
-    return session->tasks.first != NULL || session->awaits_attaches || session->context.settings.awaits_joiners;
+    return first_task(&session->tasks) != NULL || session->awaits_attaches || session->context.settings.awaits_joiners;
 }
 
 static void follow(struct session *session) {
     u64 last_check = now();
     take_orders(session);
     while (has_work(session) && !is_time_to_detach(session, now())) {
-        if (session->tasks.first != NULL) {
+        if (first_task(&session->tasks) != NULL) {
             attend(session);
         } else {
             pause_for(PAUSE_FOR_ORDERS);

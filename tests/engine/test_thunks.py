@@ -310,4 +310,4 @@ def test_every_function_and_fallback_of_a_real_image_is_diverted(path, planned):
     image = path.read_bytes()
     made = planned(path.name.partition("-")[0], image + bytes(-len(image) % 4096))
     assert ("clock_gettime" in made.hooked, made.blind) == (True, ())
-    assert [name for name, _ in made.left_alone if name in plan.FUNCTIONS] == []
+    assert [name for name, _ in made.left_alone if name in planner.FUNCTIONS] == []

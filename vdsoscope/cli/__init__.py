@@ -26,8 +26,8 @@ _JOBS = {
 }
 _JOB_OF = {name: job for job, names in _JOBS.items() for name in names}
 COMMANDS = tuple(_JOB_OF)
-# These commands stand in for a program that they run, and end as it did. Any low status could be the program's, so their
-# own errors give 125, as env's do. A program that cannot be run gives 126 or 127, which `CannotRun` carries.
+# These commands stand in for a program that they run, and end as it did. Any low status could be the program's, so
+# their own errors give 125, as env's do. A program that cannot be run gives 126 or 127, which `CannotRun` carries.
 _STAND_INS = ("trace",)
 _OWN_ERROR_OF_STAND_IN = 125
 _HELP = """See what strace cannot: the calls that Linux serves from the vDSO.

@@ -6,13 +6,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
 from vdsoscope.engine.actions import Actions
-from vdsoscope.engine.patching.plan import Plan, make_plan
+from vdsoscope.engine.patching.plan import Plan, plan_for
 from vdsoscope.engine.target import Target
 
 if TYPE_CHECKING:
     from vdsoscope.engine.callers.answers import Callers
-
-_cached_plan = functools.lru_cache(maxsize=4)(make_plan)  # for a process that runs many sessions
 
 
 class Start(NamedTuple):
@@ -42,7 +40,7 @@ class Session:
 
     def add_image(self, image: bytes) -> Plan:
         self.images.append(image)
-        self.plans.append(_cached_plan(image))
+        self.plans.append(plan_for(image))
         return self.plans[-1]
 
     def plans_in_use(self) -> list[Plan]:

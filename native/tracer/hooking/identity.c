@@ -102,7 +102,7 @@ static int by_thread_pointer(const void *first, const void *second) {
 }
 
 /* The slots are new, so there are no marks to take from others. A parent in vfork gets its own when it wakes. */
-void identify_running_threads(const struct task_table *tasks, struct space *space) {
+void identify_running_threads(const struct id_table *tasks, struct space *space) {
     if (!is_hooked(space)) {
         return;
     }

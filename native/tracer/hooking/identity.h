@@ -18,7 +18,7 @@ void identify_after_vfork(struct task *parent);
 void forget_identity(struct task *task);
 
 /* For all the threads of an address space that has just been hooked by an attach. */
-void identify_running_threads(const struct task_table *tasks, struct space *space);
+void identify_running_threads(const struct id_table *tasks, struct space *space);
 
 /* Two processes now use one address space's slot, so the hook must not claim to know who is calling. */
 void blur_space(struct space *space);

@@ -23,8 +23,8 @@ void detach_chosen_tasks(struct session *session) {
         }
     }
     struct task *next = NULL;
-    for (struct task *task = session->tasks.first; task != NULL; task = next) {
-        next = task->next;
+    for (struct task *task = first_task(&session->tasks); task != NULL; task = next) {
+        next = next_task(task);
         if (must_stay_stopped(task)) {
             remove_task(session, task);
         }
@@ -50,7 +50,7 @@ void detach(struct session *session) {
     for (struct region *region = session->open_regions; region != NULL; region = region->next_open) {
         withdraw_promises(region);
     }
-    while (session->tasks.first != NULL) {
+    while (first_task(&session->tasks) != NULL) {
         const struct task *oldest = oldest_task_with_space(session);
         FOR_EACH_TASK (task, &session->tasks) {
             if (oldest == NULL || task->space == oldest->space) {

@@ -43,9 +43,9 @@ static void add_thread(struct session *session, int pid, int tid) {
     if (stale != NULL) {
         remove_task(session, stale);
     }
-    struct task *sibling = session->tasks.first;
+    struct task *sibling = first_task(&session->tasks);
     while (sibling != NULL && (sibling->tracee.pid != pid || sibling->space == NULL)) {
-        sibling = sibling->next;
+        sibling = next_task(sibling);
     }
     struct task *task = add_task(&session->tasks, tid);
     task->tracee.pid = pid;

@@ -22,7 +22,7 @@ struct session {
     struct features features;
     struct feature_states *states;
     long ptrace_options;
-    struct task_table tasks;
+    struct id_table tasks;
 
     /* Features share these. */
     struct patcher patcher;

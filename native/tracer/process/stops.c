@@ -197,8 +197,8 @@ void attend(struct session *session) {
     if (event.tid > 0) {
         on_event(session, event);
     } else if (event.is_no_tracee) {
-        while (session->tasks.first != NULL) {
-            remove_task(session, session->tasks.first);
+        while (first_task(&session->tasks) != NULL) {
+            remove_task(session, first_task(&session->tasks));
         }
     }
 }

@@ -5,32 +5,20 @@
 #include "common/memory.h"
 #include "tracer/base/clock.h"
 
-struct task *find_task(const struct task_table *table, int tid) {
-    struct task *task = table->buckets[tid % TASK_BUCKETS];
-    while (task != NULL && task->tracee.tid != tid) {
-        task = task->next_in_bucket;
-    }
-    return task;
+struct task *find_task(const struct id_table *table, int tid) {
+    return id_table_find(table, (u32)tid);
 }
 
-struct task *add_task(struct task_table *table, int tid) {
+struct task *add_task(struct id_table *table, int tid) {
     struct task *task = allocate(sizeof *task);
     task->tracee = (struct tracee){.tid = tid, .pid = tid};
     task->added_at = now();
     task->features = new_feature_states();
-
-    task->next_in_bucket = table->buckets[tid % TASK_BUCKETS];
-    table->buckets[tid % TASK_BUCKETS] = task;
-    task->next = table->first;
-    if (task->next != NULL) {
-        task->next->previous = task;
-    }
-    table->first = task;
-    table->count++;
+    id_table_add(table, &task->entry, (u32)tid);
     return task;
 }
 
-struct thread_list list_held_threads(const struct task_table *table, const struct space *space) {
+struct thread_list list_held_threads(const struct id_table *table, const struct space *space) {
     int *tids = allocate(space->users * sizeof *tids);
     size_t count = 0;
     FOR_EACH_TASK (task, table) {
@@ -42,22 +30,8 @@ struct thread_list list_held_threads(const struct task_table *table, const struc
     return (struct thread_list){.tids = tids, .count = count};
 }
 
-void delete_task(struct task_table *table, struct task *task) {
-    struct task **link = &table->buckets[task->tracee.tid % TASK_BUCKETS];
-    while (*link != task) {
-        link = &(*link)->next_in_bucket;
-    }
-    *link = task->next_in_bucket;
-    table->count--;
-
-    if (table->first == task) {
-        table->first = task->next;
-    } else {
-        task->previous->next = task->next;
-    }
-    if (task->next != NULL) {
-        task->next->previous = task->previous;
-    }
+void delete_task(struct id_table *table, struct task *task) {
+    id_table_remove(table, &task->entry);
     free_feature_states(task->features);
     free(task);
 }

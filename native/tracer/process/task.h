@@ -1,8 +1,8 @@
-/* The traced threads and their address spaces, and the table that finds a thread by its id.
- * The main thread owns them all. */
+/* The traced threads and their address spaces. The tracer's main thread owns them all. */
 #ifndef PROCESS_TASK_H
 #define PROCESS_TASK_H
 
+#include "common/id_table.h"
 #include "tracer/patch/install.h"
 #include "tracer/process/feature.h"
 #include "tracer/target/registers.h"
@@ -56,6 +56,7 @@ enum task_intent {
 };
 
 struct task {
+    struct id_entry entry;
     struct tracee tracee;
     struct space *space;     /* NULL before the first exec, or before its parent has reported it */
     enum task_state state;   /* only task.c writes this */
@@ -73,33 +74,31 @@ struct task {
     word own_stack_top; /* below which its stack lasts as long as it does; 0 if that is not known */
     bool shares_thread_pointer;
     struct thread_message name; /* as last read, where names are wanted */
-
-    struct task *next;
-    struct task *previous;
-    struct task *next_in_bucket;
 };
 
-enum { TASK_BUCKETS = 4096 };
+/* These two go through the tasks, newest first, and return NULL at the end. */
+static inline struct task *first_task(const struct id_table *tasks) {
+    return id_table_first(tasks);
+}
 
-struct task_table {
-    struct task *first;
-    size_t count;
-    struct task *buckets[TASK_BUCKETS];
-};
+static inline struct task *next_task(const struct task *task) {
+    return id_table_next(&task->entry);
+}
 
 /* The body must not remove a task. */
-#define FOR_EACH_TASK(each, table) for (struct task * (each) = (table)->first; (each) != NULL; (each) = (each)->next)
+#define FOR_EACH_TASK(each, tasks) \
+    for (struct task * (each) = first_task(tasks); (each) != NULL; (each) = next_task(each))
 
-struct task *find_task(const struct task_table *table, int tid);
+struct task *find_task(const struct id_table *table, int tid);
 
 /* The task starts as a running process of its own, without an address space, and is to be followed. */
-struct task *add_task(struct task_table *table, int tid);
+struct task *add_task(struct id_table *table, int tid);
 
 /* It must have left its address space. */
-void delete_task(struct task_table *table, struct task *task);
+void delete_task(struct id_table *table, struct task *task);
 
 /* The caller frees the list. */
-struct thread_list list_held_threads(const struct task_table *table, const struct space *space);
+struct thread_list list_held_threads(const struct id_table *table, const struct space *space);
 
 /* The changes of state. An exiting task stays so, unless another thread's exec takes over its id. */
 void mark_held(struct task *task);

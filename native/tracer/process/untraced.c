@@ -11,7 +11,7 @@
 /* The process is stopped meanwhile, and each thread has a list of children of its own. */
 enum { MOST_THREADS_ASKED = 256, DECIMAL = 10 };
 
-static bool is_untraced_sharer(const struct task_table *tasks, const struct task *task, int other) {
+static bool is_untraced_sharer(const struct id_table *tasks, const struct task *task, int other) {
     if (other <= 0) {
         return false;
     }
@@ -21,7 +21,7 @@ static bool is_untraced_sharer(const struct task_table *tasks, const struct task
            syscall(SYS_kcmp, task->tracee.tid, other, KCMP_VM, 0, 0) == 0;
 }
 
-static bool has_sharing_child(const struct task_table *tasks, const struct task *task, int thread) {
+static bool has_sharing_child(const struct id_table *tasks, const struct task *task, int thread) {
     char name[PROC_PATH_ROOM];
     snprintf(name, sizeof name, "task/%d/children", thread);
     char *children = proc_read(task->tracee.pid, name, NULL);
@@ -36,7 +36,7 @@ static bool has_sharing_child(const struct task_table *tasks, const struct task 
     return is_found;
 }
 
-bool has_untraced_sharer(const struct task_table *tasks, const struct task *task) {
+bool has_untraced_sharer(const struct id_table *tasks, const struct task *task) {
     if (is_untraced_sharer(tasks, task, (int)status_number(task->tracee.pid, "PPid"))) {
         return true;
     }
@@ -54,11 +54,11 @@ bool has_untraced_sharer(const struct task_table *tasks, const struct task *task
     return is_found;
 }
 
-bool is_traced_by_us(const struct task_table *tasks, int tid) {
+bool is_traced_by_us(const struct id_table *tasks, int tid) {
     return find_task(tasks, tid) != NULL || status_number(tid, "TracerPid") == getpid();
 }
 
-bool has_untraced_thread(const struct task_table *tasks, int pid) {
+bool has_untraced_thread(const struct id_table *tasks, int pid) {
     DIR *threads = proc_list(pid, "task");
     if (threads == NULL) {
         return false;

@@ -6,12 +6,12 @@
 #include "tracer/process/task.h"
 
 /* A parent or a child that has the task's memory, as during a vfork. False too where the kernel does not tell. */
-bool has_untraced_sharer(const struct task_table *tasks, const struct task *task);
+bool has_untraced_sharer(const struct id_table *tasks, const struct task *task);
 
 /* A new task is traced from its birth, a moment before we hear of it. */
-bool is_traced_by_us(const struct task_table *tasks, int tid);
+bool is_traced_by_us(const struct id_table *tasks, int tid);
 
 /* One that was cloned with CLONE_UNTRACED. */
-bool has_untraced_thread(const struct task_table *tasks, int pid);
+bool has_untraced_thread(const struct id_table *tasks, int pid);
 
 #endif

@@ -50,14 +50,14 @@ static i64 time_of_cgroups(const struct session *session) {
 }
 
 /* True of one task in each process. That is its leader, unless the leader had ended before the attach. */
-static bool stands_for_process(const struct task_table *tasks, const struct task *task) {
+static bool stands_for_process(const struct id_table *tasks, const struct task *task) {
     int pid = task->tracee.pid;
     if (task->space == NULL || find_task(tasks, pid) != NULL) {
         return task->space != NULL && task->tracee.tid == pid;
     }
-    const struct task *sibling = task->next;
+    const struct task *sibling = next_task(task);
     while (sibling != NULL && sibling->tracee.pid != pid) {
-        sibling = sibling->next;
+        sibling = next_task(sibling);
     }
     return sibling == NULL;
 }

@@ -84,6 +84,10 @@ def test_every_key_of_todays_events_is_a_field(tmp_path, options):
     assert log.end.complete is True
 
 
+def test_an_old_header_gives_its_pid_as_pids(saved):
+    assert read_trace(saved(changed(HEADER, command=None, pid=42) + END)).header.pids == (42,)
+
+
 def test_unknown_keys_are_passed_over(saved):
     path = saved("".join(changed(line, later={"a": [1]}) for line in (HEADER, *CALLS, END)))
     assert list(read_trace(path)) == list(read_trace(LOG))
@@ -96,7 +100,7 @@ def test_unknown_keys_are_passed_over(saved):
         ("utf-8", "\r\n", "\r\n\r\n \r\n"),
         ("utf-16", "\r\n", "\r\n"),
         ("utf-8", "\n\n", ""),
-        ("utf-8", "\r", "\r\x1a"),
+        ("utf-8", "\r", "\r"),
     ],
 )
 def test_a_log_reads_alike_however_it_was_saved(saved, encoding, newline, tail):
@@ -125,7 +129,7 @@ def test_a_log_cut_anywhere_yields_its_whole_events_and_then_says_so(saved):
         (changed((RELEASED / "trace-count.json").read_text()), "counts of 'trace -c'"),
         (changed((RELEASED / "trace-count.json").read_text(), interval=1) * 2, "--interval"),
         (changed(HEADER, schema=2) + END, "schema 2.*Upgrade"),
-        (changed(HEADER, wall_time_ns="now") + END, "'wall_time_ns' is not a whole number"),
+        (changed(HEADER, wall_time_ns="now") + END, "Expected `int`.*wall_time_ns"),
         ("".join(CALLS) + END, "header line is missing"),
         ('{"level": "info"}\n', "not a vdsoscope log"),
         ("name,count\n", "not a vdsoscope log"),
@@ -165,9 +169,9 @@ def test_an_endless_line_is_refused_at_the_limit():
     [
         ("the program's own warning\n", "line 3 of .* is not a JSON object"),
         (CALLS[0][:50] + "\n", "line 3 of .* is not a JSON object"),
-        (changed(CALLS[0], pid=True), "line 3 of .* 'pid' is not a whole number"),
-        (changed(CALLS[0], stack=[{"symbol": "f", "object": None, "address": "x"}]), "'stack.address' is not an"),
-        ('{"level": "info"}\n', "'time_ns' is missing"),
+        (changed(CALLS[0], pid=True), "line 3 of .* got `bool`.*pid"),
+        (changed(CALLS[0], stack=[{"symbol": "f", "object": None, "address": "x"}]), "an address.*stack.*address"),
+        ('{"level": "info"}\n', "missing required field `time_ns`"),
         (END + HEADER, "goes on after line 3"),
     ],
     ids=range(6),

@@ -65,7 +65,6 @@ def _header(request: Request, wall_ns: int) -> bytes:
             "schema": SCHEMA,
             "wall_time_ns": wall_ns,
             "command": target.command or None,
-            "pid": next(iter(target.pids), None),
             "pids": target.pids,
             "cgroups": target.cgroup_folders,
         }

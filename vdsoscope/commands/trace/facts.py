@@ -75,7 +75,7 @@ class History:
                 self.add(*reading)
 
     def ending_with(self, elapsed_ns: int, calls: int) -> tuple[tuple[int, int], ...]:
-        """Return the readings with this final one. A very short last span is joined to the one before, as it is noisy."""
+        """Return the readings with this final one. A very short last span is noisy, so it joins the one before."""
         readings = [(time, min(count, calls)) for time, count in self._readings if time < elapsed_ns]
         if len(readings) > 1 and 2 * (elapsed_ns - readings[-1][0]) < readings[-1][0] - readings[-2][0]:
             readings.pop()

@@ -128,7 +128,7 @@ class Outcome(NamedTuple):
 
 def run(facts: Facts, listener: Listener, begin_log: Callable[[], int] = lambda: 0) -> Outcome:
     """Run the session of `facts` on the engine, and make its report."""
-    observation, output = facts.request.observation, facts.request.output
+    output = facts.request.output
     # Costs are measured before the run or after it, so that measuring never disturbs the program.
     if output.interval:
         facts.costs.measure_common()

@@ -6,19 +6,20 @@ import os
 import re
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
+
+import msgspec
 
 from vdsoscope.commands.trace.results import NotWatched
-from vdsoscope.commands.trace.typed_json import Misfit, Result, from_json
 from vdsoscope.engine.frames import Caller
 from vdsoscope.errors import InputError
 from vdsoscope.gates import Gap
 from vdsoscope.shortages import cannot_read
-from vdsoscope.values import SCHEMA, StrPath, count, printable
+from vdsoscope.values import SCHEMA, Address, StrPath, count, printable
 
 LONGEST_LINE = 16 << 20  # characters; a call with the deepest stack has under 200,000
 
-_PADDING = " \t\n\0\x1a"  # that editors and crashes leave at the end of a file
+_Result = TypeVar("_Result")
 _BINARY = re.compile("[\0-\x08\x0e-\x1a]")
 _TEXT_LOG = re.compile(r"\[pid |\+\+\+ ")
 _HEADER_START = '{"schema":'
@@ -33,8 +34,7 @@ class TraceHeader:
     schema: int
     wall_time_ns: int  # since the epoch; an event's `time_ns` counts from here
     command: tuple[str, ...] | None = None  # None: it was an attach
-    pid: int | None = None  # that was attached to; the first, if there were several
-    pids: tuple[int, ...] = ()
+    pids: tuple[int, ...] = ()  # that were attached to
     cgroups: tuple[str, ...] = ()
 
 
@@ -95,7 +95,7 @@ class _Line(NamedTuple):
     def data(self) -> dict[str, Any] | None:
         """None unless it is a JSON object."""
         try:
-            data = json.loads(self.text.strip(_PADDING))
+            data = json.loads(self.text)
         except (ValueError, RecursionError):
             return None
         return data if isinstance(data, dict) else None
@@ -114,7 +114,7 @@ def _lines(path: str) -> Generator[_Line, None, None]:
                         f"line {number:,} of {name} is longer than {LONGEST_LINE >> 20} MiB, which is the limit",
                         _RECORD_ONE,
                     )
-                if text.strip(_PADDING):
+                if text.strip():
                     yield _Line(number, text)
     except IsADirectoryError:
         raise InputError(f"{name} is a folder", "Name the log's file.") from None
@@ -142,6 +142,14 @@ def _what_else(line: _Line) -> str:
     if not data and not line.is_whole and _HEADER_START.startswith(line.text[: len(_HEADER_START)]):
         return "is cut short within its first line"
     return f"is not a vdsoscope log: line {line.number:,} is no trace's header"
+
+
+def _read_address(_: type, text: Any) -> Address:
+    """An address is the only type in a log that msgspec does not know."""
+    try:
+        return Address(text, 16)
+    except (TypeError, ValueError):
+        raise ValueError("Expected an address in hexadecimal") from None
 
 
 class TraceLog(Iterator[TraceEvent]):
@@ -198,6 +206,8 @@ class TraceLog(Iterator[TraceEvent]):
             )
         if schema != SCHEMA or "wall_time_ns" not in data or "calls" in data:
             raise InputError(f"{self._name} {_what_else(line)}", _RECORD_ONE)
+        if data.get("pid") is not None:  # release 0.1.0 attached to one process only, and wrote no `pids`
+            data.setdefault("pids", [data["pid"]])
         return self._typed(TraceHeader, data, line)
 
     def _read_event(self) -> TraceEvent:
@@ -234,11 +244,12 @@ class TraceLog(Iterator[TraceEvent]):
             "Wait for it or record it again; the events so far are sound.",
         )
 
-    def _typed(self, kind: type[Result], data: dict[str, Any], line: _Line) -> Result:
+    def _typed(self, kind: type[_Result], data: dict[str, Any], line: _Line) -> _Result:
         try:
-            return from_json(kind, data)
-        except Misfit as misfit:
-            raise InputError(f"line {line.number:,} of {self._name} is damaged: {misfit}", _RECORD_AGAIN) from None
+            return msgspec.convert(data, kind, dec_hook=_read_address)
+        except msgspec.ValidationError as error:
+            cause = printable(str(error))
+            raise InputError(f"line {line.number:,} of {self._name} is damaged: {cause}", _RECORD_AGAIN) from None
 
 
 def read_trace(path: StrPath) -> TraceLog:

@@ -133,7 +133,9 @@ class Listener(NamedTuple):
 
 
 def one_or_several(given: StrPath | Sequence[StrPath] | None) -> tuple[str, ...]:
-    return tuple(map(os.fspath, [given] if isinstance(given, str | os.PathLike) else given or ()))
+    if isinstance(given, str | os.PathLike):
+        return (os.fspath(given),)
+    return tuple(os.fspath(each) for each in given or ())
 
 
 def _choose(value: str, known: Sequence[str], what: str) -> None:
