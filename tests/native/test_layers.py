@@ -1,13 +1,18 @@
 """The tracer's includes point one way, and its table of syscalls is right."""
 
+import graphlib
+import os
 import re
+import shlex
+import subprocess
 
 import pytest
 
-from tests.support import ROOT
+from tests.support import MACHINE, ROOT, tool
 from vdsoscope.arch.base import syscall_numbers
 
-TRACER = ROOT / "native" / "tracer"
+NATIVE = ROOT / "native"
+TRACER = NATIVE / "tracer"
 LAYERS = ["base", "syscalls", "target", "collect", "patch", "sinks", "process"]
 SHARED_BY_FEATURES = {"counting/events.h", "counting/origins.h"}
 
@@ -28,6 +33,51 @@ def test_no_feature_includes_another():
     for path in files:
         foreign = {name for name in includes_of(path) if name.split("/")[0] not in (*LAYERS, path.parent.name)}
         assert foreign <= SHARED_BY_FEATURES, path
+
+
+def includes():
+    """Pairs of a file and one that it includes, both relative to native/. What the build writes is left out."""
+    pairs = []
+    for folder in ("protocol", "common", "hook", "tracer"):
+        for path in (NATIVE / folder).rglob("*"):
+            if path.suffix in (".c", ".h", ".S", ".inc"):
+                for name in re.findall(r'^\s*#\s*include "(.+)"', path.read_text(), re.MULTILINE):
+                    if not (ROOT / "build" / "include" / name).exists():
+                        found = next(place for place in (path.parent / name, NATIVE / name) if place.exists())
+                        pairs.append((path.relative_to(NATIVE), found.resolve().relative_to(NATIVE)))
+    return pairs
+
+
+def test_what_is_shared_includes_nothing_of_the_tracer():
+    allowed = {"protocol": {"protocol"}, "common": {"protocol", "common"}, "hook": {"protocol", "hook"}}
+    pairs = [(file, used) for file, used in includes() if file.parts[0] in allowed]
+    assert {file.parts[0] for file, _ in pairs} == set(allowed)
+    assert [(file, used) for file, used in pairs if used.parts[0] not in allowed[file.parts[0]]] == []
+
+
+def test_modules_form_no_circle():
+    modules = graphlib.TopologicalSorter()
+    for file, used in includes():
+        if file.suffix != ".S" and file.with_suffix("") != used.with_suffix(""):
+            modules.add(file.with_suffix(""), used.with_suffix(""))
+    assert len(list(modules.static_order())) > len(LAYERS)  # a circle raises CycleError, which names it
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("folder", "flag"), [("tracer", "-D_GNU_SOURCE"), ("hook", "-ffreestanding")])
+def test_only_the_signal_handler_has_a_writable_variable(folder, flag, tmp_path):
+    other_machines = tuple({"x86_64", "aarch64"} - {MACHINE})
+    sources = [path for path in (NATIVE / folder).rglob("*.c") if not path.stem.endswith(other_machines)]
+    # Without -fno-pie, a constant table of pointers would count as writable.
+    options = ["-c", "-std=gnu11", "-fno-pie", flag, f"-I{NATIVE}", f"-I{ROOT}/build/include"]
+    for source in sources:
+        output = tmp_path / f"{source.parent.name}-{source.stem}.o"
+        subprocess.run([*shlex.split(os.environ.get("CC") or "cc"), *options, source, "-o", output], check=True)
+    listing = subprocess.check_output([tool("nm"), "-AP", *os.listdir(tmp_path)], cwd=tmp_path, text=True)
+    symbols = [line.split()[:3] for line in listing.splitlines()]
+    assert any(kind == "T" for _, _, kind in symbols)
+    writable = [(file, name) for file, name, kind in symbols if kind in "bBcCdDgGsSvV"]
+    assert [file for file, _ in writable] == ["process-signals.o:"] * (folder == "tracer"), writable
 
 
 def test_only_task_c_changes_a_state_or_an_intent():

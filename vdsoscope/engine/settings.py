@@ -47,7 +47,7 @@ def _rehearse(attaches: bool) -> tuple[int, int]:
     return filters, allowed
 
 
-def _mode(actions: Actions, attaches: bool) -> int:
+def _mode(actions: Actions) -> int:
     wanted = {
         Mode.LOG: actions.log is not None,
         Mode.DURATION: actions.log is not None and actions.log.has_durations,
@@ -56,8 +56,7 @@ def _mode(actions: Actions, attaches: bool) -> int:
         Mode.BY_THREAD: actions.by_thread,
         Mode.BY_PROCESS: actions.by_process,
     }
-    mode = sum(bit for bit, is_wanted in wanted.items() if is_wanted)
-    return Mode.COMPACT if not mode and not attaches else mode
+    return sum(bit for bit, is_wanted in wanted.items() if is_wanted)
 
 
 def _packed_filter(selection: CallFilter) -> protocol.Filter:
@@ -94,7 +93,7 @@ def make_settings(session: Session) -> protocol.Settings:
         pid=next(iter(target.processes()), 0) if target.has_one_root else 0,
         output=-1,
         program=-1,
-        mode=_mode(actions, target.attaches),
+        mode=_mode(actions),
         watched=sum(1 << n for n, name in enumerate(FUNCTIONS) if name in actions.functions),
         rehearsed_abis=rehearsed_abis,
         rehearsed_filters=rehearsed_filters,

@@ -158,7 +158,7 @@ void harvest_region(struct harvest *harvest, struct region *region) {
     if (is_intact(region)) {
         take_counters(harvest, region, 0, 0, 0);
     }
-    struct entry_table table = entry_table_of(arena, harvest->context->settings.mode);
+    struct entry_table table = entry_table_of(arena, region->mode);
     for (u32 place = entries_in(region, table); place > 0; place--) {
         /* Its key is written before it first counts, and so is read after the counter. */
         struct entry entry;

@@ -14,21 +14,30 @@
 
 enum { LARGEST_PAGE = 1 << 16 };
 
-static size_t size_needed(const struct context *context) {
-    if (has_mode(context, MODES_THAT_UNWIND)) {
+/* A compact arena is for plain counting, in a process that leaves at least half of its slots free. */
+static u32 mode_for(const struct context *context, size_t threads) {
+    u32 mode = context->settings.mode;
+    if (mode == 0 && threads <= COMPACT_SLOT_ROOM / 2) {
+        return MODE_COMPACT;
+    }
+    return mode;
+}
+
+static size_t size_needed(u32 mode) {
+    if (mode & MODES_THAT_UNWIND) {
         return sizeof(struct arena);
     }
-    if (has_mode(context, MODE_LOG)) {
+    if (mode & MODE_LOG) {
         return offsetof(struct arena, node_table);
     }
-    if (has_mode(context, MODE_COMPACT)) {
+    if (mode & MODE_COMPACT) {
         return offsetof(struct arena, counters[COMPACT_SLOT_ROOM]);
     }
     return offsetof(struct arena, ring);
 }
 
-static size_t region_size(const struct context *context) {
-    return (size_needed(context) + LARGEST_PAGE - 1) / LARGEST_PAGE * LARGEST_PAGE;
+static size_t region_size(u32 mode) {
+    return (size_needed(mode) + LARGEST_PAGE - 1) / LARGEST_PAGE * LARGEST_PAGE;
 }
 
 /* A private page comes before it, for the link of its lifeline. NULL on failure. */
@@ -45,8 +54,8 @@ static struct arena *map_arena(size_t size, int flags, int file) {
     return (struct arena *)(start + LARGEST_PAGE);
 }
 
-static struct region *map_region(const struct context *context, int flags, int file) {
-    size_t size = region_size(context);
+static struct region *map_region(u32 mode, int flags, int file) {
+    size_t size = region_size(mode);
     struct arena *arena = map_arena(size, flags, file);
     if (arena == NULL) {
         return NULL;
@@ -57,10 +66,11 @@ static struct region *map_region(const struct context *context, int flags, int f
     struct region *region = allocate(sizeof *region);
     region->arena = arena;
     region->size = size;
+    region->mode = mode;
     region->holders = 1;
     region->slots_used = 1;
     region->slot_room = SLOT_ROOM;
-    if (has_mode(context, MODE_COMPACT)) {
+    if (mode & MODE_COMPACT) {
         region->slot_room = COMPACT_SLOT_ROOM;
     }
     return region;
@@ -94,16 +104,18 @@ static int open_memfd_of(int tid, int remote_memfd) {
     return memfd;
 }
 
-struct region *open_shared_region(const struct context *context, int tid, int remote_memfd, size_t stacks_size) {
+struct region *open_shared_region(const struct context *context, int tid, int remote_memfd, size_t threads,
+                                  size_t stacks_size) {
+    u32 mode = mode_for(context, threads);
     int memfd = open_memfd_of(tid, remote_memfd);
     if (memfd < 0) {
         return NULL;
     }
     struct region *region = NULL;
     /* Sealed, so that the program cannot shrink it under us. */
-    if (ftruncate(memfd, (off_t)(region_size(context) + stacks_size)) == 0 &&
+    if (ftruncate(memfd, (off_t)(region_size(mode) + stacks_size)) == 0 &&
         fcntl(memfd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0) {
-        region = map_region(context, MAP_SHARED, memfd);
+        region = map_region(mode, MAP_SHARED, memfd);
     }
     int error = errno;
     close(memfd);
@@ -115,7 +127,7 @@ struct region *open_shared_region(const struct context *context, int tid, int re
 }
 
 struct region *open_private_region(const struct context *context) {
-    return map_region(context, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+    return map_region(mode_for(context, 0), MAP_PRIVATE | MAP_ANONYMOUS, -1);
 }
 
 void hold_region(struct region *region) {

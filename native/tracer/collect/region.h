@@ -17,6 +17,7 @@ struct marks {
 struct region {
     struct arena *arena;
     size_t size;
+    u32 mode;                       /* the session's, and perhaps MODE_COMPACT */
     int holders;                    /* atomic */
     bool is_closed;                 /* atomic: no address space uses it any more, so no record will come */
     bool outlives_trace;            /* a process has had to keep its mapping at the detach */
@@ -37,7 +38,8 @@ struct region {
 
 /* Size and map the memfd that a task has just made, once it is proved to be that. The hook's stacks follow the arena in
  * it. NULL, with errno, on failure. */
-struct region *open_shared_region(const struct context *context, int tid, int remote_memfd, size_t stacks_size);
+struct region *open_shared_region(const struct context *context, int tid, int remote_memfd, size_t threads,
+                                  size_t stacks_size);
 
 /* For events of processes that have no hook. NULL on failure. */
 struct region *open_private_region(const struct context *context);

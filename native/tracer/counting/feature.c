@@ -18,7 +18,8 @@ struct totals {
 };
 
 static struct totals *totals_of(const struct session *session) {
-    return state_of_feature(session->states, &counting_feature, sizeof(struct totals));
+    static const struct state_key key = {.size = sizeof(struct totals)};
+    return state_of_feature(session->states, &key);
 }
 
 /* From here on its process's CPU time counts. */
@@ -29,7 +30,8 @@ static void start_metering(struct session *session, struct task *task) {
 
 /* The child of a vfork has had no address space of its own, so none of its CPU time has been added up yet. */
 static bool *was_in_parents_space(const struct task *task) {
-    return state_of_feature(task->features, &counting_feature, sizeof(bool));
+    static const struct state_key key = {.size = sizeof(bool)};
+    return state_of_feature(task->features, &key);
 }
 
 static void start_metering_program(struct session *session, struct task *task) {

@@ -3,6 +3,7 @@
 #include "protocol/capture.h"
 #include "tracer/counting/events.h"
 #include "tracer/hooking/faults.h"
+#include "tracer/hooking/postpone.h"
 #include "tracer/target/frames.h"
 #include "tracer/target/proc.h"
 
@@ -184,6 +185,26 @@ static bool is_stepping(const struct task *task) {
            info.si_code == TRAP_TRACE;
 }
 
+static enum signals_fate pass_on_trap(struct task *task, const struct position *position) {
+    if (is_on_hook_stack(task, &position->stopped)) {
+        return SIGNAL_IS_DROPPED;
+    }
+    task->space->hook.must_keep_thunks = true;
+    task->space->hook.placement.may_have_stale_marks = true;
+    return SIGNAL_IS_DELIVERED;
+}
+
+/* For a thread that cannot be taken out. A fault cannot be postponed, since the thread would never get past it. */
+static enum signals_fate signal_inside_hook(struct session *session, struct task *task,
+                                            const struct position *position) {
+    if (is_on_hook_stack(task, &position->stopped) && !is_stopped_by_fault(task)) {
+        postpone_signal(task);
+        return SIGNAL_IS_POSTPONED;
+    }
+    bury(session, task, position);
+    return SIGNAL_IS_DELIVERED;
+}
+
 enum signals_fate evict_for_signal(struct session *session, struct task *task) {
     if (!is_hooked(task->space)) {
         return SIGNAL_IS_DELIVERED;
@@ -200,15 +221,14 @@ enum signals_fate evict_for_signal(struct session *session, struct task *task) {
         return SIGNAL_IS_DELIVERED;
     }
     if (is_stepping(task)) {
-        hook->must_keep_thunks = true;
-        hook->placement.may_have_stale_marks = true;
-    } else if (position.whereabouts == WHEREABOUTS_UNCLEAR || has_unknown_state(task, &position)) {
-        bury(session, task, &position);
-    } else {
-        evict(session, task, &position);
-        if (is_long_call(task, &position) || is_bypassing_hook(task, &position)) {
-            defer_call(session, task, &position);
-        }
+        return pass_on_trap(task, &position);
+    }
+    if (position.whereabouts == WHEREABOUTS_UNCLEAR || has_unknown_state(task, &position)) {
+        return signal_inside_hook(session, task, &position);
+    }
+    evict(session, task, &position);
+    if (is_long_call(task, &position) || is_bypassing_hook(task, &position)) {
+        defer_call(session, task, &position);
     }
     return SIGNAL_IS_DELIVERED;
 }

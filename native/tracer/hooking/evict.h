@@ -9,7 +9,7 @@
 #include "tracer/process/session.h"
 
 /* A fault in the hook is dropped. The call is then made without the hook, so that a fault of its own comes again. */
-enum signals_fate { SIGNAL_IS_DELIVERED, SIGNAL_IS_DROPPED };
+enum signals_fate { SIGNAL_IS_DELIVERED, SIGNAL_IS_DROPPED, SIGNAL_IS_POSTPONED };
 
 enum signals_fate evict_for_signal(struct session *session, struct task *task);
 

@@ -4,7 +4,6 @@
 #include "tracer/base/clock.h"
 #include "tracer/counting/events.h"
 #include "tracer/counting/origins.h"
-#include "tracer/hooking/feature.h"
 #include "tracer/target/frames.h"
 #include "tracer/target/remote.h"
 
@@ -30,7 +29,8 @@ struct open_call {
 };
 
 static struct open_call *open_call_of(const struct task *task) {
-    return state_of_feature(task->features, &hooking_feature, sizeof(struct open_call));
+    static const struct state_key key = {.size = sizeof(struct open_call)};
+    return state_of_feature(task->features, &key);
 }
 
 bool is_bypassing_hook(const struct task *task, const struct position *position) {

@@ -117,9 +117,10 @@ static void on_vfork_done(struct session *session, struct task *parent) {
 }
 
 static void on_signal(struct session *session, struct task *task) {
-    if (evict_for_signal(session, task) == SIGNAL_IS_DROPPED) {
+    enum signals_fate fate = evict_for_signal(session, task);
+    if (fate == SIGNAL_IS_DROPPED) {
         task->tracee.status = without_signal(task->tracee.status);
-    } else if (is_stopped_by_fault(task)) {
+    } else if (fate == SIGNAL_IS_DELIVERED && is_stopped_by_fault(task)) {
         note_fault(task);
     }
 }

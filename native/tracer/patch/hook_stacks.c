@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "protocol/arena.h"
+#include "tracer/target/proc.h"
 
 /* A hook that only counts is left within nanoseconds. Any other holds its stack throughout the call, and while it waits
  * for the tracer. All of these are powers of two. */
@@ -25,9 +26,9 @@ static bool is_overcommit_off(void) {
     return is_off;
 }
 
-size_t size_of_stacks(const struct context *context, size_t threads) {
+size_t size_of_stacks(const struct context *context, int tid, size_t threads) {
     size_t count = STACKS_FOR_COUNTING;
-    if (is_overcommit_off()) {
+    if (is_overcommit_off() || has_memory_limit(tid)) {
         count = FEWEST_STACKS;
     } else if (has_mode(context, MODES_THAT_WRAP)) {
         count = STACKS_FOR_WRAPPING;

@@ -5,8 +5,8 @@
 
 #include "tracer/base/context.h"
 
-/* In bytes, for a process that has so many threads already. */
-size_t size_of_stacks(const struct context *context, size_t threads);
+/* In bytes, for the process of `tid`, which has so many threads already. */
+size_t size_of_stacks(const struct context *context, int tid, size_t threads);
 
 struct hook_stacks lay_out_stacks(word start, size_t size);
 

@@ -32,7 +32,7 @@ static struct hook_settings settings_for_hook(const struct settings *settings, c
         .arena = set_up->arena,
         .stacks = set_up->stacks,
         .space = slot,
-        .mode = settings->mode,
+        .mode = set_up->region->mode,
         .watched = settings->watched,
         .slot_mask = set_up->region->slot_room - 1,
         .nonce = new_nonce(),

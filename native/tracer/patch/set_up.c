@@ -54,8 +54,10 @@ static long map_arena_and_stacks(struct injection *injection, int memfd, size_t 
 }
 
 static struct set_up share_memfd(const struct context *context, struct injection *injection, int memfd, word code,
-                                 size_t stacks_size) {
-    struct region *region = open_shared_region(context, injection->tracee->tid, memfd, stacks_size);
+                                 size_t threads) {
+    int tid = injection->tracee->tid;
+    size_t stacks_size = size_of_stacks(context, tid, threads);
+    struct region *region = open_shared_region(context, tid, memfd, threads, stacks_size);
     if (region == NULL) {
         return (struct set_up){.error = errno};
     }
@@ -77,7 +79,7 @@ static struct set_up map_arena(const struct context *context, struct injection *
     if (memfd < 0) {
         return (struct set_up){.error = (int)-memfd};
     }
-    struct set_up result = share_memfd(context, injection, (int)memfd, code, size_of_stacks(context, threads));
+    struct set_up result = share_memfd(context, injection, (int)memfd, code, threads);
     inject(injection, KNOWN_CLOSE, (word[SYSCALL_ARGUMENTS]){memfd});
     return result;
 }

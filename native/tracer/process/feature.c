@@ -4,9 +4,11 @@
 
 #include "common/memory.h"
 
+enum { MOST_STATES = 16 };
+
 struct feature_states {
-    const struct feature *owners[MOST_FEATURES];
-    void *memory[MOST_FEATURES];
+    const struct state_key *keys[MOST_STATES];
+    void *memory[MOST_STATES];
 };
 
 struct feature_states *new_feature_states(void) {
@@ -14,20 +16,20 @@ struct feature_states *new_feature_states(void) {
 }
 
 void free_feature_states(struct feature_states *states) {
-    for (size_t i = 0; i < MOST_FEATURES; i++) {
+    for (size_t i = 0; i < MOST_STATES; i++) {
         free(states->memory[i]);
     }
     free(states);
 }
 
-void *state_of_feature(struct feature_states *states, const struct feature *owner, size_t size) {
+void *state_of_feature(struct feature_states *states, const struct state_key *key) {
     size_t place = 0;
-    while (states->owners[place] != NULL && states->owners[place] != owner) {
+    while (states->keys[place] != NULL && states->keys[place] != key) {
         place++;
     }
-    if (states->owners[place] == NULL) {
-        states->owners[place] = owner;
-        states->memory[place] = allocate(size);
+    if (states->keys[place] == NULL) {
+        states->keys[place] = key;
+        states->memory[place] = allocate(key->size);
     }
     return states->memory[place];
 }

@@ -101,7 +101,12 @@ struct feature_states;
 struct feature_states *new_feature_states(void);
 void free_feature_states(struct feature_states *states);
 
-/* It is all zeros at the first call. */
-void *state_of_feature(struct feature_states *states, const struct feature *owner, size_t size);
+/* One kind of state. Its address tells it from the others, so it must be static. */
+struct state_key {
+    size_t size;
+};
+
+/* The state is all zeros at the first call. */
+void *state_of_feature(struct feature_states *states, const struct state_key *key);
 
 #endif

@@ -58,7 +58,7 @@ static int request_to_resume(const struct session *session, const struct task *t
 void let_run(struct session *session, struct task *task) {
     int status = task->tracee.status;
     mark_running(task);
-    if (task->tracee.is_dead) {
+    if (has_moved_on(&task->tracee)) {
         return;
     }
     if (task->tracee.pid == session->root_pid && event_of(status) == PTRACE_EVENT_STOP) {
@@ -71,7 +71,7 @@ void let_run(struct session *session, struct task *task) {
 }
 
 void resume(struct session *session, struct task *task) {
-    bool must_stop = must_stay_stopped(task) && !task->tracee.is_dead;
+    bool must_stop = must_stay_stopped(task) && !has_moved_on(&task->tracee);
     if (must_stop && event_of(task->tracee.status) == PTRACE_EVENT_STOP) {
         mark_held(task);
         return;
@@ -113,6 +113,7 @@ struct wait_event next_event(struct session *session, int tid, bool may_block) {
 static void on_stop(struct session *session, struct task *task, int status) {
     task->tracee.status = status;
     task->tracee.is_dead = false;
+    task->tracee.has_unseen_stop = false;
     enum stop_kind kind = kind_of_stop(status);
     if (kind != STOP_AT_EXEC) {
         CALL_FEATURES(on_stop, session, task);

@@ -15,14 +15,6 @@ static const u64 stub_over_zeros = 0x627574736f736476;
 static const u64 stub_over_data = 0x425554536f736476;
 static const u8 zeros[INJECTION_ROOM];
 
-static u64 bit_of_signal(int signal) {
-    return 1ULL << (signal - 1);
-}
-
-static bool set_mask(int tid, u64 mask) {
-    return ptrace(PTRACE_SETSIGMASK, tid, sizeof mask, &mask) == 0;
-}
-
 static bool is_in_stub(const struct injection *injection, word address) {
     return address - injection->stub.address < STUB_SIZE;
 }
@@ -48,7 +40,7 @@ static bool keep_signal(struct injection *injection, int signal) {
     }
     /* The kernel puts a signal back on its queue if it is blocked by the time that we pass it on. */
     injection->blocked |= bit_of_signal(signal);
-    set_mask(tid, injection->blocked);
+    set_signal_mask(tid, injection->blocked);
     return true;
 }
 
@@ -98,9 +90,7 @@ static bool place_stub(struct injection *injection, word address) {
         errno = EFAULT;
         return false;
     }
-    /* During sigsuspend and its like, this is the mask that they will put back. */
-    if (ptrace(PTRACE_GETSIGMASK, tid, sizeof(u64), &injection->saved_mask) != 0 ||
-        !peek(tid, address, injection->saved_bytes, INJECTION_ROOM)) {
+    if (!read_signal_mask(tid, &injection->saved_mask) || !peek(tid, address, injection->saved_bytes, INJECTION_ROOM)) {
         return false;
     }
     injection->stub = build_stub(tid, address, saved, injection->saved_mask);
@@ -123,11 +113,11 @@ static bool enter_stub(struct injection *injection) {
     injection->blocked = ~(bit_of_signal(SIGSYS) | bit_of_signal(SIGSEGV));
     if (is_syscall_stop(injection->tracee->status)) {
         return cancel_syscall(tid, &injection->saved_registers, &injection->stub) &&
-               set_mask(tid, injection->blocked) && run_to_syscall_stop(injection);
+               set_signal_mask(tid, injection->blocked) && run_to_syscall_stop(injection);
     }
     injection->saved_vectors = save_vectors(tid);
     struct registers registers = aim_at(&injection->saved_registers, injection->stub.way_back);
-    return write_registers(tid, &registers) && set_mask(tid, injection->blocked);
+    return write_registers(tid, &registers) && set_signal_mask(tid, injection->blocked);
 }
 
 bool begin_injection(struct injection *injection, struct tracee *tracee, word vdso_end) {
@@ -212,7 +202,7 @@ static bool leave_into_syscall(struct injection *injection) {
     if (!write_registers(tid, &registers) || !run_to_syscall_stop(injection)) {
         return false;
     }
-    set_mask(tid, injection->saved_mask);
+    set_signal_mask(tid, injection->saved_mask);
     reenter_syscall(tid, saved, &injection->stub);
     settle(injection->tracee, 0);
     return true;
@@ -222,7 +212,7 @@ static void leave_by_registers(struct injection *injection) {
     int tid = injection->tracee->tid;
     if (settle(injection->tracee, 0)) {
         restore_vectors(tid, &injection->saved_vectors);
-        set_mask(tid, injection->saved_mask);
+        set_signal_mask(tid, injection->saved_mask);
         write_registers(tid, &injection->saved_registers);
     }
 }

@@ -21,8 +21,8 @@ bool catches_signal(int tid, int signal) {
     return (status_field(tid, "SigCgt", 0, HEXADECIMAL) >> (signal - 1) & 1) != 0;
 }
 
-bool has_real_time_limit(int tid) {
-    static const char name[] = "Max realtime timeout";
+/* `name` starts a line of the task's limits. */
+static bool has_soft_limit(int tid, const char *name) {
     char *limits = proc_read(tid, "limits", NULL);
     if (limits == NULL) {
         return false;
@@ -35,6 +35,14 @@ bool has_real_time_limit(int tid) {
     }
     free(limits);
     return is_limited;
+}
+
+bool has_real_time_limit(int tid) {
+    return has_soft_limit(tid, "Max realtime timeout");
+}
+
+bool has_memory_limit(int tid) {
+    return has_soft_limit(tid, "Max data size") || has_soft_limit(tid, "Max address space");
 }
 
 struct program_message describe_program(int pid) {

@@ -18,6 +18,9 @@ bool catches_signal(int tid, int signal);
 /* True if RLIMIT_RTTIME is set. That limit kills a real-time thread that runs for too long without sleeping. */
 bool has_real_time_limit(int tid);
 
+/* True if RLIMIT_DATA or RLIMIT_AS is set. */
+bool has_memory_limit(int tid);
+
 struct program_message describe_program(int pid);
 
 /* The result's `tid` is 0 if the thread's name cannot be read. */

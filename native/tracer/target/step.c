@@ -20,7 +20,7 @@ static void mend_report_of_stop(int tid, siginfo_t *report) {
     }
 }
 
-static bool wait_for_stop(struct tracee *tracee) {
+bool wait_for_stop(struct tracee *tracee) {
     siginfo_t info;
     /* A killed leader is not reported while its threads are uncollected, so look again at each tick. */
     while (waitid(P_PID, tracee->tid, &info, WEXITED | WSTOPPED | WNOWAIT | __WALL) != 0) {

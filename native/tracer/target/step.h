@@ -12,6 +12,9 @@
  * tick to notice a death that the kernel does not report yet. */
 bool run_to_next_stop(struct tracee *tracee, int request, int signal);
 
+/* The second half of that, for a thread that has been resumed. It does not set is_dead. */
+bool wait_for_stop(struct tracee *tracee);
+
 /* Bring the thread to where signals are delivered: there no syscall is under way, and an interrupted one restarts.
  * `signal` is what it gets on leaving its present stop. */
 bool settle(struct tracee *tracee, int signal);

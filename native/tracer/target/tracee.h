@@ -15,8 +15,27 @@ struct tracee {
     int pid;
     int status;                     /* of its last stop */
     bool is_dead;                   /* it ended during an injection, and the main loop has yet to hear of it */
+    bool has_unseen_stop;           /* a feature has let it run to a later stop, which the main loop has yet to see */
     bool has_inherited_our_filters; /* the guard has found so, for this thread or for the one that started it */
 };
+
+/* Then it must be left alone, until the main loop has heard what became of it. */
+static inline bool has_moved_on(const struct tracee *tracee) {
+    return tracee->is_dead || tracee->has_unseen_stop;
+}
+
+static inline u64 bit_of_signal(int signal) {
+    return 1ULL << (signal - 1);
+}
+
+/* During sigsuspend and its like, this reads the mask that they will put back. */
+static inline bool read_signal_mask(int tid, u64 *mask) {
+    return ptrace(PTRACE_GETSIGMASK, tid, sizeof *mask, mask) == 0;
+}
+
+static inline bool set_signal_mask(int tid, u64 mask) {
+    return ptrace(PTRACE_SETSIGMASK, tid, sizeof mask, &mask) == 0;
+}
 
 /* What waitpid would have given for a stop that waitid has. */
 static inline int status_of_stop(const siginfo_t *info) {

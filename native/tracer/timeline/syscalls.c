@@ -16,7 +16,8 @@ struct shown_syscall {
 };
 
 static struct shown_syscall *shown_syscall_of(const struct task *task) {
-    return state_of_feature(task->features, &syscalls_feature, sizeof(struct shown_syscall));
+    static const struct state_key key = {.size = sizeof(struct shown_syscall)};
+    return state_of_feature(task->features, &key);
 }
 
 static bool is_wanted(const struct settings *settings) {

@@ -7,7 +7,6 @@
 
 #include "tracer/base/clock.h"
 #include "tracer/target/proc.h"
-#include "tracer/unseen/cgroups.h"
 
 enum {
     DECIMAL = 10,
@@ -37,7 +36,8 @@ static i64 usage_in(const char *stat_file) {
 }
 
 struct cgroup_meter *meter_of(const struct session *session) {
-    return state_of_feature(session->states, &cgroups_feature, sizeof(struct cgroup_meter));
+    static const struct state_key key = {.size = sizeof(struct cgroup_meter)};
+    return state_of_feature(session->states, &key);
 }
 
 /* The tracer's arguments name the cpu.stat of each. */

@@ -27,11 +27,13 @@ struct children_check {
 };
 
 static struct children_account *account_of(const struct task *leader) {
-    return state_of_feature(leader->features, &children_feature, sizeof(struct children_account));
+    static const struct state_key key = {.size = sizeof(struct children_account)};
+    return state_of_feature(leader->features, &key);
 }
 
 static struct children_check *check_of(const struct session *session) {
-    return state_of_feature(session->states, &children_feature, sizeof(struct children_check));
+    static const struct state_key key = {.size = sizeof(struct children_check)};
+    return state_of_feature(session->states, &key);
 }
 
 /* The children of some threads that we do not trace, or trace no longer. */

@@ -5,7 +5,6 @@
 #include "common/memory.h"
 #include "tracer/counting/events.h"
 #include "tracer/uring/description.h"
-#include "tracer/uring/feature.h"
 #include "tracer/uring/polled.h"
 
 enum { ENTER_RING, ENTER_TO_SUBMIT, ENTER_MIN_COMPLETE, ENTER_FLAGS };
@@ -31,7 +30,8 @@ struct uring_thread {
 
 /* It points to NULL until the thread uses io_uring. */
 static struct uring_thread **thread_of_task(const struct task *task) {
-    return (struct uring_thread **)state_of_feature(task->features, &uring_feature, sizeof(struct uring_thread *));
+    static const struct state_key key = {.size = sizeof(struct uring_thread *)};
+    return (struct uring_thread **)state_of_feature(task->features, &key);
 }
 
 static struct submission *submission_of(const struct task *task) {

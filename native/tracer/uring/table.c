@@ -5,13 +5,13 @@
 
 #include "common/memory.h"
 #include "tracer/uring/description.h"
-#include "tracer/uring/feature.h"
 
 /* The end of a ring cannot always be seen, so without a limit a program could grow the list for ever. */
 enum { MOST_URINGS = 4096 };
 
 struct uring **first_uring(const struct session *session) {
-    return (struct uring **)state_of_feature(session->states, &uring_feature, sizeof(struct uring *));
+    static const struct state_key key = {.size = sizeof(struct uring *)};
+    return (struct uring **)state_of_feature(session->states, &key);
 }
 
 struct uring *find_uring(struct session *session, u64 identity) {

@@ -72,6 +72,13 @@ def test_a_handler_on_top_of_the_hook_does_no_harm_and_is_reported(struck, scena
     assert any("handler ran on top of the hook" in reason for reason in reasons(data))
 
 
+@pytest.mark.mostly_slow
+@pytest.mark.parametrize("options", [(), ("--by", "caller")], ids=["count", "caller"])
+def test_a_handler_never_runs_on_the_hooks_stack_though_memory_cannot_be_read(struck, options):
+    data = counted(*options, struck, "off-stack", under=without_privilege())
+    assert (data["exit_status"], data["total"]) == (0, int(data["stdout"]))
+
+
 def test_a_refused_executable_mapping_is_put_down_to_execmem(cramped):
     assert untraced(cramped, "execmem", "true", needs="seccomp filters").returncode == 0
     data = counted("--force-hook", cramped, "execmem", cramped, "guard", under=without_privilege())

@@ -142,6 +142,27 @@ def test_a_detach_gives_the_address_space_back(abi, mode):
         assert mappings(child.pid) == before
 
 
+def kilobytes(pid, key):
+    return int(Path(f"/proc/{pid}/status").read_text().partition(f"{key}:")[2].split()[0])
+
+
+def test_an_attach_that_only_counts_leaves_room_for_mlockall():
+    with running(subject("on_request.c")) as child:
+        ask(child, 1)
+        before = kilobytes(child.pid, "VmSize")
+        with attached("count", child.pid):
+            assert 0 < kilobytes(child.pid, "VmSize") - before < 3 << 10
+
+
+@pytest.mark.slow
+def test_a_limit_on_data_is_hardly_touched():
+    with running(tool("prlimit"), "--data=12000000", subject("on_request.c")) as child:
+        ask(child, 1)
+        before = kilobytes(child.pid, "VmData")
+        with attached("caller", child.pid):
+            assert kilobytes(child.pid, "VmData") - before <= 256
+
+
 def test_a_command_that_outlives_its_duration_keeps_no_mapping():
     script = "import sys; sys.stdin.read(); print(open('/proc/self/maps').read())"
     command = [*COMMAND, "trace", "-c", "--duration", "0.05", "--", sys.executable, "-c", script]

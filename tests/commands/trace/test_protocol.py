@@ -1,17 +1,13 @@
-"""Both ends of the tracer's socket refuse what they do not know, and the C keeps to its layers."""
+"""Both ends of the tracer's socket refuse what they do not know."""
 
 import ctypes
-import graphlib
-import os
-import re
-import shlex
 import socket
 import subprocess
 
 import pytest
 
 import vdsoscope
-from tests.support import MACHINE, ROOT, running, subject, tool
+from tests.support import running, subject
 from vdsoscope._native import protocol
 from vdsoscope._native.protocol import Message, MessageHeader, Problem, TracerExit
 from vdsoscope.commands.trace.problems import ATTACH_PROBLEMS, CGROUP_GAPS, PROBLEMS
@@ -24,9 +20,6 @@ from vdsoscope.engine.target import Target
 from vdsoscope.errors import UnavailableError
 from vdsoscope.host.helpers import helper
 
-NATIVE = ROOT / "native"
-LAYERS = ["protocol", *(f"tracer/{name}" for name in ("base", "target", "collect", "patch", "sinks", "control"))]
-LAYERS += ["tracer"]
 UNKNOWN = max(Message) + 1
 SETTINGS = bytes(protocol.Settings(output=-1, orders=-1))
 NAME = bytes(protocol.Name())
@@ -120,47 +113,3 @@ def test_every_problem_has_its_words():
     assert len(set(PROBLEMS.values())) == len(PROBLEMS)
     assert set(ATTACH_PROBLEMS) == set(AttachProblem) - {AttachProblem.REFUSED}  # a refusal carries its own error
     assert set(CGROUP_GAPS) == set(CgroupProblem)
-
-
-def includes():
-    """Pairs of a file and one that it includes, both relative to native/. What the build writes is left out."""
-    pairs = []
-    for folder in ("protocol", "hook", "tracer"):
-        for path in (NATIVE / folder).rglob("*"):
-            if path.suffix in (".c", ".h", ".S", ".inc"):
-                for name in re.findall(r'^\s*#\s*include "(.+)"', path.read_text(), re.MULTILINE):
-                    if not (ROOT / "build" / "include" / name).exists():
-                        found = next(place for place in (path.parent / name, NATIVE / name) if place.exists())
-                        pairs.append((path.relative_to(NATIVE), found.resolve().relative_to(NATIVE)))
-    return pairs
-
-
-def test_a_layer_includes_only_those_before_it():
-    allowed = {layer: LAYERS[: index + 1] for index, layer in enumerate(LAYERS)} | {"hook": ["protocol", "hook"]}
-    pairs = includes()
-    assert {str(file.parent) for file, _ in pairs} == set(allowed)
-    assert [(file, used) for file, used in pairs if str(used.parent) not in allowed[str(file.parent)]] == []
-
-
-def test_modules_form_no_circle():
-    modules = graphlib.TopologicalSorter()
-    for file, used in includes():
-        if file.suffix != ".S" and file.with_suffix("") != used.with_suffix(""):
-            modules.add(file.with_suffix(""), used.with_suffix(""))
-    assert len(list(modules.static_order())) > len(LAYERS)  # a circle raises CycleError, which names it
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("folder", "flag"), [("tracer", "-D_GNU_SOURCE"), ("hook", "-ffreestanding")])
-def test_only_the_signal_handler_has_a_writable_variable(folder, flag, tmp_path):
-    other_machines = tuple({"x86_64", "aarch64"} - {MACHINE})
-    sources = [path for path in (NATIVE / folder).rglob("*.c") if not path.stem.endswith(other_machines)]
-    assert len({path.stem for path in sources}) == len(sources), "one object file would replace another"
-    # Without -fno-pie, a constant table of pointers would count as writable.
-    options = ["-c", "-std=gnu11", "-fno-pie", flag, f"-I{NATIVE}", f"-I{ROOT}/build/include"]
-    subprocess.run([*shlex.split(os.environ.get("CC") or "cc"), *options, *sources], cwd=tmp_path, check=True)
-    listing = subprocess.check_output([tool("nm"), "-AP", *os.listdir(tmp_path)], cwd=tmp_path, text=True)
-    symbols = [line.split()[:3] for line in listing.splitlines()]
-    assert any(kind == "T" for _, _, kind in symbols)
-    writable = [(file, name) for file, name, kind in symbols if kind in "bBcCdDgGsSvV"]
-    assert [file for file, _ in writable] == ["signals.o:"] * (folder == "tracer"), writable
