@@ -35,7 +35,7 @@ ALWAYS_INLINE void call_for_program(struct hook_frame *frame, u32 function, cons
     }
 }
 
-/* CLOCK_MONOTONIC and its coarse twin, in nanoseconds; 0 if only the kernel could tell. */
+/* CLOCK_MONOTONIC and CLOCK_MONOTONIC_COARSE, in nanoseconds; 0 if only the kernel could tell. */
 u64 fine_time(struct hook_frame *frame);
 u64 coarse_time(struct hook_frame *frame);
 

@@ -28,20 +28,20 @@ static bool is_installed_under(const char *user_base, const char *script) {
     return ours.st_dev == theirs.st_dev && ours.st_ino == theirs.st_ino;
 }
 
-static bool is_for_command(const char *variable, const char *script, bool is_trace) {
+static bool is_for_command(const char *variable, const char *script, bool runs_program) {
     if (starts_with(variable, USER_BASE)) {
         return !is_installed_under(variable + strlen(USER_BASE), script);
     }
     /* The other commands report on the loader's variables, such as LD_PRELOAD. Python may need its library path. */
     if (starts_with(variable, "LD_")) {
-        return is_trace && !starts_with(variable, "LD_LIBRARY_PATH=");
+        return runs_program && !starts_with(variable, "LD_LIBRARY_PATH=");
     }
     return starts_with(variable, "PYTHON");
 }
 
-bool hold_back_variables(const char *script, bool is_trace) {
+bool hold_back_variables(const char *script, bool runs_program) {
     for (char **variable = environ; *variable != NULL; variable++) {
-        if (!is_for_command(*variable, script, is_trace)) {
+        if (!is_for_command(*variable, script, runs_program)) {
             continue;
         }
         char *renamed = NULL;

@@ -14,7 +14,7 @@ bool allow_counter(void);
 
 /* environment.c */
 /* Renames the variables that would steer our Python, which is to run `script`. False if there is no memory. */
-bool hold_back_variables(const char *script, bool is_trace);
+bool hold_back_variables(const char *script, bool runs_program);
 
 /* watch.c */
 /* Returns in a child. The parent ends as the child does, but says why if the child was killed. */

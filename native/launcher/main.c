@@ -64,8 +64,13 @@ static bool find_script(char found[PATH_MAX]) {
     return is_found;
 }
 
+/* Such a command stands in for a program that it runs. cli/__init__.py has the same list. */
+static bool is_stand_in(const char *command) {
+    return strcmp(command, "trace") == 0;
+}
+
 static int failure_of(const char *command) {
-    if (strcmp(command, "trace") == 0) {
+    if (is_stand_in(command)) {
         return EXIT_TRACE_FAILED;
     }
     return EXIT_UNAVAILABLE;
@@ -91,8 +96,7 @@ int main(int argument_count, char **arguments) {
 
     char script[PATH_MAX];
     const char *missing = SCRIPT_NAME;
-    bool is_trace = strcmp(command, "trace") == 0;
-    if (note_ignored_signals() && find_script(script) && hold_back_variables(script, is_trace)) {
+    if (note_ignored_signals() && find_script(script) && hold_back_variables(script, is_stand_in(command))) {
         missing = script;
         execv(script, arguments);
     }

@@ -32,7 +32,7 @@ Cell = str | int  # a register, or an offset from the stack pointer at a functio
 
 class Numbers(NamedTuple):
     sites: list[Site]  # calls of a wrapper that ask for io_uring or rseq
-    unknown: list[int]  # the addresses at which the trail of a number ends
+    unknown: list[int]  # the addresses past which a number could not be followed
 
 
 class _Follower:

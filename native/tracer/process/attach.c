@@ -5,8 +5,8 @@
 #include "tracer/base/clock.h"
 #include "tracer/process/detach.h"
 #include "tracer/process/freeze.h"
+#include "tracer/process/lifecycle.h"
 #include "tracer/process/seize.h"
-#include "tracer/process/stops.h"
 #include "tracer/target/proc.h"
 
 enum { MOST_TRIES = 20, PAUSE_BETWEEN_TRIES = MILLISECOND };

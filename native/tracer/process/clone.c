@@ -3,8 +3,8 @@
 #include <sched.h>
 
 #include "tracer/base/clock.h"
+#include "tracer/process/lifecycle.h"
 #include "tracer/process/spaces.h"
-#include "tracer/process/stops.h"
 #include "tracer/target/remote.h"
 
 #define WAIT_FOR_PARENT (2 * SECOND)

@@ -1,7 +1,7 @@
 #include "tracer/process/detach.h"
 
 #include "tracer/process/freeze.h"
-#include "tracer/process/stops.h"
+#include "tracer/process/lifecycle.h"
 #include "tracer/target/sleeps.h"
 
 void release_stragglers(void) {

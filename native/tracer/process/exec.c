@@ -4,8 +4,8 @@
 
 #include "tracer/base/clock.h"
 #include "tracer/patch/privileges.h"
+#include "tracer/process/lifecycle.h"
 #include "tracer/process/spaces.h"
-#include "tracer/process/stops.h"
 #include "tracer/process/syscall_stops.h"
 
 /* A thread that execs takes over its leader's id. The leader's task goes on as that thread. */

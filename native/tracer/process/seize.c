@@ -5,6 +5,7 @@
 
 #include "tracer/base/clock.h"
 #include "tracer/process/freeze.h"
+#include "tracer/process/lifecycle.h"
 #include "tracer/process/signals.h"
 #include "tracer/process/spaces.h"
 #include "tracer/process/stops.h"
