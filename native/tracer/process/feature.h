@@ -81,19 +81,22 @@ struct features {
     const struct feature *list[MOST_FEATURES + 1];
 };
 
+/* The first feature after `previous` that has the handler at this offset, or NULL. `previous` is NULL at the start. */
+const struct feature *next_feature(const struct features *features, const struct feature *previous, size_t handler);
+
+#define NEXT_FEATURE_WITH(previous, session, handler) \
+    next_feature(&(session)->features, previous, offsetof(struct feature, handler))
+
 /* The body runs for each feature of the session that has this handler. */
-#define FOR_EACH_FEATURE_WITH(each, session, handler)                                                 \
-    for (const struct feature *const *place = (session)->features.list, *each = *place; each != NULL; \
-         place++, each = *place)                                                                      \
-        if (each->handler != NULL)
+#define FOR_EACH_FEATURE_WITH(each, session, handler)                                              \
+    for (const struct feature *(each) = NEXT_FEATURE_WITH(NULL, session, handler); (each) != NULL; \
+         (each) = NEXT_FEATURE_WITH(each, session, handler))
 
 /* The first argument for the handler is the session. */
-#define CALL_FEATURES(handler, session, ...)               \
-    do {                                                   \
-        FOR_EACH_FEATURE_WITH(feature, session, handler) { \
-            feature->handler(session, ##__VA_ARGS__);      \
-        }                                                  \
-    } while (false)
+#define CALL_FEATURES(handler, session, ...)           \
+    FOR_EACH_FEATURE_WITH(feature, session, handler) { \
+        feature->handler(session, ##__VA_ARGS__);      \
+    }
 
 /* What features keep for a session or a task. Each gets its own memory there, so a new feature changes no struct. */
 struct feature_states;

@@ -25,6 +25,9 @@ static inline bool has_moved_on(const struct tracee *tracee) {
 }
 
 static inline u64 bit_of_signal(int signal) {
+    if (signal <= 0) {
+        return 0;
+    }
     return 1ULL << (signal - 1);
 }
 
