@@ -193,7 +193,7 @@ struct frame_text_message {
 };
 
 struct started_message {
-    bool watches_vsyscalls;
+    bool has_all_filters; /* the command has the seccomp filter of each feature that wants one */
 };
 
 /* A problem that has kept it from being hooked is told before this. */

@@ -81,7 +81,7 @@ static void follow(struct session *session) {
     take_orders(session);
     while (has_work(session) && !is_time_to_detach(session, now())) {
         if (first_task(&session->tasks) != NULL) {
-            attend(session);
+            handle_next_event(session);
         } else {
             pause_for(PAUSE_FOR_ORDERS);
         }

@@ -143,7 +143,7 @@ class Conversation:
         return bytes(self.session.callers.step_in_python(code, texts))
 
     def _on_started(self, started: protocol.StartedMessage) -> None:
-        self.session.sees_vsyscalls = started.watches_vsyscalls
+        self.session.sees_vsyscalls = self.settings.watches_vsyscalls and started.has_all_filters
         if seconds := self.session.actions.interval:
             self._intervals.begin(seconds)
         self.handler.on_start(self.orders, self.attacher.attached() if self.attacher else None)

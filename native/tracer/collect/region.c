@@ -149,7 +149,7 @@ void release_region(struct region *region) {
     free(region);
 }
 
-void withdraw_promises(struct region *region) {
+void reset_live_settings(struct region *region) {
     region->live.is_patient = false;
     region->live.counter_is_safe = false;
     publish_live_settings(&region->arena->live, region->live);

@@ -48,7 +48,7 @@ void hold_region(struct region *region);
 void release_region(struct region *region);
 
 /* Its processes may run on without us: they must no longer wait for the log, or trust the CPU's counter. */
-void withdraw_promises(struct region *region);
+void reset_live_settings(struct region *region);
 
 /* 0 if all are taken. `space` is 0 for an address space's own slot. */
 u32 assign_counter_slot(struct region *region, u32 space, int pid, int tid);

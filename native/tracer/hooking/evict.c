@@ -34,7 +34,7 @@ static void finish_logging(struct session *session, const struct task *task, con
         log_event(session, task->space, position->frame.record);
         return;
     }
-    /* A place is not used again until its record is committed, so a later ticket there means that ours was. */
+    /* A place is reused only after its record is committed. So if it has a later ticket, our record is committed. */
     u32 present = LOAD(ring->records[reservation.position % RING_SIZE].ticket);
     if ((i32)(ticket_for(reservation.position) - present) > 0) {
         ring_commit(ring, reservation.position, &position->frame.record);
@@ -59,7 +59,7 @@ static void finish_accounts(struct session *session, const struct task *task, co
     }
 }
 
-/* The counter in which a call that is only counted has been; NULL if it has not. */
+/* For a call that the hook counts before it is made: the counter that has counted it, or NULL if none has yet. */
 static struct counter *counted_in(const struct task *task, const struct position *position) {
     struct region *region = task->space->hook.region;
     if (position->exit->kind == EXIT_KIND_COUNTED_QUICKLY) {
@@ -113,7 +113,7 @@ static bool is_long_call(const struct task *task, const struct position *positio
     return getrandom_argument(task, position, GETRANDOM_LENGTH) > LONGEST_RESTARTED_GETRANDOM;
 }
 
-/* Of a later kernel's getrandom, which we would leave marked as in use. */
+/* getrandom marks its state as in use. If a later kernel's state has another size, we cannot clear that mark. */
 static bool has_unknown_state(const struct task *task, const struct position *position) {
     return getrandom_argument(task, position, GETRANDOM_LENGTH) != 0 &&
            getrandom_argument(task, position, GETRANDOM_STATE_LENGTH) != GETRANDOM_STATE_SIZE;
@@ -143,10 +143,10 @@ static void evict(struct session *session, struct task *task, const struct posit
 }
 
 /* The handler runs on top of the hook, and may never return to it. */
-static void bury(struct session *session, struct task *task, const struct position *position) {
+static void leave_under_handler(struct session *session, struct task *task, const struct position *position) {
     struct space *space = task->space;
     space->hook.must_keep_thunks = true;
-    bury_marks(task->tracee.tid, &space->hook.placement, position);
+    void_marks(task->tracee.tid, &space->hook.placement, position);
     space->hook.placement.may_have_stale_marks |= position->anchors.count == 0;
     if (!space->has_had_handler_on_hook) {
         space->has_had_handler_on_hook = true;
@@ -201,7 +201,7 @@ static enum signals_fate signal_inside_hook(struct session *session, struct task
         postpone_signal(task);
         return SIGNAL_IS_POSTPONED;
     }
-    bury(session, task, position);
+    leave_under_handler(session, task, position);
     return SIGNAL_IS_DELIVERED;
 }
 

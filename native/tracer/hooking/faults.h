@@ -42,7 +42,7 @@ void wipe_random_state(int tid, const struct registers *at_start);
 /* The thread is on its way from the hook to the real function. */
 bool is_bypassing_hook(const struct task *task, const struct position *position);
 
-/* Then it must stop at syscalls, so that we see its handler return. */
+/* True while a handler runs on top of an open call. The task must then stop at syscalls, to show its sigreturn. */
 bool awaits_sigreturn(const struct session *session, const struct task *task);
 
 #endif

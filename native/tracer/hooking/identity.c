@@ -31,8 +31,9 @@ static void give_slot_to_thread(struct task *task) {
     }
 }
 
-/* Another thread with the same marks has ended, though we may not have heard yet, or sleeps in vfork. */
-static void take_marks_from_others(const struct task *task) {
+/* If another slot has this thread pointer or this stack, its thread has ended or sleeps in vfork. We may not have heard
+ * of that yet, so the old slot is cleared here. */
+static void take_identity_from_others(const struct task *task) {
     const struct installed_hook *hook = &task->space->hook;
     for (u32 number = 1; number < hook->region->slots_used; number++) {
         struct slot *other = &hook->region->arena->slots[number];
@@ -65,7 +66,7 @@ static void write_slot(const struct task *task) {
     publish_sole_thread(task);
 }
 
-/* From now on these two mean this thread, and no other. Either may be 0. */
+/* Tell the hook that this thread pointer and this stack now identify the task. Either may be 0. */
 static void publish_identity(struct task *task, word thread_pointer, word stack_top) {
     const struct space *space = task->space;
     task->thread_pointer = thread_pointer;
@@ -79,7 +80,7 @@ static void publish_identity(struct task *task, word thread_pointer, word stack_
     if (!tells_threads_apart(space)) {
         return;
     }
-    take_marks_from_others(task);
+    take_identity_from_others(task);
     write_slot(task);
 }
 
@@ -101,7 +102,7 @@ static int by_thread_pointer(const void *first, const void *second) {
     return (one > other) - (one < other);
 }
 
-/* The slots are new, so there are no marks to take from others. A parent in vfork gets its own when it wakes. */
+/* All the slots are new, so none needs clearing. A parent that sleeps in vfork gets its slot when it wakes. */
 void identify_running_threads(const struct id_table *tasks, struct space *space) {
     if (!is_hooked(space)) {
         return;

@@ -4,7 +4,8 @@
 
 #include "tracer/process/session.h"
 
-/* `threads` are those that have already run. A problem stays with the space, for the caller to report. */
+/* At an attach, `threads` lists the process's threads, and at an exec it is empty. If there is a problem, it is stored
+ * in the space for the caller to report. */
 void hook_space(struct session *session, struct task *task, struct thread_list threads, bool can_try_again);
 
 /* The child has a copy of its parent's hook, and shares its arena. */

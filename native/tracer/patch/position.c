@@ -273,7 +273,7 @@ void find_position(int tid, struct placement *placement, struct position *positi
     position->whereabouts = take_back(&finder);
 }
 
-void bury_marks(int tid, const struct placement *placement, const struct position *position) {
+void void_marks(int tid, const struct placement *placement, const struct position *position) {
     for (u32 i = 0; i < position->anchors.count; i++) {
         word address = position->anchors.list[i];
         u32 idle = mark_at(address, placement->settings.nonce, MARK_IS_IDLE);

@@ -45,6 +45,6 @@ void abandon_hook(int tid, const struct position *position);
 
 /* For a thread that stays inside while a signal handler runs, which may never return. No later call must take its marks
  * for its own. */
-void bury_marks(int tid, const struct placement *placement, const struct position *position);
+void void_marks(int tid, const struct placement *placement, const struct position *position);
 
 #endif

@@ -9,7 +9,8 @@
 
 #define WAIT_FOR_PARENT (2 * SECOND)
 
-/* The kind of event is only a last resort, because it goes by the exit signal and not by what the two share. */
+/* The kernel picks the kind of event by the child's exit signal, and not by what it shares with its parent. So the
+ * event is used only if the flags cannot be read. */
 static u64 clone_flags_of(int tid, int event) {
     struct registers registers;
     bool has_registers = read_registers(tid, &registers);

@@ -48,7 +48,7 @@ static const struct task *oldest_task_with_space(const struct session *session) 
 void detach(struct session *session) {
     session->is_leaving = true;
     for (struct region *region = session->open_regions; region != NULL; region = region->next_open) {
-        withdraw_promises(region);
+        reset_live_settings(region);
     }
     while (first_task(&session->tasks) != NULL) {
         const struct task *oldest = oldest_task_with_space(session);

@@ -44,6 +44,9 @@ void *state_of_feature(struct feature_states *states, const struct state_key *ke
     size_t place = 0;
     while (states->keys[place] != NULL && states->keys[place] != key) {
         place++;
+        if (place == MOST_STATES) {
+            abort(); /* a new feature needs a larger MOST_STATES */
+        }
     }
     if (states->keys[place] == NULL) {
         states->keys[place] = key;

@@ -68,7 +68,8 @@ struct feature {
     const struct sock_fprog *filter;
     /* True if `data`, which the filter has returned, is this feature's. */
     bool (*on_filter_stop)(struct session *session, struct task *task, const struct syscall *syscall, u32 data);
-    /* Whether the task is to stop at its next syscall entry or exit. Then every feature hears of that stop. */
+    /* Whether the task is to stop at its next syscall entry or exit. Every feature hears of such an entry and its exit.
+     */
     bool (*wants_syscall_stops)(const struct session *session, const struct task *task);
     void (*on_syscall_entry)(struct session *session, struct task *task);
     void (*on_syscall_exit)(struct session *session, struct task *task, struct syscall_outcome outcome);
@@ -98,7 +99,7 @@ const struct feature *next_feature(const struct features *features, const struct
         feature->handler(session, ##__VA_ARGS__);      \
     }
 
-/* What features keep for a session or a task. Each gets its own memory there, so a new feature changes no struct. */
+/* What features keep for a session or a task. Each kind of state gets its own memory there. */
 struct feature_states;
 
 struct feature_states *new_feature_states(void);

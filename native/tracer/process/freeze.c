@@ -52,10 +52,10 @@ static void interrupt_all(struct session *session) {
 static void attend_to_each(struct session *session, struct tid_list list) {
     bool has_changed = false;
     for (size_t i = 0; i < list.count; i++) {
-        has_changed |= attend_to(session, list.tids[i]);
+        has_changed |= handle_event_of(session, list.tids[i]);
     }
     if (!has_changed) {
-        attend(session);
+        handle_next_event(session);
     }
 }
 

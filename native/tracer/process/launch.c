@@ -28,7 +28,11 @@ static bool add_filter(const struct sock_fprog *filter) {
 static void add_filters(const struct session *session) {
     FOR_EACH_FEATURE_WITH(feature, session, filter) {
         int had_no_new_privs = prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0);
-        session->launch->added_filters += add_filter(feature->filter);
+        if (add_filter(feature->filter)) {
+            session->launch->added_filters++;
+        } else {
+            session->launch->has_failed_filter = true;
+        }
         session->launch->has_set_no_new_privs |= prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != had_no_new_privs;
     }
 }

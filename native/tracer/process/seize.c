@@ -116,7 +116,7 @@ static bool has_live_task(const struct session *session) {
 /* An exec cannot go on until the threads that it has ended are collected. Other processes may have events for ever. */
 static void handle_pending_events(struct session *session) {
     size_t turns = 2 * session->tasks.count + 1;
-    while (turns > 0 && attend_to_any(session)) {
+    while (turns > 0 && handle_any_event(session)) {
         turns--;
     }
 }

@@ -13,6 +13,7 @@
 struct launch_outcome {
     int exec_error;
     int added_filters;
+    bool has_failed_filter;
     bool has_set_no_new_privs; /* for those filters, and it was not set before */
 };
 

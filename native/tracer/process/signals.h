@@ -8,11 +8,11 @@
 /* The first thing that the tracer does. Threads started from then on never get a signal. */
 void block_all_signals(sigset_t *original_mask);
 
-/* For the calling thread alone. No handler restarts a wait, and the tick bounds how long one can miss a flag.
- * An order from Python brings a tick at once. */
+/* Install the handlers, and unblock the signals in the calling thread alone. Every signal interrupts a wait.
+ * The tick is a SIGALRM that comes every 20 ms, and at each order from Python, so no wait misses a flag for long. */
 void take_signals(struct session *session);
 
-/* One that Python has got. Without a command to give it to, it may end the trace. */
+/* Send the command a signal that Python has received. If there is no command, the signal may end the trace. */
 void pass_signal(struct session *session, int number);
 
 /* For a syscall that the kernel would restart for ever. Gives what `job` returns, or EINTR if a tick has cut it off. */

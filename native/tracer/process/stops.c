@@ -122,7 +122,7 @@ static void on_event(struct session *session, struct wait_event event) {
     }
 }
 
-void attend(struct session *session) {
+void handle_next_event(struct session *session) {
     struct wait_event event = next_event(session, ANY_TRACEE, true);
     if (event.tid > 0) {
         on_event(session, event);
@@ -133,7 +133,7 @@ void attend(struct session *session) {
     }
 }
 
-bool attend_to(struct session *session, int tid) {
+bool handle_event_of(struct session *session, int tid) {
     struct wait_event event = next_event(session, tid, false);
     if (event.tid > 0) {
         on_event(session, event);
@@ -150,6 +150,6 @@ bool attend_to(struct session *session, int tid) {
     return task != NULL;
 }
 
-bool attend_to_any(struct session *session) {
-    return attend_to(session, ANY_TRACEE);
+bool handle_any_event(struct session *session) {
+    return handle_event_of(session, ANY_TRACEE);
 }

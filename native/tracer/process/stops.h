@@ -5,10 +5,10 @@
 #include "tracer/process/session.h"
 
 /* Deal with one stop or death, or return at the next tick. */
-void attend(struct session *session);
+void handle_next_event(struct session *session);
 
 /* The same without waiting, for one task or any. Both return whether there was something. */
-bool attend_to(struct session *session, int tid);
-bool attend_to_any(struct session *session);
+bool handle_event_of(struct session *session, int tid);
+bool handle_any_event(struct session *session);
 
 #endif

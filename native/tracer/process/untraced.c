@@ -15,7 +15,7 @@ static bool is_untraced_sharer(const struct id_table *tasks, const struct task *
     if (other <= 0) {
         return false;
     }
-    /* One that was attached to by itself has a space of its own here, and is not stopped along with this one. */
+    /* A task from a separate attach has its own struct space, so it is not stopped together with this one. */
     const struct task *known = find_task(tasks, other);
     return (known == NULL || known->space != task->space) &&
            syscall(SYS_kcmp, task->tracee.tid, other, KCMP_VM, 0, 0) == 0;

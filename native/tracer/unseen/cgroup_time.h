@@ -10,7 +10,7 @@
 
 struct cgroup_meter {
     u64 ended_ns;          /* the CPU time of the traced processes that have ended */
-    i64 most_unwatched_ns; /* that the next reading may show without proving anything */
+    i64 most_unwatched_ns; /* a higher reading proves that an unwatched process has run */
     u64 helpers_faults;    /* those of the children that Python has reaped, at the last look */
     bool has_begun;
 };
@@ -25,7 +25,7 @@ struct bounds {
 
 struct bounds read_unwatched_time(const struct session *session);
 
-/* The next reading is held against this one. */
+/* The next reading is compared with this one. */
 void start_span(struct session *session, struct bounds unwatched);
 
 /* Call it before the zombie is collected. */

@@ -12,7 +12,7 @@ enum { MOST_TRIES_TO_BEGIN = 25, CONFIRMATIONS = 3 };
 static struct bounds read_again_shortly(struct session *session) {
     u64 end = now() + PAUSE_TO_CONFIRM;
     while (now() < end) {
-        if (!attend_to_any(session)) {
+        if (!handle_any_event(session)) {
             pause_for(PAUSE_FOR_EVENT);
         }
     }
@@ -66,7 +66,7 @@ static bool is_wanted(const struct settings *settings) {
     return settings->attaches;
 }
 
-/* Python delivers each interval in a new thread. The order itself is the counting's. */
+/* Python delivers each interval in a new thread, whose CPU time we cannot read. counting/ carries the order out. */
 static bool allow_for_delivery(struct session *session, struct order order) {
     if (order.kind == ORDER_KIND_COUNT && session->context.settings.shares_cgroup) {
         allow_for_unmetered_exit(session);

@@ -188,7 +188,7 @@ static bool is_wanted(const struct settings *settings) {
     return !settings->leaves_children;
 }
 
-/* Children from before the trace are not held against a process. */
+/* Children from before the trace do not count as untraced. */
 static void open_accounts(struct session *session) {
     check_of(session)->has_begun = true;
     FOR_EACH_TASK (task, &session->tasks) {

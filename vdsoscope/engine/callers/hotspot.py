@@ -97,12 +97,12 @@ class HotSpot(Runtime[Blob]):
 
     def read_map(self) -> bool:
         """What earlier maps said is kept, since a later one lacks the code that has been freed."""
-        has_news = False
+        has_entries = False
         for start, end, label in self.map.new_entries(is_appended=False):
-            has_news = True
+            has_entries = True
             if self._labels.setdefault((start, end), label) != label:
                 self._labels[start, end] = b""
-        return has_news
+        return has_entries
 
     def _forget_map(self) -> None:
         self._labels.clear()
