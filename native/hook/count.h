@@ -38,7 +38,8 @@ static inline struct entry_key key_for(const struct arena *arena, u32 slot, cons
 
 static inline struct chosen_counter counter_of_entry(struct entry *entry, struct identity self) {
     bool is_whole_process = in_mode(MODE_BY_PROCESS) && !in_mode(MODE_BY_THREAD);
-    return (struct chosen_counter){.counter = &entry->counter, .is_shared = self.is_shared || is_whole_process};
+    bool is_shared = self.is_shared || is_whole_process || entry->key.slot == ANY_SLOT;
+    return (struct chosen_counter){.counter = &entry->counter, .is_shared = is_shared};
 }
 
 static inline struct chosen_counter counter_of_slot(struct arena *arena, struct identity self,

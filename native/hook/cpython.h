@@ -5,6 +5,7 @@
 
 #include "hook/inside_walk.h"
 #include "protocol/code_digest.h"
+#include "protocol/cpython_walk.h"
 
 ALWAYS_INLINE const struct interpreter *readable_interpreter(struct walk *walk, u32 number) {
     if (sizeof(word) != sizeof(u64)) {
@@ -13,14 +14,19 @@ ALWAYS_INLINE const struct interpreter *readable_interpreter(struct walk *walk, 
     const struct interpreter *interpreter = &walk->arena->rule_table.interpreters[number % INTERPRETER_ROOM];
     u32 state = LOAD(interpreter->state);
     /* A signal may have come while the interpreter was changing its frames. */
-    if (RARELY(state == INTERPRETER_STATE_UNKNOWN || (walk->flags_seen & STEP_IS_SIGNAL_FRAME))) {
-        leave_to_tracer(walk);
+    if (RARELY(walk->flags_seen & STEP_IS_SIGNAL_FRAME)) {
+        walk->is_cut_short = true;
+        return NULL;
+    }
+    if (RARELY(state == INTERPRETER_STATE_UNKNOWN)) {
+        miss_answer(walk);
         return NULL;
     }
     /* Once the tracer has gone, nobody would catch a fault. */
     if (RARELY(state != INTERPRETER_STATE_READABLE || interpreter->number != number || has_tracer_gone(walk->arena))) {
         return NULL;
     }
+    inside_of(walk)->interpreter = number;
     return interpreter;
 }
 
@@ -43,7 +49,7 @@ ALWAYS_INLINE const struct step *step_for_code(struct walk *walk, u32 interprete
     const struct rule *rule = answered_rule(walk->arena, RULE_TOPIC_CODE, digest, (u32)place->instruction);
     if (RARELY(rule == NULL)) {
         if (has_room_for_rule(walk->arena)) {
-            leave_to_tracer(walk);
+            miss_answer(walk);
         }
         return NULL;
     }

@@ -2,6 +2,7 @@
 #include "hook/count.h"
 #include "hook/log.h"
 #include "hook/shortcuts.h"
+#include "hook/timing.h"
 #include "hook/unwind.h"
 
 /* True if the call has been made, or the syscall must be left out. Either way the result is in the frame. */
@@ -55,9 +56,14 @@ ALWAYS_INLINE struct chosen_counter counter_for_call(struct hook_frame *frame, s
 }
 
 /* Count a call that has returned, and log it if the mode says so. */
-ALWAYS_INLINE void account_for(struct hook_frame *frame, struct call_site site, u32 mode) {
+ALWAYS_INLINE void account_for(struct hook_frame *frame, u32 function, word first_argument, u32 mode) {
     struct arena *arena = the_arena();
+    struct call_site site = site_of(function, first_argument);
     struct identity self = identify(arena, frame);
+    u64 timed_from = 0;
+    if (!(mode & MODE_LOG) && RARELY(is_due_for_timing(&arena->walk_slots[self.slot]))) {
+        timed_from = begin_timing(frame, &arena->walk_slots[self.slot], function, first_argument);
+    }
     struct chosen_counter counter = counter_for_call(frame, self, site, mode);
     if (mode & MODE_LOG) {
         frame->record.pid = arena->slots[self.slot].pid;
@@ -74,6 +80,9 @@ ALWAYS_INLINE void account_for(struct hook_frame *frame, struct call_site site, 
     }
     if (mode & MODE_LOG) {
         publish(frame);
+    }
+    if (RARELY(timed_from != 0)) {
+        end_timing(frame, &arena->walk_slots[self.slot], timed_from);
     }
 }
 
@@ -94,7 +103,7 @@ ALWAYS_INLINE void wrap(struct hook_frame *frame, u32 function, u32 mode) {
         call_for_program(frame, function, arguments);
     }
     if (is_watched(function)) {
-        account_for(frame, site_of(function, arguments[0]), mode);
+        account_for(frame, function, arguments[0], mode);
     } else {
         STORE(progress_of(frame)->stage, STAGE_RETURNED);
     }

@@ -5,20 +5,8 @@
 
 enum { SPINS_BETWEEN_LOOKS = 64 };
 
-static bool is_clock_gettime(u32 function) {
-    return function == FUNCTION_CLOCK_GETTIME || function == FUNCTION_CLOCK_GETTIME64;
-}
-
-/* A thread may have been forbidden the CPU's counter. Reading it is safe where the call itself will. */
 static bool may_read_counter(u32 function, word first_argument) {
-    u32 clock = (u32)first_argument;
-    if (is_clock_gettime(function) && clock < COMMON_CLOCKS && has_bit(FINE_CLOCK_BITS, clock)) {
-        return true;
-    }
-    if (function == FUNCTION_GETTIMEOFDAY && first_argument != 0) {
-        return true;
-    }
-    return live_settings().counter_is_safe;
+    return reads_counter(function, first_argument) || live_settings().counter_is_safe;
 }
 
 /* Then the call's own output is its timestamp, which saves a reading. */

@@ -1,4 +1,7 @@
-/* How the hook waits for the tracer's answer, and when it gives up. */
+/* How a thread waits for the answer to its walk request, and when it gives up.
+ *
+ * It spins only until the tracer notices, which takes well under a millisecond. The tracer then stops it with ptrace,
+ * and it sleeps until the answer has come. */
 #ifndef HOOK_PATIENCE_H
 #define HOOK_PATIENCE_H
 
@@ -7,54 +10,39 @@
 
 enum { SPINS_BETWEEN_LOOKS = 16 };
 
-/* One turn of a wait for the tracer; false once it has answered nothing for too long. The start of the wait is
- * shared, as a signal makes a call start again.
- *
- * `answers` must have been read before the look that found no answer. Otherwise it could count that very answer, and
- * the next question, however much later, would take this wait's start for its own. */
-static bool wait_a_little(struct hook_frame *frame, u32 answers) {
+/* For a tracer that is itself stopped or starved, and so cannot stop the thread. */
+#define LONGEST_SPIN (250 * MILLISECOND)
+
+/* Once a wait has run out, no thread waits again until the tracer has answered something. */
+static inline bool may_wait(const struct arena *arena, const struct slot *slot) {
+    bool is_tracer_stuck = LOAD(arena->gave_up_at) == LOAD(arena->answers) + 1;
+    return live_settings().awaits_walks && slot->tid != 0 && may_spin(arena) && !is_tracer_stuck;
+}
+
+static inline bool may_leave(struct walk_request *request) {
+    return LOAD(request->hold) == HOLD_IS_OVER || SWAP_IF(request->hold, HOLD_IS_POSSIBLE, HOLD_IS_OVER);
+}
+
+/* False if no answer has come. The request is then the thread's to fill again. */
+static inline bool wait_for_answer(struct hook_frame *frame, struct walk_request *request) {
     struct arena *arena = the_arena();
-    u64 time = coarse_time(frame);
-    if (time == 0 || !may_spin(arena)) {
-        return false;
-    }
-    time -= arena->slots[own_space()].clock_offset;
-    u32 waiting_at = answers + 1;
-    if (LOAD(arena->waiting_at) != waiting_at) {
-        arena->waiting_since = time;
-        STORE(arena->waiting_at, waiting_at);
-    }
-    for (int spin = 0; spin < SPINS_BETWEEN_LOOKS; spin++) {
-        relax();
-    }
-    i64 waited = (i64)(time - arena->waiting_since);
-    if (live_settings().is_patient) {
-        return waited < (i64)PATIENCE;
-    }
-    return waited < (i64)ATTACHED_PATIENCE;
-}
-
-static inline bool wait_for_rule(struct hook_frame *frame, const struct rule *rule) {
-    u32 answers = LOAD(the_arena()->answers);
-    while (LOAD(rule->state) != RULE_STATE_ANSWERED) {
-        if (!wait_a_little(frame, answers)) {
-            return false;
+    u64 start = coarse_time(frame);
+    while (LOAD(request->state) != REQUEST_IS_ANSWERED || !may_leave(request)) {
+        if (start == 0 || !may_spin(arena) || coarse_time(frame) - start >= LONGEST_SPIN) {
+            break;
         }
-        answers = LOAD(the_arena()->answers);
-    }
-    return true;
-}
-
-/* Also false if a later walk request has taken this one's place. */
-static inline bool wait_for_walk(struct hook_frame *frame, const struct walk_request *request, u32 number) {
-    u32 answers = LOAD(the_arena()->answers);
-    while (LOAD(request->answered) != number) {
-        if (LOAD(request->asked) != number || !wait_a_little(frame, answers)) {
-            return false;
+        for (int spin = 0; spin < SPINS_BETWEEN_LOOKS; spin++) {
+            relax();
         }
-        answers = LOAD(the_arena()->answers);
     }
-    return true;
+    STORE(request->hold, HOLD_IS_OVER);
+    /* The tracer counts an answer only after it has given it, so this is read first. */
+    u32 answers = LOAD(arena->answers);
+    if (!SWAP_IF(request->state, REQUEST_IS_AWAITED, REQUEST_IS_FILLING)) {
+        return true;
+    }
+    STORE(arena->gave_up_at, answers + 1);
+    return false;
 }
 
 #endif

@@ -35,6 +35,19 @@ ALWAYS_INLINE void call_for_program(struct hook_frame *frame, u32 function, cons
     }
 }
 
+static inline bool is_clock_gettime(u32 function) {
+    return function == FUNCTION_CLOCK_GETTIME || function == FUNCTION_CLOCK_GETTIME64;
+}
+
+/* A thread may have been forbidden the CPU's counter. The hook may read it if the program's own call does. */
+static inline bool reads_counter(u32 function, word first_argument) {
+    u32 clock = (u32)first_argument;
+    if (is_clock_gettime(function)) {
+        return clock < COMMON_CLOCKS && has_bit(FINE_CLOCK_BITS, clock);
+    }
+    return function == FUNCTION_GETTIMEOFDAY && first_argument != 0;
+}
+
 /* CLOCK_MONOTONIC and CLOCK_MONOTONIC_COARSE, in nanoseconds; 0 if only the kernel could tell. */
 u64 fine_time(struct hook_frame *frame);
 u64 coarse_time(struct hook_frame *frame);

@@ -47,6 +47,10 @@ ALWAYS_INLINE u32 read_lasting_u32(struct walk *walk, word address) {
     return value;
 }
 
+ALWAYS_INLINE u32 read_loader_count(struct walk *walk, word address) {
+    return read_lasting_u32(walk, address);
+}
+
 ALWAYS_INLINE word without_signature(const struct walk *walk, word address) {
     (void)walk;
     return strip_signature(address);

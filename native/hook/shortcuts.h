@@ -85,7 +85,7 @@ ALWAYS_INLINE struct entry *follow_way(struct arena *arena, u32 way, struct hook
         return entry_by_python_caller(frame, slot, site.function, site.clock, site.caller & ~(u32)CALLER_IS_IN_PYTHON);
     }
     struct entry_key key = key_for(arena, slot, &site);
-    if (RARELY(!are_equal_keys(&entry->key, &key))) {
+    if (RARELY(!key_serves(&entry->key, &key))) {
         return NULL;
     }
     return entry;

@@ -1,5 +1,5 @@
-/* Find out who has made a call, without reading memory that can have gone. What the hook cannot read safely, it has
- * the tracer read. Owns the questions and the walk requests in the arena. */
+/* Find out who has made a call, without reading memory that can have gone. If the hook cannot finish a walk, it
+ * asks the tracer, and each of these may then return ANSWER_IS_DEFERRED. Owns the questions in the arena. */
 #ifndef HOOK_UNWIND_H
 #define HOOK_UNWIND_H
 

@@ -18,6 +18,7 @@ ALWAYS_INLINE void start_at_call(struct walk *walk, const struct hook_frame *fra
     walk->bases[BASE_FRAME_POINTER] = frame_pointer_of(frame);
     walk->bases[BASE_CFA] = 0;
     walk->flags_seen = 0;
+    walk->is_cut_short = false;
     walk->will_return = true;
 }
 

@@ -6,6 +6,7 @@
 #include "protocol/config.h"
 #include "protocol/frame.h"
 #include "protocol/live_settings.h"
+#include "protocol/requests.h"
 #include "protocol/ring.h"
 #include "protocol/rules.h"
 #include "protocol/shortcuts.h"
@@ -25,14 +26,8 @@ enum { STACK_POINTER_SHIFT = 14, STACK_HINT_BITS = 12 };
 /* The kernel's FUTEX_OWNER_DIED. A hook that finds it lets every call pass. */
 enum { TRACER_HAS_GONE = 1 << 30 };
 
-/* How long a thread waits for a tracer that makes no progress. An attached process never waits for the log. */
+/* How long a thread of a started command waits for a tracer that makes no progress. An attached one never waits. */
 #define PATIENCE (5 * SECOND)
-#define ATTACHED_PATIENCE (250 * MILLISECOND)
-
-struct counter {
-    u64 calls;
-    u64 fell_back;
-};
 
 /* A slot has a counter for each function, and before it one for each common clock if the function takes a clock. */
 enum { COMMON_CLOCKS = 12, COUNTERS_PER_SLOT = FUNCTION_COUNT + CLOCK_FUNCTION_COUNT * COMMON_CLOCKS };
@@ -65,7 +60,18 @@ struct slot {
     i64 clock_offset; /* what its time namespace adds to the tracer's CLOCK_MONOTONIC */
     u32 loads_seen;   /* whoever walks a stack: the loader's count, and the view that stands for it */
     u32 view;
-    bool must_not_spin; /* RLIMIT_RTTIME would kill a real-time thread that waits for the tracer */
+    bool must_not_spin; /* a real-time thread could keep the tracer off its CPU, or be killed by RLIMIT_RTTIME */
+} ON_ITS_OWN_CACHE_LINE;
+
+/* What a slot has besides, in the modes that walk stacks. */
+struct walk_slot {
+    /* In a thread's slot: */
+    u64 left_hook_at; /* the hook, as the next: see hook/timing.h */
+    u32 calls_until_timing;
+    bool has_had_signal; /* so it may be in a handler that has interrupted an interpreter */
+    /* In an address space's slot, or 0 until the tracer knows them: */
+    u64 loader_count_address;
+    u32 interpreter;
 } ON_ITS_OWN_CACHE_LINE;
 
 /* The stack that a thread was made with lasts as long as the thread. One u64 holds its top, and how many pages below
@@ -84,25 +90,13 @@ static inline word page_of(word address) {
     return address & ~(word)(SMALLEST_PAGE - 1);
 }
 
+static inline bool may_be_on_own_stack(u64 own_stack, word address) {
+    return own_stack_top(own_stack) - address < (word)(MOST_OWN_STACK_PAGES - 1) * SMALLEST_PAGE;
+}
+
 static inline word own_stack_bottom(u64 own_stack) {
     return page_of(own_stack_top(own_stack)) - (word)(own_stack & MOST_OWN_STACK_PAGES) * SMALLEST_PAGE;
 }
-
-/* What a count is of, where a slot's own counters cannot say it. Fields that the mode does not use are 0. */
-struct entry_key {
-    u16 function;
-    u16 slot; /* only keeps threads off each other's cache lines */
-    i32 clock;
-    u32 pid;
-    u32 tid;
-    u32 caller; /* a frame, or CALLER_IS_STACK and a node */
-    u32 stack;  /* a node */
-};
-
-struct entry {
-    struct entry_key key;
-    struct counter counter;
-} ON_ITS_OWN_CACHE_LINE;
 
 /* Stacks are a tree that grows outwards from the call. */
 struct node {
@@ -115,6 +109,14 @@ struct node_table {
     struct node nodes[NODE_ROOM];
 };
 
+/* Sums over the calls that the hook has timed: its own work, and the gap from there to the end of the next call. */
+struct hook_timing {
+    u32 calls;
+    u32 work_ns;
+    u32 gaps;
+    u32 gap_ns;
+};
+
 /* The hook writes the counters and the tables, which only grow; place 0 of a table stays empty. */
 struct arena {
     u64 magic;        /* the tracer, at set-up */
@@ -122,15 +124,18 @@ struct arena {
     u32 lifeline;     /* the tracer's id, until it or the kernel writes TRACER_HAS_GONE; see collect/lifeline.h */
     u32 calls_missed; /* the hook: not 0 if a call has found every stack claimed */
     u32 slots_used;   /* the tracer: all slots from this one on are empty */
+    u32 serial;       /* the tracer, at set-up: it tells this arena from those of later programs */
     u32 answers;      /* the tracer: how many it has answered */
-    u32 waiting_at;   /* the hook: `answers`, plus one, when `waiting_since` was set */
-    u32 entries_used; /* the hook, as for the next five: the last one taken */
+    u32 gave_up_at;   /* the hook: `answers`, plus one, when a wait last ran out */
+    u32 entries_used; /* the hook, as for all that follow: the last one taken */
     u32 nodes_used;
     u32 rules_used;
     u32 views_used;
-    u32 walks_requested;
     u32 shortcuts_used;
-    u64 waiting_since; /* the hook: since when no answer has come, by the coarse clock */
+    u32 last_ticket;
+    u32 questions_asked; /* these two tell the tracer that there is something new */
+    u32 requests_made;
+    struct hook_timing timing; /* the tracer takes it, and leaves zeros */
 
     struct published_settings live ON_ITS_OWN_CACHE_LINE;
     struct slot slots[SLOT_ROOM] ON_ITS_OWN_CACHE_LINE;
@@ -147,8 +152,17 @@ struct arena {
     struct ring ring;
     struct node_table node_table;
     struct rule_table rule_table;
+    struct request_table request_table;
+    struct walk_slot walk_slots[SLOT_ROOM];
     struct shortcut_table shortcut_table;
 };
+
+static inline u32 size_of_copy(u32 mode) {
+    if (mode & MODE_STACK) {
+        return COPY_FOR_STACK;
+    }
+    return COPY_FOR_CALLER;
+}
 
 struct entry_table {
     u32 *index; /* twice as long as `entries` */

@@ -1,8 +1,10 @@
-/* What a walk is for: a call's caller, or its whole stack, with the frames of the user's own language. */
+/* What a walk is for: a call's caller, or its whole stack, with the frames of the user's own language.
+ *
+ * Whoever includes this has first defined struct python_walk and its functions, as protocol/cpython_walk.h does. */
 #ifndef PROTOCOL_CALLERS_H
 #define PROTOCOL_CALLERS_H
 
-#include "protocol/cpython_walk.h"
+#include "protocol/walk.h"
 
 /* Frames that a walk passes count too, so it may take more steps than a stack has frames. */
 enum { MOST_STEPS = 8 * DEEPEST_STACK, MOST_CANDIDATES = 8 };
@@ -14,8 +16,8 @@ static __attribute__((noinline)) u32 python_caller(struct walk *walk, u32 interp
         return FRAME_NONE;
     }
     for (u32 count = 0; python.frame != 0 && count < MOST_STEPS; count++) {
-        if (!is_entry_frame(walk, &python.interpreter->layout, python.frame)) {
-            const struct step *step = step_of_frame(walk, python.interpreter, python.frame);
+        if (!is_at_entry_frame(walk, &python)) {
+            const struct step *step = python_step(walk, &python);
             if (step == NULL) {
                 return FRAME_LOST;
             }
@@ -42,6 +44,9 @@ static inline u32 keep_candidates(struct walk *walk, const struct step *step, u3
             break;
         }
         step = find_step(walk);
+    }
+    if (node != 0 && walk->is_cut_short) {
+        node = node_for(walk->arena, FRAME_CUT_SHORT, node);
     }
     if (node == 0) {
         return FRAME_LOST;
@@ -72,6 +77,9 @@ static __attribute__((noinline)) u32 walk_on_to_script(struct walk *walk, const 
             break;
         }
         step = find_step(walk);
+    }
+    if (walk->is_cut_short) {
+        return FRAME_CUT_SHORT; /* a script may have led to the call */
     }
     return native_caller;
 }
@@ -125,10 +133,10 @@ static __attribute__((noinline)) void add_activation(struct walk *walk, struct g
     struct python_walk *python = &stack->python;
     bool is_whole = false;
     for (u32 count = 0; !is_whole && python->frame != 0 && !stack->has_ended && count < MOST_STEPS; count++) {
-        if (!is_entry_frame(walk, &python->interpreter->layout, python->frame)) {
-            const struct step *step = step_of_frame(walk, python->interpreter, python->frame);
+        if (!is_at_entry_frame(walk, python)) {
+            const struct step *step = python_step(walk, python);
             if (step == NULL) {
-                add_frame(walk, stack, FRAME_LOST);
+                add_frame(walk, stack, reason_for_end(walk));
             } else if (!(step->flags & STEP_IS_PLUMBING)) {
                 add_frame(walk, stack, step->frame);
             }
@@ -189,7 +197,7 @@ ALWAYS_INLINE u32 walk_whole_stack(struct walk *walk) {
             add_frame(walk, &stack, step->frame);
         }
         inner_frame = step->frame;
-        if (step->flags & STEP_IS_OUTERMOST) {
+        if ((step->flags & STEP_IS_OUTERMOST) && !walk->is_cut_short) {
             return stack.node;
         }
     }
@@ -197,7 +205,7 @@ ALWAYS_INLINE u32 walk_whole_stack(struct walk *walk) {
     for (u32 count = 0; stack.python.frame != 0 && !stack.has_ended && count < MOST_STEPS; count++) {
         add_activation(walk, &stack);
     }
-    add_frame(walk, &stack, FRAME_LOST);
+    add_frame(walk, &stack, reason_for_end(walk));
     return stack.node;
 }
 

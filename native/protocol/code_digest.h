@@ -2,7 +2,7 @@
 #ifndef PROTOCOL_CODE_DIGEST_H
 #define PROTOCOL_CODE_DIGEST_H
 
-#include "protocol/cpython_walk.h"
+#include "protocol/cpython.h"
 
 #define DIGEST_FACTOR 0x9e3779b97f4a7c15ULL /* 2^64 / golden ratio */
 

@@ -34,7 +34,7 @@ enum {
  * address of the config to either. */
 enum { AT_FALLBACK = 127, FUNCTION_BITS = 0xff };
 
-/* Where the hook's stacks lie: private memory, just above the arena. A thread tries them in an order that keeps those
+/* Where the hook's stacks lie: private memory, above the arena. A thread tries them in an order that keeps those
  * in use far apart, so that a signal handler has room there if no tracer could keep it off. */
 struct hook_stacks {
     u64 first_frame; /* at their top. The others lie below it */
@@ -48,6 +48,7 @@ struct hook_stacks {
  * can grow. live_settings.h has those that change while threads run. */
 struct hook_settings {
     u64 arena; /* its address in the process */
+    u64 copies; /* see protocol/requests.h; 0 if the process has no room for them */
     struct hook_stacks stacks;
     u32 space;        /* this address space's slot; written again in each forked child */
     u32 mode;         /* enum mode */

@@ -52,6 +52,21 @@ enum {
 
 enum { LONGEST_NAME_IN_CODE = 1 << 12, LONGEST_LINE_TABLE = 1 << 22 }; /* in bytes */
 
+struct text {
+    word start; /* aligned to 8 */
+    u32 size;   /* in bytes */
+    u32 width;  /* of a character */
+};
+
+/* All that a frame's name and line follow from. Its address is no part of that, as another code object may get it. */
+struct code_place {
+    struct text name;
+    struct text file;
+    struct text lines;
+    i32 first_line;
+    i32 instruction;
+};
+
 enum { INTERPRETER_ROOM = 256 };
 enum interpreter_state { INTERPRETER_STATE_UNKNOWN, INTERPRETER_STATE_READABLE, INTERPRETER_STATE_UNREADABLE };
 

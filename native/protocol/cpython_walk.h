@@ -7,21 +7,6 @@
 
 #include "protocol/walk.h"
 
-struct text {
-    word start; /* aligned to 8 */
-    u32 size;   /* in bytes */
-    u32 width;  /* of a character */
-};
-
-/* All that a frame's name and line follow from. Its address is no part of that, as another code object may get it. */
-struct code_place {
-    struct text name;
-    struct text file;
-    struct text lines;
-    i32 first_line;
-    i32 instruction;
-};
-
 struct python_walk {
     const struct interpreter *interpreter;
     word frame;   /* the next one to take; 0 if there is none */
@@ -127,12 +112,14 @@ ALWAYS_INLINE struct text text_of_string(struct walk *walk, const struct cpython
     return text;
 }
 
-/* NULL if it has none. */
-ALWAYS_INLINE const struct step *step_of_frame(struct walk *walk, const struct interpreter *interpreter, word frame) {
+/* False if the frame runs no code object. */
+ALWAYS_INLINE bool read_code_place(struct walk *walk, const struct python_walk *python, struct code_place *place) {
+    const struct interpreter *interpreter = python->interpreter;
+    word frame = python->frame;
     const struct cpython_layout *layout = &interpreter->layout;
     word code = code_of(walk, layout, frame);
     if (code == 0 || read_pointer(walk, code, OBJECT_TYPE) != interpreter->code_type) {
-        return NULL;
+        return false;
     }
     word lines = read_pointer(walk, code, layout->code_lines);
     u64 lines_size = read_member(walk, lines, OBJECT_LENGTH);
@@ -143,14 +130,27 @@ ALWAYS_INLINE const struct step *step_of_frame(struct walk *walk, const struct i
     if (layout->code_instructions != 0) {
         instruction -= code + layout->code_instructions;
     }
-    const struct code_place place = {
+    *place = (struct code_place){
         .name = text_of_string(walk, layout, read_pointer(walk, code, layout->code_name)),
         .file = text_of_string(walk, layout, read_pointer(walk, code, layout->code_file)),
         .lines = {.start = lines + BYTES_HEADER_SIZE, .size = (u32)lines_size, .width = 1},
         .first_line = (i32)read_member(walk, code, layout->code_first_line),
         .instruction = (i32)instruction,
     };
-    return step_for_code(walk, interpreter->number, &place);
+    return true;
+}
+
+ALWAYS_INLINE bool is_at_entry_frame(struct walk *walk, const struct python_walk *python) {
+    return is_entry_frame(walk, &python->interpreter->layout, python->frame);
+}
+
+/* NULL if the frame has none. */
+ALWAYS_INLINE const struct step *python_step(struct walk *walk, const struct python_walk *python) {
+    struct code_place place;
+    if (!read_code_place(walk, python, &place)) {
+        return NULL;
+    }
+    return step_for_code(walk, python->interpreter->number, &place);
 }
 
 /* Go on to the frame's caller. Returns whether that is in another activation. */

@@ -40,6 +40,7 @@ enum mark_state {
 
 enum stage {
     STAGE_PREPARING, /* nothing would be lost by starting again */
+    STAGE_REQUESTING, /* the same, but the frame may have a walk request, which must then be abandoned */
     STAGE_RETURNED,  /* the frame's record has the result, and `counter` is chosen */
 };
 
@@ -63,6 +64,9 @@ struct anchor {
 struct hook_frame {
     u32 claim;        /* the nonce while a thread uses this stack. A fork's new nonce frees them all */
     u32 reading_mark; /* or 0 */
+    u32 request_place;
+    u32 request_ticket;
+    u64 unused;
     u64 anchor;
     u64 callee; /* for call_on_program_stack() */
     struct reservation reservation;

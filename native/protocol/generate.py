@@ -16,7 +16,6 @@ from elftools.elf.elffile import ELFFile
 from vdsoscope.calls import CLOCKS, FINE_CLOCKS, FUNCTIONS
 
 _NOTICE = "Written by native/protocol/generate.py. Do not edit."
-_C_ONLY = {"walk_request"}  # aligned in a way that ctypes cannot follow
 _DW_ATE_BOOLEAN, _DW_ATE_SIGNED, _DW_ATE_SIGNED_CHAR = 2, 5, 6
 
 
@@ -160,7 +159,7 @@ def _structs_for_python(declared: list[DIE]) -> Iterator[DIE]:
     """Each after those that it holds. One with a union in it stays between the hook and the tracer."""
     for die in declared:
         within = list(_types_within(die))
-        if not any(each.tag == "DW_TAG_union_type" for each in within) and _name(die) not in _C_ONLY:
+        if not any(each.tag == "DW_TAG_union_type" for each in within):
             yield from (each for each in within if each.tag == "DW_TAG_structure_type")
 
 

@@ -9,7 +9,8 @@
 
 /* Add members freely. */
 struct live_settings {
-    u32 is_patient;      /* a thread may wait for room in the ring, and for longer for an answer */
+    u32 is_patient;      /* a thread may wait for room in the ring */
+    u32 awaits_walks;    /* a thread may wait for the answer to a walk request */
     u32 counter_is_safe; /* the tracer sees every syscall, and none has forbidden the CPU's counter */
 };
 

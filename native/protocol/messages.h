@@ -54,15 +54,26 @@ enum tracer_exit {
 /* Python gives orders over a pipe of their own, whenever it likes. SIGRTMAX from it means to detach and end. */
 enum order_kind {
     ORDER_KIND_PASS_SIGNAL, /* that vdsoscope has got */
+    ORDER_KIND_DESCRIBE, /* just before an attach that walks stacks */
     ORDER_KIND_ATTACH,
     ORDER_KIND_ALL_ATTACHED, /* the trace may end from now on, and its duration counts from the last attach */
     ORDER_KIND_COUNT,
 };
 
+/* What lets the hook copy all that a walk needs from the process's very first call. Each may be 0. */
+struct process_description {
+    u64 loader_count_address;
+    u32 interpreter;
+    u32 unused;
+    struct cpython_layout layout;
+};
+
 struct order {
     u32 kind;
     i32 signal; /* with ORDER_KIND_PASS_SIGNAL */
-    i32 pid;    /* with ORDER_KIND_ATTACH */
+    i32 pid;    /* with ORDER_KIND_DESCRIBE and ORDER_KIND_ATTACH */
+    u32 unused;
+    struct process_description description;
 };
 
 enum format { FORMAT_TEXT, FORMAT_JSON, FORMAT_PERFETTO };
@@ -143,7 +154,8 @@ struct settings {
     bool wants_history; /* the progress, and more often while the trace is young */
     bool log_must_wait; /* until MESSAGE_OPEN_LOG says that its file is ready */
     bool shares_cgroup; /* vdsoscope itself runs in a cgroup that it traces */
-    bool unused[3];
+    bool awaits_walks;  /* a thread may be held until its caller is known */
+    bool unused[2];
 };
 
 enum name_table {
@@ -317,12 +329,21 @@ struct refused_message {
     struct failed_message why;
 };
 
+/* The sums of struct hook_timing, over all arenas. */
+struct timing_totals {
+    u64 calls;
+    u64 work_ns;
+    u64 gaps;
+    u64 gap_ns;
+};
+
 /* Both times are from the start of the trace. */
 struct interval_message {
     u64 elapsed_ns;
     u64 cpu_ns;
     u32 knows_cpu;
     u32 has_unwatched_time; /* the cgroups have used more CPU time than the traced processes */
+    struct timing_totals timing;
 };
 
 struct done_message {

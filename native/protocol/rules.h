@@ -7,7 +7,14 @@
 enum { RULE_ROOM = 1 << 16, DEEPEST_STACK = 128 };
 
 /* Python numbers the frames that it has met. The first numbers say why a stack ends early. */
-enum frame { FRAME_NONE, FRAME_LOST, FRAME_TOO_DEEP, FRAME_FIRST_REAL };
+enum frame {
+    FRAME_NONE,
+    FRAME_LOST, /* nothing says how to go on */
+    FRAME_TOO_DEEP,
+    FRAME_CUT_SHORT,  /* a rule had not come yet, or memory could not be read safely */
+    FRAME_IS_AWAITED, /* see struct walk_request */
+    FRAME_FIRST_REAL,
+};
 
 /* In a caller: the rest is no frame, but the node of several that may be the caller. */
 enum { CALLER_IS_STACK = 1 << 30 };
@@ -64,6 +71,7 @@ enum rule_topic {
     RULE_TOPIC_CODE, /* Python's, by its digest and an instruction. Only a walk from outside adds one */
 };
 
+/* A question becomes empty again if its thread has ended before the answer. Another thread then asks it anew. */
 enum rule_state { RULE_STATE_EMPTY, RULE_STATE_ASKED, RULE_STATE_ANSWERED };
 
 enum { VIEW_IS_OF_CODE = 0x80000000 };
@@ -81,25 +89,7 @@ struct rule {
     };
 };
 
-enum { WALK_REQUEST_ROOM = 256 };
-
-/* A stack that the hook cannot safely read, for the tracer to walk while the thread waits. */
-struct walk_request {
-    u32 asked; /* the hook, last: the walk request's number */
-    u32 tid;
-    u16 slot; /* the thread's, or its address space's */
-    u16 space;
-    u32 word_size;
-    u64 return_address;
-    u64 stack_pointer;
-    u64 frame_pointer;
-    u64 thread_pointer; /* 0 if it is not known */
-    u32 answer;         /* the tracer: the frame or the node that the mode asks for */
-    u32 answered;       /* the tracer, last: the walk request's number */
-} ON_ITS_OWN_CACHE_LINE;
-
 struct rule_table {
-    struct walk_request walk_requests[WALK_REQUEST_ROOM];
     struct interpreter interpreters[INTERPRETER_ROOM];
     u32 index[2 * RULE_ROOM]; /* the hook: from a hash to a rule; 0 for none */
     struct rule rules[RULE_ROOM];

@@ -32,6 +32,36 @@ static inline u32 take_place(u32 *used, u32 room) {
     return place;
 }
 
+static inline u32 hash_of_key(const struct entry_key *key) {
+    u32 hash = hash_in(0, key->function);
+    hash = hash_in(hash, (u32)key->clock);
+    hash = hash_in(hash, key->slot + key->pid + key->tid);
+    return hash_in(hash, key->caller + key->stack);
+}
+
+/* NULL if there is none, and if none may be added because `most_used` entries are taken. */
+static inline struct entry *entry_in(struct arena *arena, struct entry_table table, const struct entry_key *key,
+                                     u32 most_used) {
+    u32 hash = hash_of_key(key);
+    for (u32 probe = 0; probe < MOST_PROBES; probe++) {
+        u32 *link = &table.index[link_index(hash, probe, table.room)];
+        u32 place = LOAD(*link) & (table.room - 1);
+        if (place == 0) {
+            place = take_place(&arena->entries_used, most_used);
+            if (place == 0) {
+                return NULL;
+            }
+            table.entries[place].key = *key;
+            STORE(*link, place);
+            return &table.entries[place];
+        }
+        if (key_serves(&table.entries[place].key, key)) {
+            return &table.entries[place];
+        }
+    }
+    return NULL;
+}
+
 /* 0 if there is no room. */
 static inline u32 node_for(struct arena *arena, u32 frame, u32 inner) {
     struct node_table *table = &arena->node_table;
@@ -84,6 +114,12 @@ ALWAYS_INLINE const struct rule *answered_rule(const struct arena *arena, enum r
     return NULL;
 }
 
+static __attribute__((noinline, unused)) void ask_question(struct arena *arena, struct rule *rule, u32 tid) {
+    rule->tid = tid;
+    SWAP_IF(rule->state, RULE_STATE_EMPTY, RULE_STATE_ASKED);
+    __atomic_add_fetch(&arena->questions_asked, 1, __ATOMIC_RELEASE);
+}
+
 /* A new rule is a question for the tracer, which can look at thread `tid`. NULL if there is no room. */
 ALWAYS_INLINE struct rule *rule_for(struct arena *arena, enum rule_topic topic, word address, u32 view, u32 tid) {
     struct rule_table *table = &arena->rule_table;
@@ -93,6 +129,9 @@ ALWAYS_INLINE struct rule *rule_for(struct arena *arena, enum rule_topic topic, 
         u32 place = LOAD(*link) % RULE_ROOM;
         struct rule *rule = &table->rules[place];
         if (place != 0 && is_rule_for(rule, topic, address, view)) {
+            if (LOAD(rule->state) == RULE_STATE_EMPTY) {
+                ask_question(arena, rule, tid);
+            }
             return rule;
         }
         if (place != 0) {
@@ -105,9 +144,8 @@ ALWAYS_INLINE struct rule *rule_for(struct arena *arena, enum rule_topic topic, 
         rule = &table->rules[place];
         rule->address = address;
         rule->view = view;
-        rule->tid = tid;
         rule->topic = topic;
-        STORE(rule->state, RULE_STATE_ASKED);
+        ask_question(arena, rule, tid);
         STORE(*link, place);
         return rule;
     }

@@ -13,17 +13,20 @@ struct walk {
     word link;    /* aarch64's link register, as long as it holds the next return address; else 0 */
     word bases[BASE_COUNT];
     u32 flags_seen;   /* of all its steps so far */
+    bool is_cut_short; /* a later walk, or one from outside, might get further */
     bool will_return; /* only wrappers lie inside this frame, so the program is about to use it */
 };
 
-/* False if no answer comes. */
+/* False if there is no answer yet. */
 static bool await_answer(struct walk *walk, struct rule *rule);
 
 /* `is_vouched_for` says that the address is in a frame that is surely alive, if the rules are right. */
 static bool read_stack_word(struct walk *walk, word address, bool is_vouched_for, word *value);
 
-/* Only for memory that cannot have gone: code that is about to run, and the loader's own data. */
+/* Only for code that is about to run, and so cannot have gone. */
 static u32 read_lasting_u32(struct walk *walk, word address);
+
+static u32 read_loader_count(struct walk *walk, word address);
 
 /* A return address without what pointer authentication has added. */
 static word without_signature(const struct walk *walk, word address);
@@ -31,7 +34,7 @@ static word without_signature(const struct walk *walk, word address);
 /* A number for the set of libraries that the address space has now. */
 static inline u32 view_of_libraries(struct walk *walk, word loader_count_address) {
     struct slot *space = &walk->arena->slots[walk->space % SLOT_ROOM];
-    u32 loads = read_lasting_u32(walk, loader_count_address);
+    u32 loads = read_loader_count(walk, loader_count_address);
     if (LOAD(space->loads_seen) != loads) {
         space->view = __atomic_add_fetch(&walk->arena->views_used, 1, __ATOMIC_RELAXED);
         STORE(space->loads_seen, loads);
@@ -68,6 +71,14 @@ ALWAYS_INLINE const struct step *find_step(struct walk *walk) {
 
 static inline word address_of(const struct walk *walk, struct place place) {
     return walk->bases[place.base % BASE_COUNT] + place.offset;
+}
+
+/* The frame with which a stack ends, if the walk can go no further. */
+static inline u32 reason_for_end(const struct walk *walk) {
+    if (walk->is_cut_short) {
+        return FRAME_CUT_SHORT;
+    }
+    return FRAME_LOST;
 }
 
 /* Go on to the caller's frame. False if there is none, or it cannot be found. */

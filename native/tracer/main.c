@@ -55,6 +55,7 @@ static void start_threads(struct session *session) {
     if (has_mode(&session->context, MODES_THAT_UNWIND)) {
         start_rule_server(&session->rule_server, &session->context);
     }
+    CALL_FEATURES(on_open, session);
 }
 
 static bool is_told_to_leave(const struct session *session) {

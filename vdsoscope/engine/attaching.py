@@ -4,7 +4,6 @@ Once a process is attached, the tracer follows its new children by itself. A chi
 be missed, so the search is repeated after each batch until it finds no new process.
 """
 
-import contextlib
 import functools
 import math
 import os
@@ -66,7 +65,6 @@ class Attacher:
         self._seen: set[int] = set()
         self._waiting: list[int] = []  # found, but not yet ordered
         self._ordered: set[int] = set()  # ordered, but not yet answered
-        self._prepared_programs: set[tuple[int, int]] = set()  # by device and inode
         self._searches = 0
         self._last_scan_found_some = False
         self._has_seen_a_move = False
@@ -213,14 +211,8 @@ class Attacher:
             self._report_refusal(pid, error)
         return [pid for pid in pids if pid not in frozen]
 
-    def _prepare_unwinding(self, pid: int) -> None:
-        """The workers of one program have the same libraries, so only the first is read."""
-        with contextlib.suppress(OSError):
-            file = os.stat(f"/proc/{pid}/exe")
-            if (file.st_dev, file.st_ino) in self._prepared_programs:
-                return
-            self._prepared_programs.add((file.st_dev, file.st_ino))
-        self._session.callers.prepare(pid)
+    def _describe(self, pid: int) -> Order:
+        return Order(kind=OrderKind.DESCRIBE, pid=pid, description=self._session.callers.prepare(pid))
 
     def _order_next_batch(self) -> None:
         if self._ordered:
@@ -232,10 +224,12 @@ class Attacher:
             if not self._waiting:
                 break
             batch, self._waiting = self._without_frozen(self._waiting[:_LARGEST_BATCH]), self._waiting[_LARGEST_BATCH:]
-        for pid in batch if self._session.actions.unwinds else ():
-            self._prepare_unwinding(pid)
+        # All are prepared first, so that we are free to answer the hook once any of them is attached.
+        descriptions = {pid: self._describe(pid) for pid in batch if self._session.actions.unwinds}
         for pid in batch:
             self._ordered.add(pid)
+            if pid in descriptions:
+                self._orders.give(descriptions[pid])
             self._orders.give(Order(kind=OrderKind.ATTACH, pid=pid))
         if not batch and not self.is_settled:
             self._settle()

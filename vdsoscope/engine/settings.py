@@ -113,6 +113,8 @@ def make_settings(session: Session) -> protocol.Settings:
         is_foreground=session.is_foreground,
         wants_progress=actions.reports_progress,
         wants_history=actions.reports_history,
+        # watch() is an attach too, but there the program itself has asked for its exact callers.
+        awaits_walks=not target.attaches or target.leaves_children,
         log_must_wait=log is not None and log.must_wait,
     )
 

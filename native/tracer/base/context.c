@@ -1,6 +1,8 @@
 #include "tracer/base/context.h"
 
 #include <fcntl.h>
+#include <signal.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 bool context_open(struct context *context, int socket) {
@@ -31,4 +33,8 @@ pthread_t start_thread(struct context *context, void *(*run)(void *), void *argu
         link_fail(&context->link, (struct failed_message){.failure = FAILURE_RESOURCES, .error = error});
     }
     return thread;
+}
+
+void wake_main_thread(void) {
+    syscall(SYS_tgkill, getpid(), getpid(), TICK_SIGNAL);
 }

@@ -19,6 +19,12 @@ bool context_open(struct context *context, int socket);
 /* Start a thread, or fail the trace. It inherits the caller's signal mask. */
 pthread_t start_thread(struct context *context, void *(*run)(void *), void *argument);
 
+/* The main thread gets this signal at a fixed rate, and whenever there is something for it to look at. */
+#define TICK_SIGNAL SIGALRM
+
+/* For the other threads. A wait that begins just afterwards misses it, and ends at the next tick. */
+void wake_main_thread(void);
+
 static inline bool has_mode(const struct context *context, u32 modes) {
     return (context->settings.mode & modes) != 0;
 }

@@ -99,7 +99,8 @@ void harvest_slot(struct harvest *harvest, struct region *region, u32 slot, stru
         }
     }
     /* Python keeps each name that it is told, so only those that a row may need are told. */
-    if (has_counts || region->arena->entries_used != 0 || context->settings.watches_syscalls) {
+    bool may_have_entries = region->arena->entries_used != 0 || region->arena->last_ticket != 0;
+    if (has_counts || may_have_entries || context->settings.watches_syscalls) {
         tell_names(context, owner);
     }
 }
@@ -153,10 +154,23 @@ void set_caller(struct harvest *harvest, struct region *region, struct count_key
     }
 }
 
+static u32 take_sum(u32 *sum) {
+    return __atomic_exchange_n(sum, 0, __ATOMIC_RELAXED);
+}
+
+void harvest_timing(struct harvest *harvest, struct region *region) {
+    struct hook_timing *timing = &region->arena->timing;
+    harvest->timing.calls += take_sum(&timing->calls);
+    harvest->timing.work_ns += take_sum(&timing->work_ns);
+    harvest->timing.gaps += take_sum(&timing->gaps);
+    harvest->timing.gap_ns += take_sum(&timing->gap_ns);
+}
+
 void harvest_region(struct harvest *harvest, struct region *region) {
     struct arena *arena = region->arena;
     if (is_intact(region)) {
         take_counters(harvest, region, 0, 0, 0);
+        harvest_timing(harvest, region);
     }
     struct entry_table table = entry_table_of(arena, region->mode);
     for (u32 place = entries_in(region, table); place > 0; place--) {

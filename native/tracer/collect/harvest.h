@@ -9,6 +9,7 @@ struct harvest {
     struct context *context;
     struct tally tally;
     u32 stacks_told;
+    struct timing_totals timing;
 };
 
 struct slot_owner {
@@ -26,6 +27,9 @@ void harvest_and_free_slot(struct harvest *harvest, struct region *region, u32 s
 
 /* The same for all that is in no slot. */
 void harvest_region(struct harvest *harvest, struct region *region);
+
+/* A part of that. Its sums have 32 bits, so it must be taken every few seconds. */
+void harvest_timing(struct harvest *harvest, struct region *region);
 
 /* Those that the mode's rows show. A harvest tells them itself. */
 void tell_names(struct context *context, struct slot_owner owner);

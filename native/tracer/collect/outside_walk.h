@@ -1,13 +1,13 @@
-/* Walk a thread's stack from the tracer, where no read can fault, and answer the questions that any walk raises.
+/* Walk the live stack of a thread that waits or is stopped. That is done from the tracer, where no read can fault.
  * The main thread and the rule server both use this; it owns nothing. */
 #ifndef COLLECT_OUTSIDE_WALK_H
 #define COLLECT_OUTSIDE_WALK_H
 
-#include "tracer/collect/region.h"
+#include "tracer/collect/questions.h"
 
 struct walk_start {
-    int tid;
-    u32 space; /* its slot */
+    u32 space;    /* its slot */
+    bool may_ask; /* the walk may wait for Python */
     bool is_32_bit;
     bool is_syscall;
     word address; /* just after the call or the syscall instruction */
@@ -23,11 +23,6 @@ struct origin {
     u32 stack;  /* a node */
 };
 
-struct origin walk_from_outside(struct context *context, struct region *region, const struct walk_start *start);
-
-void answer_rule(struct context *context, const struct region *region, struct rule *rule);
-
-/* For an id from the arena, which is 0 where the hook could not tell. */
-int thread_to_look_at(const struct region *region, u32 tid);
+struct origin walk_from_outside(const struct inquiry *inquiry, const struct walk_start *start);
 
 #endif

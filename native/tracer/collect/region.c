@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "common/memory.h"
+#include "tracer/base/clock.h"
 #include "tracer/target/proc.h"
 
 enum { LARGEST_PAGE = 1 << 16 };
@@ -68,6 +69,8 @@ static struct region *map_region(u32 mode, int flags, int file) {
     region->size = size;
     region->mode = mode;
     region->holders = 1;
+    region->serial = (u32)now();
+    arena->serial = region->serial;
     region->slots_used = 1;
     region->slot_room = SLOT_ROOM;
     if (mode & MODE_COMPACT) {
@@ -105,7 +108,7 @@ static int open_memfd_of(int tid, int remote_memfd) {
 }
 
 struct region *open_shared_region(const struct context *context, int tid, int remote_memfd, size_t threads,
-                                  size_t stacks_size) {
+                                  size_t private_size) {
     u32 mode = mode_for(context, threads);
     int memfd = open_memfd_of(tid, remote_memfd);
     if (memfd < 0) {
@@ -113,7 +116,7 @@ struct region *open_shared_region(const struct context *context, int tid, int re
     }
     struct region *region = NULL;
     /* Sealed, so that the program cannot shrink it under us. */
-    if (ftruncate(memfd, (off_t)(region_size(mode) + stacks_size)) == 0 &&
+    if (ftruncate(memfd, (off_t)(region_size(mode) + private_size)) == 0 &&
         fcntl(memfd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) == 0) {
         region = map_region(mode, MAP_SHARED, memfd);
     }
@@ -151,6 +154,7 @@ void release_region(struct region *region) {
 
 void reset_live_settings(struct region *region) {
     region->live.is_patient = false;
+    region->live.awaits_walks = false;
     region->live.counter_is_safe = false;
     publish_live_settings(&region->arena->live, region->live);
 }
@@ -163,6 +167,9 @@ u32 assign_counter_slot(struct region *region, u32 space, int pid, int tid) {
     u32 slot = unused - region->is_taken;
     region->is_taken[slot] = true;
     region->arena->slots[slot] = (struct slot){.space = (u16)space, .pid = pid, .tid = tid};
+    if (region->mode & MODES_THAT_UNWIND) {
+        region->arena->walk_slots[slot] = (struct walk_slot){0};
+    }
     if (slot >= region->slots_used) {
         region->slots_used = slot + 1;
         region->arena->slots_used = region->slots_used;

@@ -18,6 +18,9 @@ struct region {
     struct arena *arena;
     size_t size;
     u32 mode;                       /* the session's, and perhaps MODE_COMPACT */
+    word remote_arena; /* where the processes have it, and their copies for walk requests */
+    word remote_copies;
+    u32 serial;
     int holders;                    /* atomic */
     bool is_closed;                 /* atomic: no address space uses it any more, so no record will come */
     bool outlives_trace;            /* a process has had to keep its mapping at the detach */
@@ -36,10 +39,10 @@ struct region {
     struct region *next_open;
 };
 
-/* Size and map the memfd that a task has just made, once it is proved to be that. The hook's stacks follow the arena in
- * it. NULL, with errno, on failure. */
+/* Size and map the memfd that a task has just made, once it is proved to be that. The hook's private memory follows the
+ * arena in it. NULL, with errno, on failure. */
 struct region *open_shared_region(const struct context *context, int tid, int remote_memfd, size_t threads,
-                                  size_t stacks_size);
+                                  size_t private_size);
 
 /* For events of processes that have no hook. NULL on failure. */
 struct region *open_private_region(const struct context *context);

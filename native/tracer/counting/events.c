@@ -18,6 +18,7 @@ void join_region(struct session *session, const struct space *space) {
     region->program = space->program;
     region->abi = space->abi;
     region->live.is_patient = !is_attach(&session->context);
+    region->live.awaits_walks = session->context.settings.awaits_walks;
     region->live.counter_is_safe = sees_every_syscall(&session->context) && !session->counter_may_be_forbidden;
     publish_live_settings(&region->arena->live, region->live);
     tie_lifeline(&session->lifelines, region->arena);

@@ -164,6 +164,7 @@ static void harvest_all(struct session *session) {
 
 struct interval_message times_so_far(const struct session *session) {
     struct interval_message times = {.cpu_ns = totals_of(session)->cpu_ns, .knows_cpu = totals_of(session)->knows_cpu};
+    times.timing = session->harvest.timing;
     times.has_unwatched_time = session->has_unwatched_time;
     if (session->started_at != 0) {
         times.elapsed_ns = now() - session->started_at;

@@ -119,6 +119,13 @@ static bool has_unknown_state(const struct task *task, const struct position *po
            getrandom_argument(task, position, GETRANDOM_STATE_LENGTH) != GETRANDOM_STATE_SIZE;
 }
 
+static void drop_walk_request(struct session *session, const struct task *task, const struct position *position) {
+    if (position->has_frame && position->progress.stage == STAGE_REQUESTING &&
+        has_mode(&session->context, MODES_THAT_UNWIND)) {
+        abandon_request(&session->rule_server, task->space->hook.region, &position->frame);
+    }
+}
+
 static void evict(struct session *session, struct task *task, const struct position *position) {
     struct registers registers = position->registers;
     if (has_returned(position)) {
@@ -133,6 +140,7 @@ static void evict(struct session *session, struct task *task, const struct posit
     }
     leave_hook(task->tracee.tid, position, registers);
     take_back_getrandom(task, position);
+    drop_walk_request(session, task, position);
     struct counter *counter = counted_in(task, position);
     if (is_at_site(position)) {
         count_fallback(session, task, position);
@@ -160,6 +168,7 @@ static void call_without_hook(struct session *session, struct task *task, const 
     set_program_counter(&registers, address_of_real(placement, position->exit->function));
     leave_hook(task->tracee.tid, position, registers);
     take_back_getrandom(task, position);
+    drop_walk_request(session, task, position);
     if (counted_in(task, position) == NULL) {
         open_call(session, task, position);
     }
@@ -257,6 +266,7 @@ void settle_last_call(struct session *session, struct task *task) {
     } else if (position.exit->kind == EXIT_KIND_AFTER_HOOK) {
         record_unfinished_call(session, task, &position);
     }
+    drop_walk_request(session, task, &position);
     /* Both of its stacks may serve another thread. */
     abandon_hook(task->tracee.tid, &position);
 }

@@ -19,7 +19,7 @@ static struct slot *slot_of_space(const struct space *space) {
 /* Tell the hook those facts about its process that can change without a stop. Only a log needs the clock's offset. */
 static void update_circumstances(const struct session *session, const struct task *task) {
     if (has_mode(&session->context, MODES_THAT_WRAP)) {
-        slot_of_space(task->space)->must_not_spin = has_real_time_limit(task->tracee.tid);
+        slot_of_space(task->space)->must_not_spin = is_real_time(task->tracee.tid);
     }
     i64 offset = 0;
     if (session->log != NULL && find_clock_offset(task->tracee.tid, &offset)) {
@@ -83,6 +83,10 @@ void adopt_forked_hook(struct session *session, struct task *child, struct space
     join_region(session, space);
     space->hook.slot = assign_counter_slot(space->hook.region, 0, space->program.pid, 0);
     inherit_from_parent(slot_of_space(space), slot_of_space(original));
+    if (has_mode(&session->context, MODES_THAT_UNWIND)) {
+        struct walk_slot *walk_slots = space->hook.region->arena->walk_slots;
+        walk_slots[space->hook.slot] = walk_slots[original->hook.slot];
+    }
     update_circumstances(session, child);
     /* A child that is not dumpable cannot be written to, so it goes on under its parent's number. */
     if (!renumber_space(child->tracee.tid, &space->hook)) {

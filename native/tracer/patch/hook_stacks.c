@@ -26,9 +26,20 @@ static bool is_overcommit_off(void) {
     return is_off;
 }
 
+static bool is_memory_scarce(int tid) {
+    return is_overcommit_off() || has_memory_limit(tid);
+}
+
+size_t size_of_copies(const struct context *context, int tid) {
+    if (has_mode(context, MODES_THAT_UNWIND) && !is_memory_scarce(tid)) {
+        return COPIES_SIZE;
+    }
+    return 0;
+}
+
 size_t size_of_stacks(const struct context *context, int tid, size_t threads) {
     size_t count = STACKS_FOR_COUNTING;
-    if (is_overcommit_off() || has_memory_limit(tid)) {
+    if (is_memory_scarce(tid)) {
         count = FEWEST_STACKS;
     } else if (has_mode(context, MODES_THAT_WRAP)) {
         count = STACKS_FOR_WRAPPING;

@@ -30,6 +30,7 @@ static struct installed_hook refused(struct trouble trouble) {
 static struct hook_settings settings_for_hook(const struct settings *settings, const struct set_up *set_up, u32 slot) {
     struct hook_settings result = {
         .arena = set_up->arena,
+        .copies = set_up->region->remote_copies,
         .stacks = set_up->stacks,
         .space = slot,
         .mode = set_up->region->mode,

@@ -57,18 +57,23 @@ static struct set_up share_memfd(const struct context *context, struct injection
                                  size_t threads) {
     int tid = injection->tracee->tid;
     size_t stacks_size = size_of_stacks(context, tid, threads);
-    struct region *region = open_shared_region(context, tid, memfd, threads, stacks_size);
+    size_t copies_size = size_of_copies(context, tid);
+    struct region *region = open_shared_region(context, tid, memfd, threads, copies_size + stacks_size);
     if (region == NULL) {
         return (struct set_up){.error = errno};
     }
     /* Before the process has it, so that a later attach can find both whenever this tracer is killed. */
     region->arena->code = code;
-    long arena = map_arena_and_stacks(injection, memfd, region->size, stacks_size);
+    long arena = map_arena_and_stacks(injection, memfd, region->size, copies_size + stacks_size);
     if (arena < 0) {
         release_region(region);
         return (struct set_up){.error = (int)-arena};
     }
-    struct hook_stacks stacks = lay_out_stacks(arena + region->size, stacks_size);
+    region->remote_arena = arena;
+    if (copies_size != 0) {
+        region->remote_copies = arena + region->size;
+    }
+    struct hook_stacks stacks = lay_out_stacks(arena + region->size + copies_size, stacks_size);
     return (struct set_up){.code = code, .arena = arena, .stacks = stacks, .region = region};
 }
 

@@ -37,7 +37,7 @@ void let_run(struct session *session, struct task *task) {
 
 void resume(struct session *session, struct task *task) {
     bool must_stop = must_stay_stopped(task) && !has_moved_on(&task->tracee);
-    if (must_stop && event_of(task->tracee.status) == PTRACE_EVENT_STOP) {
+    if ((must_stop || task->is_paused) && event_of(task->tracee.status) == PTRACE_EVENT_STOP) {
         mark_held(task);
         return;
     }

@@ -10,7 +10,6 @@
 #include "tracer/base/clock.h"
 
 #define DETACH_SIGNAL SIGRTMAX
-#define TICK_SIGNAL SIGALRM
 
 enum { TICK_MICROSECONDS = 20000 };
 
@@ -60,7 +59,7 @@ static void on_tick(const ucontext_t *interrupted) {
 static void on_signal(int number, siginfo_t *info, void *interrupted) {
     struct session *session = handler_state.session;
     bool is_from_kernel = info->si_code > 0;
-    if (number == TICK_SIGNAL && is_from_kernel) {
+    if (number == TICK_SIGNAL && (is_from_kernel || info->si_pid == getpid())) {
         on_tick(interrupted);
         return;
     }

@@ -61,6 +61,7 @@ struct task {
     struct space *space;     /* NULL before the first exec, or before its parent has reported it */
     enum task_state state;   /* only task.c writes this */
     enum task_intent intent; /* and this */
+    bool is_paused;          /* a feature has interrupted it. It is held at that stop, until the feature resumes it */
     bool wants_no_new_privs; /* it has set that itself, or an ancestor has. Known only while syscalls are watched */
     int vfork_child;         /* the child that it waits for, or 0 */
     u64 added_at;

@@ -77,6 +77,14 @@ static bool is_within_trace(struct log *log, u64 time) {
     return time >= log->context->settings.start_ns && time <= log->recent_time;
 }
 
+/* The rule server fills the node in, at the latest when the region is closed. */
+static void await_stack(const struct log *log, const struct region *region, u32 node) {
+    const struct node *awaited = &region->arena->node_table.nodes[node % NODE_ROOM];
+    while (LOAD(awaited->frame) == FRAME_IS_AWAITED && !LOAD(region->is_closed) && !LOAD(log->must_finish)) {
+        pause_for(ACTIVE_PAUSE);
+    }
+}
+
 static void write_record(struct log *log, struct source *source, struct record record) {
     if (!is_well_formed(&record) || !is_wanted(&log->context->settings.filter, &record)) {
         return;
@@ -102,6 +110,7 @@ static void write_record(struct log *log, struct source *source, struct record r
     size_t room = ROOM_FOR_EVENT;
     if (has_mode(log->context, MODE_STACK) && (record.kind == KIND_VDSO || record.kind == KIND_SYSCALL)) {
         struct stack stack;
+        await_stack(log, source->region, stack_of(&record));
         read_stack(source->region->arena, stack_of(&record), &stack);
         spell_stack(&log->frame_texts, &stack, &spelt);
         event.stack = &spelt;

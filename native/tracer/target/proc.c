@@ -1,7 +1,10 @@
 #include "tracer/target/proc.h"
 
 #include <ctype.h>
+#include <sched.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 #include <string.h>
 #include <time.h>
 
@@ -37,8 +40,9 @@ static bool has_soft_limit(int tid, const char *name) {
     return is_limited;
 }
 
-bool has_real_time_limit(int tid) {
-    return has_soft_limit(tid, "Max realtime timeout");
+bool is_real_time(int tid) {
+    int policy = (int)syscall(SYS_sched_getscheduler, tid) & ~SCHED_RESET_ON_FORK;
+    return policy == SCHED_FIFO || policy == SCHED_RR || has_soft_limit(tid, "Max realtime timeout");
 }
 
 bool has_memory_limit(int tid) {

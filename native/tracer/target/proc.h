@@ -15,8 +15,8 @@ bool is_io_worker(int tid);
 /* True if the task has a handler for the signal. */
 bool catches_signal(int tid, int signal);
 
-/* True if RLIMIT_RTTIME is set. That limit kills a real-time thread that runs for too long without sleeping. */
-bool has_real_time_limit(int tid);
+/* True if the thread has a real-time policy, or its process has the limit that goes with one, RLIMIT_RTTIME. */
+bool is_real_time(int tid);
 
 /* True if RLIMIT_DATA or RLIMIT_AS is set. */
 bool has_memory_limit(int tid);

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import os
 from collections.abc import Iterator, Sequence
 
 from vdsoscope._native import protocol
@@ -59,18 +60,35 @@ class Callers:
         self._numbers: dict[Site, int] = {}
         self._sites: list[Site] = []
         self._of_the_system: set[int] = set()  # numbers of the sites that a syscall only passes through
+        self._leading_on: set[int] = set()  # numbers of the sites that may only serve a script
+        self._descriptions: dict[object, protocol.ProcessDescription] = {}
         self._in_file = functools.cache(self._find_in_file)
 
-    def prepare(self, pid: int) -> None:
-        """Read a running process's tables before it is hooked, so that it never waits long for an answer."""
+    def prepare(self, pid: int) -> protocol.ProcessDescription:
+        """Read a running process's tables before it is hooked, so that the first answers come quickly."""
         with contextlib.suppress(VdsoscopeError, OSError):
             process = Process(pid)
-            for line in (line for line in process.maps() if "x" in line.perms and line.inode):
-                with contextlib.suppress(VdsoscopeError, OSError, Damaged):
-                    if found := self._objects.at(process, line):
-                        found.prepare()
-            self._generated.prepare(process)
-            self._interpreters.prepare(process)
+            # The forks of one process have the same vector, and so the same libraries at the same addresses.
+            origin = os.stat(f"{process.folder}/exe").st_ino, *process.auxv()
+            if origin not in self._descriptions:
+                self._descriptions[origin] = self._read_ahead(process)
+            return self._descriptions[origin]
+        return protocol.ProcessDescription()
+
+    def _read_ahead(self, process: Process) -> protocol.ProcessDescription:
+        maps = process.maps()
+        for line in (line for line in maps if "x" in line.perms and line.inode):
+            with contextlib.suppress(VdsoscopeError, OSError, Damaged):
+                if found := self._objects.at(process, line):
+                    found.prepare()
+        self._generated.prepare(process)
+        description = protocol.ProcessDescription(
+            loader_count_address=self._objects.loader_count(process, maps, None),
+            interpreter=self._interpreters.prepare(process),
+        )
+        if layout := self._interpreters.layout(description.interpreter):
+            description.layout = layout
+        return description
 
     def _number(self, site: Site) -> int:
         if site not in self._numbers:
@@ -111,6 +129,8 @@ class Callers:
         answer = _for_the_hook(self._number(finding.site), finding.step, finding.flags)
         if finding.flags & StepFlag.IS_SYSTEM:
             self._of_the_system.add(answer.frame)
+        if finding.flags & _OF_A_RUNTIME:
+            self._leading_on.add(answer.frame)
         answer.loader_count_address, answer.interpreter = count_address, finding.interpreter
         if "r" in place.line.perms and pc - place.line.start >= _CODE_CHECKED and place.line.inode:
             answer.flags |= StepFlag.HAS_CODE  # which the tracer fills in
@@ -141,13 +161,16 @@ class Callers:
         while is_syscall and len(stack) > 1 and stack[-1] in self._of_the_system:
             stack = stack[:-1]
         sites = [self._site(number) for number in reversed(stack)]
-        return next(self._candidates(sites), None) or sites[-1].frames()[-1]
+        may_lack_script = stack[0] == Frame.CUT_SHORT and not self._leading_on.isdisjoint(stack)
+        return next(self._candidates(sites, may_lack_script), None) or sites[-1].frames()[-1]
 
-    def _candidates(self, sites: list[Site]) -> Iterator[Caller]:
+    def _candidates(self, sites: list[Site], may_lack_script: bool) -> Iterator[Caller]:
         """The best first. A file's lines, which may be slow to read, are not asked for until they are needed."""
         others = [(site, frame) for site in sites if not isinstance(site, NativeSite) for frame in site.frames()]
         scripts = [(site, frame) for site, frame in others if frame.language != "native" and frame not in self._skips]
         yield from (frame for site, frame in scripts if not site.is_wrapper(frame))
+        if may_lack_script:
+            return  # the user's own frame may lie in the part of the stack that is missing
         # A runtime's own script, such as its timers, says more than the machine code under it.
         yield from (frame for _, frame in scripts)
         for site in sites:

@@ -87,16 +87,16 @@ class Objects:
                 return copies == {line.name} and soname in main.program.elf.tag_strings(DT_NEEDED)
         return False
 
-    def loader_count(self, process: Process, maps: list[MapsLine], line: MapsLine) -> int:
-        """Where to look whether the code at `line` may have been replaced; 0 if it stays, or nothing tells."""
+    def loader_count(self, process: Process, maps: list[MapsLine], line: MapsLine | None) -> int:
+        """Where to look whether the code at `line`, or any code, may have been replaced. 0 if it stays, or nothing tells."""
         auxv = dict(process.auxv())
         program, loader = (
             next((each for each in maps if each.start <= auxv.get(key, 0) < each.end), None)
             for key in (_AT_PHDR, _AT_BASE)
         )
-        if not loader or line.name in (loader.name, program and program.name):
+        if not loader or (line and line.name in (loader.name, program and program.name)):
             return 0
-        if program and self._is_needed_by(process, maps, program, line):
+        if line and program and self._is_needed_by(process, maps, program, line):
             return 0
         found = self.at(process, loader)
         if not found or found.loader_count is None:

@@ -59,14 +59,27 @@ class Interpreters:
                 self._builds[holder] = None if holder.program.has_shrunk else recognise(holder.program)
         return self._builds[holder]
 
-    def _is_in(self, process: Process, maps: list[MapsLine]) -> bool:
-        """Whether the process has one that can be read. It is the program, or a library that says so by its name."""
+    def _find_in(self, process: Process, maps: list[MapsLine]) -> _Loaded | None:
+        """The process's interpreter, if it can be read. It is the program, or a library that says so by its name."""
         code = [line for line in maps if "x" in line.perms and line.inode]
         named = (line for line in code[1:] if _LIKELY_NAME.match(os.path.basename(line.name)))
-        return any(isinstance(self._build(self._objects.at(process, line)), Build) for line in (*code[:1], *named))
+        for line in (*code[:1], *named):
+            holder = self._objects.at(process, line)
+            build = self._build(holder)
+            middle = (line.start + line.end) // 2
+            if holder and isinstance(build, Build) and (linked := holder.linked(line, middle)) is not None:
+                return _Loaded(holder, build, middle - linked)
+        return None
 
-    def prepare(self, process: Process) -> None:
-        self._is_in(process, process.maps())
+    def _number(self, loaded: _Loaded) -> int:
+        number = self._numbers.setdefault(loaded, len(self._numbers) + 1)
+        self._loaded[number] = loaded
+        return number
+
+    def prepare(self, process: Process) -> int:
+        """Return the number of the process's interpreter, or 0."""
+        loaded = self._find_in(process, process.maps())
+        return self._number(loaded) if loaded else 0
 
     def adjust(self, place: Place, finding: Finding) -> Finding:
         holder, linked = place.holder, place.linked
@@ -75,14 +88,12 @@ class Interpreters:
             self._refusals[holder.name] = build.what
         if holder and linked is not None and isinstance(build, Build):
             loaded = _Loaded(holder, build, place.pc - linked)
-            number = self._numbers.setdefault(loaded, len(self._numbers) + 1)
-            self._loaded[number] = loaded
             flags = finding.flags | self._flags(loaded, linked - 1)
             # The evaluator stands for the Python frames that it runs, so --skip is held against those instead.
             if flags & StepFlag.IS_WRAPPER and is_evaluator(holder, build, linked - 1):
                 flags -= StepFlag.IS_WRAPPER
-            return finding._replace(flags=flags, interpreter=number)
-        if self._is_in(place.process, place.maps):
+            return finding._replace(flags=flags, interpreter=self._number(loaded))
+        if self._find_in(place.process, place.maps):
             return finding._replace(flags=finding.flags | StepFlag.MAY_SERVE_SCRIPT)
         return finding
 
