@@ -42,6 +42,10 @@ def fastest(commands: Mapping[str, Sequence[str]], count: int) -> dict[str, Run]
     return {name: min(runs) for name, runs in rounds(commands, count).items()}
 
 
-def show(what: str, value: float, unit: str, limit: float | None = None) -> None:
-    verdict = "" if limit is None else f"  target {limit:g}: {'met' if value <= limit else 'MISSED'}"
+def show(what: str, value: float, unit: str, limit: float | None = None, *, least: float | None = None) -> None:
+    verdict = ""
+    if limit is not None:
+        verdict = f"  target {limit:g}: {'met' if value <= limit else 'MISSED'}"
+    elif least is not None:
+        verdict = f"  target at least {least:g}: {'met' if value >= least else 'MISSED'}"
     print(f"  {what:<56}{value:9.2f} {unit:<3}{verdict}", flush=True)

@@ -1,14 +1,14 @@
 """How to get from a return address to the next one: by Go's tables, by DWARF's, or by reading the code."""
 
 import heapq
-import io
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from vdsoscope.arch import descriptor
 from vdsoscope.arch.base import BRANCH, CALL, JUMP, RAW, RETURN, STOP, signed
 from vdsoscope.arch.state import LINK, STACK, Known, State, Value, known
-from vdsoscope.image.elf import Damaged, Elf, parsing
+from vdsoscope.image.elf import Damaged
 from vdsoscope.image.flow import Code
+from vdsoscope.programs.call_frames import Cfa, Row, Saved, row_at
 from vdsoscope.programs.go import GoFunction, GoTable
 from vdsoscope.programs.program import Program
 
@@ -28,11 +28,8 @@ _SIGNAL_FRAMES = {
     ("aarch64", "rt_sigreturn"): (560, 568, 544),
 }
 _DW_OP_BREG0, _DW_OP_DEREF = 0x70, 0x06
-_DW_CFA_GNU_ARGS_SIZE = 0x2E
 _FRAME_BASE = 1 << 30  # stands for the frame pointer among offsets from the stack pointer
 _MOST_STEPS = 2000
-_LONGEST_ENTRY = 1 << 20  # of .eh_frame, in bytes
-_FIELD = 4  # an entry starts with two such: its length, and in an FDE the distance back to its CIE
 
 
 class Step(NamedTuple):
@@ -89,65 +86,32 @@ def _expression(code: list[int], abi: str) -> tuple[Place, bool] | None:
     return (_REGISTERS[abi].index(code[0] - _DW_OP_BREG0), value), bool(code[length + 1 :])
 
 
-def _saved_at(rule: Any, abi: str) -> Place | None:
-    if rule.type == "OFFSET":
-        return FROM_CFA, rule.arg
-    found = _expression(rule.arg, abi) if rule.type == "EXPRESSION" else None
+def _saved_at(saved: Saved, abi: str) -> Place | None:
+    if saved.offset is not None:
+        return FROM_CFA, saved.offset
+    found = _expression(list(saved.expression), abi) if saved.expression else None
     return found[0] if found and not found[1] else None
 
 
-def _entry_at(file: Elf, address: int) -> bytes:
-    what = "an unwind entry"
-    length = int.from_bytes(file.at(address, _FIELD, what), file.endian)
-    if not _FIELD <= length <= _LONGEST_ENTRY:
-        raise Damaged(f"{what} has an invalid length")
-    return file.at(address, _FIELD + length, what)
-
-
-def _rules_at(file: Elf, entry: int, pc: int) -> tuple[dict[str | int, Any], bool]:
-    """The row for `pc` of the FDE at `entry`, and whether that describes a signal frame.
-
-    pyelftools parses every entry of the table it is given, which takes seconds in a large program.
-    So it is given a table of two: the CIE, moved up to just before the FDE, whose address must not change.
-    """
-    from elftools.dwarf.callframe import CallFrameInfo
-    from elftools.dwarf.structs import DWARFStructs
-
-    fde = _entry_at(file, entry)
-    cie = _entry_at(file, entry + _FIELD - int.from_bytes(fde[_FIELD : 2 * _FIELD], file.endian))
-    distance = (len(cie) + _FIELD).to_bytes(_FIELD, file.endian)
-    table = cie + fde[:_FIELD] + distance + fde[2 * _FIELD :]
-    with parsing("an unwind entry"):
-        structs = DWARFStructs(little_endian=file.endian == "little", dwarf_format=32, address_size=file.word)
-        frames = CallFrameInfo(io.BytesIO(table), len(table), entry - len(cie), structs, for_eh_frame=True)
-        entries: list[Any] = frames.get_entries()
-        common, function = entries
-        # It parses this one, which only matters to an exception's landing pad, but refuses to decode it.
-        function.instructions = [each for each in function.instructions if each.opcode != _DW_CFA_GNU_ARGS_SIZE]
-        rows = [row for row in function.get_decoded().table if row["pc"] <= pc]
-        return rows[-1], b"S" in common["augmentation"]
-
-
-def _cfa(rule: Any, abi: str) -> tuple[Place, bool] | None:
+def _cfa(cfa: Cfa, abi: str) -> tuple[Place, bool] | None:
     """Where the caller's stack pointer is, and whether it is stored there."""
     stack, frame, _, _ = _REGISTERS[abi]
-    if rule.reg in (stack, frame) and rule.offset is not None:
-        return (FROM_FRAME if rule.reg == frame else FROM_STACK, rule.offset), False
-    return _expression(rule.expr, abi) if rule.expr else None
+    if cfa.register in (stack, frame):
+        return (FROM_FRAME if cfa.register == frame else FROM_STACK, cfa.offset), False
+    return _expression(list(cfa.expression), abi) if cfa.expression else None
 
 
-def _dwarf_step(program: Program, entry: int, pc: int, abi: str) -> Step | None:
-    row, is_signal = _rules_at(program.elf, entry, pc)
+def _dwarf_step(row: Row, abi: str) -> Step | None:
     _, frame, link, _ = _REGISTERS[abi]
-    cfa = _cfa(row["cfa"], abi)
-    if link not in row:
+    cfa, saved = _cfa(row.cfa, abi), row.registers
+    if link not in saved:
         return _leaf(cfa[0]) if cfa and abi == "aarch64" else None
-    if row[link].type == "UNDEFINED":
+    if saved[link].is_undefined:
         return _OUTERMOST
-    returns_to = _saved_at(row[link], abi)
+    returns_to = _saved_at(saved[link], abi)
     if not cfa or not returns_to:
         return None
-    return Step(cfa[0], returns_to, _saved_at(row[frame], abi) if frame in row else None, cfa[1], is_signal)
+    return Step(cfa[0], returns_to, _saved_at(saved.get(frame, Saved()), abi), cfa[1], row.is_signal_frame)
 
 
 class _Unwritten(State):
@@ -216,6 +180,6 @@ def step_at(program: Program, pc: int) -> Step | None:
     if program.go and (function := program.go.function_at(pc - 1)):
         return _go_step(program.go, function, pc - 1, abi)
     if frame := program.frame_at(pc - 1):
-        return _dwarf_step(program, frame[2], pc - 1, abi)
+        return _dwarf_step(row_at(program.elf, frame[2], pc - 1 - frame[0]), abi)
     step = read_ahead(program, pc)[0]
     return _OUTERMOST if 0 < pc - program.elf.entry < 64 and not (step and step.is_signal) else step

@@ -25,8 +25,11 @@ static bool cut_short(struct walk *walk) {
     return false;
 }
 
+/* This question waits its turn. So one deep stack does not hold up the callers of the calls that are being made now. */
 static bool await_answer(struct walk *walk, struct rule *rule) {
-    return answer_rule(whole(walk)->inquiry, rule) || cut_short(walk);
+    const struct inquiry *inquiry = whole(walk)->inquiry;
+    answer_new_questions(inquiry);
+    return LOAD(rule->state) == RULE_STATE_ANSWERED || answer_rule(inquiry, rule) || cut_short(walk);
 }
 
 static bool read_stack_word(struct walk *walk, word address, bool is_vouched_for, word *value) {

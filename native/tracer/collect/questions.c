@@ -56,6 +56,39 @@ bool answer_rule(const struct inquiry *inquiry, struct rule *rule) {
     return true;
 }
 
+bool has_new_questions(const struct region *region, const struct question_cursor *cursor) {
+    return LOAD(region->arena->questions_asked) != cursor->questions_seen;
+}
+
+int thread_to_look_at(const struct region *region, u32 tid) {
+    if (tid == 0) {
+        return region->program.pid;
+    }
+    return (int)tid;
+}
+
+void answer_new_questions(const struct inquiry *inquiry) {
+    const struct region *region = inquiry->region;
+    struct question_cursor *cursor = inquiry->cursor;
+    if (!has_new_questions(region, cursor)) {
+        return;
+    }
+    cursor->questions_seen = LOAD(region->arena->questions_asked);
+    u32 used = LOAD(region->arena->rules_used);
+    for (u32 place = cursor->answered + 1; place <= used && place < RULE_ROOM && !LOAD(region->is_closed); place++) {
+        struct rule *rule = &region->arena->rule_table.rules[place];
+        /* A rule for Python code is answered by the walk that has added it. */
+        if (LOAD(rule->state) == RULE_STATE_ASKED && rule->topic != RULE_TOPIC_CODE) {
+            struct inquiry through_asker = *inquiry;
+            through_asker.tid = thread_to_look_at(region, rule->tid);
+            answer_rule(&through_asker, rule);
+        }
+        if (LOAD(rule->state) == RULE_STATE_ANSWERED && place == cursor->answered + 1) {
+            cursor->answered = place;
+        }
+    }
+}
+
 static struct step ask_about_code(struct context *context, u32 interpreter, const struct code_place *place) {
     const struct code_message head = {
         .interpreter = interpreter,

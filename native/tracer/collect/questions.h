@@ -4,15 +4,30 @@
 
 #include "tracer/collect/region.h"
 
+/* How far the rule server has got with an arena's questions. */
+struct question_cursor {
+    u32 answered;       /* every rule up to this one */
+    u32 questions_seen; /* the arena's count, when it last looked */
+};
+
 /* Whose rules are answered, and through which thread its memory is read. */
 struct inquiry {
     struct context *context;
     struct region *region;
     int tid;
+    struct question_cursor *cursor; /* only the rule server has one */
 };
 
 /* False if the thread has ended or has execed. The question is then left for another thread to ask. */
 bool answer_rule(const struct inquiry *inquiry, struct rule *rule);
+
+bool has_new_questions(const struct region *region, const struct question_cursor *cursor);
+
+/* Answer all that have been asked, oldest first, each through the thread that has asked it. */
+void answer_new_questions(const struct inquiry *inquiry);
+
+/* For an id from the arena, which is 0 where the hook could not tell. */
+int thread_to_look_at(const struct region *region, u32 tid);
 
 /* The texts of `place` are in our own memory. NULL if there is no room. */
 const struct step *answer_for_code(const struct inquiry *inquiry, u32 interpreter, u64 digest,

@@ -19,43 +19,24 @@ struct served_region {
     bool is_in_hand; /* the server works on it without the lock, and is the one to delete it */
     bool is_over;
     /* The server's own: */
-    u32 answered;       /* every rule up to this one */
-    u32 questions_seen; /* the arena's counts, when it last looked */
-    u32 requests_seen;
+    struct question_cursor cursor;
+    u32 requests_seen; /* the arena's count, when it last looked */
     bool has_incomplete_request;
 };
 
-static bool has_questions(const struct served_region *served) {
-    return LOAD(served->region->arena->questions_asked) != served->questions_seen;
+static bool has_work(const struct served_region *served) {
+    const struct region *region = served->region;
+    bool has_requests = LOAD(region->arena->requests_made) != served->requests_seen || served->has_incomplete_request;
+    return is_intact(region) && (has_requests || has_new_questions(region, &served->cursor));
 }
 
-static bool has_requests(const struct served_region *served) {
-    return LOAD(served->region->arena->requests_made) != served->requests_seen || served->has_incomplete_request;
-}
-
-static struct inquiry inquiry_through(struct rule_server *server, struct region *region, u32 tid) {
-    struct inquiry inquiry = {.context = server->context, .region = region, .tid = (int)tid};
-    if (tid == 0) {
-        inquiry.tid = region->program.pid; /* the hook could not tell */
-    }
-    return inquiry;
-}
-
-static void answer_questions(struct rule_server *server, struct served_region *served) {
-    struct arena *arena = served->region->arena;
-    served->questions_seen = LOAD(arena->questions_asked);
-    u32 used = LOAD(arena->rules_used);
-    for (u32 place = served->answered + 1; place <= used && place < RULE_ROOM && !LOAD(served->is_over); place++) {
-        struct rule *rule = &arena->rule_table.rules[place];
-        /* A rule for Python code is answered by the walk that has added it. */
-        if (LOAD(rule->state) == RULE_STATE_ASKED && rule->topic != RULE_TOPIC_CODE) {
-            struct inquiry inquiry = inquiry_through(server, served->region, rule->tid);
-            answer_rule(&inquiry, rule);
-        }
-        if (LOAD(rule->state) == RULE_STATE_ANSWERED && place == served->answered + 1) {
-            served->answered = place;
-        }
-    }
+static struct inquiry inquiry_through(struct rule_server *server, struct served_region *served, u32 tid) {
+    return (struct inquiry){
+        .context = server->context,
+        .region = served->region,
+        .tid = thread_to_look_at(served->region, tid),
+        .cursor = &served->cursor,
+    };
 }
 
 static u32 walk_live_stack(const struct inquiry *inquiry, const struct walk_request *request) {
@@ -109,9 +90,9 @@ static void serve_request(struct rule_server *server, struct served_region *serv
     }
     struct walk_request request = *shared;
     request.state = state;
-    struct inquiry inquiry = inquiry_through(server, region, request.tid);
+    struct inquiry inquiry = inquiry_through(server, served, request.tid);
     if (!is_readable(inquiry.tid, region->remote_arena)) {
-        inquiry = inquiry_through(server, region, request.pid); /* the thread may have ended before its process */
+        inquiry = inquiry_through(server, served, request.pid); /* the thread may have ended before its process */
     }
     extend_own_stack(&region->arena->slots[request.slot % SLOT_ROOM], inquiry.tid, request.stack_pointer);
     if (state == REQUEST_IS_AWAITED) {
@@ -125,15 +106,14 @@ static void serve_request(struct rule_server *server, struct served_region *serv
 /* The hook's own questions go first, since each holds up the calls that are being made now. */
 static void serve_region(struct rule_server *server, struct served_region *served) {
     const struct arena *arena = served->region->arena;
-    answer_questions(server, served);
+    const struct inquiry inquiry = inquiry_through(server, served, 0);
+    answer_new_questions(&inquiry);
     served->requests_seen = LOAD(arena->requests_made);
     served->has_incomplete_request = false;
     for (u32 place = 0; place < request_room(served->region) && !LOAD(served->is_over); place++) {
         u32 ticket = LOAD(arena->request_table.tickets[place]);
-        if (ticket != 0 && has_questions(served)) {
-            answer_questions(server, served);
-        }
         if (ticket != 0) {
+            answer_new_questions(&inquiry);
             serve_request(server, served, place, ticket);
         }
     }
@@ -156,7 +136,7 @@ static bool serve_all(struct rule_server *server) {
     pthread_mutex_lock(&server->lock);
     struct served_region *next = NULL;
     for (struct served_region *served = server->served; served != NULL; served = next) {
-        if (is_intact(served->region) && (has_questions(served) || has_requests(served))) {
+        if (has_work(served)) {
             was_busy = true;
             served->is_in_hand = true;
             pthread_mutex_unlock(&server->lock);
