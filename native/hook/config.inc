@@ -26,6 +26,8 @@ config:
     label TRAMPOLINE_LABELS__QUICK_GAP, quick_gap
     label TRAMPOLINE_LABELS__QUICK_GAP_END, quick_gap_end
     label TRAMPOLINE_LABELS__QUICK_END, quick_end
+    label TRAMPOLINE_LABELS__QUICK_CALLER, quick_caller
+    label TRAMPOLINE_LABELS__QUICK_CALLER_HAS_COUNTED, quick_caller_has_counted
 #endif
     .org SIZE_OF_CONFIG
     .balign 16

@@ -16,17 +16,32 @@ ALWAYS_INLINE struct call_site site_of(u32 function, word first_argument) {
     return site;
 }
 
+/* This happens once for an entry, when its clock turns slow. Its later calls are not counted quickly. */
+static void count_fallback_of_quick_call(struct hook_frame *frame) {
+    if (config.settings.quick_clocks == 0) {
+        return;
+    }
+    struct arena *arena = the_arena();
+    struct identity self = identify(arena, frame);
+    struct entry *entry = quick_entry_of(arena, self.slot);
+    if (entry != NULL && entry->key.clock == (i32)first_syscall_argument_of(frame)) {
+        count_fallback(frame, counter_of_entry(entry, self));
+    }
+}
+
 static __attribute__((noinline)) bool at_fallback(struct hook_frame *frame) {
     u32 function = function_of_syscall(&config.layout, syscall_number_of(frame));
     if (function == FUNCTION_COUNT) {
         return false;
     }
     if (in_mode(MODES_THAT_WRAP)) {
-        bool is_left_out = note_fallback(frame);
-        if (is_left_out) {
+        enum fallback fallback = note_fallback(frame);
+        if (fallback == FALLBACK_IS_OURS) {
             set_result(frame, -1);
+        } else if (fallback == FALLBACK_HAS_NO_MARK && function == FUNCTION_CLOCK_GETTIME) {
+            count_fallback_of_quick_call(frame);
         }
-        return is_left_out;
+        return fallback == FALLBACK_IS_OURS;
     }
     if (is_watched(function)) {
         struct arena *arena = the_arena();

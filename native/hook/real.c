@@ -48,18 +48,18 @@ static void note_fallback_in(struct anchor *anchor) {
 
 /* The hook has no TLS, so the call's mark is looked for on the stack, and the search ends there. A call that began
  * before an attach has none. If the search then runs off the stack, the tracer takes the fault. */
-bool note_fallback(const struct hook_frame *inner) {
+enum fallback note_fallback(const struct hook_frame *inner) {
     u32 nonce = config.settings.nonce;
     word bottom = (word)(anchor_of(inner) + 1);
     for (word address = bottom; address < bottom + FURTHEST_MARK; address += sizeof(u32)) {
         u32 found = *(const u32 *)address;
         if (found == mark_at(address, nonce, MARK_IS_READING_CLOCK)) {
-            return true;
+            return FALLBACK_IS_OURS;
         }
         if (found == mark_at(address, nonce, MARK_IS_CALLING)) {
             note_fallback_in((struct anchor *)address);
-            return false;
+            return FALLBACK_IS_NOTED;
         }
     }
-    return false;
+    return FALLBACK_HAS_NO_MARK;
 }

@@ -52,7 +52,13 @@ static inline bool reads_counter(u32 function, word first_argument) {
 u64 fine_time(struct hook_frame *frame);
 u64 coarse_time(struct hook_frame *frame);
 
-/* With the frame of a fallback. True if that is of a reading of our own, whose syscall must be left out. */
-bool note_fallback(const struct hook_frame *inner);
+enum fallback {
+    FALLBACK_IS_OURS,     /* of a reading of the hook's own, whose syscall must be left out */
+    FALLBACK_IS_NOTED,    /* in the anchor of the program's call */
+    FALLBACK_HAS_NO_MARK, /* its call was counted quickly, or began before the attach */
+};
+
+/* With the frame of a fallback. */
+enum fallback note_fallback(const struct hook_frame *inner);
 
 #endif

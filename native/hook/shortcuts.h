@@ -17,9 +17,8 @@ struct entry *entry_by_python_caller(struct hook_frame *frame, u32 slot, u32 fun
 
 /* A forked child has its parent's addresses, and shares the signposts. */
 ALWAYS_INLINE struct signpost *signpost_for(struct arena *arena, const struct hook_frame *frame, u32 clock) {
-    enum { SPACE_SHIFT = 20 };
     u32 call = (u32)(word)anchor_of(frame) + (u32)return_address_of(frame) + clock;
-    u32 hash = (call + (own_space() << SPACE_SHIFT)) * HASH_FACTOR;
+    u32 hash = (call + (own_space() << SIGNPOST_SPACE_SHIFT)) * HASH_FACTOR;
     return &arena->shortcut_table.signposts[hash >> (32 - SIGNPOST_BITS)];
 }
 

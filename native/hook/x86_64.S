@@ -110,6 +110,8 @@ all_are_claimed:
 let_the_call_pass:
     xor %eax, %eax
     jmp restore_and_return
+
+#include "x86_64_callers.inc"
 trampoline_ends:
 
 /* See real.h. The anchor's size keeps the stack aligned as the program had it. */
@@ -145,6 +147,8 @@ quick_start:
     and SETTING(SLOT_MASK)(%rcx), %eax
     jz quick_gap_end
 count_in_slot_eax:
+    testb $MODE_CALLER, SETTING(MODE)(%rcx)
+    jnz go_to_quick_caller
     imul $COUNTERS_PER_SLOT * WORDS_PER_COUNTER, %eax, %eax
     lea (%rax, %rdi, WORDS_PER_COUNTER), %eax
     incq ARENA__COUNTERS + COUNTER__CALLS(%r8, %rax, WORD_SIZE)
@@ -162,9 +166,15 @@ quick_gap_end:
     shr $32 - HINT_BITS, %eax
     movzwl ARENA__HINTS(%r8, %rax, 2), %eax
     and SETTING(SLOT_MASK)(%rcx), %eax
-    imul $SIZE_OF_SLOT, %eax, %ecx
-    cmp %rdx, ARENA__SLOTS + SLOT__THREAD_POINTER(%r8, %rcx)
+    imul $SIZE_OF_SLOT, %eax, %r10d
+    cmp %rdx, ARENA__SLOTS + SLOT__THREAD_POINTER(%r8, %r10)
     jne quick_end
-    cmp %r9w, ARENA__SLOTS + SLOT__SPACE(%r8, %rcx)
+    cmp %r9w, ARENA__SLOTS + SLOT__SPACE(%r8, %r10)
     je count_in_slot_eax
+    jmp quick_end
+go_to_quick_caller:
+    lea quick_end(%rip), %r11
+    mov CONFIG__TRAMPOLINE + TRAMPOLINE_LABELS__QUICK_CALLER(%rcx), %edx
+    add %rdx, %rcx
+    jmp *%rcx
 quick_end:

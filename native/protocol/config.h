@@ -54,7 +54,7 @@ struct hook_settings {
     u32 mode;         /* enum mode */
     u32 watched;      /* a bit a function */
     u32 slot_mask;    /* the number of slots, less one */
-    u32 quick_clocks; /* clock_gettime of an id below this is only counted, which its thunk can do itself */
+    u32 quick_clocks; /* clock_gettime of an id below this is only counted, which may need no trampoline */
     u32 nonce;        /* in marks and claims; new in each address space */
 };
 
@@ -103,6 +103,9 @@ struct trampoline_labels {
     u32 quick_gap;
     u32 quick_gap_end;
     u32 quick_end;
+    /* x86-64 only: the quick count by caller, which lasts until `end`, and its one instruction after the count. */
+    u32 quick_caller;
+    u32 quick_caller_has_counted;
 };
 
 struct config {

@@ -5,7 +5,7 @@
 
 #include "protocol/types.h"
 
-enum { SHORTCUT_ROOM = 1 << 13, SIGNPOST_BITS = 14, WAYS_PER_SIGNPOST = 4 };
+enum { SHORTCUT_ROOM = 1 << 13, SIGNPOST_BITS = 14, SIGNPOST_SPACE_SHIFT = 20, WAYS_PER_SIGNPOST = 4 };
 enum { MOST_WRAPPERS = 4, MOST_LASTING_CHECKS = 7 };
 
 /* What a place held. In a list of these, the first with place 0 is the end. */

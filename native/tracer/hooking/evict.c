@@ -62,6 +62,13 @@ static void finish_accounts(struct session *session, const struct task *task, co
 /* For a call that the hook counts before it is made: the counter that has counted it, or NULL if none has yet. */
 static struct counter *counted_in(const struct task *task, const struct position *position) {
     struct region *region = task->space->hook.region;
+    if (position->exit->kind == EXIT_KIND_COUNTED_QUICKLY && (region->mode & MODE_CALLER)) {
+        struct entry *entry = quick_entry_of(region->arena, task->slot);
+        if (entry == NULL) {
+            return NULL;
+        }
+        return &entry->counter;
+    }
     if (position->exit->kind == EXIT_KIND_COUNTED_QUICKLY) {
         u32 clock = (u32)function_argument(task->tracee.tid, &position->registers, 0);
         return &region->arena->counters[task->slot][counter_index(FUNCTION_CLOCK_GETTIME, clock)];

@@ -41,7 +41,8 @@ static struct hook_settings settings_for_hook(const struct settings *settings, c
     if (has_fsgsbase()) {
         result.mode |= MODE_FSGSBASE;
     }
-    if (has_bit(settings->watched, FUNCTION_CLOCK_GETTIME) && !(settings->mode & MODES_THAT_WRAP)) {
+    bool may_count_quickly = !(settings->mode & MODES_THAT_WRAP) || settings->mode == MODE_CALLER;
+    if (has_bit(settings->watched, FUNCTION_CLOCK_GETTIME) && may_count_quickly) {
         result.quick_clocks = COMMON_CLOCKS;
     }
     return result;

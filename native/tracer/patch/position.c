@@ -110,11 +110,25 @@ static bool has_claim_in_frame_pointer(const struct finder *finder, const struct
            is_between(offset, trampoline->is_back, trampoline->has_released);
 }
 
+/* That code keeps its two ways back to the thunk in registers. */
+static void leave_quick_caller(struct finder *finder, bool has_counted) {
+    enum { RDX = 2, R11 = 11 };
+    word way_back = register_value(finder->registers, R11);
+    if (has_counted) {
+        way_back = register_value(finder->registers, RDX);
+    }
+    set_program_counter(finder->registers, way_back);
+}
+
 /* From anywhere in the hook's own mapping, back to the thunk. */
 static bool leave_code(struct finder *finder) {
     const struct trampoline_labels *trampoline = &config_of(finder->placement->plan->code)->trampoline;
     word offset = program_counter(finder->registers) - finder->placement->code;
     word stack = stack_pointer(finder->registers);
+    if (trampoline->quick_caller != 0 && is_between(offset, trampoline->quick_caller, trampoline->end)) {
+        leave_quick_caller(finder, offset == trampoline->quick_caller_has_counted);
+        return true;
+    }
     finder->is_before_anchor = is_between(offset, trampoline->start, trampoline->has_anchor);
     if (offset == trampoline->start || offset == trampoline->returns) {
         return return_from_trampoline(finder, stack - sizeof(struct anchor));
@@ -217,7 +231,7 @@ static enum whereabouts leave_thunk(struct finder *finder) {
 /* The frame of this thread's hook, if that has called the code that it is in now; else 0. */
 static word find_outer_frame(const struct finder *finder, struct hook_frame *frame) {
     const struct exit *exit = exit_here(finder);
-    bool is_at_entry = exit != NULL && (exit->kind == EXIT_KIND_BEFORE_HOOK || exit->kind == EXIT_KIND_AFTER_HOOK);
+    bool is_at_entry = exit != NULL && (exit->kind == EXIT_KIND_BEFORE_HOOK || exit->kind == EXIT_KIND_AFTER_HOOK || exit->kind == EXIT_KIND_COUNTED_QUICKLY);
     if (!wraps_calls(finder->placement) || is_at_entry) {
         return 0;
     }
