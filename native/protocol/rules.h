@@ -89,7 +89,17 @@ struct rule {
     };
 };
 
+/* What a view of the libraries stands for. It lies at the view's number in the table, modulo the room. */
+struct library_view {
+    u64 loader_count_address;
+    u32 loads;
+    u32 number;
+};
+
+enum { VIEW_ROOM = 1024 };
+
 struct rule_table {
+    struct library_view views[VIEW_ROOM];
     struct interpreter interpreters[INTERPRETER_ROOM];
     u32 index[2 * RULE_ROOM]; /* the hook: from a hash to a rule; 0 for none */
     struct rule rules[RULE_ROOM];

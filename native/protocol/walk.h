@@ -36,7 +36,12 @@ static inline u32 view_of_libraries(struct walk *walk, word loader_count_address
     struct slot *space = &walk->arena->slots[walk->space % SLOT_ROOM];
     u32 loads = read_loader_count(walk, loader_count_address);
     if (LOAD(space->loads_seen) != loads) {
-        space->view = __atomic_add_fetch(&walk->arena->views_used, 1, __ATOMIC_RELAXED);
+        u32 number = __atomic_add_fetch(&walk->arena->views_used, 1, __ATOMIC_RELAXED);
+        struct library_view *view = &walk->arena->rule_table.views[number % VIEW_ROOM];
+        view->loader_count_address = loader_count_address;
+        view->loads = loads;
+        view->number = number;
+        space->view = number;
         STORE(space->loads_seen, loads);
     }
     return space->view;

@@ -28,6 +28,17 @@ static struct step work_out_step(struct context *context, int tid, u64 address) 
     return step;
 }
 
+/* The thread has not waited, so it may have replaced the code that it has asked about. */
+static bool has_other_code_now(const struct inquiry *inquiry, const struct rule *rule) {
+    if (rule->view & VIEW_IS_OF_CODE) {
+        u32 code = (u32)peek_integer(inquiry->tid, rule->address - sizeof code, sizeof code);
+        return (code | VIEW_IS_OF_CODE) != rule->view;
+    }
+    struct library_view view = inquiry->region->arena->rule_table.views[rule->view % VIEW_ROOM];
+    return rule->view != 0 && view.number == rule->view &&
+           (u32)peek_integer(inquiry->tid, view.loader_count_address, sizeof view.loads) != view.loads;
+}
+
 static void mark_answered(struct arena *arena, struct rule *rule) {
     STORE(rule->state, RULE_STATE_ANSWERED);
     __atomic_add_fetch(&arena->answers, 1, __ATOMIC_RELEASE);
@@ -47,7 +58,7 @@ bool answer_rule(const struct inquiry *inquiry, struct rule *rule) {
     } else {
         struct step step = work_out_step(inquiry->context, inquiry->tid, rule->address);
         /* Python may have looked at another program, or at none. */
-        if (has_left_region(inquiry)) {
+        if (has_left_region(inquiry) || has_other_code_now(inquiry, rule)) {
             return drop_question(rule);
         }
         rule->step = step;
