@@ -1,10 +1,10 @@
 """The names that `dwz -m` has moved to a common file. symbolic takes one file only, so pyelftools looks them up."""
 
-import functools
 from collections.abc import Iterator
 from typing import Any
 
 from vdsoscope.image.elf import Damaged, parsing
+from vdsoscope.programs.caching import cached_method
 from vdsoscope.programs.program import Program
 from vdsoscope.values import decode_name
 
@@ -40,7 +40,7 @@ class CommonNames:
             self._dwarf.supplementary_dwarfinfo = self._common
             self._units = self._dwarf.get_aranges()
             self._range_lists = self._dwarf.range_lists()
-        self._functions = functools.cache(self._read_functions)
+        self._functions = cached_method(self._read_functions)
 
     def _ranges(self, entry: Any) -> Iterator[range]:
         attributes = entry.attributes

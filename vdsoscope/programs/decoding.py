@@ -11,6 +11,7 @@ from vdsoscope.arch.base import BRANCH, CALL, JUMP, NEXT, RAW, RETURN, STOP, Ins
 from vdsoscope.arch.state import NUMBER, STACK, Known, State, Value, known, offset
 from vdsoscope.image import elf
 from vdsoscope.image.flow import Code, Reach
+from vdsoscope.programs.caching import cached_method
 from vdsoscope.programs.program import Program, Span
 from vdsoscope.programs.references import calls_to
 
@@ -48,9 +49,9 @@ class Decoder:
         self.arch = descriptor(program.elf.abi or "")
         self._budget = _SEARCH_BUDGET
         self._steps = 500_000 + sum(span.size for span in program.code) // 8  # then only appearance decides
-        self._walk = functools.lru_cache(4)(self._descend)
-        self._reach = functools.lru_cache(4)(self._analyse)
-        self._code = functools.lru_cache(4)(self._bytes)
+        self._walk = cached_method(self._descend, 4)
+        self._reach = cached_method(self._analyse, 4)
+        self._code = cached_method(self._bytes, 4)
 
     @property
     def is_exhausted(self) -> bool:

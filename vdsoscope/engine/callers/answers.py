@@ -1,7 +1,6 @@
 """Answer the hook's questions, and name the frames afterwards. The hook knows a site by its number."""
 
 import contextlib
-import functools
 from collections.abc import Iterator, Sequence
 
 from vdsoscope._native import protocol
@@ -17,6 +16,7 @@ from vdsoscope.engine.frames import Caller
 from vdsoscope.errors import VdsoscopeError
 from vdsoscope.host.process import Process
 from vdsoscope.image.elf import Damaged
+from vdsoscope.programs.caching import cached_method
 from vdsoscope.programs.unwinding import FROM_CFA, FROM_FRAME, FROM_STACK, Step
 from vdsoscope.values import Address
 
@@ -59,7 +59,7 @@ class Callers:
         self._numbers: dict[Site, int] = {}
         self._sites: list[Site] = []
         self._of_the_system: set[int] = set()  # numbers of the sites that a syscall only passes through
-        self._in_file = functools.cache(self._find_in_file)
+        self._in_file = cached_method(self._find_in_file)
 
     def prepare(self, pid: int) -> None:
         """Read a running process's tables before it is hooked, so that it never waits long for an answer."""

@@ -45,7 +45,7 @@ class GeneratedCode:
                     continue
                 if os.path.basename(line.name).startswith(_JVM) and holder.program.symbol_named(STRUCTS):
                     return HotSpot(process, maps, holder)
-                if (builtins := builtins_of(holder)) is not None:
+                if (builtins := holder.once(builtins_of)) is not None:
                     return V8(process, maps, holder, builtins)
         return None
 

@@ -5,8 +5,9 @@ import functools
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from vdsoscope._native.protocol import StepFlag
 from vdsoscope.calls import FUNCTIONS
@@ -16,6 +17,7 @@ from vdsoscope.engine.callers.wrappers import is_inlined_wrapper, is_syscall_wra
 from vdsoscope.engine.frames import Caller
 from vdsoscope.image.address_space import MapsLine
 from vdsoscope.image.elf import Buffer, Damaged
+from vdsoscope.programs.caching import cached_method
 from vdsoscope.programs.debug_files import DebugFiles, Home
 from vdsoscope.programs.decoding import Decoder
 from vdsoscope.programs.lines import Lines
@@ -25,6 +27,8 @@ from vdsoscope.programs.roots import OpenFile
 from vdsoscope.programs.static_libc import StaticLibc
 from vdsoscope.programs.unwinding import UNWOUND_ABIS, Step, read_ahead, step_at
 from vdsoscope.values import Address
+
+Found = TypeVar("Found")
 
 _THIN = 512  # bytes
 
@@ -63,8 +67,16 @@ class NativeObject:
         self.build_id = self._debug.build_id
         self._patience = patience or Patience()
         self._wait_in_launch = _LONGEST_WAIT_IN_LAUNCH
-        self.frames = functools.cache(self._frames)
-        self.is_wrapper = functools.cache(self._is_wrapper)
+        self.frames = cached_method(self._frames)
+        self.is_wrapper = cached_method(self._is_wrapper)
+        self._found: dict[object, Any] = {}
+
+    def once(self, find: Callable[[Program], Found]) -> Found:
+        """What a slow search finds in the file. It is kept for as long as the file is."""
+        if find not in self._found:
+            self._found[find] = find(self.program)
+        found: Found = self._found[find]
+        return found
 
     @functools.cached_property
     def is_libc(self) -> bool:

@@ -1,6 +1,5 @@
 """Node's JavaScript engine. All of its code keeps frame pointers, and it adds a line to the map for each new piece."""
 
-import functools
 import itertools
 import os
 import re
@@ -69,10 +68,8 @@ def _stub_in(label: bytes) -> str | None:
     return stub[1] or stub[2] if stub else None
 
 
-@functools.lru_cache(maxsize=64)
-def builtins_of(holder: NativeObject) -> range | None:
+def builtins_of(program: Program) -> range | None:
     """Where V8's embedded code lies, as linked: the one long stretch without unwind entries. None if this is not V8."""
-    program = holder.program
     exports = program.elf.strings if elf.DT_STRTAB in program.elf.tags else b""
     if program.elf.abi not in WALKED_ABIS or _EXPORT.encode() not in exports or not program.symbol_named(_EXPORT):
         return None
@@ -85,9 +82,8 @@ def builtins_of(holder: NativeObject) -> range | None:
     return found if len(found) >= _SMALLEST_BUILTINS else range(0)
 
 
-@functools.lru_cache(maxsize=64)
-def _has_maglev(holder: NativeObject) -> bool:
-    return holder.program.contains(b"enable inlining in the maglev")
+def _has_maglev(program: Program) -> bool:
+    return not program.has_shrunk and program.contains(b"enable inlining in the maglev")
 
 
 def step_in_builtin(program: Program, linked: int) -> Step:
@@ -217,8 +213,7 @@ class V8(Runtime[_Seen]):
 
     def _inlining_flags(self) -> str:
         """Those that it lacks. An older node refuses the second."""
-        program = self._holder.program
-        has_maglev = not program.has_shrunk and _has_maglev(self._holder)
+        has_maglev = self._holder.once(_has_maglev)
         return " ".join(flag for flag in [_TURBOFAN_FLAG, *[_MAGLEV_FLAG] * has_maglev] if flag not in self._flags)
 
     def _advice(self) -> list[str]:
