@@ -14,6 +14,7 @@ import operator
 import struct
 import zlib
 from collections.abc import Iterable, Iterator
+from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple
 
 from elftools.common.exceptions import DWARFError, ELFError
@@ -22,6 +23,7 @@ from elftools.elf import enums
 from elftools.elf.constants import P_FLAGS, SH_FLAGS, SHN_INDICES, VER_FLAGS
 from elftools.elf.elffile import ELFFile
 from elftools.elf.hash import GNUHashTable
+from elftools.elf.structs import ELFStructs
 
 from vdsoscope.arch import abi_of
 from vdsoscope.values import decode_name
@@ -124,6 +126,16 @@ def build_id_in(notes: Iterable[tuple[str, int, bytes]]) -> bytes | None:
     return next((content for owner, kind, content in notes if (owner, kind) == ("GNU", _NT_GNU_BUILD_ID)), None)
 
 
+@functools.lru_cache(32)
+def _structs_for(endian: str, bits: int, *type_machine_and_os: Any) -> Any:
+    """Files of one kind share these. A set is large, and only the garbage collector could free it."""
+    structs = ELFStructs(little_endian=endian == "little", elfclass=bits)
+    structs.create_basic_structs()
+    if type_machine_and_os:
+        structs.create_advanced_structs(*type_machine_and_os)
+    return structs
+
+
 class Elf:
     def __init__(self, data: Buffer) -> None:
         self.data = data
@@ -135,13 +147,23 @@ class Elf:
         self.bits, self.word = 32 * width, 4 * width
         self.endian: Literal["little", "big"] = "little" if order == 1 else "big"
         self.read(0, _HEADER_SIZES[self.bits], "the ELF header")  # to say how much of it is missing
-        stream: Any = io.BytesIO(data) if isinstance(data, bytes) else data
         with parsing("the ELF header"):
-            self.parser = ELFFile(stream)
-        self.header, self._structs = self.parser.header, self.parser.structs
+            header = _structs_for(self.endian, self.bits).Elf_Ehdr.parse(data[: _HEADER_SIZES[self.bits]])
+            self._structs = _structs_for(
+                self.endian, self.bits, header.e_type, header.e_machine, header.e_ident.EI_OSABI
+            )
+        self.header = header
         self.type, self.machine = _number(self.header.e_type), _number(self.header.e_machine)
         self.entry: int = self.header.e_entry
         self.abi = abi_of(self.machine, self.bits, self.endian, self.header.e_flags)
+
+    def _stream(self) -> Any:
+        return io.BytesIO(self.data) if isinstance(self.data, bytes) else self.data
+
+    @functools.cached_property
+    def parser(self) -> ELFFile:
+        with parsing("the ELF header"):
+            return ELFFile(self._stream())
 
     def layout(self, fields: str) -> struct.Struct:
         """A struct in this file's byte order, where W is a word and w a signed one.
@@ -338,8 +360,10 @@ class Elf:
         if buckets + bloom > MAX_HASH_WORDS:
             raise Damaged(f"{what} has {buckets + bloom:,} words, and the limit is {MAX_HASH_WORDS:,}")
         no_symbols: Any = None  # only a look-up by name needs them
+        # This is all that the table uses of a parser, which would build a set of structures for itself.
+        file: Any = SimpleNamespace(structs=self._structs, stream=self._stream(), little_endian=self.endian == "little")
         with parsing(what):
-            return GNUHashTable(self.parser, at, no_symbols).get_number_of_symbols()
+            return GNUHashTable(file, at, no_symbols).get_number_of_symbols()
 
     # pyelftools finds symbol versions only through sections, so the next two follow the dynamic tags to them.
 
