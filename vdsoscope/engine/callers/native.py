@@ -186,15 +186,16 @@ class NativeObject:
     def _flags(self, site: "NativeSite", skips: Skips, for_syscalls: bool) -> int:
         """A thread spins meanwhile, so nothing slow is read in an attached process."""
         pc, is_go = site.address + 1, self._is_go(site.address)
+        is_skipped_whole = Caller(None, self.name, None) in skips
         if self._patience.is_attached and self._debug.is_slow and not self.program.name_at(site.address):
-            return StepFlag.IS_UNDECIDED
+            return StepFlag.IS_WRAPPER if is_skipped_whole else StepFlag.IS_UNDECIDED
         is_system = for_syscalls and bool(
             self.is_libc
             or is_syscall_wrapper_name(self.symbol(site.address) or "")
             or (not is_go and pc >= self.static_libc)
         )
         flags = StepFlag.IS_GO * is_go | StepFlag.IS_SYSTEM * is_system
-        if self.is_wrapper(pc):
+        if is_skipped_whole or self.is_wrapper(pc):
             return flags | StepFlag.IS_WRAPPER
         return flags | self._skip_flags(site, skips) if skips else flags
 

@@ -58,10 +58,16 @@ class Skips:
 
 
 def _names_of(frame: Caller) -> list[str]:
-    """A function goes by its name with or without its parameters, and a file by its path or its last part."""
+    """A function goes by its name with or without its parameters, and a file by its path or its last part.
+
+    So does the object that holds its code. A Python frame's object is the interpreter, which does not hold it.
+    """
     names = []
     if frame.symbol:
         names += [frame.symbol, frame.symbol.rpartition("(")[0] or frame.symbol]
     if frame.file:
         names += [frame.file, os.path.basename(frame.file)]
+    if frame.object and frame.language != "python":
+        path = frame.object.removesuffix(" (deleted)")
+        names += [path, os.path.basename(path)]
     return names

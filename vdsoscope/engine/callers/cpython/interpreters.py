@@ -79,7 +79,8 @@ class Interpreters:
             self._loaded[number] = loaded
             flags = finding.flags | self._flags(loaded, linked - 1)
             # The evaluator stands for the Python frames that it runs, so --skip is held against those instead.
-            if flags & StepFlag.IS_WRAPPER and is_evaluator(holder, build, linked - 1):
+            # Without symbols, any function may be the evaluator.
+            if flags & StepFlag.IS_WRAPPER and (not build.evaluator or is_evaluator(holder, build, linked - 1)):
                 flags -= StepFlag.IS_WRAPPER
             return finding._replace(flags=flags, interpreter=number)
         if self._is_in(place.process, place.maps):
