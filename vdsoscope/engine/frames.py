@@ -17,7 +17,7 @@ class Caller:
     address: Address | None  # within the call, as the object was linked; None without a symbol: not unwound
     file: str | None = None
     line: int | None = None
-    language: str = "native"  # or python, javascript or java, whose frames have no address
+    language: str = "native"  # or python, javascript, java or generated, whose frames have no address
     inlined: bool = False  # into the next frame outwards
 
     def __str__(self) -> str:

@@ -31,6 +31,7 @@ _DW_OP_BREG0, _DW_OP_DEREF = 0x70, 0x06
 _DW_CFA_GNU_ARGS_SIZE = 0x2E
 _FRAME_BASE = 1 << 30  # stands for the frame pointer among offsets from the stack pointer
 _MOST_STEPS = 2000
+_MOST_STEPS_IN_MEMORY = 500  # every frame of generated code is read, so each must be quick
 _LONGEST_ENTRY = 1 << 20  # of .eh_frame, in bytes
 _FIELD = 4  # an entry starts with two such: its length, and in an FDE the distance back to its CIE
 
@@ -166,18 +167,25 @@ def _place(value: Value, kind: str) -> Place | None:
 
 
 def read_ahead(program: Program, pc: int) -> tuple[Step | None, set[str]]:
-    """Run on from a return address to the function's own return, and note the syscalls on the way.
-
-    Paths without a call go first: one that does not come back would lead into the next function.
-    """
-    arch, span = descriptor(_abi(program)), program.span_at(pc)
+    """Run on from a return address to the function's own return, and note the syscalls on the way."""
+    span = program.span_at(pc)
     start = max(pc - 8192, span.address) if span else pc
-    code, frame = Code(arch, start, program.bytes_at(start, 16384)), _REGISTERS[arch.abi][3]
+    return _run_to_return(Code(descriptor(_abi(program)), start, program.bytes_at(start, 16384)), pc, _MOST_STEPS)
+
+
+def step_in_code(abi: str, start: int, code: bytes, pc: int) -> Step | None:
+    """For code that has no file, and lies at `start`. `pc` is a return address in it."""
+    return _run_to_return(Code(descriptor(abi), start, code), pc, _MOST_STEPS_IN_MEMORY)[0]
+
+
+def _run_to_return(code: Code, pc: int, most_steps: int) -> tuple[Step | None, set[str]]:
+    """Paths without a call go first: one that does not come back would lead into the next function."""
+    arch, frame = code.arch, _REGISTERS[code.arch.abi][3]
     pending: list[tuple[int, int, int, dict[str | int, Known]]] = [
         (0, pc, 0, {"sp": known(STACK, 0), frame: known(STACK, _FRAME_BASE)})
     ]
     seen, syscalls, found = set[int](), set[str](), None
-    while pending and len(seen) < _MOST_STEPS:
+    while pending and len(seen) < most_steps:
         calls, pc, _, cells = heapq.heappop(pending)
         if pc in seen or (found and calls) or not (insn := code.at(pc)) or insn.mnemonic == RAW or insn.flow == STOP:
             continue

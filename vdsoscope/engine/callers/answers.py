@@ -103,7 +103,8 @@ class Callers:
             place = self._place(tid, pc)
             finding = self._finding(place)
             # Neither libc nor a runtime that generates code is ever unloaded.
-            stays = bool(place.holder and place.holder.is_libc) or finding.flags & _OF_A_RUNTIME
+            is_runtime = finding.flags & _OF_A_RUNTIME and not finding.may_be_unloaded
+            stays = is_runtime or bool(place.holder and place.holder.is_libc)
             finding = self._interpreters.adjust(place, finding)
             count_address = 0 if stays else self._objects.loader_count(place.process, place.maps, place.line)
         except (VdsoscopeError, OSError, StopIteration):

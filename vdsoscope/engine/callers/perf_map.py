@@ -71,6 +71,12 @@ class PerfMap:
     def process_has_ended(self) -> bool:
         return start_of(self.pid) != self._started
 
+    def exists(self) -> bool:
+        """Whether there is one that may be read."""
+        if self._tmp and not self._file:
+            self._open(self._tmp)
+        return bool(self._file)
+
     def close(self) -> None:
         self._tmp = self._file = None
 

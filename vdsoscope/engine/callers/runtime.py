@@ -25,6 +25,8 @@ Code = TypeVar("Code", bound=Hashable)
 class Runtime(Generic[Code]):
     """One of one process. `Code` is what it notes of a piece of code when that is seen, to name it by later."""
 
+    knows_own_files = True  # if not, `is_own_file` may be true of a library that is later unloaded
+
     def __init__(self, process: Process) -> None:
         self.map = PerfMap(process)
         self.is_retired = False
@@ -68,6 +70,10 @@ class Runtime(Generic[Code]):
         self._names.setdefault(code)
         self._is_due = True
         return LateSite(self, code)
+
+    @property
+    def has_sites(self) -> bool:
+        return bool(self._names)
 
     def refresh(self) -> None:
         self._is_due = False

@@ -26,6 +26,7 @@ class Finding(NamedTuple):
     step: Step | None  # to the caller's frame; None if that could not be worked out
     flags: int = 0  # of StepFlag, beyond those that follow from the step
     interpreter: int = 0  # the number of the CPython whose own code this is
+    may_be_unloaded: bool = False  # though its flags say that it serves a runtime
 
 
 @dataclass(frozen=True)
