@@ -8,6 +8,7 @@ const KIND_NAMES = {
   python: "Python",
   javascript: "JavaScript",
   java: "Java",
+  generated: "Generated code",
   native: "Native code",
   call: "The call",
   unknown: "Not unwound",

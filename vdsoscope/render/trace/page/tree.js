@@ -1,6 +1,6 @@
 // The stacks as a tree. Nothing here touches the page.
 
-const SCRIPT_KINDS = ["python", "javascript", "java"];
+const SCRIPT_KINDS = ["python", "javascript", "java", "generated"];
 const MOST_LINES = 6;
 
 function newNode(fn, parent) {
