@@ -40,9 +40,9 @@ Keys = Annotated[
 ]
 Skip = Annotated[
     list[str] | None,
-    _option(_COUNT, "--skip", metavar="PATTERN", help="Look past callers whose function or file matches this glob."),
+    _option(_COUNT, "--skip", metavar="PATTERN", help="Look past functions, files or objects that match this glob."),
 ]
-Native = Annotated[bool, _option(_COUNT, "--native", help="No Python, JavaScript or Java frames.")]
+Native = Annotated[bool, _option(_COUNT, "--native", help="Only frames of machine code.")]
 Interval = Annotated[
     float | None, _option(_COUNT, "--interval", metavar="SECONDS", help="A count this often, then the whole.")
 ]

@@ -156,7 +156,7 @@ def trace(
     "microseconds", or with the time "relative" to the call before. `call_durations` adds the time spent in each call.
 
     `by="caller"` charges each call to the first frame that is no wrapper; `skip` has globs for your own wrappers'
-    functions or files. With `native`, callers and stacks have no Python, JavaScript or Java frames.
+    functions, files or objects. With `native`, callers and stacks have only frames of machine code.
 
     Look at the result's `complete` before trusting its numbers. An attach that can hook nothing raises
     `UnavailableError`.

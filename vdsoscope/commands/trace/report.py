@@ -89,8 +89,8 @@ def _notes(facts: Facts, done: protocol.DoneMessage, total: int) -> Iterator[str
     if total and "caller" in observation.by:
         for pattern in facts.session.callers.unused_skips():
             yield (
-                f"--skip {shlex.quote(pattern)} matched no caller. A pattern must match the whole name of a function "
-                "or a file; * stands for any part."
+                f"--skip {shlex.quote(pattern)} matched no caller. A pattern must match the whole name of a function, "
+                "a file or an object; * stands for any part."
             )
     if _has_unjudged_reads(facts):
         yield (
