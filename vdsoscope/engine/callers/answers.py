@@ -1,7 +1,6 @@
 """Answer the hook's questions, and name the frames afterwards. The hook knows a site by its number."""
 
 import contextlib
-import functools
 import os
 from collections.abc import Iterator, Sequence
 
@@ -18,6 +17,7 @@ from vdsoscope.engine.frames import Caller
 from vdsoscope.errors import VdsoscopeError
 from vdsoscope.host.process import Process
 from vdsoscope.image.elf import Damaged
+from vdsoscope.programs.caching import cached_method
 from vdsoscope.programs.unwinding import FROM_CFA, FROM_FRAME, FROM_STACK, Step
 from vdsoscope.values import Address
 
@@ -62,7 +62,7 @@ class Callers:
         self._of_the_system: set[int] = set()  # numbers of the sites that a syscall only passes through
         self._leading_on: set[int] = set()  # numbers of the sites that may only serve a script
         self._descriptions: dict[object, protocol.ProcessDescription] = {}
-        self._in_file = functools.cache(self._find_in_file)
+        self._in_file = cached_method(self._find_in_file)
 
     def prepare(self, pid: int) -> protocol.ProcessDescription:
         """Read a running process's tables before it is hooked, so that the first answers come quickly."""
@@ -121,7 +121,8 @@ class Callers:
             place = self._place(tid, pc)
             finding = self._finding(place)
             # Neither libc nor a runtime that generates code is ever unloaded.
-            stays = bool(place.holder and place.holder.is_libc) or finding.flags & _OF_A_RUNTIME
+            is_runtime = finding.flags & _OF_A_RUNTIME and not finding.may_be_unloaded
+            stays = is_runtime or bool(place.holder and place.holder.is_libc)
             finding = self._interpreters.adjust(place, finding)
             count_address = 0 if stays else self._objects.loader_count(place.process, place.maps, place.line)
         except (VdsoscopeError, OSError, StopIteration):

@@ -5,8 +5,9 @@ import functools
 import os
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from vdsoscope._native.protocol import StepFlag
 from vdsoscope.calls import FUNCTIONS
@@ -16,6 +17,7 @@ from vdsoscope.engine.callers.wrappers import is_inlined_wrapper, is_syscall_wra
 from vdsoscope.engine.frames import Caller
 from vdsoscope.image.address_space import MapsLine
 from vdsoscope.image.elf import Buffer, Damaged
+from vdsoscope.programs.caching import cached_method
 from vdsoscope.programs.debug_files import DebugFiles, Home
 from vdsoscope.programs.decoding import Decoder
 from vdsoscope.programs.lines import Lines
@@ -25,6 +27,8 @@ from vdsoscope.programs.roots import OpenFile
 from vdsoscope.programs.static_libc import StaticLibc
 from vdsoscope.programs.unwinding import UNWOUND_ABIS, Step, read_ahead, step_at
 from vdsoscope.values import Address
+
+Found = TypeVar("Found")
 
 _THIN = 512  # bytes
 
@@ -63,8 +67,16 @@ class NativeObject:
         self.build_id = self._debug.build_id
         self._patience = patience or Patience()
         self._wait_in_launch = _LONGEST_WAIT_IN_LAUNCH
-        self.frames = functools.cache(self._frames)
-        self.is_wrapper = functools.cache(self._is_wrapper)
+        self.frames = cached_method(self._frames)
+        self.is_wrapper = cached_method(self._is_wrapper)
+        self._found: dict[object, Any] = {}
+
+    def once(self, find: Callable[[Program], Found]) -> Found:
+        """What a slow search finds in the file. It is kept for as long as the file is."""
+        if find not in self._found:
+            self._found[find] = find(self.program)
+        found: Found = self._found[find]
+        return found
 
     @functools.cached_property
     def is_libc(self) -> bool:
@@ -174,15 +186,16 @@ class NativeObject:
     def _flags(self, site: "NativeSite", skips: Skips, for_syscalls: bool) -> int:
         """A thread spins meanwhile, so nothing slow is read in an attached process."""
         pc, is_go = site.address + 1, self._is_go(site.address)
+        is_skipped_whole = Caller(None, self.name, None) in skips
         if self._patience.is_attached and self._debug.is_slow and not self.program.name_at(site.address):
-            return StepFlag.IS_UNDECIDED
+            return StepFlag.IS_WRAPPER if is_skipped_whole else StepFlag.IS_UNDECIDED
         is_system = for_syscalls and bool(
             self.is_libc
             or is_syscall_wrapper_name(self.symbol(site.address) or "")
             or (not is_go and pc >= self.static_libc)
         )
         flags = StepFlag.IS_GO * is_go | StepFlag.IS_SYSTEM * is_system
-        if self.is_wrapper(pc):
+        if is_skipped_whole or self.is_wrapper(pc):
             return flags | StepFlag.IS_WRAPPER
         return flags | self._skip_flags(site, skips) if skips else flags
 

@@ -26,6 +26,7 @@ class Finding(NamedTuple):
     step: Step | None  # to the caller's frame; None if that could not be worked out
     flags: int = 0  # of StepFlag, beyond those that follow from the step
     interpreter: int = 0  # the number of the CPython whose own code this is
+    may_be_unloaded: bool = False  # though its flags say that it serves a runtime
 
 
 @dataclass(frozen=True)
@@ -58,10 +59,16 @@ class Skips:
 
 
 def _names_of(frame: Caller) -> list[str]:
-    """A function goes by its name with or without its parameters, and a file by its path or its last part."""
+    """A function goes by its name with or without its parameters, and a file by its path or its last part.
+
+    So does the object that holds its code. A Python frame's object is the interpreter, which does not hold it.
+    """
     names = []
     if frame.symbol:
         names += [frame.symbol, frame.symbol.rpartition("(")[0] or frame.symbol]
     if frame.file:
         names += [frame.file, os.path.basename(frame.file)]
+    if frame.object and frame.language != "python":
+        path = frame.object.removesuffix(" (deleted)")
+        names += [path, os.path.basename(path)]
     return names

@@ -90,7 +90,8 @@ class Interpreters:
             loaded = _Loaded(holder, build, place.pc - linked)
             flags = finding.flags | self._flags(loaded, linked - 1)
             # The evaluator stands for the Python frames that it runs, so --skip is held against those instead.
-            if flags & StepFlag.IS_WRAPPER and is_evaluator(holder, build, linked - 1):
+            # Without symbols, any function may be the evaluator.
+            if flags & StepFlag.IS_WRAPPER and (not build.evaluator or is_evaluator(holder, build, linked - 1)):
                 flags -= StepFlag.IS_WRAPPER
             return finding._replace(flags=flags, interpreter=self._number(loaded))
         if self._find_in(place.process, place.maps):
