@@ -181,7 +181,7 @@ struct name {
 struct step_message {
     u64 return_address;
     u32 tid;
-    u32 unused;
+    u32 serial; /* of its arena */
 };
 
 struct interpreter_message {

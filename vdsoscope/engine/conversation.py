@@ -76,8 +76,7 @@ class Conversation:
             case Message.PLAN:
                 return self._plan_for(body)
             case Message.STEP:
-                question = unpack(protocol.StepMessage, body)
-                return bytes(session.callers.step(question.tid, question.return_address))
+                return bytes(session.callers.step(unpack(protocol.StepMessage, body)))
             case Message.INTERPRETER:
                 return session.callers.layout(unpack(protocol.InterpreterMessage, body).interpreter)
             case Message.CODE:

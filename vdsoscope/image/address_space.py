@@ -17,7 +17,7 @@ class MapsLine(NamedTuple):
     name: str
 
 
-@functools.lru_cache(maxsize=1 << 13)  # a trace reads the same list again for each question, while a thread waits
+@functools.lru_cache(maxsize=1 << 13)  # a trace reads the same list again for many of its questions
 def _parse_line(line: bytes) -> MapsLine:
     span, perms, offset, _, inode, *name = line.split(None, 5)
     start, end = (int(part, 16) for part in span.split(b"-"))

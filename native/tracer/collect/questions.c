@@ -18,9 +18,11 @@ static bool has_left_region(const struct inquiry *inquiry) {
     return errno != EPERM && errno != EACCES;
 }
 
-static struct step work_out_step(struct context *context, int tid, u64 address) {
+static struct step work_out_step(const struct inquiry *inquiry, u64 address) {
+    struct context *context = inquiry->context;
+    int tid = inquiry->tid;
     struct step step = {.frame = FRAME_LOST, .flags = STEP_IS_UNKNOWN};
-    struct step_message question = {.return_address = address, .tid = tid};
+    struct step_message question = {.return_address = address, .tid = tid, .serial = inquiry->region->serial};
     link_ask_into(&context->link, MESSAGE_STEP, &question, sizeof question, (struct bytes){&step, sizeof step});
     if ((step.flags & STEP_HAS_CODE) && !peek(tid, address - sizeof step.code, &step.code, sizeof step.code)) {
         step.flags &= ~(u32)STEP_HAS_CODE;
@@ -56,7 +58,7 @@ bool answer_rule(const struct inquiry *inquiry, struct rule *rule) {
     if (rule->topic == RULE_TOPIC_PAGE) {
         rule->page_is_readable = is_readable(inquiry->tid, rule->address);
     } else {
-        struct step step = work_out_step(inquiry->context, inquiry->tid, rule->address);
+        struct step step = work_out_step(inquiry, rule->address);
         /* Python may have looked at another program, or at none. */
         if (has_left_region(inquiry) || has_other_code_now(inquiry, rule)) {
             return drop_question(rule);

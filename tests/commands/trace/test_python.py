@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import subprocess
 import sys
 from collections import Counter
@@ -11,7 +12,7 @@ import pytest
 
 from fixtures.subjects import PROGRAMS
 from tests.commands.trace.python_frames import callers_in, innermost, own_stacks, place
-from tests.support import COMMAND, ROOT, counted, logged, output_of, run, running, subject, tool, wait_for
+from tests.support import COMMAND, ROOT, counted, logged, output_of, run, running, subject, tool
 from vdsoscope.engine.callers.cpython import builds
 from vdsoscope.engine.callers.cpython.lines import line_of
 from vdsoscope.programs.program import Program
@@ -136,9 +137,14 @@ def test_an_attached_interpreter(name, tmp_path):
         arguments = ["trace", "--by", "caller", "--json", *MARKED, "-o", tmp_path / "report", "-p", str(child.pid)]
         with subprocess.Popen([*COMMAND, *arguments], stderr=subprocess.PIPE, text=True) as tracer:
             assert "attached" in tracer.stderr.readline()
-            output, _ = child.communicate("\n", timeout=120)
-            wait_for(lambda: tracer.poll() is not None)
-    assert callers_in(json.loads((tmp_path / "report").read_text())) == innermost(own_stacks(output))
+            print(file=child.stdin, flush=True)
+            output = "".join(iter(child.stdout.readline, "ended\n"))
+            tracer.send_signal(signal.SIGINT)
+    # No thread waits in an attach, so some calls may be unattributed. None may be lost, or charged to another caller.
+    found, expected = callers_in(json.loads((tmp_path / "report").read_text())), innermost(own_stacks(output))
+    assert found.total() == expected.total()
+    assert set(found - expected) <= {(None, None, None)}
+    assert len(found) > len(expected) / 2
 
 
 @pytest.mark.slow

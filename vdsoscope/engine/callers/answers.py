@@ -1,6 +1,7 @@
 """Answer the hook's questions, and name the frames afterwards. The hook knows a site by its number."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Iterator, Sequence
 
@@ -10,12 +11,12 @@ from vdsoscope.engine.callers.cpython.interpreters import Interpreters
 from vdsoscope.engine.callers.generated import GeneratedCode
 from vdsoscope.engine.callers.native import NativeObject, NativeSite
 from vdsoscope.engine.callers.objects import Objects
-from vdsoscope.engine.callers.place import Place
+from vdsoscope.engine.callers.place import Place, Snapshot
 from vdsoscope.engine.callers.sites import Finding, FixedSite, Site, Skips
 from vdsoscope.engine.callers.texts import text_of
 from vdsoscope.engine.frames import Caller
 from vdsoscope.errors import VdsoscopeError
-from vdsoscope.host.process import Process
+from vdsoscope.host.process import Process, status_of
 from vdsoscope.image.elf import Damaged
 from vdsoscope.programs.caching import cached_method
 from vdsoscope.programs.unwinding import FROM_CFA, FROM_FRAME, FROM_STACK, Step
@@ -26,6 +27,7 @@ _UNKNOWN = Caller(None, None, None)
 _BASES = {FROM_STACK: Base.STACK_POINTER, FROM_FRAME: Base.FRAME_POINTER, FROM_CFA: Base.CFA}
 _OF_A_RUNTIME = StepFlag.MAY_SERVE_SCRIPT | StepFlag.IS_GENERATED
 _CODE_CHECKED = 4  # bytes
+_MOST_SNAPSHOTS, _MOST_THREADS = 64, 1024
 
 
 def _for_the_hook(frame: int, step: Step | None, flags: int = 0) -> protocol.Step:
@@ -62,6 +64,8 @@ class Callers:
         self._of_the_system: set[int] = set()  # numbers of the sites that a syscall only passes through
         self._leading_on: set[int] = set()  # numbers of the sites that may only serve a script
         self._descriptions: dict[object, protocol.ProcessDescription] = {}
+        self._snapshots: dict[tuple[int, str | None], Snapshot] = {}  # the one that was used last comes last
+        self._process_of = functools.lru_cache(_MOST_THREADS)(lambda serial, tid: status_of(tid).get("Tgid"))
         self._in_file = cached_method(self._find_in_file)
 
     def prepare(self, pid: int) -> protocol.ProcessDescription:
@@ -80,7 +84,7 @@ class Callers:
         for line in (line for line in maps if "x" in line.perms and line.inode):
             with contextlib.suppress(VdsoscopeError, OSError, Damaged):
                 if found := self._objects.at(process, line):
-                    found.prepare()
+                    found.prepare(needs_lines=bool(self._skips))
         self._generated.prepare(process)
         description = protocol.ProcessDescription(
             loader_count_address=self._objects.loader_count(process, maps, None),
@@ -96,12 +100,34 @@ class Callers:
             self._sites.append(site)
         return self._numbers[site]
 
-    def _place(self, tid: int, pc: int) -> Place:
-        process = Process(tid)
-        maps = process.maps()
-        line = next(line for line in maps if line.start < pc <= line.end and "x" in line.perms)
+    def _place(self, question: protocol.StepMessage) -> Place:
+        """An arena's serial number tells a process's programs apart, and its forks share it."""
+        pc = question.return_address
+        key = question.serial, self._process_of(question.serial, question.tid)
+        old = self._snapshots.pop(key, None)
+        lasting = old.lasting if old else {}
+        line = next((line for line in lasting if line.start < pc <= line.end), None)
+        if old and line:
+            self._snapshots[key] = old
+            return Place(old, line, pc, lasting[line], lasting[line].linked(line, pc))
+        process = Process(question.tid)
+        snapshot = self._snapshots[key] = Snapshot(process, process.maps(), lasting)
+        if len(self._snapshots) > _MOST_SNAPSHOTS:
+            del self._snapshots[next(iter(self._snapshots))]
+        line = next(line for line in snapshot.maps if line.start < pc <= line.end and "x" in line.perms)
         holder = self._objects.at(process, line)
-        return Place(process, maps, line, pc, holder, holder.linked(line, pc) if holder else None)
+        return Place(snapshot, line, pc, holder, holder.linked(line, pc) if holder else None)
+
+    def _loader_count(self, place: Place, finding: Finding) -> int:
+        """Neither the program, nor libc, nor a runtime that generates code is ever unloaded."""
+        if place.line in place.snapshot.lasting:
+            return 0
+        is_runtime = finding.flags & _OF_A_RUNTIME and not finding.may_be_unloaded
+        holder = place.holder
+        if holder and (is_runtime or holder.is_libc or holder.name == os.readlink(f"{place.process.folder}/exe")):
+            place.snapshot.lasting[place.line] = holder
+            return 0
+        return 0 if is_runtime else self._objects.loader_count(place.process, place.maps, place.line)
 
     def _find_in_file(self, holder: NativeObject, linked: int) -> Finding:
         return holder.finding(linked, self._skips, self._for_syscalls)
@@ -116,15 +142,12 @@ class Callers:
             finding = Finding(FixedSite(Caller(None, None, Address(pc - 1))), None)
         return self._generated.adjust(place, finding)
 
-    def step(self, tid: int, pc: int) -> protocol.Step:
+    def step(self, question: protocol.StepMessage) -> protocol.Step:
         try:
-            place = self._place(tid, pc)
+            place = self._place(question)
             finding = self._finding(place)
-            # Neither libc nor a runtime that generates code is ever unloaded.
-            is_runtime = finding.flags & _OF_A_RUNTIME and not finding.may_be_unloaded
-            stays = is_runtime or bool(place.holder and place.holder.is_libc)
+            count_address = self._loader_count(place, finding)
             finding = self._interpreters.adjust(place, finding)
-            count_address = 0 if stays else self._objects.loader_count(place.process, place.maps, place.line)
         except (VdsoscopeError, OSError, StopIteration):
             return _for_the_hook(Frame.LOST, None)
         answer = _for_the_hook(self._number(finding.site), finding.step, finding.flags)
@@ -133,7 +156,7 @@ class Callers:
         if finding.flags & _OF_A_RUNTIME:
             self._leading_on.add(answer.frame)
         answer.loader_count_address, answer.interpreter = count_address, finding.interpreter
-        if "r" in place.line.perms and pc - place.line.start >= _CODE_CHECKED and place.line.inode:
+        if "r" in place.line.perms and place.pc - place.line.start >= _CODE_CHECKED and place.line.inode:
             answer.flags |= StepFlag.HAS_CODE  # which the tracer fills in
         return answer
 

@@ -94,7 +94,7 @@ class GeneratedCode:
         with contextlib.suppress(Damaged):
             if place.holder and (language := unread_language(place.holder)):
                 self._unread.setdefault(language, place.holder.name)
-        runtime = self._runtime_of(place.process, place.maps, is_generated(place))
+        runtime = place.snapshot.once(Runtime, lambda: self._runtime_of(place.process, place.maps, is_generated(place)))
         if not runtime:
             return finding
         if runtime.owns(place):

@@ -35,7 +35,7 @@ _THIN = 512  # bytes
 _LIBC = re.compile(r"(libc|libpthread|librt)[-.][\d.]*so.*|ld-musl-.*")
 _GREENLET = re.compile(r"_?greenlet\..*so")
 _CLONE_SUFFIX = re.compile(r"\.(cold|part|isra|constprop|lto_priv|llvm)\b.*")
-_LONGEST_WAIT_IN_LAUNCH = 2  # seconds for one file's lines; the hook waits for 5
+_LONGEST_WAIT_IN_LAUNCH = 2  # seconds for one file's lines; a thread is held for 5 at most
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".java")
 
 
@@ -44,7 +44,7 @@ class Patience:
     """How long debug information may be waited for. All files share it."""
 
     before_attach: float = 5  # seconds that are left
-    is_attached: bool = False  # then a thread waits for 0.25 s at most
+    is_attached: bool = False  # then calls go unattributed until an answer comes
 
 
 def _shown(symbol: str | None) -> str | None:
@@ -153,20 +153,26 @@ class NativeObject:
         loads = self.program.elf.loads
         return next((s.address + offset - s.offset for s in loads if 0 < offset - s.offset <= s.filesz), None)
 
-    def prepare(self) -> None:
-        """Read its tables now, so that no thread waits long for the first answer."""
+    def prepare(self, needs_lines: bool) -> None:
+        """Read its tables now, so that the first answers come quickly.
+
+        Only --skip needs source lines for an answer. Otherwise they are read for the report, after the detach.
+        """
         self._patience.is_attached = True
-        if self.program.code and not self.is_prepared:
-            self.is_prepared = True
-            middle = max(self.program.code, key=lambda span: span.size)
-            self.symbol(middle.address)
-            self._debug.name_at(middle.address)
-            start = time.monotonic()
-            left = self._patience.before_attach
-            if left > 0 and not self.program.go and self._lines and self._lines.is_ready(left):
-                self._lines.collect()
-            self._patience.before_attach -= time.monotonic() - start
-            step_at(self.program, middle.address + middle.size // 2)
+        if not self.program.code or self.is_prepared:
+            return
+        self.is_prepared = True
+        largest = max(self.program.code, key=lambda span: span.size)
+        self.symbol(largest.address)
+        self._debug.name_at(largest.address)
+        start = time.monotonic()
+        left = self._patience.before_attach
+        if needs_lines and left > 0 and not self.program.go and self._lines and self._lines.is_ready(left):
+            self._lines.collect()
+        self._patience.before_attach -= time.monotonic() - start
+        step_at(self.program, largest.address + largest.size // 2)
+        if self.is_libc:
+            read_ahead(self.program, largest.address)  # this loads the disassembler, which code without a name needs
 
     def _can_name_at_once(self, address: int) -> bool:
         if self._is_go(address):
@@ -184,7 +190,7 @@ class NativeObject:
         return StepFlag.IS_UNDECIDED * (may_match_file or Caller(name, None, None) in skips)
 
     def _flags(self, site: "NativeSite", skips: Skips, for_syscalls: bool) -> int:
-        """A thread spins meanwhile, so nothing slow is read in an attached process."""
+        """Nothing slow is read for an attached process, whose calls go unattributed meanwhile."""
         pc, is_go = site.address + 1, self._is_go(site.address)
         is_skipped_whole = Caller(None, self.name, None) in skips
         if self._patience.is_attached and self._debug.is_slow and not self.program.name_at(site.address):

@@ -94,7 +94,7 @@ class Interpreters:
             if flags & StepFlag.IS_WRAPPER and (not build.evaluator or is_evaluator(holder, build, linked - 1)):
                 flags -= StepFlag.IS_WRAPPER
             return finding._replace(flags=flags, interpreter=self._number(loaded))
-        if self._find_in(place.process, place.maps):
+        if place.snapshot.once(_Loaded, lambda: self._find_in(place.process, place.maps)):
             return finding._replace(flags=finding.flags | StepFlag.MAY_SERVE_SCRIPT)
         return finding
 
