@@ -22,6 +22,7 @@ enum mode {
     MODE_BY_PROCESS = 1 << 5,
     MODE_FSGSBASE = 1 << 6, /* the CPU and the kernel let user code read the thread pointer */
     MODE_COMPACT = 1 << 7,  /* plain counting maps little, as every byte counts against the limit for mlockall */
+    MODE_BY_PROGRAM = 1 << 8,
 };
 
 enum {

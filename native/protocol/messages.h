@@ -30,9 +30,10 @@ enum message {
     MESSAGE_PROGRESS,
     MESSAGE_PROGRAM,
     MESSAGE_THREAD,
-    MESSAGE_STACK,    /* its tail is the frames, a u32 each, outermost first */
-    MESSAGE_COUNT,    /* calls that have not been told yet */
-    MESSAGE_INTERVAL, /* ends the counts that an ORDER_KIND_COUNT has asked for */
+    MESSAGE_EXECUTABLE, /* its tail is the path */
+    MESSAGE_STACK,      /* its tail is the frames, a u32 each, outermost first */
+    MESSAGE_COUNT,      /* calls that have not been told yet */
+    MESSAGE_INTERVAL,   /* ends the counts that an ORDER_KIND_COUNT has asked for */
     /* The last message is one of these. */
     MESSAGE_FAILED,
     MESSAGE_DONE,
@@ -254,6 +255,10 @@ struct thread_message {
     u8 name[PROGRAM_NAME_ROOM];
 };
 
+struct executable_message {
+    u32 executable; /* the number by which counts name it */
+};
+
 struct problem_message {
     struct program_message program;
     struct trouble trouble;
@@ -278,7 +283,7 @@ struct count_key {
     u32 syscall;
     u32 opcode;
     u32 unread;
-    u32 unused;
+    u32 executable; /* of a MESSAGE_EXECUTABLE */
     u32 pid;
     u32 tid;
     u32 caller; /* a frame */

@@ -36,7 +36,8 @@ NoVdso = Annotated[bool, _option(_CALLS, "--no-vdso", help="Hide the vDSO; show 
 
 Count = Annotated[bool, _option(_COUNT, "-c", "--count", help="Print a table of counts, not a log.")]
 Keys = Annotated[
-    list[str] | None, _option(_COUNT, "--by", metavar="KEY,...", help="Count by thread, process or caller too.")
+    list[str] | None,
+    _option(_COUNT, "--by", metavar="KEY,...", help="Count by thread, process, program or caller too."),
 ]
 Skip = Annotated[
     list[str] | None,

@@ -54,6 +54,7 @@ class Actions(NamedTuple):
     # What is recorded about each call.
     by_thread: bool = False
     by_process: bool = False
+    by_program: bool = False
     finds_callers: bool = False
     takes_stacks: bool = False
     skip: tuple[str, ...] = ()  # globs for the functions and files that are wrappers, and so no callers

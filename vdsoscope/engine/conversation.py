@@ -15,6 +15,7 @@ from vdsoscope.engine.link import Link, Orders, disagreement, name_in, unpack
 from vdsoscope.engine.problems import ProcessProblem, error_for_run
 from vdsoscope.engine.session import Session
 from vdsoscope.engine.settings import name_list, packed_surroundings
+from vdsoscope.values import decode_name
 
 
 @dataclass
@@ -111,6 +112,8 @@ class Conversation:
             case Message.THREAD:
                 thread = unpack(protocol.ThreadMessage, body)
                 handler.on_thread(thread.tid, name_in(thread))
+            case Message.EXECUTABLE:
+                self._on_executable(body)
             case Message.STACK:
                 self._on_stack(body)
             case Message.COUNT:
@@ -153,6 +156,12 @@ class Conversation:
         kind = Problem(details.problem)
         refusal = self.session.plans[details.plan].refusal if kind is Problem.NO_PLAN else None
         self.handler.on_problem(ProcessProblem(kind, program.pid, name_in(program), details.error, refusal))
+
+    def _on_executable(self, body: bytes) -> None:
+        """A service runs on after an upgrade has replaced its file. It is still the same program to its user."""
+        size = ctypes.sizeof(protocol.ExecutableMessage)
+        number = unpack(protocol.ExecutableMessage, body[:size]).executable
+        self.handler.on_executable(number, decode_name(body[size:]).removesuffix(" (deleted)"))
 
     def _on_stack(self, body: bytes) -> None:
         size = ctypes.sizeof(protocol.StackMessage)

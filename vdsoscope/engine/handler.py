@@ -75,6 +75,9 @@ class Handler:
     def on_thread(self, tid: int, name: str) -> None:
         """Take the name of a thread that a count refers to."""
 
+    def on_executable(self, number: int, path: str) -> None:
+        """Take the path of an executable that a count by program may refer to."""
+
     def on_stack(self, number: int, frames: list[int]) -> None:
         """Take a stack that a count refers to, outermost frame first. The session's `callers` names the frames."""
 

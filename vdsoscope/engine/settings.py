@@ -55,6 +55,7 @@ def _mode(actions: Actions) -> int:
         Mode.STACK: actions.takes_stacks,
         Mode.BY_THREAD: actions.by_thread,
         Mode.BY_PROCESS: actions.by_process,
+        Mode.BY_PROGRAM: actions.by_program,
     }
     return sum(bit for bit, is_wanted in wanted.items() if is_wanted)
 

@@ -59,6 +59,7 @@ static bool take_counters(struct harvest *harvest, struct region *region, u32 sl
     bool found_any = false;
     for (u32 function = 0; function < FUNCTION_COUNT; function++) {
         struct count_key key = {.kind = KIND_VDSO, .function = function, .abi = region->abi, .pid = pid, .tid = tid};
+        key.executable = region->executable;
         /* First the counter that names no clock: the function takes none, or there was no room for a rare one. */
         found_any |= take_counter(harvest, region, slot, key);
         key.has_clock = true;
@@ -169,6 +170,7 @@ void harvest_region(struct harvest *harvest, struct region *region) {
         }
         struct count_key key = key_of_call(KIND_VDSO, entry.key.function, entry.key.clock);
         key.abi = region->abi;
+        key.executable = region->executable;
         key.pid = entry.key.pid;
         key.tid = entry.key.tid;
         set_caller(harvest, region, &key, entry.key.caller);

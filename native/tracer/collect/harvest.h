@@ -2,11 +2,13 @@
 #ifndef COLLECT_HARVEST_H
 #define COLLECT_HARVEST_H
 
+#include "tracer/collect/executables.h"
 #include "tracer/collect/region.h"
 #include "tracer/collect/tally.h"
 
 struct harvest {
     struct context *context;
+    struct executables executables;
     struct tally tally;
     u32 stacks_told;
 };

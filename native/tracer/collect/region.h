@@ -26,6 +26,7 @@ struct region {
     /* The main thread's. The arena has copies, but the program can overwrite those. */
     int spaces;
     enum abi abi;
+    u32 executable; /* an exec makes a new arena, so all its processes run the same file */
     struct live_settings live;
     u32 slot_room;
     struct marks slot_marks;

@@ -15,6 +15,7 @@ void join_region(struct session *session, const struct space *space) {
     if (region->spaces > 1) {
         return;
     }
+    region->executable = space->executable;
     region->program = space->program;
     region->abi = space->abi;
     region->live.is_patient = !is_attach(&session->context);
@@ -93,6 +94,9 @@ void count_event(struct session *session, const struct space *space, const struc
     struct count_key key = key_of_record(record);
     if (caller != FRAME_NONE && is_hooked(space)) {
         set_caller(&session->harvest, space->hook.region, &key, caller);
+    }
+    if (space != NULL) {
+        key.executable = space->executable;
     }
     if (is_call(record->kind) && space != NULL) {
         key.abi = space->abi;

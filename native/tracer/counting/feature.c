@@ -34,7 +34,10 @@ static bool *was_in_parents_space(const struct task *task) {
     return state_of_feature(task->features, &key);
 }
 
-static void start_metering_program(struct session *session, struct task *task) {
+static void open_accounts_of_space(struct session *session, struct task *task) {
+    if (has_mode(&session->context, MODE_BY_PROGRAM)) {
+        task->space->executable = number_executable(&session->harvest.executables, &session->context, task->tracee.tid);
+    }
     if (!*was_in_parents_space(task)) {
         start_metering(session, task);
     }
@@ -216,7 +219,7 @@ const struct feature counting_feature = {
     .on_turn = tell_progress_if_due,
     .after_attach = start_metering,
     .on_clone = start_metering_fork,
-    .on_new_space = start_metering_program,
+    .on_new_space = open_accounts_of_space,
     .on_exit_stop = take_last_readings,
     .on_leaving_space = close_accounts_of_task,
     .on_space_end = close_accounts_of_space,

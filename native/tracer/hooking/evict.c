@@ -82,6 +82,7 @@ static void count_fallback(struct session *session, const struct task *task, con
     if (function < FUNCTION_COUNT && has_bit(session->context.settings.watched, function)) {
         struct count_key key = key_of_call(KIND_VDSO, function, (i32)first_syscall_argument(registers));
         key.abi = task->space->abi;
+        key.executable = task->space->executable;
         key.pid = task->tracee.pid;
         key.tid = task->tracee.tid;
         tally_add(&session->harvest.tally, key, 0, 1);

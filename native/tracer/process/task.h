@@ -25,6 +25,7 @@ struct space {
     bool has_had_handler_on_hook;
     bool is_restored; /* at a detach: the hook has been removed, as far as it could be */
     /* And counting/ these: */
+    u32 executable; /* its number, in a count by program */
     u64 last_harvest;
     u64 cpu_seen; /* how much of its process's CPU time the session has added up */
 };

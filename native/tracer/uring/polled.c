@@ -57,7 +57,11 @@ static void record_polled(struct session *session, const struct uring *ring, con
         record_event(session, thread->space, record);
     }
     if (logged < count) {
-        tally_add(&session->harvest.tally, key_of_record(&record), count - logged, 0);
+        struct count_key key = key_of_record(&record);
+        if (thread->space != NULL) {
+            key.executable = thread->space->executable;
+        }
+        tally_add(&session->harvest.tally, key, count - logged, 0);
     }
 }
 

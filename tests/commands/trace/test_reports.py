@@ -9,12 +9,7 @@ import pytest
 import vdsoscope
 from tests.commands.trace.test_watch import said_by
 from tests.support import counted, on_terminal, run, running, subject, tool
-from vdsoscope._native import protocol
-from vdsoscope.commands.trace.facts import Facts, History
-from vdsoscope.commands.trace.report import make_report
-from vdsoscope.commands.trace.request import Output, make_request
-from vdsoscope.engine.handler import End
-from vdsoscope.engine.session import Session
+from vdsoscope.commands.trace.facts import History
 
 SCRIPT = "import time\ndef now(): return time.time()\ndef work():\n    for _ in range(5000): now()\nwork()\n"
 
@@ -61,14 +56,6 @@ def test_a_syscalls_caller_lies_beyond_libc_in_a_whole_stack_too():
     )
     assert "exit_group" in dict(alone)
     assert stacked == alone
-
-
-def test_calls_whose_stacks_found_no_room_are_said_to_be_so():
-    request = make_request(Output(), command="true", stacks=True)
-    facts = Facts(request, Session(request.target, request.actions()))
-    facts.totals.add(protocol.CountMessage(key=protocol.CountKey(kind=protocol.Kind.VDSO), calls=1234))
-    (note,) = make_report(facts, End(protocol.DoneMessage())).notes
-    assert note.startswith("The stacks of 1,234 of the calls were not kept")
 
 
 def test_the_library_says_how_to_get_a_page(tmp_path):

@@ -93,7 +93,7 @@ def run_with_log(request: Request, file: OutputFile | None, listener: Listener, 
     report, error = run(Facts(request, session), listener, write_header)
     error = write_header() or error
     if output.format == "json" and not error:
-        summary = {key: value for key, value in plain(report).items() if key != "calls"}
+        summary = {key: value for key, value in plain(report).items() if key not in ("calls", "unattributed")}
         error = try_to_write(file, _json_line(summary))
     if error:
         raise LogFailed(error, report)

@@ -91,6 +91,7 @@ class Facts:
     history: History = field(default_factory=History)
     programs: dict[int, str] = field(default_factory=dict)  # names by pid
     threads: dict[int, str] = field(default_factory=dict)  # names by tid
+    executables: dict[int, str] = field(default_factory=dict)  # paths by number
     stacks: dict[int, list[int]] = field(default_factory=dict)  # frames by the stack's number
     problems: dict[WordedProblem, None] = field(default_factory=dict)  # a set that keeps its order
     unnamed_problems: int = 0  # those beyond _MOST_PROBLEMS

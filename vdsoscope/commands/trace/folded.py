@@ -12,6 +12,8 @@ def to_folded(result: Trace) -> str:
     totals: Counter[str] = Counter()
     for row in result.calls:
         owner = [f"{row.program or 'process'}-{row.tid or row.pid}"] if row.pid else []
+        if not owner and "program" in result.occasion.by:
+            owner = [row.program or "unknown"]
         leaf = spell(row.function, row.clock) + f"_[{row.kind}]" * (row.kind != "vdso")
         totals[";".join(printable(frame).replace(";", ",") for frame in (*owner, *(row.stack or ()), leaf))] += (
             row.count

@@ -79,6 +79,9 @@ class TraceHandler(Handler):
     def on_thread(self, tid: int, name: str) -> None:
         self._facts.threads[tid] = name
 
+    def on_executable(self, number: int, path: str) -> None:
+        self._facts.executables[number] = path
+
     def on_stack(self, number: int, frames: list[int]) -> None:
         self._facts.stacks[number] = frames
 

@@ -9,10 +9,11 @@ from vdsoscope._native.protocol import Unread
 from vdsoscope.calls import CLOCK_FUNCTIONS, UNKNOWN_EXPORT
 from vdsoscope.commands.trace import coverage
 from vdsoscope.commands.trace.facts import Change, Facts
-from vdsoscope.commands.trace.results import SYSCALLS_NOT_WATCHED, Trace
+from vdsoscope.commands.trace.results import SYSCALLS_NOT_WATCHED, Trace, is_unattributed
 from vdsoscope.commands.trace.rows import event_name, rows_of
 from vdsoscope.engine.handler import End
 from vdsoscope.engine.names import FUNCTION_NAMES
+from vdsoscope.values import count
 
 _UNKNOWN_OPCODES = {
     Unread.POLLED: "the kernel's polling thread took it from the ring before it could be read",
@@ -32,9 +33,19 @@ def _has_unjudged_reads(facts: Facts) -> bool:
     )
 
 
-def _calls_without_stacks(facts: Facts) -> int:
-    changes = facts.totals.whole()
-    return sum(after.calls for key, _, after in changes if key.kind == protocol.Kind.VDSO and not key.stack)
+def _note_on_unattributed(report: Trace, attaches: bool) -> str:
+    not_found = sum(row.count for row in report.calls if is_unattributed(row))
+    verb = "is" if report.unattributed == 1 else "are"
+    sentences = [
+        f"{report.unattributed:,} of the {count(report.total, 'call')} {verb} unattributed: no caller is known."
+    ]
+    if not_found and attaches:
+        sentences.append("An attached process never waits, so the first calls at a new place can go without one.")
+    if not_found:
+        sentences.append("A stack may be unreadable, or there may be too many different ones to keep.")
+    if not_found < report.unattributed:
+        sentences.append("No stack is taken of vsyscalls and io_uring's operations.")
+    return " ".join([*sentences, "The totals include them."])
 
 
 def _notes_on_filter(facts: Facts, done: protocol.DoneMessage, total: int) -> Iterator[str]:
@@ -52,7 +63,8 @@ def _notes_on_filter(facts: Facts, done: protocol.DoneMessage, total: int) -> It
         yield " ".join(sentences)
 
 
-def _notes(facts: Facts, done: protocol.DoneMessage, total: int) -> Iterator[str]:
+def _notes(facts: Facts, done: protocol.DoneMessage, report: Trace) -> Iterator[str]:
+    total = report.total
     request, observation, output = facts.request, facts.request.observation, facts.request.output
     yield from request.warnings
     for wording, (first, *others) in facts.left_behind.items():
@@ -79,11 +91,8 @@ def _notes(facts: Facts, done: protocol.DoneMessage, total: int) -> Iterator[str
         )
     for unread in sorted({change.key.unread for change in facts.totals.whole()} - {Unread.NONE}):
         yield f"An io_uring opcode is unknown where {_UNKNOWN_OPCODES[Unread(unread)]}."
-    if observation.stacks and not output.is_log and (stackless := _calls_without_stacks(facts)):
-        yield (
-            f"The stacks of {stackless:,} of the calls were not kept, as there were too many different ones. "
-            "Trace for less long, choose calls with -e, or use --by caller alone."
-        )
+    if report.unattributed:
+        yield _note_on_unattributed(report, request.target.attaches)
     if observation.unwinds:
         yield from facts.session.callers.notes()
     if total and "caller" in observation.by:
@@ -160,7 +169,7 @@ def make_report(facts: Facts, end: End) -> Trace:
         exit_status=end.exit_status,
         signal=end.signal,
         detached=not done.command_has_ended if facts.request.target.has_one_root else bool(done.has_detached),
-        notes=tuple(_notes(facts, done, report.total)),
+        notes=tuple(_notes(facts, done, report)),
         max_calls=facts.request.observation.max_calls,
         gaps=(*report.gaps, *gaps_for_limit),
     )

@@ -16,7 +16,7 @@ from vdsoscope.engine.target import Target
 from vdsoscope.errors import InputError
 from vdsoscope.values import StrPath, suggest
 
-GROUPINGS = ("thread", "process", "caller")
+GROUPINGS = ("thread", "process", "program", "caller")
 LOG_FORMATS = ("text", "json", "perfetto")
 _STAMPS = ("seconds", "microseconds", "relative")
 _LONGEST_DURATION = 1e9
@@ -88,6 +88,8 @@ class Request(NamedTuple):
         """What the engine is to do at each call. The log is added once its file is open."""
         observation = self.observation
         finds_callers = "caller" in observation.by
+        # A page shows each program and the rate over time. to_html() makes a whole page from callers with their stacks.
+        is_for_page = self.output.format == "html" or (finds_callers and observation.stacks)
         return Actions(
             functions=frozenset(FUNCTIONS if self.counts_every_function else observation.wanted_functions()),
             filter=observation.selection,
@@ -97,13 +99,13 @@ class Request(NamedTuple):
             hides_vdso=observation.no_vdso,
             by_thread="thread" in observation.by,
             by_process="process" in observation.by,
+            by_program="program" in observation.by or is_for_page,
             finds_callers=finds_callers,
             takes_stacks=observation.stacks,
             skip=observation.skip,
             native=observation.native,
             interval=self.output.interval,
-            # A page shows the rate over time, and to_html() makes a whole page from callers with their stacks.
-            reports_history=self.output.format == "html" or (finds_callers and observation.stacks),
+            reports_history=is_for_page,
         )
 
     def occasion(self) -> Occasion:
@@ -112,6 +114,7 @@ class Request(NamedTuple):
         subjects += [f"cgroup {path}" for path in target.cgroups]
         return Occasion(
             subject=shlex.join(target.command) or ", ".join(subjects),
+            by=observation.by,
             has_one_root=target.has_one_root,
             is_of_several=target.tree or not target.has_one_root,
             is_filtered=bool(observation.only),

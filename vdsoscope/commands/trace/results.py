@@ -18,6 +18,8 @@ FILTERED = "left out by the filter"
 STARTED_BEFORE_ATTACH = "started before the attach, and only later children are followed"
 SYSCALLS_NOT_WATCHED = "Syscalls were not watched. Run again with --all to see clock reads that bypass the vDSO."
 
+UNATTRIBUTED = "[unattributed]"  # stands for the caller, or the whole stack, of calls that were charged to none
+
 NODES_OWN = "node:"  # starts the name of a module that is built into Node
 _NAMED_BY_FOLDER = ("__init__.py", "__main__.py", "index.js", "index.mjs", "index.cjs", "mod.rs")
 
@@ -41,7 +43,7 @@ class CallCount:
     fell_back: int | None  # None: not all of this function's fallbacks could be watched
     pid: int | None = None  # only where grouped by it, and where it could be told
     tid: int | None = None
-    program: str | None = None
+    program: str | None = None  # the process's last name; in a count by program, the executable's
     caller: Caller | None = None
     stack: tuple[str, ...] | None = None  # outermost first
     vdso_would_serve: bool = False  # syscalls for a clock that this machine's vDSO reads without one
@@ -51,6 +53,20 @@ class CallCount:
     slow_cost_ns: int | None = None  # if a slow clocksource made the fine clocks syscalls; its device would add more
     # One for each of `stack`, where the count is by caller too.
     frames: tuple[Caller, ...] | None = field(default=None, repr=False)
+    executable: str | None = None  # its path, in a count by program or for a page
+
+
+def is_unattributed(row: CallCount) -> bool:
+    """Whether the caller of these calls was looked for, but not found."""
+    if row.caller is None:
+        return row.stack == (UNATTRIBUTED,)
+    return row.caller.symbol is None and row.caller.object is None and row.caller.address is None
+
+
+def caller_name(row: CallCount) -> str | None:
+    if row.caller is None:
+        return None
+    return UNATTRIBUTED if is_unattributed(row) else str(row.caller)
 
 
 @dataclass(frozen=True)
@@ -67,6 +83,7 @@ class Occasion(NamedTuple):
 
     subject: str = "a trace"  # the command, or what was attached to
     wall_ns: int | None = None  # when it began
+    by: tuple[str, ...] = ()  # the keys that were asked for
     has_one_root: bool = True  # whose end the trace tells
     is_of_several: bool = False  # processes, by the user's choice
     is_filtered: bool = False
@@ -99,6 +116,7 @@ class Trace:
     intervals: tuple["Trace", ...] = field(default=(), repr=False)  # of the whole, unless `on_interval` has had them
     within_limit: bool = field(init=False)  # False if there was a `max_calls`, and more calls or an incomplete count
     gaps: tuple[Gap, ...] = ()  # whatever was asked for, but was not watched throughout or is missing from the log
+    unattributed: int = field(init=False)  # of `total`, charged to no caller; 0 if no callers were asked for
     occasion: Any = field(default=Occasion(), repr=False, compare=False)  # internal
 
     def __post_init__(self) -> None:
@@ -106,6 +124,11 @@ class Trace:
         object.__setattr__(self, "complete", not self.gaps)
         object.__setattr__(self, "why_incomplete", gap_sentences(self.gaps))
         object.__setattr__(self, "within_limit", is_within)
+        # Some kinds of call, such as io_uring's, never have a caller.
+        lacking = (
+            row for row in self.calls if is_unattributed(row) or ("caller" in self.occasion.by and not row.caller)
+        )
+        object.__setattr__(self, "unattributed", sum(row.count for row in lacking))
 
     @property
     def is_whole(self) -> bool:

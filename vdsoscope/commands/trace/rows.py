@@ -2,6 +2,7 @@
 
 import functools
 import operator
+import os
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from vdsoscope.arch.base import syscall_names
 from vdsoscope.calls import clock_name
 from vdsoscope.commands.trace.costs import Call
 from vdsoscope.commands.trace.facts import Change, Counts, Facts
-from vdsoscope.commands.trace.results import CallCount, short_path
+from vdsoscope.commands.trace.results import UNATTRIBUTED, CallCount, short_path
 from vdsoscope.engine.frames import Caller
 from vdsoscope.engine.names import FUNCTION_NAMES, OPCODES, SYSCALL_TABLES, UNKNOWN_OPERATION
 from vdsoscope.host.helpers import LIVE_ABIS
@@ -40,6 +41,13 @@ def event_name(key: protocol.CountKey) -> str:
     return FUNCTION_NAMES[key.function]
 
 
+def _program(facts: Facts, key: protocol.CountKey) -> str | None:
+    if key.pid and "program" not in facts.request.observation.by:
+        return facts.programs.get(key.pid)
+    path = facts.executables.get(key.executable)
+    return os.path.basename(path) if path else None
+
+
 def _row_without_figures(facts: Facts, key: protocol.CountKey, named: Callable[[int], _Named]) -> CallCount:
     row = CallCount(
         _KINDS[Kind(key.kind)],
@@ -49,9 +57,10 @@ def _row_without_figures(facts: Facts, key: protocol.CountKey, named: Callable[[
         fell_back=0,
         pid=key.pid or None,
         tid=key.tid or None,
-        program=facts.programs.get(key.pid),
+        program=_program(facts, key),
         vdso_would_serve=bool(key.vdso_would_serve),
         thread=facts.threads.get(key.tid),
+        executable=facts.executables.get(key.executable),
     )
     observation = facts.request.observation
     if key.kind not in _KINDS_WITH_STACKS or facts.request.output.is_log or not observation.unwinds:
@@ -61,6 +70,8 @@ def _row_without_figures(facts: Facts, key: protocol.CountKey, named: Callable[[
     if not observation.stacks:
         return replace(row, caller=caller)
     labels, frames = zip(*(each for number in stack for each in named(number)), strict=True)
+    if stack == [protocol.Frame.LOST]:
+        labels = (UNATTRIBUTED,)
     return replace(row, caller=caller, stack=labels, frames=frames if caller else None)
 
 
@@ -77,7 +88,8 @@ def _label(name: str, frame: Caller) -> str:
 
 
 def _order(row: CallCount) -> tuple[int, str, str, int, int, str]:
-    return -row.count, row.function, row.clock or "", row.pid or 0, row.tid or 0, repr((row.caller, row.stack))
+    rest = repr((row.caller, row.stack, row.executable))
+    return -row.count, row.function, row.clock or "", row.pid or 0, row.tid or 0, rest
 
 
 def _call_of(key: protocol.CountKey) -> Call:

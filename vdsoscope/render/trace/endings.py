@@ -111,7 +111,7 @@ def _show_whole_count(screen: Screen, report: Trace, request: Request) -> None:
     if sentence := verdict(report):
         screen.line((sentence, "bold"))
         screen.line()
-    show_counts(screen, report, request.observation.by)
+    show_counts(screen, report, report.occasion.by)
     show_closing(screen, report, has_table=True)
 
 
@@ -121,8 +121,10 @@ def interval_text(part: Trace, request: Request, descriptor: int) -> str:
     text = io.StringIO()
     screen = Screen(text, like=descriptor)
     remarks = [times(part), *["no calls"] * (not part.calls), *["incomplete"] * (not part.complete)]
+    if part.unattributed:
+        remarks.append(f"{part.unattributed:,} unattributed")
     screen.line((f"--- interval {part.interval}: {', '.join(remarks)} ---", "bold"))
-    show_counts(screen, part, request.observation.by)
+    show_counts(screen, part, part.occasion.by)
     return text.getvalue()
 
 

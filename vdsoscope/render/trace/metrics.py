@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from vdsoscope.commands.trace.results import CallCount, Trace
+from vdsoscope.commands.trace.results import CallCount, Trace, caller_name
 from vdsoscope.render.metrics import Labels, Metric, gap_metrics
 
 
@@ -14,9 +14,10 @@ def _labels(row: CallCount) -> Labels:
         "clock": row.clock,
         "pid": row.pid,
         "program": row.program,
+        "executable": row.executable,
         "tid": row.tid,
         "thread": row.thread,
-        "caller": str(caller) if caller else None,
+        "caller": caller_name(row),
         "file": caller.file if caller else None,
         "line": caller.line if caller else None,
     }
@@ -44,6 +45,7 @@ def trace_metrics(report: Trace) -> Iterator[Metric]:
     )
     for name, meaning, samples in by_row:
         yield Metric(f"trace_{name}_total", "counter", meaning, samples)
+    yield Metric("trace_unattributed_total", "counter", "Calls charged to no caller.", [({}, report.unattributed)])
     cpu, elapsed = _seconds(report.cpu_ns), _seconds(report.elapsed_ns)
     yield Metric("trace_cpu_seconds_total", "counter", "CPU time of the watched processes.", [({}, cpu)])
     yield Metric("trace_elapsed_seconds_total", "counter", "How long they have been watched.", [({}, elapsed)])

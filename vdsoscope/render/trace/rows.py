@@ -39,6 +39,14 @@ def thread_of(row: CallCount) -> str:
     return f"{row.tid} {row.thread or row.program or ''}" if row.tid else "unknown"
 
 
+def program_names(report: Trace) -> dict[str | None, str]:
+    """A name for each row's `executable`: the file's own, or its whole path if another has the same."""
+    paths = {row.executable for row in report.calls if row.executable}
+    uses = Counter(map(os.path.basename, paths))
+    names = {path: os.path.basename(path) if uses[os.path.basename(path)] == 1 else path for path in paths}
+    return {None: "unknown", **names}
+
+
 def seen_by_strace(row: CallCount) -> int | None:
     return row.count if row.kind == "syscall" else row.fell_back
 
@@ -72,7 +80,7 @@ def merged(rows: Iterable[CallCount]) -> list[CallCount]:
     alike: dict[object, CallCount] = {}
     for row in rows:
         place = row.caller and (str(row.caller), row.caller.file, location_of(row.caller))
-        key = (call_of(row), place, row.pid, row.tid)
+        key = (call_of(row), place, row.pid, row.tid, row.executable)
         alike[key] = added(alike[key], row) if key in alike else row
     return sorted(alike.values(), key=lambda row: -row.count)
 

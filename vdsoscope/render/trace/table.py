@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 
 from vdsoscope.commands.trace.request import GROUPINGS
-from vdsoscope.commands.trace.results import CallCount, Trace
+from vdsoscope.commands.trace.results import CallCount, Trace, caller_name, is_unattributed
 from vdsoscope.render.screen import Cell, Screen, text_of
 from vdsoscope.render.trace import rows as trace_rows
 from vdsoscope.render.trace.costs import Shares, percent, rate
@@ -28,9 +28,10 @@ def _seen(row: CallCount) -> Cell:
 
 
 def _caller(row: CallCount, room: int | None = None) -> str:
-    if not row.caller:
+    name = caller_name(row)
+    if not row.caller or not name:
         return cut(trace_rows.NO_CALLER, room) if room else trace_rows.NO_CALLER
-    name, location = str(row.caller), trace_rows.location_of(row.caller)
+    location = trace_rows.location_of(row.caller)
     link = (" at " if row.caller.file else " in ") * bool(location)
     if room is None or width_of(printable(name + link + location)) <= room:
         return name + link + location
@@ -58,13 +59,16 @@ def _brief_calls(rows: list[CallCount], total: int) -> list[Cell]:
 
 
 def _columns(report: Trace, by: Sequence[str]) -> _Columns:
-    shares = Shares(report)
+    shares, programs = Shares(report), trace_rows.program_names(report)
+    if len({row.executable for row in report.calls}) > 1:  # a count for a page is by program, without being asked
+        by = (*by, "program")
     columns: _Columns = {
         ">calls": lambda row: f"{row.count:,}",
         ">per s": lambda row: rate(row.count, report),
         ">CPU": lambda row: percent(shares.now(row.cost_ns)),
         ">if slow": lambda row: percent(shares.slow(row.slow_cost_ns)),
         ">strace sees": _seen,
+        "program": lambda row: programs[row.executable],
         "process": trace_rows.process_of,
         "thread": trace_rows.thread_of,
         "function": lambda row: (trace_rows.call_of(row), "cyan"),
@@ -84,9 +88,19 @@ def _fitted(rows: list[list[Cell]], titles: list[str], width: int | None) -> tup
     return joined, [*titles[:figures], ", ".join(titles[figures:])]
 
 
+def _head_and_tail(rows: list[CallCount]) -> tuple[list[CallCount], list[CallCount]]:
+    """The rows to show, and those to add up. The heaviest row of unattributed calls is always shown."""
+    head, tail = rows[:_MOST_CALLERS], rows[_MOST_CALLERS:]
+    unattributed = next(filter(is_unattributed, rows), None)
+    if unattributed in tail:
+        tail.remove(unattributed)
+        head.append(unattributed)
+    return (rows, []) if len(tail) <= 1 else (head, tail)
+
+
 def _show_callers(screen: Screen, width: int, report: Trace, rows: list[CallCount], columns: _Columns) -> None:
     """The other columns give way to the callers, the least telling first."""
-    shown, tail = (rows, []) if len(rows) <= _MOST_CALLERS + 1 else (rows[:_MOST_CALLERS], rows[_MOST_CALLERS:])
+    shown, tail = _head_and_tail(rows)
     rest = functools.reduce(trace_rows.added, tail) if tail else None
     columns = {">calls": columns[">calls"], ">share": lambda row: percent(row.count / (report.total or 1)), **columns}
     cells = {title: [cell(row) for row in shown] for title, cell in columns.items()}
