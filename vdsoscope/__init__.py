@@ -105,6 +105,7 @@ __all__ = [
     "to_html",
     "to_json",
     "to_prometheus",
+    "to_text",
     "top",
     "trace",
     "verify",
@@ -172,6 +173,7 @@ _HOMES = {
     "render.trace.page.document": ("to_html",),
     "render.bench.plot": ("save_plot",),
     "render.prometheus": ("to_prometheus",),
+    "render.text": ("to_text",),
     "values": ("Address",),
 }
 
@@ -232,6 +234,7 @@ if TYPE_CHECKING:
     from vdsoscope.render.disasm.dot import to_dot
     from vdsoscope.render.json import to_json
     from vdsoscope.render.prometheus import to_prometheus
+    from vdsoscope.render.text import to_text
     from vdsoscope.render.trace.page.document import to_html
     from vdsoscope.values import Address
 else:

@@ -7,10 +7,22 @@
 /* True if the call has been made, or the syscall must be left out. Either way the result is in the frame. */
 bool enter_hook(struct hook_frame *frame);
 
+static __attribute__((noinline)) i32 id_for_counting(i32 clock) {
+    for (u32 i = 0; i < MOST_NAMED_CLOCKS && config.settings.named_clocks[i] != 0; i++) {
+        if (config.settings.named_clocks[i] == clock) {
+            return clock;
+        }
+    }
+    return counted_clock(clock);
+}
+
 ALWAYS_INLINE struct call_site site_of(u32 function, word first_argument) {
     struct call_site site = {.function = function};
     if (takes_clock(function)) {
         site.clock = (u32)first_argument;
+    }
+    if (RARELY((i32)site.clock < 0)) {
+        site.clock = (u32)id_for_counting((i32)site.clock);
     }
     return site;
 }

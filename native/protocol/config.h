@@ -3,6 +3,7 @@
 #ifndef PROTOCOL_CONFIG_H
 #define PROTOCOL_CONFIG_H
 
+#include "protocol/clock_ids.h"
 #include "protocol/functions.h"
 
 /* Marks a config and an arena. */
@@ -56,6 +57,8 @@ struct hook_settings {
     u32 slot_mask;    /* the number of slots, less one */
     u32 quick_clocks; /* clock_gettime of an id below this is only counted, which its thunk can do itself */
     u32 nonce;        /* in marks and claims; new in each address space */
+    /* The ids that the user's filter names, up to a 0. Only negative ones, which must then be counted apart. */
+    i32 named_clocks[MOST_NAMED_CLOCKS];
 };
 
 /* Python writes these, once for each vDSO image. */

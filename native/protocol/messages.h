@@ -5,6 +5,7 @@
 #ifndef PROTOCOL_MESSAGES_H
 #define PROTOCOL_MESSAGES_H
 
+#include "protocol/clock_ids.h"
 #include "protocol/config.h"
 #include "protocol/plan.h"
 #include "protocol/record.h"
@@ -69,8 +70,6 @@ struct order {
 enum format { FORMAT_TEXT, FORMAT_JSON, FORMAT_PERFETTO };
 enum stamp { STAMP_NONE, STAMP_SECONDS, STAMP_MICROSECONDS, STAMP_RELATIVE };
 
-enum { MOST_NAMED_CLOCKS = 60 };
-
 /* A filter has a bit for each clock that it names, and these for the others. */
 enum clock_bit {
     CLOCK_BIT_CPU_TIME = MOST_NAMED_CLOCKS, /* of one thread or process */
@@ -88,7 +87,6 @@ struct filter {
 };
 
 static inline u32 bit_of_clock(const struct filter *filter, i32 clock) {
-    enum { TYPE_BITS = 7, TYPE_OF_DEVICE = 3 }; /* of a negative id */
     for (u32 i = 0; i < filter->clock_count; i++) {
         if (filter->clocks[i] == clock) {
             return i;
@@ -97,7 +95,7 @@ static inline u32 bit_of_clock(const struct filter *filter, i32 clock) {
     if (clock >= 0) {
         return CLOCK_BIT_OTHER;
     }
-    if ((clock & TYPE_BITS) == TYPE_OF_DEVICE) {
+    if ((clock & CLOCK_TYPE_BITS) == CLOCK_TYPE_OF_DEVICE) {
         return CLOCK_BIT_DEVICE;
     }
     return CLOCK_BIT_CPU_TIME;

@@ -23,7 +23,7 @@ from vdsoscope.render.screen import Screen
 from vdsoscope.render.trace.next_steps import after_trace
 
 AWKWARD = "-it's a $long name, which no line of a terminal has room for \x1b[31m\n.so"
-CLOCK_USER = "import time\ndef now(): return time.time()\ndef handle():\n  for _ in range(999): now()\nhandle()\n"
+CLOCK_USER = "import time\ndef now(): return time.time()\ndef handle():\n  for _ in range(99999): now()\nhandle()\n"
 
 
 def suggestion(text):

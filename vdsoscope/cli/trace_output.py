@@ -15,6 +15,7 @@ from vdsoscope.errors import InputError
 from vdsoscope.gates import Gap
 from vdsoscope.render import progress
 from vdsoscope.render.trace.endings import ending, interval_text
+from vdsoscope.render.trace.metrics import Series
 from vdsoscope.saving import PRIVATE, PUBLIC, OutputFile, check_writable, is_stream, save
 
 _STDOUT, _STDERR = 1, 2
@@ -44,6 +45,7 @@ class Destination(contextlib.ExitStack):
         self._request, self._format = request, request.output.format
         is_metrics_file = path is not None and self._format == "prometheus" and not is_stream(path)
         self._replaced = path if is_new or is_metrics_file else None
+        self._series = Series()
         self.file: OutputFile | None = None
         if self._replaced is not None:
             check_may_overwrite(self._replaced, request.target)
@@ -65,7 +67,8 @@ class Destination(contextlib.ExitStack):
 
     def on_interval(self, part: Trace, so_far: Callable[[], Trace]) -> Callable[[], None]:
         if self._format == "prometheus":
-            text = ending(so_far(), self._request, self._descriptor)
+            self._series.add(part)
+            text = ending(self._series.applied_to(so_far()), self._request, self._descriptor)
         else:
             text = interval_text(part, self._request, self._descriptor)
 
@@ -86,7 +89,8 @@ class Destination(contextlib.ExitStack):
         """Run the trace and write its ending. A closed pipe is no error, though it may have cut an attach short."""
         try:
             report = run()
-            self._write(ending(report, self._request, self._descriptor, self._follows_command), report)
+            text = ending(self._series.applied_to(report), self._request, self._descriptor, self._follows_command)
+            self._write(text, report)
         except LogFailed as failure:
             if failure.errno != errno.EPIPE or not failure.report:
                 raise

@@ -30,7 +30,8 @@ def _show_commands(screen: Screen, title: str, commands: tuple[str, ...]) -> Non
 
 
 def show_dump(screen: Screen, result: "Dump") -> None:
-    screen.line(f"Wrote the {result.abi} vDSO to {result.path}: {result.size:,} bytes")
+    what = f"Wrote the {result.abi} vDSO to {result.path}" if result.path else f"Read the {result.abi} vDSO"
+    screen.line(f"{what}: {result.size:,} bytes")
     screen.line((f"sha256 {result.sha256}", "dim"))
     if result.functions is None:
         return

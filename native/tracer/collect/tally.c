@@ -51,6 +51,7 @@ void tally_add(struct tally *tally, struct count_key key, u64 calls, u64 fell_ba
         tally->left_out |= 1U << key.function;
         return;
     }
+    key.clock = counted_clock(key.clock);
     if (!(tally->mode & MODES_BY_OWNER)) {
         key.pid = 0;
     }

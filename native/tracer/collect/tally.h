@@ -14,7 +14,8 @@ struct tally {
     u16 left_out; /* a bit for each function of which the filter has dropped a call */
 };
 
-/* The key's pid and tid are dropped unless the mode counts by them, and so is a call that the filter leaves out. */
+/* The key's pid and tid are dropped unless the mode counts by them, and so is a call that the filter leaves out.
+ * Negative clock ids of one type share a row. */
 void tally_add(struct tally *tally, struct count_key key, u64 calls, u64 fell_back);
 
 /* Drop the rows, once they have been told. */

@@ -43,6 +43,13 @@ static struct hook_settings settings_for_hook(const struct settings *settings, c
     if (has_bit(settings->watched, FUNCTION_CLOCK_GETTIME) && !(settings->mode & MODES_THAT_WRAP)) {
         result.quick_clocks = COMMON_CLOCKS;
     }
+    u32 named = 0;
+    for (u32 i = 0; i < settings->filter.clock_count; i++) {
+        if (settings->filter.clocks[i] < 0) {
+            result.named_clocks[named] = settings->filter.clocks[i];
+            named++;
+        }
+    }
     return result;
 }
 

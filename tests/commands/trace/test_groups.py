@@ -10,15 +10,15 @@ from fixtures.machine import has_vsyscall_page
 from tests.support import counted, logged, run, subject, tool, x86_only
 
 WALL = {"REALTIME", "REALTIME_COARSE", "REALTIME_ALARM", "TAI"}
-MONOTONIC = {"MONOTONIC", "MONOTONIC_RAW", "MONOTONIC_COARSE", "BOOTTIME", "BOOTTIME_ALARM", "16", "-5"}
-CPUTIME = {"PROCESS_CPUTIME_ID", "THREAD_CPUTIME_ID", "of a thread", "of a process"}
+MONOTONIC = {"MONOTONIC", "MONOTONIC_RAW", "MONOTONIC_COARSE", "BOOTTIME", "BOOTTIME_ALARM", "16", "DEVICE_CLOCK"}
+CPUTIME = {"PROCESS_CPUTIME_ID", "THREAD_CPUTIME_ID", "THREAD_CPU_CLOCK", "PROCESS_CPU_CLOCK"}
 CLOCKS = {"wall": WALL, "monotonic": MONOTONIC, "cputime": CPUTIME, "!wall": MONOTONIC | CPUTIME | {"99"}}
 
 
 def clocks_in(rows):
-    """A CPU-time clock's id holds a pid, and its three lowest bits say what it measures."""
+    """A log has a negative id as it is. Its three lowest bits say what it measures."""
     names = {row["clock"].removeprefix("CLOCK_") for row in rows if row["function"].startswith("clock_gettime")}
-    owners = {2: "of a process", 6: "of a thread"}
+    owners = {2: "PROCESS_CPU_CLOCK", 3: "DEVICE_CLOCK", 6: "THREAD_CPU_CLOCK"}
     return {owners.get(int(name) & 7, name) if name.startswith("-") else name for name in names}
 
 

@@ -109,6 +109,9 @@ def gaps_of(facts: Facts, rows: Sequence[CallCount], lost: int, has_unwatched_ti
     if facts.unnamed_problems:
         subject = count(facts.unnamed_problems, "more problem")
         gaps.append(Gap(subject, "there were too many to name", "Deal with those that are named, and trace again."))
+    if facts.calls_of_unknown_threads:
+        subject = count(facts.calls_of_unknown_threads, "call")
+        gaps.append(Gap(subject, "the thread that made them could not be told", 'Count with threads="all".'))
     gaps += facts.cgroup_gaps
     if has_unwatched_time and not gaps:  # a process that is known to be unwatched accounts for that time
         gaps.append(RAN_UNSEEN)

@@ -95,9 +95,22 @@ class Facts:
     stacks: dict[int, list[int]] = field(default_factory=dict)  # frames by the stack's number
     problems: dict[WordedProblem, None] = field(default_factory=dict)  # a set that keeps its order
     unnamed_problems: int = 0  # those beyond _MOST_PROBLEMS
+    calls_of_unknown_threads: int = 0  # left out of a count of one thread, though they may be its own
     left_behind: dict[Wording, list[WordedProblem]] = field(default_factory=dict)  # where parts of the hook stay
     cgroup_gaps: dict[Gap, None] = field(default_factory=dict)
     unobserved_abis: set[int] = field(default_factory=set)  # we do not know which reads their vDSO serves
+
+    def add_count(self, count: protocol.CountMessage) -> None:
+        observation, key = self.request.observation, count.key
+        if observation.thread is not None:
+            if key.tid == 0:
+                self.calls_of_unknown_threads += count.calls
+            if key.tid != observation.thread:
+                return
+            if "thread" not in observation.by:
+                key.tid = 0
+                key.pid = key.pid if "process" in observation.by else 0
+        self.totals.add(count)
 
     def add_problem(self, reported: ProcessProblem) -> WordedProblem:
         problem = worded(reported)

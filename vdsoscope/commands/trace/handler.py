@@ -86,7 +86,7 @@ class TraceHandler(Handler):
         self._facts.stacks[number] = frames
 
     def on_count(self, count: protocol.CountMessage) -> None:
-        self._facts.totals.add(count)
+        self._facts.add_count(count)
 
     def on_progress(self, elapsed_ns: int, calls: int) -> None:
         self._facts.history.add(elapsed_ns, calls)

@@ -35,6 +35,7 @@ class Observation:
     skip: tuple[str, ...] = ()  # globs for the user's own wrappers
     native: bool = False  # frames of machine code only
     max_calls: int | None = None
+    thread: int | None = None  # only this one's calls count
 
     @property
     def unwinds(self) -> bool:
@@ -97,7 +98,7 @@ class Request(NamedTuple):
             # An operation that could not be read may be one that the filter names, so it counts against a limit.
             keeps_unknown_operations=observation.max_calls is not None,
             hides_vdso=observation.no_vdso,
-            by_thread="thread" in observation.by,
+            by_thread="thread" in observation.by or observation.thread is not None,
             by_process="process" in observation.by,
             by_program="program" in observation.by or is_for_page,
             finds_callers=finds_callers,
@@ -105,7 +106,7 @@ class Request(NamedTuple):
             skip=observation.skip,
             native=observation.native,
             interval=self.output.interval,
-            reports_history=is_for_page,
+            reports_history=is_for_page and observation.thread is None,  # the history is of all threads
         )
 
     def occasion(self) -> Occasion:
@@ -152,14 +153,18 @@ def _check_seconds(what: str, seconds: float | None, least: float = 0) -> None:
         raise InputError(f"{what} of {seconds:g} s is out of range", remedy)
 
 
+def check_limit(max_calls: object) -> None:
+    if max_calls is not None and not (isinstance(max_calls, int | float) and max_calls >= 0):
+        raise InputError(f"a limit of {max_calls!r} calls is out of range", "Give a number, 0 or more.")
+
+
 def _check_options(observation: Observation, output: Output, attaches: bool) -> None:
     for key in observation.by:
         _choose(key, GROUPINGS, "grouping")
     if output.stamps is not None:
         _choose(output.stamps, _STAMPS, "kind of timestamp")
     _check_seconds("an interval", output.interval, _SHORTEST_INTERVAL)
-    if observation.max_calls is not None and observation.max_calls < 0:
-        raise InputError(f"a limit of {observation.max_calls} calls is out of range", "Give 0 or more.")
+    check_limit(observation.max_calls)
     if observation.no_vdso and attaches:
         raise InputError("a running process has already found its vDSO", "Use --no-vdso with a command.")
     if "caller" in observation.by and output.is_log:
@@ -206,6 +211,7 @@ def make_request(
     skip: Sequence[str] | None = None,
     native: bool = False,
     max_calls: int | None = None,
+    thread: int | None = None,
     warnings: Sequence[str] = (),
 ) -> Request:
     """Assemble and check a request, for the command line, `trace()` and `watch()` alike.
@@ -227,6 +233,7 @@ def make_request(
         skip=one_or_several(skip),
         native=native,
         max_calls=max_calls,
+        thread=thread,
     )
     _check_seconds("a duration", duration)
     _check_options(observation, output, attaches)

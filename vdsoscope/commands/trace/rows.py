@@ -26,6 +26,12 @@ _KINDS = {
     Kind.URING: "io_uring",
 }
 _KINDS_WITH_STACKS = (Kind.VDSO, Kind.SYSCALL)
+_CLOCKS_BY_TYPE = {
+    protocol.ANY_THREAD_CLOCK: "THREAD_CPU_CLOCK",
+    protocol.ANY_PROCESS_CLOCK: "PROCESS_CPU_CLOCK",
+    protocol.ANY_DEVICE_CLOCK: "DEVICE_CLOCK",
+    protocol.ANY_INVALID_CLOCK: "INVALID_CLOCK",
+}
 _NAMED_BY_FILE = ("python", "javascript")
 
 _Named = list[tuple[str, Caller]]  # the frames of one site, outermost first, each with its label
@@ -52,7 +58,7 @@ def _row_without_figures(facts: Facts, key: protocol.CountKey, named: Callable[[
     row = CallCount(
         _KINDS[Kind(key.kind)],
         event_name(key),
-        clock_name(key.clock) if key.has_clock else None,
+        _CLOCKS_BY_TYPE.get(key.clock, clock_name(key.clock)) if key.has_clock else None,
         count=0,
         fell_back=0,
         pid=key.pid or None,

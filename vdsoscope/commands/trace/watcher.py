@@ -41,6 +41,8 @@ def _count(block: Block, client: Connection, earlier: Facts | None) -> tuple[Tra
         spawner=block.spawner,
         skip=block.skip,
         native=block.native,
+        max_calls=block.max_calls,
+        thread=block.thread,
     )
     if _is_kept_out_by_yama(block.pid):
         client.send(NeedsPermission(os.getpid()))

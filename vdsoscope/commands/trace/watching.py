@@ -13,7 +13,8 @@ from multiprocessing.connection import Connection
 from types import TracebackType
 from typing import Any, NamedTuple, Self
 
-from vdsoscope.commands.trace.request import one_or_several
+from vdsoscope.commands.trace.over_limit import failure_message
+from vdsoscope.commands.trace.request import check_limit, one_or_several
 from vdsoscope.commands.trace.results import Trace
 from vdsoscope.commands.trace.selection import asks_beyond_the_vdso
 from vdsoscope.errors import InputError, UnavailableError
@@ -35,6 +36,8 @@ class Block(NamedTuple):
     force_hook: bool
     skip: tuple[str, ...]
     native: bool
+    max_calls: int | None
+    thread: int | None = None  # the only one whose calls count
     spawner: int = 0  # the thread that started the watcher, unless it has ended
 
 
@@ -152,8 +155,8 @@ os.register_at_fork(after_in_child=_state.after_fork)
 class Watch:
     """What `watch` returns. Once its `with` block has ended, `report` has the block's calls."""
 
-    def __init__(self, block: Block) -> None:
-        self._block = block
+    def __init__(self, block: Block, is_for_one_thread: bool = False) -> None:
+        self._block, self._is_for_one_thread = block, is_for_one_thread
         self._report: Trace | None = None
 
     @property
@@ -164,11 +167,14 @@ class Watch:
 
     def __enter__(self) -> Self:
         if not _state.in_use.acquire(blocking=False):
-            raise InputError("this process is being watched already", "End that block first: it counts every thread.")
+            raise InputError(
+                "this process is being watched already", "End that block first: a process has one at a time."
+            )
         try:
             self._report = None
             self._connection = _state.connection()
-            self._block = self._block._replace(pid=os.getpid(), spawner=_state.spawner())
+            thread = threading.get_native_id() if self._is_for_one_thread else None
+            self._block = self._block._replace(pid=os.getpid(), spawner=_state.spawner(), thread=thread)
             _state.exchange(self._connection, self._block)
         except BaseException:
             _state.in_use.release()
@@ -178,12 +184,15 @@ class Watch:
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
+        __tracebackhide__ = True  # pytest then points at the user's block, and not at this function
         if os.getpid() != self._block.pid:  # a child that was forked in the block
             return
         try:
             self._report = _state.exchange(self._connection, None)
         finally:
             _state.in_use.release()
+        if error is None and not self.report.within_limit:
+            raise AssertionError(failure_message(self.report))
 
 
 def watch(
@@ -194,13 +203,23 @@ def watch(
     force_hook: bool = False,
     skip: Sequence[str] = (),
     native: bool = False,
+    max_calls: int | None = None,
+    threads: str = "all",
 ) -> Watch:
-    """Count the calls that this process makes in a `with` block: those of all its threads, and not its children's.
+    """Count the calls that this process makes in a `with` block, but not those of its children.
 
-    The arguments are those of `trace`. Entering the block raises `UnavailableError` if the process cannot be watched,
-    as under a debugger. The first block starts a helper process, which the later ones use again.
+    With `threads="current"`, only the thread that enters the block counts. With `max_calls`, the count is by caller,
+    and the block's end raises `AssertionError` if there were more calls or the count is incomplete.
+
+    The other arguments are those of `trace`. Entering the block raises `UnavailableError` if the process cannot be
+    watched, as under a debugger. The first block starts a helper process, which the later ones use again.
     """
     names = one_or_several(only)
     if asks_beyond_the_vdso(names):
         raise InputError("watch() counts only vDSO calls, as it makes syscalls itself", "Use trace() for the others.")
-    return Watch(Block(os.getpid(), one_or_several(by), names, stacks, force_hook, one_or_several(skip), native))
+    if threads not in ("all", "current"):
+        raise InputError(f"threads cannot be {threads!r}", 'Give "all" or "current".')
+    check_limit(max_calls)
+    keys = one_or_several(by) if max_calls is None else (*one_or_several(by), "caller")
+    block = Block(os.getpid(), keys, names, stacks, force_hook, one_or_several(skip), native, max_calls)
+    return Watch(block, is_for_one_thread=threads == "current")

@@ -1,5 +1,6 @@
 """What a trace's calls cost, as shares of the CPU time and in a sentence."""
 
+import enum
 from collections.abc import Sequence
 
 from vdsoscope.calls import CLOCK_FUNCTIONS
@@ -9,6 +10,9 @@ from vdsoscope.values import count
 _SCALES = ((1e9, "G", " billion"), (1e6, "M", " million"))
 _SHORTEST_FOR_RATE_NS = 10**8
 _FEWEST_FOR_RATE = 100
+_LEAST_TO_GAIN, _LEAST_WORTH_REDUCING = 0.01, 0.05  # shares of the CPU time
+_NEGLIGIBLE_LOAD = 0.001  # of one core
+_DEAR_CALL_NS = 10_000  # a generous price for a call that has no estimate, such as a getrandom of some kilobytes
 
 
 def seconds(nanoseconds: int) -> str:
@@ -39,14 +43,18 @@ def percent(share: float | None) -> str:
     return f"{100 * share:.1f}%" if share < 0.0995 else f"{100 * share:.0f}%"
 
 
+def cpu_time_for_shares(report: Trace) -> int | None:
+    """The CPU time of which every share is a part. None if it is not known."""
+    # An estimate can come out above what was observed, but the calls cannot take more than all of it.
+    return max(report.cpu_ns, _cost_of(report)) if report.cpu_ns else None
+
+
 class Shares:
     """Of the CPU time: as it was, and as it would be with the same work on a slow clocksource."""
 
     def __init__(self, report: Trace) -> None:
-        cost = sum(row.cost_ns or 0 for row in report.calls)
         added = sum(row.slow_cost_ns - (row.cost_ns or 0) for row in report.calls if row.slow_cost_ns is not None)
-        # An estimate can come out above what was observed, but the calls cannot take more than all of it.
-        self._now = max(report.cpu_ns, cost) if report.cpu_ns else None
+        self._now = cpu_time_for_shares(report)
         self._slow = self._now and self._now + added
 
     def now(self, cost_ns: int | None) -> float | None:
@@ -73,19 +81,58 @@ def _about(share: float, occasion: Occasion) -> str:
     return f"{'more than' if occasion.adds_cpu_time and share < 0.99 else 'about'} {percent(share)}"
 
 
-def verdict(report: Trace) -> str | None:
-    """None if no call has a known cost."""
+class Gain(enum.Enum):
+    """What making fewer calls would save. Each value starts a verdict."""
+
+    NOTHING = "Nothing to gain"
+    LITTLE = "Little to gain"
+    MUCH = "Worth reducing"
+    UNKNOWN = "The gain is unknown"
+
+
+def _cost_of(report: Trace) -> int:
+    return sum(row.cost_ns or 0 for row in report.calls)
+
+
+def _calls_without_cost(report: Trace) -> int:
+    return sum(row.count for row in report.calls if row.cost_ns is None)
+
+
+def _is_negligible(cost_ns: int, report: Trace) -> bool:
+    return cost_ns < _NEGLIGIBLE_LOAD * (report.elapsed_ns or 0)
+
+
+def _gain_from(cost_ns: int, share: float, report: Trace) -> Gain:
+    if share < _LEAST_TO_GAIN:
+        return Gain.NOTHING
+    return Gain.LITTLE if share < _LEAST_WORTH_REDUCING or _is_negligible(cost_ns, report) else Gain.MUCH
+
+
+def gain_of(report: Trace) -> Gain:
+    """Calls that were missed or have no estimate can only add to the cost, so they leave a large share large."""
+    cpu_ns, others = cpu_time_for_shares(report), _calls_without_cost(report)
+    if not cpu_ns or others == report.total:
+        return Gain.UNKNOWN
+    least = _cost_of(report)
+    most = least + others * _DEAR_CALL_NS
+    if _gain_from(least, least / cpu_ns, report) is Gain.MUCH:
+        return Gain.MUCH
+    at_most = _gain_from(most, most / cpu_ns, report)
+    return at_most if report.complete and at_most is not Gain.MUCH else Gain.UNKNOWN
+
+
+def _what_calls_take(report: Trace) -> str:
     occasion: Occasion = report.occasion
     rows = [row for row in report.calls if row.cost_ns is not None and row.slow_cost_ns is not None]
     shares = Shares(report)
     now = shares.now(sum(row.cost_ns or 0 for row in rows))
     slow = shares.slow(sum(row.slow_cost_ns or 0 for row in rows))
     if not rows or now is None or slow is None:
-        return None
+        return "what share of the CPU these calls take could not be estimated."
     whose = "these processes'" if occasion.is_of_several else "this program's"
     sentence = f"{_how_many(rows, report)} {_about(now, occasion)} of {whose} CPU"
     if occasion.is_filtered:
-        sentence = f"Of the calls that -e chose, {sentence}"
+        sentence = f"of the calls that -e chose, {sentence}"
     in_kernel = sum(row.count if row.kind == "syscall" else row.fell_back or 0 for row in rows)
     calls = sum(row.count for row in rows)
     if 2 * in_kernel > calls:
@@ -95,6 +142,18 @@ def verdict(report: Trace) -> str | None:
     else:
         share = _about(slow, occasion).removeprefix("about ")
         sentence += f"; as {'syscalls they' if calls > 1 else 'a syscall it'} would take {share}."
+    if now >= _LEAST_WORTH_REDUCING and _is_negligible(_cost_of(report), report):
+        sentence += " But they take under 0.1% of one core, which was mostly idle."
+    if others := _calls_without_cost(report):
+        sentence += f" There is no estimate for {count(others, 'other call')}."
+    return sentence
+
+
+def verdict(report: Trace) -> str | None:
+    """The first line of a count or a page: whether there is anything to gain, and why. None if there were no calls."""
+    if not report.total:
+        return None
+    sentence = f"{gain_of(report).value}: {_what_calls_take(report)}"
     return sentence if report.complete else f"{sentence} The count is incomplete: see below."
 
 

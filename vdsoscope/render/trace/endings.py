@@ -94,19 +94,24 @@ def ending(report: Trace, request: Request, descriptor: int, follows_command: bo
     is_read_by_script = request.output.is_log and not screen.width
     if follows_command and not is_read_by_script:
         screen.line()  # the command may have left a line unfinished
-    if request.output.is_log or report.signal:  # a count that a signal cut short must not pass for a whole run's
-        screen.line((f"+++ {outcome(report)} +++", "dim"))
     if request.output.is_log:
+        _show_outcome(screen, report)
         show_closing(screen, report)
     else:
-        _show_whole_count(screen, report, request)
+        _show_whole_count(screen, report, follows_intervals=bool(request.output.interval))
     if descriptor == _STDERR and not is_read_by_script:
         show_next(screen, after_trace(report, request))
     return text.getvalue()
 
 
-def _show_whole_count(screen: Screen, report: Trace, request: Request) -> None:
-    if request.output.interval:
+def _show_outcome(screen: Screen, report: Trace) -> None:
+    screen.line((f"+++ {outcome(report)} +++", "dim"))
+
+
+def _show_whole_count(screen: Screen, report: Trace, follows_intervals: bool) -> None:
+    if report.signal:  # a count that a signal cut short must not pass for a whole run's
+        _show_outcome(screen, report)
+    if follows_intervals:
         screen.line(("--- the whole ---", "bold"))
     if sentence := verdict(report):
         screen.line((sentence, "bold"))
@@ -115,17 +120,28 @@ def _show_whole_count(screen: Screen, report: Trace, request: Request) -> None:
     show_closing(screen, report, has_table=True)
 
 
-def interval_text(part: Trace, request: Request, descriptor: int) -> str:
-    if request.output.format == "json":
-        return to_json(part, indent=None)
-    text = io.StringIO()
-    screen = Screen(text, like=descriptor)
+def _show_interval(screen: Screen, part: Trace) -> None:
     remarks = [times(part), *["no calls"] * (not part.calls), *["incomplete"] * (not part.complete)]
     if part.unattributed:
         remarks.append(f"{part.unattributed:,} unattributed")
     screen.line((f"--- interval {part.interval}: {', '.join(remarks)} ---", "bold"))
     show_counts(screen, part, part.occasion.by)
+
+
+def interval_text(part: Trace, request: Request, descriptor: int) -> str:
+    if request.output.format == "json":
+        return to_json(part, indent=None)
+    text = io.StringIO()
+    _show_interval(Screen(text, like=descriptor), part)
     return text.getvalue()
+
+
+def show_trace(screen: Screen, report: Trace) -> None:
+    """An interval's count, or the whole count after the intervals that it holds."""
+    for part in report.intervals if report.is_whole else (report,):
+        _show_interval(screen, part)
+    if report.is_whole:
+        _show_whole_count(screen, report, follows_intervals=bool(report.intervals))
 
 
 def remark(text: str) -> str:

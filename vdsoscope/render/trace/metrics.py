@@ -1,9 +1,11 @@
 """A count as metrics. They are totals since the start of the trace, so that rate() works on them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from vdsoscope.commands.trace.results import CallCount, Trace, caller_name
 from vdsoscope.render.metrics import Labels, Metric, gap_metrics
+from vdsoscope.render.trace.rows import added
 
 
 def _labels(row: CallCount) -> Labels:
@@ -21,6 +23,25 @@ def _labels(row: CallCount) -> Labels:
         "file": caller.file if caller else None,
         "line": caller.line if caller else None,
     }
+
+
+class Series:
+    """The sums of a trace's intervals, by their labels.
+
+    A thread, a process or a caller can change its name. A report of the whole run then moves its calls to the new name,
+    which Prometheus would count a second time. Here they stay under the name that they had in their interval.
+    """
+
+    def __init__(self) -> None:
+        self._rows: dict[tuple[str | int | None, ...], CallCount] = {}
+
+    def add(self, interval: Trace) -> None:
+        for row in interval.calls:
+            labels = tuple(_labels(row).values())
+            self._rows[labels] = added(self._rows[labels], row) if labels in self._rows else row
+
+    def applied_to(self, whole: Trace) -> Trace:
+        return replace(whole, calls=tuple(self._rows.values())) if self._rows else whole
 
 
 def _seconds(nanoseconds: int | None) -> float | None:

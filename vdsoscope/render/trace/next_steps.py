@@ -7,6 +7,7 @@ from vdsoscope.calls import CLOCKS, FINE_CLOCKS
 from vdsoscope.commands.trace.request import Request
 from vdsoscope.commands.trace.results import STARTED_BEFORE_ATTACH, SYSCALLS_NOT_WATCHED, Trace
 from vdsoscope.render.next_steps import DOCTOR, TOP, Step
+from vdsoscope.render.trace.costs import Gain, gain_of
 from vdsoscope.render.trace.rows import likely_wrapper
 
 _FINE_READS = {("gettimeofday", None), *(("clock_gettime", CLOCKS[clock]) for clock in FINE_CLOCKS)}
@@ -59,11 +60,17 @@ def _closer_look(report: Trace, request: Request) -> Step | None:
         return _again("count syscalls, vsyscalls and io_uring too", request, "-c", "--all")
     if not any(row.kind == "vdso" for row in report.calls):
         return TOP if report.within_limit else None
+    is_cheap = gain_of(report) is Gain.NOTHING
+    # Whoever chooses calls with -e or sets a limit may want to find them whatever they cost.
+    if is_cheap and report.within_limit and not observation.only:
+        return TOP
     if "caller" not in observation.by:
         return _again("see which lines make these calls", request, "--by", "caller")
     if wrapper := likely_wrapper(report):
         purpose = f"see who calls {wrapper.name}, which may only wrap the clock"
         return _again(purpose, request, *counting, *frames, "--skip", wrapper.pattern)
+    if is_cheap:
+        return TOP
     return _again("get a page with the whole stacks, as a flame graph", request, "--format", "html", *frames)
 
 
