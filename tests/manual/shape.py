@@ -9,6 +9,7 @@ VARYING = [
     (r"^[ >]+[0-9a-f]{3,}  [a-z].*(\n {20,}\S.*)?", "INSTRUCTION"),
     (r"(?<= )/[\w./-]+/", "FOLDER/"),
     (r"\brdtscp?\b", "COUNTER"),
+    (r"^(Nothing to gain|Little to gain|Worth reducing):", "VERDICT"),
     (r"\b(0x[0-9a-f]+|[0-9a-f]{40,})\b", "0"),
     (r"[<~]?\d([\d,.]*\d)?([kM]\b| million)?", "0"),
 ]
