@@ -43,8 +43,11 @@ def program_names(report: Trace) -> dict[str | None, str]:
     """A name for each row's `executable`: the file's own, or its whole path if another has the same."""
     paths = {row.executable for row in report.calls if row.executable}
     uses = Counter(map(os.path.basename, paths))
-    names = {path: os.path.basename(path) if uses[os.path.basename(path)] == 1 else path for path in paths}
-    return {None: "unknown", **names}
+    names: dict[str | None, str] = {None: "unknown"}
+    for path in paths:
+        name = os.path.basename(path)
+        names[path] = name if uses[name] == 1 else path
+    return names
 
 
 def seen_by_strace(row: CallCount) -> int | None:
