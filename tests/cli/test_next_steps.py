@@ -23,7 +23,7 @@ from vdsoscope.render.screen import Screen
 from vdsoscope.render.trace.next_steps import after_trace
 
 AWKWARD = "-it's a $long name, which no line of a terminal has room for \x1b[31m\n.so"
-CLOCK_USER = "import time\ndef now(): return time.time()\ndef handle():\n  for _ in range(99999): now()\nhandle()\n"
+CLOCK_USER = "import time\ndef now(): return time.time()\ndef handle():\n  for _ in range(999): now()\nhandle()\n"
 
 
 def suggestion(text):
@@ -140,7 +140,7 @@ def test_what_a_report_suggests_works(words):
 
 @pytest.mark.slow
 def test_from_a_count_to_the_line_behind_a_wrapper(tmp_path):
-    (tmp_path / "my app.py").write_text(CLOCK_USER)
+    (tmp_path / "my app.py").write_text(CLOCK_USER.replace("999", "1_000_000"))  # enough to be worth a closer look
     text = run("trace", "-c", sys.executable, "my app.py", cwd=tmp_path).stderr
     for expected in ("now at my app.py:2", "handle at my app.py:4"):
         text = paste(suggestion(text), cwd=tmp_path).stderr

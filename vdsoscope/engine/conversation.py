@@ -160,8 +160,10 @@ class Conversation:
     def _on_executable(self, body: bytes) -> None:
         """A service runs on after an upgrade has replaced its file. It is still the same program to its user."""
         size = ctypes.sizeof(protocol.ExecutableMessage)
-        number = unpack(protocol.ExecutableMessage, body[:size]).executable
-        self.handler.on_executable(number, decode_name(body[size:]).removesuffix(" (deleted)"))
+        number, path = unpack(protocol.ExecutableMessage, body[:size]).executable, body[size:]
+        if not path or b"\0" in path:
+            raise disagreement(f"{len(path)} bytes are no path")
+        self.handler.on_executable(number, decode_name(path).removesuffix(" (deleted)"))
 
     def _on_stack(self, body: bytes) -> None:
         size = ctypes.sizeof(protocol.StackMessage)

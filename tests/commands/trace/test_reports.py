@@ -90,7 +90,8 @@ def test_a_long_history_stays_small_even_and_true():
 
 @pytest.mark.slow
 def test_a_terminal_shows_the_function_and_hints_at_skip(script):
-    lines = on_terminal("trace", "--by", "caller", *script, NO_COLOR="1").rpartition("\x1b[K")[2].splitlines()
+    shown = on_terminal("trace", "--by", "caller", "-e", "wall", *script, NO_COLOR="1")
+    lines = shown.rpartition("\x1b[K")[2].splitlines()
     assert max(map(len, lines[:-1])) <= 80  # the last is a command, which is never wrapped
     assert re.search(r"caller\n5,000 .* REALTIME +now at app.py:2\n(?s:.*)--skip now ", "\n".join(lines))
 
