@@ -3,6 +3,7 @@
 #ifndef PROTOCOL_CONFIG_H
 #define PROTOCOL_CONFIG_H
 
+#include "protocol/clock_ids.h"
 #include "protocol/functions.h"
 
 /* Marks a config and an arena. */
@@ -22,6 +23,7 @@ enum mode {
     MODE_BY_PROCESS = 1 << 5,
     MODE_FSGSBASE = 1 << 6, /* the CPU and the kernel let user code read the thread pointer */
     MODE_COMPACT = 1 << 7,  /* plain counting maps little, as every byte counts against the limit for mlockall */
+    MODE_BY_PROGRAM = 1 << 8,
 };
 
 enum {
@@ -56,6 +58,8 @@ struct hook_settings {
     u32 slot_mask;    /* the number of slots, less one */
     u32 quick_clocks; /* clock_gettime of an id below this is only counted, which may need no trampoline */
     u32 nonce;        /* in marks and claims; new in each address space */
+    /* The ids that the user's filter names, up to a 0. Only negative ones, which must then be counted apart. */
+    i32 named_clocks[MOST_NAMED_CLOCKS];
 };
 
 /* Python writes these, once for each vDSO image. */

@@ -5,6 +5,7 @@
 #ifndef PROTOCOL_MESSAGES_H
 #define PROTOCOL_MESSAGES_H
 
+#include "protocol/clock_ids.h"
 #include "protocol/config.h"
 #include "protocol/plan.h"
 #include "protocol/record.h"
@@ -30,9 +31,10 @@ enum message {
     MESSAGE_PROGRESS,
     MESSAGE_PROGRAM,
     MESSAGE_THREAD,
-    MESSAGE_STACK,    /* its tail is the frames, a u32 each, outermost first */
-    MESSAGE_COUNT,    /* calls that have not been told yet */
-    MESSAGE_INTERVAL, /* ends the counts that an ORDER_KIND_COUNT has asked for */
+    MESSAGE_EXECUTABLE, /* its tail is the path */
+    MESSAGE_STACK,      /* its tail is the frames, a u32 each, outermost first */
+    MESSAGE_COUNT,      /* calls that have not been told yet */
+    MESSAGE_INTERVAL,   /* ends the counts that an ORDER_KIND_COUNT has asked for */
     /* The last message is one of these. */
     MESSAGE_FAILED,
     MESSAGE_DONE,
@@ -79,8 +81,6 @@ struct order {
 enum format { FORMAT_TEXT, FORMAT_JSON, FORMAT_PERFETTO };
 enum stamp { STAMP_NONE, STAMP_SECONDS, STAMP_MICROSECONDS, STAMP_RELATIVE };
 
-enum { MOST_NAMED_CLOCKS = 60 };
-
 /* A filter has a bit for each clock that it names, and these for the others. */
 enum clock_bit {
     CLOCK_BIT_CPU_TIME = MOST_NAMED_CLOCKS, /* of one thread or process */
@@ -98,7 +98,6 @@ struct filter {
 };
 
 static inline u32 bit_of_clock(const struct filter *filter, i32 clock) {
-    enum { TYPE_BITS = 7, TYPE_OF_DEVICE = 3 }; /* of a negative id */
     for (u32 i = 0; i < filter->clock_count; i++) {
         if (filter->clocks[i] == clock) {
             return i;
@@ -107,7 +106,7 @@ static inline u32 bit_of_clock(const struct filter *filter, i32 clock) {
     if (clock >= 0) {
         return CLOCK_BIT_OTHER;
     }
-    if ((clock & TYPE_BITS) == TYPE_OF_DEVICE) {
+    if ((clock & CLOCK_TYPE_BITS) == CLOCK_TYPE_OF_DEVICE) {
         return CLOCK_BIT_DEVICE;
     }
     return CLOCK_BIT_CPU_TIME;
@@ -266,6 +265,10 @@ struct thread_message {
     u8 name[PROGRAM_NAME_ROOM];
 };
 
+struct executable_message {
+    u32 executable; /* the number by which counts name it */
+};
+
 struct problem_message {
     struct program_message program;
     struct trouble trouble;
@@ -290,7 +293,7 @@ struct count_key {
     u32 syscall;
     u32 opcode;
     u32 unread;
-    u32 unused;
+    u32 executable; /* of a MESSAGE_EXECUTABLE */
     u32 pid;
     u32 tid;
     u32 caller; /* a frame */

@@ -140,7 +140,7 @@ def test_what_a_report_suggests_works(words):
 
 @pytest.mark.slow
 def test_from_a_count_to_the_line_behind_a_wrapper(tmp_path):
-    (tmp_path / "my app.py").write_text(CLOCK_USER)
+    (tmp_path / "my app.py").write_text(CLOCK_USER.replace("999", "1_000_000"))  # enough to be worth a closer look
     text = run("trace", "-c", sys.executable, "my app.py", cwd=tmp_path).stderr
     for expected in ("now at my app.py:2", "handle at my app.py:4"):
         text = paste(suggestion(text), cwd=tmp_path).stderr

@@ -79,11 +79,14 @@ class TraceHandler(Handler):
     def on_thread(self, tid: int, name: str) -> None:
         self._facts.threads[tid] = name
 
+    def on_executable(self, number: int, path: str) -> None:
+        self._facts.executables[number] = path
+
     def on_stack(self, number: int, frames: list[int]) -> None:
         self._facts.stacks[number] = frames
 
     def on_count(self, count: protocol.CountMessage) -> None:
-        self._facts.totals.add(count)
+        self._facts.add_count(count)
 
     def on_progress(self, elapsed_ns: int, calls: int) -> None:
         self._facts.history.add(elapsed_ns, calls)

@@ -1,9 +1,11 @@
 """A count as metrics. They are totals since the start of the trace, so that rate() works on them."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from vdsoscope.commands.trace.results import CallCount, Trace
+from vdsoscope.commands.trace.results import CallCount, Trace, caller_name
 from vdsoscope.render.metrics import Labels, Metric, gap_metrics
+from vdsoscope.render.trace.rows import added
 
 
 def _labels(row: CallCount) -> Labels:
@@ -14,12 +16,32 @@ def _labels(row: CallCount) -> Labels:
         "clock": row.clock,
         "pid": row.pid,
         "program": row.program,
+        "executable": row.executable,
         "tid": row.tid,
         "thread": row.thread,
-        "caller": str(caller) if caller else None,
+        "caller": caller_name(row),
         "file": caller.file if caller else None,
         "line": caller.line if caller else None,
     }
+
+
+class Series:
+    """The sums of a trace's intervals, by their labels.
+
+    A thread, a process or a caller can change its name. A report of the whole run then moves its calls to the new name,
+    which Prometheus would count a second time. Here they stay under the name that they had in their interval.
+    """
+
+    def __init__(self) -> None:
+        self._rows: dict[tuple[str | int | None, ...], CallCount] = {}
+
+    def add(self, interval: Trace) -> None:
+        for row in interval.calls:
+            labels = tuple(_labels(row).values())
+            self._rows[labels] = added(self._rows[labels], row) if labels in self._rows else row
+
+    def applied_to(self, whole: Trace) -> Trace:
+        return replace(whole, calls=tuple(self._rows.values())) if self._rows else whole
 
 
 def _seconds(nanoseconds: int | None) -> float | None:
@@ -44,6 +66,7 @@ def trace_metrics(report: Trace) -> Iterator[Metric]:
     )
     for name, meaning, samples in by_row:
         yield Metric(f"trace_{name}_total", "counter", meaning, samples)
+    yield Metric("trace_unattributed_total", "counter", "Calls charged to no caller.", [({}, report.unattributed)])
     cpu, elapsed = _seconds(report.cpu_ns), _seconds(report.elapsed_ns)
     yield Metric("trace_cpu_seconds_total", "counter", "CPU time of the watched processes.", [({}, cpu)])
     yield Metric("trace_elapsed_seconds_total", "counter", "How long they have been watched.", [({}, elapsed)])
