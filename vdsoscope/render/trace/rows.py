@@ -75,12 +75,17 @@ def added(first: CallCount, second: CallCount) -> CallCount:
     )
 
 
+def merge_key(row: CallCount) -> object:
+    """Rows with the same key are shown as one."""
+    place = row.caller and (str(row.caller), row.caller.file, location_of(row.caller))
+    return call_of(row), place, row.pid, row.tid, row.executable
+
+
 def merged(rows: Iterable[CallCount]) -> list[CallCount]:
     """The heaviest first. One source line can be several calls, and be reached by several stacks."""
     alike: dict[object, CallCount] = {}
     for row in rows:
-        place = row.caller and (str(row.caller), row.caller.file, location_of(row.caller))
-        key = (call_of(row), place, row.pid, row.tid, row.executable)
+        key = merge_key(row)
         alike[key] = added(alike[key], row) if key in alike else row
     return sorted(alike.values(), key=lambda row: -row.count)
 
