@@ -6,7 +6,7 @@ from collections.abc import Callable
 from vdsoscope.commands.trace.results import CallCount, Trace
 from vdsoscope.render.trace import rows as trace_rows
 from vdsoscope.render.trace.costs import Shares, percent, seconds
-from vdsoscope.render.trace.page.markup import Markup, joined, tag
+from vdsoscope.render.trace.page.markup import Markup, breakable, joined, tag
 from vdsoscope.render.trace.shortening import shortened
 
 _FIRST_SHOWN = 12
@@ -22,9 +22,9 @@ def _caller(row: CallCount) -> Markup:
     caller, name = row.caller, str(row.caller)
     kind = caller.language if caller.symbol or caller.address is not None else "unknown"
     return joined(
-        tag("button", shortened(name, _ROOM_FOR_NAME), class_=f"name {kind}", title=name, type="button"),
+        tag("button", breakable(shortened(name, _ROOM_FOR_NAME)), class_=f"name {kind}", title=name, type="button"),
         " ",
-        tag("span", trace_rows.location_of(caller), class_="where", title=caller.file or caller.object or ""),
+        tag("span", breakable(trace_rows.location_of(caller)), class_="where", title=caller.file or caller.object or ""),
     )
 
 
@@ -58,14 +58,14 @@ def _words(report: Trace) -> _Columns:
 def _figures(report: Trace) -> _Columns:
     shares = Shares(report)
     columns: _Columns = {
-        ("Calls", "figure"): lambda row: f"{row.count:,}",
+        ("Calls", "figure count"): lambda row: f"{row.count:,}",
         ("Share", "figure share"): lambda row: _share(row.count / (report.total or 1)),
         ("Est. cost", "figure minor"): lambda row: "?" if row.cost_ns is None else _cost(row.cost_ns),
-        ("CPU", "figure cpu"): lambda row: percent(shares.now(row.cost_ns)),
+        ("CPU", "figure"): lambda row: percent(shares.now(row.cost_ns)),
         ("If slow", "figure minor"): lambda row: percent(shares.slow(row.slow_cost_ns)),
     }
     if report.strace_would_see or not report.fallbacks_known:
-        columns["strace sees", "figure minor"] = _seen
+        columns["strace sees", "figure count minor"] = _seen
     return columns
 
 
@@ -82,8 +82,9 @@ def _sum_of(rows: list[CallCount], label: Markup, words: _Columns, figures: _Col
     return cells + [tag("td", "" if cell is _seen else cell(total), class_=kind) for (_, kind), cell in figures.items()]
 
 
-def callers_table(report: Trace) -> Markup:
-    rows, words, figures = trace_rows.merged(report.calls), _words(report), _figures(report)
+def callers_table(report: Trace, rows: list[CallCount]) -> Markup:
+    """`rows` are the report's, merged. The flame graph knows each by its position."""
+    words, figures = _words(report), _figures(report)
     columns = words | figures
     first = len(rows) if len(rows) <= _FIRST_SHOWN + 1 else _FIRST_SHOWN
     lines = [

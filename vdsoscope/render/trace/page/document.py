@@ -7,13 +7,13 @@ import string
 import time
 from importlib import resources
 
-from vdsoscope.commands.trace.results import Occasion, Trace
+from vdsoscope.commands.trace.results import CallCount, Occasion, Trace
 from vdsoscope.render.trace.costs import caveat, verdict
 from vdsoscope.render.trace.page.callers import callers_table
-from vdsoscope.render.trace.page.markup import Markup, joined, legible, tag
+from vdsoscope.render.trace.page.markup import Markup, breakable, joined, legible, tag
 from vdsoscope.render.trace.page.rate import rate_chart
 from vdsoscope.render.trace.page.stacks import stacks_as_json
-from vdsoscope.render.trace.rows import BYPASS_MARK, skip_hint
+from vdsoscope.render.trace.rows import BYPASS_MARK, merged, skip_hint
 from vdsoscope.render.trace.shortening import cut
 from vdsoscope.render.trace.words import headline, outcome, over_limit, times
 
@@ -64,7 +64,7 @@ def _summary(report: Trace) -> Markup:
     )
 
 
-def _table(report: Trace) -> Markup:
+def _table(report: Trace, rows: list[CallCount]) -> Markup:
     remarks = []
     if any(row.cost_ns is not None for row in report.calls):
         remarks.append(
@@ -74,12 +74,12 @@ def _table(report: Trace) -> Markup:
     if any(row.vdso_would_serve for row in report.calls):
         remarks.append(f"{BYPASS_MARK} The vDSO would have served these syscalls, without the kernel.")
     title = "Callers" if any(row.caller for row in report.calls) else "Calls"
-    return _section(title, callers_table(report), tag("p", " ".join(remarks), class_="aside"))
+    return _section(title, callers_table(report, rows), tag("p", " ".join(remarks), class_="aside"))
 
 
-def _flame_graph(report: Trace) -> Markup:
+def _flame_graph(report: Trace, rows: list[CallCount]) -> Markup:
     if any(row.stack for row in report.calls):
-        data = tag("script", stacks_as_json(report), id="stacks", type="application/json")
+        data = tag("script", stacks_as_json(report, rows), id="stacks", type="application/json")
         return _section("Flame graph", _asset("flame.html"), data)
     why = (
         "Stacks are taken in the vDSO, which --no-vdso hides."
@@ -105,15 +105,17 @@ def to_html(result: Trace) -> str:
     """The page of `trace --format html`. Only a count with `by="caller"` and `stacks=True` has all of its parts."""
     sections = []
     if result.calls:
+        rows = merged(result.calls)
         sections = [
-            _table(result),
-            _flame_graph(result),
+            _table(result, rows),
+            _flame_graph(result, rows),
             _section("Rate over time", rate_chart(result.occasion.readings)),
         ]
     style = _asset("page.css")
-    script = joined(*map(_asset, ("tree.js", "flame.js", "page.js")))
+    script = joined(*map(_asset, ("tree.js", "search.js", "flame.js", "page.js")))
     return string.Template(_asset("page.html")).substitute(
         subject=joined(cut(result.occasion.subject, _ROOM_FOR_SUBJECT)),
+        heading=breakable(cut(result.occasion.subject, _ROOM_FOR_SUBJECT)),
         circumstances=joined(_circumstances(result)),
         summary=_summary(result),
         sections=joined(*sections, _coverage(result)),

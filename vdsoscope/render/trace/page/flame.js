@@ -29,7 +29,8 @@ function element(name, className, text = "") {
 
 class FlameGraph {
   constructor(data) {
-    this.data = data;
+    this.data = readStacks(data);
+    this.matcher = null;
     this.graph = byId("flame");
     this.details = byId("details");
     this.search = byId("search");
@@ -50,62 +51,97 @@ class FlameGraph {
 
   listen() {
     const { graph, search } = this;
-    graph.addEventListener("click", ({ target }) => target.box && this.zoom(target.box.node));
+    graph.addEventListener("click", ({ target }) => target.box && this.goTo(target.box.node));
+    // A scroll can take the graph from under a resting mouse, and that must not hide the details of the cursor.
     graph.addEventListener("mousemove", (event) => this.describe(event.target.box, event.clientX));
-    graph.addEventListener("mouseleave", () => this.describe(null));
+    graph.addEventListener("mouseleave", () => this.pointerX !== undefined && this.describe(null));
     graph.addEventListener("blur", () => this.describe(null));
     graph.addEventListener("keydown", (event) => this.onKey(event));
-    search.addEventListener("input", () => this.find());
-    search.addEventListener("keydown", ({ key }) => key === "Enter" && this.zoomToNextMatch());
-    byId("reset").addEventListener("click", () => this.zoom(this.root));
+    search.addEventListener("input", () => this.find(matcherOfText(this.data.sites, search.value)));
+    search.addEventListener("keydown", (event) => {
+      if (event.key === "Enter" && !event.isComposing) {
+        event.preventDefault();
+        this.step(event.shiftKey ? -1 : 1);
+      }
+    });
+    byId("previous").addEventListener("click", () => this.step(-1));
+    byId("next").addEventListener("click", () => this.step(1));
+    byId("reset").addEventListener("click", () => this.goTo(this.root));
     byId("inverted").addEventListener("change", () => this.rebuild());
     byId("scripts-only").addEventListener("change", () => this.rebuild());
     window.addEventListener("resize", () => graph.clientWidth !== this.width && this.draw());
-    window.addEventListener("scroll", () => this.described && this.describe(this.described));
+    window.addEventListener("scroll", () => this.placeDetails());
     document.addEventListener("keydown", (event) => {
       if (event.key === "/" && event.target !== search) {
         event.preventDefault();
         search.focus();
+        search.select();
       }
     });
   }
 
   rebuild() {
-    this.root = buildTree(this.data, { isInverted: byId("inverted").checked, hidesNative: byId("scripts-only").checked });
-    this.focus = this.root;
-    this.find();
+    this.tree = buildTree(this.data, { isInverted: byId("inverted").checked, hidesNative: byId("scripts-only").checked });
+    this.root = this.tree.root;
+    this.find(this.matcher);
   }
 
-  // A caller in the table stands for that very function, not for all whose names contain its name.
-  findFunction(name) {
-    this.search.value = name;
-    this.focus = this.root;
-    this.find((fn) => fn.name === name || fn.name.startsWith(`${name} (`));
-    this.search.scrollIntoView({ block: "start" });
+  findRow(row, text) {
+    this.search.value = text;
+    this.find(matcherOfRow(row));
+    this.step(1);
   }
 
-  find(isWanted) {
-    const query = this.search.value.trim().toLowerCase();
-    isWanted ??= (fn) => fn.name.toLowerCase().includes(query) || fn.file?.toLowerCase().includes(query);
-    for (const fn of this.data.functions) {
-      fn.isMatch = Boolean(query && isWanted(fn));
+  // It zooms out, so that no match lies outside the graph.
+  find(matcher) {
+    const { nodes, calls } = findMatches(this.tree, matcher);
+    this.matcher = matcher;
+    this.matches = nodes;
+    this.matchNumber = 0;
+    const found = `Matched: ${percentText(calls / this.root.calls)}, ${callsText(calls)}`;
+    const notFound = byId("scripts-only").checked ? "No match in the frames shown" : "No match";
+    byId("matched").textContent = matcher ? (calls ? found : notFound) : "";
+    this.graph.classList.toggle("searching", Boolean(matcher));
+    this.zoom(this.root);
+    if (this.graph.getBoundingClientRect().top < 0) {
+      this.cursor.frame.scrollIntoView({ block: "nearest" });
     }
-    this.matches = query ? findMatches(this.root) : [];
-    const calls = this.matches.reduce((sum, node) => sum + node.calls, 0);
-    const found = calls ? `Matched: ${percentText(calls / this.root.calls)}, ${callsText(calls)}` : "No match";
-    byId("matched").textContent = query ? found : "";
-    this.graph.classList.toggle("searching", Boolean(query));
-    this.draw();
   }
 
-  zoomToNextMatch() {
-    if (this.matches.length > 0) {
-      this.zoom(this.matches[(this.matches.indexOf(this.focus) + 1) % this.matches.length]);
+  // To the next match if `direction` is 1, and to the previous one if it is -1.
+  step(direction) {
+    const { length } = this.matches;
+    if (length > 0) {
+      const from = this.matchNumber || (direction > 0 ? length : 1);
+      this.goTo(this.matches[(from - 1 + direction + length) % length], "center");
     }
+  }
+
+  // Zooms in on a node, and gives it the focus.
+  goTo(node, block = "nearest") {
+    this.matchNumber = this.matches.indexOf(node) + 1 || this.matchNumber;
+    this.zoom(node);
+    this.graph.focus({ preventScroll: true });
+    this.showCursor(block);
+  }
+
+  showCursor(block) {
+    this.cursor.frame.scrollIntoView({ block });
+    this.describe(this.cursor);
+  }
+
+  isAtMatch() {
+    return this.focus === this.matches[this.matchNumber - 1];
   }
 
   zoom(node) {
+    const { length } = this.matches;
+    const all = length.toLocaleString("en");
     this.focus = node;
+    byId("steps").hidden = length === 0;
+    byId("step").textContent = this.isAtMatch()
+      ? `${this.matchNumber.toLocaleString("en")} of ${all}`
+      : `${all} place${length === 1 ? "" : "s"}`;
     this.draw();
   }
 
@@ -125,11 +161,11 @@ class FlameGraph {
   }
 
   frameFor(box) {
-    const { fn, depth, members, holdsMatch } = box.node;
+    const { fn, depth, members, matchedCalls, holdsMatch } = box.node;
     const pixels = box.width * this.width;
     const frame = element("div", `frame ${fn.kind}`, pixels >= NARROWEST_LABELLED ? (fn.label ?? fn.name) : "");
     const hidesMatch = members ? members.some((member) => member.holdsMatch) : pixels < NARROWEST && holdsMatch;
-    frame.classList.toggle("match", Boolean(fn.isMatch || (this.matches.length > 0 && hidesMatch)));
+    frame.classList.toggle("match", Boolean(matchedCalls || hidesMatch));
     frame.classList.toggle("ancestor", Boolean(box.isAncestor));
     frame.classList.toggle("inlined", Boolean(fn.inlined));
     frame.style.left = `${100 * box.left}%`;
@@ -167,43 +203,56 @@ class FlameGraph {
     if (event.altKey || event.ctrlKey || event.metaKey) {
       return;
     }
-    if (event.key === "Enter" || event.key === " ") {
-      this.zoom(this.cursor.node);
+    if (event.key === "Enter" && this.cursor.node === this.focus && this.isAtMatch()) {
+      this.step(event.shiftKey ? -1 : 1);
+    } else if (event.key === "Enter" || event.key === " ") {
+      this.goTo(this.cursor.node);
     } else if (event.key === "Escape") {
-      this.zoom(this.root);
+      this.goTo(this.root);
     } else if (event.key.startsWith("Arrow")) {
       this.setCursor(this.neighbour(event.key) ?? this.cursor);
+      this.showCursor("nearest");
     } else {
       return;
     }
     event.preventDefault();
-    this.cursor.frame.scrollIntoView({ block: "nearest" });
-    this.describe(this.cursor);
   }
 
-  // Shows a box's details beside it, near `x` if that is given.
-  describe(box, x) {
-    const { details } = this;
-    details.hidden = !box;
+  // Shows a box's details, or none. `pointerX` is given if the mouse is the cause.
+  describe(box, pointerX) {
     if (box && box !== this.described) {
-      const { fn, calls, lines } = box.node;
+      const { fn, calls, matchedCalls, lines } = box.node;
       const someLines = lines.slice(0, MOST_LINES).sort((a, b) => a - b).join(", ");
       const place = `${fn.file ?? ""}${someLines && ":"}${someLines}${lines.length > MOST_LINES ? ", …" : ""}`;
       const figures = [callsText(calls), `${percentText(calls / this.root.calls)} of all`, KIND_NAMES[fn.kind]];
-      details.replaceChildren(
+      this.details.replaceChildren(
         element("div", "function", fn.name),
         element("div", "where", place),
         element("div", "", [...figures, fn.inlined && "inlined"].filter(Boolean).join(" · ")),
       );
+      if (matchedCalls > 0 && matchedCalls < calls) {
+        this.details.append(element("div", "", `Matched: ${matchedCalls.toLocaleString("en")} of them`));
+      }
     }
     this.described = box;
-    if (box) {
-      const { left, top, bottom } = box.frame.getBoundingClientRect();
-      const fitsBelow = bottom + details.offsetHeight + 12 < window.innerHeight;
-      const rightmost = document.documentElement.clientWidth - details.offsetWidth - 8;
-      details.style.left = `${Math.max(8, Math.min(x ?? left, rightmost))}px`;
-      details.style.top = `${fitsBelow ? bottom + 6 : top - details.offsetHeight - 6}px`;
+    this.pointerX = pointerX;
+    this.placeDetails();
+  }
+
+  // Beside their frame, for as long as that is in the window. A narrow window's style puts them at its foot instead.
+  placeDetails() {
+    const { details } = this;
+    const frame = this.described?.frame.getBoundingClientRect();
+    details.hidden = !frame || frame.bottom < 0 || frame.top > window.innerHeight;
+    if (details.hidden) {
+      return;
     }
+    const fitsBelow = frame.bottom + details.offsetHeight + 12 < window.innerHeight;
+    const rightmost = document.documentElement.clientWidth - details.offsetWidth - 8;
+    // A zoomed frame's labels, and those below it, are at the left.
+    const wanted = this.pointerX ?? (this.described.width === 1 ? frame.right - details.offsetWidth : frame.left);
+    details.style.setProperty("--left", `${Math.max(8, Math.min(wanted, rightmost))}px`);
+    details.style.setProperty("--top", `${fitsBelow ? frame.bottom + 6 : frame.top - details.offsetHeight - 6}px`);
   }
 }
 

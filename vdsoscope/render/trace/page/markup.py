@@ -1,6 +1,7 @@
 """HTML that is built from text. Whatever is not Markup already is escaped, so a program's names stay text."""
 
 import html
+import re
 
 from vdsoscope.render.trace.shortening import cut
 
@@ -18,6 +19,12 @@ def legible(text: str) -> str:
 
 def joined(*parts: str) -> Markup:
     return Markup("".join(part if isinstance(part, Markup) else html.escape(legible(part)) for part in parts))
+
+
+def breakable(name: str) -> Markup:
+    """A name or a path that a narrow window breaks between its words, not inside one."""
+    parts = re.split(r"(?<=\w[._/])(?=[^\W\d_])|(?<=::)", legible(name))
+    return Markup("<wbr>".join(map(joined, parts)))
 
 
 def tag(name: str, /, *content: str, **attributes: str | bool) -> Markup:

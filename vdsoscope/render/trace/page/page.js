@@ -9,6 +9,7 @@ byId("callers")?.addEventListener("click", ({ target }) => {
     hidden[0].querySelector("button")?.focus();
     target.closest("tr").remove();
   } else if (target.matches("button.name")) {
-    flameGraph?.findFunction(target.title);
+    const row = target.closest("tr");
+    flameGraph?.findRow(row.sectionRowIndex, `${target.title} ${row.querySelector(".where").textContent}`.trim());
   }
 });

@@ -7,7 +7,7 @@ from vdsoscope.calls import spell
 from vdsoscope.commands.trace.results import CallCount, Trace
 from vdsoscope.engine.frames import Caller
 from vdsoscope.render.trace.page.markup import Markup, legible
-from vdsoscope.render.trace.rows import process_of, thread_of
+from vdsoscope.render.trace.rows import merge_key, process_of, thread_of
 from vdsoscope.render.trace.shortening import bare_name
 
 
@@ -31,19 +31,37 @@ def _owner_and_call(row: CallCount) -> tuple[list[_Function], _Function]:
     return owner, _Function(spell(row.function, row.clock) + f" [{row.kind}]" * (row.kind != "vdso"), "call")
 
 
-def stacks_as_json(report: Trace) -> Markup:
-    """A stack is its calls and then its sites, outermost first. A site is a function and a line, or 0."""
-    functions: dict[_Function, int] = {}
-    sites: dict[tuple[int, int], int] = {}
-    known: dict[tuple[str, Caller | None], int] = {}
+def _place_in_function(frame: Caller | None) -> tuple[int, str]:
+    """Its line, or else the address that the table shows."""
+    if frame is None:
+        return 0, ""
+    return frame.line or 0, "" if frame.file or frame.address is None else f"{frame.address:x}"
 
-    def site(function: _Function, line: int | None = None) -> int:
-        return sites.setdefault((functions.setdefault(function, len(functions)), line or 0), len(sites))
+
+def _position_of_caller(row: CallCount) -> int:
+    """Among the row's frames, or just past them. In a recursion it is the innermost."""
+    frames = row.frames or ()
+    return next((n for n in reversed(range(len(frames))) if frames[n] == row.caller), len(row.stack or ()))
+
+
+def stacks_as_json(report: Trace, table: list[CallCount]) -> Markup:
+    """A stack is its calls, its row in `table`, the position of its caller, and its sites, outermost first.
+
+    A site is a function, a line or 0, and an address or "".
+    """
+    functions: dict[_Function, int] = {}
+    sites: dict[tuple[int, int, str], int] = {}
+    known: dict[tuple[str, Caller | None], int] = {}
+    table_rows = {merge_key(row): number for number, row in enumerate(table)}
+
+    def site(function: _Function, frame: Caller | None = None) -> int:
+        number = functions.setdefault(function, len(functions))
+        return sites.setdefault((number, *_place_in_function(frame)), len(sites))
 
     def site_of_frame(label: str, frame: Caller | None) -> int:
         number = known.get((label, frame))
         if number is None:
-            number = known[label, frame] = site(_function_of(label, frame), frame.line if frame else None)
+            number = known[label, frame] = site(_function_of(label, frame), frame)
         return number
 
     stacks = []
@@ -51,7 +69,8 @@ def stacks_as_json(report: Trace) -> Markup:
         labels = row.stack or ()
         owner, call = _owner_and_call(row)
         frames = map(site_of_frame, labels, row.frames or [None] * len(labels))
-        stacks.append([row.count, *map(site, owner), *frames, site(call)])
+        path = [*map(site, owner), *frames, site(call)]
+        stacks.append([row.count, table_rows[merge_key(row)], len(owner) + _position_of_caller(row), path])
     data = {"functions": [_described(function) for function in functions], "sites": list(sites), "stacks": stacks}
     # Without a <, nothing in it can end its element or begin a comment.
     return Markup(json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"))

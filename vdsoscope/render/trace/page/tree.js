@@ -3,9 +3,26 @@
 const SCRIPT_KINDS = ["python", "javascript", "java"];
 const MOST_LINES = 6;
 
+// Turns the numbers that stacks.py writes into references.
+function readStacks(data) {
+  for (const fn of data.functions) {
+    const file = (fn.file ?? "").toLowerCase();
+    // The colon keeps a file matched while its line is being typed.
+    fn.lowerCase = { file, names: `${fn.name.toLowerCase()} ${file}${file && ":"}` };
+  }
+  const sites = data.sites.map(([fn, line, address]) => {
+    const suffix = line ? `:${line}` : address && `+0x${address}`;
+    return { fn: data.functions[fn], line, suffix, isMatch: false };
+  });
+  const stacks = data.stacks.map(([calls, row, callerAt, numbers]) => {
+    return { calls, row, callerAt, sites: numbers.map((number) => sites[number]) };
+  });
+  return { functions: data.functions, sites, stacks };
+}
+
 function newNode(fn, parent) {
   const depth = parent ? parent.depth + 1 : 0;
-  return { fn, parent, depth, calls: 0, children: [], byFunction: null, lines: [], holdsMatch: false };
+  return { fn, parent, depth, calls: 0, children: [], byFunction: null, lines: [], matchedCalls: 0, isListed: false, holdsMatch: false };
 }
 
 // Most nodes have one child, and a map for each would take most of the time.
@@ -23,31 +40,36 @@ function childFor(node, fn) {
   return child;
 }
 
-function buildTree(data, { isInverted, hidesNative }) {
+// The sites of a stack that are shown, from the root down, and which of these steps is its caller.
+function pathOf({ sites, callerAt }, { isInverted, hidesNative }) {
+  let path = sites;
+  let callerStep = callerAt;
+  // A stack that is all native stays whole. The caller always stays, since a row of the table leads to it.
+  if (hidesNative && sites.some((site) => SCRIPT_KINDS.includes(site.fn.kind))) {
+    const isShown = (site, at) => site.fn.kind !== "native" || at === callerAt;
+    path = sites.filter(isShown);
+    callerStep = sites.slice(0, callerAt).filter(isShown).length;
+  }
+  return isInverted ? { path: [...path].reverse(), callerStep: path.length - 1 - callerStep } : { path, callerStep };
+}
+
+function buildTree(data, view) {
   const root = newNode({ name: "all calls", kind: "owner" }, null);
-  const kindOf = (site) => data.functions[data.sites[site][0]].kind;
-  for (const stack of data.stacks) {
-    const calls = stack[0];
-    let sites = stack.slice(1);
-    // A stack that is all native would otherwise lose its caller.
-    if (hidesNative && sites.some((site) => SCRIPT_KINDS.includes(kindOf(site)))) {
-      sites = sites.filter((site) => kindOf(site) !== "native");
-    }
-    if (isInverted) {
-      sites.reverse();
-    }
+  const stacks = data.stacks.map((stack) => {
+    const { calls, row } = stack;
+    const { path, callerStep } = pathOf(stack, view);
     let node = root;
     root.calls += calls;
-    for (const site of sites) {
-      const line = data.sites[site][1];
-      node = childFor(node, data.functions[data.sites[site][0]]);
+    for (const { fn, line } of path) {
+      node = childFor(node, fn);
       node.calls += calls;
       if (line && node.lines.length <= MOST_LINES && !node.lines.includes(line)) {
         node.lines.push(line);
       }
     }
-  }
-  return root;
+    return { calls, row, path, callerStep, leaf: node };
+  });
+  return { root, stacks };
 }
 
 // Siblings that are too narrow to draw. One can zoom in on it, as on a node.
@@ -99,23 +121,5 @@ function layOut(focus, leastShare) {
   };
   place(focus.members ?? [focus], 0);
   return boxes;
-}
-
-// Marks the way to each match. Returns the outermost ones, so that no call counts twice.
-function findMatches(root) {
-  const matches = [];
-  const visit = (node, isBelowMatch) => {
-    const isMatch = Boolean(node.fn.isMatch);
-    if (isMatch && !isBelowMatch) {
-      matches.push(node);
-    }
-    node.holdsMatch = isMatch;
-    for (const child of node.children) {
-      visit(child, isBelowMatch || isMatch);
-      node.holdsMatch ||= child.holdsMatch;
-    }
-  };
-  visit(root, false);
-  return matches.sort((a, b) => b.calls - a.calls);
 }
 

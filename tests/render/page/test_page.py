@@ -1,14 +1,10 @@
 """The page, in a browser."""
 
-import contextlib
-import json
 import re
 
 import pytest
 from selenium.webdriver import ActionChains, Keys
 
-from fixtures.browser import chromium
-from fixtures.subjects import MissingToolchain
 from tests.render.counts import count_of, native, python, row
 from tests.support import run, subject
 from vdsoscope import Gap, NotWatched, to_html
@@ -21,59 +17,6 @@ SERVICE = count_of(
     row(200, MAIN, SERVE, python("log", 3, "/srv/journal.py")),
     row(100, MAIN, native("tick")),
 )
-
-
-class Page:
-    def __init__(self, browser, path):
-        self.browser, self.path = browser, path
-
-    def open(self, count=None):
-        if count:
-            self.path.write_text(to_html(count))
-        self.browser.get_log("performance")
-        self.browser.get(self.path.as_uri())
-
-    def one(self, selector):
-        return self.browser.find_element("css selector", selector)
-
-    def texts(self, selector):
-        script = "const all = [...document.querySelectorAll(arguments[0])];"
-        script += "return all.filter(each => each.checkVisibility()).map(each => each.textContent)"
-        return self.browser.execute_script(script, selector)
-
-    def frame(self, name):
-        return self.browser.find_element("xpath", f"//div[@id='flame']/div[text()='{name}']")
-
-    def share(self, name):
-        return round(self.frame(name).rect["width"] / self.one("#flame").rect["width"], 2)
-
-    def press(self, *keys):
-        ActionChains(self.browser).send_keys(*keys).perform()
-
-    def requests(self):
-        events = (json.loads(entry["message"])["message"] for entry in self.browser.get_log("performance"))
-        urls = (event["params"]["request"]["url"] for event in events if event["method"] == "Network.requestWillBeSent")
-        return [url for url in urls if url != "data:,"]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with contextlib.ExitStack() as stack:
-        try:
-            running = stack.enter_context(chromium())
-        except MissingToolchain as missing:
-            pytest.skip(str(missing))
-        running.get("about:blank")
-        yield running
-
-
-@pytest.fixture
-def page(browser, tmp_path):
-    """Whatever a test does, the page asks for nothing and logs nothing."""
-    made = Page(browser, tmp_path / "page.html")
-    yield made
-    assert browser.get_log("browser") == []
-    assert made.requests() == [made.path.as_uri()]
 
 
 @pytest.mark.slow
@@ -151,7 +94,7 @@ def test_the_long_tail_is_summed_and_can_be_reached(page):
     assert page.texts("tbody tr:last-child td")[:3] == ["Show 2,489 more rows", "", "2,489"]
     page.one("td .name").click()
     assert page.one("#matched").text == "Matched: 75.0%, 7,500 calls"
-    page.one("#search").send_keys("999")
+    page.press("/", "f1999")
     assert (page.one("#matched").text, len(page.texts(".bundle.match"))) == ("Matched: <0.1%, 1 call", 1)
     page.press(Keys.ENTER)
     assert page.share("f1999") == 1
@@ -188,14 +131,12 @@ def test_names_stay_text(page, name, shown):
 
 def test_a_huge_name_neither_swells_nor_widens_a_narrow_page(page):
     name = "n" * 10**6
-    metrics = {"width": 360, "height": 700, "deviceScaleFactor": 1, "mobile": False}
-    page.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", metrics)
-    try:
-        page.open(count_of(row(10**9, python(name, file=name)), notes=(name,), occasion=Occasion(name)))
-        assert page.browser.execute_script("return document.documentElement.scrollWidth") <= 360
-        assert page.one("#callers").rect["width"] <= 360
-    finally:
-        page.browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+    page.resize(360, 700)
+    page.open(count_of(row(10**9, python(name, file=name)), notes=(name,), occasion=Occasion(name)))
+    assert page.browser.execute_script("return document.documentElement.scrollWidth") <= 360
+    assert page.one("#callers").rect["width"] <= 360
+    page.activate(page.one("td .name"))
+    assert page.is_in_window(page.one("#details")) and page.is_in_view(page.one(".cursor"))
     assert page.path.stat().st_size < 100_000
 
 
