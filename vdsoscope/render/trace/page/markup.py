@@ -22,8 +22,8 @@ def joined(*parts: str) -> Markup:
 
 
 def breakable(name: str) -> Markup:
-    """A name or a path that a narrow window breaks between its words, not inside one."""
-    parts = re.split(r"(?<=\w[._/])(?=[^\W\d_])|(?<=::)", legible(name))
+    """A name or a path that a narrow window breaks between its words, not inside one or before a suffix like .py."""
+    parts = re.split(r"(?<=\w[._/])(?=[^\W\d_]{4})|(?<=::)", legible(name))
     return Markup("<wbr>".join(map(joined, parts)))
 
 

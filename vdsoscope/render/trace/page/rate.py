@@ -75,5 +75,5 @@ def rate_chart(readings: Sequence[tuple[int, int]]) -> Markup:
     bars = (_bar(span, elapsed_ns, step * steps) for span in spans if span.calls)
     chart = tag("svg", *_rate_axis(step, steps), *_time_axis(elapsed_ns), *bars, role="img", aria_label=summary)
     method = f" Each bar is the mean over about {seconds(elapsed_ns // len(spans))}."
-    method += " This is as traced, with the waits while the program's files were first read."
+    method += " This is as traced, and taking stacks slows a busy program."
     return joined(tag("p", summary + method, class_="aside"), tag("div", chart, id="rate"))
