@@ -9,7 +9,7 @@ from vdsoscope._native.protocol import Unread
 from vdsoscope.calls import CLOCK_FUNCTIONS, UNKNOWN_EXPORT
 from vdsoscope.commands.trace import coverage
 from vdsoscope.commands.trace.facts import Change, Facts
-from vdsoscope.commands.trace.results import SYSCALLS_NOT_WATCHED, Trace, is_unattributed
+from vdsoscope.commands.trace.results import SYSCALLS_NOT_WATCHED, Trace, is_unattributed, nothing_matched
 from vdsoscope.commands.trace.rows import event_name, rows_of
 from vdsoscope.engine.handler import End
 from vdsoscope.engine.names import FUNCTION_NAMES
@@ -50,11 +50,10 @@ def _note_on_unattributed(report: Trace, attaches: bool) -> str:
 
 def _notes_on_filter(facts: Facts, done: protocol.DoneMessage, total: int) -> Iterator[str]:
     observation = facts.request.observation
-    options = shlex.join(word for text in observation.only for word in ("-e", text))
     left_out = [name for number, name in enumerate(FUNCTION_NAMES) if done.left_out >> number & 1]
     sentences = []
     if total == 0 and facts.hooked():
-        sentences.append(f"No call matched the filter {options}.")
+        sentences.append(nothing_matched(facts.request.occasion().filter))
     if left_out:
         sentences.append(f"The filter left out some calls of {', '.join(left_out)}.")
     if sentences and observation.selection.has_part_of("wall"):

@@ -118,7 +118,7 @@ class Request(NamedTuple):
             by=observation.by,
             has_one_root=target.has_one_root,
             is_of_several=target.tree or not target.has_one_root,
-            is_filtered=bool(observation.only),
+            filter=shlex.join(word for text in observation.only for word in ("-e", text)),
             hides_vdso=observation.no_vdso,
             adds_cpu_time=observation.unwinds or observation.everything or observation.no_vdso,
         )

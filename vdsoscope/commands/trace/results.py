@@ -24,6 +24,10 @@ NODES_OWN = "node:"  # starts the name of a module that is built into Node
 _NAMED_BY_FOLDER = ("__init__.py", "__main__.py", "index.js", "index.mjs", "index.cjs", "mod.rs")
 
 
+def nothing_matched(options: str) -> str:
+    return f"No call matched the filter {options}."
+
+
 def short_path(path: str) -> str:
     """Return the file's name, with its folder if many files have that name. Node's own modules stay whole."""
     if path.startswith(NODES_OWN):
@@ -86,7 +90,7 @@ class Occasion(NamedTuple):
     by: tuple[str, ...] = ()  # the keys that were asked for
     has_one_root: bool = True  # whose end the trace tells
     is_of_several: bool = False  # processes, by the user's choice
-    is_filtered: bool = False
+    filter: str = ""  # the -e options, as they would be typed
     hides_vdso: bool = False
     adds_cpu_time: bool = False  # plain counting adds too little to matter
     readings: tuple[tuple[int, int], ...] = ()  # nanoseconds since the start, and the calls until then

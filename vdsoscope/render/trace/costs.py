@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from vdsoscope.calls import CLOCK_FUNCTIONS
 from vdsoscope.commands.trace.results import CallCount, Occasion, Trace
+from vdsoscope.render.trace.rows import has_several_programs
 from vdsoscope.values import count
 
 _SCALES = ((1e9, "G", " billion"), (1e6, "M", " million"))
@@ -129,9 +130,9 @@ def _what_calls_take(report: Trace) -> str:
     slow = shares.slow(sum(row.slow_cost_ns or 0 for row in rows))
     if not rows or now is None or slow is None:
         return "what share of the CPU these calls take could not be estimated."
-    whose = "these processes'" if occasion.is_of_several else "this program's"
+    whose = "these processes'" if occasion.is_of_several or has_several_programs(report) else "this program's"
     sentence = f"{_how_many(rows, report)} {_about(now, occasion)} of {whose} CPU"
-    if occasion.is_filtered:
+    if occasion.filter:
         sentence = f"of the calls that -e chose, {sentence}"
     in_kernel = sum(row.count if row.kind == "syscall" else row.fell_back or 0 for row in rows)
     calls = sum(row.count for row in rows)

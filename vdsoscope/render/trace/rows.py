@@ -39,6 +39,10 @@ def thread_of(row: CallCount) -> str:
     return f"{row.tid} {row.thread or row.program or ''}" if row.tid else "unknown"
 
 
+def has_several_programs(report: Trace) -> bool:
+    return len({row.executable for row in report.calls}) > 1
+
+
 def program_names(report: Trace) -> dict[str | None, str]:
     """A name for each row's `executable`: the file's own, or its whole path if another has the same."""
     paths = {row.executable for row in report.calls if row.executable}

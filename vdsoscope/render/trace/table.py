@@ -60,7 +60,7 @@ def _brief_calls(rows: list[CallCount], total: int) -> list[Cell]:
 
 def _columns(report: Trace, by: Sequence[str]) -> _Columns:
     shares, programs = Shares(report), trace_rows.program_names(report)
-    if len({row.executable for row in report.calls}) > 1:  # a count for a page is by program, without being asked
+    if trace_rows.has_several_programs(report):  # a count for a page is by program, without being asked
         by = (*by, "program")
     columns: _Columns = {
         ">calls": lambda row: f"{row.count:,}",
