@@ -7,13 +7,13 @@ import string
 import time
 from importlib import resources
 
-from vdsoscope.commands.trace.results import CallCount, Occasion, Trace
+from vdsoscope.commands.trace.results import CallCount, Occasion, Trace, nothing_matched
 from vdsoscope.render.trace.costs import caveat, verdict
-from vdsoscope.render.trace.page.callers import callers_table
 from vdsoscope.render.trace.page.markup import Markup, breakable, joined, legible, tag
 from vdsoscope.render.trace.page.rate import rate_chart
 from vdsoscope.render.trace.page.stacks import stacks_as_json
-from vdsoscope.render.trace.rows import BYPASS_MARK, merged, skip_hint
+from vdsoscope.render.trace.page.tables import callers_table, programs_table, rows_of_callers
+from vdsoscope.render.trace.rows import BYPASS_MARK, has_several_programs, skip_hint
 from vdsoscope.render.trace.shortening import cut
 from vdsoscope.render.trace.words import headline, outcome, over_limit, times
 
@@ -48,19 +48,30 @@ def _circumstances(report: Trace) -> str:
     occasion: Occasion = report.occasion
     began = occasion.wall_ns and time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(occasion.wall_ns // 10**9))
     ended = report.is_whole and outcome(report)
-    return " · ".join(str(part) for part in (began, times(report), ended) if part)
+    chosen = occasion.filter and f"only {occasion.filter}"
+    return " · ".join(str(part) for part in (began, times(report), ended, chosen) if part)
+
+
+def _lead(sentence: str) -> Markup:
+    """The words before a colon are the answer, and the rest is the reason."""
+    answer, colon, reason = sentence.partition(": ")
+    return tag("p", tag("strong", answer + colon), reason, id="verdict")
 
 
 def _summary(report: Trace) -> Markup:
     sentences = list(filter(None, (verdict(report), headline(report))))
+    notes = [*report.notes, skip_hint(report) or ""]
+    if report.occasion.filter and report.watched and not report.total:
+        sentences = [nothing_matched(report.occasion.filter)]
+        notes = [note.removeprefix(sentences[0]).lstrip() for note in notes]
     faults = [f"Incomplete: {reason}" for reason in report.why_incomplete]
     if not report.within_limit:
         faults.append(f"Failed: {over_limit(report)}")
     return joined(
-        tag("p", sentences[0], id="verdict"),
+        _lead(sentences[0]),
         *(tag("p", sentence) for sentence in sentences[1:]),
         _list(faults, "faults"),
-        _list(list(filter(None, (*report.notes, skip_hint(report)))), "notes"),
+        _list(list(filter(None, notes)), "notes"),
     )
 
 
@@ -105,8 +116,9 @@ def to_html(result: Trace) -> str:
     """The page of `trace --format html`. Only a count with `by="caller"` and `stacks=True` has all of its parts."""
     sections = []
     if result.calls:
-        rows = merged(result.calls)
+        rows = rows_of_callers(result)
         sections = [
+            _section("Programs", programs_table(result)) if has_several_programs(result) else Markup(),
             _table(result, rows),
             _flame_graph(result, rows),
             _section("Rate over time", rate_chart(result.occasion.readings)),

@@ -10,7 +10,7 @@ const KIND_NAMES = {
   java: "Java",
   native: "Native code",
   call: "The call",
-  unknown: "Not unwound",
+  unknown: "Unknown",
 };
 
 const byId = (id) => document.getElementById(id);

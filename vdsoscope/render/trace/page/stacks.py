@@ -1,13 +1,14 @@
 """The stacks, as flame.js reads them."""
 
 import json
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from vdsoscope.calls import spell
-from vdsoscope.commands.trace.results import CallCount, Trace
+from vdsoscope.commands.trace.results import UNATTRIBUTED, CallCount, Trace, is_unattributed
 from vdsoscope.engine.frames import Caller
 from vdsoscope.render.trace.page.markup import Markup, legible
-from vdsoscope.render.trace.rows import merge_key, process_of, thread_of
+from vdsoscope.render.trace.rows import has_several_programs, merge_key, process_of, program_names, thread_of
 from vdsoscope.render.trace.shortening import bare_name
 
 
@@ -26,9 +27,15 @@ def _function_of(label: str, frame: Caller | None) -> _Function:
     return _Function(label, frame.language, frame.file or frame.object or "", frame.inlined)
 
 
-def _owner_and_call(row: CallCount) -> tuple[list[_Function], _Function]:
-    owner = [_Function(thread_of(row) if row.tid else process_of(row), "owner")] if row.pid else []
-    return owner, _Function(spell(row.function, row.clock) + f" [{row.kind}]" * (row.kind != "vdso"), "call")
+def _owners(row: CallCount, programs: dict[str | None, str] | None) -> Iterator[_Function]:
+    if programs:
+        yield _Function(programs[row.executable], "owner", row.executable or "")
+    if row.pid:
+        yield _Function(thread_of(row) if row.tid else process_of(row), "owner")
+
+
+def _call(row: CallCount) -> _Function:
+    return _Function(spell(row.function, row.clock) + f" [{row.kind}]" * (row.kind != "vdso"), "call")
 
 
 def _place_in_function(frame: Caller | None) -> tuple[int, str]:
@@ -64,13 +71,17 @@ def stacks_as_json(report: Trace, table: list[CallCount]) -> Markup:
             number = known[label, frame] = site(_function_of(label, frame), frame)
         return number
 
+    programs = program_names(report) if has_several_programs(report) else None
     stacks = []
     for row in report.calls:
-        labels = row.stack or ()
-        owner, call = _owner_and_call(row)
+        labels, caller = list(row.stack or ()), _position_of_caller(row)
+        if is_unattributed(row) and caller < len(labels):
+            labels[caller] = UNATTRIBUTED  # as in the table
+        owners = [site(owner) for owner in _owners(row, programs)]
         frames = map(site_of_frame, labels, row.frames or [None] * len(labels))
-        path = [*map(site, owner), *frames, site(call)]
-        stacks.append([row.count, table_rows[merge_key(row)], len(owner) + _position_of_caller(row), path])
+        stacks.append(
+            [row.count, table_rows[merge_key(row)], len(owners) + caller, [*owners, *frames, site(_call(row))]]
+        )
     data = {"functions": [_described(function) for function in functions], "sites": list(sites), "stacks": stacks}
     # Without a <, nothing in it can end its element or begin a comment.
     return Markup(json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"))

@@ -1,9 +1,9 @@
-"""The page's table."""
+"""The page's tables: of callers, and of programs."""
 
 import functools
 from collections.abc import Callable
 
-from vdsoscope.commands.trace.results import CallCount, Trace
+from vdsoscope.commands.trace.results import CallCount, Trace, caller_name, is_unattributed
 from vdsoscope.render.trace import rows as trace_rows
 from vdsoscope.render.trace.costs import Shares, percent, seconds
 from vdsoscope.render.trace.page.markup import Markup, breakable, joined, tag
@@ -19,13 +19,25 @@ _Columns = dict[tuple[str, str], Callable[[CallCount], str]]  # by title and cla
 def _caller(row: CallCount) -> Markup:
     if not row.caller:
         return tag("span", trace_rows.NO_CALLER, class_="aside")
-    caller, name = row.caller, str(row.caller)
+    caller, name = row.caller, caller_name(row) or ""
     kind = caller.language if caller.symbol or caller.address is not None else "unknown"
     return joined(
         tag("button", breakable(shortened(name, _ROOM_FOR_NAME)), class_=f"name {kind}", title=name, type="button"),
         " ",
-        tag("span", breakable(trace_rows.location_of(caller)), class_="where", title=caller.file or caller.object or ""),
+        tag(
+            "span", breakable(trace_rows.location_of(caller)), class_="where", title=caller.file or caller.object or ""
+        ),
     )
+
+
+def _program_column(report: Trace) -> _Columns:
+    """No column if all the calls are one program's."""
+    if not trace_rows.has_several_programs(report):
+        return {}
+    names = trace_rows.program_names(report)
+    return {
+        ("Program", "program"): lambda row: tag("span", breakable(names[row.executable]), title=row.executable or "")
+    }
 
 
 def _call(row: CallCount) -> str:
@@ -46,6 +58,7 @@ def _words(report: Trace) -> _Columns:
     columns: _Columns = {}
     if any(row.caller for row in report.calls):
         columns["Caller", "caller"] = _caller
+    columns |= _program_column(report)
     has_threads, pids = any(row.tid for row in report.calls), {row.pid for row in report.calls}
     if any(pids) and (len(pids) > 1 or not has_threads):
         columns["Process", "owner minor"] = trace_rows.process_of
@@ -82,20 +95,49 @@ def _sum_of(rows: list[CallCount], label: Markup, words: _Columns, figures: _Col
     return cells + [tag("td", "" if cell is _seen else cell(total), class_=kind) for (_, kind), cell in figures.items()]
 
 
-def callers_table(report: Trace, rows: list[CallCount]) -> Markup:
-    """`rows` are the report's, merged. The flame graph knows each by its position."""
-    words, figures = _words(report), _figures(report)
-    columns = words | figures
+def _cells(row: CallCount, columns: _Columns) -> list[Markup]:
+    return [tag("td", cell(row), class_=kind) for (_, kind), cell in columns.items()]
+
+
+def _table(name: str, columns: _Columns, lines: list[Markup]) -> Markup:
+    head = tag("tr", *(tag("th", title, class_=kind, scope="col") for title, kind in columns))
+    return tag("div", tag("table", tag("thead", head), tag("tbody", *lines), id=name), class_="scrolls")
+
+
+def programs_table(report: Trace) -> Markup:
+    sums: dict[str | None, CallCount] = {}
+    for row in report.calls:
+        sums[row.executable] = trace_rows.added(sums[row.executable], row) if row.executable in sums else row
+    rows = sorted(sums.values(), key=lambda row: -row.count)
+    words = _program_column(report)
+    figures = {column: cell for column, cell in _figures(report).items() if cell is not _seen}
     first = len(rows) if len(rows) <= _FIRST_SHOWN + 1 else _FIRST_SHOWN
-    lines = [
-        tag("tr", *(tag("td", cell(row), class_=kind) for (_, kind), cell in columns.items()), hidden=n >= first)
-        for n, row in enumerate(rows[:_MOST_ROWS])
-    ]
+    lines = [tag("tr", *_cells(row, words | figures)) for row in rows[:first]]
+    if tail := rows[first:]:
+        lines.append(tag("tr", *_sum_of(tail, joined(f"{len(tail):,} more programs"), words, figures)))
+    return _table("programs", words | figures, lines)
+
+
+def rows_of_callers(report: Trace) -> list[CallCount]:
+    """The heaviest first, but the heaviest row of unattributed calls comes no later than just after those in sight."""
+    rows = trace_rows.merged(report.calls)
+    position = next((n for n, row in enumerate(rows) if is_unattributed(row)), 0)
+    if position > _FIRST_SHOWN:
+        rows.insert(_FIRST_SHOWN, rows.pop(position))
+    return rows
+
+
+def callers_table(report: Trace, rows: list[CallCount]) -> Markup:
+    """The flame graph knows each of `rows` by its position."""
+    words, figures = _words(report), _figures(report)
+    first = len(rows)
+    if len(rows) > _FIRST_SHOWN + 2:
+        first = _FIRST_SHOWN + is_unattributed(rows[_FIRST_SHOWN])
+    lines = [tag("tr", *_cells(row, words | figures), hidden=n >= first) for n, row in enumerate(rows[:_MOST_ROWS])]
     if beyond := rows[_MOST_ROWS:]:
         label = joined(f"{len(beyond):,} more rows, which --by caller --json lists")
         lines.append(tag("tr", *_sum_of(beyond, label, words, figures), hidden=True))
     if tail := rows[first:]:
         button = tag("button", f"Show {len(tail):,} more rows", id="more", type="button")
         lines.append(tag("tr", *_sum_of(tail, button, words, figures)))
-    head = tag("tr", *(tag("th", title, class_=kind, scope="col") for title, kind in columns))
-    return tag("div", tag("table", tag("thead", head), tag("tbody", *lines), id="callers"), class_="scrolls")
+    return _table("callers", words | figures, lines)
