@@ -1,5 +1,6 @@
 """Text for a terminal or a pipe. Every string passes through `printable` on its way to the terminal."""
 
+import itertools
 import os
 import sys
 from collections.abc import Iterable, Sequence
@@ -60,17 +61,28 @@ class Screen:
             self.line()
         self.line((text, "bold"))
 
-    def table(self, rows: Iterable[Sequence[Cell]], header: Sequence[str] = (), indent: int = 0) -> None:
-        """A header that starts with ">" aligns its column to the right."""
+    def table(
+        self, rows: Iterable[Sequence[Cell]], header: Sequence[str] = (), indent: int = 0, captions: Sequence[str] = ()
+    ) -> None:
+        """A header that starts with ">" aligns its column to the right. A row's caption goes under it."""
         every = [[(title.lstrip(">"), "dim") for title in header], *rows] if header else list(rows)
         widths = [max(len(text_of(cell)) for cell in column) for column in zip(*every, strict=True)]
-        for row in every:
+        for row, caption in itertools.zip_longest(every, ["", *captions] if header else captions):
             cells: list[Cell] = [" " * indent]
             for n, (cell, width) in enumerate(zip(row, widths, strict=True)):
                 last, text = n == len(widths) - 1, text_of(cell)
                 text = text.rjust(width) if header and header[n][:1] == ">" else text.ljust(0 if last else width)
                 cells.append((text + "  " * (not last), "" if isinstance(cell, str) else cell[1]))
             self.line(*cells)
+            if caption:
+                self._caption(caption, indent + widths[0] + 2)
+
+    def _caption(self, caption: str, indent: int) -> None:
+        """On a terminal it is cut to one line."""
+        text = " " * indent + printable(caption)
+        if self.width and len(text) > self.width:
+            text = text[: max(self.width - 3, 0)] + "..."
+        print(self._paint(text, (text, "dim")), file=self.stream)
 
 
 def warn(text: str) -> None:
