@@ -96,6 +96,11 @@ static void attach_to_newcomers(struct sampler *sampler) {
     buffer_free(&candidates);
 }
 
+static void attach_to_chosen(struct sampler *sampler) {
+    attach_to_newcomers(sampler);
+    attach_to_newcomers(sampler); /* for the threads that were born meanwhile */
+}
+
 /* Returns when the next search is due. */
 static u64 search(struct sampler *sampler) {
     u64 start = now_on(CLOCK_PROCESS_CPUTIME_ID);
@@ -110,8 +115,7 @@ static u64 search(struct sampler *sampler) {
     return now_on(CLOCK_MONOTONIC) + rest;
 }
 
-static void choose_processes(struct sampler *sampler, const u32 *pids, u32 pid_count) {
-    sampler->processes.chooses_all = pid_count == 0;
+static void choose_first_processes(struct sampler *sampler, const u32 *pids, u32 pid_count) {
     for (u32 i = 0; i < pid_count; i++) {
         struct process *process = find_or_discover(&sampler->processes, pids[i]);
         if (process != NULL) {
@@ -120,24 +124,47 @@ static void choose_processes(struct sampler *sampler, const u32 *pids, u32 pid_c
         }
     }
     if (!sampler->access.sees_machine) {
-        attach_to_newcomers(sampler);
-        attach_to_newcomers(sampler); /* for the threads that were born meanwhile */
-    } else if (pid_count == 0) {
+        attach_to_chosen(sampler);
+    } else if (sampler->processes.chooses_all) {
         discover_processes(sampler); /* at once, because some will be gone by the time that we read their samples */
     }
     read_records(sampler);
 }
 
-/* Returns 0 if at least one of the named processes can be sampled. Otherwise returns an errno that says why not. */
-static u32 refusal_of_all(const struct processes *processes, const u32 *pids, u32 pid_count) {
-    u32 refusal = 0;
+/* Returns how many of the processes had not been chosen yet. */
+static u32 choose_more_processes(struct sampler *sampler, const u32 *pids, u32 pid_count) {
+    bool is_over = sampler->end != 0 && !sampler->is_counting;
+    if (is_over) {
+        return 0;
+    }
+    read_records(sampler); /* the child of a chosen process is chosen by the record of its fork */
+    u32 new_count = 0;
     for (u32 i = 0; i < pid_count; i++) {
-        const struct process *process = id_table_find(&processes->living, pids[i]);
-        if (process == NULL) {
+        struct process *process = find_or_discover(&sampler->processes, pids[i]);
+        if (process != NULL && !process->is_chosen) {
+            process->is_chosen = true;
+            new_count += !process->is_kernel_thread;
+        }
+    }
+    if (new_count > 0 && !sampler->access.sees_machine) {
+        attach_to_chosen(sampler);
+    }
+    return new_count;
+}
+
+/* If there are chosen processes and none can be sampled, returns an errno that says why. Otherwise returns 0. */
+static u32 refusal_of_all(const struct processes *processes) {
+    if (processes->chooses_all) {
+        return 0;
+    }
+    u32 refusal = 0;
+    const struct id_table *living = &processes->living;
+    for (const struct process *each = id_table_first(living); each != NULL; each = id_table_next(&each->entry)) {
+        if (!each->is_chosen || each->is_kernel_thread) {
             continue;
         }
-        refusal = process->update.refusal;
-        if (process->knowledge == VDSO_UNKNOWN && !process->may_have_ended && refusal == 0) {
+        refusal = each->update.refusal;
+        if (each->knowledge == VDSO_UNKNOWN && !each->may_have_ended && refusal == 0) {
             refusal = EACCES;
         }
         if (refusal == 0) {
@@ -153,6 +180,7 @@ static struct greeting set_up(struct sampler *sampler) {
     u32 *cpus = receive_numbers(settings.cpu_count);
     u32 *pids = receive_numbers(settings.pid_count);
     sampler->duration_ns = settings.duration_ns;
+    sampler->processes.chooses_all = settings.chooses_all;
     sampler->access.period_ns = settings.period_ns;
     sampler->threads.access = &sampler->access;
     sampler->threads.rings = &sampler->rings;
@@ -164,14 +192,10 @@ static struct greeting set_up(struct sampler *sampler) {
         greeting.failure = open_rings(&sampler->rings, &sampler->access, cpus, settings.cpu_count);
     }
     if (greeting.failure == FAILURE_NONE) {
-        choose_processes(sampler, pids, settings.pid_count);
+        choose_first_processes(sampler, pids, settings.pid_count);
         greeting.cpu_count = sampler->rings.count;
         greeting.sees_machine = sampler->access.sees_machine;
         greeting.sees_kernel = sampler->access.sees_kernel;
-        greeting.error = refusal_of_all(&sampler->processes, pids, settings.pid_count);
-        if (greeting.error != 0) {
-            greeting.failure = FAILURE_PROCESSES;
-        }
     } else {
         greeting.error = errno;
     }
@@ -199,22 +223,23 @@ static void stop_sampling(struct sampler *sampler) {
     close_all_events(&sampler->threads);
 }
 
-static void catch_up(struct sampler *sampler, u64 end) {
+static void catch_up(struct sampler *sampler) {
     u64 now = now_on(CLOCK_MONOTONIC);
     read_records(sampler);
     if (!sampler->is_counting) {
         return;
     }
+    read_titles(&sampler->processes);
     sampler->batch.elapsed_ns += now - sampler->counted_until;
     sampler->counted_until = now;
-    if (now >= end) {
+    if (now >= sampler->end) {
         stop_sampling(sampler);
     }
 }
 
-static void send_batch(struct sampler *sampler, u64 end) {
+static void send_batch(struct sampler *sampler) {
     mark_ended_processes(&sampler->processes);
-    catch_up(sampler, end);
+    catch_up(sampler);
     check_timers(sampler);
 
     struct buffer body = {0};
@@ -225,7 +250,35 @@ static void send_batch(struct sampler *sampler, u64 end) {
     buffer_free(&body);
 }
 
-static int milliseconds_to_wait(const struct sampler *sampler, u64 end) {
+static void begin_counting(struct sampler *sampler) {
+    read_records(sampler);
+    sampler->counted_until = now_on(CLOCK_MONOTONIC);
+    sampler->end = UINT64_MAX;
+    if (sampler->duration_ns != 0) {
+        sampler->end = sampler->counted_until + sampler->duration_ns;
+    }
+    sampler->is_counting = true;
+}
+
+static void answer_request(struct sampler *sampler) {
+    struct request request;
+    receive(&request, sizeof request);
+    if (request.kind == REQUEST_KIND_CHOOSE) {
+        u32 *pids = receive_numbers(request.pid_count);
+        u32 new_count = choose_more_processes(sampler, pids, request.pid_count);
+        free(pids);
+        send_to_python(&new_count, sizeof new_count);
+    } else if (request.kind == REQUEST_KIND_BEGIN) {
+        begin_counting(sampler);
+        u32 refusal = refusal_of_all(&sampler->processes);
+        send_to_python(&refusal, sizeof refusal);
+    } else {
+        send_batch(sampler);
+    }
+}
+
+static int milliseconds_to_wait(const struct sampler *sampler) {
+    u64 end = sampler->end;
     u64 now = now_on(CLOCK_MONOTONIC);
     if (!sampler->is_counting || now + READ_EVERY_MS * MILLISECOND < end) {
         return READ_EVERY_MS;
@@ -243,23 +296,17 @@ static void serve(struct sampler *sampler) {
     for (u32 i = 0; i < sampler->rings.count; i++) {
         sources[1 + i] = (struct pollfd){.fd = sampler->rings.each[i].event, .events = POLLIN};
     }
-    u64 end = UINT64_MAX;
-    if (sampler->duration_ns != 0) {
-        end = sampler->counted_until + sampler->duration_ns;
-    }
-    u64 search_due = sampler->counted_until + SHORTEST_SEARCH_REST;
+    u64 search_due = now_on(CLOCK_MONOTONIC) + SHORTEST_SEARCH_REST;
     while (true) {
         sources[0].revents = 0;
         if (sampler->processes.backlog > MOST_BACKLOG) {
             poll(sources, 1, -1);
         } else {
-            poll(sources, source_count, milliseconds_to_wait(sampler, end));
+            poll(sources, source_count, milliseconds_to_wait(sampler));
         }
-        catch_up(sampler, end);
+        catch_up(sampler);
         if (sources[0].revents != 0) {
-            char request = 0;
-            receive(&request, sizeof request);
-            send_batch(sampler, end);
+            answer_request(sampler);
         }
         if (sampler->is_counting && !sampler->access.sees_machine && now_on(CLOCK_MONOTONIC) >= search_due) {
             search_due = search(sampler);
@@ -277,8 +324,6 @@ int main(void) {
 
     struct sampler *sampler = allocate(sizeof *sampler);
     struct greeting greeting = set_up(sampler);
-    sampler->counted_until = now_on(CLOCK_MONOTONIC);
-    sampler->is_counting = true;
     send_to_python(&greeting, sizeof greeting);
     if (greeting.failure != FAILURE_NONE) {
         exit(0);

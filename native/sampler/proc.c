@@ -2,10 +2,12 @@
 
 #include <elf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "common/maps.h"
+#include "protocol/sampler.h"
 
 bool task_exists(u32 id) {
     return getpgid((pid_t)id) >= 0 || errno != ESRCH;
@@ -50,4 +52,18 @@ bool read_vdso_range(u32 pid, struct range *range) {
     }
     free_maps(&maps);
     return is_found;
+}
+
+void read_title(u32 pid, struct buffer *title) {
+    int file = proc_open((int)pid, "cmdline", O_RDONLY);
+    if (file < 0) {
+        return;
+    }
+    char bytes[LONGEST_TITLE];
+    ssize_t size = read(file, bytes, sizeof bytes);
+    close(file);
+    if (size > 0) {
+        title->size = 0;
+        buffer_append(title, bytes, size);
+    }
 }

@@ -2,6 +2,7 @@
 #ifndef SAMPLER_PROC_H
 #define SAMPLER_PROC_H
 
+#include "common/buffer.h"
 #include "common/proc.h"
 
 /* A range of addresses. A process that has no vDSO has an empty range for it. */
@@ -22,5 +23,8 @@ bool read_first_vdso_address(u32 pid, word *address);
 
 /* Reads where the vDSO is now. This is slow for a process with many mappings. */
 bool read_vdso_range(u32 pid, struct range *range);
+
+/* Replaces `title` with the start of the process's command line. Leaves it as it is if there is none to read. */
+void read_title(u32 pid, struct buffer *title);
 
 #endif

@@ -69,18 +69,34 @@ static bool needs_update(const struct process *process) {
     return update->refusal != 0 || process->is_named;
 }
 
+void read_titles(struct processes *processes) {
+    const struct id_table *living = &processes->living;
+    for (struct process *each = id_table_first(living); each != NULL; each = id_table_next(&each->entry)) {
+        /* In a storm of forks most processes have ended by now, and it would be costly to try them all. */
+        bool is_brief = each->may_have_ended && !each->was_sent;
+        if (!each->has_fresh_title && !is_brief && needs_update(each)) {
+            read_title(each->update.pid, &each->title);
+            each->has_fresh_title = true;
+            processes->backlog += each->title.size;
+        }
+    }
+}
+
 /* Returns how many processes it appended: 1 or 0. */
 static u32 append_update(struct process *process, struct buffer *body) {
     bool is_sent = needs_update(process);
     if (is_sent) {
         process->update.spot_count = process->spots.size / sizeof(struct spot);
+        process->update.title_size = process->title.size;
         buffer_append(body, &process->update, sizeof process->update);
+        buffer_append(body, process->title.bytes, process->title.size);
         buffer_append(body, process->spots.bytes, process->spots.size);
         process->was_sent = true;
     }
     process->update.samples = 0;
     process->update.unplaced = 0;
     process->update.has_moved_vdso = false;
+    process->has_fresh_title = false;
     buffer_free(&process->spots);
     return is_sent;
 }
@@ -89,6 +105,7 @@ static void retire(struct processes *processes, struct process *process) {
     process->update.has_ended = true;
     processes->ended_count += append_update(process, &processes->ended);
     id_table_remove(&processes->living, &process->entry);
+    buffer_free(&process->title);
     free(process);
 }
 
@@ -117,6 +134,8 @@ void note_exec(struct process *process) {
     process->vdso_at_exec = 0;
     process->knowledge = VDSO_KNOWN;
     process->is_kernel_thread = false;
+    process->has_fresh_title = false;
+    buffer_free(&process->title);
 }
 
 void note_mapping(struct process *process, struct range range, bool is_vdso) {

@@ -17,6 +17,7 @@ struct process {
     struct id_entry entry;
     struct process_update update; /* its counts start again with each batch */
     struct buffer spots;
+    struct buffer title; /* the latest that we have read from its present program */
     struct range vdso;
     enum vdso_knowledge knowledge;
     u64 vdso_at_exec;      /* its address, by which we tell whether /proc still describes the same program */
@@ -28,6 +29,7 @@ struct process {
     bool may_have_ended;   /* its main thread has exited, or records were lost */
     bool may_be_stale;     /* records were lost, so its name and vDSO must be read again */
     bool was_sent;         /* Python has had an update about it, and so must be told when it ends */
+    bool has_fresh_title;  /* we have tried to read it since the last batch */
     bool is_settled;       /* all of its threads have events. Unused if we sample whole CPUs */
 };
 
@@ -54,6 +56,10 @@ void confirm_vdso(struct process *process);
 /* The kernel writes no record when a process moves its vDSO. So we look for it again, less and less often, while
  * samples fall outside it. */
 void note_sample_elsewhere(struct process *process);
+
+/* Reads the title of each process that the next batch will tell of, once for each batch. Call this soon after reading
+ * the rings: a title says what the process is doing now, and cannot be read once the process has ended. */
+void read_titles(struct processes *processes);
 
 /* A process that this marks may still have samples in the rings, so read the rings before take_updates(). */
 void mark_ended_processes(struct processes *processes);

@@ -12,6 +12,7 @@ struct sampler {
     struct batch batch;     /* the one being gathered */
     bool is_counting;       /* false during set-up, when only some threads have their events, and after the end */
     u64 duration_ns;        /* or 0 */
+    u64 end;                /* the time at which to stop counting, or 0 during set-up */
     u64 counted_until;      /* the time that `batch` accounts for so far */
     bool has_just_lost;
 };

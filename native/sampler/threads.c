@@ -80,6 +80,8 @@ static void list_threads_of(struct process *process, struct buffer *candidates) 
             buffer_append(candidates, &candidate, sizeof candidate);
         }
         closedir(tids);
+    } else if (task_exists(pid)) {
+        process->update.refusal = EACCES; /* /proc hides it from us */
     }
     if (candidates->size == size_before) {
         process->may_have_ended = true;

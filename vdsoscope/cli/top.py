@@ -1,11 +1,12 @@
-import sys
+import contextlib
+import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from vdsoscope.cli import options
-from vdsoscope.render.json import print_json
-from vdsoscope.render.screen import Screen, warn
+from vdsoscope.render.screen import warn
 
 if TYPE_CHECKING:
     from vdsoscope.cli.waiting import Waiter
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     from vdsoscope.commands.top.results import Top
 
 _LIVE_INTERVAL = 2.0
+_STDOUT = 1
 
 
 def command(
@@ -20,6 +22,8 @@ def command(
         list[str] | None,
         Option("-p", "--pid", metavar="PID,...", help="Only these processes, and what they start."),
     ] = None,
+    tree: Annotated[bool, Option("--tree", help="With -p: their existing descendants too.")] = False,
+    cgroups: Annotated[list[str] | None, Option("--cgroup", metavar="PATH", help="Every process in a cgroup.")] = None,
     duration: Annotated[
         float | None, Option(metavar="SECONDS", help="Stop after this long. Default: 5 for one report.")
     ] = None,
@@ -27,41 +31,52 @@ def command(
         float | None,
         Option(metavar="SECONDS", help="Refresh this often (default: 2). In a pipe: a report each, then the whole."),
     ] = None,
+    output: Annotated[str | None, Option("-o", "--output", metavar="FILE", help="Write the reports there.")] = None,
     format: options.Format = None,
     json: options.Json = False,
 ) -> None:
     """Rank processes by the CPU that they spend on hidden calls.
 
     It samples, and changes no process. A terminal gets a live table, which q
-    leaves; a pipe gets one report.
+    leaves; a pipe or a file gets one report.
 
     \b
     Examples:
       vdsoscope top
       vdsoscope top -p "$(pidof nginx)" --duration 10 --json
+      vdsoscope top --tree -p 1234 -o top.txt
     """
     from vdsoscope.cli.waiting import Waiter, can_be_live
+    from vdsoscope.commands.top.choice import Choice
     from vdsoscope.commands.top.report import USUAL_DURATION, Session, check_times
+    from vdsoscope.render.top.output import ReportFile, can_hold_intervals
 
     format = options.chosen_format(format, json, options.FORMATS)
     check_times(duration, interval)
-    if format == "prometheus" and interval:
-        warn("--interval does not apply to --format prometheus, which is one report.")
+    choice = Choice.checked(options.parse_pids(pids or []), tree, cgroups or [])
+    if tree and not choice.pids:
+        warn("--tree is ignored: it is for -p.")
+    if interval and not can_hold_intervals(output, format):
+        warn("--interval does not apply to --format prometheus, unless -o names a file to replace each time.")
         interval = None
-    is_live = format == "text" and can_be_live()
+    is_live = format == "text" and output is None and can_be_live()
     if not (is_live or interval):
         duration = duration or USUAL_DURATION
-    waiter = Waiter()
-    with Session(options.parse_pids(pids or []), duration) as session:
-        if is_live:
-            _run_live(session, interval or _LIVE_INTERVAL, waiter)
-        elif interval:
-            for part in session.intervals(interval, waiter.wait, is_brief=format == "text"):
-                _show_interval(part, format)
-        else:
-            session.run(waiter.wait)
-        whole = session.whole()
-    _show_whole(whole, format, is_in_lines=bool(interval))
+    with contextlib.ExitStack() as stack:
+        write: Callable[[Top], None] = functools.partial(_print, format=format, has_intervals=bool(interval))
+        if output is not None:
+            write = stack.enter_context(ReportFile(output, format, bool(interval), choice)).write
+        waiter = Waiter()  # only now, so that Ctrl-C can end the wait for a FIFO's reader
+        with Session(choice, duration) as session:
+            if is_live:
+                _run_live(session, interval or _LIVE_INTERVAL, waiter)
+            elif interval:
+                for part in session.intervals(interval, waiter.wait, is_brief=format == "text"):
+                    write(part)
+            else:
+                session.run(waiter.wait)
+            whole = session.whole()
+        write(whole)
 
 
 def _run_live(session: "Session", interval: float, waiter: "Waiter") -> None:
@@ -73,25 +88,7 @@ def _run_live(session: "Session", interval: float, waiter: "Waiter") -> None:
             table.show(part)
 
 
-def _show_interval(part: "Top", format: str) -> None:
-    from vdsoscope.render.top.text import show_table
+def _print(report: "Top", format: str, has_intervals: bool) -> None:
+    from vdsoscope.render.top.output import report_text
 
-    if format == "json":
-        print_json(part, indent=None)
-    else:
-        show_table(Screen(), part)
-        print()
-    sys.stdout.flush()
-
-
-def _show_whole(whole: "Top", format: str, is_in_lines: bool) -> None:
-    from vdsoscope.render.metrics import exposition
-    from vdsoscope.render.top.metrics import top_metrics
-    from vdsoscope.render.top.text import show_top
-
-    if format == "json":
-        print_json(whole, indent=None if is_in_lines else 2)
-    elif format == "prometheus":
-        print(exposition(top_metrics(whole)), end="")
-    else:
-        show_top(Screen(), whole)
+    print(report_text(report, format, has_intervals, _STDOUT), end="", flush=True)

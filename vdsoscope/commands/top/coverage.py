@@ -1,6 +1,6 @@
 """What top was asked for, but did not sample."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from vdsoscope.commands.top import limits
@@ -8,9 +8,9 @@ from vdsoscope.commands.top.results import NotSampled
 from vdsoscope.commands.top.tally import Counts, Tally
 from vdsoscope.gates import Gap, gap_sentences
 
-_MOST_NAMED = 8
 _UNPLACED = "its vDSO could not be located, for it had ended or is hidden from this user"
 _RUN_AGAIN = "Run top again."
+_ADD_TREE = "Add --tree."
 
 
 class Coverage(NamedTuple):
@@ -61,19 +61,25 @@ def _gaps_of_run(tally: Tally, scope: str, sees_kernel: bool) -> Iterator[Gap]:
 
 
 def coverage_of(
-    tally: Tally, processes: list[Counts], scope: str, sees_kernel: bool, descendants: Mapping[int, str]
+    tally: Tally,
+    processes: list[Counts],
+    scope: str,
+    sees_kernel: bool,
+    descendants: Mapping[int, str],
+    gaps_in_choice: Sequence[Gap],
 ) -> Coverage:
     """`descendants` are those that the chosen processes had already. A quiet master must not pass for its workers."""
-    pids = ",".join(map(str, list(descendants)[:_MOST_NAMED])) + ",..." * (len(descendants) > _MOST_NAMED)
-    add_them = f"Add them with -p {pids}, or leave out -p."
     shortfalls = [
-        *(_Shortfall(pid, name, "existing descendants are not sampled", add_them) for pid, name in descendants.items()),
+        *(
+            _Shortfall(pid, name, "existing descendants are not sampled", _ADD_TREE)
+            for pid, name in descendants.items()
+        ),
         *(shortfall for counts in processes for shortfall in _shortfalls(counts)),
     ]
-    of_run = tuple(_gaps_of_run(tally, scope, sees_kernel))
+    of_run = (*_gaps_of_run(tally, scope, sees_kernel), *gaps_in_choice)
     of_processes = (Gap(f"{each.command or '?'} (pid {each.pid})", each.cause, each.remedy) for each in shortfalls)
     not_watched = (
         NotSampled(each.pid, each.command, f"{each.cause}. {each.remedy}") for each in shortfalls if not each.has_shares
     )
-    notes = [f"Existing descendants are not sampled ({len(descendants):,}). {add_them}"] if descendants else []
+    notes = [f"Existing descendants are not sampled ({len(descendants):,}). {_ADD_TREE}"] if descendants else []
     return Coverage((*of_run, *of_processes), tuple(not_watched), (*notes, *gap_sentences(of_run)))

@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from vdsoscope.errors import UnavailableError
 from vdsoscope.gates import Gap
@@ -69,9 +69,9 @@ def why_refused(error: int) -> tuple[str, str]:
     return f"refused by the kernel ({os.strerror(error)})", "Run with sudo."
 
 
-def no_processes(pids: Sequence[int], error: int) -> UnavailableError:
+def no_processes(only_pid: int | None, error: int) -> UnavailableError:
     cause, remedy = why_refused(error)
-    which = f"process {pids[0]}" if len(pids) == 1 else "any of these processes"
+    which = f"process {only_pid}" if only_pid else "any of these processes"
     return UnavailableError(f"cannot sample {which}: {cause}", remedy)
 
 

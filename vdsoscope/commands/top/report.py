@@ -1,40 +1,30 @@
 """A run of top: sample, and sum up each interval and the whole."""
 
+import contextlib
 import math
-import os
 import time
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
 from typing import Self
 
+from vdsoscope.commands.top import limits
 from vdsoscope.commands.top.charges import charges_of
+from vdsoscope.commands.top.choice import Choice
+from vdsoscope.commands.top.members import Members
 from vdsoscope.commands.top.results import Top
 from vdsoscope.commands.top.sampler import Sampler
 from vdsoscope.commands.top.summary import summarise
 from vdsoscope.commands.top.tally import Tally
 from vdsoscope.errors import InputError
-from vdsoscope.host.process import check_proc_is_ours, descendants_of, no_such_process, status_of
+from vdsoscope.gates import Gap
 
 USUAL_DURATION = 5.0
 SHORTEST_INTERVAL = 0.1
 _BATCH_SECONDS = 1.0  # also how soon we learn that the chosen processes have ended
 _LONGEST_DURATION = 10 * 365 * 86400
-_LARGEST_PID = 1 << 22
+_MOST_SEARCHES = 20  # a process that cannot be sampled may have new children at every search
+_UNSETTLED = Gap("new processes", "they were started faster than top could find them", "Sample the whole machine.")
 
 Wait = Callable[[float], bool]  # sleeps for up to so many seconds, and says whether the run is to end
-
-
-def _check_pid(pid: int) -> None:
-    status = status_of(pid) if 0 < pid <= _LARGEST_PID else {}
-    if not status:
-        raise no_such_process(pid)
-    if status.get("Tgid", str(pid)) != str(pid):
-        raise InputError(f"{pid} is a thread of process {status['Tgid']}", f"Give -p {status['Tgid']}.")
-    if "VmSize" not in status and status.get("Threads") == "1":
-        raise InputError(
-            f"process {pid} has no memory of its own: it is a kernel thread or a zombie",
-            "Choose a running user process.",
-        )
 
 
 def check_times(duration: float | None, interval: float | None = None) -> None:
@@ -47,35 +37,61 @@ def check_times(duration: float | None, interval: float | None = None) -> None:
 class Session:
     """Samples from its creation until it is closed, or until `duration` has passed."""
 
-    def __init__(self, pids: Iterable[int], duration: float | None) -> None:
-        check_proc_is_ours()
-        chosen = list(dict.fromkeys(pids))
-        for pid in chosen:
-            _check_pid(pid)
-        self._sampler = Sampler(chosen, duration)
-        self._began = time.monotonic()
-        self._end = self._began + (duration or math.inf)
-        self._scope = "pids" if chosen else "machine" if self._sampler.sees_machine else "user"
+    def __init__(self, choice: Choice, duration: float | None) -> None:
+        self._choice = choice
         self._whole = Tally()
         self._has_no_process_left = False
+        self._members: Members | None = None
+        with contextlib.ExitStack() as stack:
+            self._sampler = Sampler(choice.pids, choice.is_everything, duration)
+            stack.callback(self._sampler.close)
+            if choice.cgroup_folders:
+                self._members = stack.enter_context(contextlib.closing(Members(choice.cgroup_folders, self._sampler)))
+            self._lasting_gaps = [] if self._choose_existing() else [_UNSETTLED]
+            if refusal := self._sampler.begin():
+                raise limits.no_processes(choice.only_pid, refusal)
+            self._began = time.monotonic()
+            if self._members:
+                self._members.begin()
+            self._descendants = self._descendants_left_out()
+            self._resources = stack.pop_all()
+        self._end = self._began + (duration or math.inf)
+        self._scope = "pids" if not choice.is_everything else "machine" if self._sampler.sees_machine else "user"
+
+    def _choose_existing(self) -> bool:
+        """A process may fork just before it is chosen, so we search until none is new. Says whether it came to that."""
+        for _ in range(_MOST_SEARCHES):
+            new = self._sampler.choose(self._choice.descendants()) if self._choice.tree else 0
+            if self._members:
+                self._members.forget_the_past()
+                new += self._members.choose_new()
+            if not new:
+                return True
+        return False
+
+    def _descendants_left_out(self) -> dict[int, str]:
         # We look only now, so that no child is born between the look and the start. A child that was born since the
         # start is sampled, and its first sample takes it off this list.
-        found = descendants_of(chosen, but_for=os.getpid()) if chosen else {}
-        self._descendants = {pid: name for pid, name in found.items() if pid not in (*chosen, self._sampler.pid)}
+        found = {} if self._choice.tree else self._choice.descendants()
+        chosen = {*self._choice.pids, self._sampler.pid, *(self._members.pids if self._members else ())}
+        return {pid: name for pid, name in found.items() if pid not in chosen}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._sampler.close()
+        self._resources.close()
 
     def _collect(self, part: Tally | None) -> None:
+        tallies = [self._whole, part] if part else [self._whole]
+        if self._members:
+            self._members.scan(tallies, self._end)
         batch, updates = self._sampler.next_batch()
         charged = [(update, charges_of(update.spots)) for update in updates]
         unsampled_cpus = self._sampler.unsampled_cpus()
         for update in updates:
             self._descendants.pop(update.pid, None)
-        for tally in filter(None, (self._whole, part)):
+        for tally in tallies:
             tally.elapsed_ns += batch.elapsed_ns
             tally.lost += batch.lost
             tally.throttled += batch.throttled
@@ -85,14 +101,15 @@ class Session:
             tally.unsampled_cpus |= unsampled_cpus
             for update, charges in charged:
                 tally.add(update, charges)
-        self._has_no_process_left = self._scope == "pids" and not batch.chosen_left
+        self._has_no_process_left = self._scope == "pids" and not (batch.chosen_left or self._members)
 
     def _sample_until(self, deadline: float, wait: Wait, part: Tally | None) -> bool:
         """Says whether the run ended before that."""
         while True:
             left = max(deadline - time.monotonic(), 0)
-            is_last = left < 1.5 * _BATCH_SECONDS
-            is_stopped = wait(left if is_last else _BATCH_SECONDS)
+            rest = min(self._members.rest, _BATCH_SECONDS) if self._members else _BATCH_SECONDS
+            is_last = left < 1.5 * rest
+            is_stopped = wait(left if is_last else rest)
             self._collect(part)
             if is_stopped or self._has_no_process_left:
                 return True
@@ -119,38 +136,5 @@ class Session:
         return self._summary(self._whole, None)
 
     def _summary(self, tally: Tally, interval: int | None) -> Top:
-        return summarise(tally, self._sampler, self._scope, interval, self._descendants)
-
-
-def _sleep(seconds: float) -> bool:
-    time.sleep(seconds)
-    return False
-
-
-def top(
-    pid: int | Iterable[int] | None = None,
-    *,
-    duration: float = USUAL_DURATION,
-    interval: float | None = None,
-    on_interval: Callable[[Top], object] | None = None,
-) -> Top:
-    """Sample for `duration` seconds which processes spend CPU in the vDSO and in its fallbacks.
-
-    With `pid`, only those processes and the ones that they start meanwhile, and no longer than they run. Otherwise the
-    machine, or as much of it as this user may see. With `interval`, the report of every so many seconds goes to
-    `on_interval`, or else into the result's `intervals`.
-    """
-    check_times(duration, interval)
-    if on_interval and interval is None:
-        raise InputError("on_interval needs an interval", "Give interval=SECONDS.")
-    pids = [] if pid is None else [pid] if isinstance(pid, int) else list(pid)
-    if pid is not None and not pids:
-        raise InputError("the list of pids is empty", "Name a process, or pass None for all of them.")
-    parts: list[Top] = []
-    with Session(pids, duration) as session:
-        if interval:
-            for part in session.intervals(interval, _sleep, is_brief=False):
-                (on_interval or parts.append)(part)
-        else:
-            session.run(_sleep)
-        return replace(session.whole(), intervals=tuple(parts))
+        gaps = [*self._lasting_gaps, *(self._members.gaps_in(tally) if self._members else ())]
+        return summarise(tally, self._sampler, self._scope, interval, self._descendants, gaps)

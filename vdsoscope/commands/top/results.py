@@ -31,6 +31,8 @@ class ProcessShare:
     functions: tuple[FunctionShare, ...]
     hidden_ns: int | None  # an estimate of its CPU time in the vDSO and in the fallbacks that could be seen
     ended: bool
+    cpu_share: float | None = None  # `vdso_share` and `fallback_share` together, as trace estimates it too
+    title: str | None = None  # its command line as ps shows it. None if it ended before that could be read
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class CommandShare:
     fallback_share: float | None
     functions: tuple[FunctionShare, ...]
     hidden_ns: int | None
+    cpu_share: float | None = None
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ class NotSampled:
 class Top:
     """Which processes spent CPU in the vDSO and in its fallbacks, those with the most such time first."""
 
-    scope: str  # "machine", "user" or "pids"
+    scope: str  # "machine", "user", or "pids" for chosen processes and cgroups
     processes: tuple[ProcessShare, ...]
     ended: tuple[CommandShare, ...]
     samples: int

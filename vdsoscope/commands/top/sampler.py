@@ -9,7 +9,7 @@ import struct
 import subprocess
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from vdsoscope.commands.top import limits
@@ -41,6 +41,7 @@ class Update(NamedTuple):
     has_ended: bool
     spots: Mapping[bytes, int]  # how often each struct spot occurred
     has_moved_vdso: bool = False
+    title: str | None = None
 
 
 def sample_rate(cpu_count: int) -> int:
@@ -52,8 +53,14 @@ def sample_rate(cpu_count: int) -> int:
     return max(rate - 1 + rate % 2, 1)  # odd, for the reason that the usual one is prime
 
 
+def _title_in(command_line: bytes) -> str | None:
+    """A program that rewrites its arguments, as PostgreSQL and nginx do, pads them with NULs or blanks."""
+    return decode_name(command_line.replace(b"\0", b" ").rstrip(b" ")) or None
+
+
 class Sampler:
-    def __init__(self, pids: Sequence[int], duration: float | None) -> None:
+    def __init__(self, pids: Sequence[int], chooses_all: bool, duration: float | None) -> None:
+        """It counts nothing until `begin`."""
         program = helper("sampler")
         from vdsoscope._native.sampler_protocol import Failure, Greeting, Settings
 
@@ -66,6 +73,7 @@ class Sampler:
             raise cannot_run("sampler", error) from None
         try:
             settings = Settings(period_ns=10**9 // self.hz, cpu_count=len(cpus), pid_count=len(pids))
+            settings.chooses_all = chooses_all
             settings.duration_ns = math.ceil((duration or 0) * 1e9)
             self._send(bytes(settings) + array.array("I", [*cpus, *pids]).tobytes())
             greeting = self._receive(Greeting)
@@ -73,8 +81,6 @@ class Sampler:
                 raise limits.no_events(greeting.error)
             if greeting.failure == Failure.RING:
                 raise limits.no_rings(greeting.error)
-            if greeting.failure == Failure.PROCESSES:
-                raise limits.no_processes(pids, greeting.error)
             self._sampled_cpus = set(array.array("I", self._read(greeting.cpu_count * ctypes.sizeof(ctypes.c_uint32))))
         except BaseException:
             self.close()
@@ -82,6 +88,20 @@ class Sampler:
         self.pid = self._child.pid
         self.sees_machine = greeting.sees_machine
         self.sees_kernel = greeting.sees_kernel
+
+    def choose(self, pids: Collection[int]) -> int:
+        """Sample these too. Returns how many of them were not being sampled already."""
+        from vdsoscope._native.sampler_protocol import Request, RequestKind
+
+        self._send(bytes(Request(kind=RequestKind.CHOOSE, pid_count=len(pids))) + array.array("I", pids).tobytes())
+        return self._receive_number()
+
+    def begin(self) -> int:
+        """Returns an errno if none of the chosen processes can be sampled, or else 0."""
+        from vdsoscope._native.sampler_protocol import Request, RequestKind
+
+        self._send(bytes(Request(kind=RequestKind.BEGIN)))
+        return self._receive_number()
 
     def unsampled_cpus(self) -> set[int]:
         return self._cpus.not_among(self._sampled_cpus)
@@ -118,19 +138,23 @@ class Sampler:
     def _receive(self, kind: type[Message]) -> Message:
         return kind.from_buffer_copy(self._read(ctypes.sizeof(kind)))
 
+    def _receive_number(self) -> int:
+        return ctypes.c_uint32.from_buffer_copy(self._read(ctypes.sizeof(ctypes.c_uint32))).value
+
     def _receive_spots(self, count: int, size: int) -> Mapping[bytes, int]:
         return Counter(map(operator.itemgetter(0), struct.iter_unpack(f"{size}s", self._read(count * size))))
 
     def next_batch(self) -> "tuple[sampler_protocol.Batch, list[Update]]":
-        from vdsoscope._native.sampler_protocol import Batch, ProcessUpdate, Spot
+        from vdsoscope._native.sampler_protocol import Batch, ProcessUpdate, Request, RequestKind, Spot
 
         spot_size = ctypes.sizeof(Spot)
-        self._send(b"\n")
+        self._send(bytes(Request(kind=RequestKind.BATCH)))
         batch, updates = self._receive(Batch), []
         for _ in range(batch.process_count):
             raw = self._receive(ProcessUpdate)
+            title = _title_in(self._read(raw.title_size)) if raw.title_size else None
             spots = self._receive_spots(raw.spot_count, spot_size) if raw.spot_count else {}
             command = decode_name(bytes(raw.name).rstrip(b"\0")) or None
-            counts = raw.samples, raw.unplaced, raw.refusal
-            updates.append(Update(raw.serial, raw.pid, command, *counts, raw.has_ended, spots, raw.has_moved_vdso))
+            counts = raw.samples, raw.unplaced, raw.refusal, raw.has_ended
+            updates.append(Update(raw.serial, raw.pid, command, *counts, spots, raw.has_moved_vdso, title))
         return batch, updates

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from vdsoscope.commands.top.charges import Charges, Exports
 from vdsoscope.commands.top.sampler import Update
+from vdsoscope.gates import Gap
 
 MOST_ENDED = 1000  # processes that keep a row after their end, and names that they are added up under
 
@@ -32,6 +33,7 @@ class Counts:
     has_moved_vdso: bool = False
     refusal: int = 0
     has_ended: bool = False
+    title: str | None = None
 
     def add(self, samples: int, unplaced: int, charges: Charges) -> None:
         self.samples += samples
@@ -56,6 +58,9 @@ class Tally:
         self.elapsed_ns = self.samples = self.lost = self.throttled = self.outside = self.brief_threads = 0
         self.unsampled_cpus: set[int] = set()
         self.has_stopped_cpu = False
+        self.has_had_members = False  # whether a process was found in the chosen cgroups
+        self.cgroup_seconds = 0.0  # the CPU time that they used, by their own account
+        self.cgroup_gaps: dict[Gap, None] = {}  # a set that keeps its order
         self._living: dict[int, Counts] = {}  # by serial
         self._ended: list[Counts] = []
         self._by_name: dict[str | None, Counts] = {}
@@ -65,6 +70,7 @@ class Tally:
         if counts is None:
             counts = self._living[update.serial] = Counts(update.pid, update.command)
         counts.command, counts.refusal, counts.has_ended = update.command, update.refusal, update.has_ended
+        counts.title = update.title
         counts.has_moved_vdso |= update.has_moved_vdso
         counts.add(update.samples, update.unplaced, charges)
         self.samples += update.samples + update.unplaced

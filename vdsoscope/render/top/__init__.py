@@ -1,1 +1,1 @@
-"""The output of `top`: its text, live table and metrics."""
+"""The output of `top`: its text, live table and metrics, and the file that they go to."""

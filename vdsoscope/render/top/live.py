@@ -1,5 +1,6 @@
 """top's live table, on the terminal's alternate screen."""
 
+import itertools
 import os
 
 from rich.console import Console, Group, RenderableType
@@ -7,10 +8,10 @@ from rich.text import Text
 
 from vdsoscope.commands.top.results import Top
 from vdsoscope.render.screen import Cell
-from vdsoscope.render.top.text import HEADER, LEGEND, Row, cells_of, headline, nothing_found, remarks, rows_of
+from vdsoscope.render.top.text import HEADER, LEGEND, Row, cells_of, headline, nothing_found, remarks, rows_of, title_of
 from vdsoscope.values import printable
 
-_MOST_ROWS = 40  # drawing them is most of what top costs
+_MOST_LINES = 40  # drawing them is most of what top costs
 _WIDEST_CELL = 23  # a name of ordinary characters, and " (ended)"
 
 
@@ -34,8 +35,18 @@ def _table(result: Top, rows: list[Row], width: int) -> Text:
     body = [[_text(cell) for cell in cells_of(row, result)] for row in rows]
     widths = [min(max(cell.cell_len for cell in column), _WIDEST_CELL) for column in zip(header, *body, strict=True)]
     widths[-1] = max(width - sum(widths[:-1]) - len(widths[:-1]), 1)
-    lines = [_line(header, widths, "reverse"), *(_line(cells, widths) for cells in body)]
+    lines = [_line(header, widths, "reverse")]
+    for row, cells in zip(rows, body, strict=True):
+        lines.append(_line(cells, widths))
+        if title := title_of(row):
+            lines.append(_text((" " * (widths[0] + 1) + title[:width], "dim")))
     return Text("\n", no_wrap=True, overflow="ellipsis").join(lines)
+
+
+def _rows_that_fit(rows: list[Row], room: int) -> list[Row]:
+    """A title takes a line of its own. The first row is shown in any case."""
+    heights = itertools.accumulate(2 if title_of(row) else 1 for row in rows)
+    return rows[: max(sum(height <= room for height in heights), 1)]
 
 
 class LiveTable:
@@ -65,7 +76,7 @@ class LiveTable:
         width, height = self._console.size
         keys = Text("q leaves, with a report of the whole run.", "dim")
         taken = sum(len(text.wrap(self._console, width)) for text in (head, *foot, keys)) + 2  # the header, and a gap
-        room = min(max(height - taken, 1), _MOST_ROWS)
         rows = rows_of(result)
-        more = Text(f"and {len(rows) - room:,} more" if len(rows) > room else "", "dim")
-        return Group(head, _table(result, rows[:room], width), more, *foot, keys)
+        shown = _rows_that_fit(rows, min(height - taken, _MOST_LINES))
+        more = Text(f"and {len(rows) - len(shown):,} more" if len(rows) > len(shown) else "", "dim")
+        return Group(head, _table(result, shown, width), more, *foot, keys)

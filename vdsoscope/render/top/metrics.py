@@ -1,4 +1,4 @@
-"""What top found, as metrics. They are gauges, for each run stands alone."""
+"""What top found, as metrics. They are gauges, for each run or interval stands alone."""
 
 from collections.abc import Iterator
 
@@ -33,6 +33,8 @@ def top_metrics(result: Top) -> Iterator[Metric]:
         ("process_samples", "The samples that its shares rest on.", [(labels, row.samples) for labels, row in rows]),
         ("hidden_cpu_seconds", "Estimated CPU time in the vDSO and its fallbacks.",
          [(labels, row.hidden_ns and row.hidden_ns / 1e9) for labels, row in rows]),
+        ("cpu_ratio", "The share of its CPU time in the vDSO and its fallbacks.",
+         [(labels, row.cpu_share) for labels, row in rows]),
         ("vdso_ratio", "The share of its samples in the vDSO.", [(labels, row.vdso_share) for labels, row in rows]),
         ("fallback_ratio", "The share of its samples in syscalls that the vDSO made.",
          [(labels, row.fallback_share) for labels, row in rows]),

@@ -8,8 +8,8 @@ from vdsoscope.render.next_steps import Step, show_next
 from vdsoscope.render.screen import Cell, Screen
 from vdsoscope.values import count
 
-HEADER = (">pid", "command", ">CPU", ">vDSO", ">fallback", ">samples", "functions")
-LEGEND = "CPU: the time in hidden calls, where 100% is one CPU. The other shares are of the process's samples."
+HEADER = (">pid", "command", ">ms/s", ">CPU", ">vDSO", ">fallback", ">samples", "functions")
+LEGEND = "ms/s: the time in hidden calls each second. CPU: their share of the process's CPU time, vDSO plus fallback."
 _FEW_SAMPLES = 100  # below this a share may be off by ten points
 _NOTABLE_FALLBACK = 0.05
 _MOST_NAMED = 3
@@ -45,15 +45,32 @@ def _functions(row: Row) -> str:
     return ", ".join(f"{_function_name(each)} {percent(each.share)}" for each in row.functions)
 
 
+def _time_each_second(row: Row, result: Top) -> str:
+    """It is no percentage, so that nobody takes it for a share of the process's CPU time."""
+    if row.hidden_ns is None:
+        return "?"
+    milliseconds = 1000 * row.hidden_ns / max(result.elapsed_ns, 1)
+    if milliseconds == 0 or milliseconds >= 10:
+        return f"{milliseconds:,.0f}"
+    return "<0.1" if milliseconds < 0.05 else f"{milliseconds:.1f}"
+
+
+def title_of(row: Row) -> str:
+    """Empty if it would say no more than the row does."""
+    return row.title if isinstance(row, ProcessShare) and row.title and row.title != row.command else ""
+
+
 def cells_of(row: Row, result: Top) -> list[Cell]:
     who = str(row.pid) if isinstance(row, ProcessShare) else f"{row.processes:,}x"
     has_ended = not isinstance(row, ProcessShare) or row.ended
     rough = "~" if 0 < row.samples < _FEW_SAMPLES else ""
-    vdso, fallback = (rough * bool(share) + percent(share) for share in (row.vdso_share, row.fallback_share))
+    shares = row.cpu_share, row.vdso_share, row.fallback_share
+    cpu, vdso, fallback = (rough * bool(share) + percent(share) for share in shares)
     return [
         (who, "dim" * has_ended),
         (row.command or "?") + " (ended)" * has_ended,
-        (percent(None if row.hidden_ns is None else row.hidden_ns / max(result.elapsed_ns, 1)), "bold"),
+        (_time_each_second(row, result), "bold"),
+        cpu,
         (vdso, "cyan"),
         (fallback, "yellow" if row.fallback_share else "dim"),
         f"{row.samples:,}",
@@ -85,7 +102,7 @@ def nothing_found(result: Top) -> str:
 def show_table(screen: Screen, result: Top) -> None:
     screen.heading(headline(result), gap=False)
     if rows := rows_of(result):
-        screen.table([cells_of(row, result) for row in rows], HEADER)
+        screen.table([cells_of(row, result) for row in rows], HEADER, captions=[title_of(row) for row in rows])
     else:
         screen.line(nothing_found(result))
 

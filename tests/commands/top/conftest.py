@@ -1,0 +1,3 @@
+from tests.commands.trace.conftest import cgroup
+
+__all__ = ["cgroup"]
