@@ -152,7 +152,6 @@ _HOMES = {
     "commands.kernel_path.report": ("KernelFunction", "KernelPath", "kernel_path"),
     "commands.maps.report": ("AuxvEntry", "KernelMapping", "MappedPage", "Maps", "maps"),
     "commands.symbols.report": ("Symbol", "Symbols", "symbols"),
-    "commands.top.report": ("top",),
     "commands.top.results": ("CommandShare", "FunctionShare", "NotSampled", "ProcessShare", "Top"),
     "commands.trace.api": ("trace",),
     "commands.trace.folded": ("to_folded",),
@@ -169,6 +168,7 @@ _HOMES = {
     "host.time_namespace": ("TimeNamespace",),
     "render.disasm.dot": ("to_dot",),
     "render.json": ("to_json",),
+    "render.top.api": ("top",),
     "render.trace.page.document": ("to_html",),
     "render.bench.plot": ("save_plot",),
     "render.prometheus": ("to_prometheus",),
@@ -202,7 +202,6 @@ if TYPE_CHECKING:
     from vdsoscope.commands.kernel_path.report import KernelFunction, KernelPath, kernel_path
     from vdsoscope.commands.maps.report import AuxvEntry, KernelMapping, MappedPage, Maps, maps
     from vdsoscope.commands.symbols.report import Symbol, Symbols, symbols
-    from vdsoscope.commands.top.report import top
     from vdsoscope.commands.top.results import CommandShare, FunctionShare, NotSampled, ProcessShare, Top
     from vdsoscope.commands.trace.api import trace
     from vdsoscope.commands.trace.folded import to_folded
@@ -232,6 +231,7 @@ if TYPE_CHECKING:
     from vdsoscope.render.disasm.dot import to_dot
     from vdsoscope.render.json import to_json
     from vdsoscope.render.prometheus import to_prometheus
+    from vdsoscope.render.top.api import top
     from vdsoscope.render.trace.page.document import to_html
     from vdsoscope.values import Address
 else:
