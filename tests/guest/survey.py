@@ -266,7 +266,28 @@ def spending(program, call, **options):
 def top_of(*programs):
     with contextlib.ExitStack() as stack:
         pids = [stack.enter_context(spending(program, "clock_gettime")) for program in programs]
-        return {"pids": pids, "top": run(["top", "--json", "--duration", "1", *(f"-p{pid}" for pid in pids)])}
+        top = run(["top", "--json", "--duration", "1", *(f"-p{pid}" for pid in pids)])
+        return {"pids": pids, "top": top, "service": top_of_service(pids[0])}
+
+
+def top_of_service(member):
+    """One run, in which --cgroup must find `member`, and --tree the child of a shell."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
+        mount, path = Path(folder, "cgroups"), Path(folder, "top.json")
+        mount.mkdir()
+        libc = ctypes.CDLL(None)
+        assert libc.mount(b"none", bytes(mount), b"cgroup2", ctypes.c_ulong(0), None) == 0
+        stack.callback(libc.umount, bytes(mount))
+        cgroup = Path(tempfile.mkdtemp(dir=mount))
+        stack.callback(cgroup.rmdir)
+        (cgroup / "cgroup.procs").write_text(str(member))
+        stack.callback((mount / "cgroup.procs").write_text, str(member))
+        command = ["nice", "-n", "19", "sh", "-c", '"$0" clock_gettime 0 0; :', os.readlink(f"/proc/{member}/exe")]
+        shell = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+        shell.stdout.readline()
+        choice = ["--tree", f"-p{shell.pid}", f"--cgroup={cgroup}"]
+        outcome = run(["top", "--json", "--duration", "0.5", *choice, "-o", str(path)])
+        return {**outcome, "stdout": path.read_text() if path.exists() else ""}
 
 
 def top_by_paranoia(program):

@@ -23,6 +23,15 @@ def test_the_fallback_share(guest, seen):
             assert (row["vdso_share"] > 0.05, row["fallback_share"]) == (True, 0)
 
 
+@pytest.mark.where(holds=lambda guest: guest.tries_top)
+def test_a_tree_and_a_cgroup_into_a_file(guest, seen):
+    report = seen.part("top").json("service")
+    spenders = [row for row in report["processes"] if row["command"] != "sh" and row["samples"]]
+    assert seen["top"]["pids"][0] in [row["pid"] for row in spenders]
+    assert [row["title"].split()[1:] for row in spenders] == [["clock_gettime", "0", "0"]] * 2
+    assert report["not_watched"] == []
+
+
 @pytest.mark.where(holds=lambda guest: guest.tries_yama)
 def test_what_a_user_sees_at_each_level(guest, seen):
     levels = seen.part("paranoia")
