@@ -1,21 +1,23 @@
 """How long measuring the costs of calls takes, and the share of CPU that they come to, beside perf's samples."""
 
-import json
 import shutil
+import statistics
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
 
+import vdsoscope
 from benchmarks.harness import VDSOSCOPE, rounds, show
 from fixtures.subjects import build
+from vdsoscope.render.trace.costs import Shares
 
 MEASURING_MS = 50
 DISAGREEMENT_PERCENT = 25
 ROUNDS = 3
-# The steps of work before each clock read, and the number of reads: a second or so.
-LOADS = {"seldom": (280, 1_500_000), "often": (28, 10_000_000), "always": (0, 30_000_000)}
-IN_PYTHON = "import time\nfor _ in range(10_000_000): time.monotonic()"
+# The steps of work before each clock read, and the number of reads: half a second or so.
+LOADS = {"seldom": (280, 750_000), "often": (28, 5_000_000), "always": (0, 10_000_000)}
+IN_PYTHON = "import time\nfor _ in range(3_000_000): time.monotonic()"
 
 # In a new interpreter that has imported what a trace has, and has found its tracer.
 _MEASURING = """
@@ -39,12 +41,9 @@ def measuring() -> None:
         show(f"measuring {name}", min(float(run.output) for run in runs), "ms", MEASURING_MS)
 
 
-def estimated_share(command: Sequence[str], folder: str) -> float:
-    path = f"{folder}/counts"
-    subprocess.run([*VDSOSCOPE, "trace", "-c", "--json", "-o", path, *command], stdout=subprocess.DEVNULL, check=True)
-    with open(path) as file:
-        report = json.load(file)
-    return float(sum(row["cost_ns"] or 0 for row in report["calls"]) / report["cpu_ns"])
+def estimated_share(command: Sequence[str], by: str | None = None, stacks: bool = False) -> float:
+    report = vdsoscope.trace(command, by=by, stacks=stacks, stdout=subprocess.DEVNULL)
+    return Shares(report).now(sum(row.cost_ns or 0 for row in report.calls)) or 0
 
 
 def sampled_share(command: Sequence[str], folder: str) -> float:
@@ -58,7 +57,7 @@ def sampled_share(command: Sequence[str], folder: str) -> float:
 
 
 def shares(name: str, command: Sequence[str], folder: str) -> None:
-    pairs = [(estimated_share(command, folder), sampled_share(command, folder)) for _ in range(ROUNDS)]
+    pairs = [(estimated_share(command), sampled_share(command, folder)) for _ in range(ROUNDS)]
     # Noise can move a share either way, so the median counts.
     ours, theirs = (sorted(each)[ROUNDS // 2] for each in zip(*pairs, strict=True))
     show(
@@ -67,6 +66,9 @@ def shares(name: str, command: Sequence[str], folder: str) -> None:
         "%",
         DISAGREEMENT_PERCENT,
     )
+    for mode, stacks in (("by caller", False), ("with stacks", True)):
+        share = statistics.median(estimated_share(command, "caller", stacks) for _ in range(ROUNDS))
+        show(f"  {mode}: {share:.1%} beside -c's, off by", abs(share / ours - 1) * 100, "%", DISAGREEMENT_PERCENT)
 
 
 def can_sample() -> bool:

@@ -93,9 +93,8 @@ def longest_ms(wrk: "subprocess.Popen[str]") -> float:
 def share_attributed(mode: str, output: Path) -> float:
     text = output.read_text()
     if mode == "the page":
-        found = re.search(r'data-total="(\d+)" data-unattributed="(\d+)"', text)
-        assert found
-        total, unattributed = map(int, found.groups())
+        found = re.search(r"([\d,]+) of the ([\d,]+) calls? (?:is|are) unattributed", text)
+        unattributed, total = (int(number.replace(",", "")) for number in found.groups()) if found else (0, 1)
     else:
         count = json.loads(text)
         total, unattributed = count["total"], count["unattributed"]

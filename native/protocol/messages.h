@@ -332,12 +332,13 @@ struct refused_message {
     struct failed_message why;
 };
 
-/* The sums of struct hook_timing, over all arenas. */
+/* What tracing has added to the processes' CPU time: the sums of struct hook_timing over all arenas, and the stops. */
 struct timing_totals {
     u64 calls;
     u64 work_ns;
     u64 gaps;
     u64 gap_ns;
+    u64 syscall_stops;
 };
 
 /* Both times are from the start of the trace. */

@@ -215,6 +215,11 @@ static void tell_progress_if_due(struct session *session) {
     }
 }
 
+static void count_syscall_stops(struct session *session, struct task *task) {
+    (void)task;
+    session->harvest.timing.syscall_stops += 2; /* its entry and its exit */
+}
+
 const struct feature counting_feature = {
     .on_order = tell_interval,
     .on_turn = tell_progress_if_due,
@@ -223,5 +228,6 @@ const struct feature counting_feature = {
     .on_new_space = open_accounts_of_space,
     .on_exit_stop = take_last_readings,
     .on_leaving_space = close_accounts_of_task,
+    .on_syscall_entry = count_syscall_stops,
     .on_space_end = close_accounts_of_space,
 };

@@ -128,6 +128,12 @@ class Costs:
         """Every call that can be priced, in each ABI that runs here."""
         self.measure(_common_calls())
 
+    def fine_read_ns(self) -> float | None:
+        """What a read of the CPU's counter takes through the vDSO, if any such call has been measured."""
+        reads = (case for case in self._ns if case.mechanism == "vdso")
+        fine = (case for case in reads if case.function == "gettimeofday" or case.clock == _FINE)
+        return max((self._ns[case] or 0 for case in fine), default=None)
+
     def estimate(self, call: Call, count: int, fell_back: int | None) -> Estimate:
         """From what has been measured. With `fell_back` None, the calls are taken to do as they do here now."""
         cases = _cases_for(call)

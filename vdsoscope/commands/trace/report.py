@@ -9,7 +9,8 @@ from vdsoscope._native.protocol import Unread
 from vdsoscope.calls import CLOCK_FUNCTIONS, UNKNOWN_EXPORT
 from vdsoscope.commands.trace import coverage
 from vdsoscope.commands.trace.facts import Change, Facts
-from vdsoscope.commands.trace.results import SYSCALLS_NOT_WATCHED, Trace, is_unattributed, nothing_matched
+from vdsoscope.commands.trace.overhead import added_cpu_ns, timing_since
+from vdsoscope.commands.trace.results import SYSCALLS_NOT_WATCHED, CallCount, Trace, is_unattributed, nothing_matched
 from vdsoscope.commands.trace.rows import event_name, rows_of
 from vdsoscope.engine.handler import End
 from vdsoscope.engine.names import FUNCTION_NAMES
@@ -115,6 +116,12 @@ def _notes(facts: Facts, done: protocol.DoneMessage, report: Trace) -> Iterator[
         yield "A syscall's time includes its stops for ptrace, which cost far more than a quick syscall."
 
 
+def _tracing_cpu_ns(facts: Facts, rows: list[CallCount], times: protocol.IntervalMessage) -> int | None:
+    observation = facts.request.observation
+    walks = sum(row.count for row in rows if row.kind == "vdso") if observation.unwinds else 0
+    return added_cpu_ns(times, walks, observation.stacks, facts.costs.fine_read_ns())
+
+
 def _report(facts: Facts, changes: Iterable[Change], times: protocol.IntervalMessage, logged: int = 0) -> Trace:
     """Make the report as if the trace were still going on. `make_report` adds how it ended."""
     rows = rows_of(facts, changes)
@@ -135,6 +142,7 @@ def _report(facts: Facts, changes: Iterable[Change], times: protocol.IntervalMes
         fallbacks_known=all(row.fell_back is not None for row in rows),
         elapsed_ns=times.elapsed_ns,
         cpu_ns=times.cpu_ns if times.knows_cpu else None,
+        tracing_cpu_ns=_tracing_cpu_ns(facts, rows, times),
         occasion=facts.request.occasion(),
     )
 
@@ -147,6 +155,7 @@ def report_of_interval(facts: Facts, times: protocol.IntervalMessage) -> Trace:
         cpu_ns=times.cpu_ns - before.cpu_ns,
         knows_cpu=times.knows_cpu,
         has_unwatched_time=times.has_unwatched_time,
+        timing=timing_since(times.timing, before.timing),
     )
     report = _report(facts, facts.totals.close_interval(times), spent)
     facts.forget_unused_names()

@@ -120,7 +120,6 @@ class Request(NamedTuple):
             is_of_several=target.tree or not target.has_one_root,
             filter=shlex.join(word for text in observation.only for word in ("-e", text)),
             hides_vdso=observation.no_vdso,
-            adds_cpu_time=observation.unwinds or observation.everything or observation.no_vdso,
         )
 
 

@@ -92,7 +92,6 @@ class Occasion(NamedTuple):
     is_of_several: bool = False  # processes, by the user's choice
     filter: str = ""  # the -e options, as they would be typed
     hides_vdso: bool = False
-    adds_cpu_time: bool = False  # plain counting adds too little to matter
     readings: tuple[tuple[int, int], ...] = ()  # nanoseconds since the start, and the calls until then
 
 
@@ -121,6 +120,7 @@ class Trace:
     within_limit: bool = field(init=False)  # False if there was a `max_calls`, and more calls or an incomplete count
     gaps: tuple[Gap, ...] = ()  # whatever was asked for, but was not watched throughout or is missing from the log
     unattributed: int = field(init=False)  # of `total`, charged to no caller; 0 if no callers were asked for
+    tracing_cpu_ns: int | None = 0  # an estimate of the part of `cpu_ns` that the tracing has added; None: not known
     occasion: Any = field(default=Occasion(), repr=False, compare=False)  # internal
 
     def __post_init__(self) -> None:

@@ -88,7 +88,7 @@ class Objects:
         return False
 
     def loader_count(self, process: Process, maps: list[MapsLine], line: MapsLine | None) -> int:
-        """Where to look whether the code at `line`, or any code, may have been replaced. 0 if it stays, or nothing tells."""
+        """Where to look whether any code, or that at `line`, may have been replaced. 0 if it stays or nothing tells."""
         auxv = dict(process.auxv())
         program, loader = (
             next((each for each in maps if each.start <= auxv.get(key, 0) < each.end), None)

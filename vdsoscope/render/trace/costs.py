@@ -8,6 +8,8 @@ from vdsoscope.commands.trace.results import CallCount, Occasion, Trace
 from vdsoscope.render.trace.rows import has_several_programs
 from vdsoscope.values import count
 
+CAVEAT = "Shares are estimates, from costs measured here. A slow device such as hpet costs more than a syscall."
+
 _SCALES = ((1e9, "G", " billion"), (1e6, "M", " million"))
 _SHORTEST_FOR_RATE_NS = 10**8
 _FEWEST_FOR_RATE = 100
@@ -45,9 +47,11 @@ def percent(share: float | None) -> str:
 
 
 def cpu_time_for_shares(report: Trace) -> int | None:
-    """The CPU time of which every share is a part. None if it is not known."""
+    """The CPU time of which every share is a part, without what the tracing has added. None if it is not known."""
+    if not report.cpu_ns or report.tracing_cpu_ns is None:
+        return None
     # An estimate can come out above what was observed, but the calls cannot take more than all of it.
-    return max(report.cpu_ns, _cost_of(report)) if report.cpu_ns else None
+    return max(report.cpu_ns - report.tracing_cpu_ns, _cost_of(report))
 
 
 class Shares:
@@ -76,10 +80,8 @@ def _how_many(rows: Sequence[CallCount], report: Trace) -> str:
     return f"{next(scaled, f'{round(each_second, min(2 - digits, 0)):,.0f}')} {noun}s a second take"
 
 
-def _about(share: float, occasion: Occasion) -> str:
-    if share < 0.001:
-        return "under 0.1%"
-    return f"{'more than' if occasion.adds_cpu_time and share < 0.99 else 'about'} {percent(share)}"
+def _about(share: float) -> str:
+    return "under 0.1%" if share < 0.001 else f"about {percent(share)}"
 
 
 class Gain(enum.Enum):
@@ -128,10 +130,12 @@ def _what_calls_take(report: Trace) -> str:
     shares = Shares(report)
     now = shares.now(sum(row.cost_ns or 0 for row in rows))
     slow = shares.slow(sum(row.slow_cost_ns or 0 for row in rows))
+    if rows and report.cpu_ns and report.tracing_cpu_ns is None:
+        return "this mode adds too much CPU time of its own. Plain -c gives the calls' share."
     if not rows or now is None or slow is None:
         return "what share of the CPU these calls take could not be estimated."
     whose = "these processes'" if occasion.is_of_several or has_several_programs(report) else "this program's"
-    sentence = f"{_how_many(rows, report)} {_about(now, occasion)} of {whose} CPU"
+    sentence = f"{_how_many(rows, report)} {_about(now)} of {whose} CPU"
     if occasion.filter:
         sentence = f"of the calls that -e chose, {sentence}"
     in_kernel = sum(row.count if row.kind == "syscall" else row.fell_back or 0 for row in rows)
@@ -141,7 +145,7 @@ def _what_calls_take(report: Trace) -> str:
     elif all(row.slow_cost_ns == row.cost_ns for row in rows):
         sentence += "; a slow clocksource would not change that."
     else:
-        share = _about(slow, occasion).removeprefix("about ")
+        share = _about(slow).removeprefix("about ")
         sentence += f"; as {'syscalls they' if calls > 1 else 'a syscall it'} would take {share}."
     if now >= _LEAST_WORTH_REDUCING and _is_negligible(_cost_of(report), report):
         sentence += " But they take under 0.1% of one core, which was mostly idle."
@@ -156,10 +160,3 @@ def verdict(report: Trace) -> str | None:
         return None
     sentence = f"{gain_of(report).value}: {_what_calls_take(report)}"
     return sentence if report.complete else f"{sentence} The count is incomplete: see below."
-
-
-def caveat(occasion: Occasion) -> str:
-    text = "Shares are estimates, from costs measured here. A slow device such as hpet costs more than a syscall."
-    if occasion.adds_cpu_time:
-        text += " This mode adds CPU time of its own, so they are too low: plain -c gives truer ones."
-    return text

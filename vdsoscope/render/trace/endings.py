@@ -18,7 +18,7 @@ from vdsoscope.render import progress
 from vdsoscope.render.json import to_json
 from vdsoscope.render.next_steps import show_next
 from vdsoscope.render.screen import Screen
-from vdsoscope.render.trace.costs import caveat, verdict
+from vdsoscope.render.trace.costs import CAVEAT, verdict
 from vdsoscope.render.trace.next_steps import after_trace
 from vdsoscope.render.trace.rows import BYPASS_MARK
 from vdsoscope.render.trace.table import show_counts
@@ -52,7 +52,7 @@ def show_closing(screen: Screen, report: Trace, has_table: bool = False) -> None
     if has_table:
         screen.line(("Time:        ", "dim"), (times(report), "dim"))
     if has_table and any(row.cost_ns is not None for row in report.calls):
-        screen.line(("Costs:       ", "dim"), (caveat(report.occasion), "dim"))
+        screen.line(("Costs:       ", "dim"), (CAVEAT, "dim"))
     screen.line(("Watched:     ", "dim"), (", ".join(report.watched) or "nothing", "dim"))
     screen.line(("Not watched: ", "dim"), (_routinely_not_watched(report), "dim"))
     for note in report.notes:

@@ -8,7 +8,7 @@ import time
 from importlib import resources
 
 from vdsoscope.commands.trace.results import CallCount, Occasion, Trace, nothing_matched
-from vdsoscope.render.trace.costs import caveat, verdict
+from vdsoscope.render.trace.costs import CAVEAT, verdict
 from vdsoscope.render.trace.page.markup import Markup, breakable, joined, legible, tag
 from vdsoscope.render.trace.page.rate import rate_chart
 from vdsoscope.render.trace.page.stacks import stacks_as_json
@@ -81,7 +81,7 @@ def _table(report: Trace, rows: list[CallCount]) -> Markup:
         remarks.append(
             "CPU is a row's share of the CPU time; If slow, the same with a syscall for each fine clock read."
         )
-        remarks.append(caveat(report.occasion))
+        remarks.append(CAVEAT)
     if any(row.vdso_would_serve for row in report.calls):
         remarks.append(f"{BYPASS_MARK} The vDSO would have served these syscalls, without the kernel.")
     title = "Callers" if any(row.caller for row in report.calls) else "Calls"
