@@ -19,9 +19,9 @@ ROUNDS = 3
 LOADS = {"seldom": (280, 750_000), "often": (28, 5_000_000), "always": (0, 10_000_000)}
 IN_PYTHON = "import time\nfor _ in range(3_000_000): time.monotonic()"
 
-# In a new interpreter that has imported what a trace has, and has found its tracer.
+# In a new interpreter that has found its tracer. The import of pyelftools is left out, since bench_startup shows it.
 _MEASURING = """
-import time, vdsoscope.engine.patching.plan
+import time, vdsoscope.image.vdso
 from vdsoscope.host.helpers import NATIVE_ABI, helper
 helper("tracer")
 start = time.perf_counter()

@@ -10,8 +10,10 @@
 #include "tracer/collect/requests.h"
 #include "tracer/target/remote.h"
 
-/* The hook cannot wake us, so we poll: quickly while a thread may be waiting, and questions keep coming. */
+/* The hook cannot wake us, so we poll. Each poll takes a CPU from the program, so the pauses grow while nothing happens.
+ * They are shorter if a thread may be waiting. */
 enum { QUICK_POLLS = 200, QUICK_PAUSE = 20 * MICROSECOND, SLOW_PAUSE = 300 * MICROSECOND };
+enum { SLOW_POLLS = 10, SLOWEST_PAUSE = 2 * MILLISECOND };
 
 struct served_region {
     struct served_region *next;
@@ -97,10 +99,26 @@ static void serve_request(struct rule_server *server, struct served_region *serv
     extend_own_stack(&region->arena->slots[request.slot % SLOT_ROOM], inquiry.tid, request.stack_pointer);
     if (state == REQUEST_IS_AWAITED) {
         request.answer = walk_live_stack(&inquiry, &request);
+    } else if (has_mode(server->context, MODE_STACK)) {
+        request.answer = walk_copy(&inquiry, &request, place, ticket, WALK_WHOLE_STACK);
     } else {
-        request.answer = walk_copy(&inquiry, &request, place, ticket);
+        request.answer = walk_copy(&inquiry, &request, place, ticket, WALK_TO_CALLER);
     }
     deliver_answer(server, served, place, ticket, &request);
+}
+
+/* Whole stacks need many more rules than their callers do. Once these few are known, the calls that follow have a
+ * caller, even while their stacks are cut short. */
+static void learn_callers_first(struct rule_server *server, struct served_region *served) {
+    const struct request_table *table = &served->region->arena->request_table;
+    for (u32 place = 0; place < request_room(served->region) && !LOAD(served->is_over); place++) {
+        u32 ticket = LOAD(table->tickets[place]);
+        if (ticket != 0 && LOAD(table->requests[place].state) == REQUEST_IS_DEFERRED) {
+            const struct walk_request request = table->requests[place];
+            const struct inquiry inquiry = inquiry_through(server, served, request.tid);
+            walk_copy(&inquiry, &request, place, ticket, WALK_TO_CALLER);
+        }
+    }
 }
 
 /* The hook's own questions go first, since each holds up the calls that are being made now. */
@@ -110,6 +128,9 @@ static void serve_region(struct rule_server *server, struct served_region *serve
     answer_new_questions(&inquiry);
     served->requests_seen = LOAD(arena->requests_made);
     served->has_incomplete_request = false;
+    if (has_mode(server->context, MODE_STACK)) {
+        learn_callers_first(server, served);
+    }
     for (u32 place = 0; place < request_room(served->region) && !LOAD(served->is_over); place++) {
         u32 ticket = LOAD(arena->request_table.tickets[place]);
         if (ticket != 0) {
@@ -154,20 +175,27 @@ static bool serve_all(struct rule_server *server) {
     return was_busy;
 }
 
+static u64 pause_after(const struct rule_server *server, u64 idle_polls) {
+    bool may_be_awaited = server->context->settings.awaits_walks;
+    if (idle_polls < QUICK_POLLS && may_be_awaited) {
+        return QUICK_PAUSE;
+    }
+    if (idle_polls < SLOW_POLLS || may_be_awaited) {
+        return SLOW_PAUSE;
+    }
+    return SLOWEST_PAUSE;
+}
+
 static void *serve(void *argument) {
     struct rule_server *server = argument;
-    int quick_polls_left = 0;
+    u64 idle_polls = 0;
     prctl(PR_SET_TIMERSLACK, MICROSECOND); /* of this thread: by default each pause would be 50 microseconds longer */
     while (!LOAD(server->context->link.is_broken)) {
-        if (serve_all(server) && server->context->settings.awaits_walks) {
-            quick_polls_left = QUICK_POLLS;
+        idle_polls++;
+        if (serve_all(server)) {
+            idle_polls = 0;
         }
-        if (quick_polls_left > 0) {
-            quick_polls_left--;
-            pause_for(QUICK_PAUSE);
-        } else {
-            pause_for(SLOW_PAUSE);
-        }
+        pause_for(pause_after(server, idle_polls));
     }
     return NULL;
 }

@@ -2,10 +2,11 @@
 
 from vdsoscope._native import protocol
 
-# The trampoline's part cannot be timed from within the hook. It takes about this share of the time of a clock read.
-_TRAMPOLINE_IN_READS = 0.6
-# A difference of two large times is noise, if it is less than this share of them.
-_NOISE = 0.1
+# Besides the program's own time, a timed gap holds the trampoline and the timing itself. They take as long as this many
+# clock reads, as found with loops whose own time is known. bench_costs shows how good the result is.
+_READS_IN_A_GAP = 2.1
+# What is left when the hook's time is subtracted is noise, if it is less than this share of that time.
+_NOISE = 0.2
 _FEWEST_TIMED_CALLS = 8
 
 # What was not timed is priced generously. If it might be more than a fifth of the CPU time, there is no estimate.
@@ -18,10 +19,9 @@ def timing_since(now: protocol.TimingTotals, before: protocol.TimingTotals) -> p
 
 
 def _added_by_walks(timing: protocol.TimingTotals, cpu_ns: int, calls: int, read_ns: float) -> float:
-    """native/hook/timing.h says what is timed. Each timed span includes one reading of the hook's own."""
-    trampoline_ns = _TRAMPOLINE_IN_READS * read_ns
-    hook_ns = calls * (max(timing.work_ns / timing.calls - read_ns, 0) + trampoline_ns)
-    own_ns_in_gaps = calls * max(timing.gap_ns / max(timing.gaps, 1) - read_ns - trampoline_ns, 0)
+    """native/hook/timing.h says what is timed. The work includes a clock read, which makes up for the trampoline."""
+    hook_ns = calls * timing.work_ns / timing.calls
+    own_ns_in_gaps = calls * max(timing.gap_ns / max(timing.gaps, 1) - _READS_IN_A_GAP * read_ns, 0)
     own_ns = cpu_ns - hook_ns
     if own_ns - own_ns_in_gaps < _NOISE * hook_ns:
         own_ns = own_ns_in_gaps or own_ns

@@ -119,15 +119,17 @@ class Callers:
         return Place(snapshot, line, pc, holder, holder.linked(line, pc) if holder else None)
 
     def _loader_count(self, place: Place, finding: Finding) -> int:
-        """Neither the program, nor libc, nor a runtime that generates code is ever unloaded."""
-        if place.line in place.snapshot.lasting:
+        """Where the hook is to look whether this code may have been replaced; 0 if it stays, or nothing tells."""
+        snapshot, holder = place.snapshot, place.holder
+        if place.line in snapshot.lasting:
             return 0
-        is_runtime = finding.flags & _OF_A_RUNTIME and not finding.may_be_unloaded
-        holder = place.holder
-        if holder and (is_runtime or holder.is_libc or holder.name == os.readlink(f"{place.process.folder}/exe")):
-            place.snapshot.lasting[place.line] = holder
-            return 0
-        return 0 if is_runtime else self._objects.loader_count(place.process, place.maps, place.line)
+        # Neither the program, nor libc, nor a runtime that generates code is ever unloaded.
+        stays = bool(finding.flags & _OF_A_RUNTIME) and not finding.may_be_unloaded
+        stays |= bool(holder and (holder.is_libc or holder.name == os.readlink(f"{place.process.folder}/exe")))
+        address = 0 if stays else self._objects.loader_count(place.process, place.maps, place.line)
+        if holder and not address and (stays or self._objects.loader_count(place.process, place.maps, None)):
+            snapshot.lasting[place.line] = holder
+        return address
 
     def _find_in_file(self, holder: NativeObject, linked: int) -> Finding:
         return holder.finding(linked, self._skips, self._for_syscalls)
