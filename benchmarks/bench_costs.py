@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Sequence
 
 import vdsoscope
-from benchmarks.harness import VDSOSCOPE, rounds, show
+from benchmarks.harness import rounds, show
 from fixtures.subjects import build
 from vdsoscope.render.trace.costs import Shares
 

@@ -34,7 +34,8 @@ static void copy_texts(struct copied_frame *copy, const struct code_place *place
     copy->size = (u16)(end - (u8 *)copy);
 }
 
-static void copy_python_frame(struct walk *walk, const struct python_walk *python, struct copied_frame *copy, u32 room) {
+static void copy_python_frame(struct walk *walk, const struct python_walk *python, struct copied_frame *copy,
+                              u32 room) {
     struct code_place place;
     copy->size = sizeof *copy;
     copy->digest = 0;

@@ -49,7 +49,7 @@ struct hook_stacks {
 /* The tracer writes these while every thread of the process is stopped. Nothing relies on their size or order, so they
  * can grow. live_settings.h has those that change while threads run. */
 struct hook_settings {
-    u64 arena; /* its address in the process */
+    u64 arena;  /* its address in the process */
     u64 copies; /* see protocol/requests.h; 0 if the process has no room for them */
     struct hook_stacks stacks;
     u32 space;        /* this address space's slot; written again in each forked child */

@@ -39,9 +39,9 @@ enum mark_state {
 };
 
 enum stage {
-    STAGE_PREPARING, /* nothing would be lost by starting again */
+    STAGE_PREPARING,  /* nothing would be lost by starting again */
     STAGE_REQUESTING, /* the same, but the frame may have a walk request, which must then be abandoned */
-    STAGE_RETURNED,  /* the frame's record has the result, and `counter` is chosen */
+    STAGE_RETURNED,   /* the frame's record has the result, and `counter` is chosen */
 };
 
 /* The trampoline clears all of these with one store. */

@@ -56,7 +56,7 @@ enum tracer_exit {
 /* Python gives orders over a pipe of their own, whenever it likes. SIGRTMAX from it means to detach and end. */
 enum order_kind {
     ORDER_KIND_PASS_SIGNAL, /* that vdsoscope has got */
-    ORDER_KIND_DESCRIBE, /* just before an attach that walks stacks */
+    ORDER_KIND_DESCRIBE,    /* just before an attach that walks stacks */
     ORDER_KIND_ATTACH,
     ORDER_KIND_ALL_ATTACHED, /* the trace may end from now on, and its duration counts from the last attach */
     ORDER_KIND_COUNT,

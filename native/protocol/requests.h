@@ -14,9 +14,9 @@ enum { ANSWER_IS_DEFERRED = 0x80000000 };
 
 enum request_state {
     REQUEST_IS_FILLING,
-    REQUEST_IS_AWAITED,   /* its thread waits */
-    REQUEST_IS_ANSWERED,  /* for that thread, which then frees it */
-    REQUEST_IS_DEFERRED,  /* its thread has gone on, and the tracer frees it */
+    REQUEST_IS_AWAITED,  /* its thread waits */
+    REQUEST_IS_ANSWERED, /* for that thread, which then frees it */
+    REQUEST_IS_DEFERRED, /* its thread has gone on, and the tracer frees it */
 };
 
 /* The hook makes no syscall, so it cannot sleep by itself. The tracer stops a thread that waits, with ptrace. That must

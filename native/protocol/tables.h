@@ -120,6 +120,14 @@ static __attribute__((noinline, unused)) void ask_question(struct arena *arena, 
     __atomic_add_fetch(&arena->questions_asked, 1, __ATOMIC_RELEASE);
 }
 
+/* A program with a million goroutines has as many pages of stack. They must leave room for its return addresses. */
+static inline u32 room_for_topic(enum rule_topic topic) {
+    if (topic == RULE_TOPIC_PAGE) {
+        return RULE_ROOM / 4 * 3;
+    }
+    return RULE_ROOM;
+}
+
 /* A new rule is a question for the tracer, which can look at thread `tid`. NULL if there is no room. */
 ALWAYS_INLINE struct rule *rule_for(struct arena *arena, enum rule_topic topic, word address, u32 view, u32 tid) {
     struct rule_table *table = &arena->rule_table;
@@ -137,7 +145,7 @@ ALWAYS_INLINE struct rule *rule_for(struct arena *arena, enum rule_topic topic, 
         if (place != 0) {
             continue;
         }
-        place = take_place(&arena->rules_used, RULE_ROOM);
+        place = take_place(&arena->rules_used, room_for_topic(topic));
         if (place == 0) {
             return NULL;
         }

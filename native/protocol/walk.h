@@ -12,9 +12,9 @@ struct walk {
     word address; /* where the frame goes on: a return address */
     word link;    /* aarch64's link register, as long as it holds the next return address; else 0 */
     word bases[BASE_COUNT];
-    u32 flags_seen;   /* of all its steps so far */
+    u32 flags_seen;    /* of all its steps so far */
     bool is_cut_short; /* a later walk, or one from outside, might get further */
-    bool will_return; /* only wrappers lie inside this frame, so the program is about to use it */
+    bool will_return;  /* only wrappers lie inside this frame, so the program is about to use it */
 };
 
 /* False if there is no answer yet. */

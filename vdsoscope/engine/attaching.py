@@ -212,7 +212,9 @@ class Attacher:
         return [pid for pid in pids if pid not in frozen]
 
     def _describe(self, pid: int) -> Order:
-        return Order(kind=OrderKind.DESCRIBE, pid=pid, description=self._session.callers.prepare(pid))
+        actions = self._session.actions
+        description = self._session.callers.prepare(pid, names_early=bool(actions.log or actions.interval))
+        return Order(kind=OrderKind.DESCRIBE, pid=pid, description=description)
 
     def _order_next_batch(self) -> None:
         if self._ordered:

@@ -167,7 +167,8 @@ static bool fetch_copy(const struct inquiry *inquiry, u32 place, u32 ticket, str
     return used <= size - sizeof *copy && peek(inquiry->tid, address + sizeof *copy, copy->bytes, used);
 }
 
-u32 walk_copy(const struct inquiry *inquiry, const struct walk_request *request, u32 place, u32 ticket, enum walk_goal goal) {
+u32 walk_copy(const struct inquiry *inquiry, const struct walk_request *request, u32 place, u32 ticket,
+              enum walk_goal goal) {
     u64 room[COPY_FOR_STACK / sizeof(u64)];
     struct walk_copy *copy = (struct walk_copy *)room;
     bool is_sound = request->word_size == sizeof(u32) || request->word_size == sizeof(u64);

@@ -17,7 +17,7 @@ struct marks {
 struct region {
     struct arena *arena;
     size_t size;
-    u32 mode;                       /* the session's, and perhaps MODE_COMPACT */
+    u32 mode;          /* the session's, and perhaps MODE_COMPACT */
     word remote_arena; /* where the processes have it, and their copies for walk requests */
     word remote_copies;
     u32 serial;

@@ -22,7 +22,8 @@ static void fill_in_node(struct arena *arena, u32 awaited, u32 answer) {
     STORE(nodes[awaited % NODE_ROOM].frame, found.frame);
 }
 
-static void move_to_entry(struct region *region, struct entry counted, u32 answer) {
+static void move_to_entry(struct region *region, const struct entry *in_request, u32 answer) {
+    struct entry counted = *in_request;
     struct arena *arena = region->arena;
     if (counted.key.function >= FUNCTION_COUNT || counted.counter.calls == 0) {
         return;
@@ -47,7 +48,7 @@ void settle_request(struct region *region, u32 place, u32 answer) {
     struct request_table *table = &region->arena->request_table;
     const struct walk_request *request = &table->requests[place];
     if (!(region->mode & MODE_LOG)) {
-        move_to_entry(region, request->entry, answer);
+        move_to_entry(region, &request->entry, answer);
     } else if (request->node != 0) {
         fill_in_node(region->arena, request->node, answer);
     }

@@ -10,8 +10,8 @@
 #include "tracer/collect/requests.h"
 #include "tracer/target/remote.h"
 
-/* The hook cannot wake us, so we poll. Each poll takes a CPU from the program, so the pauses grow while nothing happens.
- * They are shorter if a thread may be waiting. */
+/* The hook cannot wake us, so we poll. Each poll takes a CPU from the program, so the pauses grow while nothing
+ * happens. They are shorter if a thread may be waiting. */
 enum { QUICK_POLLS = 200, QUICK_PAUSE = 20 * MICROSECOND, SLOW_PAUSE = 300 * MICROSECOND };
 enum { SLOW_POLLS = 10, SLOWEST_PAUSE = 2 * MILLISECOND };
 

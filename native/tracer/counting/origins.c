@@ -19,7 +19,8 @@ static struct walk_start start_at(const struct task *task, const struct register
 
 /* While the main thread waits for Python, so does every task that stops. */
 static struct origin walk_stack_of(struct session *session, const struct task *task, struct walk_start start) {
-    struct inquiry inquiry = {.context = &session->context, .region = task->space->hook.region, .tid = task->tracee.tid};
+    struct inquiry inquiry = {
+        .context = &session->context, .region = task->space->hook.region, .tid = task->tracee.tid};
     start.may_ask = session->context.settings.awaits_walks;
     return walk_from_outside(&inquiry, &start);
 }

@@ -231,7 +231,8 @@ static enum whereabouts leave_thunk(struct finder *finder) {
 /* The frame of this thread's hook, if that has called the code that it is in now; else 0. */
 static word find_outer_frame(const struct finder *finder, struct hook_frame *frame) {
     const struct exit *exit = exit_here(finder);
-    bool is_at_entry = exit != NULL && (exit->kind == EXIT_KIND_BEFORE_HOOK || exit->kind == EXIT_KIND_AFTER_HOOK || exit->kind == EXIT_KIND_COUNTED_QUICKLY);
+    bool is_at_entry = exit != NULL && (exit->kind == EXIT_KIND_BEFORE_HOOK || exit->kind == EXIT_KIND_AFTER_HOOK ||
+                                        exit->kind == EXIT_KIND_COUNTED_QUICKLY);
     if (!wraps_calls(finder->placement) || is_at_entry) {
         return 0;
     }

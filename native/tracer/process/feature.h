@@ -27,8 +27,8 @@ struct feature {
 
     /* The session */
 
-    void (*on_open)(struct session *session); /* before any task runs. A thread that it starts gets no signal */
-    void (*on_start)(struct session *session);                     /* every process is being followed */
+    void (*on_open)(struct session *session);  /* before any task runs. A thread that it starts gets no signal */
+    void (*on_start)(struct session *session); /* every process is being followed */
     bool (*on_order)(struct session *session, struct order order); /* true if the order is one that it knows */
     void (*on_turn)(struct session *session);                      /* after each stop, and at least at each tick */
     void (*on_periodic_check)(struct session *session);            /* twice a second */

@@ -3,10 +3,10 @@
 #include <ctype.h>
 #include <sched.h>
 #include <stdlib.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
+#include <unistd.h>
 
 bool has_begun_to_end(int tid) {
     struct task_stat stat;

@@ -68,23 +68,26 @@ class Callers:
         self._process_of = functools.lru_cache(_MOST_THREADS)(lambda serial, tid: status_of(tid).get("Tgid"))
         self._in_file = cached_method(self._find_in_file)
 
-    def prepare(self, pid: int) -> protocol.ProcessDescription:
-        """Read a running process's tables before it is hooked, so that the first answers come quickly."""
+    def prepare(self, pid: int, names_early: bool) -> protocol.ProcessDescription:
+        """Read a running process's tables before it is hooked, so that the first answers come quickly.
+
+        Source lines are slow to read. They are left until after the detach, unless frames are named before that.
+        """
         with contextlib.suppress(VdsoscopeError, OSError):
             process = Process(pid)
             # The forks of one process have the same vector, and so the same libraries at the same addresses.
             origin = os.stat(f"{process.folder}/exe").st_ino, *process.auxv()
             if origin not in self._descriptions:
-                self._descriptions[origin] = self._read_ahead(process)
+                self._descriptions[origin] = self._read_ahead(process, names_early or bool(self._skips))
             return self._descriptions[origin]
         return protocol.ProcessDescription()
 
-    def _read_ahead(self, process: Process) -> protocol.ProcessDescription:
+    def _read_ahead(self, process: Process, needs_lines: bool) -> protocol.ProcessDescription:
         maps = process.maps()
         for line in (line for line in maps if "x" in line.perms and line.inode):
             with contextlib.suppress(VdsoscopeError, OSError, Damaged):
                 if found := self._objects.at(process, line):
-                    found.prepare(needs_lines=bool(self._skips))
+                    found.prepare(needs_lines)
         self._generated.prepare(process)
         description = protocol.ProcessDescription(
             loader_count_address=self._objects.loader_count(process, maps, None),

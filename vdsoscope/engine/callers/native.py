@@ -154,10 +154,7 @@ class NativeObject:
         return next((s.address + offset - s.offset for s in loads if 0 < offset - s.offset <= s.filesz), None)
 
     def prepare(self, needs_lines: bool) -> None:
-        """Read its tables now, so that the first answers come quickly.
-
-        Only --skip needs source lines for an answer. Otherwise they are read for the report, after the detach.
-        """
+        """Read its tables now, so that the first answers come quickly."""
         self._patience.is_attached = True
         if not self.program.code or self.is_prepared:
             return
