@@ -30,6 +30,7 @@ MODES = {"-c": ["-c", "--json"], "--by caller": ["--by", "caller", "--json"], "t
 LEAST_THROUGHPUT = {"--by caller": 0.9, "the page": 0.8}
 LEAST_ATTRIBUTED = {"--by caller": 95, "the page": 90}
 MOST_ADDED_MS = 20
+UNTRACED = "untraced"
 _MILLISECONDS = {"us": 1e-3, "ms": 1, "s": 1e3}
 
 
@@ -101,10 +102,10 @@ def share_attributed(mode: str, output: Path) -> float:
     return 100 * (1 - float(unattributed / total))
 
 
-def one_round(mode: str | None, pid: int, port: int, output: Path) -> Round:
+def one_round(mode: str, pid: int, port: int, output: Path) -> Round:
     with running(["wrk", "-t1", "-c8", "-d1m", f"http://127.0.0.1:{port}/"]) as wrk:
         time.sleep(0.2)
-        if mode is None:
+        if mode == UNTRACED:
             return Round(rate_for_a_second(wrk.pid), longest_ms(wrk))
         options = [*MODES[mode], "-o", str(output), "--duration", str(SECONDS), "--tree", "-p", str(pid)]
         with subprocess.Popen([*VDSOSCOPE, "trace", *options], stderr=subprocess.PIPE, text=True) as tracer:
@@ -119,10 +120,10 @@ def one_round(mode: str | None, pid: int, port: int, output: Path) -> Round:
     return Round(rate, longest, share_attributed(mode, output))
 
 
-def show_rounds(name: str, rounds: dict[str | None, list[Round]]) -> None:
+def show_rounds(name: str, rounds: dict[str, list[Round]]) -> None:
     """Medians, since the other work makes some rounds quicker as well as slower."""
     typical = {mode: Round(*map(statistics.median, zip(*each, strict=True))) for mode, each in rounds.items()}
-    untraced = typical.pop(None)
+    untraced = typical.pop(UNTRACED)
     show(f"{name}, untraced", untraced.requests_per_second, "/s")
     show("  longest request", untraced.longest_ms, "ms")
     for mode, found in typical.items():
@@ -139,7 +140,7 @@ def show_rounds(name: str, rounds: dict[str | None, list[Round]]) -> None:
 def measure(name: str, folder: Path) -> None:
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    rounds: dict[str | None, list[Round]] = {mode: [] for mode in (None, *MODES)}
+    rounds: dict[str, list[Round]] = {mode: [] for mode in (UNTRACED, *MODES)}
     with contextlib.ExitStack() as stack:
         service = stack.enter_context(running(command_of(name, port, folder), folder))
         stack.callback(Path(f"/tmp/perf-{service.pid}.map").unlink, missing_ok=True)

@@ -23,6 +23,7 @@ SUBJECTS = {
     "crashing": (),
     "filtered": (),
     "green_threads": (),
+    "on_command": (),
     "stack_meter": ("-Wl,-z,now",),
     "interrupted": ("-fexceptions", "-fno-plt"),  # on aarch64 a PLT has no unwind tables
     "undisturbed": ("-O2", "-fno-pie", "-no-pie"),

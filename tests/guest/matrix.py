@@ -127,6 +127,7 @@ def steps_that_could_harm(guest, programs):
 def _attaches(programs):
     return {
         "attach": ["ATTACH", f"{programs}/busy", 8],
+        "first calls": ["FIRST_CALLS", f"{programs}/on_command"],
         "undisturbed": ["UNDISTURBED", f"{programs}/undisturbed", *HABITS],
     }
 

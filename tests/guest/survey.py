@@ -189,6 +189,41 @@ def service(program):
     return {"made": made[0], "parts": parts, "whole": json.loads(vdsoscope.to_json(report))}
 
 
+@contextlib.contextmanager
+def slow_clocksource():
+    """Only x86 guests have a second one."""
+    setting = Path("/sys/devices/system/clocksource/clocksource0/current_clocksource")
+    usual = setting.read_text()
+    setting.write_text("hpet" if usual == "tsc\n" else usual)
+    yield
+    setting.write_text(usual)
+
+
+def first_calls(program):
+    """The callers of an attached process's very first calls, and of calls that turn slow after they are known."""
+    with subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
+        child.stdout.readline()
+        totals = []
+
+        def ask(line):
+            print(line, file=child.stdin, flush=True)
+            child.stdout.readline()
+
+        def on_interval(part):
+            totals.append(part.total)
+            if len(totals) == 1:
+                ask("first 7")
+            elif sum(totals) == 7 and part.total:
+                ask("first 300")
+                with slow_clocksource():
+                    ask("first 50")
+                child.stdin.close()
+
+        options = {"by": "caller", "interval": 0.2, "on_interval": on_interval, "duration": 120}
+        report = vdsoscope.trace(pid=child.pid, **options)
+    return [[row.caller.symbol, row.count, row.fell_back] for row in report.calls]
+
+
 def watched_blocks():
     """In a process of its own, as nobody. It then lets any process trace it, and a block must not take that back."""
     script = """if 1:
@@ -325,6 +360,7 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     special = {
         "ATTACH": attach,
+        "FIRST_CALLS": first_calls,
         "GREEN": green_threads,
         "SERVICE": service,
         "UNDISTURBED": undisturbed,

@@ -195,6 +195,11 @@ def test_an_injection_leaves_the_thread_as_it_was(guest, seen):
 
 
 @thorough
+def test_an_attach_finds_the_callers_of_first_calls_and_of_those_that_turn_slow(guest, seen):
+    assert seen["first calls"] == [["first", 357, 50 if guest.arch == "amd64" else 0]]
+
+
+@thorough
 def test_green_threads_outlive_an_attach_and_a_killed_tracer(guest, seen):
     assert seen["green"] == {"answers": ["done\n", "ready\n"], "counted": True, "unmapped": True, "status": 0}
 
