@@ -2,9 +2,6 @@
 
 #include "hook/cpython.h"
 
-/* The caller is nearly always the first frame, and a few more serve for those that the user skips. */
-enum { PYTHON_FRAMES_FOR_CALLER = 6 };
-
 /* Both ends are aligned, so the last word can be read whole. The hook has no memcpy. */
 static u8 *copy_words(u8 *to, word from, u32 size) {
     u32 padded = padded_size(size);
@@ -14,7 +11,7 @@ static u8 *copy_words(u8 *to, word from, u32 size) {
     return to + padded;
 }
 
-/* A table of lines that does not fit is left out, and the frame then has no line. */
+/* A table of lines that does not fit is left for the tracer to read from the process. */
 static void copy_texts(struct copied_frame *copy, const struct code_place *place, u32 room) {
     u32 needed = sizeof *copy + padded_size(place->name.size) + padded_size(place->file.size);
     if (needed > room) {
@@ -24,49 +21,48 @@ static void copy_texts(struct copied_frame *copy, const struct code_place *place
     copy->name_width = (u8)place->name.width;
     copy->file_size = (u16)place->file.size;
     copy->file_width = (u8)place->file.width;
-    copy->lines_size = 0;
-    if (needed + padded_size(place->lines.size) <= room) {
-        copy->lines_size = (u16)place->lines.size;
-    }
+    copy->lines_size = place->lines.size;
+    copy->lines_address = place->lines.start;
     u8 *end = copy_words((u8 *)(copy + 1), place->name.start, copy->name_size);
     end = copy_words(end, place->file.start, copy->file_size);
-    end = copy_words(end, place->lines.start, copy->lines_size);
+    if (needed + padded_size(place->lines.size) <= room) {
+        end = copy_words(end, place->lines.start, copy->lines_size);
+        copy->lines_address = 0;
+    }
     copy->size = (u16)(end - (u8 *)copy);
 }
 
-static void copy_python_frame(struct walk *walk, const struct python_walk *python, struct copied_frame *copy,
+/* Returns whether the frame is known to be a caller, and not one that the user skips. */
+static bool copy_python_frame(struct walk *walk, const struct python_walk *python, struct copied_frame *copy,
                               u32 room) {
     struct code_place place;
     copy->size = sizeof *copy;
     copy->digest = 0;
     copy->is_entry_frame = is_at_entry_frame(walk, python);
     if (copy->is_entry_frame || !read_code_place(walk, python, &place)) {
-        return;
+        return false;
     }
     copy->digest = digest_of_code(python->interpreter->number, &place);
     copy->instruction = place.instruction;
     copy->first_line = place.first_line;
-    if (answered_rule(walk->arena, RULE_TOPIC_CODE, (word)copy->digest, (u32)place.instruction) == NULL) {
+    const struct rule *rule = answered_rule(walk->arena, RULE_TOPIC_CODE, (word)copy->digest, (u32)place.instruction);
+    if (rule == NULL) {
         copy_texts(copy, &place, room);
+        return false;
     }
+    return !(rule->step.flags & STEP_IS_WRAPPER);
 }
 
 static void copy_python_frames(struct walk *walk, struct python_walk *python, struct walk_copy *copy, u32 room) {
-    u32 most_frames = PYTHON_FRAMES_FOR_CALLER;
-    if (in_mode(MODE_STACK)) {
-        most_frames = 2 * DEEPEST_STACK;
-    }
     bool starts_activation = true;
-    for (u32 count = 0; python->frame != 0 && count < most_frames; count++) {
-        if (copy->python_size + sizeof(struct copied_frame) > room) {
-            break;
-        }
+    bool has_enough = false;
+    while (python->frame != 0 && !has_enough && copy->python_size + sizeof(struct copied_frame) <= room) {
         struct copied_frame *frame = (struct copied_frame *)(copy->bytes + copy->python_size);
         frame->anchor = 0;
         if (starts_activation && in_mode(MODE_STACK)) {
             frame->anchor = anchor_of_activation(walk, python);
         }
-        copy_python_frame(walk, python, frame, room - copy->python_size);
+        has_enough = copy_python_frame(walk, python, frame, room - copy->python_size) && !in_mode(MODE_STACK);
         starts_activation = leave_python_frame(walk, python);
         frame->ends_activation = starts_activation;
         copy->python_size += frame->size;

@@ -4,9 +4,8 @@
 #include "hook/patience.h"
 
 /* NULL if there is no room. The lowest free place is taken, so that few pages of the copies are ever touched. */
-static struct walk_request *claim_request(struct arena *arena, struct hook_frame *frame) {
+static struct walk_request *claim_request(struct arena *arena, struct hook_frame *frame, u32 room) {
     struct request_table *table = &arena->request_table;
-    u32 room = COPIES_SIZE / size_of_copy(config.settings.mode);
     for (u32 place = 0; place < room; place++) {
         if (LOAD(table->tickets[place]) != 0) {
             continue;
@@ -53,7 +52,7 @@ static bool is_worth_deferring(const struct walk_inside *inside, const struct sl
     u64 own_stack = slot->own_stack;
     word stack_pointer = caller_stack_of(inside->frame);
     bool may_grow = stack_pointer < own_stack_bottom(own_stack) && may_be_on_own_stack(own_stack, stack_pointer);
-    return config.settings.copies != 0 && (inside->is_early || may_grow);
+    return inside->is_early || may_grow;
 }
 
 /* A record names its stack by a node, so it gets one that the tracer will fill in. 0 if there is no room. */
@@ -81,8 +80,12 @@ u32 request_walk(const struct walk_inside *inside, u32 slot, u32 found) {
     bool waits = may_wait(arena, &arena->slots[slot]);
     bool may_defer = is_worth_deferring(inside, &arena->slots[slot]);
     struct walk_request *request = NULL;
-    if (waits || may_defer) {
-        request = claim_request(arena, inside->frame);
+    u32 copy_size = size_of_copy(config.settings.mode);
+    u32 places_with_copies = (u32)config.settings.copies_size / copy_size;
+    if (waits) {
+        request = claim_request(arena, inside->frame, COPIES_SIZE / copy_size);
+    } else if (may_defer) {
+        request = claim_request(arena, inside->frame, places_with_copies);
     }
     if (request == NULL) {
         return found;
@@ -96,7 +99,7 @@ u32 request_walk(const struct walk_inside *inside, u32 slot, u32 found) {
             may_defer = false;
         }
     }
-    if (may_defer) {
+    if (may_defer && inside->frame->request_place < places_with_copies) {
         return defer(arena, request, inside, slot);
     }
     free_request(&arena->request_table, inside->frame->request_place);

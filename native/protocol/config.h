@@ -50,7 +50,8 @@ struct hook_stacks {
  * can grow. live_settings.h has those that change while threads run. */
 struct hook_settings {
     u64 arena;  /* its address in the process */
-    u64 copies; /* see protocol/requests.h; 0 if the process has no room for them */
+    u64 copies; /* see protocol/requests.h */
+    u64 copies_size;
     struct hook_stacks stacks;
     u32 space;        /* this address space's slot; written again in each forked child */
     u32 mode;         /* enum mode */

@@ -72,19 +72,20 @@ struct walk_copy {
 /* A Python frame, whose code may have been freed by the time that the tracer looks. If its rule was missing, its
  * name, its file's name and its table of lines follow, each padded to a multiple of 8 bytes. */
 struct copied_frame {
-    u64 digest; /* 0 if it runs no code */
-    u64 anchor; /* of its activation */
+    u64 digest;        /* 0 if it runs no code */
+    u64 anchor;        /* of its activation */
+    u64 lines_address; /* in the process, if the table did not fit; else 0 */
     i32 instruction;
     i32 first_line;
+    u32 lines_size;
     u16 size; /* with the texts */
     u16 name_size;
     u16 file_size;
-    u16 lines_size;
     u8 name_width;
     u8 file_width;
     bool is_entry_frame;
     bool ends_activation;
-    u8 unused[4];
+    u8 unused[2];
 };
 
 static inline u32 padded_size(u32 size) {

@@ -37,22 +37,43 @@ static void note_open_request(struct region *region, struct walk_request *reques
     *(bool *)has_some |= LOAD(request->state) == REQUEST_IS_DEFERRED;
 }
 
+struct drain {
+    u32 first_round;
+    u64 start;
+};
+
+static struct drain begin_drain(struct session *session) {
+    return (struct drain){.first_round = LOAD(session->rule_server.rounds), .start = now()};
+}
+
+/* The round that is under way at the start may have passed a request already, so it takes two. */
+static bool is_drained(struct session *session, struct drain drain) {
+    struct link *link = &session->context.link;
+    bool has_some = false;
+    visit_requests(&session->rule_server, note_open_request, &has_some);
+    link_catch_up(link);
+    return !has_some || LOAD(session->rule_server.rounds) - drain.first_round >= 2 ||
+           now() - drain.start >= LONGEST_DRAIN || LOAD(link->is_broken);
+}
+
 /* A detach unmaps the copies, so the rule server first gets a little time for them. The processes run on meanwhile. */
-static void drain_requests(struct session *session) {
-    struct rule_server *server = &session->rule_server;
-    u32 first_round = LOAD(server->rounds);
-    u64 start = now();
-    /* The round that is under way may have passed a request already. */
-    while (LOAD(server->rounds) - first_round < 2 && now() - start < LONGEST_DRAIN) {
-        bool has_some = false;
-        visit_requests(server, note_open_request, &has_some);
-        if (!has_some || LOAD(session->context.link.is_broken)) {
-            return;
-        }
+static void drain_before_detach(struct session *session) {
+    struct drain drain = begin_drain(session);
+    while (!is_drained(session, drain)) {
         if (!handle_any_event(session)) {
-            link_catch_up(&session->context.link);
             pause_for(PAUSE_IN_DRAIN);
         }
+    }
+}
+
+/* A started command may be held. One of its processes has copies only if it could not wait, as a real-time one. */
+static void drain_before_exit(struct session *session, struct task *task) {
+    if (!session->context.settings.awaits_walks || task->tracee.tid != task->tracee.pid) {
+        return;
+    }
+    struct drain drain = begin_drain(session);
+    while (!is_drained(session, drain)) {
+        pause_for(PAUSE_IN_DRAIN);
     }
 }
 
@@ -60,8 +81,9 @@ const struct feature callers_feature = {
     .is_wanted = is_wanted,
     .on_order = take_description,
     .on_periodic_check = take_timings,
-    .on_end = drain_requests,
+    .on_end = drain_before_detach,
     .after_attach = prime_space,
     .on_clone = inherit_signal_note,
     .on_signal = note_signal,
+    .on_exit_stop = drain_before_exit,
 };

@@ -1,7 +1,10 @@
 #include "tracer/collect/copy_walk.h"
 
+#include <stdlib.h>
 #include <string.h>
 
+#include "common/memory.h"
+#include "protocol/code_digest.h"
 #include "protocol/walk.h"
 #include "tracer/collect/interpreters.h"
 #include "tracer/target/frames.h"
@@ -12,6 +15,7 @@ struct walk_of_copy {
     const struct inquiry *inquiry;
     const struct walk_request *request;
     const struct walk_copy *copy;
+    enum walk_goal goal;
     word address_mask;
     bool has_other_libraries; /* than the thread had at its call, or that cannot be ruled out */
 };
@@ -28,6 +32,9 @@ static bool cut_short(struct walk *walk) {
 /* This question waits its turn. So one deep stack does not hold up the callers of the calls that are being made now. */
 static bool await_answer(struct walk *walk, struct rule *rule) {
     const struct inquiry *inquiry = whole(walk)->inquiry;
+    if (whole(walk)->goal == WALK_WHOLE_STACK && is_falling_behind(inquiry)) {
+        return cut_short(walk);
+    }
     answer_new_questions(inquiry);
     return LOAD(rule->state) == RULE_STATE_ANSWERED || answer_rule(inquiry, rule) || cut_short(walk);
 }
@@ -120,7 +127,32 @@ static bool find_texts(const struct copied_frame *frame, struct code_place *plac
         .first_line = frame->first_line,
         .instruction = frame->instruction,
     };
-    return frame->size > sizeof *frame && lines + frame->lines_size <= (word)frame + frame->size;
+    word end = lines;
+    if (frame->lines_address == 0) {
+        end += padded_size(frame->lines_size);
+    }
+    return frame->size > sizeof *frame && frame->lines_size <= LONGEST_LINE_TABLE && end <= (word)frame + frame->size;
+}
+
+/* The digest shows that the texts are those of the call. The code may have been freed since, or the copy reused. */
+static const struct step *ask_about_frame(struct walk *walk, const struct copied_frame *frame,
+                                          struct code_place place) {
+    const struct inquiry *inquiry = whole(walk)->inquiry;
+    u32 interpreter = whole(walk)->copy->interpreter;
+    u8 *lines = NULL;
+    if (frame->lines_address != 0) {
+        lines = allocate(place.lines.size + sizeof(u64));
+        peek_some(inquiry->tid, frame->lines_address, lines, place.lines.size);
+        place.lines.start = (word)lines;
+    }
+    const struct step *step = NULL;
+    if (digest_of_code(interpreter, &place) == frame->digest) {
+        step = answer_for_code(inquiry, interpreter, frame->digest, &place);
+    } else {
+        cut_short(walk);
+    }
+    free(lines);
+    return step;
 }
 
 static const struct step *python_step(struct walk *walk, const struct python_walk *python) {
@@ -137,7 +169,7 @@ static const struct step *python_step(struct walk *walk, const struct python_wal
         cut_short(walk);
         return NULL;
     }
-    return answer_for_code(whole(walk)->inquiry, whole(walk)->copy->interpreter, frame->digest, &place);
+    return ask_about_frame(walk, frame, place);
 }
 
 static bool leave_python_frame(struct walk *walk, struct python_walk *python) {
@@ -175,8 +207,11 @@ u32 walk_copy(const struct inquiry *inquiry, const struct walk_request *request,
     if (!is_sound || !fetch_copy(inquiry, place, ticket, copy)) {
         return request->found;
     }
-    struct walk_of_copy walking = {
-        .inquiry = inquiry, .request = request, .copy = copy, .address_mask = code_address_mask(inquiry->tid)};
+    struct walk_of_copy walking = {.inquiry = inquiry,
+                                   .request = request,
+                                   .copy = copy,
+                                   .goal = goal,
+                                   .address_mask = code_address_mask(inquiry->tid)};
     walking.walk = (struct walk){
         .arena = inquiry->region->arena,
         .space = request->space,

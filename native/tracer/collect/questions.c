@@ -73,6 +73,12 @@ bool has_new_questions(const struct region *region, const struct question_cursor
     return LOAD(region->arena->questions_asked) != cursor->questions_seen;
 }
 
+bool is_falling_behind(const struct inquiry *inquiry) {
+    enum { MOST_REQUESTS_WAITING = 16 };
+    u32 waiting = LOAD(inquiry->region->arena->requests_made) - inquiry->cursor->requests_done;
+    return waiting > MOST_REQUESTS_WAITING && !has_mode(inquiry->context, MODE_LOG);
+}
+
 int thread_to_look_at(const struct region *region, u32 tid) {
     if (tid == 0) {
         return region->program.pid;

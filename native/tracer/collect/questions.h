@@ -4,10 +4,11 @@
 
 #include "tracer/collect/region.h"
 
-/* How far the rule server has got with an arena's questions. */
+/* How far the rule server has got with an arena. */
 struct question_cursor {
     u32 answered;       /* every rule up to this one */
     u32 questions_seen; /* the arena's count, when it last looked */
+    u32 requests_done;  /* the arena's count of requests, at the start of the last round that it has finished */
 };
 
 /* Whose rules are answered, and through which thread its memory is read. */
@@ -22,6 +23,9 @@ struct inquiry {
 bool answer_rule(const struct inquiry *inquiry, struct rule *rule);
 
 bool has_new_questions(const struct region *region, const struct question_cursor *cursor);
+
+/* Then a count's requests are settled with the rules at hand. A short stack is better than a call without a caller. */
+bool is_falling_behind(const struct inquiry *inquiry);
 
 /* Answer all that have been asked, oldest first, each through the thread that has asked it. */
 void answer_new_questions(const struct inquiry *inquiry);

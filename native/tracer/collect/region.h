@@ -20,6 +20,7 @@ struct region {
     u32 mode;          /* the session's, and perhaps MODE_COMPACT */
     word remote_arena; /* where the processes have it, and their copies for walk requests */
     word remote_copies;
+    size_t copies_size;
     u32 serial;
     int holders;                    /* atomic */
     bool is_closed;                 /* atomic: no address space uses it any more, so no record will come */

@@ -22,13 +22,13 @@ struct served_region {
     bool is_over;
     /* The server's own: */
     struct question_cursor cursor;
-    u32 requests_seen; /* the arena's count, when it last looked */
     bool has_incomplete_request;
 };
 
 static bool has_work(const struct served_region *served) {
     const struct region *region = served->region;
-    bool has_requests = LOAD(region->arena->requests_made) != served->requests_seen || served->has_incomplete_request;
+    bool has_requests =
+        LOAD(region->arena->requests_made) != served->cursor.requests_done || served->has_incomplete_request;
     return is_intact(region) && (has_requests || has_new_questions(region, &served->cursor));
 }
 
@@ -100,6 +100,8 @@ static void serve_request(struct rule_server *server, struct served_region *serv
     if (state == REQUEST_IS_AWAITED) {
         request.answer = walk_live_stack(&inquiry, &request);
     } else if (has_mode(server->context, MODE_STACK)) {
+        /* The caller's few rules are asked for in any case, and those of the rest only if there is time. */
+        walk_copy(&inquiry, &request, place, ticket, WALK_TO_CALLER);
         request.answer = walk_copy(&inquiry, &request, place, ticket, WALK_WHOLE_STACK);
     } else {
         request.answer = walk_copy(&inquiry, &request, place, ticket, WALK_TO_CALLER);
@@ -107,37 +109,19 @@ static void serve_request(struct rule_server *server, struct served_region *serv
     deliver_answer(server, served, place, ticket, &request);
 }
 
-/* Whole stacks need many more rules than their callers do. Once these few are known, the calls that follow have a
- * caller, even while their stacks are cut short. */
-static void learn_callers_first(struct rule_server *server, struct served_region *served) {
-    const struct request_table *table = &served->region->arena->request_table;
-    for (u32 place = 0; place < request_room(served->region) && !LOAD(served->is_over); place++) {
-        u32 ticket = LOAD(table->tickets[place]);
-        if (ticket != 0 && LOAD(table->requests[place].state) == REQUEST_IS_DEFERRED) {
-            const struct walk_request request = table->requests[place];
-            const struct inquiry inquiry = inquiry_through(server, served, request.tid);
-            walk_copy(&inquiry, &request, place, ticket, WALK_TO_CALLER);
-        }
-    }
-}
-
-/* The hook's own questions go first, since each holds up the calls that are being made now. */
 static void serve_region(struct rule_server *server, struct served_region *served) {
     const struct arena *arena = served->region->arena;
     const struct inquiry inquiry = inquiry_through(server, served, 0);
-    answer_new_questions(&inquiry);
-    served->requests_seen = LOAD(arena->requests_made);
+    u32 requests_made = LOAD(arena->requests_made);
     served->has_incomplete_request = false;
-    if (has_mode(server->context, MODE_STACK)) {
-        learn_callers_first(server, served);
-    }
     for (u32 place = 0; place < request_room(served->region) && !LOAD(served->is_over); place++) {
         u32 ticket = LOAD(arena->request_table.tickets[place]);
         if (ticket != 0) {
-            answer_new_questions(&inquiry);
             serve_request(server, served, place, ticket);
         }
     }
+    served->cursor.requests_done = requests_made;
+    answer_new_questions(&inquiry);
 }
 
 /* Under the lock. */

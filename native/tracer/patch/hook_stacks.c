@@ -10,6 +10,8 @@
  * for the tracer. All of these are powers of two. */
 enum { FEWEST_STACKS = 128, STACKS_FOR_COUNTING = 512, STACKS_FOR_WRAPPING = 8192, MOST_STACKS = 1 << 17 };
 
+enum { SCARCE_COPIES_SIZE = 128 << 10 };
+
 /* One for a call, and one for its fallback. */
 enum { STACKS_PER_THREAD = 2 };
 
@@ -31,10 +33,13 @@ static bool is_memory_scarce(int tid) {
 }
 
 size_t size_of_copies(const struct context *context, int tid) {
-    if (has_mode(context, MODES_THAT_UNWIND) && !is_memory_scarce(tid)) {
-        return COPIES_SIZE;
+    if (!has_mode(context, MODES_THAT_UNWIND)) {
+        return 0;
     }
-    return 0;
+    if (is_memory_scarce(tid)) {
+        return SCARCE_COPIES_SIZE;
+    }
+    return COPIES_SIZE;
 }
 
 size_t size_of_stacks(const struct context *context, int tid, size_t threads) {

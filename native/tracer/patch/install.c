@@ -31,6 +31,7 @@ static struct hook_settings settings_for_hook(const struct settings *settings, c
     struct hook_settings result = {
         .arena = set_up->arena,
         .copies = set_up->region->remote_copies,
+        .copies_size = set_up->region->copies_size,
         .stacks = set_up->stacks,
         .space = slot,
         .mode = set_up->region->mode,

@@ -70,9 +70,8 @@ static struct set_up share_memfd(const struct context *context, struct injection
         return (struct set_up){.error = (int)-arena};
     }
     region->remote_arena = arena;
-    if (copies_size != 0) {
-        region->remote_copies = arena + region->size;
-    }
+    region->remote_copies = arena + region->size;
+    region->copies_size = copies_size;
     struct hook_stacks stacks = lay_out_stacks(arena + region->size + copies_size, stacks_size);
     return (struct set_up){.code = code, .arena = arena, .stacks = stacks, .region = region};
 }

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <sched.h>
+#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -24,29 +25,33 @@ bool catches_signal(int tid, int signal) {
     return (status_field(tid, "SigCgt", 0, HEXADECIMAL) >> (signal - 1) & 1) != 0;
 }
 
-/* `name` starts a line of the task's limits. */
-static bool has_soft_limit(int tid, const char *name) {
+/* `name` starts a line of the task's limits. UINT64_MAX if there is none. */
+static u64 soft_limit(int tid, const char *name) {
+    enum { DECIMAL = 10 };
     char *limits = proc_read(tid, "limits", NULL);
     if (limits == NULL) {
-        return false;
+        return UINT64_MAX;
     }
     const char *line = strstr(limits, name);
-    bool is_limited = false;
+    u64 limit = UINT64_MAX;
     if (line != NULL) {
-        const char *soft_limit = line + strlen(name);
-        is_limited = isdigit(soft_limit[strspn(soft_limit, " ")]);
+        const char *value = line + strlen(name);
+        if (isdigit(value[strspn(value, " ")])) {
+            limit = strtoull(value, NULL, DECIMAL);
+        }
     }
     free(limits);
-    return is_limited;
+    return limit;
 }
 
 bool is_real_time(int tid) {
     int policy = (int)syscall(SYS_sched_getscheduler, tid) & ~SCHED_RESET_ON_FORK;
-    return policy == SCHED_FIFO || policy == SCHED_RR || has_soft_limit(tid, "Max realtime timeout");
+    return policy == SCHED_FIFO || policy == SCHED_RR || soft_limit(tid, "Max realtime timeout") != UINT64_MAX;
 }
 
 bool has_memory_limit(int tid) {
-    return has_soft_limit(tid, "Max data size") || has_soft_limit(tid, "Max address space");
+    const u64 ample = 1ULL << 32;
+    return soft_limit(tid, "Max data size") < ample || soft_limit(tid, "Max address space") < ample;
 }
 
 struct program_message describe_program(int pid) {

@@ -18,7 +18,7 @@ bool catches_signal(int tid, int signal);
 /* True if the thread has a real-time policy, or its process has the limit that goes with one, RLIMIT_RTTIME. */
 bool is_real_time(int tid);
 
-/* True if RLIMIT_DATA or RLIMIT_AS is set. */
+/* True if RLIMIT_DATA or RLIMIT_AS is below 4 GiB. */
 bool has_memory_limit(int tid);
 
 struct program_message describe_program(int pid);

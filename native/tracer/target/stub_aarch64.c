@@ -105,7 +105,7 @@ static bool is_before_syscall(int tid, const struct registers *saved) {
     return (u32)peek_integer(tid, saved->values.pc, INSTRUCTION_SIZE) == SYSCALL_INSTRUCTION;
 }
 
-static int number_of_syscall(const struct registers *saved) {
+static int interrupted_syscall(const struct registers *saved) {
     return (int)saved->values.regs[NUMBER_REGISTER];
 }
 
@@ -117,7 +117,7 @@ static bool replace_syscall(int tid, int number) {
 
 /* These go on by restart_syscall, which knows how much of their time is left. */
 bool may_hide_restart(int tid, const struct registers *saved) {
-    int number = number_of_syscall(saved);
+    int number = interrupted_syscall(saved);
     return (number == SYS_nanosleep || number == SYS_clock_nanosleep || number == SYS_futex) &&
            is_before_syscall(tid, saved);
 }
@@ -148,7 +148,7 @@ bool must_reenter(int tid, const struct registers *saved) {
         SYS_mmap,  SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise, SYS_shmat,      SYS_prctl,
     };
     for (size_t i = 0; i < LENGTH_OF(exceptions); i++) {
-        if (number_of_syscall(saved) == exceptions[i]) {
+        if (interrupted_syscall(saved) == exceptions[i]) {
             return false;
         }
     }
@@ -167,7 +167,7 @@ void reenter_syscall(int tid, const struct registers *saved, const struct stub *
     struct registers in_stub = aim_at(saved, stub->reentry + INSTRUCTION_SIZE);
     struct registers in_program = aim_at(saved, saved->values.pc + INSTRUCTION_SIZE);
     write_registers(tid, &in_stub);
-    replace_syscall(tid, number_of_syscall(saved));
+    replace_syscall(tid, interrupted_syscall(saved));
     write_registers(tid, &in_program);
 }
 

@@ -112,6 +112,35 @@ def test_python_code_is_named_though_it_was_freed_before_the_tracer_looked(optio
     assert ("brief_one" in report, "brief_two" in report) == (True, True)
 
 
+LONG_FUNCTION = "def caller(a):\n" + "    a = a + len(str(a))\n" * 400 + "    time.time()\n"
+DEEP_WRAPPERS = "def skipped0(): time.time()\n" + "".join(f"def skipped{n + 1}(): skipped{n}()\n" for n in range(12))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("under", "source", "line"),
+    [
+        ((), LONG_FUNCTION, 402),
+        ((), DEEP_WRAPPERS + "def caller(a): skipped12()\n", 14),
+        (("prlimit", "--as=2000000000"), "def caller(a): time.time()\n", 1),
+    ],
+    ids=["a long function", "behind many wrappers", "under a memory limit"],
+)
+def test_a_python_caller_is_found_with_its_line(under, source, line):
+    script = f"{source}import sys, time\nprint('ready', flush=True)\nfor _ in sys.stdin: print(caller(1), flush=True)"
+    options = "-e", "wall", "--skip", "skipped*"
+    with running(*under, sys.executable, "-c", script) as child, attached("caller", child.pid, options=options) as seen:
+        ask(child, "")
+    assert (by("symbol", seen.summary), by("line", seen.summary)) == ({"caller": 1}, {line: 1})
+
+
+@pytest.mark.slow
+def test_a_command_that_cannot_wait_gets_its_callers_when_it_exits():
+    command = tool("prlimit"), "--rttime=200000", subject("on_command.c")
+    done = run("trace", "--by", "caller", "--json", *command, input="first 5\n")
+    assert by("symbol", json.loads(done.stderr)) == {"first": 5}
+
+
 @pytest.mark.slow
 def test_a_call_is_not_charged_to_a_library_that_was_loaded_later_at_its_address():
     first, second = (subject("library.c", "-shared", "-fPIC", f"-Wl,--build-id=0x{digit * 40}") for digit in "12")

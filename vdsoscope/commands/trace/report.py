@@ -42,7 +42,7 @@ def _note_on_unattributed(report: Trace, attaches: bool) -> str:
     ]
     if not_found and attaches:
         sentences.append("An attached process never waits, so the first calls at a new place can go without one.")
-        sentences.append("So can calls on a stack of the program's own making, such as an Erlang process's.")
+        sentences.append("So can the calls of a process that ends at once, and those on a coroutine's stack.")
     if not_found:
         sentences.append("A stack may be unreadable, or there may be too many different ones to keep.")
     if not_found < report.unattributed:
