@@ -11,7 +11,7 @@ from fixtures.subjects import build
 TRACE = [*VDSOSCOPE, "trace"]
 COUNT = [*TRACE, "-c"]
 # Times the untraced call, by threads.
-TARGETS = {"1": {"-c": 1.10, "--by caller": 2}, "2": {"-c": 1.15, "--by caller": 2}}
+TARGETS = {"1": {"-c": 1.10, "--by caller": 2}, "2": {"-c": 1.15, "--by caller": 1.6}}
 # On a virtual CPU whose core is shared, only a few rounds have it to themselves.
 ROUNDS_PER_CALL = 40
 
