@@ -83,7 +83,7 @@ def test_a_failed_limit_is_not_followed_by_advice_about_something_else(options):
 
 @pytest.mark.parametrize(("clock", "first"), [("CLOCK_MONOTONIC", "doctor"), ("CLOCK_THREAD_CPUTIME_ID", "trace")])
 def test_only_a_needless_fallback_leads_to_doctor(clock, first):
-    report = count_of(replace(row(9, native("main")), clock=clock, fell_back=9))
+    report = count_of(replace(row(9_000_000, native("main")), clock=clock, fell_back=9_000_000))
     assert after_trace(report, make_request(Output(), command=("true",)))[0].words[0] == first
 
 
