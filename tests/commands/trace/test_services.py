@@ -5,6 +5,7 @@ import json
 import os
 import signal
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -142,7 +143,10 @@ def test_a_tree_from_outside_its_container():
         with attached("caller", container.pid, options=["--tree"]) as seen:
             calls = calls_while_open(container)
         assert (seen.vdso_calls, seen.summary["why_incomplete"]) == (calls, [])
-        assert {row["caller"]["file"].rpartition("/")[2] for row in seen.summary["calls"]} == {"checking.h"}
+        # A worker that ends before its first calls are looked at leaves them unattributed.
+        named = [row for row in seen.summary["calls"] if row["caller"]["file"]]
+        assert {row["caller"]["file"].rpartition("/")[2] for row in named} == {"checking.h"}
+        assert sum(row["count"] for row in named) + seen.summary["unattributed"] == calls
 
 
 @pytest.mark.slow
@@ -180,9 +184,12 @@ def test_postgresql_under_pgbench(tmp_path):
             said = output_of(pgbench[0], "-nC", "-c2", "-t10", "-f", script, *pgbench[1:])
         assert "processed: 20/20" in said
         assert "processed: 1/1" in output_of(pgbench[0], "-n", "-t1", "-f", script, *pgbench[1:])
-    busy = [row for row in seen.summary["calls"] if row["count"] >= 1000]
-    assert (len({row["pid"] for row in busy}), {row["program"] for row in busy}) == (20, {"postgres"})
-    assert all(row["count"] < 1100 for row in busy)
+    counts = Counter()  # over a worker's callers, since its first calls may be unattributed
+    for row in seen.summary["calls"]:
+        counts[row["pid"], row["program"], row["function"]] += row["count"]
+    busy = {key: count for key, count in counts.items() if count >= 1000}
+    assert (len({pid for pid, _, _ in busy}), {program for _, program, _ in busy}) == (20, {"postgres"})
+    assert all(count < 1100 for count in busy.values())
     assert seen.summary["why_incomplete"] == []
 
 
