@@ -15,6 +15,7 @@ struct plan_header {
     u32 code_size; /* a multiple of 4 */
     u32 relocation_count;
     u32 exit_count;
+    u32 unused; /* so that the code, which starts with a struct config, is aligned */
 };
 
 /* A number in the code to which the code's address is added. */

@@ -186,7 +186,7 @@ def injector(tmp_path_factory):
     ]
     flags = ["-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", f"-I{ROOT}/native", f"-I{ROOT}/build/include"]
     flags += ["-ffunction-sections", "-Wl,--gc-sections,--wrap=ptrace"]
-    subprocess.run([tool("cc"), *flags, *sources, "-o", program], check=True)
+    subprocess.run([tool(os.environ.get("CC") or "cc"), *flags, *sources, "-o", program], check=True)
 
     def inject(pid, *signals, **environment):
         words = [str(int(number)) for triple in signals for number in triple]
