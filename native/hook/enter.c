@@ -28,17 +28,22 @@ ALWAYS_INLINE struct call_site site_of(u32 function, word first_argument) {
     return site;
 }
 
-/* This happens once for an entry, when its clock turns slow. Its later calls are not counted quickly. */
-static void count_fallback_of_quick_call(struct hook_frame *frame) {
+/* Returns false unless the thread's latest call was counted quickly. Such a call has no mark to search for. It falls
+ * back once for an entry, when its clock turns slow, and the entry's later calls are not counted quickly. */
+static bool count_fallback_of_quick_call(struct hook_frame *frame) {
     if (config.settings.quick_clocks == 0) {
-        return;
+        return false;
     }
     struct arena *arena = the_arena();
     struct identity self = identify(arena, frame);
     struct entry *entry = quick_entry_of(arena, self.slot);
-    if (entry != NULL && entry->key.clock == (i32)first_syscall_argument_of(frame)) {
+    if (entry == NULL) {
+        return false;
+    }
+    if (entry->key.clock == (i32)first_syscall_argument_of(frame)) {
         count_fallback(frame, counter_of_entry(entry, self));
     }
+    return true;
 }
 
 static __attribute__((noinline)) bool at_fallback(struct hook_frame *frame) {
@@ -47,13 +52,11 @@ static __attribute__((noinline)) bool at_fallback(struct hook_frame *frame) {
         return false;
     }
     if (in_mode(MODES_THAT_WRAP)) {
-        enum fallback fallback = note_fallback(frame);
-        if (fallback == FALLBACK_IS_OURS) {
-            set_result(frame, -1);
-        } else if (fallback == FALLBACK_HAS_NO_MARK && function == FUNCTION_CLOCK_GETTIME) {
-            count_fallback_of_quick_call(frame);
+        if (count_fallback_of_quick_call(frame) || note_fallback(frame) != FALLBACK_IS_OURS) {
+            return false;
         }
-        return fallback == FALLBACK_IS_OURS;
+        set_result(frame, -1);
+        return true;
     }
     if (is_watched(function)) {
         struct arena *arena = the_arena();
@@ -83,10 +86,10 @@ ALWAYS_INLINE struct chosen_counter counter_for_call(struct hook_frame *frame, s
 }
 
 /* Count a call that has returned, and log it if the mode says so. */
-ALWAYS_INLINE void account_for(struct hook_frame *frame, u32 function, word first_argument, u32 mode) {
+ALWAYS_INLINE void account_for(struct hook_frame *frame, struct identity self, u32 function, word first_argument,
+                               u32 mode) {
     struct arena *arena = the_arena();
     struct call_site site = site_of(function, first_argument);
-    struct identity self = identify(arena, frame);
     u64 timed_from = 0;
     if (!(mode & MODE_LOG) && RARELY(is_due_for_timing(&arena->walk_slots[self.slot]))) {
         timed_from = begin_timing(frame, &arena->walk_slots[self.slot], function, first_argument);
@@ -124,13 +127,17 @@ ALWAYS_INLINE void wrap(struct hook_frame *frame, u32 function, u32 mode) {
         }
     }
     prepare_for_calls(frame, function);
+    struct identity self = identify(the_arena(), frame);
+    if (mode == MODE_CALLER) {
+        the_arena()->walk_slots[self.slot].quick_entry = 0;
+    }
     if ((mode & MODE_LOG) && is_watched(function)) {
         call_and_record(frame, function, arguments);
     } else {
         call_for_program(frame, function, arguments);
     }
     if (is_watched(function)) {
-        account_for(frame, function, arguments[0], mode);
+        account_for(frame, self, function, arguments[0], mode);
     } else {
         STORE(progress_of(frame)->stage, STAGE_RETURNED);
     }

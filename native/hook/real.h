@@ -55,7 +55,7 @@ u64 coarse_time(struct hook_frame *frame);
 enum fallback {
     FALLBACK_IS_OURS,     /* of a reading of the hook's own, whose syscall must be left out */
     FALLBACK_IS_NOTED,    /* in the anchor of the program's call */
-    FALLBACK_HAS_NO_MARK, /* its call was counted quickly, or began before the attach */
+    FALLBACK_HAS_NO_MARK, /* its call began before the attach */
 };
 
 /* With the frame of a fallback. */

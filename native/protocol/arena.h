@@ -68,7 +68,7 @@ struct walk_slot {
     /* In a thread's slot: */
     u64 left_hook_at; /* the hook, as the next: see hook/timing.h */
     u32 calls_until_timing;
-    u32 quick_entry;     /* the offset in the arena of the entry in which its last quick call has counted */
+    u32 quick_entry;     /* the offset in the arena of the entry of its latest call, if that was quick; else 0 */
     bool has_had_signal; /* so it may be in a handler that has interrupted an interpreter */
     /* In an address space's slot, or 0 until the tracer knows them: */
     u64 loader_count_address;
@@ -165,7 +165,7 @@ static inline u32 size_of_copy(u32 mode) {
     return COPY_FOR_CALLER;
 }
 
-/* NULL if the thread has made no quick call. The program can write anything there. */
+/* NULL unless the thread's latest call was counted quickly. The program can write anything there. */
 static inline struct entry *quick_entry_of(struct arena *arena, u32 slot) {
     u32 place = (arena->walk_slots[slot].quick_entry - (u32)offsetof(struct arena, entries)) / sizeof(struct entry);
     if (place >= ENTRY_ROOM) {

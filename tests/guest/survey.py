@@ -200,8 +200,19 @@ def slow_clocksource():
 
 
 def first_calls(program):
-    """The callers of an attached process's very first calls, and of calls that turn slow after they are known."""
-    with subprocess.Popen([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as child:
+    """The callers of an attached process's very first calls, and of calls that turn slow after they are known.
+
+    With no environment and no random gap, the calls are made close to the end of the stack.
+    """
+    no_random_addresses = 0x40000
+    with subprocess.Popen(
+        [program],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        text=True,
+        env={},
+        preexec_fn=lambda: ctypes.CDLL(None).personality(no_random_addresses),
+    ) as child:
         child.stdout.readline()
         totals = []
 
