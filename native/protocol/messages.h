@@ -64,6 +64,10 @@ enum order_kind {
 
 /* What lets the hook copy all that a walk needs from the process's very first call. Each may be 0. */
 struct process_description {
+    /* From its auxiliary vector. They show whether the process has run another program since it was described. */
+    u64 loader_base;
+    u64 entry_point;
+    u64 random_bytes_address;
     u64 loader_count_address;
     u32 interpreter;
     u32 unused;

@@ -1,5 +1,8 @@
 #include "tracer/callers/priming.h"
 
+#include <elf.h>
+
+#include "common/proc.h"
 #include "tracer/collect/interpreters.h"
 #include "tracer/target/maps.h"
 
@@ -52,13 +55,23 @@ static void prime_python(struct session *session, const struct task *task, const
     }
 }
 
+/* After an exec the description's addresses mean nothing, and the hook would fault at them. */
+static bool is_still_true(const struct process_description *known, int tid) {
+    return known->loader_base == auxv_value(tid, AT_BASE) && known->entry_point == auxv_value(tid, AT_ENTRY) &&
+           known->random_bytes_address == auxv_value(tid, AT_RANDOM);
+}
+
 void prime_space(struct session *session, struct task *task) {
     const struct space *space = task->space;
     const struct order *order = last_description(session);
     if (!is_hooked(space) || order->pid != task->tracee.pid) {
         return;
     }
+    static const struct process_description unknown;
     const struct process_description *known = &order->description;
+    if (!is_still_true(known, task->tracee.tid)) {
+        known = &unknown;
+    }
     space->hook.region->arena->walk_slots[space->hook.slot].loader_count_address = known->loader_count_address;
     struct maps maps = read_maps(task->tracee.tid);
     u32 primed = 0;

@@ -13,8 +13,12 @@ from pathlib import Path
 
 import pytest
 
+import vdsoscope
+from fixtures.torture.script import allow_any_tracer
 from tests.commands.trace.watching import ask, assert_ends_well, attached, program, thread_states
 from tests.support import COMMAND, run, running, subject, tool, wait_for
+from vdsoscope.engine.callers.answers import Callers
+from vdsoscope.host.process import status_of
 
 SOON = 0.2  # seconds of CPU time, which is less than any wait for the tracer used to take
 PYTHON_SUBJECT = """
@@ -213,3 +217,29 @@ def test_a_started_program_with_a_real_time_policy_never_waits(tmp_path):
 def test_many_threads_at_many_places_leave_room_for_a_later_caller():
     done = run("trace", "--by", "caller", "--json", subject("on_command.c"), input="threads 700\nfirst 100000\n")
     assert by("symbol", json.loads(done.stderr)) == {"read_at_many_places": 70_000, "first": 100_000}
+
+
+def test_a_process_that_execs_just_before_the_attach_is_not_read_at_its_old_addresses(monkeypatch):
+    """A fault in the hook would show, because the kernel unblocks the signal that it forces."""
+    script = (
+        "import os, signal, sys; signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGSEGV}); "
+        "print('ready', flush=True); input(); os.execv(sys.argv[1], sys.argv[1:])"
+    )
+    prepare = Callers.prepare
+
+    def prepare_and_exec(*arguments, **options):
+        description = prepare(*arguments, **options)
+        assert answer_to(child, "") == "ready"
+        return description
+
+    def call_and_end(part):
+        if not masks:
+            assert answer_to(child, "first 7") == "done"
+            masks.append(status_of(child.pid)["SigBlk"])
+            child.stdin.close()
+
+    masks = []
+    monkeypatch.setattr(Callers, "prepare", prepare_and_exec)
+    with running(sys.executable, "-c", script, subject("on_command.c"), preexec_fn=allow_any_tracer) as child:
+        report = vdsoscope.trace(pid=child.pid, by="caller", interval=0.1, on_interval=call_and_end)
+    assert (report.total, int(masks[0], 16)) == (7, 1 << signal.SIGSEGV - 1)

@@ -27,6 +27,7 @@ _UNKNOWN = Caller(None, None, None)
 _BASES = {FROM_STACK: Base.STACK_POINTER, FROM_FRAME: Base.FRAME_POINTER, FROM_CFA: Base.CFA}
 _OF_A_RUNTIME = StepFlag.MAY_SERVE_SCRIPT | StepFlag.IS_GENERATED
 _CODE_CHECKED = 4  # bytes
+_AT_BASE, _AT_ENTRY, _AT_RANDOM = 7, 9, 25
 _MOST_SNAPSHOTS, _MOST_THREADS = 64, 1024
 
 
@@ -76,13 +77,14 @@ class Callers:
         with contextlib.suppress(VdsoscopeError, OSError):
             process = Process(pid)
             # The forks of one process have the same vector, and so the same libraries at the same addresses.
-            origin = os.stat(f"{process.folder}/exe").st_ino, *process.auxv()
+            vector = process.auxv()
+            origin = os.stat(f"{process.folder}/exe").st_ino, *vector
             if origin not in self._descriptions:
-                self._descriptions[origin] = self._read_ahead(process, names_early or bool(self._skips))
+                self._descriptions[origin] = self._read_ahead(process, dict(vector), names_early or bool(self._skips))
             return self._descriptions[origin]
         return protocol.ProcessDescription()
 
-    def _read_ahead(self, process: Process, needs_lines: bool) -> protocol.ProcessDescription:
+    def _read_ahead(self, process: Process, vector: dict[int, int], needs_lines: bool) -> protocol.ProcessDescription:
         maps = process.maps()
         for line in (line for line in maps if "x" in line.perms and line.inode):
             with contextlib.suppress(VdsoscopeError, OSError, Damaged):
@@ -90,6 +92,9 @@ class Callers:
                     found.prepare(needs_lines)
         self._generated.prepare(process)
         description = protocol.ProcessDescription(
+            loader_base=vector.get(_AT_BASE, 0),
+            entry_point=vector.get(_AT_ENTRY, 0),
+            random_bytes_address=vector.get(_AT_RANDOM, 0),
             loader_count_address=self._objects.loader_count(process, maps, None),
             interpreter=self._interpreters.prepare(process),
         )
