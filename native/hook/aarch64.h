@@ -74,6 +74,20 @@ static inline word strip_signature(word address) {
     return address;
 }
 
+static inline int ask_kernel_for_time(word clock, void *time, word third) {
+    enum { CLOCK_GETTIME = 113 };
+    register word first_and_result __asm__("x0") = clock;
+    register void *second __asm__("x1") = time;
+    register word third_in_place __asm__("x2") = third;
+    register word number __asm__("x8") = CLOCK_GETTIME;
+    __asm__ volatile("svc #0" : "+r"(first_and_result) : "r"(second), "r"(third_in_place), "r"(number) : "memory");
+    return (int)first_and_result;
+}
+
+static inline u64 whole_seconds(u64 nanoseconds) {
+    return nanoseconds / SECOND;
+}
+
 static inline void relax(void) {
     __asm__ volatile("yield");
 }

@@ -4,6 +4,7 @@
 #include "hook/shortcuts.h"
 #include "hook/timing.h"
 #include "hook/unwind.h"
+#include "hook/warp.h"
 
 /* True if the call has been made, or the syscall must be left out. Either way the result is in the frame. */
 bool enter_hook(struct hook_frame *frame);
@@ -141,9 +142,7 @@ ALWAYS_INLINE void wrap(struct hook_frame *frame, u32 function, u32 mode) {
     } else {
         STORE(progress_of(frame)->stage, STAGE_RETURNED);
     }
-    /* On aarch64 this replaces the first argument, which a call that starts again would need. */
-    __atomic_signal_fence(__ATOMIC_SEQ_CST);
-    set_result(frame, (long)frame->record.result);
+    return_recorded_result(frame);
 }
 
 static __attribute__((noinline)) void wrap_any(struct hook_frame *frame, u32 function, u32 mode) {
@@ -172,6 +171,9 @@ static __attribute__((noinline)) void only_count(struct hook_frame *frame, u32 f
 bool enter_hook(struct hook_frame *frame) {
     u32 function = function_of(frame);
     u32 mode = config.settings.mode & MODES_THAT_WRAP;
+    if (mode == MODE_WARP) {
+        return enter_warp(frame, function);
+    }
     if (function >= FUNCTION_COUNT) {
         return at_fallback(frame);
     }

@@ -29,4 +29,21 @@ static inline word thread_pointer_under_libc(void) {
     return 0;
 }
 
+static inline int ask_kernel_for_time(word clock, void *time, word third) {
+    enum { CLOCK_GETTIME64 = 403 };
+    long result = CLOCK_GETTIME64;
+    __asm__ volatile("int $0x80" : "+a"(result) : "b"(clock), "c"(time), "d"(third) : "memory");
+    return (int)result;
+}
+
+/* A division of 64 bits would need the compiler's library, so this is a long division in two steps. */
+static inline u64 whole_seconds(u64 nanoseconds) {
+    enum { HALF = 32 };
+    u32 upper = (u32)(nanoseconds >> HALF);
+    u32 rest = upper % (u32)SECOND;
+    u32 lower = (u32)nanoseconds;
+    __asm__("divl %2" : "+a"(lower), "+d"(rest) : "r"((u32)SECOND) : "cc");
+    return (u64)(upper / (u32)SECOND) << HALF | lower;
+}
+
 #endif

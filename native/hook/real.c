@@ -1,14 +1,7 @@
 #include "hook/real.h"
 
-static u32 function_for_timestamps(void) {
-    if (sizeof(word) < sizeof(i64)) {
-        return FUNCTION_CLOCK_GETTIME64;
-    }
-    return FUNCTION_CLOCK_GETTIME;
-}
-
 static u64 read_clock(struct hook_frame *frame, word clock) {
-    if (!is_hooked(function_for_timestamps())) {
+    if (!is_hooked(WIDE_CLOCK_GETTIME)) {
         return 0;
     }
     struct {
@@ -16,7 +9,7 @@ static u64 read_clock(struct hook_frame *frame, word clock) {
         i64 nanoseconds;
     } time = {0};
     typedef int clock_function(word clock, void *time);
-    clock_function *real = (clock_function *)address_of_real(frame, function_for_timestamps());
+    clock_function *real = (clock_function *)address_of_real(frame, WIDE_CLOCK_GETTIME);
     set_mark(&frame->reading_mark, MARK_IS_READING_CLOCK);
     int failed = real(clock, &time);
     STORE(frame->reading_mark, 0);
@@ -28,7 +21,7 @@ static u64 read_clock(struct hook_frame *frame, word clock) {
 
 u64 fine_time(struct hook_frame *frame) {
     /* It might fall back at a syscall that we cannot hold back. */
-    if (is_blind(function_for_timestamps())) {
+    if (is_blind(WIDE_CLOCK_GETTIME)) {
         return 0;
     }
     return read_clock(frame, ID_OF_CLOCK_MONOTONIC);

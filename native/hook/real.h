@@ -4,6 +4,13 @@
 
 #include "hook/machine.h"
 
+/* The function whose timespec has 64 bits a field. */
+#ifdef __i386__
+enum { WIDE_CLOCK_GETTIME = FUNCTION_CLOCK_GETTIME64 };
+#else
+enum { WIDE_CLOCK_GETTIME = FUNCTION_CLOCK_GETTIME };
+#endif
+
 /* Before any of the others. The program may have moved its vDSO, and the thunk with it. */
 static inline void prepare_for_calls(struct hook_frame *frame, u32 function) {
     frame->vdso = thunk_of(frame) - config.layout.trampoline_returns[function];
@@ -33,6 +40,12 @@ ALWAYS_INLINE void call_for_program(struct hook_frame *frame, u32 function, cons
     } else {
         frame->record.result = (int)result;
     }
+}
+
+/* Only after STAGE_RETURNED. On aarch64 the result replaces the first argument, which a restarted call would need. */
+ALWAYS_INLINE void return_recorded_result(struct hook_frame *frame) {
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    set_result(frame, (long)frame->record.result);
 }
 
 static inline bool is_clock_gettime(u32 function) {

@@ -1,5 +1,6 @@
-/* The hook is the code that runs inside a traced process. It makes no syscall, uses no libc, TLS or vector register,
- * and runs on a stack of its own. The tracer may take a thread out of it at any instruction; see protocol/frame.h.
+/* The hook is the code that runs inside a traced process. It uses no libc, TLS or vector register, makes no syscall
+ * outside a warp, and runs on a stack of its own. The tracer may take a thread out of it at any instruction; see
+ * protocol/frame.h.
  *
  * This is its view of the config and the arena. It owns no memory of its own. */
 #ifndef HOOK_SETTINGS_H

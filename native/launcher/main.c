@@ -66,7 +66,7 @@ static bool find_script(char found[PATH_MAX]) {
 
 /* Such a command stands in for a program that it runs. cli/__init__.py has the same list. */
 static bool is_stand_in(const char *command) {
-    return strcmp(command, "trace") == 0;
+    return strcmp(command, "trace") == 0 || strcmp(command, "warp") == 0;
 }
 
 static int failure_of(const char *command) {

@@ -10,9 +10,12 @@
 #include "protocol/ring.h"
 #include "protocol/rules.h"
 #include "protocol/shortcuts.h"
+#include "protocol/warp.h"
 
 enum { SLOT_ROOM = 4096, COMPACT_SLOT_ROOM = 1024, HINT_BITS = 14 };
 enum { ENTRY_ROOM = 1 << 16, COMPACT_ENTRY_ROOM = 1 << 12 };
+
+enum { RING_TIMEOUT_ROOM = 1 << 13 };
 
 /* Stacks share only their inner ends, so each different one takes nearly a node for each of its frames. */
 enum { NODE_ROOM = 1 << 20 };
@@ -139,12 +142,16 @@ struct arena {
     struct hook_timing timing; /* the tracer takes it, and leaves zeros */
 
     struct published_settings live ON_ITS_OWN_CACHE_LINE;
+    struct published_warp warp ON_ITS_OWN_CACHE_LINE;
     struct slot slots[SLOT_ROOM] ON_ITS_OWN_CACHE_LINE;
     u16 hints[1 << HINT_BITS]; /* the hook: from a hash of the thread pointer to the slot that had it last */
     u32 stack_hints[1 << STACK_HINT_BITS]; /* the trampoline: from a hash of the stack pointer to the frame to try first
                                             */
     u32 compact_entry_index[2 * COMPACT_ENTRY_ROOM];
-    struct entry compact_entries[COMPACT_ENTRY_ROOM];
+    union {
+        struct entry compact_entries[COMPACT_ENTRY_ROOM];
+        i64 ring_timeouts[RING_TIMEOUT_ROOM][2]; /* a warp's tracer: timespecs for io_uring to read */
+    };
     struct counter counters[SLOT_ROOM][COUNTERS_PER_SLOT]; /* MODE_COMPACT maps COMPACT_SLOT_ROOM of them */
     u32 entry_index[2 * ENTRY_ROOM];
     struct entry entries[ENTRY_ROOM];

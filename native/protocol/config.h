@@ -24,11 +24,12 @@ enum mode {
     MODE_FSGSBASE = 1 << 6, /* the CPU and the kernel let user code read the thread pointer */
     MODE_COMPACT = 1 << 7,  /* plain counting maps little, as every byte counts against the limit for mlockall */
     MODE_BY_PROGRAM = 1 << 8,
+    MODE_WARP = 1 << 9, /* the hook answers clock reads, and counts nothing. No other mode that wraps goes with it */
 };
 
 enum {
     MODES_THAT_UNWIND = MODE_CALLER | MODE_STACK,
-    MODES_THAT_WRAP = MODE_LOG | MODES_THAT_UNWIND, /* the hook makes the call itself, to see it return */
+    MODES_THAT_WRAP = MODE_LOG | MODES_THAT_UNWIND | MODE_WARP, /* the hook makes the call itself, to see it return */
     MODES_BY_OWNER = MODE_BY_THREAD | MODE_BY_PROCESS,
 };
 
@@ -53,12 +54,14 @@ struct hook_settings {
     u64 copies; /* see protocol/requests.h */
     u64 copies_size;
     struct hook_stacks stacks;
-    u32 space;        /* this address space's slot; written again in each forked child */
-    u32 mode;         /* enum mode */
-    u32 watched;      /* a bit a function */
-    u32 slot_mask;    /* the number of slots, less one */
-    u32 quick_clocks; /* clock_gettime of an id below this is only counted, which may need no trampoline */
-    u32 nonce;        /* in marks and claims; new in each address space */
+    u32 space;         /* this address space's slot; written again in each forked child */
+    u32 mode;          /* enum mode */
+    u32 watched;       /* a bit a function */
+    u32 slot_mask;     /* the number of slots, less one */
+    u32 quick_clocks;  /* clock_gettime of an id below this is only counted, which may need no trampoline */
+    u32 warped_clocks; /* a bit for each id */
+    u32 unused;
+    u32 nonce; /* in marks and claims; new in each address space */
     /* The ids that the user's filter names, up to a 0. Only negative ones, which must then be counted apart. */
     i32 named_clocks[MOST_NAMED_CLOCKS];
 };

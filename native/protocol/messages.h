@@ -10,6 +10,7 @@
 #include "protocol/plan.h"
 #include "protocol/record.h"
 #include "protocol/rules.h"
+#include "protocol/warp.h"
 
 enum message {
     /* Questions, and what answers them. */
@@ -124,6 +125,17 @@ static inline bool passes_filter(const struct filter *filter, u32 kind, u32 func
     return (filter->unwanted[kind * FUNCTION_COUNT + function] >> bit & 1) == 0;
 }
 
+/* With MODE_WARP. The clocks start when the command does. */
+struct warp_settings {
+    i64 wall_ns; /* the date to start at, or its distance from the true date */
+    u64 rate;
+    u32 clocks; /* a bit for the id of each clock that is warped */
+    bool is_date;
+    bool is_frozen;
+    bool warps_files;
+    bool unused;
+};
+
 struct settings {
     u64 start_ns;        /* CLOCK_MONOTONIC at the start of the trace */
     u64 wall_ns;         /* CLOCK_REALTIME at that moment */
@@ -142,6 +154,7 @@ struct settings {
     u32 natively_served[FUNCTION_COUNT];
     u32 compat_served[FUNCTION_COUNT];
     struct filter filter;
+    struct warp_settings warp;
     u16 format;
     u16 stamp;
     bool attaches;        /* to whatever it is ordered to, and starts no command */
@@ -248,6 +261,14 @@ enum problem {
     PROBLEM_UNREAD_SYSCALLS,
     PROBLEM_CALLS_MISSED,
     PROBLEM_OLD_CODE_IN_USE,
+    /* A warp's own. */
+    PROBLEM_READ_NOT_HOOKED,
+    PROBLEM_NO_FILTER,
+    PROBLEM_TIME_NAMESPACE,
+    PROBLEM_NO_ROOM_ON_STACK,
+    PROBLEM_UNKNOWN_TIMER,
+    PROBLEM_UNKNOWN_RING,
+    PROBLEM_TRIES_TO_TRACE,
     /* These leave its counts whole. */
     PROBLEM_HOOK_STAYS,
     PROBLEM_MAPPINGS_STAY,

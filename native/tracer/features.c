@@ -10,12 +10,13 @@
 #include "tracer/unseen/cgroups.h"
 #include "tracer/unseen/children.h"
 #include "tracer/uring/feature.h"
+#include "tracer/warp/feature.h"
 
 /* Handlers are called in this order. Whatever records an event comes before the counting, which closes a task's
  * accounts, and that before the hooking, which gives up the memory that holds them. */
 static const struct feature *const all_features[] = {
-    &holding_feature,  &hidden_vdso_feature, &syscalls_feature, &vsyscalls_feature, &uring_feature,
-    &counting_feature, &hooking_feature,     &callers_feature,  &cgroups_feature,   &children_feature,
+    &holding_feature, &hidden_vdso_feature, &syscalls_feature, &vsyscalls_feature, &uring_feature, &counting_feature,
+    &hooking_feature, &callers_feature,     &cgroups_feature,  &children_feature,  &warp_feature,
 };
 
 _Static_assert(LENGTH_OF(all_features) <= MOST_FEATURES, "a session has room for them all");

@@ -22,11 +22,23 @@
 enum { DECIMAL = 10 };
 enum { BETWEEN_CHECKS = 500 * MILLISECOND, PAUSE_FOR_LOG = 500 * MICROSECOND, PAUSE_FOR_ORDERS = 5 * MILLISECOND };
 
+static bool has_vital_feature(const struct session *session) {
+    for (size_t i = 0; session->features.list[i] != NULL; i++) {
+        if (session->features.list[i]->is_vital) {
+            return true;
+        }
+    }
+    return false;
+}
+
 static long ptrace_options_for(const struct session *session) {
     long options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK |
                    PTRACE_O_TRACEVFORK | PTRACE_O_TRACEVFORKDONE | PTRACE_O_TRACEEXIT;
     FOR_EACH_FEATURE_WITH(feature, session, filter) {
         options |= PTRACE_O_TRACESECCOMP;
+    }
+    if (has_vital_feature(session)) {
+        options |= PTRACE_O_EXITKILL;
     }
     return options;
 }
@@ -151,6 +163,9 @@ int main(int argument_count, char **arguments) {
     follow(session);
     CALL_FEATURES(on_end, session);
     struct done_message done = {.has_detached = has_work(session)};
+    if (has_vital_feature(session)) {
+        kill_all(session);
+    }
     detach(session);
     done.times = times_so_far(session);
     struct log_outcome log = {0};

@@ -20,6 +20,7 @@ from vdsoscope.render.screen import Screen
 
 _JOBS = {
     "Find the calls that strace misses": ("top", "trace", "audit"),
+    "Run a program on another clock": ("warp",),
     "Check this machine's clock": ("doctor", "verify", "vvar", "maps"),
     "Read a vDSO, or a crash in one": ("dump", "info", "symbols", "disasm", "where", "diff"),
     "Measure the ways into the kernel": ("bench", "kernel-path"),
@@ -28,7 +29,7 @@ _JOB_OF = {name: job for job, names in _JOBS.items() for name in names}
 COMMANDS = tuple(_JOB_OF)
 # These commands stand in for a program that they run, and end as it did. Any low status could be the program's, so
 # their own errors give 125, as env's do. A program that cannot be run gives 126 or 127, which `CannotRun` carries.
-_STAND_INS = ("trace",)
+_STAND_INS = ("trace", "warp")
 _OWN_ERROR_OF_STAND_IN = 125
 _HELP = """See what strace cannot: the calls that Linux serves from the vDSO.
 
@@ -37,6 +38,7 @@ Where to start:
   vdsoscope disasm clock_gettime           how a clock read works
   vdsoscope top                            who reads the clock most
   vdsoscope trace --by caller -- date      from which line
+  vdsoscope warp --offset +31d -- date     what it does next month
   vdsoscope where core                     why it crashed in the vDSO
   vdsoscope audit --seccomp profile.json   what a profile breaks or misses
   vdsoscope doctor                         why the clock is slow

@@ -100,7 +100,7 @@ def error_for_run(target: Target, failed: protocol.FailedMessage) -> VdsoscopeEr
         )
     if failed.failure == Failure.CHILD_ALREADY_TRACED:
         return UnavailableError(
-            "the command is already traced, as vdsoscope's children are", "Run outside strace -f, gdb or another trace."
+            "the command is already traced, as vdsoscope's children are", "Run outside strace -f, gdb, trace and warp."
         )
     if failed.failure == Failure.RESOURCES:
         return _out_of_resources(failed.error)

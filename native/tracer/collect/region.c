@@ -15,10 +15,10 @@
 
 enum { LARGEST_PAGE = 1 << 16 };
 
-/* A compact arena is for plain counting, in a process that leaves at least half of its slots free. */
+/* A compact arena is for a warp, or for plain counting in a process that leaves at least half of its slots free. */
 static u32 mode_for(const struct context *context, size_t threads) {
     u32 mode = context->settings.mode;
-    if (!(mode & (MODES_THAT_WRAP | MODES_BY_OWNER)) && threads <= COMPACT_SLOT_ROOM / 2) {
+    if (!(mode & (MODE_LOG | MODES_THAT_UNWIND | MODES_BY_OWNER)) && threads <= COMPACT_SLOT_ROOM / 2) {
         return mode | MODE_COMPACT;
     }
     return mode;

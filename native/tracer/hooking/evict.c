@@ -183,6 +183,12 @@ static void call_without_hook(struct session *session, struct task *task, const 
 }
 
 static enum signals_fate evict_for_fault(struct session *session, struct task *task, const struct position *position) {
+    /* Without the hook the call would give the true time. So it starts again when the program's handler has returned.
+     */
+    if (has_mode(&session->context, MODE_WARP)) {
+        evict(session, task, position);
+        return SIGNAL_IS_DELIVERED;
+    }
     enum exit_kind kind = position->exit->kind;
     if ((kind == EXIT_KIND_BEFORE_HOOK || kind == EXIT_KIND_AFTER_HOOK) && !has_returned(position)) {
         call_without_hook(session, task, position);

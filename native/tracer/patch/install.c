@@ -37,6 +37,7 @@ static struct hook_settings settings_for_hook(const struct settings *settings, c
         .mode = set_up->region->mode,
         .watched = settings->watched,
         .slot_mask = set_up->region->slot_room - 1,
+        .warped_clocks = settings->warp.clocks,
         .nonce = new_nonce(),
     };
     if (has_fsgsbase()) {

@@ -2,6 +2,7 @@
 
 #include "tracer/process/freeze.h"
 #include "tracer/process/lifecycle.h"
+#include "tracer/process/stops.h"
 #include "tracer/target/sleeps.h"
 
 void release_stragglers(void) {
@@ -30,6 +31,19 @@ void detach_chosen_tasks(struct session *session) {
         }
     }
     session->has_unwanted_tasks = false;
+}
+
+/* A child that is born meanwhile is met in a later round. */
+void kill_all(struct session *session) {
+    session->is_leaving = true;
+    while (first_task(&session->tasks) != NULL) {
+        FOR_EACH_TASK (task, &session->tasks) {
+            kill(task->tracee.tid, SIGKILL);
+        }
+        handle_next_event(session);
+        while (handle_any_event(session)) {
+        }
+    }
 }
 
 /* NULL if no task has one. A parent goes before its children, so that it cannot keep us busy with new ones. */

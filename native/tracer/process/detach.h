@@ -12,4 +12,7 @@ void detach_chosen_tasks(struct session *session);
 /* Let go of the tasks that had not stopped at the detach, and have since. The kernel frees the rest when we end. */
 void release_stragglers(void);
 
+/* Kill every process, and wait until they have ended. */
+void kill_all(struct session *session);
+
 #endif

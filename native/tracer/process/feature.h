@@ -25,6 +25,9 @@ struct feature {
     /* Without this, the feature is always on. */
     bool (*is_wanted)(const struct settings *settings);
 
+    /* The processes cannot run without the tracer. They are never let go, and are killed when it ends. */
+    bool is_vital;
+
     /* The session */
 
     void (*on_open)(struct session *session);  /* before any task runs. A thread that it starts gets no signal */
@@ -66,7 +69,7 @@ struct feature {
     /* Syscalls */
 
     /* A seccomp filter for the command. It is there for good, and its SECCOMP_RET_TRACE leads to on_filter_stop. */
-    const struct sock_fprog *filter;
+    struct sock_fprog (*filter)(const struct settings *settings);
     /* True if `data`, which the filter has returned, is this feature's. */
     bool (*on_filter_stop)(struct session *session, struct task *task, const struct syscall *syscall, u32 data);
     /* Whether the task is to stop at its next syscall entry or exit. Every feature hears of such an entry and its exit.

@@ -28,7 +28,8 @@ static bool add_filter(const struct sock_fprog *filter) {
 static void add_filters(const struct session *session) {
     FOR_EACH_FEATURE_WITH(feature, session, filter) {
         int had_no_new_privs = prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0);
-        if (add_filter(feature->filter)) {
+        struct sock_fprog filter = feature->filter(&session->context.settings);
+        if (add_filter(&filter)) {
             session->launch->added_filters++;
         } else {
             session->launch->has_failed_filter = true;

@@ -62,6 +62,11 @@ void open_first_exec(struct session *session, struct task *task) {
     open_syscall(session, task, execve);
 }
 
+void open_filtered_syscall(struct task *task, const struct syscall *syscall) {
+    task->syscall = *syscall;
+    task->syscall.is_open = true;
+}
+
 void close_syscall(struct session *session, struct task *task, struct syscall_outcome outcome) {
     if (task->syscall.is_open) {
         task->syscall.is_open = false;
@@ -77,7 +82,7 @@ static void on_filter_stop(struct session *session, struct task *task, const str
         }
     }
     /* It is the program's own filter that asks for a tracer. Untraced, the syscall would fail. */
-    refuse_syscall(task->tracee.tid);
+    skip_syscall(task->tracee.tid, -ENOSYS);
 }
 
 static bool has_sigsys_from_seccomp(int tid) {

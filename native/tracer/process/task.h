@@ -28,6 +28,8 @@ struct space {
     u32 executable; /* its number, in a count by program */
     u64 last_harvest;
     u64 cpu_seen; /* how much of its process's CPU time the session has added up */
+    /* And warp/ this: */
+    int memory; /* a descriptor of /proc/PID/mem, which outlasts a loss of privileges; 0 if there is none */
 };
 
 struct syscall {

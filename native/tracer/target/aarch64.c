@@ -73,9 +73,28 @@ word syscall_result_register(const struct registers *registers) {
     return registers->values.regs[0];
 }
 
-/* Seccomp stops are asked for only to see vsyscalls, which aarch64 does not have. */
-void refuse_syscall(int tid) {
-    (void)tid;
+void set_syscall_result(struct registers *registers, i64 result) {
+    registers->values.regs[0] = result;
+}
+
+void set_syscall_argument(struct registers *registers, enum abi abi, int index, word value) {
+    (void)abi;
+    registers->values.regs[index] = value;
+}
+
+/* By then the kernel no longer looks at x8. */
+void redirect_syscall(int tid, struct registers registers, int number) {
+    struct iovec place = {.iov_base = &number, .iov_len = sizeof number};
+    write_registers(tid, &registers);
+    ptrace(PTRACE_SETREGSET, tid, NT_ARM_SYSTEM_CALL, &place);
+}
+
+void skip_syscall(int tid, i64 result) {
+    struct registers registers;
+    if (read_registers(tid, &registers)) {
+        set_syscall_result(&registers, result);
+        redirect_syscall(tid, registers, -1);
+    }
 }
 
 bool has_fsgsbase(void) {

@@ -40,8 +40,16 @@ bool find_syscall(const struct registers *registers, struct syscall_in_registers
 void load_syscall(struct registers *registers, enum known_syscall which, const word arguments[SYSCALL_ARGUMENTS]);
 word syscall_result_register(const struct registers *registers);
 
-/* At a seccomp stop: fail the syscall as the kernel does when there is no tracer. */
-void refuse_syscall(int tid);
+void set_syscall_result(struct registers *registers, i64 result);
+
+/* The ABI is the syscall's, since 64-bit code can make 32-bit syscalls. */
+void set_syscall_argument(struct registers *registers, enum abi abi, int index, word value);
+
+/* At a seccomp stop: write the registers, and have the kernel make the syscall of that number in this one's place. */
+void redirect_syscall(int tid, struct registers registers, int number);
+
+/* At a seccomp stop: the syscall is not made, and gives this result. */
+void skip_syscall(int tid, i64 result);
 
 /* Whether the hook can read the thread pointer of 64-bit code with an instruction. */
 bool has_fsgsbase(void);

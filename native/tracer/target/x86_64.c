@@ -76,29 +76,41 @@ bool find_syscall(const struct registers *registers, struct syscall_in_registers
     return true;
 }
 
-void load_syscall(struct registers *registers, enum known_syscall which, const word arguments[SYSCALL_ARGUMENTS]) {
+void set_syscall_argument(struct registers *registers, enum abi abi, int index, word value) {
     struct user_regs_struct *values = &registers->values;
     unsigned long long *const places[ABI_COUNT][SYSCALL_ARGUMENTS] = {
         [ABI_NATIVE] = {&values->rdi, &values->rsi, &values->rdx, &values->r10, &values->r8, &values->r9},
         [ABI_COMPAT] = {&values->rbx, &values->rcx, &values->rdx, &values->rsi, &values->rdi, &values->rbp},
     };
+    *places[abi][index] = value;
+}
+
+void load_syscall(struct registers *registers, enum known_syscall which, const word arguments[SYSCALL_ARGUMENTS]) {
     for (int i = 0; i < SYSCALL_ARGUMENTS; i++) {
-        *places[registers->abi][i] = arguments[i];
+        set_syscall_argument(registers, registers->abi, i, arguments[i]);
     }
-    values->rax = number_of_syscall(which, registers->abi);
-    values->orig_rax = -1; /* or the kernel might restart the syscall that the stop interrupted */
+    registers->values.rax = number_of_syscall(which, registers->abi);
+    registers->values.orig_rax = -1; /* or the kernel might restart the syscall that the stop interrupted */
 }
 
 word syscall_result_register(const struct registers *registers) {
     return registers->values.rax;
 }
 
-void refuse_syscall(int tid) {
+void set_syscall_result(struct registers *registers, i64 result) {
+    registers->values.rax = result;
+}
+
+void redirect_syscall(int tid, struct registers registers, int number) {
+    registers.values.orig_rax = number;
+    write_registers(tid, &registers);
+}
+
+void skip_syscall(int tid, i64 result) {
     struct registers registers;
     if (read_registers(tid, &registers)) {
-        registers.values.orig_rax = -1;
-        registers.values.rax = -ENOSYS;
-        write_registers(tid, &registers);
+        set_syscall_result(&registers, result);
+        redirect_syscall(tid, registers, -1);
     }
 }
 

@@ -17,7 +17,10 @@ static const struct sock_filter filter_code[] = {
     BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 };
 
-static const struct sock_fprog filter = {.len = LENGTH_OF(filter_code), .filter = (struct sock_filter *)filter_code};
+static struct sock_fprog filter(const struct settings *settings) {
+    (void)settings;
+    return (struct sock_fprog){.len = LENGTH_OF(filter_code), .filter = (struct sock_filter *)filter_code};
+}
 
 static bool is_wanted(const struct settings *settings) {
     return settings->watches_vsyscalls;
@@ -43,6 +46,6 @@ static bool record_vsyscall(struct session *session, struct task *task, const st
 
 const struct feature vsyscalls_feature = {
     .is_wanted = is_wanted,
-    .filter = &filter,
+    .filter = filter,
     .on_filter_stop = record_vsyscall,
 };

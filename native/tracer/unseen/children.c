@@ -185,7 +185,7 @@ static bool is_leader(const struct task *task) {
 }
 
 static bool is_wanted(const struct settings *settings) {
-    return !settings->leaves_children;
+    return !settings->leaves_children && !(settings->mode & MODE_WARP);
 }
 
 /* Children from before the trace do not count as untraced. */

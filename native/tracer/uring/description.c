@@ -171,7 +171,7 @@ static void take_listing(const char *list, const struct names *names, const stru
             return;
         }
         bool takes_two_slots = is_mixed && is_wide_opcode(entry.opcode) && slot + 1 < queue->most_slots;
-        queue->operations[queue->count++] = (struct waiting_operation){(u8)entry.opcode, takes_two_slots};
+        queue->operations[queue->count++] = (struct waiting_operation){(u8)entry.opcode, takes_two_slots, entry.index};
         slot += 1 + takes_two_slots;
     }
     if (slot < description->waiting) {

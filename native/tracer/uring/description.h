@@ -3,7 +3,7 @@
 #define URING_DESCRIPTION_H
 
 #include "tracer/base/names.h"
-#include "tracer/uring/queue.h"
+#include "tracer/target/uring_queue.h"
 
 struct uring_description {
     bool is_polled;

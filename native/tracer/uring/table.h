@@ -3,7 +3,7 @@
 #define URING_TABLE_H
 
 #include "tracer/process/session.h"
-#include "tracer/uring/queue.h"
+#include "tracer/target/uring_queue.h"
 
 struct uring {
     struct uring *next;

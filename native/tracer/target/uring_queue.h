@@ -1,7 +1,7 @@
 /* Reads an io_uring's submission queue out of a process. It keeps nothing of the ring between two calls, so the ring
  * lives no longer for being watched, and no read can fault or wait for the program. */
-#ifndef URING_QUEUE_H
-#define URING_QUEUE_H
+#ifndef TARGET_URING_QUEUE_H
+#define TARGET_URING_QUEUE_H
 
 #include "protocol/record.h"
 
@@ -71,6 +71,7 @@ struct uring_access {
 struct waiting_operation {
     u8 opcode;
     bool takes_two_slots;
+    u32 index; /* of its entry */
 };
 
 /* What an io_uring_enter would submit. The caller gives `operations` room for `most_slots`. */
@@ -94,6 +95,12 @@ bool names_its_ring(const struct uring_handle *handle);
 bool read_uring_head(const struct uring_parameters *parameters, const struct uring_access *access, u32 *head);
 bool read_uring_queue(const struct uring_parameters *parameters, const struct uring_access *access,
                       struct waiting_queue *queue);
+
+/* These two take the 8 bytes at an aligned `offset` in one entry. */
+bool read_uring_field(const struct uring_parameters *parameters, const struct uring_access *access, u32 index,
+                      size_t offset, u64 *value);
+bool write_uring_field(const struct uring_parameters *parameters, const struct uring_access *access, u32 index,
+                       size_t offset, u64 value);
 
 static inline bool is_wide_opcode(u32 opcode) {
     return opcode == OPCODE_NOP128 || opcode == OPCODE_URING_CMD128;

@@ -1,4 +1,4 @@
-#include "tracer/uring/queue.h"
+#include "tracer/target/uring_queue.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -102,7 +102,7 @@ static bool are_sound(const struct uring_parameters *parameters) {
 }
 
 /* NULL if it cannot be had. */
-static const u8 *borrow(const struct uring_handle *handle, enum uring_area area, size_t size) {
+static u8 *borrow(const struct uring_handle *handle, enum uring_area area, size_t size, int protection) {
     if (!names_its_ring(handle)) {
         return NULL;
     }
@@ -115,9 +115,9 @@ static const u8 *borrow(const struct uring_handle *handle, enum uring_area area,
     /* Another thread may have replaced the descriptor meanwhile. */
     char path[PROC_PATH_ROOM];
     snprintf(path, sizeof path, "/proc/self/fd/%d", ring);
-    const u8 *mapping = MAP_FAILED;
+    u8 *mapping = MAP_FAILED;
     if (identity_from(inode_of_uring(path), handle->pid, handle->descriptor) == handle->identity) {
-        mapping = mmap(NULL, size, PROT_READ, MAP_SHARED, ring, (off_t)file_offset_of(area));
+        mapping = mmap(NULL, size, protection, MAP_SHARED, ring, (off_t)file_offset_of(area));
     }
     close(ring);
     if (mapping == MAP_FAILED) {
@@ -143,7 +143,7 @@ static bool fetch_block(struct reader *reader, enum uring_area which, size_t off
             return true;
         }
         area->size = size_of_area(reader->parameters, which);
-        area->borrowed = borrow(&reader->access->handle, which, area->size);
+        area->borrowed = borrow(&reader->access->handle, which, area->size, PROT_READ);
     }
     return area->borrowed != NULL && copy_block(area->block, area->borrowed + offset);
 }
@@ -234,7 +234,7 @@ static bool read_operations(struct reader *reader, struct waiting_queue *queue, 
         if (!read_u32(reader, AREA_OF_ENTRIES, index * size_of_entry(parameters), &first_bytes)) {
             return false;
         }
-        struct waiting_operation operation = {.opcode = (u8)first_bytes};
+        struct waiting_operation operation = {.opcode = (u8)first_bytes, .index = index};
         /* Without room for its second half, the kernel fails it and takes one slot. */
         operation.takes_two_slots =
             is_mixed && is_wide_opcode(operation.opcode) && slot + 1 < slots && index + 1 < parameters->entries;
@@ -262,4 +262,39 @@ bool read_uring_queue(const struct uring_parameters *parameters, const struct ur
     bool is_read = measure_queue(&reader, queue, &slots) && read_operations(&reader, queue, slots);
     close_reader(&reader);
     return is_read;
+}
+
+bool read_uring_field(const struct uring_parameters *parameters, const struct uring_access *access, u32 index,
+                      size_t offset, u64 *value) {
+    size_t place = index * size_of_entry(parameters) + offset;
+    struct reader reader;
+    u32 halves[2];
+    open_reader(&reader, parameters, access);
+    bool is_read = read_u32(&reader, AREA_OF_ENTRIES, place, &halves[0]) &&
+                   read_u32(&reader, AREA_OF_ENTRIES, place + sizeof(u32), &halves[1]);
+    close_reader(&reader);
+    if (is_read) {
+        memcpy(value, halves, sizeof *value);
+    }
+    return is_read;
+}
+
+bool write_uring_field(const struct uring_parameters *parameters, const struct uring_access *access, u32 index,
+                       size_t offset, u64 value) {
+    size_t place = index * size_of_entry(parameters) + offset;
+    const struct uring_mapping *mapping = &access->mappings[AREA_OF_ENTRIES];
+    struct iovec here = {.iov_base = &value, .iov_len = sizeof value};
+    struct iovec there = {.iov_base = (void *)(mapping->start + place), .iov_len = sizeof value};
+    if (place < mapping->size && process_vm_writev(access->mapped_by, &here, 1, &there, 1, 0) == sizeof value) {
+        return true;
+    }
+    size_t size = size_of_area(parameters, AREA_OF_ENTRIES);
+    u8 *borrowed = borrow(&access->handle, AREA_OF_ENTRIES, size, PROT_READ | PROT_WRITE);
+    if (borrowed == NULL) {
+        return false;
+    }
+    there.iov_base = borrowed + place;
+    bool is_written = process_vm_readv(getpid(), &there, 1, &here, 1, 0) == sizeof value;
+    munmap(borrowed, size);
+    return is_written;
 }

@@ -1,0 +1,96 @@
+"""Read the dates that users give. A date that could mean two moments, or none, is refused."""
+
+import contextlib
+import re
+import time
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from fractions import Fraction
+
+from vdsoscope.commands.warp.amounts import SECOND
+from vdsoscope.errors import InputError
+
+Date = str | float | datetime
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_END = datetime(2262, 1, 1, tzinfo=UTC)  # the kernel's clocks end in that year
+_LONGEST_TEXT = 100
+_EXAMPLE = "Write it as '2038-01-19 03:14:00', 2038-01-19T03:14:00Z or @2147483640."
+_ADD_OFFSET = "Give its offset from UTC, as in '2038-01-19 03:14:00 +01:00'."
+
+
+def _nanoseconds(moment: datetime) -> int:
+    return (moment - EPOCH) // timedelta(microseconds=1) * 1000
+
+
+def _out_of_range(shown: object) -> InputError:
+    return InputError(f"the date {shown} is out of range", "Linux's clock runs from 1970 to 2261, as in 2038-01-19.")
+
+
+def check_range(date_ns: int, shown: object) -> int:
+    if not 0 <= date_ns < _nanoseconds(_END):
+        raise _out_of_range(shown)
+    return date_ns
+
+
+def _zone(name: str | None, offset: int | None) -> tzinfo | None:
+    """Most names of zones have several meanings. So only the local zone's own are known, besides UTC's."""
+    if offset is not None:
+        return timezone(timedelta(seconds=offset))
+    if name is None:
+        return None
+    if name not in time.tzname:
+        raise InputError(f"the time zone {name} is not known", _ADD_OFFSET)
+    return timezone(timedelta(seconds=-(time.timezone if name == time.tzname[0] else time.altzone)))
+
+
+def _parse_spelling(text: str) -> datetime:
+    """dateutil guesses whatever is missing or unclear. So it is made to guess in two ways, which must agree."""
+    from dateutil import parser
+
+    if re.search(r"[A-Za-z]{3}[+-]\d", re.sub(r"(?i)(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\w*", "", text)):
+        raise InputError(f"the zone in '{text}' is ambiguous, as programs differ about its sign", _ADD_OFFSET)
+    starts_with_year = bool(re.match(r"\d{4}", text))
+    one = parser.parse(text, default=datetime(2000, 1, 1), tzinfos=_zone)  # noqa: DTZ001
+    other = parser.parse(text, default=datetime(2004, 3, 2), tzinfos=_zone, dayfirst=not starts_with_year)  # noqa: DTZ001
+    if one != other or str(one.year) not in text:
+        raise InputError(f"the date '{text}' is ambiguous or incomplete", _EXAMPLE)
+    return one
+
+
+def _parse(text: str) -> datetime:
+    if text.isdigit() and len(text) != len("20380119"):
+        raise InputError(f"the date '{text}' is ambiguous", f"For seconds since 1970, write @{text}. {_EXAMPLE}")
+    with contextlib.suppress(ValueError):
+        return datetime.fromisoformat(text)
+    try:
+        return _parse_spelling(text)
+    except (ValueError, ArithmeticError) as error:
+        cause = error.__cause__ or "it is not understood"
+        raise InputError(f"'{text}' is not a date: {cause}", _EXAMPLE) from None
+
+
+def _in_local_zone(naive: datetime) -> datetime:
+    first, second = (naive.replace(fold=fold).astimezone() for fold in (0, 1))
+    if first.replace(tzinfo=None) != naive:
+        raise InputError(f"{naive} does not exist here, as the clocks skip it", _ADD_OFFSET)
+    if first != second:
+        raise InputError(f"{naive} is ambiguous here, as the clocks pass it twice", _ADD_OFFSET)
+    return first
+
+
+def date_ns(given: Date) -> int:
+    """Nanoseconds since 1970. A number is seconds since then, and a date without a zone is in local time."""
+    if isinstance(given, int | float):
+        if not 0 <= given < _END.timestamp():
+            raise _out_of_range(given)
+        return round(Fraction(given) * SECOND)
+    if isinstance(given, str):
+        text = given.strip()
+        if len(text) > _LONGEST_TEXT:
+            raise InputError(f"a date has at most {_LONGEST_TEXT} characters", _EXAMPLE)
+        if re.fullmatch(r"@[+-]?[0-9]+(\.[0-9]+)?", text):
+            return check_range(round(Fraction(text[1:]) * SECOND), text)
+    moment = _parse(text) if isinstance(given, str) else given
+    if not EPOCH.year - 1 <= moment.year <= _END.year:
+        raise _out_of_range(given)
+    return check_range(_nanoseconds(moment if moment.tzinfo else _in_local_zone(moment)), given)

@@ -1,0 +1,62 @@
+"""Assemble and check what the user has asked for, before anything runs."""
+
+import re
+import time
+from typing import NamedTuple
+
+from vdsoscope.commands.warp.amounts import Duration, checked_rate, duration_ns
+from vdsoscope.commands.warp.dates import Date, check_range, date_ns
+from vdsoscope.errors import InputError
+
+_SPEC_REMEDY = "Write it as +14d, '@2020-12-24 20:30:00' or '+2y x10'."
+
+
+class Clock(NamedTuple):
+    """How the warp's clock starts."""
+
+    date_ns: int | None = None
+    offset_ns: int = 0  # from the true date, if there is no `date_ns`
+    is_frozen: bool = False
+    rate: float = 1
+
+
+class Request(NamedTuple):
+    clock: Clock
+    warps_files: bool = False
+
+
+def _clock(at: Date | None, offset: Duration | None, freeze: bool, rate: str | float | None) -> Clock:
+    if at is not None and offset is not None:
+        raise InputError("--at and --offset both say where the clock starts", "Give one of them, as in --offset +31d.")
+    offset_ns = 0 if offset is None else duration_ns(offset)
+    check_range(time.time_ns() + offset_ns, f"{offset} from now")
+    return Clock(None if at is None else date_ns(at), offset_ns, freeze, 1 if rate is None else checked_rate(rate))
+
+
+def _clock_of_spec(spec: str) -> Clock:
+    """faketime's form: an offset, a date that ticks or a frozen date, and then perhaps a rate."""
+    start, rate = spec.strip(), None
+    if found := re.fullmatch(r"(?:(.*) )?x([0-9.,]+)", start):
+        start, rate = (found[1] or "+0").strip(), found[2].replace(",", ".")
+    if re.search(r"(^| )i[0-9.,]+$", start):
+        raise InputError(f"-f '{spec}' asks for a step at each read, which warp does not do", _SPEC_REMEDY)
+    if start.startswith(("+", "-")):
+        return _clock(None, start.replace(",", "."), False, rate)
+    if not re.match(r"@?\d{4}-", start):
+        raise InputError(f"-f '{spec}' is neither an offset nor a date", _SPEC_REMEDY)
+    return _clock(start.removeprefix("@"), None, not start.startswith("@"), rate)
+
+
+def make_request(
+    *,
+    at: Date | None = None,
+    offset: Duration | None = None,
+    freeze: bool = False,
+    rate: str | float | None = None,
+    spec: str | None = None,
+    files: bool = False,
+) -> Request:
+    has_own_clock = freeze or any(each is not None for each in (at, offset, rate))
+    if spec is not None and has_own_clock:
+        raise InputError("-f says all about the clock by itself", "Leave out --at, --offset, --freeze and --rate.")
+    return Request(_clock(at, offset, freeze, rate) if spec is None else _clock_of_spec(spec), files)
