@@ -49,7 +49,7 @@ check-c: all
 
 # In a copy of the tree, so that the usual helpers stay as they are. Any report fails it, even if the tests pass.
 SANITIZED := $(CURDIR)/build/sanitized
-SLOW_SANITIZED = tests/native $(patsubst %,tests/commands/trace/test_%.py,harm injection eviction uring whole_log)
+SLOW_SANITIZED = tests/native tests/commands/warp/test_waits.py $(patsubst %,tests/commands/trace/test_%.py,harm injection eviction uring whole_log)
 IN_SANITIZED := cd $(SANITIZED) && PYTHONPATH=$(SANITIZED) \
 	VDSOSCOPE_HOSTED_CFLAGS='-g -fsanitize=address,undefined -fno-sanitize-recover=all -static-libasan -static-libubsan' \
 	ASAN_OPTIONS=log_path=$(SANITIZED)/reports/asan UBSAN_OPTIONS=log_path=$(SANITIZED)/reports/ubsan \
@@ -60,7 +60,7 @@ sanitize: all .venv/.test .venv/.lint
 	cp -r native vdsoscope tests fixtures pyproject.toml $(SANITIZED)
 	mkdir -p .cache && ln -s $(CURDIR)/.cache $(SANITIZED)/.cache
 	$(IN_SANITIZED) native/hatch_build.py
-	$(IN_SANITIZED) -m pytest $(IN_PARALLEL) -m 'not slow' tests/native tests/engine tests/commands/trace tests/commands/top
+	$(IN_SANITIZED) -m pytest $(IN_PARALLEL) -m 'not slow' tests/native tests/engine tests/commands/trace tests/commands/top tests/commands/warp
 	$(IN_SANITIZED) -m pytest $(IN_PARALLEL) -m slow $(SLOW_SANITIZED)
 	! grep -r '' $(SANITIZED)/reports
 

@@ -28,6 +28,9 @@ config:
     label TRAMPOLINE_LABELS__QUICK_END, quick_end
     label TRAMPOLINE_LABELS__QUICK_CALLER, quick_caller
     label TRAMPOLINE_LABELS__QUICK_CALLER_HAS_COUNTED, quick_caller_has_counted
+    label TRAMPOLINE_LABELS__QUICK_WARP, quick_warp
+    label TRAMPOLINE_LABELS__QUICK_WARP_HAS_FRAME, quick_warp_has_frame
+    label TRAMPOLINE_LABELS__QUICK_WARP_HAS_NO_FRAME, quick_warp_has_no_frame
 #endif
     .org SIZE_OF_CONFIG
     .balign 16

@@ -14,38 +14,79 @@ struct plain_time {
     long fraction;
 };
 
-ALWAYS_INLINE int read_true_time(struct hook_frame *frame, u32 clock, struct wide_time *time) {
-    typedef int clock_function(word clock, struct wide_time * time);
-    clock_function *real = (clock_function *)address_of_real(frame, WIDE_CLOCK_GETTIME);
-    if (RARELY(real(clock, time) != 0)) {
-        return ask_kernel_for_time(clock, time, ASKS_FOR_TRUE_TIME);
-    }
-    return 0;
+typedef int clock_function(word clock, struct wide_time *time);
+
+static inline bool is_warped(u32 clock) {
+    return clock < WARPED_CLOCK_ROOM && has_bit(config.settings.warped_clocks, clock);
 }
 
-/* Returns 0, or minus an errno. If the maps have changed meanwhile, the reading may be ahead of the new ones. */
-ALWAYS_INLINE int read_warped_time(struct hook_frame *frame, u32 clock, struct wide_time *time) {
+ALWAYS_INLINE struct wide_time apply_map(const volatile struct clock_map *map, struct wide_time time) {
+    if (!map->is_shift) {
+        i64 warped = warped_time(map, time.seconds * (i64)SECOND + time.nanoseconds);
+        i64 seconds = (i64)whole_seconds(warped);
+        return (struct wide_time){.seconds = seconds, .nanoseconds = warped - seconds * (i64)SECOND};
+    }
+    time.seconds += map->shift_seconds;
+    time.nanoseconds += map->shift_nanoseconds;
+    if (time.nanoseconds >= (i64)SECOND) {
+        time.seconds++;
+        time.nanoseconds -= (i64)SECOND;
+    }
+    return time;
+}
+
+/* If the maps have changed since `generation` was read, a reading by the old ones may be ahead of the new ones. */
+ALWAYS_INLINE bool is_current(const struct published_warp *warp, u32 generation) {
+    __atomic_thread_fence(__ATOMIC_ACQUIRE);
+    return generation % 2 == 0 && LOAD(warp->generation) == generation;
+}
+
+/* Returns 0, or minus an errno. */
+static int read_warped_time(struct hook_frame *frame, u32 clock, struct wide_time *time) {
     const struct published_warp *warp = &the_arena()->warp;
     const volatile struct clock_map *map = &warp->maps[clock];
     u32 generation = LOAD(warp->generation);
-    int error = read_true_time(frame, map->source, time);
-    if (RARELY(error != 0)) {
+    u32 source = map->source;
+    int error = ((clock_function *)address_of_real(frame, WIDE_CLOCK_GETTIME))(source, time);
+    if (error != 0) {
+        error = ask_kernel_for_time(source, time, ASKS_FOR_TRUE_TIME);
+    }
+    if (error != 0) {
         return error;
     }
-    i64 warped = warped_time(map, time->seconds * (i64)SECOND + time->nanoseconds);
-    __atomic_thread_fence(__ATOMIC_ACQUIRE);
-    if (RARELY(generation % 2 != 0 || LOAD(warp->generation) != generation)) {
+    *time = apply_map(map, *time);
+    if (!is_current(warp, generation)) {
         return ask_kernel_for_time(clock, time, 0);
     }
-    time->seconds = (i64)whole_seconds(warped);
-    time->nanoseconds = warped - time->seconds * (i64)SECOND;
     return 0;
 }
 
-ALWAYS_INLINE long warp_clock_gettime(struct hook_frame *frame, u32 function) {
+#ifdef __x86_64__
+int warp_quickly(u32 clock, volatile struct wide_time *result, clock_function *real);
+
+/* For x86_64_warp.inc, on the program's stack. Unless it returns 0, the call goes through the trampoline after all. */
+int warp_quickly(u32 clock, volatile struct wide_time *result, clock_function *real) {
+    const struct published_warp *warp = &the_arena()->warp;
+    const volatile struct clock_map *map = &warp->maps[clock];
+    u32 generation = LOAD(warp->generation);
+    struct wide_time true_time;
+    if (RARELY(real(map->source, &true_time) != 0)) {
+        return -1;
+    }
+    struct wide_time time = apply_map(map, true_time);
+    if (RARELY(!is_current(warp, generation))) {
+        return -1;
+    }
+    result->seconds = time.seconds;
+    result->nanoseconds = time.nanoseconds;
+    return 0;
+}
+#endif
+
+static long warp_clock_gettime(struct hook_frame *frame, u32 function) {
     struct wide_time now;
     int error = read_warped_time(frame, (u32)argument_of(frame, 0), &now);
-    if (RARELY(error != 0)) {
+    if (error != 0) {
         return error;
     }
     if (function == WIDE_CLOCK_GETTIME) {
@@ -90,15 +131,11 @@ static long warp_time(struct hook_frame *frame) {
     return (long)now.seconds;
 }
 
-static bool is_on_hook_stack(word address) {
-    word depth = (word)config.settings.stacks.first_frame - address;
-    return depth < config.settings.stacks.mask + HOOK_STACK_SIZE;
-}
-
-/* The tracer would warp the syscall of one of our own readings, which we would then warp again. So that reading fails,
- * and we ask for the true time ourselves. */
+/* Only we call the real function for a warped clock. The tracer would warp that syscall, and we would then warp it
+ * again. So the reading fails, and we ask for the true time ourselves. */
 static bool hold_back_own_fallback(struct hook_frame *frame) {
-    if (!is_on_hook_stack((word)anchor_of(frame))) {
+    bool reads_clock = syscall_number_of(frame) == config.layout.fallback_syscalls[WIDE_CLOCK_GETTIME];
+    if (!reads_clock || !is_warped((u32)first_syscall_argument_of(frame))) {
         return false;
     }
     set_result(frame, -1);
@@ -107,8 +144,7 @@ static bool hold_back_own_fallback(struct hook_frame *frame) {
 
 static bool reads_warped_clock(const struct hook_frame *frame, u32 function) {
     if (is_clock_gettime(function)) {
-        u32 clock = (u32)argument_of(frame, 0);
-        return clock < WARPED_CLOCK_ROOM && has_bit(config.settings.warped_clocks, clock);
+        return is_warped((u32)argument_of(frame, 0));
     }
     return function == FUNCTION_TIME || (function == FUNCTION_GETTIMEOFDAY && argument_of(frame, 0) != 0);
 }

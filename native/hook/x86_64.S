@@ -112,6 +112,7 @@ let_the_call_pass:
     jmp restore_and_return
 
 #include "x86_64_callers.inc"
+#include "x86_64_warp.inc"
 trampoline_ends:
 
 /* See real.h. The anchor's size keeps the stack aligned as the program had it. */
@@ -139,7 +140,7 @@ call_on_program_stack:
 .endif
 quick_start:
     cmp SETTING(QUICK_CLOCKS)(%rcx), %edi
-    jae quick_end
+    jae is_not_counted_quickly
     mov SETTING(ARENA)(%rcx), %r8
     mov SETTING(SPACE)(%rcx), %r9d
     imul $SIZE_OF_SLOT, %r9d, %eax
@@ -172,9 +173,15 @@ quick_gap_end:
     cmp %r9w, ARENA__SLOTS + SLOT__SPACE(%r8, %r10)
     je count_in_slot_eax
     jmp quick_end
+is_not_counted_quickly:
+    testl $MODE_WARP, SETTING(MODE)(%rcx)
+    jz quick_end
+    mov CONFIG__TRAMPOLINE + TRAMPOLINE_LABELS__QUICK_WARP(%rcx), %edx
+    jmp go_to_label_in_edx
 go_to_quick_caller:
-    lea quick_end(%rip), %r11
     mov CONFIG__TRAMPOLINE + TRAMPOLINE_LABELS__QUICK_CALLER(%rcx), %edx
+go_to_label_in_edx:
+    lea quick_end(%rip), %r11
     add %rdx, %rcx
     jmp *%rcx
 quick_end:

@@ -111,9 +111,13 @@ struct trampoline_labels {
     u32 quick_gap;
     u32 quick_gap_end;
     u32 quick_end;
-    /* x86-64 only: the quick count by caller, which lasts until `end`, and its one instruction after the count. */
+    /* x86-64 only: the quick count by caller, and its one instruction after the count. */
     u32 quick_caller;
     u32 quick_caller_has_counted;
+    /* x86-64 only: the quick way into a warp, which follows that and lasts until `end`. */
+    u32 quick_warp;
+    u32 quick_warp_has_frame; /* the stack pointer is a struct warp_frame */
+    u32 quick_warp_has_no_frame;
 };
 
 struct config {

@@ -76,6 +76,14 @@ struct hook_frame {
     u64 registers[SAVED_REGISTERS];
 };
 
+/* x86-64 only: what a warp's quick read keeps on the program's stack. Its size aligns the stack for a call. */
+enum { WARP_FRAME_REGISTERS = 9 };
+struct warp_frame {
+    u32 mark; /* MARK_IS_READING_CLOCK, for as long as the C runs below it */
+    u32 unused[3];
+    u64 registers[WARP_FRAME_REGISTERS]; /* rbx, rbp, rsi, rdi, and r11 to r15 */
+};
+
 static inline u32 mark_at(word address, u32 nonce, enum mark_state state) {
     return (u32)address ^ nonce ^ state;
 }

@@ -26,7 +26,11 @@ struct clock_map {
     u64 rate;     /* 0 for a frozen clock */
     i64 lifetime; /* so long after the start, in true time, the warped clock stops at END_OF_TIME */
     u32 source;   /* the true clock that is read */
-    u32 unused;
+    /* If the map only adds a constant, the hook takes a quicker way. The nanoseconds are from 0 up to a second. */
+    u32 is_shift;
+    i64 shift_seconds;
+    i64 shift_nanoseconds;
+    u64 unused;
 };
 
 /* In an arena. While the tracer changes the maps, the generation is odd, and the hook asks it by a syscall. */
@@ -36,11 +40,15 @@ struct published_warp {
     struct clock_map maps[WARPED_CLOCK_ROOM];
 };
 
-/* Rounded down. 32-bit code has no wider integers, so this works in halves. */
+/* Rounded down. 32-bit code has no wider integers, so it works in halves. */
 ALWAYS_INLINE u64 at_rate(u64 span, u64 rate) {
+#ifdef __SIZEOF_INT128__
+    return (u64)((unsigned __int128)span * rate >> RATE_FRACTION_BITS);
+#else
     u64 low = (u32)span;
     return (span >> RATE_FRACTION_BITS) * rate + low * (rate >> RATE_FRACTION_BITS) +
            (low * (u32)rate >> RATE_FRACTION_BITS);
+#endif
 }
 
 ALWAYS_INLINE i64 warped_time(const volatile struct clock_map *map, i64 true_time) {

@@ -24,6 +24,8 @@ SUBJECTS = {
     "filtered": (),
     "green_threads": (),
     "on_command": (),
+    "warped": (),
+    "timed_waits": (),
     "stack_meter": ("-Wl,-z,now",),
     "interrupted": ("-fexceptions", "-fno-plt"),  # on aarch64 a PLT has no unwind tables
     "undisturbed": ("-O2", "-fno-pie", "-no-pie"),

@@ -19,6 +19,7 @@ from vdsoscope.commands.audit.seccomp.filters import FAMILIES, KILL_PROCESS
 
 N = 500
 SIGNALS = 40
+WARPED_DATE = 1_000_000_000
 HABITS = ("rseq", "registers", "vectors", "sleep", "pause", "read", "ppoll")
 PROFILE = profile(
     ALLOW,
@@ -124,6 +125,27 @@ def steps_that_could_harm(guest, programs):
     return found
 
 
+def steps_of_warp(guest, programs):
+    """The guest's user is root. Its year must be the same afterwards."""
+    at = ["warp", "--at", f"@{WARPED_DATE}"]
+    found = {"year": ["SHELL", "date +%Y"]}
+    for suffix in ("", "32")[: 1 + guest.runs_i386]:
+        found[f"warp agree{suffix}"] = [*at, "--rate", 10, f"{programs}/warped{suffix}", "agree"]
+        if guest.thorough:
+            found[f"warp set{suffix}"] = [*at, f"{programs}/warped{suffix}", "set"]
+    if guest.setting("vsyscall"):
+        found["warp vsyscalls"] = [*at, f"{programs}/warped", "vsyscalls"]
+    if guest.thorough or guest.setting("clocksource") in ("hpet", "jiffies"):
+        found["warp storm"] = [*at, f"{programs}/warped", "storm", SIGNALS]
+    if guest.thorough:
+        found["warp fault"] = [*at, f"{programs}/warped", "fault"]
+        found["warp interrupt"] = [*at, "--rate", 100, f"{programs}/warped", "interrupt"]
+    if guest.thorough or str(guest) == "amd64 6.1 vdso=0":
+        waits = f"echo | {programs}/timed_waits"
+        found["warp waits"] = [*at, "--rate", 500, "sh", "-c", f"{waits} 1000000 pestered"]
+    return found | {"year after warp": found["year"]}
+
+
 def _attaches(programs):
     return {
         "attach": ["ATTACH", f"{programs}/busy", 8],
@@ -225,6 +247,7 @@ def steps(guest, programs):
         found["paranoia"] = ["PARANOIA", f"{programs}/spender"]
     if guest.tries_top:
         found["top"] = ["TOP", f"{programs}/spender", *[f"{programs}/spender32"] * guest.runs_i386]
+    found |= steps_of_warp(guest, programs)
     found = {name: list(map(str, words)) for name, words in found.items()}
     return found | (_attaches(programs) if guest.thorough else {})
 
@@ -242,6 +265,7 @@ def survey(guest):
                 shutil.copy(build(f"{subject}.c", *flags), work / subject)
             shutil.copy(build("calls.c", "-m32"), work / "calls32")
             shutil.copy(build("spender.c", "-m32"), work / "spender32")
+            shutil.copy(build("warped.c", "-m32"), work / "warped32")
             shutil.copy(build("now.go"), work / "now")
         shutil.copy(Path(__file__).with_name("survey.py"), work)
         (work / "steps.json").write_text(json.dumps(steps(guest, programs)))

@@ -27,8 +27,8 @@ static bool is_mark(const struct finder *finder, word address, u32 value, enum m
     return value == mark_at(address, finder->placement->settings.nonce, state);
 }
 
-/* The nearest anchor above the stack pointer under which the vDSO runs for the program; 0 if there is none. */
-static word find_calling_anchor(const struct finder *finder) {
+/* The nearest mark of that state above the stack pointer; 0 if there is none. */
+static word find_mark(const struct finder *finder, enum mark_state state) {
     word bottom = stack_pointer(finder->registers) / sizeof(u32) * sizeof(u32);
     word frame = frame_above(&finder->placement->settings.stacks, bottom);
     u32 stack[FURTHEST_MARK / sizeof(u32)];
@@ -43,7 +43,7 @@ static word find_calling_anchor(const struct finder *finder) {
         if (address == frame) {
             break;
         }
-        if (is_mark(finder, address, stack[i], MARK_IS_CALLING)) {
+        if (is_mark(finder, address, stack[i], state)) {
             return address;
         }
     }
@@ -54,7 +54,7 @@ static word find_calling_anchor(const struct finder *finder) {
 static word find_frame(const struct finder *finder, struct hook_frame *frame) {
     const struct hook_settings *settings = &finder->placement->settings;
     word address = frame_above(&settings->stacks, stack_pointer(finder->registers));
-    word anchor = find_calling_anchor(finder);
+    word anchor = find_mark(finder, MARK_IS_CALLING);
     if (anchor != 0) {
         u32 distance = (u32)peek_integer(finder->tid, anchor + offsetof(struct anchor, frame), sizeof distance);
         address = settings->stacks.first_frame - (distance & settings->stacks.mask);
@@ -110,9 +110,11 @@ static bool has_claim_in_frame_pointer(const struct finder *finder, const struct
            is_between(offset, trampoline->is_back, trampoline->has_released);
 }
 
-/* That code keeps its two ways back to the thunk in registers. */
-static void leave_quick_caller(struct finder *finder, bool has_counted) {
-    enum { RDX = 2, R11 = 11 };
+/* x86-64's numbers. */
+enum { RDX = 2, RBX, RBP = 5, RSI, RDI, R11 = 11, R12, R13, R14, R15 };
+
+/* The quick ways keep their ways back to the thunk in registers. */
+static void leave_quick_way(struct finder *finder, bool has_counted) {
     word way_back = register_value(finder->registers, R11);
     if (has_counted) {
         way_back = register_value(finder->registers, RDX);
@@ -120,13 +122,44 @@ static void leave_quick_caller(struct finder *finder, bool has_counted) {
     set_program_counter(finder->registers, way_back);
 }
 
+static bool leave_warp_frame(struct finder *finder, word address) {
+    static const u8 numbers[WARP_FRAME_REGISTERS] = {RBX, RBP, RSI, RDI, R11, R12, R13, R14, R15};
+    struct warp_frame frame;
+    if (!peek(finder->tid, address, &frame, sizeof frame)) {
+        return false;
+    }
+    for (size_t i = 0; i < WARP_FRAME_REGISTERS; i++) {
+        set_register_value(finder->registers, numbers[i], frame.registers[i]);
+    }
+    add_address(&finder->position->anchors, address); /* so that its mark is wiped */
+    set_stack_pointer(finder->registers, address + sizeof frame);
+    leave_quick_way(finder, false);
+    return true;
+}
+
+/* Of the quick read under which the thread runs; 0 if there is none. One further off is a neighbouring stack's. */
+static word find_warp_frame(const struct finder *finder) {
+    enum { DEEPEST_QUICK_READ = 512 };
+    if (!(finder->placement->settings.mode & MODE_WARP)) {
+        return 0;
+    }
+    word address = find_mark(finder, MARK_IS_READING_CLOCK);
+    if (address - stack_pointer(finder->registers) > DEEPEST_QUICK_READ) {
+        return 0;
+    }
+    return address;
+}
+
 /* From anywhere in the hook's own mapping, back to the thunk. */
 static bool leave_code(struct finder *finder) {
     const struct trampoline_labels *trampoline = &config_of(finder->placement->plan->code)->trampoline;
     word offset = program_counter(finder->registers) - finder->placement->code;
     word stack = stack_pointer(finder->registers);
+    if (is_between(offset, trampoline->quick_warp_has_frame, trampoline->quick_warp_has_no_frame)) {
+        return leave_warp_frame(finder, stack);
+    }
     if (trampoline->quick_caller != 0 && is_between(offset, trampoline->quick_caller, trampoline->end)) {
-        leave_quick_caller(finder, offset == trampoline->quick_caller_has_counted);
+        leave_quick_way(finder, offset == trampoline->quick_caller_has_counted);
         return true;
     }
     finder->is_before_anchor = is_between(offset, trampoline->start, trampoline->has_anchor);
@@ -142,6 +175,10 @@ static bool leave_code(struct finder *finder) {
             add_address(&finder->position->claimed_frames, frame_pointer(finder->registers));
         }
         return leave_anchor(finder, stack);
+    }
+    word warp_frame = find_warp_frame(finder);
+    if (warp_frame != 0) {
+        return leave_warp_frame(finder, warp_frame);
     }
     struct hook_frame frame;
     word address = find_frame(finder, &frame);
@@ -253,6 +290,13 @@ static enum whereabouts take_back(struct finder *finder) {
     }
     if (is_in_code && !leave_code(finder)) {
         return WHEREABOUTS_UNCLEAR;
+    }
+    word warp_frame = find_warp_frame(finder);
+    if (warp_frame != 0) {
+        if (placement->may_have_stale_marks || !leave_warp_frame(finder, warp_frame)) {
+            return WHEREABOUTS_UNCLEAR;
+        }
+        return leave_thunk(finder);
     }
     struct hook_frame frame;
     word outer_frame = find_outer_frame(finder, &frame);

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <time.h>
 
+#define YEAR (365LL * 24 * 60 * 60 * (i64)SECOND)
+
 /* The clocks that run by themselves. Each of the others is one of these, read in another way. */
 static const i32 bases[WARPED_CLOCK_ROOM] = {
     [CLOCK_REALTIME] = CLOCK_REALTIME,           [CLOCK_REALTIME_COARSE] = CLOCK_REALTIME,
@@ -69,6 +71,14 @@ static struct clock_map new_map(i32 source, i64 true_start, i64 start, u64 rate)
         .true_start = true_start, .start = start, .rate = rate, .lifetime = END_OF_TIME, .source = source};
     if (rate != 0) {
         map.lifetime = true_span(rate, END_OF_TIME - start);
+    }
+    /* The quicker way neither hides a coarse clock's lag nor stops at the end of time. */
+    map.is_shift = rate == TRUE_RATE && !is_coarse(source) && map.lifetime > YEAR;
+    map.shift_seconds = (start - true_start) / (i64)SECOND;
+    map.shift_nanoseconds = (start - true_start) % (i64)SECOND;
+    if (map.shift_nanoseconds < 0) {
+        map.shift_seconds--;
+        map.shift_nanoseconds += (i64)SECOND;
     }
     return map;
 }

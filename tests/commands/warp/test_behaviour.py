@@ -8,8 +8,9 @@ import sys
 import pytest
 
 from fixtures.clock_sandbox import rule
+from tests.commands.trace.watching import program
 from tests.commands.warp.warping import started, warp
-from tests.support import COMMAND, MACHINE, need, subject, tool, wait_for, without_privilege
+from tests.support import COMMAND, MACHINE, need, output_of, subject, tool, wait_for, without_privilege
 from vdsoscope.host.process import status_of
 
 SHIFT = ("--offset", "1d")
@@ -26,6 +27,13 @@ def test_it_prints_nothing_and_ends_as_the_command_does():
 def test_the_command_has_the_same_descriptors_limits_and_signals():
     command = ["sh", "-c", "ls /proc/self/fd; ulimit -a; grep -E 'Sig(Blk|Ign)' /proc/self/status"]
     assert warp("--rate", 2, *command).stdout == subprocess.run(command, capture_output=True, text=True).stdout
+
+
+@pytest.mark.mostly_slow
+def test_a_read_takes_little_of_the_programs_stack(abi):
+    meter = program("stack_meter.c", abi, "-Wl,-z,now")
+    plain, warped = (list(map(int, text.split())) for text in (output_of(meter), warp("--rate", 2, meter).stdout))
+    assert 0 < max(after - before for before, after in zip(plain, warped, strict=True)) <= 256
 
 
 def test_a_signal_for_vdsoscope_reaches_the_command():
