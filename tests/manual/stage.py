@@ -19,7 +19,7 @@ from tests.support import ROOT, core_in, need, output_of, running, subject, tool
 PID = re.compile(r"(?:(?<=-p )|(?<=jcmd ))\d+")
 CGROUP = "/system.slice/shop.service"
 LONG_ENOUGH = "600"
-OTHER_TOOLS = re.compile(r"(?:^|-- |\| )(strace|perf|node|java|jcmd|addr2line) ", re.M)
+OTHER_TOOLS = re.compile(r"(?:^|-- |\| )(strace|perf|openssl|node|java|jcmd|addr2line) ", re.M)
 # The examples get no more rights than the tests have. What builds or installs is really run by .ci/run.
 PRELUDE = f"""set -e
 sudo() {{ "$@"; }}

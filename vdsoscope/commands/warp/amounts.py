@@ -41,7 +41,7 @@ def duration_ns(given: Duration) -> int:
         exact = given // timedelta(microseconds=1) * 1000
     else:
         exact = given * SECOND
-    if not abs(exact) <= _LONGEST:
+    if not -_LONGEST <= exact <= _LONGEST:
         raise InputError(f"the duration {given} is out of range", "Give at most 292y, as in +31d.")
     return round(exact)
 

@@ -50,8 +50,8 @@ def _parse_spelling(text: str) -> datetime:
     if re.search(r"[A-Za-z]{3}[+-]\d", re.sub(r"(?i)(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\w*", "", text)):
         raise InputError(f"the zone in '{text}' is ambiguous, as programs differ about its sign", _ADD_OFFSET)
     starts_with_year = bool(re.match(r"\d{4}", text))
-    one = parser.parse(text, default=datetime(2000, 1, 1), tzinfos=_zone)  # noqa: DTZ001
-    other = parser.parse(text, default=datetime(2004, 3, 2), tzinfos=_zone, dayfirst=not starts_with_year)  # noqa: DTZ001
+    one = parser.parse(text, default=datetime(2000, 1, 1), tzinfos=_zone)
+    other = parser.parse(text, default=datetime(2004, 3, 2), tzinfos=_zone, dayfirst=not starts_with_year)
     if one != other or str(one.year) not in text:
         raise InputError(f"the date '{text}' is ambiguous or incomplete", _EXAMPLE)
     return one
