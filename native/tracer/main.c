@@ -19,7 +19,7 @@
 #include "tracer/process/signals.h"
 #include "tracer/process/stops.h"
 
-enum { DECIMAL = 10 };
+enum { DECIMAL = 10, UNFAIR_TURNS_PER_TASK = 4 };
 enum { BETWEEN_CHECKS = 500 * MILLISECOND, PAUSE_FOR_LOG = 500 * MICROSECOND, PAUSE_FOR_ORDERS = 5 * MILLISECOND };
 
 static bool has_vital_feature(const struct session *session) {
@@ -91,6 +91,7 @@ static bool has_work(const struct session *session) {
 
 static void follow(struct session *session) {
     u64 last_check = now();
+    size_t unfair_turns = 0;
     take_orders(session);
     while (has_work(session) && !is_time_to_detach(session, now())) {
         if (first_task(&session->tasks) != NULL) {
@@ -98,12 +99,18 @@ static void follow(struct session *session) {
         } else {
             pause_for(PAUSE_FOR_ORDERS);
         }
+        unfair_turns++;
+        if (unfair_turns > UNFAIR_TURNS_PER_TASK * session->tasks.count) {
+            unfair_turns = 0;
+            give_each_task_a_turn(session);
+        }
         take_orders(session);
         if (session->has_unwanted_tasks) {
             detach_chosen_tasks(session);
         }
         if (now() - last_check >= BETWEEN_CHECKS) {
             last_check = now();
+            give_each_task_a_turn(session); /* so that no parent's report of its child is overlooked */
             release_orphans(session);
             CALL_FEATURES(on_periodic_check, session);
         }

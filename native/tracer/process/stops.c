@@ -1,5 +1,8 @@
 #include "tracer/process/stops.h"
 
+#include <stdlib.h>
+
+#include "common/memory.h"
 #include "tracer/process/clone.h"
 #include "tracer/process/exec.h"
 #include "tracer/process/job_control.h"
@@ -152,4 +155,21 @@ bool handle_event_of(struct session *session, int tid) {
 
 bool handle_any_event(struct session *session) {
     return handle_event_of(session, ANY_TRACEE);
+}
+
+/* The list has ids, because attending to one task can remove another. */
+void give_each_task_a_turn(struct session *session) {
+    int *tids = allocate((session->tasks.count + 1) * sizeof *tids);
+    size_t count = 0;
+    FOR_EACH_TASK (task, &session->tasks) {
+        tids[count] = task->tracee.tid;
+        count++;
+    }
+    for (size_t i = 0; i < count; i++) {
+        struct wait_event event = next_event(session, tids[i], false);
+        if (event.tid > 0) {
+            on_event(session, event);
+        }
+    }
+    free(tids);
 }

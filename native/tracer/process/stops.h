@@ -11,4 +11,8 @@ void handle_next_event(struct session *session);
 bool handle_event_of(struct session *session, int tid);
 bool handle_any_event(struct session *session);
 
+/* Handles one event of each task that has one. A wait for any task always finds the newest first, so tasks that stop
+ * all the time would starve the older ones. */
+void give_each_task_a_turn(struct session *session);
+
 #endif

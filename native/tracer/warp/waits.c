@@ -47,9 +47,11 @@ static struct timeout_kind kind_of_timeout(const struct call *call) {
     return kind;
 }
 
+/* The first argument is not compared. On aarch64 the result takes its place, and the kernel may repeat the syscall with
+ * the value that we gave it. */
 static bool is_same_syscall(const struct syscall *one, const struct syscall *other) {
     return one->number == other->number && one->stack_pointer == other->stack_pointer &&
-           memcmp(one->arguments, other->arguments, sizeof one->arguments) == 0;
+           memcmp(&one->arguments[1], &other->arguments[1], sizeof one->arguments - sizeof(word)) == 0;
 }
 
 static bool read_timeout(const struct call *call, word place, i64 *timeout) {

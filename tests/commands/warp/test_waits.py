@@ -124,3 +124,23 @@ def test_each_languages_own_waits(language, clock):
     year, *lengths = map(int, warp(*options, *command, milliseconds).stdout.split())
     assert (year, len(lengths), min(lengths) >= milliseconds - 1) == (2031, 3, True)
     assert 3 * seconds <= time.monotonic() - start < 3 * (seconds + SLACK)
+
+
+CROWD = """
+import os, signal, time
+children = []
+for _ in range(40):
+    if not (child := os.fork()):
+        while True:
+            time.sleep(0.001)
+    children.append(child)
+for _ in range(100):
+    time.sleep(0.001)
+for child in children:
+    os.kill(child, signal.SIGKILL)
+"""
+
+
+def test_newer_processes_that_stop_all_the_time_do_not_starve_an_older_one():
+    """The kernel always reports the command itself first, so the older one is its child."""
+    warp("--rate", 10000, "sh", "-c", '"$@" && true', "sh", sys.executable, "-c", CROWD, timeout=30)
