@@ -1,8 +1,9 @@
-"""What a warp costs, beside faketime. Usage: python -m benchmarks.bench_warp [reads] [start] [servers] [memory]"""
+"""What a warp costs, beside faketime. Name some of this file's parts, such as `reads`, to run only those."""
 
 import contextlib
 import re
 import socket
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -10,6 +11,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+import vdsoscope
 from benchmarks import bench_redis
 from benchmarks.bench_latency import command_of
 from benchmarks.bench_trace import costs
@@ -21,6 +23,13 @@ SHIFT, RATE = [*WARP, "--offset", "1d"], [*WARP, "--rate", "2"]
 PREFIXES = {"true": [], "shift": SHIFT, "rate": RATE, "faketime": ["faketime", "-f", "+1d"]}
 THROUGHPUT_TARGETS = {"shift": 0.9, "rate": 0.75}
 SERVER_ROUNDS = 8
+SLEEP_IN_JAVA = """public class Sleep {
+    public static void main(String[] arguments) throws Exception { Thread.sleep(1000 * Long.parseLong(arguments[0])); }
+}"""
+SLEEP_IN_GO = """package main
+import ("os"; "time")
+func main() { length, _ := time.ParseDuration(os.Args[1] + "s"); time.Sleep(length) }
+"""
 
 
 def reads() -> None:
@@ -78,6 +87,41 @@ def servers() -> None:
         compare("nginx", ports, requests_to_nginx)
 
 
+def changes() -> None:
+    with vdsoscope.warp([build("steered.c")], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as clock:
+        assert clock.stdin and clock.stdout
+        clock.stdout.readline()
+        clock.stdin.write(b"sleepers 1000\n")
+        clock.stdin.flush()
+        clock.stdout.readline()
+        taken = []
+        for _ in range(9):
+            time.sleep(0.3)
+            began = time.perf_counter()
+            clock.advance("1h")
+            taken.append(time.perf_counter() - began)
+    show("an advance with 1,000 sleeping threads, the median", statistics.median(taken) * 1000, "ms", 100)
+
+
+def skipping() -> None:
+    """Each is timed beside the same program with no sleep."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "Sleep.java").write_text(SLEEP_IN_JAVA)
+        Path(folder, "sleep.go").write_text(SLEEP_IN_GO)
+        measure(["javac", f"{folder}/Sleep.java"])
+        measure(["go", "build", "-o", f"{folder}/sleep", f"{folder}/sleep.go"])
+        sleepers = {
+            "a shell": (3600, 0.5, ["sh", "-c", "sleep $0"]),
+            "Python": (3600, 0.5, [sys.executable, "-c", "import sys, time; time.sleep(int(sys.argv[1]))"]),
+            "Go": (3600, 0.5, [f"{folder}/sleep"]),
+            "Node": (3600, 0.5, ["node", "-e", "setTimeout(() => {}, process.argv[1] * 1000)"]),
+            "a JVM": (60, 3, ["java", "-cp", folder, "Sleep"]),
+        }
+        for name, (seconds, target, command) in sleepers.items():
+            runs = fastest({str(n): [*WARP, "--skip-idle", *command, str(n)] for n in (0, seconds)}, 3)
+            show(f"{seconds} s of sleep in {name}", runs[str(seconds)].seconds - runs["0"].seconds, "s", target)
+
+
 def memory() -> None:
     for what, count in (("processes", 50_000), ("waits", 10_000_000)):
         few, many = (int(measure([*RATE, build("read_cost.c"), what, str(n)]).output) for n in (count // 100, count))
@@ -85,7 +129,7 @@ def memory() -> None:
 
 
 if __name__ == "__main__":
-    print(__doc__.partition(" Usage")[0])
-    for part in (reads, start, servers, memory):
+    print(__doc__.partition(" Name")[0])
+    for part in (reads, start, servers, changes, skipping, memory):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             part()

@@ -84,6 +84,8 @@ __all__ = [
     "VdsoscopeError",
     "Verification",
     "Vvar",
+    "Warp",
+    "WarpClock",
     "Watch",
     "Whereabouts",
     "audit_machine",
@@ -110,6 +112,7 @@ __all__ = [
     "trace",
     "verify",
     "vvar",
+    "warp",
     "watch",
     "where",
 ]
@@ -161,6 +164,8 @@ _HOMES = {
     "commands.trace.watching": ("Watch", "watch"),
     "commands.verify.report": ("CallVerdict", "Verification", "verify"),
     "commands.vvar.report": ("vvar",),
+    "commands.warp.api": ("Warp", "warp"),
+    "commands.warp.results": ("WarpClock",),
     "commands.where.report": ("where",),
     "commands.where.results": ("Crash", "Place", "Whereabouts"),
     "host.clocksource": ("Clocksource",),
@@ -212,6 +217,8 @@ if TYPE_CHECKING:
     from vdsoscope.commands.trace.watching import Watch, watch
     from vdsoscope.commands.verify.report import CallVerdict, Verification, verify
     from vdsoscope.commands.vvar.report import vvar
+    from vdsoscope.commands.warp.api import Warp, warp
+    from vdsoscope.commands.warp.results import WarpClock
     from vdsoscope.commands.where.report import where
     from vdsoscope.commands.where.results import Crash, Place, Whereabouts
     from vdsoscope.engine.frames import Caller

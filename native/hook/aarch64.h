@@ -74,14 +74,13 @@ static inline word strip_signature(word address) {
     return address;
 }
 
-static inline int ask_kernel_for_time(word clock, void *time, word third) {
-    enum { CLOCK_GETTIME = 113 };
-    register word first_and_result __asm__("x0") = clock;
-    register void *second __asm__("x1") = time;
-    register word third_in_place __asm__("x2") = third;
-    register word number __asm__("x8") = CLOCK_GETTIME;
-    __asm__ volatile("svc #0" : "+r"(first_and_result) : "r"(second), "r"(third_in_place), "r"(number) : "memory");
-    return (int)first_and_result;
+static inline long make_syscall(word number, word first, word second, word third) {
+    register word x0 __asm__("x0") = first;
+    register word x1 __asm__("x1") = second;
+    register word x2 __asm__("x2") = third;
+    register word x8 __asm__("x8") = number;
+    __asm__ volatile("svc #0" : "+r"(x0) : "r"(x1), "r"(x2), "r"(x8) : "memory");
+    return (long)x0;
 }
 
 static inline u64 whole_seconds(u64 nanoseconds) {

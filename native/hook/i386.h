@@ -29,11 +29,9 @@ static inline word thread_pointer_under_libc(void) {
     return 0;
 }
 
-static inline int ask_kernel_for_time(word clock, void *time, word third) {
-    enum { CLOCK_GETTIME64 = 403 };
-    long result = CLOCK_GETTIME64;
-    __asm__ volatile("int $0x80" : "+a"(result) : "b"(clock), "c"(time), "d"(third) : "memory");
-    return (int)result;
+static inline long make_syscall(word number, word first, word second, word third) {
+    __asm__ volatile("int $0x80" : "+a"(number) : "b"(first), "c"(second), "d"(third) : "memory");
+    return (long)number;
 }
 
 /* A division of 64 bits would need the compiler's library, so this is a long division in two steps. */

@@ -9,7 +9,7 @@
  *   thread_pointer      0 if it cannot be read
  *   thread_pointer_under_libc   for a thread that libc has surely set up
  *   strip_signature     a return address without what pointer authentication has added
- *   ask_kernel_for_time the clock_gettime syscall with 64 bits a field, and with a third argument for a filter to see
+ *   make_syscall        with three arguments, for a warp
  *   whole_seconds       of a positive number of nanoseconds
  *   relax               one turn of a spinning wait */
 #ifndef HOOK_MACHINE_H

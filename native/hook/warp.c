@@ -41,6 +41,11 @@ ALWAYS_INLINE bool is_current(const struct published_warp *warp, u32 generation)
     return generation % 2 == 0 && LOAD(warp->generation) == generation;
 }
 
+/* The filter looks at the third argument. */
+static int ask_kernel_for_time(u32 clock, struct wide_time *time, word third) {
+    return (int)make_syscall(config.layout.fallback_syscalls[WIDE_CLOCK_GETTIME], clock, (word)time, third);
+}
+
 /* Returns 0, or minus an errno. */
 static int read_warped_time(struct hook_frame *frame, u32 clock, struct wide_time *time) {
     const struct published_warp *warp = &the_arena()->warp;
@@ -149,11 +154,21 @@ static bool reads_warped_clock(const struct hook_frame *frame, u32 function) {
     return function == FUNCTION_TIME || (function == FUNCTION_GETTIMEOFDAY && argument_of(frame, 0) != 0);
 }
 
+/* A query for the generator's parameters has no buffer, and goes to the real function. */
+static bool asks_for_seeded_bytes(const struct hook_frame *frame, u32 function) {
+    return function == FUNCTION_GETRANDOM && config.settings.has_seed && argument_of(frame, 0) != 0;
+}
+
+static long ask_kernel_for_random_bytes(const struct hook_frame *frame) {
+    word number = config.layout.fallback_syscalls[FUNCTION_GETRANDOM];
+    return make_syscall(number, argument_of(frame, 0), argument_of(frame, 1), argument_of(frame, 2));
+}
+
 bool enter_warp(struct hook_frame *frame, u32 function) {
     if (function >= FUNCTION_COUNT) {
         return hold_back_own_fallback(frame);
     }
-    if (!reads_warped_clock(frame, function)) {
+    if (!reads_warped_clock(frame, function) && !asks_for_seeded_bytes(frame, function)) {
         return false;
     }
     prepare_for_calls(frame, function);
@@ -161,6 +176,8 @@ bool enter_warp(struct hook_frame *frame, u32 function) {
         frame->record.result = warp_clock_gettime(frame, function);
     } else if (function == FUNCTION_GETTIMEOFDAY) {
         frame->record.result = warp_gettimeofday(frame);
+    } else if (function == FUNCTION_GETRANDOM) {
+        frame->record.result = ask_kernel_for_random_bytes(frame);
     } else {
         frame->record.result = warp_time(frame);
     }

@@ -31,11 +31,9 @@ static inline word thread_pointer_under_libc(void) {
     return base;
 }
 
-static inline int ask_kernel_for_time(word clock, void *time, word third) {
-    enum { CLOCK_GETTIME = 228 };
-    long result = CLOCK_GETTIME;
-    __asm__ volatile("syscall" : "+a"(result) : "D"(clock), "S"(time), "d"(third) : "rcx", "r11", "memory");
-    return (int)result;
+static inline long make_syscall(word number, word first, word second, word third) {
+    __asm__ volatile("syscall" : "+a"(number) : "D"(first), "S"(second), "d"(third) : "rcx", "r11", "memory");
+    return (long)number;
 }
 
 static inline u64 whole_seconds(u64 nanoseconds) {

@@ -60,8 +60,8 @@ struct hook_settings {
     u32 slot_mask;     /* the number of slots, less one */
     u32 quick_clocks;  /* clock_gettime of an id below this is only counted, which may need no trampoline */
     u32 warped_clocks; /* a bit for each id */
-    u32 unused;
-    u32 nonce; /* in marks and claims; new in each address space */
+    u32 has_seed;      /* so the tracer answers getrandom */
+    u32 nonce;         /* in marks and claims; new in each address space */
     /* The ids that the user's filter names, up to a 0. Only negative ones, which must then be counted apart. */
     i32 named_clocks[MOST_NAMED_CLOCKS];
 };

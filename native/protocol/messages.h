@@ -36,6 +36,7 @@ enum message {
     MESSAGE_STACK,      /* its tail is the frames, a u32 each, outermost first */
     MESSAGE_COUNT,      /* calls that have not been told yet */
     MESSAGE_INTERVAL,   /* ends the counts that an ORDER_KIND_COUNT has asked for */
+    MESSAGE_CLOCK,      /* answers an ORDER_KIND_CHANGE_CLOCK, once the change holds for every thread */
     /* The last message is one of these. */
     MESSAGE_FAILED,
     MESSAGE_DONE,
@@ -61,6 +62,37 @@ enum order_kind {
     ORDER_KIND_ATTACH,
     ORDER_KIND_ALL_ATTACHED, /* the trace may end from now on, and its duration counts from the last attach */
     ORDER_KIND_COUNT,
+    ORDER_KIND_CHANGE_CLOCK,
+    ORDER_KIND_END_WARP,
+};
+
+/* All of it happens at one moment. A change that is all zeros only asks for the time. */
+struct clock_change {
+    i64 step_ns; /* by which the date is set; or the new date */
+    i64 advance_ns;
+    u64 rate; /* 0 leaves it as it is */
+    bool is_date;
+    bool freezes;
+    bool thaws;
+    bool keeps_frozen_date; /* through the advance, as if that time had really passed */
+    u32 unused;
+};
+
+enum change_outcome {
+    CHANGE_OUTCOME_MADE,
+    CHANGE_OUTCOME_OUT_OF_RANGE,
+    CHANGE_OUTCOME_TIMER_OUT_OF_REACH,
+    CHANGE_OUTCOME_RING_TIMEOUT_PENDING,
+};
+
+struct clock_message {
+    i64 date_ns;
+    i64 offset_ns; /* from the true date */
+    u64 rate;
+    u32 outcome;
+    bool is_frozen;
+    bool has_socket_timeouts; /* which do not follow a change */
+    bool unused[2];
 };
 
 /* What lets the hook copy all that a walk needs from the process's very first call. Each may be 0. */
@@ -81,6 +113,7 @@ struct order {
     i32 pid;    /* with ORDER_KIND_DESCRIBE and ORDER_KIND_ATTACH */
     u32 unused;
     struct process_description description;
+    struct clock_change change;
 };
 
 enum format { FORMAT_TEXT, FORMAT_JSON, FORMAT_PERFETTO };
@@ -129,11 +162,15 @@ static inline bool passes_filter(const struct filter *filter, u32 kind, u32 func
 struct warp_settings {
     i64 wall_ns; /* the date to start at, or its distance from the true date */
     u64 rate;
+    u64 seed;
     u32 clocks; /* a bit for the id of each clock that is warped */
     bool is_date;
     bool is_frozen;
     bool warps_files;
-    bool unused;
+    bool is_steered; /* Python may order changes. Then all clocks are warped, as they are if idle time is skipped */
+    bool skips_idle_time;
+    bool has_seed;
+    bool unused[6];
 };
 
 struct settings {
@@ -221,7 +258,9 @@ struct frame_text_message {
 };
 
 struct started_message {
+    i32 pid;              /* the command's */
     bool has_all_filters; /* the command has the seccomp filter of each feature that wants one */
+    bool unused[3];
 };
 
 /* A problem that has kept it from being hooked is told before this. */
@@ -269,6 +308,7 @@ enum problem {
     PROBLEM_UNKNOWN_TIMER,
     PROBLEM_UNKNOWN_RING,
     PROBLEM_TRIES_TO_TRACE,
+    PROBLEM_RANDOM_ADDRESSES,
     /* These leave its counts whole. */
     PROBLEM_HOOK_STAYS,
     PROBLEM_MAPPINGS_STAY,

@@ -14,6 +14,7 @@ from vdsoscope.arch.base import syscall_numbers
 NATIVE = ROOT / "native"
 TRACER = NATIVE / "tracer"
 LAYERS = ["base", "syscalls", "target", "collect", "patch", "sinks", "process"]
+NAMES_IN_32_BITS = {"MMAP": "mmap2", "OLD_SELECT": "select", "SELECT": "_newselect"}
 SHARED_BY_FEATURES = {"counting/events.h", "counting/origins.h"}
 
 
@@ -92,5 +93,8 @@ def test_the_table_of_syscalls(column, table):
     assert [name for name, _ in rows] == declared[1:-1]
     true_numbers = syscall_numbers(table)
     for name, numbers in rows:
-        name = "mmap2" if name == "MMAP" and "mmap2" in true_numbers else name.lower()
-        assert int(numbers.split(",")[column]) == true_numbers[name], name
+        if column == numbers.count(",") + 1:  # only a warp needs this row, and 32-bit arm is not warped
+            continue
+        true_name = NAMES_IN_32_BITS.get(name, name.lower()) if "mmap2" in true_numbers else name.lower()
+        assert int(numbers.split(",")[column]) == true_numbers.get(true_name, 0), name
+    assert len(rows) > 100

@@ -1,14 +1,37 @@
 import contextlib
 import signal
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 from typer import Argument, Option
 
 from vdsoscope.errors import InputError
-from vdsoscope.render.screen import warn
+from vdsoscope.render.screen import Screen, warn
+
+if TYPE_CHECKING:
+    from vdsoscope.commands.warp.request import Change, Request
 
 SETTINGS = {"context_settings": {"allow_interspersed_args": False}}
 _EXAMPLE = "vdsoscope warp --offset +31d -- date"
+_CLOCK, _RUN, _CHANGE = "The clock", "The run", "With --control and no command, also --at, --rate and --freeze"
+
+
+def _option(job: str, flag: str, help: str, value: str | None = None) -> Any:
+    return Option(flag, help=help, metavar=value, rich_help_panel=job)
+
+
+At = Annotated[str | None, _option(_CLOCK, "--at", "Start at this date: ISO 8601, @SECONDS or spelt out.", "WHEN")]
+Offset = Annotated[str | None, _option(_CLOCK, "--offset", "Start this far from now: +31d, -1h30m.", "DURATION")]
+Freeze = Annotated[bool, _option(_CLOCK, "--freeze", "The date stands still. Timeouts go on.")]
+Rate = Annotated[str | None, _option(_CLOCK, "--rate", "Clocks, timeouts and timers run N times as fast.", "N")]
+Spec = Annotated[str | None, _option(_CLOCK, "-f", "All that in faketime's form: '+14d x10'.", "SPEC")]
+Files = Annotated[bool, _option(_RUN, "--files", "Files that change meanwhile show their warped time.")]
+SkipIdle = Annotated[bool, _option(_RUN, "--skip-idle", "When every thread waits, jump to the first deadline.")]
+Seed = Annotated[int | None, _option(_RUN, "--seed", "The same random bytes on every run.", "N")]
+Control = Annotated[str | None, _option(_RUN, "--control", "Take changes of the clock at this socket.", "PATH")]
+Step = Annotated[str | None, _option(_CHANGE, "--step", "Move the date. Only waits for a date follow.", "DURATION")]
+Advance = Annotated[str | None, _option(_CHANGE, "--advance", "That much time passes at once.", "DURATION")]
+Thaw = Annotated[bool, _option(_CHANGE, "--thaw", "A frozen date ticks again.")]
+Json = Annotated[bool, _option(_CHANGE, "--json", "Print the clock as JSON.")]
 
 
 def _warn(text: str) -> None:
@@ -16,21 +39,58 @@ def _warn(text: str) -> None:
         warn(text)
 
 
+def _given(options: dict[str, object]) -> list[str]:
+    return [flag for flag, value in options.items() if value is not None and value is not False]
+
+
+def _run(words: list[str], request: "Request", control: str | None) -> NoReturn:
+    from vdsoscope.engine.foreground import end_as_command
+    from vdsoscope.engine.target import Target
+    from vdsoscope.host.helpers import helper
+
+    helper("tracer")
+    from vdsoscope.commands.warp.handler import WarpRun
+
+    signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # the command must be seen to its end
+    run = WarpRun(Target(command=tuple(words)), request, _warn, is_foreground=True)
+    with contextlib.ExitStack() as stack:
+        if control is not None:
+            from vdsoscope.commands.warp.control import serving
+
+            stack.enter_context(serving(control, run.change))
+        end = run.run()
+    if end.done.has_detached:
+        _warn("the processes that still ran have been killed, as they cannot run on without the warp")
+    end_as_command(end.exit_status, end.signal)
+
+
+def _steer(control: str, change: "Change", as_json: bool) -> None:
+    from vdsoscope.commands.warp.control import send
+    from vdsoscope.render.json import print_json
+    from vdsoscope.render.warp import show_clock
+
+    clock = send(control, change)
+    if as_json:
+        print_json(clock)
+    else:
+        show_clock(Screen(), clock)
+
+
 def command(
     words: Annotated[list[str] | None, Argument(metavar="[--] COMMAND...", help="The program to run.")] = None,
-    at: Annotated[
-        str | None, Option("--at", metavar="WHEN", help="Start at this date: ISO 8601, @SECONDS or spelt out.")
-    ] = None,
-    offset: Annotated[
-        str | None, Option("--offset", metavar="DURATION", help="Start this far from the true date: +31d, -1h30m.")
-    ] = None,
-    freeze: Annotated[bool, Option("--freeze", help="The date stands still. Timeouts go on.")] = False,
-    rate: Annotated[
-        str | None, Option("--rate", metavar="N", help="Clocks, timeouts and timers run N times as fast.")
-    ] = None,
-    spec: Annotated[str | None, Option("-f", metavar="SPEC", help="All that in faketime's form: '+14d x10'.")] = None,
-    files: Annotated[bool, Option("--files", help="Files that change meanwhile show their warped time.")] = False,
-    json: Annotated[bool, Option("--json", hidden=True)] = False,
+    at: At = None,
+    offset: Offset = None,
+    freeze: Freeze = False,
+    rate: Rate = None,
+    spec: Spec = None,
+    files: Files = False,
+    skip_idle: SkipIdle = False,
+    seed: Seed = None,
+    control: Control = None,
+    step: Step = None,
+    advance: Advance = None,
+    thaw: Thaw = False,
+    json: Json = False,
 ) -> None:
     """Run a program, and all that it starts, on another clock.
 
@@ -39,22 +99,36 @@ def command(
       vdsoscope warp --at '2038-01-19 03:14:00' -- ./server
       vdsoscope warp --offset +31d -- openssl verify -CAfile ca.pem cert.pem
       vdsoscope warp --rate 60 -- go test ./...
+      vdsoscope warp --control clock.sock -- ./server
+      vdsoscope warp --control clock.sock --advance 1h
     """
-    from vdsoscope.commands.warp.request import make_request
-    from vdsoscope.engine.foreground import end_as_command
-    from vdsoscope.engine.target import Target
-    from vdsoscope.host.helpers import helper
+    from vdsoscope.commands.warp.request import make_change, make_request
 
-    request = make_request(at=at, offset=offset, freeze=freeze, rate=rate, spec=spec, files=files)
-    if not (freeze or files) and all(each is None for each in (at, offset, rate, spec)):
+    for_start = _given({"--offset": offset, "-f": spec, "--files": files, "--skip-idle": skip_idle, "--seed": seed})
+    for_change = _given({"--step": step, "--advance": advance, "--thaw": thaw})
+    if control is not None and not words and not for_start:
+        _steer(control, make_change(at=at, step=step, advance=advance, rate=rate, freeze=freeze, thaw=thaw), json)
+        return
+    if for_change:
+        raise InputError(
+            f"{for_change[0]} changes a warp that is running already",
+            "Give it with --control and no command, as in 'vdsoscope warp --control clock.sock --advance 1h'.",
+        )
+    request = make_request(
+        at=at,
+        offset=offset,
+        freeze=freeze,
+        rate=rate,
+        spec=spec,
+        files=files,
+        skip_idle=skip_idle,
+        seed=seed,
+        is_steered=control is not None,
+    )
+    if not for_start and not _given({"--at": at, "--freeze": freeze, "--rate": rate, "--control": control}):
         raise InputError("no clock was given", f"Give --at, --offset, --freeze, --rate or -f, as in '{_EXAMPLE}'.")
     if not words:
         raise InputError("there is no command to run", f"Give one, as in '{_EXAMPLE}'.")
-    helper("tracer")
-    from vdsoscope.commands.warp.handler import WarpHandler, run_warped
-
-    signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # the command must be seen to its end
-    end = run_warped(Target(command=tuple(words)), WarpHandler(request, _warn), is_foreground=True)
-    if end.done.has_detached:
-        _warn("the processes that still ran have been killed, as they cannot run on without the warp")
-    end_as_command(end.exit_status, end.signal)
+    if json:
+        _warn("--json is ignored: a run prints nothing of its own.")
+    _run(words, request, control)

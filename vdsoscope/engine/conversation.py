@@ -145,6 +145,7 @@ class Conversation:
         return bytes(self.session.callers.step_in_python(code, texts))
 
     def _on_started(self, started: protocol.StartedMessage) -> None:
+        self.session.command_pid = started.pid
         self.session.sees_vsyscalls = self.settings.watches_vsyscalls and started.has_all_filters
         if seconds := self.session.actions.interval:
             self._intervals.begin(seconds)

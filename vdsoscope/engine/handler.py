@@ -50,7 +50,7 @@ class Handler:
         """Fill in the settings of the command's own feature. The engine has filled in the rest."""
 
     def on_start(self, orders: Orders, attached: Attached | None) -> None:
-        """The command is running, or the attach is complete. Any thread may use `orders` until `run` returns."""
+        """The command is running, or the attach is complete. Any thread may use `orders`."""
 
     def on_message(self, message: protocol.Message, body: bytes) -> bytes | None:
         """Take a message that the engine does not know. Return the answer if it is a question, or else None."""

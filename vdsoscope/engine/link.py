@@ -5,6 +5,7 @@ import ctypes
 import os
 import select
 import socket
+import threading
 from collections.abc import Iterator
 from typing import TypeVar
 
@@ -96,11 +97,19 @@ class Orders:
     """The pipe over which we tell the tracer what to do, without waiting to be asked."""
 
     def __init__(self, pipe: int) -> None:
-        self._pipe = pipe
+        self._pipe: int | None = pipe
+        self._lock = threading.RLock()
 
     def give(self, order: Order) -> None:
-        """Each order is one write, so another thread or a signal's handler may call this too."""
-        os.write(self._pipe, bytes(order))
+        """Another thread or a signal's handler may call this too. After the run's end it does nothing."""
+        with self._lock:
+            if self._pipe is not None:
+                os.write(self._pipe, bytes(order))
+
+    def end(self) -> None:
+        """The pipe is about to be closed."""
+        with self._lock:
+            self._pipe = None
 
     def pass_signal(self, number: int) -> None:
         """The tracer sends the signal on to the command, or ends an attach."""

@@ -96,7 +96,7 @@ def error_for_run(target: Target, failed: protocol.FailedMessage) -> VdsoscopeEr
         privilege = _PRIVILEGES[Privilege(failed.privilege)]
         return UnavailableError(
             f"{target.command[0]} or its interpreter {privilege}, and traced it would run without those privileges",
-            "Run vdsoscope with sudo: it needs CAP_SYS_PTRACE for that, and CAP_SYS_ADMIN too if it watches syscalls.",
+            "Run vdsoscope with sudo: that takes CAP_SYS_PTRACE, and for warp and trace --all CAP_SYS_ADMIN too.",
         )
     if failed.failure == Failure.CHILD_ALREADY_TRACED:
         return UnavailableError(

@@ -36,6 +36,7 @@ class Session:
     images: list[bytes] = field(default_factory=list, init=False)  # each vDSO that the tracer has met
     plans: list[Plan] = field(default_factory=list, init=False)  # one for each of `images`
     used_plans: set[int] = field(default_factory=set, init=False)  # the indexes of those that were installed
+    command_pid: int = field(default=0, init=False)  # once it has started
     sees_vsyscalls: bool = field(default=False, init=False)
 
     def add_image(self, image: bytes) -> Plan:

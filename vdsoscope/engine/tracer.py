@@ -69,6 +69,7 @@ def _converse(session: Session, handler: Handler) -> tuple[protocol.DoneMessage 
         for end in order_pipe:
             stack.callback(os.close, end)
         orders = Orders(order_pipe[1])
+        stack.callback(orders.end)
         with theirs:
             tracer = _start_tracer(session, settings, theirs.fileno(), order_pipe[0])
         if session.is_foreground:

@@ -17,6 +17,7 @@ from vdsoscope.commands.symbols.report import Symbols
 from vdsoscope.commands.top.results import Top
 from vdsoscope.commands.trace.results import Trace
 from vdsoscope.commands.verify.report import Verification
+from vdsoscope.commands.warp.results import WarpClock
 from vdsoscope.commands.where.results import Whereabouts
 from vdsoscope.errors import InputError
 from vdsoscope.host.datapage.decode import Vvar
@@ -41,6 +42,7 @@ from vdsoscope.render.top.text import show_table, show_top
 from vdsoscope.render.trace.endings import show_trace
 from vdsoscope.render.verify import show_verify
 from vdsoscope.render.vvar import after_vvar, show_vvar
+from vdsoscope.render.warp import show_clock
 from vdsoscope.render.where import show_where
 
 
@@ -86,6 +88,8 @@ def _show(screen: Screen, result: object) -> None:
         case Vvar():
             show_vvar(screen, result)
             show_next(screen, after_vvar(result))
+        case WarpClock():
+            show_clock(screen, result)
         case Whereabouts():
             show_where(screen, result, of_core=result.crash is not None and len(result.places) <= 1)
         case _:

@@ -38,6 +38,7 @@ static struct hook_settings settings_for_hook(const struct settings *settings, c
         .watched = settings->watched,
         .slot_mask = set_up->region->slot_room - 1,
         .warped_clocks = settings->warp.clocks,
+        .has_seed = settings->warp.has_seed,
         .nonce = new_nonce(),
     };
     if (has_fsgsbase()) {

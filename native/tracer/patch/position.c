@@ -137,7 +137,7 @@ static bool leave_warp_frame(struct finder *finder, word address) {
     return true;
 }
 
-/* Of the quick read under which the thread runs; 0 if there is none. One further off is a neighbouring stack's. */
+/* Returns the frame of the quick read that the thread is in, or 0. A frame further away is on a neighbouring stack. */
 static word find_warp_frame(const struct finder *finder) {
     enum { DEEPEST_QUICK_READ = 512 };
     if (!(finder->placement->settings.mode & MODE_WARP)) {

@@ -62,7 +62,7 @@ static void announce_command(struct session *session, const struct task *task) {
     session->all_watched_at = session->started_at;
     session->command = task->space->program;
     CALL_FEATURES(on_start, session);
-    struct started_message started = {.has_all_filters = !session->launch->has_failed_filter};
+    struct started_message started = {.pid = task->tracee.pid, .has_all_filters = !session->launch->has_failed_filter};
     link_tell(&session->context.link, MESSAGE_STARTED, &started, sizeof started);
 }
 

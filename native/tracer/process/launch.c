@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/personality.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 
@@ -14,6 +15,8 @@
 
 enum { EXIT_TRACER_GONE = 125, EXIT_NOT_RUN = 127 };
 enum { READ_END, WRITE_END };
+
+#define ONLY_ASKS 0xffffffffU
 
 /* Only root may add a filter without setting no_new_privs. */
 static bool add_filter(const struct sock_fprog *filter) {
@@ -98,6 +101,9 @@ __attribute__((noreturn)) static void run_command(const struct session *session,
     }
     ignore_signals(session->context.settings.ignored_signals);
     sigprocmask(SIG_SETMASK, mask, NULL);
+    if (session->context.settings.warp.has_seed) {
+        session->launch->has_random_addresses = personality(personality(ONLY_ASKS) | ADDR_NO_RANDOMIZE) < 0;
+    }
     add_filters(session);
     if (enter_surroundings(surroundings)) {
         execvp(session->arguments[0], session->arguments);

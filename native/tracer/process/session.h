@@ -14,6 +14,7 @@ struct launch_outcome {
     int exec_error;
     int added_filters;
     bool has_failed_filter;
+    bool has_random_addresses; /* although a seed was given */
     bool has_set_no_new_privs; /* for those filters, and it was not set before */
 };
 

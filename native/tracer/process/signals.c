@@ -11,8 +11,6 @@
 
 #define DETACH_SIGNAL SIGRTMAX
 
-enum { TICK_MICROSECONDS = 20000 };
-
 /* A signal that we got ourselves this shortly before Python passed it on went to the whole process group. */
 enum { SAME_SIGNAL_WITHIN = 500 * MILLISECOND };
 
@@ -118,6 +116,11 @@ static void tick_when_readable(int pipe) {
     fcntl(pipe, F_SETFL, O_NONBLOCK | O_ASYNC); /* where this is refused, the next tick will do */
 }
 
+void set_tick(u64 period) {
+    const struct timeval tick = {.tv_usec = (long)(period / MICROSECOND)};
+    setitimer(ITIMER_REAL, &(struct itimerval){.it_interval = tick, .it_value = tick}, NULL);
+}
+
 void take_signals(struct session *session) {
     handler_state.session = session;
     for (int number = 1; number < NSIG; number++) {
@@ -127,6 +130,5 @@ void take_signals(struct session *session) {
     }
     tick_when_readable(session->context.settings.orders);
     session->has_ticked = true; /* an order may be waiting already */
-    const struct timeval tick = {.tv_usec = TICK_MICROSECONDS};
-    setitimer(ITIMER_REAL, &(struct itimerval){.it_interval = tick, .it_value = tick}, NULL);
+    set_tick(USUAL_TICK);
 }

@@ -18,4 +18,8 @@ void pass_signal(struct session *session, int number);
 /* For a syscall that the kernel would restart for ever. Gives what `job` returns, or EINTR if a tick has cut it off. */
 int run_until_tick(int (*job)(void *), void *argument);
 
+/* In nanoseconds. A feature may make the ticks come more often for a while. */
+enum { USUAL_TICK = 20 * MILLISECOND };
+void set_tick(u64 period);
+
 #endif

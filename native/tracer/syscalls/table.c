@@ -71,6 +71,7 @@ static const u16 numbers[KNOWN_SYSCALL_COUNT][COLUMN_COUNT] = {
     [KNOWN_SEMTIMEDOP] = {220, 0, 192},
     [KNOWN_SEMTIMEDOP_TIME64] = {0, 420, 0},
     [KNOWN_SETITIMER] = {38, 104, 103},
+    [KNOWN_SETNS] = {308, 346, 268},
     [KNOWN_SETSOCKOPT] = {54, 366, 208},
     [KNOWN_SETTIMEOFDAY] = {164, 79, 170},
     [KNOWN_SOCKETCALL] = {0, 102, 0},
@@ -85,6 +86,7 @@ static const u16 numbers[KNOWN_SYSCALL_COUNT][COLUMN_COUNT] = {
     [KNOWN_TIMER_GETTIME64] = {0, 408, 0},
     [KNOWN_TIMER_SETTIME] = {223, 260, 110},
     [KNOWN_TIMER_SETTIME64] = {0, 409, 0},
+    [KNOWN_TIMERFD_CREATE] = {283, 322, 85},
     [KNOWN_TIMERFD_GETTIME] = {287, 326, 87},
     [KNOWN_TIMERFD_GETTIME64] = {0, 410, 0},
     [KNOWN_TIMERFD_SETTIME] = {286, 325, 86},
@@ -93,6 +95,29 @@ static const u16 numbers[KNOWN_SYSCALL_COUNT][COLUMN_COUNT] = {
     [KNOWN_UTIMENSAT] = {280, 320, 88},
     [KNOWN_UTIMENSAT_TIME64] = {0, 412, 0},
     [KNOWN_UTIMES] = {235, 271, 0},
+    [KNOWN_ACCEPT] = {43, 0, 202},
+    [KNOWN_ACCEPT4] = {288, 364, 242},
+    [KNOWN_GETRANDOM] = {318, 355, 278},
+    [KNOWN_PAUSE] = {34, 29, 0},
+    [KNOWN_PREAD64] = {17, 180, 67},
+    [KNOWN_PREADV] = {295, 333, 69},
+    [KNOWN_PREADV2] = {327, 378, 286},
+    [KNOWN_READ] = {0, 3, 63},
+    [KNOWN_READV] = {19, 145, 65},
+    [KNOWN_RECVFROM] = {45, 371, 207},
+    [KNOWN_RECVMSG] = {47, 372, 212},
+    [KNOWN_RESTART_SYSCALL] = {219, 0, 128},
+    [KNOWN_RT_SIGSUSPEND] = {130, 179, 133},
+    [KNOWN_SENDFILE] = {40, 187, 71},
+    [KNOWN_SENDFILE64] = {0, 239, 0},
+    [KNOWN_SENDMSG] = {46, 370, 211},
+    [KNOWN_SENDTO] = {44, 369, 206},
+    [KNOWN_SPLICE] = {275, 313, 76},
+    [KNOWN_WAIT4] = {61, 114, 260},
+    [KNOWN_WAITID] = {247, 284, 95},
+    [KNOWN_WAITPID] = {0, 7, 0},
+    [KNOWN_WRITE] = {1, 4, 64},
+    [KNOWN_WRITEV] = {20, 146, 66},
 };
 
 #ifdef __aarch64__
@@ -105,9 +130,15 @@ u32 number_of_syscall(enum known_syscall which, enum abi abi) {
     return numbers[which][columns[abi]];
 }
 
+/* In two places, 0 is a syscall's number. */
+bool has_syscall(enum abi abi, enum known_syscall which) {
+    return number_of_syscall(which, abi) != 0 || (which == KNOWN_READ && columns[abi] == X86_64) ||
+           (which == KNOWN_RESTART_SYSCALL && abi == ABI_COMPAT);
+}
+
 enum known_syscall syscall_with_number(long number, enum abi abi) {
     for (enum known_syscall which = KNOWN_NONE + 1; which < KNOWN_SYSCALL_COUNT; which++) {
-        if (number != 0 && number == number_of_syscall(which, abi)) {
+        if (number == number_of_syscall(which, abi) && has_syscall(abi, which)) {
             return which;
         }
     }

@@ -76,6 +76,7 @@ enum known_syscall {
     KNOWN_SEMTIMEDOP,
     KNOWN_SEMTIMEDOP_TIME64,
     KNOWN_SETITIMER,
+    KNOWN_SETNS,
     KNOWN_SETSOCKOPT,
     KNOWN_SETTIMEOFDAY,
     KNOWN_SOCKETCALL,
@@ -90,6 +91,7 @@ enum known_syscall {
     KNOWN_TIMER_GETTIME64,
     KNOWN_TIMER_SETTIME,
     KNOWN_TIMER_SETTIME64,
+    KNOWN_TIMERFD_CREATE,
     KNOWN_TIMERFD_GETTIME,
     KNOWN_TIMERFD_GETTIME64,
     KNOWN_TIMERFD_SETTIME,
@@ -98,10 +100,36 @@ enum known_syscall {
     KNOWN_UTIMENSAT,
     KNOWN_UTIMENSAT_TIME64,
     KNOWN_UTIMES,
+    /* Those in which a thread may wait for others, and those that give random bytes. */
+    KNOWN_ACCEPT,
+    KNOWN_ACCEPT4,
+    KNOWN_GETRANDOM,
+    KNOWN_PAUSE,
+    KNOWN_PREAD64,
+    KNOWN_PREADV,
+    KNOWN_PREADV2,
+    KNOWN_READ,
+    KNOWN_READV,
+    KNOWN_RECVFROM,
+    KNOWN_RECVMSG,
+    KNOWN_RESTART_SYSCALL,
+    KNOWN_RT_SIGSUSPEND,
+    KNOWN_SENDFILE,
+    KNOWN_SENDFILE64,
+    KNOWN_SENDMSG,
+    KNOWN_SENDTO,
+    KNOWN_SPLICE,
+    KNOWN_WAIT4,
+    KNOWN_WAITID,
+    KNOWN_WAITPID,
+    KNOWN_WRITE,
+    KNOWN_WRITEV,
     KNOWN_SYSCALL_COUNT,
 };
 
-/* 0 if the ABI has no such syscall. No syscall of the table has that number. */
+bool has_syscall(enum abi abi, enum known_syscall which);
+
+/* 0 if the ABI has no such syscall. */
 u32 number_of_syscall(enum known_syscall which, enum abi abi);
 
 /* KNOWN_NONE if the table does not have that number. */

@@ -204,7 +204,9 @@ static bool leave_into_syscall(struct injection *injection) {
     }
     set_signal_mask(tid, injection->saved_mask);
     reenter_syscall(tid, saved, &injection->stub);
-    settle(injection->tracee, 0);
+    if (!injection->leaves_at_entry) {
+        settle(injection->tracee, 0);
+    }
     return true;
 }
 

@@ -19,7 +19,10 @@ struct injection {
     u8 saved_bytes[INJECTION_ROOM];
     struct stub stub;
     u64 blocked; /* the mask that the thread has meanwhile */
-    int memfd;   /* which it has open for us; -1 if none */
+    /* Set this if the syscall that the thread was in must pass a filter's stop again. The thread is then left at its
+     * entry. */
+    bool leaves_at_entry;
+    int memfd; /* which it has open for us; -1 if none */
 };
 
 /* At any ptrace stop but a vfork event. A signal that the thread was about to get is delivered first, and a syscall

@@ -14,4 +14,8 @@ enum { REPEAT_UNLESS_HANDLED = -514, GO_ON_BY_RESTART_SYSCALL = -516 };
  * its own syscall instead, and a relative timeout then begins again. */
 void avoid_forbidden_restart(struct tracee *tracee);
 
+/* At a signal's stop or an interrupt's. If that has made a wait such as epoll_wait fail with EINTR, and the wait has no
+ * timeout that would begin again, it is repeated unless a handler runs. */
+void repeat_endless_wait(int tid);
+
 #endif

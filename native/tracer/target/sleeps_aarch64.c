@@ -59,3 +59,8 @@ void avoid_forbidden_restart(struct tracee *tracee) {
         collect_stop(tracee);
     }
 }
+
+/* That cannot be done here, as the result has replaced the first argument. */
+void repeat_endless_wait(int tid) {
+    (void)tid;
+}

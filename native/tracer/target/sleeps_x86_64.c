@@ -1,9 +1,11 @@
 /* sleeps.h on x86-64, for 64- and 32-bit tasks. */
 #include "tracer/target/sleeps.h"
 
+#include <errno.h>
 #include <linux/audit.h>
 #include <sys/syscall.h>
 
+#include "tracer/syscalls/time_arguments.h"
 #include "tracer/target/filters.h"
 #include "tracer/target/registers.h"
 
@@ -25,5 +27,29 @@ void avoid_forbidden_restart(struct tracee *tracee) {
     if (is_seen_to_forbid(tracee->tid, &restart)) {
         registers.values.rax = REPEAT_UNLESS_HANDLED;
         write_registers(tracee->tid, &registers);
+    }
+}
+
+static bool is_endless_wait(const struct registers *registers) {
+    struct syscall_in_registers syscall;
+    find_syscall(registers, &syscall);
+    enum known_syscall which = syscall_with_number((i32)syscall.number, registers->abi);
+    struct time_arguments times = time_arguments_of(which);
+    if (times.role != ROLE_WAIT || which == KNOWN_IPC) {
+        return false;
+    }
+    word timeout = syscall.arguments[times.time - 1];
+    if (times.format == TIME_AS_MILLISECONDS) {
+        return (i32)timeout < 0;
+    }
+    return timeout == 0;
+}
+
+void repeat_endless_wait(int tid) {
+    struct registers registers;
+    if (read_registers(tid, &registers) && widen_result(registers.abi, registers.values.rax) == -EINTR &&
+        is_endless_wait(&registers)) {
+        registers.values.rax = REPEAT_UNLESS_HANDLED;
+        write_registers(tid, &registers);
     }
 }

@@ -4,11 +4,7 @@
 #include <string.h>
 
 #include "tracer/process/syscall_stops.h"
-#include "tracer/target/remote.h"
 #include "tracer/warp/memory.h"
-
-/* x86-64 code may use so much below its stack pointer. */
-enum { RED_ZONE = 128, STACK_ALIGNMENT = 16 };
 
 /* Each call that we take out of a block in memory has this many. */
 enum { ARGUMENTS_IN_BLOCK = 5 };
@@ -93,20 +89,12 @@ void answer_call(const struct call *call, i64 result) {
 }
 
 word copy_to_stack(struct call *call, const void *bytes, size_t size) {
-    word address = (call->lowest_copy - size) / STACK_ALIGNMENT * STACK_ALIGNMENT;
-    call->lowest_copy = address;
+    call->lowest_copy = write_below(call->session, call->task, call->lowest_copy, bytes, size);
     /* 64-bit code can make 32-bit syscalls, which cannot reach its stack. */
-    bool is_in_reach = call->syscall.abi == ABI_NATIVE || address == (u32)address;
-    if (is_in_reach && write_memory(call->session, call->task, address, bytes, size)) {
-        return address;
-    }
-    /* Only a write through /proc makes the first thread's stack grow. It gets into a guard page too, which is no use.
-     */
-    int tid = call->task->tracee.tid;
-    if (!is_in_reach || !poke(tid, address, bytes, size) || !is_readable(tid, address)) {
+    if (call->syscall.abi == ABI_COMPAT && call->lowest_copy != (u32)call->lowest_copy) {
         give_up(call->session, call->task, PROBLEM_NO_ROOM_ON_STACK);
     }
-    return address;
+    return call->lowest_copy;
 }
 
 static void put_arguments(struct call *call, struct registers *registers) {
@@ -158,5 +146,14 @@ void finish_call(struct session *session, struct task *task, struct syscall_outc
         struct registers registers = call->at_entry;
         set_syscall_result(&registers, result);
         write_registers(task->tracee.tid, &registers);
+    }
+}
+
+void finish_call_early(struct task *task) {
+    const struct call *call = call_of(task);
+    struct registers registers;
+    if (read_registers(task->tracee.tid, &registers)) {
+        i64 result = widen_result(call->syscall.abi, syscall_result_register(&registers));
+        finish_call(call->session, task, (struct syscall_outcome){.ending = SYSCALL_HAS_RETURNED, .result = result});
     }
 }

@@ -41,6 +41,9 @@ void commit_call(struct call *call);
 
 void finish_call(struct session *session, struct task *task, struct syscall_outcome outcome);
 
+/* For a task that is at its call's exit, when the main loop has yet to hear of that stop. */
+void finish_call_early(struct task *task);
+
 /* Arguments count from 1. Number 0, for one that the syscall lacks, reads as 0. */
 word argument(const struct call *call, int number);
 void change_argument(struct call *call, int number, word value);

@@ -152,6 +152,60 @@ void publish_clocks(const struct warp_clocks *clocks, struct arena *arena) {
     }
 }
 
+static __int128 date_after(i64 date, bool is_frozen, const struct clock_change *change) {
+    __int128 result = change->step_ns;
+    if (!change->is_date) {
+        result += date;
+    }
+    if (is_frozen && change->keeps_frozen_date) {
+        return result;
+    }
+    return result + change->advance_ns;
+}
+
+bool is_change_in_range(const struct warp_clocks *clocks, const struct clock_change *change) {
+    __int128 date = date_after(read_warped_clock(clocks, CLOCK_REALTIME), clocks->is_frozen, change);
+    __int128 uptime = (__int128)read_warped_clock(clocks, CLOCK_BOOTTIME) + change->advance_ns;
+    return date >= 0 && date < END_OF_TIME && uptime < END_OF_TIME;
+}
+
+static void step_generations(const struct session *session) {
+    for (struct region *region = session->open_regions; region != NULL; region = region->next_open) {
+        __atomic_add_fetch(&region->arena->warp.generation, 1, __ATOMIC_SEQ_CST);
+    }
+}
+
+/* No hook uses a map from before the true moment is read until all have the new ones. So no reading is ever ahead of a
+ * later one, in any process. */
+void change_clocks(struct session *session, const struct clock_change *change) {
+    struct warp_clocks *clocks = clocks_of(session);
+    step_generations(session);
+    struct moment truth = true_moment();
+    struct moment warped = {0};
+    for (i32 clock = 0; clock < WARPED_CLOCK_ROOM; clock++) {
+        if (bases[clock] == clock) {
+            warped.on[clock] = warped_time(&clocks->maps[clock], truth.on[clock]);
+        }
+        if (bases[clock] == clock && !is_wall_clock(clock)) {
+            warped.on[clock] = within_time((__int128)warped.on[clock] + change->advance_ns);
+        }
+    }
+    set_date(&warped, within_time(date_after(warped.on[CLOCK_REALTIME], clocks->is_frozen, change)));
+    if (clocks->is_frozen && change->keeps_frozen_date) {
+        clocks->missed.start += change->advance_ns;
+    }
+    if (change->rate != 0) {
+        clocks->rate = change->rate;
+    }
+    clocks->is_frozen = (clocks->is_frozen || change->freezes) && !change->thaws;
+    clocks->changes++;
+    draw_maps(clocks, &truth, &warped);
+    for (struct region *region = session->open_regions; region != NULL; region = region->next_open) {
+        publish_clocks(clocks, region->arena);
+    }
+    step_generations(session);
+}
+
 static i64 missed_so_far(const struct warp_clocks *clocks) {
     return warped_time(&clocks->missed, read_true_clock(CLOCK_MONOTONIC));
 }
@@ -180,9 +234,34 @@ i64 time_left(const struct warp_clocks *clocks, struct deadline deadline) {
     return measure_time_left(clocks, deadline, &true_now);
 }
 
+i64 periods_after(i64 time, i64 count, i64 period) {
+    return within_time(time + (__int128)count * period);
+}
+
+i64 true_monotonic_moment(const struct warp_clocks *clocks, struct deadline deadline) {
+    i64 left = true_span(clocks->rate, time_left(clocks, deadline));
+    return within_time((__int128)read_true_clock(CLOCK_MONOTONIC) + left);
+}
+
+void skip_periods_before_true_clock(const struct warp_clocks *clocks, struct deadline *first, i64 interval,
+                                    i32 true_clock) {
+    __int128 too_early =
+        -(__int128)time_left(clocks, *first) - warped_span(clocks->rate, read_true_clock(bases[true_clock]));
+    if (interval != 0 && too_early > 0) {
+        first->time = periods_after(first->time, (i64)(too_early / interval) + 1, interval);
+    }
+}
+
 i64 true_deadline(const struct warp_clocks *clocks, struct deadline deadline) {
+    return true_deadline_on(clocks, deadline, deadline.clock);
+}
+
+i64 true_deadline_on(const struct warp_clocks *clocks, struct deadline deadline, i32 true_clock) {
     i64 true_now = 0;
     i64 left = measure_time_left(clocks, deadline, &true_now);
+    if (bases[true_clock] != deadline.clock) {
+        true_now = read_true_clock(bases[true_clock]);
+    }
     i64 time = within_time((__int128)true_now + true_span(clocks->rate, left));
     if (time < 1) {
         return 1;

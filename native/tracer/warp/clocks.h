@@ -8,6 +8,7 @@ struct warp_clocks {
     u32 warped; /* a bit for each id */
     u64 rate;
     bool is_frozen; /* the wall clocks */
+    u64 changes;    /* how many there have been */
     struct clock_map maps[WARPED_CLOCK_ROOM];
     struct clock_map missed; /* how much time the wall clocks have missed by being frozen */
 };
@@ -16,6 +17,11 @@ struct warp_clocks *clocks_of(const struct session *session);
 
 /* They start as the settings say. */
 void start_clocks(struct session *session);
+
+bool is_change_in_range(const struct warp_clocks *clocks, const struct clock_change *change);
+
+/* This changes what every process reads, but leaves their waits and timers as they are. */
+void change_clocks(struct session *session, const struct clock_change *change);
 
 /* Give the maps to the hook that uses this arena. */
 void publish_clocks(const struct warp_clocks *clocks, struct arena *arena);
@@ -56,5 +62,19 @@ i64 time_left(const struct warp_clocks *clocks, struct deadline deadline);
 
 /* When the deadline falls on the true clock of the same id. It is at least 1, since 0 would disarm a timer. */
 i64 true_deadline(const struct warp_clocks *clocks, struct deadline deadline);
+
+/* The same, on any true clock. */
+i64 true_deadline_on(const struct warp_clocks *clocks, struct deadline deadline, i32 true_clock);
+
+/* The same on CLOCK_MONOTONIC, but it may be negative. */
+i64 true_monotonic_moment(const struct warp_clocks *clocks, struct deadline deadline);
+
+/* The kernel takes no time before its clock's zero. So a periodic timer's first expiry moves on, and keeps its phase.
+ */
+void skip_periods_before_true_clock(const struct warp_clocks *clocks, struct deadline *first, i64 interval,
+                                    i32 true_clock);
+
+/* So many periods later, or END_OF_TIME. */
+i64 periods_after(i64 time, i64 count, i64 period);
 
 #endif

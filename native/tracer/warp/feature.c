@@ -5,16 +5,22 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "tracer/target/sleeps.h"
 #include "tracer/target/time_namespace.h"
+#include "tracer/warp/change.h"
 #include "tracer/warp/files.h"
 #include "tracer/warp/filter.h"
+#include "tracer/warp/idle.h"
 #include "tracer/warp/memory.h"
 #include "tracer/warp/reads.h"
 #include "tracer/warp/rings.h"
+#include "tracer/warp/seed.h"
 #include "tracer/warp/sockets.h"
 #include "tracer/warp/substitutes.h"
 #include "tracer/warp/timer_table.h"
+#include "tracer/warp/timerfds.h"
 #include "tracer/warp/timers.h"
+#include "tracer/warp/visits.h"
 #include "tracer/warp/waits.h"
 
 static bool is_wanted(const struct settings *settings) {
@@ -50,6 +56,11 @@ static void check_time_namespace(struct session *session, const struct task *tas
     }
 }
 
+static i64 end_setns(struct call *call, i64 result) {
+    check_time_namespace(call->session, call->task);
+    return result;
+}
+
 /* The hooking has had its turn. Without a vDSO, every read is a syscall. */
 static void warp_new_program(struct session *session, struct task *task) {
     struct space *space = task->space;
@@ -68,10 +79,12 @@ static void warp_new_program(struct session *session, struct task *task) {
         give_up(session, task, space->hook.trouble.problem);
     }
     check_time_namespace(session, task);
+    seed_new_program(session, task);
 }
 
 static void warp_child(struct session *session, struct task *parent, struct task *child, u64 clone_flags) {
     (void)clone_flags;
+    seed_child(parent, child);
     if (child->space != parent->space) {
         open_memory(child);
         check_time_namespace(session, child);
@@ -94,6 +107,12 @@ static void handle_other_syscall(struct call *call) {
     case KNOWN_TIMER_DELETE:
         note_deleted_timer(call);
         break;
+    case KNOWN_TIMERFD_CREATE:
+        note_new_timerfd(call);
+        break;
+    case KNOWN_SETNS:
+        call->on_exit = end_setns;
+        break;
     case KNOWN_PRCTL:
     case KNOWN_SECCOMP:
         distrust_substitutes(call->session);
@@ -106,7 +125,9 @@ static void handle_other_syscall(struct call *call) {
         answer_call(call, -EPERM); /* It would set the hardware clock. */
         break;
     default:
-        break;
+        if (!answer_from_seed(call) && call->syscall.known == KNOWN_READ) {
+            follow_timerfd_read(call);
+        }
     }
 }
 
@@ -144,6 +165,23 @@ static void forget_program(struct session *session, struct task *task) {
     call_of(task)->awaits_exit = false;
     forget_ring_edits(task);
     forget_timers(session, task);
+    cancel_visit(session, task);
+}
+
+static void on_stop(struct session *session, struct task *task) {
+    note_activity(session);
+    visit_if_due(session, task);
+}
+
+/* An ignored signal wakes a traced thread too. */
+static void on_signal(struct session *session, struct task *task) {
+    forget_wait_if_handled(session, task);
+    repeat_endless_wait(task->tracee.tid);
+}
+
+static void on_turn(struct session *session) {
+    follow_up_changes(session);
+    skip_if_idle(session);
 }
 
 /* A call that found all of the hook's stacks in use has read the true time. */
@@ -166,11 +204,14 @@ const struct feature warp_feature = {
     .is_wanted = is_wanted,
     .is_vital = true,
     .on_open = prepare,
+    .on_order = take_warp_order,
+    .on_turn = on_turn,
     .on_periodic_check = check_for_missed_calls,
     .on_end = explain_end,
+    .on_stop = on_stop,
     .on_clone = warp_child,
     .on_exec = warp_new_program,
-    .on_signal = forget_wait_if_handled,
+    .on_signal = on_signal,
     .on_program_end = forget_program,
     .on_space_end = close_memory,
     .filter = warp_filter,

@@ -120,7 +120,7 @@ static void require_timed_futex(struct program *program, int argument) {
 
 /* These add the conditions of a syscall's block. They return false if the syscall is never to be stopped. */
 
-static bool describe_timer(struct program *program, const struct time_arguments *times) {
+static bool describe_timeout(struct program *program, const struct time_arguments *times) {
     if (times->meaning == MEANING_BY_FLAG && !has_spans(program)) {
         require_value(program, times->flags, FLAG_OF_DEADLINE, FLAG_OF_DEADLINE);
     }
@@ -139,7 +139,7 @@ static bool describe_wait(struct program *program, const struct time_arguments *
     if (times->clock != 0) {
         require_warped_clock(program, times->clock);
     }
-    return describe_timer(program, times);
+    return describe_timeout(program, times);
 }
 
 static bool describe_by_role(struct program *program, const struct time_arguments *times) {
@@ -154,7 +154,8 @@ static bool describe_by_role(struct program *program, const struct time_argument
     case ROLE_WAIT:
         return describe_wait(program, times);
     case ROLE_TIMER:
-        return describe_timer(program, times);
+        /* A step must know whether a POSIX timer is still set for a date. */
+        return (times->timer_kind == TIMER_KIND_POSIX && times->time != 0) || describe_timeout(program, times);
     case ROLE_SOCKET_TIMEOUT:
         require_value(program, 2, ALL_BITS, SOL_SOCKET);
         require_one_of(program, 3, ALL_BITS, timeout_options, LENGTH_OF(timeout_options));
@@ -188,6 +189,7 @@ static bool describe(struct program *program, enum known_syscall which) {
         require_pointer(program, 3);
         return has_spans(program);
     case KNOWN_OLD_SELECT:
+    case KNOWN_SETNS:
         return has_spans(program);
     case KNOWN_IOCTL:
         require_value(program, 2, ALL_BITS, RTC_SET_TIME);
@@ -198,18 +200,33 @@ static bool describe(struct program *program, enum known_syscall which) {
     case KNOWN_CLONE:
         require_value(program, 1, CLONE_UNTRACED, CLONE_UNTRACED);
         return true;
+    case KNOWN_READ:
+        if (!program->settings->has_seed) {
+            require_value(program, 3, ALL_BITS, sizeof(u64)); /* as of a timerfd */
+        }
+        return program->settings->has_seed || program->settings->is_steered;
+    case KNOWN_GETRANDOM:
+    case KNOWN_PREAD64:
+    case KNOWN_PREADV:
+    case KNOWN_PREADV2:
+    case KNOWN_READV:
+    case KNOWN_SENDFILE:
+    case KNOWN_SENDFILE64:
+    case KNOWN_SPLICE:
+        return program->settings->has_seed;
     case KNOWN_TIMER_CREATE:
     case KNOWN_TIMER_DELETE:
+    case KNOWN_TIMERFD_CREATE:
         return true;
     default:
         return describe_by_role(program, &times);
     }
 }
 
-static void add_block(struct program *program, enum known_syscall which, u32 number) {
+static void add_block(struct program *program, enum known_syscall which, enum abi abi) {
     u16 start = program->length;
-    emit_test(program, BPF_JEQ, number, 0, 0);
-    if (number == 0 || !describe(program, which)) {
+    emit_test(program, BPF_JEQ, number_of_syscall(which, abi), 0, 0);
+    if (!has_syscall(abi, which) || !describe(program, which)) {
         program->length = start;
         return;
     }
@@ -227,7 +244,7 @@ static void add_abi(struct program *program, enum abi abi, u32 architecture) {
     emit_test(program, BPF_JSET, X32_SYSCALL_BIT, 0, 1);
     emit_return(program, SECCOMP_RET_ERRNO | ENOSYS);
     for (enum known_syscall which = KNOWN_NONE + 1; which < KNOWN_SYSCALL_COUNT; which++) {
-        add_block(program, which, number_of_syscall(which, abi));
+        add_block(program, which, abi);
     }
     emit_return(program, SECCOMP_RET_ALLOW);
     program->code[jump].k = program->length - jump - 1;

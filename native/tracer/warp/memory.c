@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "tracer/target/proc.h"
+#include "tracer/target/remote.h"
 
 void open_memory(struct task *task) {
     int opened = proc_open(task->tracee.tid, "mem", O_RDWR);
@@ -66,4 +67,20 @@ bool write_memory(struct session *session, const struct task *task, word address
         return memory != 0 && pwrite(memory, from, size, (off_t)address) == (ssize_t)size;
     }
     return done == (ssize_t)size;
+}
+
+word write_below(struct session *session, const struct task *task, word limit, const void *from, size_t size) {
+    enum { STACK_ALIGNMENT = 16 };
+    word address = (limit - size) / STACK_ALIGNMENT * STACK_ALIGNMENT;
+    if (write_memory(session, task, address, from, size)) {
+        return address;
+    }
+    /* Only a write through /proc makes the first thread's stack grow. But it also succeeds on a guard page, which
+     * the syscall could not read.
+     */
+    int tid = task->tracee.tid;
+    if (!poke(tid, address, from, size) || !is_readable(tid, address)) {
+        give_up(session, task, PROBLEM_NO_ROOM_ON_STACK);
+    }
+    return address;
 }

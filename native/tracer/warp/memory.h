@@ -13,6 +13,12 @@ void close_memory(struct session *session, struct space *space);
 bool read_memory(struct session *session, const struct task *task, word address, void *to, size_t size);
 bool write_memory(struct session *session, const struct task *task, word address, const void *from, size_t size);
 
+/* x86-64 code may use so much below its stack pointer. */
+enum { RED_ZONE = 128 };
+
+/* Writes to the task's stack, just below that address, and returns where. If there is no room, the warp is given up. */
+word write_below(struct session *session, const struct task *task, word limit, const void *from, size_t size);
+
 /* Half a warp is a wrong result. So this kills the task's process before it can go on, and then ends the run. */
 void give_up(struct session *session, const struct task *task, enum problem problem);
 

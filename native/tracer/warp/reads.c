@@ -7,6 +7,7 @@
 #include <sys/timex.h>
 #include <unistd.h>
 
+#include "tracer/warp/change.h"
 #include "tracer/warp/memory.h"
 #include "tracer/warp/times.h"
 
@@ -52,13 +53,31 @@ void answer_read(struct call *call) {
     }
 }
 
-void answer_setting(struct call *call) {
-    i32 clock = clock_of(call);
-    if (clock > CLOCK_REALTIME) {
-        answer_call(call, -EINVAL);
-    } else {
-        answer_call(call, -EPERM);
+static i64 step_for_program(const struct call *call) {
+    struct clock_change change = {.is_date = true};
+    word address = argument(call, call->times.time);
+    bool sets_zone = call->syscall.known == KNOWN_SETTIMEOFDAY && argument(call, 2) != 0;
+    if (clock_of(call) > CLOCK_REALTIME) {
+        return -EINVAL;
     }
+    if (clock_of(call) != CLOCK_REALTIME || sets_zone) {
+        return -EPERM;
+    }
+    if (!read_times(call, call->times.format, address, &change.step_ns, 1)) {
+        return -EINVAL;
+    }
+    switch (make_change(call->session, &change)) {
+    case CHANGE_OUTCOME_MADE:
+        return 0;
+    case CHANGE_OUTCOME_OUT_OF_RANGE:
+        return -EINVAL;
+    default:
+        return -EPERM;
+    }
+}
+
+void answer_setting(struct call *call) {
+    answer_call(call, step_for_program(call));
 }
 
 /* struct timex starts with this many members that are each as wide as a long, and ends with some ints. */

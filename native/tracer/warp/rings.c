@@ -1,5 +1,6 @@
 #include "tracer/warp/rings.h"
 
+#include <stdint.h>
 #include <stdlib.h>
 
 #include "common/memory.h"
@@ -54,6 +55,34 @@ struct edits {
 static struct edits *edits_of(const struct task *task) {
     static const struct state_key key = {.size = sizeof(struct edits)};
     return state_of_feature(task->features, &key);
+}
+
+/* When the last of the timeouts so far ends, on the true CLOCK_MONOTONIC. */
+struct last_timeouts {
+    i64 any;
+    i64 for_date;
+};
+
+static struct last_timeouts *last_timeouts_of(const struct session *session) {
+    static const struct state_key key = {.size = sizeof(struct last_timeouts)};
+    return state_of_feature(session->states, &key);
+}
+
+bool may_have_ring_timeout(const struct session *session, bool only_for_date) {
+    const struct last_timeouts *last = last_timeouts_of(session);
+    i64 now = read_true_clock(CLOCK_MONOTONIC);
+    return last->for_date > now || (!only_for_date && last->any > now);
+}
+
+static void note_timeout(const struct call *call, struct deadline deadline) {
+    struct last_timeouts *last = last_timeouts_of(call->session);
+    i64 end = true_deadline_on(call->clocks, deadline, CLOCK_MONOTONIC);
+    if (end > last->any) {
+        last->any = end;
+    }
+    if (end > last->for_date && deadline.clock == CLOCK_REALTIME) {
+        last->for_date = end;
+    }
 }
 
 void forget_ring_edits(const struct task *task) {
@@ -119,8 +148,11 @@ static bool edit_entry(struct call *call, const struct known_ring *ring, const s
         return true;
     }
     if (kind.is_deadline) {
-        time = true_deadline(clocks, deadline_at(clocks, kind.clock, time));
+        struct deadline deadline = deadline_at(clocks, kind.clock, time);
+        note_timeout(call, deadline);
+        time = true_deadline(clocks, deadline);
     } else {
+        note_timeout(call, deadline_after(clocks, time));
         time = true_span(clocks->rate, time);
     }
     if (!find_room_for(call, time, &edit.after)) {
@@ -197,7 +229,11 @@ static bool translate_own_timeout(struct call *call, const struct known_ring *ri
         options.timeout = copy_timeouts_to_stack(call, TIME_AS_WIDE_TIMESPEC, &timeout, 1);
         edits_of(call->task)->waits = true;
     }
-    options.shortest_wait = (u32)true_span(call->clocks->rate, options.shortest_wait);
+    i64 shortest_wait = true_span(call->clocks->rate, options.shortest_wait);
+    options.shortest_wait = UINT32_MAX;
+    if (shortest_wait < UINT32_MAX) {
+        options.shortest_wait = (u32)shortest_wait;
+    }
     change_argument(call, OPTIONS, copy_to_stack(call, &options, sizeof options));
     return true;
 }

@@ -8,6 +8,9 @@
 
 void translate_ring_call(struct call *call);
 
+/* Whether the kernel may still hold a timeout operation, which could not follow a change of the clocks. */
+bool may_have_ring_timeout(const struct session *session, bool only_for_date);
+
 /* The task's program has ended, perhaps inside io_uring_enter. */
 void forget_ring_edits(const struct task *task);
 

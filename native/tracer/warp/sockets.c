@@ -24,6 +24,11 @@ static struct remembered_timeout *place_for(const struct call *call, u64 key) {
     return &table[key % REMEMBERED_TIMEOUTS];
 }
 
+bool *has_had_socket_timeout(const struct session *session) {
+    static const struct state_key key = {.size = sizeof(bool)};
+    return state_of_feature(session->states, &key);
+}
+
 /* Only after the call has succeeded, when the descriptor is known to be a socket. 0 if it cannot be examined. */
 static u64 key_of(const struct call *call) {
     char name[PROC_PATH_ROOM];
@@ -38,6 +43,7 @@ static u64 key_of(const struct call *call) {
 static i64 end_setting(struct call *call, i64 result) {
     struct remembered_timeout set = {0};
     if (result == 0 && read_times(call, call->times.format, argument(call, VALUE), &set.timeout, 1)) {
+        *has_had_socket_timeout(call->session) |= set.timeout != 0;
         set.key = key_of(call);
         *place_for(call, set.key) = set;
     }

@@ -9,4 +9,7 @@ enum { RECEIVE_TIMEOUT = 20, SEND_TIMEOUT = 21, WIDE_RECEIVE_TIMEOUT = 66, WIDE_
 
 void translate_socket_timeout(struct call *call);
 
+/* Whether any process has set one. The kernel keeps it in true time, so it does not follow a change of the clocks. */
+bool *has_had_socket_timeout(const struct session *session);
+
 #endif

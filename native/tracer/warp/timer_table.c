@@ -31,6 +31,33 @@ static void unlink_timer(struct timer **link) {
     free(timer);
 }
 
+bool *has_had_timerfd(const struct session *session) {
+    static const struct state_key key = {.size = sizeof(bool)};
+    return state_of_feature(session->states, &key);
+}
+
+static struct timer *first_from_bucket(const struct process_timers *process, u32 bucket) {
+    while (process != NULL && bucket < TIMER_BUCKETS) {
+        if (process->buckets[bucket] != NULL) {
+            return process->buckets[bucket];
+        }
+        bucket++;
+    }
+    return NULL;
+}
+
+struct timer *first_timer(const struct session *session, int pid) {
+    return first_from_bucket(id_table_find(processes_of(session), pid), 0);
+}
+
+struct timer *next_timer(const struct session *session, const struct timer *timer) {
+    if (timer->next != NULL) {
+        return timer->next;
+    }
+    return first_from_bucket(id_table_find(processes_of(session), timer->name.pid),
+                             (u32)timer->name.id % TIMER_BUCKETS + 1);
+}
+
 struct timer *find_timer(const struct session *session, struct timer_name name) {
     struct process_timers *process = id_table_find(processes_of(session), name.pid);
     if (process == NULL) {

@@ -11,17 +11,36 @@ struct timer_name {
     i32 id; /* a POSIX timer's id, or a descriptor, which may have come to mean another file since */
 };
 
+/* A timer's first expiry and its interval, in warped time and as the kernel was given them. */
 struct timer_setting {
-    i64 interval;      /* in warped time */
-    i64 true_interval; /* as the kernel was given it */
+    bool is_armed;
+    struct deadline first;
+    i64 interval;
+    i64 true_first; /* on CLOCK_MONOTONIC, whatever the timer's own clock */
+    i64 true_interval;
+    u64 changes;               /* of the clocks, until it was armed */
+    enum known_syscall setter; /* by which the program has armed it */
 };
 
 struct timer {
     struct timer *next;
     struct timer_name name;
-    i32 clock; /* of a POSIX timer */
     struct timer_setting setting;
+    bool has_clock; /* of a timerfd: this process has created it */
+    i32 clock;
+    i32 true_clock;    /* of a POSIX timer: the one that the kernel has for it */
+    bool is_cancelled; /* of a timerfd: the date has been set, and the next read is to say so */
 };
+
+/* Whether any process has ever set a timerfd. */
+bool *has_had_timerfd(const struct session *session);
+
+/* These go through a process's timers, and return NULL at the end. */
+struct timer *first_timer(const struct session *session, int pid);
+struct timer *next_timer(const struct session *session, const struct timer *timer);
+
+#define FOR_EACH_TIMER(each, session, pid) \
+    for (struct timer * (each) = first_timer(session, pid); (each) != NULL; (each) = next_timer(session, each))
 
 /* NULL if there is none. */
 struct timer *find_timer(const struct session *session, struct timer_name name);

@@ -1,21 +1,15 @@
 #include "tracer/warp/timers.h"
 
 #include <errno.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/time.h>
 
-#include "tracer/target/proc.h"
 #include "tracer/warp/memory.h"
 #include "tracer/warp/substitutes.h"
 #include "tracer/warp/timer_table.h"
+#include "tracer/warp/timerfds.h"
 #include "tracer/warp/times.h"
 
-/* The two times of a setting, in their order. */
-enum { INTERVAL, VALUE, TIMES_IN_SETTING };
-
-enum { NO_CLOCK = -1, DECIMAL = 10 };
+enum { NO_CLOCK = -1 };
 
 /* The setting that a task's open call is to make, if it succeeds. */
 static struct timer_setting *next_setting_of(const struct task *task) {
@@ -36,23 +30,19 @@ static bool is_deadline(const struct call *call) {
 }
 
 static i32 clock_of_timerfd(const struct call *call, int descriptor) {
-    static const char label[] = "\nclockid:";
-    char name[PROC_PATH_ROOM];
-    snprintf(name, sizeof name, "fdinfo/%d", descriptor);
-    char *description = proc_read(call->task->tracee.tid, name, NULL);
-    if (description == NULL) {
-        if (errno != ENOENT) {
-            give_up(call->session, call->task, PROBLEM_UNKNOWN_TIMER);
-        }
+    struct timerfd_state state;
+    if (describe_timerfd(call->task->tracee.tid, descriptor, &state)) {
+        return state.clock;
+    }
+    if (errno == ENOENT) {
         return NO_CLOCK;
     }
-    const char *line = strstr(description, label);
-    i32 clock = NO_CLOCK;
-    if (line != NULL) {
-        clock = (i32)strtol(line + strlen(label), NULL, DECIMAL);
+    const struct timer *created = find_timer(call->session, name_of_timer(call));
+    if (created != NULL && created->has_clock) {
+        return created->clock;
     }
-    free(description);
-    return clock;
+    give_up(call->session, call->task, PROBLEM_UNKNOWN_TIMER);
+    return NO_CLOCK;
 }
 
 /* NO_CLOCK if there is no such timer, or it counts CPU time. */
@@ -89,12 +79,12 @@ static void warp_old_setting(const struct call *call, word address, const struct
     if (!read_times(call, call->times.format, address, times, TIMES_IN_SETTING)) {
         return;
     }
-    if (timer != NULL && timer->setting.true_interval == times[INTERVAL]) {
-        times[INTERVAL] = timer->setting.interval;
+    if (timer != NULL && timer->setting.true_interval == times[TIMER_INTERVAL]) {
+        times[TIMER_INTERVAL] = timer->setting.interval;
     } else {
-        times[INTERVAL] = warped_value(call, times[INTERVAL]);
+        times[TIMER_INTERVAL] = warped_value(call, times[TIMER_INTERVAL]);
     }
-    times[VALUE] = warped_value(call, times[VALUE]);
+    times[TIMER_VALUE] = warped_value(call, times[TIMER_VALUE]);
     write_times(call, call->times.format, address, times, TIMES_IN_SETTING);
 }
 
@@ -104,39 +94,60 @@ static i64 end_timer_call(struct call *call, i64 result) {
     }
     struct timer_name name = name_of_timer(call);
     warp_old_setting(call, argument(call, call->times.result), find_timer(call->session, name));
-    if (call->is_changed) {
-        find_or_add_timer(call->session, name)->setting = *next_setting_of(call->task);
+    if (!call->is_changed) {
+        return result;
     }
+    struct timer *timer = find_or_add_timer(call->session, name);
+    timer->setting = *next_setting_of(call->task);
+    timer->is_cancelled = false;
     return result;
+}
+
+static i32 true_clock_of_timer(const struct call *call, i32 clock) {
+    const struct timer *timer = find_timer(call->session, name_of_timer(call));
+    if (timer != NULL && timer->name.kind == TIMER_KIND_POSIX) {
+        return timer->true_clock;
+    }
+    return clock;
 }
 
 /* Returns where the translated setting lies. */
 static word translate_setting(struct call *call, enum time_format format, i32 clock, const i64 *times) {
     const struct warp_clocks *clocks = call->clocks;
-    i64 true_times[TIMES_IN_SETTING] = {
-        [INTERVAL] = round_up(format, true_span(clocks->rate, times[INTERVAL])),
-        [VALUE] = true_span(clocks->rate, times[VALUE]),
+    struct timer_setting *setting = next_setting_of(call->task);
+    *setting = (struct timer_setting){
+        .is_armed = times[TIMER_VALUE] != 0,
+        .first = deadline_after(clocks, times[TIMER_VALUE]),
+        .interval = times[TIMER_INTERVAL],
+        .true_interval = round_up(format, true_span(clocks->rate, times[TIMER_INTERVAL])),
+        .changes = clocks->changes,
+        .setter = call->syscall.known,
     };
-    if (times[VALUE] != 0 && is_deadline(call)) {
-        true_times[VALUE] = true_deadline(clocks, deadline_at(clocks, clock, times[VALUE]));
+    i64 true_times[TIMES_IN_SETTING] = {
+        [TIMER_INTERVAL] = setting->true_interval, [TIMER_VALUE] = true_span(clocks->rate, times[TIMER_VALUE])};
+    if (setting->is_armed && is_deadline(call)) {
+        i32 true_clock = true_clock_of_timer(call, clock);
+        setting->first = deadline_at(clocks, clock, times[TIMER_VALUE]);
+        skip_periods_before_true_clock(clocks, &setting->first, setting->interval, true_clock);
+        true_times[TIMER_VALUE] = true_deadline_on(clocks, setting->first, true_clock);
     }
-    *next_setting_of(call->task) =
-        (struct timer_setting){.interval = times[INTERVAL], .true_interval = true_times[INTERVAL]};
+    setting->true_first = true_monotonic_moment(clocks, setting->first);
     return copy_timeouts_to_stack(call, format, true_times, TIMES_IN_SETTING);
 }
 
 /* The seconds that were left of the previous alarm: rounded as by the kernel, which never makes them 0. */
 static i64 end_alarm(struct call *call, i64 result) {
-    i64 old[TIMES_IN_SETTING] = {[VALUE] = result * (i64)SECOND};
+    i64 old[TIMES_IN_SETTING] = {[TIMER_VALUE] = result * (i64)SECOND};
     if (call->for_kernel == KNOWN_SETITIMER) {
         read_times(call, TIME_AS_TIMEVAL, call->arguments_for_kernel[2], old, TIMES_IN_SETTING);
     }
     find_or_add_timer(call->session, name_of_timer(call))->setting = *next_setting_of(call->task);
-    return warped_value(call, old[VALUE]) / (i64)(SECOND / 2) - warped_value(call, old[VALUE]) / (i64)SECOND;
+    return warped_value(call, old[TIMER_VALUE]) / (i64)(SECOND / 2) -
+           warped_value(call, old[TIMER_VALUE]) / (i64)SECOND;
 }
 
 static void translate_alarm(struct call *call) {
-    i64 times[TIMES_IN_SETTING] = {[VALUE] = (u32)argument(call, 1) * (i64)SECOND};
+    i64 times[TIMES_IN_SETTING] = {[TIMER_VALUE] = (u32)argument(call, 1) * (i64)SECOND};
     const i64 room_for_old[TIMES_IN_SETTING] = {0};
     word setting = translate_setting(call, TIME_AS_TIMEVAL, CLOCK_MONOTONIC, times);
     if (may_substitute(call, KNOWN_SETITIMER)) {
@@ -145,7 +156,7 @@ static void translate_alarm(struct call *call) {
         change_argument(call, 2, setting);
         change_argument(call, 3, copy_timeouts_to_stack(call, TIME_AS_TIMEVAL, room_for_old, TIMES_IN_SETTING));
     } else {
-        i64 value = round_up(TIME_AS_SECONDS, true_span(call->clocks->rate, times[VALUE]));
+        i64 value = round_up(TIME_AS_SECONDS, true_span(call->clocks->rate, times[TIMER_VALUE]));
         if (value > latest_time(TIME_AS_SECONDS, call->syscall.abi)) {
             value = latest_time(TIME_AS_SECONDS, call->syscall.abi);
         }
@@ -160,6 +171,7 @@ void translate_timer(struct call *call) {
         translate_alarm(call);
         return;
     }
+    *has_had_timerfd(call->session) |= places->timer_kind == TIMER_KIND_DESCRIPTOR;
     i32 clock = clock_of_timer(call, name_of_timer(call));
     if (!is_warped(call->clocks, clock)) {
         return;
@@ -174,16 +186,39 @@ void translate_timer(struct call *call) {
 static i64 end_timer_create(struct call *call, i64 result) {
     struct timer_name name = {.pid = call->task->tracee.pid, .kind = TIMER_KIND_POSIX};
     if (result == 0 && read_memory(call->session, call->task, argument(call, 3), &name.id, sizeof name.id)) {
-        find_or_add_timer(call->session, name)->clock = (i32)argument(call, 1);
+        struct timer *timer = find_or_add_timer(call->session, name);
+        timer->clock = (i32)argument(call, 1);
+        timer->true_clock = (i32)call->arguments_for_kernel[0];
     }
     return result;
 }
 
+/* After an advance, a timer is armed for a moment in the past, so that the kernel counts its overruns. Only the true
+ * date reaches back far enough for that. */
 void note_new_timer(struct call *call) {
+    i32 clock = (i32)argument(call, 1);
+    if (call->session->context.settings.warp.is_steered && (clock == CLOCK_MONOTONIC || clock == CLOCK_BOOTTIME)) {
+        change_argument(call, 1, CLOCK_REALTIME);
+    }
     call->on_exit = end_timer_create;
 }
 
 void note_deleted_timer(struct call *call) {
     struct timer_name name = {.pid = call->task->tracee.pid, .kind = TIMER_KIND_POSIX, .id = (i32)argument(call, 1)};
     delete_timer(call->session, name);
+}
+
+static i64 end_timerfd_create(struct call *call, i64 result) {
+    struct timer_name name = {.pid = call->task->tracee.pid, .kind = TIMER_KIND_DESCRIPTOR, .id = (i32)result};
+    if (result >= 0) {
+        delete_timer(call->session, name);
+        struct timer *timer = find_or_add_timer(call->session, name);
+        timer->has_clock = true;
+        timer->clock = (i32)argument(call, 1);
+    }
+    return result;
+}
+
+void note_new_timerfd(struct call *call) {
+    call->on_exit = end_timerfd_create;
 }

@@ -10,4 +10,7 @@ void translate_timer(struct call *call);
 void note_new_timer(struct call *call);
 void note_deleted_timer(struct call *call);
 
+/* At timerfd_create, for a process that will not let us read its descriptors. */
+void note_new_timerfd(struct call *call);
+
 #endif

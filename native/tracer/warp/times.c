@@ -134,8 +134,7 @@ bool write_times(const struct call *call, enum time_format format, word address,
     return write_memory(call->session, call->task, address, encoded.bytes, encoded.size);
 }
 
-word copy_timeouts_to_stack(struct call *call, enum time_format format, const i64 *times, int count) {
-    enum abi abi = call->syscall.abi;
+struct encoded_times encode_timeouts(enum time_format format, enum abi abi, const i64 *times, int count) {
     struct encoded_times encoded = {0};
     for (int i = 0; i < count; i++) {
         i64 time = round_up(format, times[i]);
@@ -144,5 +143,10 @@ word copy_timeouts_to_stack(struct call *call, enum time_format format, const i6
         }
         add_time(&encoded, format, abi, time);
     }
+    return encoded;
+}
+
+word copy_timeouts_to_stack(struct call *call, enum time_format format, const i64 *times, int count) {
+    struct encoded_times encoded = encode_timeouts(format, call->syscall.abi, times, count);
     return copy_to_stack(call, encoded.bytes, encoded.size);
 }

@@ -10,6 +10,9 @@ struct encoded_times {
     u8 bytes[4 * sizeof(u64)];
 };
 
+/* The two times of a timer's setting, in their order. */
+enum { TIMER_INTERVAL, TIMER_VALUE, TIMES_IN_SETTING };
+
 /* The seconds and the rest of one time, as they lie in memory. */
 struct time_fields {
     i64 seconds;
@@ -41,6 +44,7 @@ bool read_times(const struct call *call, enum time_format format, word address, 
 bool write_times(const struct call *call, enum time_format format, word address, const i64 *times, int count);
 
 /* For the kernel to wait by. Each time is rounded up, and is at most the latest that the format holds. */
+struct encoded_times encode_timeouts(enum time_format format, enum abi abi, const i64 *times, int count);
 word copy_timeouts_to_stack(struct call *call, enum time_format format, const i64 *times, int count);
 
 #endif

@@ -14,7 +14,8 @@ enum { REPEAT_IF_HANDLER_ASKS = -512, REPEAT_ALWAYS = -513 };
 
 struct wait {
     struct deadline deadline;
-    bool is_deadline;           /* as against a span */
+    bool is_deadline; /* as against a span */
+    bool is_open;
     bool will_be_repeated;      /* unless a handler runs first */
     struct syscall interrupted; /* by which the repeated syscall is known */
 };
@@ -92,6 +93,7 @@ bool begin_wait(struct call *call, struct timeout_kind kind, word address, i64 *
     if (!is_warped(call->clocks, kind.clock) || (!is_repeated && !set_deadline(call, kind, address, wait))) {
         return false;
     }
+    wait->is_open = true;
     if (wait->is_deadline) {
         *true_timeout = true_deadline(call->clocks, wait->deadline);
     } else {
@@ -116,6 +118,7 @@ static bool gives_remainder(const struct call *call, i64 result) {
 
 i64 end_wait(struct call *call, i64 result) {
     struct wait *wait = wait_of(call->task);
+    wait->is_open = false;
     word remainder_address = argument(call, call->times.result);
     if (remainder_address != 0 && !wait->is_deadline && gives_remainder(call, result)) {
         i64 remainder = remainder_of(call);
@@ -166,6 +169,12 @@ void translate_wait(struct call *call) {
         change_argument(call, times->time, copy_timeouts_to_stack(call, times->format, &timeout, 1));
     }
     call->on_exit = end_wait;
+}
+
+bool find_deadline_of_wait(const struct task *task, struct deadline *deadline) {
+    const struct wait *wait = wait_of(task);
+    *deadline = wait->deadline;
+    return wait->is_open && call_of(task)->awaits_exit;
 }
 
 void forget_wait_if_handled(struct session *session, struct task *task) {

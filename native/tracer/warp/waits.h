@@ -23,6 +23,9 @@ struct timeout_kind {
 bool begin_wait(struct call *call, struct timeout_kind kind, word address, i64 *true_timeout);
 i64 end_wait(struct call *call, i64 result);
 
+/* Whether the task is in a translated wait, and if so until when. */
+bool find_deadline_of_wait(const struct task *task, struct deadline *deadline);
+
 /* A signal is about to be delivered. If a handler runs, any wait that it has interrupted is over. */
 void forget_wait_if_handled(struct session *session, struct task *task);
 

@@ -48,6 +48,11 @@ def test_spellings_of_a_date(in_paris, date):
     assert date_ns(date) == OVERFLOW
 
 
+def test_a_zones_name_tells_which_of_a_repeated_hour_is_meant(in_paris):
+    assert date_ns("2030-10-27 02:30 CET") - date_ns("2030-10-27 02:30 CEST") == 3600 * SECOND
+    assert date_ns("1970-01-02 UTC") == date_ns("1970-01-02Z") == 86400 * SECOND
+
+
 @pytest.mark.parametrize(
     ("date", "cause"),
     [
@@ -63,6 +68,13 @@ def test_spellings_of_a_date(in_paris, date):
         ("2030-10-27 02:30", "twice"),
         ("Jan 19 03:14:08 2038 IST", "zone IST is not known"),
         ("Jan 19 03:14:08 2038 GMT+1", "ambiguous"),
+        ("2030-01-01 10:00 UTC +01:00", "ambiguous"),
+        ("2030-01-01 10:00 Z+1", "ambiguous"),
+        ("2030-01-01+01:00", "no time"),
+        ("2030-01-01 -05:00", "no time"),
+        ("2030-01-01 10:00+01:99", "59 minutes"),
+        ("Mon Jan 19 2038", "is a Tue"),
+        ("Jan 19 03:14:08 2038 CEST", "not in force"),
         ("1969-12-31T23:59:59Z", "out of range"),
         ("9999-12-31", "out of range"),
         ("0001-01-01", "out of range"),

@@ -87,8 +87,8 @@ def test_it_needs_no_privilege_and_no_dumpable_process():
 
 
 @pytest.mark.mostly_slow
-def test_an_ordinary_user_cannot_set_the_clock(abi):
-    """The guests try this as root."""
+def test_setting_the_clock_acts_on_the_warp_or_fails(abi):
+    """As an ordinary user. The guests try this as root."""
     assert is_near_date(date_after("--at", DATE, program("warped.c", abi), "set", under=without_privilege()))
 
 

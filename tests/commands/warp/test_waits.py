@@ -8,10 +8,9 @@ import time
 import pytest
 
 from fixtures.clock_sandbox import rule
-from fixtures.subjects import PROGRAMS
 from tests.commands.trace.watching import program
-from tests.commands.warp.warping import DATE, SLACK, started, timed_lines, warp, ways_to_wait
-from tests.support import MACHINE, need, subject, tool, wait_for
+from tests.commands.warp.warping import DATE, LANGUAGES, SLACK, started, timed_lines, warp, ways_to_wait
+from tests.support import MACHINE, need, subject, wait_for, x86_only
 
 # The options, a wait in the warp's milliseconds, and its length in true seconds.
 CLOCKS = {
@@ -54,6 +53,15 @@ def test_ignored_signals_neither_end_a_wait_nor_start_it_again(abi):
 @pytest.mark.mostly_slow
 def test_a_handler_ends_a_wait_and_the_remainder_is_warped(abi):
     warp("--rate", 1000, program("warped.c", abi), "interrupt")
+
+
+def test_a_periodic_timer_from_long_ago_keeps_its_phase():
+    warp("--at", "2100-01-01T05:00Z", subject("warped.c"), "phase")
+
+
+@x86_only
+def test_an_ignored_signal_does_not_end_a_wait_without_a_timeout():
+    warp("--offset", "1d", subject("warped.c"), "endless")
 
 
 def test_a_wait_keeps_the_programs_registers():
@@ -100,18 +108,6 @@ def test_no_substitute_is_made_that_a_filter_kills_for(is_inherited):
         script = "import seccomp, select; f = seccomp.SyscallFilter(seccomp.ALLOW); "
         script += "f.add_rule(seccomp.KILL_PROCESS, 441); f.load(); print(select.epoll().poll(1))"
         assert warp("--rate", 100, "/usr/bin/python3", "-c", script).stdout == "[]\n"
-
-
-LANGUAGES = {
-    "static": lambda: [subject("waiting.c", "-static", "-s")],
-    "musl": lambda: [subject("waiting.c", "-static", compiler="musl-gcc")],
-    "c++": lambda: [subject("waiting.cpp")],
-    "rust": lambda: [subject("waiting.rs")],
-    "go": lambda: [subject("waiting.go")],
-    "python": lambda: [sys.executable, PROGRAMS / "waiting.py"],
-    "node": lambda: [tool("node"), PROGRAMS / "waiting.js"],
-    "java": lambda: [tool("java"), PROGRAMS / "Waiting.java"],
-}
 
 
 @pytest.mark.slow

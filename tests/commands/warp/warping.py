@@ -3,9 +3,11 @@
 import contextlib
 import functools
 import subprocess
+import sys
 import time
 
-from tests.support import COMMAND, run
+from fixtures.subjects import PROGRAMS
+from tests.support import COMMAND, run, subject, tool
 
 DATE = "2031-07-01T00:00:00Z"
 DATE_SECONDS = 1940630400
@@ -18,10 +20,10 @@ def warp(*arguments, **options):
 
 
 @contextlib.contextmanager
-def started(*arguments, **options):
+def started(*arguments, under=(), **options):
     """A warp whose command has said "ready"."""
     options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
-    with subprocess.Popen([*COMMAND, "warp", *map(str, arguments)], **options) as child:
+    with subprocess.Popen([*under, *COMMAND, "warp", *map(str, arguments)], **options) as child:
         try:
             assert child.stdout.readline() == "ready\n", child.stderr.read()
             yield child
@@ -41,3 +43,16 @@ def ways_to_wait(program):
     """The names of the waits that this kernel has, by a run of timed_waits.c on the true clock."""
     lines = subprocess.run([program, "20"], input="\n", capture_output=True, text=True, check=True).stdout.splitlines()
     return {line for line in lines[1:] if not line.startswith("lacking")}
+
+
+# Commands for waiting.c and its like in other languages.
+LANGUAGES = {
+    "static": lambda: [subject("waiting.c", "-static", "-s")],
+    "musl": lambda: [subject("waiting.c", "-static", compiler="musl-gcc")],
+    "c++": lambda: [subject("waiting.cpp")],
+    "rust": lambda: [subject("waiting.rs")],
+    "go": lambda: [subject("waiting.go")],
+    "python": lambda: [sys.executable, PROGRAMS / "waiting.py"],
+    "node": lambda: [tool("node"), PROGRAMS / "waiting.js"],
+    "java": lambda: [tool("java"), PROGRAMS / "Waiting.java"],
+}

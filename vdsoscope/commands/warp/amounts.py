@@ -13,7 +13,7 @@ Duration = str | float | timedelta
 
 _DAY = 86_400 * SECOND
 _UNITS = {"ms": 10**6, "s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND, "d": _DAY, "w": 7 * _DAY, "y": 365 * _DAY}
-_LONGEST = 292 * _UNITS["y"]  # the kernel's clocks hold no more
+LONGEST_DURATION = 292 * _UNITS["y"]  # the kernel's clocks hold no more
 _NUMBER = r"(?:[0-9]{1,30}(?:\.[0-9]{0,30})?|\.[0-9]{1,30})"
 _PART = re.compile(rf"({_NUMBER}) ?([^\W\d]+) ?")
 _DURATION_REMEDY = "Write it as +31d, -1h30m or 90 (seconds). The units are ms, s, m, h, d, w and y."
@@ -41,7 +41,7 @@ def duration_ns(given: Duration) -> int:
         exact = given // timedelta(microseconds=1) * 1000
     else:
         exact = given * SECOND
-    if not -_LONGEST <= exact <= _LONGEST:
+    if not -LONGEST_DURATION <= exact <= LONGEST_DURATION:
         raise InputError(f"the duration {given} is out of range", "Give at most 292y, as in +31d.")
     return round(exact)
 

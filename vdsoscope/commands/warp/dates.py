@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import time
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from fractions import Fraction
 
@@ -14,6 +13,7 @@ Date = str | float | datetime
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _END = datetime(2262, 1, 1, tzinfo=UTC)  # the kernel's clocks end in that year
 _LONGEST_TEXT = 100
+_WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _EXAMPLE = "Write it as '2038-01-19 03:14:00', 2038-01-19T03:14:00Z or @2147483640."
 _ADD_OFFSET = "Give its offset from UTC, as in '2038-01-19 03:14:00 +01:00'."
 
@@ -33,33 +33,52 @@ def check_range(date_ns: int, shown: object) -> int:
 
 
 def _zone(name: str | None, offset: int | None) -> tzinfo | None:
-    """Most names of zones have several meanings. So only the local zone's own are known, besides UTC's."""
     if offset is not None:
         return timezone(timedelta(seconds=offset))
-    if name is None:
-        return None
-    if name not in time.tzname:
-        raise InputError(f"the time zone {name} is not known", _ADD_OFFSET)
-    return timezone(timedelta(seconds=-(time.timezone if name == time.tzname[0] else time.altzone)))
+    return None if name is None else timezone(timedelta(), name)  # the caller looks the name up
+
+
+def _in_named_zone(moment: datetime) -> datetime:
+    """Most names of zones have several meanings. So only UTC's are known, and the local zone's own at that date."""
+    name = moment.tzname()
+    if name is None or name.startswith("UTC"):
+        return moment
+    local = [moment.replace(tzinfo=None, fold=fold).astimezone() for fold in (0, 1)]
+    if named := [each for each in local if each.tzname() == name]:
+        return named[0]
+    raise InputError(f"the time zone {name} is not known, or is not in force here at that date", _ADD_OFFSET)
 
 
 def _parse_spelling(text: str) -> datetime:
     """dateutil guesses whatever is missing or unclear. So it is made to guess in two ways, which must agree."""
     from dateutil import parser
 
-    if re.search(r"[A-Za-z]{3}[+-]\d", re.sub(r"(?i)(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)\w*", "", text)):
-        raise InputError(f"the zone in '{text}' is ambiguous, as programs differ about its sign", _ADD_OFFSET)
     starts_with_year = bool(re.match(r"\d{4}", text))
     one = parser.parse(text, default=datetime(2000, 1, 1), tzinfos=_zone)
     other = parser.parse(text, default=datetime(2004, 3, 2), tzinfos=_zone, dayfirst=not starts_with_year)
     if one != other or str(one.year) not in text:
         raise InputError(f"the date '{text}' is ambiguous or incomplete", _EXAMPLE)
-    return one
+    weekday = re.search(rf"(?i)\b({'|'.join(_WEEKDAYS)})", text)
+    if weekday and _WEEKDAYS.index(weekday[1].title()) != one.weekday():
+        raise InputError(f"'{text}' is not a date: that day is a {one:%A}", _EXAMPLE)
+    return _in_named_zone(one)
+
+
+def _check_plainness(text: str) -> None:
+    """Refuse what the parsers would take in a way that few people mean."""
+    if text.isdigit() and len(text) != len("20380119"):
+        raise InputError(f"the date '{text}' is ambiguous", f"For seconds since 1970, write @{text}. {_EXAMPLE}")
+    if re.search(r"(?i)(?<![a-z])(z|utc?|gmt|[a-z]{1,3}[sd]t) *[+-] *\d", text):
+        raise InputError(f"the zone in '{text}' is ambiguous, as programs differ about its sign", _ADD_OFFSET)
+    if re.fullmatch(r"\d{4}-?\d\d-?\d\d *[+-].*", text):
+        raise InputError(f"the date '{text}' is ambiguous, as it has an offset but no time", _ADD_OFFSET)
+    if re.search(r":\d\d(\.\d+)? *[+-]\d\d:?[6-9]\d$", text):
+        raise InputError(f"'{text}' is not a date: its offset has more than 59 minutes", _ADD_OFFSET)
 
 
 def _parse(text: str) -> datetime:
-    if text.isdigit() and len(text) != len("20380119"):
-        raise InputError(f"the date '{text}' is ambiguous", f"For seconds since 1970, write @{text}. {_EXAMPLE}")
+    _check_plainness(text)
+    text = re.sub(r"^(\d{4}-\d\d-\d\d) ?(?=Z$|UTC$|GMT$)", r"\1 00:00 ", text)
     with contextlib.suppress(ValueError):
         return datetime.fromisoformat(text)
     try:

@@ -2,9 +2,9 @@
 
 import os
 
-from vdsoscope._native.protocol import Problem
+from vdsoscope._native.protocol import ChangeOutcome, Problem
 from vdsoscope.engine.problems import ProcessProblem
-from vdsoscope.errors import UnavailableError
+from vdsoscope.errors import InputError, UnavailableError, VdsoscopeError
 
 _LOOK = "Look at it with 'vdsoscope info'."
 _OUTSIDE = "Run warp inside that sandbox, with the program as its command."
@@ -48,7 +48,7 @@ _FATAL: dict[object, tuple[str, str]] = {
         "Give its threads larger stacks.",
     ),
     Problem.UNKNOWN_TIMER: (
-        "it is not dumpable, so the clock of its timerfd cannot be read",
+        "one of its timers is out of reach, as it is not dumpable or has no vDSO",
         "Run with sudo. In a container, add CAP_SYS_PTRACE.",
     ),
     Problem.POLLED_RING: (
@@ -65,9 +65,31 @@ _WARNINGS: dict[object, str] = {
     "Run warp with sudo to keep them.",
     Problem.TRIES_TO_TRACE: "cannot use ptrace, since warp traces every process already. "
     "No debugger, tracer or leak checker works inside a warp.",
+    Problem.RANDOM_ADDRESSES: "keeps its random addresses, so some programs will differ between runs. "
+    "A sandbox forbids turning them off: in Docker, give --security-opt seccomp=unconfined.",
 }
 # Without a vDSO every read is a syscall, which is warped. The others concern only counts and backtraces.
 _HARMLESS = (Problem.NO_VDSO, Problem.HANDLER_ON_HOOK, Problem.SCRIBBLED)
+_REFUSALS: dict[int, tuple[type[VdsoscopeError], str, str]] = {
+    ChangeOutcome.OUT_OF_RANGE: (InputError, "the date would be out of range", "Linux's clock runs from 1970 to 2261."),
+    ChangeOutcome.TIMER_OUT_OF_REACH: (
+        UnavailableError,
+        "a process has a timerfd that warp may not reach, and so cannot move",
+        "Run with sudo. In a container, add CAP_SYS_PTRACE.",
+    ),
+    ChangeOutcome.RING_TIMEOUT_PENDING: (
+        UnavailableError,
+        "an io_uring may still have a timeout, which could not follow",
+        "Try again when that has passed, or turn off the program's use of io_uring.",
+    ),
+}
+SOCKET_TIMEOUTS_STAY = "a process has set a timeout on a socket, and that keeps the true length that it had."
+
+
+def check_outcome(outcome: int) -> None:
+    if outcome in _REFUSALS:
+        kind, cause, remedy = _REFUSALS[outcome]
+        raise kind(f"the clock was not changed: {cause}", remedy)
 
 
 def warning_for(problem: ProcessProblem) -> str | None:

@@ -23,6 +23,19 @@ class Clock(NamedTuple):
 class Request(NamedTuple):
     clock: Clock
     warps_files: bool = False
+    skips_idle_time: bool = False
+    seed: int | None = None
+    is_steered: bool = False  # the clock may be changed while it runs
+
+
+class Change(NamedTuple):
+    """Of a running warp. With nothing set, it only asks for the time."""
+
+    date_ns: int | None = None
+    step_ns: int = 0
+    advance_ns: int = 0
+    rate: float | None = None
+    is_frozen: bool | None = None
 
 
 def _clock(at: Date | None, offset: Duration | None, freeze: bool, rate: str | float | None) -> Clock:
@@ -55,8 +68,39 @@ def make_request(
     rate: str | float | None = None,
     spec: str | None = None,
     files: bool = False,
+    skip_idle: bool = False,
+    seed: int | None = None,
+    is_steered: bool = False,
 ) -> Request:
     has_own_clock = freeze or any(each is not None for each in (at, offset, rate))
     if spec is not None and has_own_clock:
         raise InputError("-f says all about the clock by itself", "Leave out --at, --offset, --freeze and --rate.")
-    return Request(_clock(at, offset, freeze, rate) if spec is None else _clock_of_spec(spec), files)
+    if seed is not None and not 0 <= seed < 2**64:
+        raise InputError(f"the seed {seed} is out of range", "Give a number from 0 to 2^64 - 1, as in --seed 7.")
+    clock = _clock(at, offset, freeze, rate) if spec is None else _clock_of_spec(spec)
+    return Request(clock, files, skip_idle, seed, is_steered)
+
+
+def make_change(
+    *,
+    at: Date | None = None,
+    step: Duration | None = None,
+    advance: Duration | None = None,
+    rate: str | float | None = None,
+    freeze: bool = False,
+    thaw: bool = False,
+) -> Change:
+    if at is not None and step is not None:
+        raise InputError("--at and --step both set the date", "Give one of them, as in --step +1h.")
+    if freeze and thaw:
+        raise InputError("--freeze and --thaw contradict each other", "Give one of them.")
+    advance_ns = 0 if advance is None else duration_ns(advance)
+    if advance_ns < 0:
+        raise InputError("time cannot pass backwards", "To set the date back, step it, as in --step -1h.")
+    return Change(
+        date_ns=None if at is None else date_ns(at),
+        step_ns=0 if step is None else duration_ns(step),
+        advance_ns=advance_ns,
+        rate=None if rate is None else checked_rate(rate),
+        is_frozen=freeze if freeze or thaw else None,
+    )
