@@ -26,6 +26,8 @@ SUBJECTS = {
     "on_command": (),
     "warped": (),
     "timed_waits": (),
+    "steered": (),
+    "drawing": (),
     "stack_meter": ("-Wl,-z,now",),
     "interrupted": ("-fexceptions", "-fno-plt"),  # on aarch64 a PLT has no unwind tables
     "undisturbed": ("-O2", "-fno-pie", "-no-pie"),

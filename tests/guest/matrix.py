@@ -139,6 +139,9 @@ def steps_of_warp(guest, programs):
         found["warp storm"] = [*at, f"{programs}/warped", "storm", SIGNALS]
     if guest.thorough:
         found["warp fault"] = [*at, f"{programs}/warped", "fault"]
+        found["steering"] = ["STEERING", f"{programs}/steered"]
+        found["skipping"] = ["warp", "--skip-idle", "sleep", 3600]
+        found |= {f"seed {run}": ["warp", "--seed", 7, f"{programs}/drawing"] for run in (1, 2)}
         found["warp interrupt"] = [*at, "--rate", 100, f"{programs}/warped", "interrupt"]
     if guest.thorough or str(guest) == "amd64 6.1 vdso=0":
         waits = f"echo | {programs}/timed_waits"

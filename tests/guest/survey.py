@@ -235,6 +235,26 @@ def first_calls(program):
     return [[row.caller.symbol, row.count, row.fell_back] for row in report.calls]
 
 
+def steering(program):
+    """The waits that a step ends, then those that an advance ends, and a timer's overruns."""
+    kinds = ("sleep", "epoll", "timerfd", "timer", "alarm", "sleep-date", "futex-date", "timerfd-date", "timer-date")
+    with vdsoscope.warp([program], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as clock:
+
+        def lines(count, asked=None):
+            if asked:
+                os.write(clock.stdin.fileno(), f"{asked}\n".encode())
+            return sorted(clock.stdout.readline().decode().split()[0] for _ in range(count))
+
+        lines(1)
+        for kind in (*kinds, "cancellable"):
+            lines(1, f"{kind} 600")
+        clock.step("1h")
+        stepped = lines(5)
+        lines(1, "every timer")
+        clock.advance("1d")
+        return [stepped, lines(5), lines(1, "count")]
+
+
 def watched_blocks():
     """In a process of its own, as nobody. It then lets any process trace it, and a block must not take that back."""
     script = """if 1:
@@ -372,6 +392,7 @@ if __name__ == "__main__":
     special = {
         "ATTACH": attach,
         "FIRST_CALLS": first_calls,
+        "STEERING": steering,
         "GREEN": green_threads,
         "SERVICE": service,
         "UNDISTURBED": undisturbed,

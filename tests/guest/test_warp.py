@@ -26,3 +26,12 @@ def test_every_wait_is_translated(guest, seen):
     assert 2 <= seen["warp waits"]["ns"] / 1e9 < 500
     lacking = [line for line in seen.text("warp waits").splitlines() if " " in line]
     assert lacking == ["lacking futex-wait-date"] * (guest.version == "6.1")
+
+
+@pytest.mark.where(holds=lambda guest: guest.thorough)
+def test_steering_skipping_and_seeds(guest, seen):
+    stepped, advanced, (overruns,) = seen["steering"]
+    assert stepped == ["cancellable", "futex-date", "sleep-date", "timer-date", "timerfd-date"]
+    assert (advanced, overruns) == (["alarm", "epoll", "sleep", "timer", "timerfd"], str(24 * 60))
+    assert (seen.text("skipping"), seen["skipping"]["ns"] < 600e9) == ("", True)
+    assert seen.text("seed 1") == seen.text("seed 2") and len(set(seen.text("seed 1").split())) == 7
