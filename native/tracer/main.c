@@ -89,6 +89,14 @@ static bool has_work(const struct session *session) {
     return first_task(&session->tasks) != NULL || session->awaits_attaches || session->context.settings.awaits_joiners;
 }
 
+static void keep_turns_fair(struct session *session, size_t *unfair_turns) {
+    (*unfair_turns)++;
+    if (*unfair_turns > UNFAIR_TURNS_PER_TASK * session->tasks.count) {
+        *unfair_turns = 0;
+        give_each_task_a_turn(session);
+    }
+}
+
 static void follow(struct session *session) {
     u64 last_check = now();
     size_t unfair_turns = 0;
@@ -99,11 +107,7 @@ static void follow(struct session *session) {
         } else {
             pause_for(PAUSE_FOR_ORDERS);
         }
-        unfair_turns++;
-        if (unfair_turns > UNFAIR_TURNS_PER_TASK * session->tasks.count) {
-            unfair_turns = 0;
-            give_each_task_a_turn(session);
-        }
+        keep_turns_fair(session, &unfair_turns);
         take_orders(session);
         if (session->has_unwanted_tasks) {
             detach_chosen_tasks(session);

@@ -70,11 +70,9 @@ static bool add_selected(struct awaited *awaited, word address, u32 count) {
     return is_read;
 }
 
-/* False if the syscall may wait for something other than descriptors, threads, children, signals and time. */
-static bool find_awaited(const struct surroundings *surroundings, const struct syscall *syscall,
-                         struct awaited *awaited) {
-    const word *arguments = syscall->arguments;
-    switch (syscall->known) {
+/* Such a syscall waits only for threads, children, signals and time. */
+static bool needs_no_descriptor(enum known_syscall which) {
+    switch (which) {
     case KNOWN_CLOCK_NANOSLEEP:
     case KNOWN_CLOCK_NANOSLEEP_TIME64:
     case KNOWN_FUTEX:
@@ -90,6 +88,16 @@ static bool find_awaited(const struct surroundings *surroundings, const struct s
     case KNOWN_WAITID:
     case KNOWN_WAITPID:
         return true;
+    default:
+        return false;
+    }
+}
+
+/* False if the syscall may wait for something other than descriptors, threads, children, signals and time. */
+static bool find_awaited(const struct surroundings *surroundings, const struct syscall *syscall,
+                         struct awaited *awaited) {
+    const word *arguments = syscall->arguments;
+    switch (syscall->known) {
     case KNOWN_POLL:
     case KNOWN_PPOLL:
     case KNOWN_PPOLL_TIME64:
@@ -121,7 +129,7 @@ static bool find_awaited(const struct surroundings *surroundings, const struct s
         return !*has_had_socket_timeout(surroundings->session) ||
                strncmp(target_of(awaited->tid, (int)arguments[0]).text, "socket:", strlen("socket:")) != 0;
     default:
-        return false;
+        return needs_no_descriptor(syscall->known);
     }
 }
 

@@ -170,6 +170,27 @@ static bool describe_by_role(struct program *program, const struct time_argument
     }
 }
 
+static bool describe_source_of_bytes(struct program *program, enum known_syscall which) {
+    switch (which) {
+    case KNOWN_READ:
+        if (!program->settings->has_seed) {
+            require_value(program, 3, ALL_BITS, sizeof(u64)); /* as of a timerfd */
+        }
+        return program->settings->has_seed || program->settings->is_steered;
+    case KNOWN_GETRANDOM:
+    case KNOWN_PREAD64:
+    case KNOWN_PREADV:
+    case KNOWN_PREADV2:
+    case KNOWN_READV:
+    case KNOWN_SENDFILE:
+    case KNOWN_SENDFILE64:
+    case KNOWN_SPLICE:
+        return program->settings->has_seed;
+    default:
+        return false;
+    }
+}
+
 static bool describe(struct program *program, enum known_syscall which) {
     static const u32 socket_operations[] = {SYS_SETSOCKOPT, SYS_GETSOCKOPT, SYS_RECVMMSG};
     static const u32 ways_to_trace[] = {PTRACE_TRACEME, PTRACE_ATTACH, PTRACE_SEIZE};
@@ -200,26 +221,13 @@ static bool describe(struct program *program, enum known_syscall which) {
     case KNOWN_CLONE:
         require_value(program, 1, CLONE_UNTRACED, CLONE_UNTRACED);
         return true;
-    case KNOWN_READ:
-        if (!program->settings->has_seed) {
-            require_value(program, 3, ALL_BITS, sizeof(u64)); /* as of a timerfd */
-        }
-        return program->settings->has_seed || program->settings->is_steered;
-    case KNOWN_GETRANDOM:
-    case KNOWN_PREAD64:
-    case KNOWN_PREADV:
-    case KNOWN_PREADV2:
-    case KNOWN_READV:
-    case KNOWN_SENDFILE:
-    case KNOWN_SENDFILE64:
-    case KNOWN_SPLICE:
-        return program->settings->has_seed;
     case KNOWN_TIMER_CREATE:
     case KNOWN_TIMER_DELETE:
     case KNOWN_TIMERFD_CREATE:
         return true;
     default:
-        return describe_by_role(program, &times);
+        return describe_by_role(program, &times) ||
+               (times.role == ROLE_NONE && describe_source_of_bytes(program, which));
     }
 }
 

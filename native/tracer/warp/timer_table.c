@@ -81,8 +81,13 @@ struct timer *find_or_add_timer(const struct session *session, struct timer_name
 }
 
 void delete_timer(const struct session *session, struct timer_name name) {
-    if (find_timer(session, name) != NULL) {
-        unlink_timer(link_to(id_table_find(processes_of(session), name.pid), name));
+    struct process_timers *process = id_table_find(processes_of(session), name.pid);
+    if (process == NULL) {
+        return;
+    }
+    struct timer **link = link_to(process, name);
+    if (*link != NULL) {
+        unlink_timer(link);
     }
 }
 

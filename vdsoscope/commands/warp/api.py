@@ -181,7 +181,7 @@ def warp(
         cleanup = undoing.enter_context(contextlib.ExitStack())
         streams = {"stdin": stdin, "stdout": stdout, "stderr": stderr}
         pipes = _make_pipes(streams, cleanup, commands_ends)
-        target = Target(tuple(map(os.fspath, command)), Surroundings(env, cwd, **streams))
+        target = Target(tuple(os.fspath(word) for word in command), Surroundings(env, cwd, **streams))
         run = WarpRun(target, request, lambda text: warnings.warn(text, RuntimeWarning, stacklevel=1), False)
         if control is not None:
             cleanup.enter_context(serving(control, run.change))
