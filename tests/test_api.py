@@ -52,7 +52,7 @@ def test_functions_are_annotated_in_full():
 
 
 def test_results_and_rows_are_frozen_dataclasses():
-    for each in CLASSES - {vdsoscope.Address, vdsoscope.TraceLog, vdsoscope.Watch}:
+    for each in CLASSES - {vdsoscope.Address, vdsoscope.TraceLog, vdsoscope.Warp, vdsoscope.Watch}:
         assert dataclasses.is_dataclass(each), each
         assert each.__dataclass_params__.frozen, each
 

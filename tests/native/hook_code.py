@@ -22,9 +22,9 @@ _BRANCH = re.compile(r"j\w+|b|b\.\w+|[ct]bn?z")
 
 
 class HookCode:
-    """The C part: all that enter_hook() can reach."""
+    """The C part: all that enter_hook() can reach, but for the function that is left out."""
 
-    def __init__(self, file, abi):
+    def __init__(self, file, abi, left_out=None):
         elf = ELFFile(file)
         text = elf.get_section_by_name(".text")
         self._code, self._start = text.data(), text["sh_addr"]
@@ -32,7 +32,9 @@ class HookCode:
         self._word = {"x86_64": 8, "i386": 4, "aarch64": 0}[abi]  # that a call or a push takes
         self._deepest = functools.cache(self._walk)
         self.instructions = set()
-        (entry,) = elf.get_section_by_name(".symtab").get_symbol_by_name("enter_hook")
+        symbols = elf.get_section_by_name(".symtab")
+        self._left_out = symbols.get_symbol_by_name(left_out)[0]["st_value"] if left_out else None
+        (entry,) = symbols.get_symbol_by_name("enter_hook")
         self.stack_use = self._deepest(entry["st_value"])
 
     def _growth(self, text):
@@ -47,7 +49,7 @@ class HookCode:
         deepest, seen, ahead = 0, set(), [(function, self._word)]
         while ahead:
             address, depth = ahead.pop()
-            if address in seen:
+            if address in seen or address == self._left_out:
                 continue
             seen.add(address)
             offset = address - self._start
@@ -72,5 +74,8 @@ def assert_promises_kept(file, abi):
     code = HookCode(file, abi)
     assert len(code.instructions) > 1000
     assert not [text for text in code.instructions if _KEPT_REGISTER.search(text)]
-    assert not [text for text in code.instructions if re.match(r"syscall|sysenter|int 0x80|svc|rdtsc", text)]
+    assert not [text for text in code.instructions if text.startswith("rdtsc")]
+    tracing = HookCode(file, abi, left_out="enter_warp").instructions
+    assert len(tracing) > 1000
+    assert not [text for text in tracing if re.match(r"syscall|sysenter|int 0x80|svc", text)]
     assert 200 < code.stack_use <= HOOK_STACK_SIZE - LARGEST_FRAME - TIMESTAMPS_SHARE

@@ -1,12 +1,14 @@
 #include "tracer/warp/blocked.h"
 
 #include <limits.h>
+#include <linux/futex.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "common/memory.h"
+#include "tracer/target/maps.h"
 #include "tracer/target/remote.h"
 #include "tracer/warp/call.h"
 #include "tracer/warp/sockets.h"
@@ -70,13 +72,38 @@ static bool add_selected(struct awaited *awaited, word address, u32 count) {
     return is_read;
 }
 
+static bool has_file_with_inode(const char *path, word inode) {
+    DIR *folder = opendir(path);
+    if (folder == NULL) {
+        return false;
+    }
+    const struct dirent *entry = readdir(folder);
+    while (entry != NULL && entry->d_ino != inode) {
+        entry = readdir(folder);
+    }
+    bool is_found = entry != NULL;
+    closedir(folder);
+    return is_found;
+}
+
+/* Any process can open such a file, as it can a named semaphore. */
+static bool is_in_named_file(int tid, word address) {
+    struct maps maps = read_maps(tid);
+    const struct mapping *mapping = mapping_at(&maps, address);
+    bool has_name = mapping == NULL || (mapping->name[0] == '/' && strstr(mapping->name, " (deleted)") == NULL);
+    /* Whoever creates a semaphore has mapped it under a first name, which is gone although the file is not. */
+    if (!has_name && strncmp(mapping->name, "/dev/shm/sem.", strlen("/dev/shm/sem.")) == 0) {
+        has_name = has_file_with_inode("/dev/shm", mapping->inode);
+    }
+    free_maps(&maps);
+    return has_name;
+}
+
 /* Such a syscall waits only for threads, children, signals and time. */
 static bool needs_no_descriptor(enum known_syscall which) {
     switch (which) {
     case KNOWN_CLOCK_NANOSLEEP:
     case KNOWN_CLOCK_NANOSLEEP_TIME64:
-    case KNOWN_FUTEX:
-    case KNOWN_FUTEX_TIME64:
     case KNOWN_FUTEX_WAIT:
     case KNOWN_FUTEX_WAITV:
     case KNOWN_NANOSLEEP:
@@ -98,6 +125,9 @@ static bool find_awaited(const struct surroundings *surroundings, const struct s
                          struct awaited *awaited) {
     const word *arguments = syscall->arguments;
     switch (syscall->known) {
+    case KNOWN_FUTEX:
+    case KNOWN_FUTEX_TIME64:
+        return (arguments[1] & FUTEX_PRIVATE_FLAG) || !is_in_named_file(awaited->tid, arguments[0]);
     case KNOWN_POLL:
     case KNOWN_PPOLL:
     case KNOWN_PPOLL_TIME64:
@@ -133,20 +163,31 @@ static bool find_awaited(const struct surroundings *surroundings, const struct s
     }
 }
 
+static bool is_pidfd_of_tree(const struct session *session, int tid, int descriptor) {
+    static const char label[] = "\nPid:";
+    char *text = read_fdinfo(tid, descriptor);
+    bool is_ours = text != NULL && strstr(text, label) != NULL &&
+                   find_task(&session->tasks, (int)strtol(strstr(text, label) + strlen(label), NULL, DECIMAL)) != NULL;
+    free(text);
+    return is_ours;
+}
+
 static bool is_answered_only_inside(struct surroundings *surroundings, struct awaited *awaited, int number) {
-    static const char *const own_kinds[] = {"anon_inode:[eventfd]", "anon_inode:[pidfd]", "anon_inode:[signalfd]",
-                                            "anon_inode:[timerfd]"};
     struct link_target target = target_of(awaited->tid, number);
-    for (size_t i = 0; i < LENGTH_OF(own_kinds); i++) {
-        if (strcmp(target.text, own_kinds[i]) == 0) {
-            return true;
-        }
+    if (strcmp(target.text, "anon_inode:[signalfd]") == 0 || strcmp(target.text, "anon_inode:[timerfd]") == 0) {
+        return true;
+    }
+    if (strcmp(target.text, "anon_inode:[eventfd]") == 0) {
+        return !is_inherited(surroundings->session, awaited->tid, number);
+    }
+    if (strcmp(target.text, "anon_inode:[pidfd]") == 0) {
+        return is_pidfd_of_tree(surroundings->session, awaited->tid, number);
     }
     if (strcmp(target.text, "anon_inode:[eventpoll]") == 0) {
         return add_epoll_members(awaited, number);
     }
     if (strncmp(target.text, "pipe:[", strlen("pipe:[")) == 0) {
-        return is_pipe_inside(surroundings, target);
+        return !is_inherited(surroundings->session, awaited->tid, number) && is_pipe_inside(surroundings, target);
     }
     unsigned long inode = 0;
     return sscanf(target.text, "socket:[%lu]", &inode) == 1 && is_socket_quiet(surroundings, awaited->tid, inode);

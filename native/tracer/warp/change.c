@@ -33,7 +33,8 @@ static bool moves_spans(const struct clock_change *change) {
     return change->advance_ns != 0 || change->rate != 0;
 }
 
-/* Such a setting was translated by the old maps. It takes no time, and must be in place before timers are looked at. */
+/* A thread may be in the middle of setting a timer, by the old maps. That is quick, and must be done before we move
+ * timers. */
 static void finish_timer_calls(struct session *session) {
     FOR_EACH_TASK (task, &session->tasks) {
         const struct call *call = call_of(task);

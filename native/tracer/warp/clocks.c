@@ -175,8 +175,8 @@ static void step_generations(const struct session *session) {
     }
 }
 
-/* No hook uses a map from before the true moment is read until all have the new ones. So no reading is ever ahead of a
- * later one, in any process. */
+/* While the generations are odd, every hook asks us by a syscall. So no process can read an old map after the true
+ * moment of the change, and no clock goes back. */
 void change_clocks(struct session *session, const struct clock_change *change) {
     struct warp_clocks *clocks = clocks_of(session);
     step_generations(session);

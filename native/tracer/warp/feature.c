@@ -12,6 +12,7 @@
 #include "tracer/warp/filter.h"
 #include "tracer/warp/idle.h"
 #include "tracer/warp/memory.h"
+#include "tracer/warp/peers.h"
 #include "tracer/warp/reads.h"
 #include "tracer/warp/rings.h"
 #include "tracer/warp/seed.h"
@@ -67,6 +68,7 @@ static void warp_new_program(struct session *session, struct task *task) {
     if (session->started_at == 0) {
         start_clocks(session);
         note_wall_clock(session);
+        note_inherited_descriptors(session);
     }
     open_memory(task);
     if (session->launch->has_failed_filter) {

@@ -37,6 +37,54 @@ static const struct descriptor_list *descriptors_in(struct surroundings *surroun
     return &surroundings->descriptors;
 }
 
+/* Further ones are taken for the tree's own. */
+enum { MOST_INHERITED = 64 };
+
+struct inherited {
+    struct link_target names[MOST_INHERITED];
+    size_t count;
+};
+
+static struct inherited *inherited_by(const struct session *session) {
+    static const struct state_key key = {.size = sizeof(struct inherited)};
+    return state_of_feature(session->states, &key);
+}
+
+/* All eventfds have the same link, so each goes by the line that gives its id. */
+static struct link_target unique_name_of(int tid, int descriptor) {
+    struct link_target name = target_of(tid, descriptor);
+    char *text = NULL;
+    if (strcmp(name.text, "anon_inode:[eventfd]") == 0) {
+        text = read_fdinfo(tid, descriptor);
+    }
+    if (text != NULL && strstr(text, "eventfd-id:") != NULL) {
+        sscanf(strstr(text, "eventfd-id:"), "%40[^\n]", name.text);
+    }
+    free(text);
+    return name;
+}
+
+void note_inherited_descriptors(const struct session *session) {
+    struct inherited *inherited = inherited_by(session);
+    struct descriptor_list all = list_descriptors(session);
+    for (size_t i = 0; i < all.count && i < MOST_INHERITED; i++) {
+        inherited->names[i] = unique_name_of(all.list[i].holder->tracee.tid, all.list[i].number);
+        inherited->count++;
+    }
+    free(all.list);
+}
+
+bool is_inherited(const struct session *session, int tid, int descriptor) {
+    const struct inherited *inherited = inherited_by(session);
+    struct link_target name = unique_name_of(tid, descriptor);
+    for (size_t i = 0; i < inherited->count; i++) {
+        if (strcmp(inherited->names[i].text, name.text) == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* A descriptor's link has the permissions with which it was opened. */
 static mode_t access_of(const struct descriptor *descriptor) {
     char name[PROC_PATH_ROOM];
@@ -135,14 +183,42 @@ static void add_tcp_sockets(struct surroundings *surroundings, int tid, const ch
     free(text);
 }
 
+/* The table of TCP sockets takes milliseconds to read, so the inodes of listeners are remembered. */
+static u64 *place_for_listener(const struct session *session, u64 inode) {
+    enum { REMEMBERED_LISTENERS = 251 };
+    static const struct state_key key = {.size = REMEMBERED_LISTENERS * sizeof(u64)};
+    u64 *inodes = state_of_feature(session->states, &key);
+    return &inodes[inode % REMEMBERED_LISTENERS];
+}
+
+/* A connection that has not been accepted has no inode, and belongs to the listener on its port. */
+static bool is_tcp_socket_inside(struct surroundings *surroundings, const struct tcp_socket *connection) {
+    if (connection->inode != 0 || connection->state != TCP_ESTABLISHED) {
+        return is_socket_inside(surroundings, connection->inode);
+    }
+    const char *port = strchr(connection->local, ':');
+    bool has_listener = false;
+    for (size_t i = 0; port != NULL && i < surroundings->tcp_socket_count; i++) {
+        const struct tcp_socket *each = &surroundings->tcp_sockets[i];
+        if (each->state == TCP_LISTEN && strstr(each->local, port) != NULL) {
+            if (!is_socket_inside(surroundings, each->inode)) {
+                return false;
+            }
+            has_listener = true;
+        }
+    }
+    return has_listener;
+}
+
 static bool is_tcp_socket_quiet(struct surroundings *surroundings, const struct tcp_socket *near) {
     if (near->state == TCP_LISTEN) {
+        *place_for_listener(surroundings->session, near->inode) = near->inode;
         return true;
     }
     for (size_t i = 0; i < surroundings->tcp_socket_count; i++) {
         const struct tcp_socket *far = &surroundings->tcp_sockets[i];
         if (strcmp(far->local, near->remote) == 0 && strcmp(far->remote, near->local) == 0) {
-            return near->unacknowledged == 0 && far->unacknowledged == 0 && is_socket_inside(surroundings, far->inode);
+            return near->unacknowledged == 0 && far->unacknowledged == 0 && is_tcp_socket_inside(surroundings, far);
         }
     }
     return false;
@@ -150,6 +226,9 @@ static bool is_tcp_socket_quiet(struct surroundings *surroundings, const struct 
 
 bool is_socket_quiet(struct surroundings *surroundings, int tid, u64 inode) {
     struct unix_socket local;
+    if (*place_for_listener(surroundings->session, inode) == inode) {
+        return true;
+    }
     if (describe_unix_socket((u32)inode, &local)) {
         return local.is_listening || is_socket_inside(surroundings, local.peer);
     }

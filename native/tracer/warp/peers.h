@@ -16,6 +16,12 @@ struct surroundings {
 
 void forget_surroundings(const struct surroundings *surroundings);
 
+/* At the command's start. Processes outside the tree may hold what it has inherited. */
+void note_inherited_descriptors(const struct session *session);
+
+/* For a pipe or an eventfd. */
+bool is_inherited(const struct session *session, int tid, int descriptor);
+
 /* Whether the tree holds both of its ends. */
 bool is_pipe_inside(struct surroundings *surroundings, struct link_target pipe);
 

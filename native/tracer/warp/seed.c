@@ -76,7 +76,7 @@ void seed_new_program(struct session *session, const struct task *task) {
         return;
     }
     if (session->started_at == 0) {
-        stream_of(task)->key = mixed(settings->seed);
+        stream_of(task)->key = mixed(mixed(settings->seed)); /* once would make it equal a mixed count */
     }
     if (session->started_at == 0 && session->launch->has_random_addresses) {
         report_problem(session, task->space, PROBLEM_RANDOM_ADDRESSES);

@@ -5,7 +5,7 @@
 
 #include "tracer/target/inject.h"
 #include "tracer/warp/memory.h"
-#include "tracer/warp/timer_table.h"
+#include "tracer/warp/queued_expiries.h"
 #include "tracer/warp/times.h"
 
 /* Two translations of the same deadline differ by less than this, in true time. */
@@ -48,9 +48,33 @@ static bool is_stale(const struct warp_clocks *clocks, struct timer *timer) {
     return true;
 }
 
-bool has_stale_timers(const struct session *session, int pid) {
+/* 0 if any thread of the process may set it. Otherwise only that one can see its queued signal. */
+static int thread_for(const struct session *session, const struct timer *timer) {
+    const struct task *target = find_task(&session->tasks, timer->target);
+    if (target == NULL || target->tracee.pid != timer->name.pid || is_exiting(target)) {
+        return 0;
+    }
+    return timer->target;
+}
+
+bool find_stale_timer(const struct session *session, int pid, int *thread) {
     FOR_EACH_TIMER(timer, session, pid) {
         if (is_stale(clocks_of(session), timer)) {
+            *thread = thread_for(session, timer);
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool is_stale_for(const struct session *session, const struct task *task, struct timer *timer) {
+    int thread = thread_for(session, timer);
+    return (thread == 0 || thread == task->tracee.tid) && is_stale(clocks_of(session), timer);
+}
+
+bool has_stale_timers(const struct session *session, const struct task *task) {
+    FOR_EACH_TIMER(timer, session, task->tracee.pid) {
+        if (is_stale_for(session, task, timer)) {
             return true;
         }
     }
@@ -78,6 +102,8 @@ static void rearm(struct session *session, const struct task *task, struct injec
     const struct registers *registers = &injection->saved_registers;
     struct timer_setting *setting = &timer->setting;
     *setting = what_is_left_of(timer);
+    setting->first.time = periods_after(setting->first.time, -timer->undelivered, setting->interval);
+    timer->undelivered = 0;
     setting->true_interval = true_interval_now(clocks, timer);
     setting->changes = clocks->changes;
     i64 times[TIMES_IN_SETTING] = {
@@ -107,7 +133,12 @@ void rearm_stale_timers(struct session *session, struct task *task) {
     }
     injection.leaves_at_entry = true;
     FOR_EACH_TIMER(timer, session, task->tracee.pid) {
-        if (is_stale(clocks_of(session), timer)) {
+        if (timer->signal != 0 && is_stale_for(session, task, timer)) {
+            take_queued_expiries(session, task, &injection, timer->signal);
+        }
+    }
+    FOR_EACH_TIMER(timer, session, task->tracee.pid) {
+        if (timer->undelivered != 0 || is_stale_for(session, task, timer)) {
             rearm(session, task, &injection, timer);
         }
     }

@@ -4,8 +4,12 @@
 
 #include "tracer/warp/clocks.h"
 
-/* Whether the process has one that a change has moved. Those that no change has moved are noted as up to date. */
-bool has_stale_timers(const struct session *session, int pid);
+/* Whether the process has one that a change has moved. Sets `thread` to the one that must set it anew, or to 0 if any
+ * may. */
+bool find_stale_timer(const struct session *session, int pid, int *thread);
+
+/* Whether there is one that this task may set anew. */
+bool has_stale_timers(const struct session *session, const struct task *task);
 
 /* The task is at the stop of our interrupt. It is made to set them anew, and may then be at a syscall's entry. */
 void rearm_stale_timers(struct session *session, struct task *task);

@@ -32,7 +32,8 @@ static bool reaches_kernel_in_child(enum known_syscall which) {
 }
 
 void try_substitutes(struct session *session) {
-    static const enum known_syscall candidates[] = {KNOWN_EPOLL_PWAIT2, KNOWN_PPOLL, KNOWN_SETITIMER};
+    static const enum known_syscall candidates[] = {KNOWN_EPOLL_PWAIT2, KNOWN_PPOLL, KNOWN_RT_SIGTIMEDWAIT,
+                                                    KNOWN_SETITIMER};
     struct substitutes *substitutes = substitutes_of(session);
     substitutes->has_inherited_filter = prctl(PR_GET_SECCOMP) > 0;
     for (size_t i = 0; i < LENGTH_OF(candidates); i++) {
@@ -48,8 +49,8 @@ void distrust_substitutes(struct session *session) {
     *substitutes_of(session) = (struct substitutes){0};
 }
 
-bool may_substitute(const struct call *call, enum known_syscall substitute) {
-    const struct substitutes *substitutes = substitutes_of(call->session);
-    bool was_tried = call->syscall.abi == ABI_NATIVE || !substitutes->has_inherited_filter;
+bool may_substitute(const struct session *session, enum abi abi, enum known_syscall substitute) {
+    const struct substitutes *substitutes = substitutes_of(session);
+    bool was_tried = abi == ABI_NATIVE || !substitutes->has_inherited_filter;
     return was_tried && substitutes->works[substitute];
 }

@@ -11,6 +11,6 @@ void try_substitutes(struct session *session);
 /* A process of the tree may be about to add a filter of its own. */
 void distrust_substitutes(struct session *session);
 
-bool may_substitute(const struct call *call, enum known_syscall substitute);
+bool may_substitute(const struct session *session, enum abi abi, enum known_syscall substitute);
 
 #endif

@@ -29,6 +29,9 @@ struct timer {
     bool has_clock; /* of a timerfd: this process has created it */
     i32 clock;
     i32 true_clock;    /* of a POSIX timer: the one that the kernel has for it */
+    int signal;        /* of a POSIX timer, as the next two; 0 if it sends none */
+    int target;        /* the thread that gets the signal; 0 if any may */
+    i64 undelivered;   /* expiries whose signal we have taken from the queue, to be sent again */
     bool is_cancelled; /* of a timerfd: the date has been set, and the next read is to say so */
 };
 

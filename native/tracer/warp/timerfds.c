@@ -119,7 +119,7 @@ bool hold_timerfds(const struct session *session, bool only_for_date, struct hel
     if (!*has_had_timerfd(session)) {
         return true;
     }
-    /* Only then does the filter stop the read that must fail. */
+    /* To cancel a timerfd, we make its read fail. The filter stops reads only in a warp that is steered. */
     bool can_cancel = session->context.settings.warp.is_steered || !only_for_date;
     struct descriptor_list descriptors = list_descriptors(session);
     bool has_all = !has_hidden_timerfd(session);

@@ -150,7 +150,7 @@ static void translate_alarm(struct call *call) {
     i64 times[TIMES_IN_SETTING] = {[TIMER_VALUE] = (u32)argument(call, 1) * (i64)SECOND};
     const i64 room_for_old[TIMES_IN_SETTING] = {0};
     word setting = translate_setting(call, TIME_AS_TIMEVAL, CLOCK_MONOTONIC, times);
-    if (may_substitute(call, KNOWN_SETITIMER)) {
+    if (may_substitute(call->session, call->syscall.abi, KNOWN_SETITIMER)) {
         replace_syscall(call, KNOWN_SETITIMER);
         change_argument(call, 1, ITIMER_REAL);
         change_argument(call, 2, setting);
@@ -183,12 +183,32 @@ void translate_timer(struct call *call) {
     call->on_exit = end_timer_call;
 }
 
+static void read_notification(const struct call *call, struct timer *timer) {
+    /* What follows the value in a struct sigevent. */
+    struct {
+        int signal;
+        int kind;
+        int tid;
+    } event = {.signal = SIGALRM, .kind = SIGEV_SIGNAL};
+    if (argument(call, 2) != 0) {
+        read_memory(call->session, call->task, argument(call, 2) + word_size_of(call->syscall.abi), &event,
+                    sizeof event);
+    }
+    if (event.kind != SIGEV_NONE) {
+        timer->signal = event.signal;
+    }
+    if (event.kind == SIGEV_THREAD_ID) {
+        timer->target = event.tid;
+    }
+}
+
 static i64 end_timer_create(struct call *call, i64 result) {
     struct timer_name name = {.pid = call->task->tracee.pid, .kind = TIMER_KIND_POSIX};
     if (result == 0 && read_memory(call->session, call->task, argument(call, 3), &name.id, sizeof name.id)) {
         struct timer *timer = find_or_add_timer(call->session, name);
         timer->clock = (i32)argument(call, 1);
         timer->true_clock = (i32)call->arguments_for_kernel[0];
+        read_notification(call, timer);
     }
     return result;
 }

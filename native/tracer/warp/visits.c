@@ -15,7 +15,7 @@ enum visit {
 
 struct visits {
     size_t open;
-    bool has_lost_one; /* for timers, so another thread must be found */
+    bool needs_another; /* one for timers has ended, and some may be left for another thread */
 };
 
 static struct visits *visits_of(const struct session *session) {
@@ -53,7 +53,7 @@ void visit_waiting_tasks(struct session *session, bool only_for_date) {
 }
 
 /* A thread in a translated wait is best, since it never notices. NULL if one has been chosen already. */
-static const struct task *thread_to_visit(const struct session *session, int pid) {
+static const struct task *thread_to_visit(const struct session *session, int pid, int wanted) {
     const struct task *chosen = NULL;
     FOR_EACH_TASK (task, &session->tasks) {
         struct deadline deadline;
@@ -67,16 +67,20 @@ static const struct task *thread_to_visit(const struct session *session, int pid
             chosen = task;
         }
     }
+    if (wanted != 0) {
+        return find_task(&session->tasks, wanted);
+    }
     return chosen;
 }
 
 void visit_owners_of_timers(struct session *session) {
-    visits_of(session)->has_lost_one = false;
+    visits_of(session)->needs_another = false;
     FOR_EACH_TASK (task, &session->tasks) {
-        if (task->tracee.tid != task->tracee.pid || !has_stale_timers(session, task->tracee.pid)) {
+        int wanted = 0;
+        if (task->tracee.tid != task->tracee.pid || !find_stale_timer(session, task->tracee.pid, &wanted)) {
             continue;
         }
-        const struct task *thread = thread_to_visit(session, task->tracee.pid);
+        const struct task *thread = thread_to_visit(session, task->tracee.pid, wanted);
         if (thread != NULL) {
             interrupt_for(session, thread, VISIT_FOR_TIMERS);
         }
@@ -84,8 +88,8 @@ void visit_owners_of_timers(struct session *session) {
 }
 
 static void visit_for_timers(struct session *session, struct task *task) {
-    bool is_stale = has_stale_timers(session, task->tracee.pid);
-    set_visit(session, task, VISIT_NONE);
+    bool is_stale = has_stale_timers(session, task);
+    cancel_visit(session, task);
     repeat_endless_wait(task->tracee.tid);
     if (is_stale && is_group_stop(task->tracee.status)) {
         set_visit(session, task, VISIT_AFTER_SIGCONT);
@@ -111,12 +115,12 @@ void visit_if_due(struct session *session, struct task *task) {
 }
 
 void cancel_visit(struct session *session, struct task *task) {
-    visits_of(session)->has_lost_one |= *visit_of(task) != VISIT_NONE && *visit_of(task) != VISIT_FOR_WAIT;
+    visits_of(session)->needs_another |= *visit_of(task) != VISIT_NONE && *visit_of(task) != VISIT_FOR_WAIT;
     set_visit(session, task, VISIT_NONE);
 }
 
 bool has_open_visits(struct session *session) {
-    if (visits_of(session)->has_lost_one) {
+    if (visits_of(session)->needs_another) {
         visit_owners_of_timers(session);
     }
     return visits_of(session)->open != 0;

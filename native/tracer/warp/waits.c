@@ -143,7 +143,7 @@ static void pass_milliseconds(struct call *call, i64 timeout) {
     if (call->syscall.known == KNOWN_POLL) {
         substitute = KNOWN_PPOLL;
     }
-    if (call->clocks->rate != TRUE_RATE && may_substitute(call, substitute)) {
+    if (call->clocks->rate != TRUE_RATE && may_substitute(call->session, call->syscall.abi, substitute)) {
         replace_syscall(call, substitute);
         change_argument(call, place, copy_timeouts_to_stack(call, time_arguments_of(substitute).format, &timeout, 1));
         if (call->syscall.known != KNOWN_EPOLL_PWAIT) {

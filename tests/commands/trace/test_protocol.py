@@ -11,6 +11,7 @@ from tests.support import running, subject
 from vdsoscope._native import protocol
 from vdsoscope._native.protocol import Message, MessageHeader, Problem, TracerExit
 from vdsoscope.commands.trace.problems import ATTACH_PROBLEMS, CGROUP_GAPS, PROBLEMS
+from vdsoscope.commands.warp import problems as warp_problems
 from vdsoscope.engine.conversation import Conversation
 from vdsoscope.engine.handler import Handler
 from vdsoscope.engine.link import Link, Orders
@@ -109,7 +110,9 @@ def test_an_unknown_order_is_an_error_that_leaves_the_process_as_it_was(monkeypa
 
 
 def test_every_problem_has_its_words():
-    assert set(PROBLEMS) == set(Problem) - {Problem.NONE}
+    only_in_a_warp = {each for each in Problem if Problem.READ_NOT_HOOKED <= each <= Problem.RANDOM_ADDRESSES}
+    assert set(PROBLEMS) == set(Problem) - {Problem.NONE} - only_in_a_warp
+    assert only_in_a_warp <= {*warp_problems.FATAL, *warp_problems.WARNINGS}
     assert len(set(PROBLEMS.values())) == len(PROBLEMS)
     assert set(ATTACH_PROBLEMS) == set(AttachProblem) - {AttachProblem.REFUSED}  # a refusal carries its own error
     assert set(CGROUP_GAPS) == set(CgroupProblem)

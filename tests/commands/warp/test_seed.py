@@ -33,6 +33,11 @@ def test_a_seed_repeats_a_run(name):
     assert first == again != other
 
 
+def test_two_seeds_share_no_word():
+    one, other = (set(output(seed, "od", "-An", "-tx8", "-N200", "/dev/urandom").split()) for seed in (7, 9))
+    assert len(one) == 25 and not one & other
+
+
 @pytest.mark.mostly_slow
 def test_every_source_is_seeded_and_no_two_draws_are_alike(abi):
     first, again, unseeded, unseeded_again = (

@@ -1,5 +1,7 @@
 """--skip-idle jumps over idle time, and never causes a false timeout."""
 
+import ctypes
+import os
 import socket
 import subprocess
 import sys
@@ -90,6 +92,46 @@ def test_a_pipe_from_outside_gets_its_time_too():
     with started("--skip-idle", "bash", "-c", "echo ready; read -t 60 line; echo $line") as child:
         time.sleep(0.5)
         assert child.communicate("answer\n")[0] == "answer\n"
+
+
+@pytest.mark.parametrize("kind", ["pipe", "eventfd", "pidfd"])
+def test_what_is_shared_with_the_outside_gets_its_time(kind):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as outsider:
+        ends = {"pipe": os.pipe, "eventfd": lambda: [os.eventfd(0)], "pidfd": lambda: [os.pidfd_open(outsider.pid)]}[
+            kind
+        ]()
+        script = f"import select; print('ready', flush=True); print(select.select([{ends[0]}], [], [], 60)[0])"
+        with started("--skip-idle", sys.executable, "-c", script, pass_fds=ends) as child:
+            time.sleep(0.5)
+            outsider.stdin.close() if kind == "pidfd" else os.write(ends[-1], b"answered")
+            assert child.stdout.read() == f"[{ends[0]}]\n"
+        for end in ends:
+            os.close(end)
+
+
+def test_a_named_semaphore_gets_its_time():
+    libc, name = ctypes.CDLL(None), f"/vdsoscope-test-{os.getpid()}".encode()
+    libc.sem_open.restype = ctypes.c_void_p
+    script = f"""if 1:
+        import ctypes, time
+        libc = ctypes.CDLL(None)
+        libc.sem_open.restype = ctypes.c_void_p
+        semaphore = ctypes.c_void_p(libc.sem_open({name!r}, {os.O_CREAT}, 0o600, 0))
+        print("ready", flush=True)
+        print(libc.sem_timedwait(semaphore, (ctypes.c_long * 2)(int(time.time()) + 60)))"""
+    with started("--skip-idle", sys.executable, "-c", script) as child:
+        time.sleep(0.5)
+        libc.sem_post(ctypes.c_void_p(libc.sem_open(name, 0)))
+        libc.sem_unlink(name)
+        assert child.stdout.read() == "0\n"
+
+
+def test_a_client_of_a_server_that_never_accepts_times_out_at_once():
+    script = """if 1:
+        import select, socket
+        listener = socket.create_server(("127.0.0.1", 0))
+        print(select.select([socket.create_connection(listener.getsockname())], [], [], 3600)[0])"""
+    assert skipping(sys.executable, "-c", script) == "[]\n"
 
 
 def test_a_tree_with_no_deadline_just_waits():

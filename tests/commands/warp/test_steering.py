@@ -104,9 +104,11 @@ def test_an_interval_timer_reports_its_overruns(steered, kind):
     assert steered.ask("count") == "10"
 
 
-def test_a_timerfd_keeps_its_unread_expiries(steered):
-    steered.start("every timerfd")
+@pytest.mark.parametrize("kind", ["timerfd", "timer", "timer-for-thread"])
+def test_a_timer_keeps_its_unread_expiries(steered, kind):
+    steered.start("sleep 999999", f"every {kind}")
     steered.clock.advance("1h")
+    steered.clock.set_rate(0.5)
     steered.clock.advance("1h")
     assert steered.ask("count") == "120"
 

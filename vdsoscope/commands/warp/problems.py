@@ -8,7 +8,7 @@ from vdsoscope.errors import InputError, UnavailableError, VdsoscopeError
 
 _LOOK = "Look at it with 'vdsoscope info'."
 _OUTSIDE = "Run warp inside that sandbox, with the program as its command."
-_FATAL: dict[object, tuple[str, str]] = {
+FATAL: dict[object, tuple[str, str]] = {
     Problem.NO_PLAN: ("{refusal}", _LOOK),
     Problem.READ_NOT_HOOKED: ("not every way through its vDSO's clock_gettime can be diverted", _LOOK),
     Problem.UNREADABLE: (
@@ -60,7 +60,7 @@ _FATAL: dict[object, tuple[str, str]] = {
         "Turn off the program's use of io_uring.",
     ),
 }
-_WARNINGS: dict[object, str] = {
+WARNINGS: dict[object, str] = {
     Problem.LOST_PRIVILEGES: "is set-uid or set-gid or has capabilities, and runs without those privileges. "
     "Run warp with sudo to keep them.",
     Problem.TRIES_TO_TRACE: "cannot use ptrace, since warp traces every process already. "
@@ -83,7 +83,7 @@ _REFUSALS: dict[int, tuple[type[VdsoscopeError], str, str]] = {
         "Try again when that has passed, or turn off the program's use of io_uring.",
     ),
 }
-SOCKET_TIMEOUTS_STAY = "a process has set a timeout on a socket, and that keeps the true length that it had."
+SOCKET_TIMEOUTS_STAY = "a process has set a timeout on a socket, which does not follow the change."
 
 
 def check_outcome(outcome: int) -> None:
@@ -97,9 +97,9 @@ def warning_for(problem: ProcessProblem) -> str | None:
     subject = f"{problem.program} (pid {problem.pid})"
     if problem.kind in _HARMLESS:
         return None
-    if problem.kind in _WARNINGS:
-        return f"{subject} {_WARNINGS[problem.kind]}"
+    if problem.kind in WARNINGS:
+        return f"{subject} {WARNINGS[problem.kind]}"
     other = f"it cannot be hooked ({problem.kind.name.lower().replace('_', ' ')})", "'vdsoscope trace' says why."
-    cause, remedy = _FATAL.get(problem.kind, other)
+    cause, remedy = FATAL.get(problem.kind, other)
     cause = cause.format(refusal=problem.refusal, error=os.strerror(problem.errno))
     raise UnavailableError(f"the warp was ended, because {subject} cannot be warped: {cause}", remedy)
