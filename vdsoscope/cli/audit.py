@@ -25,7 +25,7 @@ def command(
     ] = None,
     seccomp: Annotated[
         list[str] | None,
-        Option(metavar="SOURCE", help="Audit a profile, a BPF program or pid:PID.", rich_help_panel=_PROFILES),
+        Option(metavar="SOURCE", help="Audit a profile, a unit, BPF or pid:PID.", rich_help_panel=_PROFILES),
     ] = None,
     fix: Annotated[
         bool, Option("--fix", help="Print the profile with the vDSO's fallbacks allowed.", rich_help_panel=_PROFILES)

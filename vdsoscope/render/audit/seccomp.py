@@ -26,6 +26,9 @@ _FORMATS = {
     "docker": "Docker or Podman profile",
     "oci": "OCI config",
     "kubernetes": "SeccompProfile",
+    "systemd": "systemd unit",
+    "seccompiler": "seccompiler filter",
+    "minijail": "minijail policy",
     "bpf": "BPF program",
     "process": "process",
 }
@@ -86,6 +89,8 @@ def _verdicts(verdict: SeccompVerdict) -> Iterator[tuple[Cell, str]]:
     if not verdict.is_filtered:
         yield ("Unfiltered", "yellow"), "no seccomp filter is installed."
         return
+    if not verdict.is_complete:
+        yield ("Incomplete", "yellow"), "a part was not judged, as the end of this report says."
     failing = [call for call in verdict.calls if call.when_slow == FAILS]
     if now := [call for call in failing if call.here == FAILS and not call.only_with]:
         is_certain = not all(call.conditional for call in now)
@@ -173,8 +178,13 @@ def show_seccomp(screen: Screen, result: SeccompAudit, verbose: bool = False) ->
     for index, verdict in enumerate(result.profiles):
         title = f"{verdict.name} in {verdict.source}" if verdict.name else verdict.source
         screen.heading(f"{title} ({_FORMATS[verdict.format]}; {listed(verdict.abis)})", gap=index > 0)
+        if verdict.also_read:
+            screen.line("  ", (f"Read with {listed(verdict.also_read)}.", "dim"))
         screen.table(_verdicts(verdict), indent=2)
         _show_calls(screen, verdict, result.clocksource, verbose)
+        if verdict.advice:
+            screen.heading("To allow the fallbacks")
+            screen.line("  ", verdict.advice)
         if verdict.io_uring:
             _show_ring(screen, verdict, verbose)
         if verdict.warnings and verdict.is_filtered:

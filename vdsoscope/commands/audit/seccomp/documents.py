@@ -8,7 +8,10 @@ from typing import Any
 from vdsoscope.errors import InputError
 from vdsoscope.opening import decode
 
-REMEDY = "Give a Docker or Podman profile, an OCI config.json, Kubernetes manifests, a BPF program or pid:PID."
+REMEDY = (
+    "Give a Docker or Podman profile, an OCI config.json, Kubernetes manifests, a systemd unit, seccompiler's JSON, "
+    "a minijail policy, a BPF program or pid:PID."
+)
 MOST_DEPTH = 100
 MOST_VALUES = 250_000  # Docker's own profile has under 1,000
 _BLANKS = re.compile(r"\s*")

@@ -18,6 +18,7 @@ _SIGNS_OF_A_PROFILE = [
     re.compile(r"""defaultAction\\*["']?\s*:""", re.IGNORECASE),
     re.compile(r"""syscalls\\*["']?\s*:""", re.IGNORECASE),
 ]
+_SIGNS_OF_OTHER_FORMATS = re.compile(r"""(mismatch|filter)_action\\*"\s*:|^[ \t]*+SystemCallFilter=""", re.MULTILINE)
 
 
 class CannotUnpack(Exception):
@@ -26,7 +27,8 @@ class CannotUnpack(Exception):
 
 def seems_to_hold_profile(text: str) -> bool:
     """One sign is not enough: prose may name an action, and a firewall has a defaultAction too."""
-    return sum(bool(sign.search(text)) for sign in _SIGNS_OF_A_PROFILE) >= 2
+    signs = sum(bool(sign.search(text)) for sign in _SIGNS_OF_A_PROFILE)
+    return signs >= 2 or bool(_SIGNS_OF_OTHER_FORMATS.search(text))
 
 
 def decoded(text: str) -> bytes | None:

@@ -18,7 +18,7 @@ ALLOW = 0x7FFF0000
 COMPUTED = -1  # ours: a program returns a value that it works out from what we do not know
 ACTION_MASK = 0xFFFF0000
 DATA_MASK = 0xFFFF
-_LARGEST_ERRNO = 4095
+LARGEST_ERRNO = 4095
 _NAMES = {
     KILL_THREAD: "kill-thread",
     TRAP: "trap",
@@ -96,7 +96,7 @@ def spell(value: int) -> str:
     if value == COMPUTED:
         return "computed"
     if value & ACTION_MASK == ERRNO:
-        number = min(value & DATA_MASK, _LARGEST_ERRNO)
+        number = min(value & DATA_MASK, LARGEST_ERRNO)
         return errno.errorcode.get(number, f"errno {number}")
     return _NAMES.get(value & ACTION_MASK, "kill-process")  # the kernel kills for an action that it does not know
 

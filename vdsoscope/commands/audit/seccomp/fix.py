@@ -8,7 +8,7 @@ import json
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from vdsoscope.commands.audit.seccomp import documents, filters
+from vdsoscope.commands.audit.seccomp import filters
 from vdsoscope.commands.audit.seccomp.editing import Editor
 from vdsoscope.commands.audit.seccomp.filters import Abi
 from vdsoscope.commands.audit.seccomp.layout import LIST, Node, tree_of
@@ -145,8 +145,8 @@ def _apart_from(names: set[str], profiles: Sequence[Profile]) -> list[object]:
     return said
 
 
-def _chains(text: str, source: str) -> list[list[Profile]]:
-    profiles = find_profiles(documents.load(text, source), source).profiles
+def _chains(text: str, source: str, family: Sequence[Abi]) -> list[list[Profile]]:
+    profiles = find_profiles(text, source, family).profiles
     return [with_bases(profile, profiles) for profile in profiles]
 
 
@@ -167,14 +167,14 @@ def _with_changes(text: str, changes: Sequence[tuple[Profile, _Change]], layer: 
 
 def _edited(text: str, source: str, family: Sequence[Abi], machine: Machine) -> str:
     """Bases come first, since what they allow needs no change in the profiles that build on them."""
-    chains = _chains(text, source)
+    chains = _chains(text, source, family)
     for depth in sorted(set(map(len, chains))):
         changes = [(chain[0], _change(chain, family, machine)) for chain in chains if len(chain) == depth]
         changes = [(profile, change) for profile, change in changes if any(change)]
         if any(None in profile.holders for profile, _ in changes):
             raise _CannotEdit
         text = _with_changes(text, changes)
-        chains = _chains(text, source)
+        chains = _chains(text, source, family)
     return text
 
 
@@ -194,13 +194,13 @@ def _side_effects(before: Sequence[Profile], after: Sequence[Profile], family: S
 
 def fixed_text(text: str, source: str, family: Sequence[Abi], machine: Machine) -> tuple[str, list[str]]:
     """The text, and warnings. It is read and judged again: the fallbacks must be allowed, and all else unchanged."""
-    before = _chains(text, source)
+    before = _chains(text, source, family)
     needed = {name for chain in before for name in _needed(chain, family, machine)}
     if not needed:
         return text, []
     try:
         fixed = _edited(text, source, family, machine)
-        after = _chains(fixed, source)
+        after = _chains(fixed, source, family)
         old, new = (_apart_from(needed, [chain[0] for chain in chains]) for chains in (before, after))
         if old != new or any(_needed(chain, family, machine) for chain in after):
             raise _CannotEdit

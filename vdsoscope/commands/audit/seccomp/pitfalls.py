@@ -23,7 +23,7 @@ _OTHER_SPELLINGS = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
 @functools.cache
-def _known_names() -> frozenset[str]:
+def known_names() -> frozenset[str]:
     """Of every architecture."""
     return frozenset([*system_calls.syscalls().names(), *_RETIRED.split()])
 
@@ -36,7 +36,7 @@ class Speller:
 
     def advice(self, name: str) -> str:
         if name not in self._advice and len(self._advice) < _MOST_SPELLINGS:
-            self._advice[name] = suggest(name, sorted(_known_names()))
+            self._advice[name] = suggest(name, sorted(known_names()))
         return self._advice.get(name, "Check its spelling.")
 
 
@@ -44,7 +44,7 @@ def _unknown_names(profile: Profile, speller: Speller) -> Iterator[str]:
     unknown: dict[str, int] = {}
     for rule in profile.rules:
         for name in rule.names:
-            if name not in _known_names():
+            if name not in known_names():
                 unknown.setdefault(name, rule.number)
     for name, number in list(unknown.items())[:_MOST_OF_A_KIND]:
         advice = speller.advice(name)

@@ -56,11 +56,12 @@ def _read(sources: Sequence[StrPath], family: Sequence[Abi]) -> tuple[list[Subje
             by_source[name] = [subjects.of_program(name, raw, family)]
         else:
             texts[name] = text
-    found = {name: find_profiles(documents.load(text, name), name) for name, text in texts.items()}
+    found = {name: find_profiles(text, name, family) for name, text in texts.items()}
     every = [profile for each in found.values() for profile in each.profiles]
     speller = pitfalls.Speller()
     for name, each in found.items():
         by_source[name] = [subjects.of_profile(name, profile, every, family, speller) for profile in each.profiles]
+        by_source[name] += each.others
     judged = [subject for each in by_source.values() for subject in each]
     gaps = [gap for each in found.values() for gap in each.gaps] + [gap for subject in judged for gap in subject.gaps]
     return judged, gaps, texts
@@ -81,6 +82,8 @@ def _judge(subject: Subject, machine: Machine) -> SeccompVerdict:
         True,
         (),
         tuple(subject.warnings),
+        also_read=tuple(subject.also_read),
+        is_complete=not subject.gaps,
     )
     if filter is None:
         return dataclasses.replace(verdict, is_filtered=False)
@@ -99,8 +102,10 @@ def _judge(subject: Subject, machine: Machine) -> SeccompVerdict:
         is_open = True
         warnings.append("It cannot make an io_uring, but it holds one already.")
     intended_abis = abis if subject.checks_architecture else abis[:1]
+    needed = sorted({call.syscall for call in calls if vdso_calls.is_needed(call)})
     return dataclasses.replace(
         verdict,
+        advice=subject.advise(needed) if subject.advise and needed else None,
         calls=tuple(calls),
         io_uring_open=is_open,
         io_uring=ring.bypasses(filter, *intended_abis) if is_open else (),
@@ -155,15 +160,25 @@ def _summary(verdicts: Sequence[SeccompVerdict]) -> SeccompAudit:
     )
 
 
+def _refuse_to_edit(verdicts: Sequence[SeccompVerdict]) -> None:
+    """If a filter that needs a change is in a format that --fix does not write, say what to change by hand."""
+    if advised := [verdict for verdict in verdicts if verdict.advice]:
+        raise InputError(
+            f"--fix edits only container profiles, so {advised[0].source} needs a change by hand",
+            " ".join(f"For {each.name}: {each.advice}" if each.name else f"{each.advice}" for each in advised),
+        )
+
+
 def audit_seccomp(
     profile: StrPath | Sequence[StrPath], *, fail_on: Sequence[str] = (), fix: bool = False
 ) -> SeccompAudit:
     """What a filter denies in vain, and which of the vDSO's fallbacks it breaks.
 
-    `profile` is a file of profiles, a BPF program or "pid:PID", or several of those. The keys in `fail_on` whose
-    lists are not empty become the result's `failures`. If there are none, but something could not be judged, then
-    `failures` is ("gaps",). With `fix`, `fixed` is the file's text with the fallbacks allowed; the lists still describe
-    the file as it is, and it is never written.
+    `profile` is a file of profiles, a unit, a policy, a BPF program or "pid:PID", or several of those.
+
+    The keys in `fail_on` whose lists are not empty become the result's `failures`. If there are none, but something
+    could not be judged, then `failures` is ("gaps",). With `fix`, `fixed` is the file's text with the fallbacks
+    allowed; the lists still describe the file as it is, and it is never written.
     """
     keys = _keys(fail_on)
     sources = list(dict.fromkeys([profile] if isinstance(profile, str | os.PathLike) else profile))
@@ -191,6 +206,7 @@ def audit_seccomp(
             raise InputError(
                 f"--fix cannot change {name}, a compiled program", "Give the profile that it was made from."
             )
+        _refuse_to_edit(verdicts)
         fixed, side_effects = fixed_text(texts[name], name, family, machine)
         result = dataclasses.replace(result, warnings=(*result.warnings, *side_effects))
     return dataclasses.replace(result, failures=failures, fixed=fixed)

@@ -19,7 +19,7 @@ class DeniedCall:
     clocks: tuple[str, ...]  # none if it takes no clock
     actions: tuple[str, ...]  # an errno's name, kill-process, kill-thread, trap, notify, trace or computed
     conditional: bool
-    bypassed: bool  # the vDSO serves it here; getrandom, only once it has a key
+    bypassed: bool  # it works here, since the vDSO serves it
     here: str  # with this machine's clocksource
     when_slow: str  # with one that user space cannot read
     note: str | None
@@ -37,7 +37,10 @@ class RingBypass:
 
 @dataclass(frozen=True)
 class SeccompVerdict:
-    """One profile, program or set of threads. `format` is "docker", "oci", "kubernetes", "bpf" or "process"."""
+    """One profile, program or set of threads.
+
+    `format` is "docker", "oci", "kubernetes", "systemd", "seccompiler", "minijail", "bpf" or "process".
+    """
 
     source: str
     name: str | None
@@ -48,6 +51,9 @@ class SeccompVerdict:
     io_uring: tuple[RingBypass, ...]
     warnings: tuple[str, ...]
     is_filtered: bool = True  # false for threads without a filter
+    advice: str | None = None  # the lines that would allow the fallbacks, in a format that `fix` does not edit
+    also_read: tuple[str, ...] = ()  # the unit and the drop-ins that were found beside the source
+    is_complete: bool = True  # false if a part of it is a gap
 
 
 @dataclass(frozen=True)

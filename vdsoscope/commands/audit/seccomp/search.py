@@ -1,10 +1,15 @@
 """Find every profile in a file's documents, however deep it lies. What may be one, but cannot be read, is a gap."""
 
 import contextlib
+import os
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from vdsoscope.commands.audit.seccomp import bpf, documents, embedded
+from vdsoscope.commands.audit.seccomp.filters import Abi
+from vdsoscope.commands.audit.seccomp.formats import recognition, seccompiler
 from vdsoscope.commands.audit.seccomp.profile import DOCKER, KUBERNETES, OCI, Place, Profile, read_profile
+from vdsoscope.commands.audit.seccomp.subjects import Subject, title_of
 from vdsoscope.errors import InputError
 from vdsoscope.gates import Gap
 from vdsoscope.opening import decode
@@ -21,6 +26,7 @@ _TAKE_IT_OUT = "Keep the profile in a file or a ConfigMap key of its own, or lea
 class Found(NamedTuple):
     profiles: list[Profile]
     gaps: list[Gap]
+    others: list[Subject]  # filters in other formats
 
 
 class _Position(NamedTuple):
@@ -77,15 +83,17 @@ def _is_profile(content: dict[Any, Any], position: _Position) -> bool:
 
 
 class _Search:
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, family: Sequence[Abi]) -> None:
         self.source = source
+        self.family = family
+        self.others: list[Subject] = []
         self.profiles: list[Profile] = []
         self.gaps: list[Gap] = []
         self.bytes_searched = 0
 
     @property
     def count(self) -> int:
-        return len(self.profiles) + len(self.gaps)
+        return len(self.profiles) + len(self.others) + len(self.gaps)
 
     def _add_gap(self, position: _Position, reason: str, remedy: str = _TAKE_IT_OUT) -> None:
         self.gaps.append(Gap(f"{position.name} in {self.source}", reason, remedy))
@@ -121,7 +129,14 @@ class _Search:
             self._add(profile, content.get("spec") or {}, position)
         elif kind not in _LISTS and _is_profile(content, position):
             self._add(self._bare_profile(content, position), content, position)
+        elif seccompiler.is_filter(content):
+            is_whole_file = len(position.place) <= 2 and not position.holders
+            self._add_other(
+                lambda name: seccompiler.read(self.source, name, content, self.family), position, is_whole_file
+            )
         else:
+            if isinstance(content, documents.AmbiguousObject):
+                self._note_hidden_filters(content, position)
             if isinstance(kind, str) and kind not in _LISTS and (name or not position.owner):
                 position = position._replace(owner=f"{kind} {name}" if name else kind, keys=())
             usual_keys = ("items",) if kind in _LISTS else ("linux", "seccomp")
@@ -146,9 +161,26 @@ class _Search:
                 raise
             self._add_gap(position, error.message.replace(profile.label, "the profile"), error.remedy)
 
+    def _add_other(self, read: Callable[[str | None], Subject], position: _Position, is_whole_file: bool) -> None:
+        name = position.name if position.keys or position.owner else None
+        try:
+            self.others.append(read(name))
+        except InputError as error:
+            if is_whole_file:
+                raise
+            self._add_gap(position, error.message.replace(title_of(self.source, name), "the filter"), error.remedy)
+
+    def _note_hidden_filters(self, content: documents.AmbiguousObject, position: _Position) -> None:
+        for key in sorted(content.repeated_keys):
+            if isinstance(content[key], dict) and seccompiler.is_filter(content[key]):
+                self._add_gap(position.below(key, True), "several filters have this name", "Keep one.")
+
     def _visit_string(self, text: str, position: _Position) -> None:
         if (raw := embedded.decoded(text)) is not None:
             self._visit_bytes(raw, position.inside(None))
+            return
+        if read := recognition.reader_of_string(text, position.name):
+            self._add_other(lambda name: read(self.source, name, text, None, self.family), position, False)
             return
         is_likely, count_before = embedded.seems_to_hold_profile(text), self.count
         if not is_likely and not text.lstrip().startswith("{"):
@@ -177,8 +209,8 @@ class _Search:
         self.visit(decode(raw), position)
 
 
-def find_profiles(loaded: list[Any], source: str) -> Found:
-    search = _Search(source)
+def _search_documents(text: str, source: str, family: Sequence[Abi]) -> Found:
+    loaded, search = documents.load(text, source), _Search(source, family)
     search.visit(loaded, _Position())
     if not search.count and any(isinstance(each, dict) and "ociVersion" in each for each in loaded):
         raise InputError(
@@ -190,4 +222,15 @@ def find_profiles(loaded: list[Any], source: str) -> Found:
     for number, profile in enumerate(search.profiles, 1):
         if len(search.profiles) > 1 and not profile.name:
             profile.name = f"profile {number}"
-    return Found(search.profiles, search.gaps)
+    return Found(search.profiles, search.gaps, search.others)
+
+
+def find_profiles(text: str, source: str, family: Sequence[Abi]) -> Found:
+    if read := recognition.reader_of_file(text, source):
+        path = source if source != "-" and os.path.isfile(source) else None
+        return Found([], [], [read(source, None, text, path, family)])
+    try:
+        return _search_documents(text, source, family)
+    except InputError:
+        recognition.refuse_if_known(text, source)
+        raise

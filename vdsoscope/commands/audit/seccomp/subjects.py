@@ -1,7 +1,7 @@
 """From each kind of source to the filters that are to be judged."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from vdsoscope.commands.audit.seccomp import bpf, documents, pitfalls
@@ -16,6 +16,10 @@ BPF, PROCESS = "bpf", "process"
 _MOST_TIDS_NAMED = 4
 
 
+def title_of(source: str, name: str | None) -> str:
+    return f"{name} in {source}" if name else source
+
+
 class Subject(NamedTuple):
     source: str
     name: str | None
@@ -27,10 +31,12 @@ class Subject(NamedTuple):
     holds_ring: bool | None = False  # None if that could not be seen
     has_counter: bool = True
     checks_architecture: bool = True  # if not, what it denies to any ABI but the first is an accident
+    advise: Callable[[Sequence[str]], str] | None = None  # how to allow these syscalls, where --fix cannot edit
+    also_read: Sequence[str] = ()  # the other files of a unit
 
     @property
     def title(self) -> str:
-        return f"{self.name} in {self.source}" if self.name else self.source
+        return title_of(self.source, self.name)
 
 
 def _gaps_of_bases(chain: Sequence[Profile], others: Sequence[Profile]) -> Iterator[Gap]:
