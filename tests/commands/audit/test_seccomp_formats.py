@@ -163,6 +163,7 @@ def test_a_unit_and_its_drop_ins_are_read_together_from_either_end(write):
         ("a.policy", CLOCKS_ALLOWED + "@include ./a.policy\n", "circle"),
         ("a.policy", CLOCKS_ALLOWED + "@include ./fifo\n", "regular"),
         ("a.policy", CLOCKS_ALLOWED + "io@libc: 1\n", "line 5"),
+        ("a.policy", CLOCKS_ALLOWED + "{time, io@libc}: {arg0 == 1; log, return 1}\n", "line 5"),
     ],
 )
 def test_no_gate_passes_over_what_was_not_followed(audit, tmp_path, name, content, reason):
@@ -241,6 +242,15 @@ def test_fix_names_a_line_that_mends_the_file(audit, content, line):
     assert line in vdsoscope.to_text(audit("filter", content))
     result = audit("filter", content + line, fix=True)
     assert (result.failures, result.fixed) == ((), content + line)
+
+
+def test_an_empty_unit_is_refused(audit):
+    with pytest.raises(vdsoscope.InputError, match="empty"):
+        audit("a.service", "")
+
+
+def test_a_key_that_only_firecracker_takes_gets_a_warning(audit):
+    assert "'note'" in audit("f.json", seccompiler({"syscall": "read", "note": "why"})).warnings[0]
 
 
 def test_a_unit_on_stdin():

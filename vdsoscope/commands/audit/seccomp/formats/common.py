@@ -51,9 +51,10 @@ class Reader:
     def text_at(self, path: str) -> str | None:
         """None, and a gap, if it cannot be read. A FIFO or a device is not opened, since that could block."""
         try:
-            if os.path.realpath(path) == os.devnull:
+            status = os.stat(path)
+            if os.path.samestat(status, os.stat(os.devnull)):  # which masks a drop-in
                 return ""
-            if stat.S_ISREG(os.stat(path).st_mode):
+            if stat.S_ISREG(status.st_mode):
                 return decode(read_start(path, 4 * MOST_TEXT + 8))  # enough to pass the limit, in any encoding
             problem = "is no regular file"
         except (FileNotFoundError, ValueError):

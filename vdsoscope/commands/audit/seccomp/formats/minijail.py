@@ -171,13 +171,13 @@ class _PolicyReader(Reader):
         syscalls, _, rule = line.partition(":")
         names, choices = _items(syscalls), list(map(_choice, _items(rule)))
         self.count_entries((len(names) - 1) * (len(choices) + rule.count("arg")))
+        if "{" in line or "[" in line or rule.rpartition(";")[2].strip() in _ACTIONS.keys() - {"1"}:
+            self.suits_libminijail = False
         for name in names:
             if not (found := _SYSCALL.fullmatch("".join(name.split()))) or found[1].isdigit():
                 raise _NotUnderstood
             arches = found[2].split(",") if found[2] else []
             self.statements.append(_Statement(found[1].removeprefix("ARM_"), arches, choices))
-        if "{" in line or "[" in line or rule.rpartition(";")[2].strip() in _ACTIONS.keys() - {"1"}:
-            self.suits_libminijail = False
 
 
 def _as_compiled(statements: Sequence[_Statement]) -> dict[str, list[Case]]:

@@ -59,6 +59,8 @@ def refuse_if_known(text: str, source: str) -> None:
 
 def reader_of_file(text: str, source: str) -> TextReader | None:
     """None for JSON and YAML, and for whatever is not known."""
+    if not text.strip():
+        return None
     start = _start(text)
     first_line = _first_line(text)
     if source.endswith(UNIT_SUFFIXES) or _UNIT_LINE.search(start) or _UNIT_LINE.match(first_line):

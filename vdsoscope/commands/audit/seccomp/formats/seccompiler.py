@@ -44,8 +44,9 @@ class _FilterReader(Reader):
             raise self.malformed(where, "Write it as {...}.")
         if isinstance(content, AmbiguousObject) and content.repeated_keys:
             raise self.malformed(where, "Give each key once.")
-        if content.keys() - {*keys, "comment"}:
-            raise self.malformed(where, f"Use only the keys {', '.join(keys)}.")
+        for key in content:
+            if key not in (*keys, "comment"):
+                self.warn(f"Firecracker ignores '{str(key)[:60]}' in {where}, and rust-vmm's seccompiler refuses it.")
         return content
 
     def action(self, content: dict[Any, Any], keys: Sequence[str]) -> int:

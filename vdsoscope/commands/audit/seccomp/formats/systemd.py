@@ -164,9 +164,9 @@ def read(source: str, name: str | None, text: str, path: str | None, family: Seq
     unit = _Unit(title_of(source, name))
     main, drop_ins = unit_files.files_of(path, unit) if path else (None, [])
     files = [each for each in (main, *drop_ins) if each]
-    settings: list[Setting] = []
-    for file in files or [None]:
-        content = unit.text_at(file) if file and file != path else text
+    settings = [] if path else list(unit_files.settings_in(text, None, True, unit))
+    for file in files:
+        content = text if file == path else unit.text_at(file)
         settings += unit_files.settings_in(content or "", file, file == path, unit)
     if settings and not any(setting.section for setting in settings):
         raise InputError(f"{unit.label} has no section, so systemd ignores all of it", "Start it with [Service].")
