@@ -57,8 +57,8 @@ def clock_is(op, value):
 
 def test_getrandom_has_one_verdict(audit):
     result = audit("p.json", profile(ALLOW, rule(DENY, "getrandom")))
-    assert result.bypassed == ()
-    assert "Bypassed" not in vdsoscope.to_text(result)
+    text = vdsoscope.to_text(result)
+    assert ("Breaks now" in text, "Bypassed" in text) == ("getrandom" in result.broken_here, False)
 
 
 @pytest.mark.parametrize(

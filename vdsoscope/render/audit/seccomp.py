@@ -103,7 +103,7 @@ def _verdicts(verdict: SeccompVerdict) -> Iterator[tuple[Cell, str]]:
             ("Depends on libc", "yellow"),
             f"{some[0].only_with} fails on {_names(verdict, some)}. Others fall back to the old call, and work.",
         )
-    if served := [call for call in verdict.calls if call.bypassed]:
+    if served := [call for call in verdict.calls if call.here == SERVED]:
         yield ("Bypassed", "yellow"), f"the vDSO still serves {_names(verdict, served)}."
     if verdict.io_uring:
         yield ("Bypassed", "yellow"), f"io_uring can do the work of {count(len(verdict.io_uring), 'denied syscall')}."

@@ -19,7 +19,7 @@ class DeniedCall:
     clocks: tuple[str, ...]  # none if it takes no clock
     actions: tuple[str, ...]  # an errno's name, kill-process, kill-thread, trap, notify, trace or computed
     conditional: bool
-    bypassed: bool  # it works here, since the vDSO serves it
+    bypassed: bool  # the vDSO serves it here; getrandom, only once it has a key
     here: str  # with this machine's clocksource
     when_slow: str  # with one that user space cannot read
     note: str | None

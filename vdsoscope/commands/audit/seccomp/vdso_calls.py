@@ -114,9 +114,8 @@ def _denied_call(filter: Filter, abi: Abi, read: Read, machine: Machine, has_cou
     if not filters.is_denied(outcomes) or not machine.has(abi, function):
         return None
     in_kernel, note, only_with = _fate_in_kernel(filter, abi, read, outcomes)
-    # The vDSO serves getrandom only with a key, which it gets from the syscall.
-    is_bypassed = function != "getrandom" and machine.serves(abi, read) and (has_counter or not _needs_counter(read))
-    here = SERVED if is_bypassed else in_kernel
+    is_bypassed = machine.serves(abi, read) and (has_counter or not _needs_counter(read))
+    here = SERVED if is_bypassed and function != "getrandom" else in_kernel
     when_slow = in_kernel if _needs_counter(read) else here
     return DeniedCall(
         syscall=function,
