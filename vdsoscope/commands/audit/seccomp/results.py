@@ -37,7 +37,10 @@ class RingBypass:
 
 @dataclass(frozen=True)
 class SeccompVerdict:
-    """One profile, program or set of threads. `format` is "docker", "oci", "kubernetes", "bpf" or "process"."""
+    """One profile, program or set of threads.
+
+    `format` is "docker", "oci", "kubernetes", "systemd", "seccompiler", "minijail", "bpf" or "process".
+    """
 
     source: str
     name: str | None
@@ -48,6 +51,9 @@ class SeccompVerdict:
     io_uring: tuple[RingBypass, ...]
     warnings: tuple[str, ...]
     is_filtered: bool = True  # false for threads without a filter
+    advice: str | None = None  # the lines that would allow the fallbacks, in a format that `fix` does not edit
+    also_read: tuple[str, ...] = ()  # the unit and the drop-ins that were found beside the source
+    is_complete: bool = True  # false if a part of it is a gap
 
 
 @dataclass(frozen=True)
