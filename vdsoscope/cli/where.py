@@ -49,6 +49,8 @@ def command(
         # An empty stdin that nobody asked for is a missing argument.
         result = look_up(source, given.addresses, lines if lines or given.logs else None, debug_file)
         program = source.core.program if source.core and result.crash else None
+        if result.abi != getattr(source.image, "abi", result.abi):  # the lines have picked the 32-bit image
+            abi = result.abi
     if json:
         print_json(result)
     else:

@@ -12,16 +12,17 @@ from vdsoscope.image.elf import PF_W, PT_LOAD, Damaged, Elf, Segment
 from vdsoscope.values import decode_name
 
 # Linux's numbers on x86 and aarch64, whatever machine reads the core.
-SIGABRT, SIGBUS, SIGSEGV, SIGSYS = 6, 7, 11, 31
+SIGILL, SIGABRT, SIGBUS, SIGFPE, SIGSEGV, SIGSYS = 4, 6, 7, 8, 11, 31
 DUMPING_SIGNALS = {
-    3: "SIGQUIT", 4: "SIGILL", 5: "SIGTRAP", SIGABRT: "SIGABRT", SIGBUS: "SIGBUS", 8: "SIGFPE", SIGSEGV: "SIGSEGV",
-    24: "SIGXCPU", 25: "SIGXFSZ", SIGSYS: "SIGSYS",
+    3: "SIGQUIT", SIGILL: "SIGILL", 5: "SIGTRAP", SIGABRT: "SIGABRT", SIGBUS: "SIGBUS", SIGFPE: "SIGFPE",
+    SIGSEGV: "SIGSEGV", 24: "SIGXCPU", 25: "SIGXFSZ", SIGSYS: "SIGSYS",
 }  # fmt: skip
 SEGV_MAPERR, SEGV_ACCERR, SYS_SECCOMP, SI_KERNEL = 1, 2, 1, 0x80
 SIGINFO_SIZE = 128
 
 _NT_PRSTATUS, _NT_AUXV, _NT_SIGINFO, _NT_FILE = 1, 6, 0x53494749, 0x46494C45
 _AT_ENTRY = 9
+_SVC = bytes.fromhex("010000d4")
 _PRSTATUS = "12xh2xWWi12x8W"  # the signal, the pending and the blocked ones, the thread, and times; registers follow
 AARCH64_REGISTERS = (*(f"x{n}" for n in range(31)), "sp", "pc")
 # In the note's order, and named as `arch` names them.
@@ -128,15 +129,26 @@ class CoreState:
                 registers = dict(zip(names, body.unpack_from(raw, head.size), strict=True))
                 yield Thread(tid, registers, Signal(number), blocked)
 
+    @property
+    def is_kernels(self) -> bool:
+        """Whether the kernel wrote it. gdb and .NET's createdump start with the process, and not with a thread."""
+        return next((kind for _, kind, _ in self.file.notes()), None) == _NT_PRSTATUS
+
+    def is_in_syscall(self, thread: Thread) -> bool:
+        if "orig_ax" in thread.registers:
+            return not thread.registers["orig_ax"] >> self.file.bits - 1
+        return _SVC in (self.read(thread.registers["pc"] - back, len(_SVC)) for back in (0, len(_SVC)))
+
     def signalled_thread(self) -> Thread:
-        """The kernel and gdb both write it first. Only for CRASH_ABIS."""
-        if not (thread := next(self._threads(), None)):
+        """The kernel and gdb write it first, and createdump gives no other a signal. Only for CRASH_ABIS."""
+        signalled = (thread for thread in self._threads() if thread.signal.number)
+        if not (thread := next(itertools.chain(signalled, self._threads()), None)):
             raise Damaged("it has no thread's registers")
         raw = self._note(_NT_SIGINFO)
         if len(raw) >= SIGINFO_SIZE and (signal := parse_siginfo(self.file, raw)).number == thread.signal.number:
             return thread._replace(signal=signal)
         return thread
 
-    def other_threads(self) -> Iterator[Thread]:
+    def threads(self) -> Iterator[Thread]:
         """With no signal, though the kernel repeats the fatal one for each."""
-        return (thread._replace(signal=Signal(0)) for thread in itertools.islice(self._threads(), 1, None))
+        return (thread._replace(signal=Signal(0)) for thread in self._threads())

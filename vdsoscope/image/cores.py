@@ -2,7 +2,7 @@
 
 from vdsoscope.errors import InputError
 from vdsoscope.image.address_space import AT_SYSINFO_EHDR, parse_auxv
-from vdsoscope.image.elf import PT_LOAD, Elf
+from vdsoscope.image.elf import PT_LOAD, Damaged, Elf, Truncated
 from vdsoscope.image.vdso import MAX_IMAGE, Placement, Vdso
 
 _NT_AUXV = 6
@@ -20,10 +20,27 @@ class CoreWithoutVdso(InputError):
     core: Elf
 
 
-def _has_none(core: Elf, origin: str, reason: str) -> CoreWithoutVdso:
-    error = CoreWithoutVdso(f"the core file {origin} has no vDSO", reason)
+def _has_none(core: Elf, origin: str, reason: str, what: str = "no vDSO") -> CoreWithoutVdso:
+    error = CoreWithoutVdso(f"the core file {origin} has {what}", reason)
     error.core = core
     return error
+
+
+def _image(core: Elf, origin: str, data: bytes, base: int) -> CoreVdso:
+    instead = "Give a dump of that machine's vDSO, or its kernel, as --file."
+    if not any(data):
+        reason = f"Whatever wrote the core left only zeros at {base:#x}. {instead}"
+        raise _has_none(core, origin, reason, "blank pages in place of its vDSO")
+    try:
+        vdso = CoreVdso(data, origin, Placement(base))
+    except Truncated as error:
+        reason = f"At {base:#x}, {error}. {instead}"
+        raise _has_none(core, origin, reason, "only a part of its vDSO") from None
+    except Damaged:
+        reason = f"What lies at {base:#x} is no sound vDSO, so the process may have replaced it. {instead}"
+        raise _has_none(core, origin, reason, "something else in place of its vDSO") from None
+    vdso.core = core
+    return vdso
 
 
 def core_vdso(core: Elf, origin: str) -> Vdso:
@@ -36,7 +53,5 @@ def core_vdso(core: Elf, origin: str) -> Vdso:
     for segment in core.segments:
         if segment.type == PT_LOAD and 0 <= (skip := base - segment.address) < segment.filesz:
             data = core.read(segment.offset + skip, min(segment.filesz - skip, MAX_IMAGE), "the core file's vDSO")
-            vdso = CoreVdso(data, origin, Placement(base))
-            vdso.core = core
-            return vdso
+            return _image(core, origin, data, base)
     raise _has_none(core, origin, f"Its process began with one at {base:#x}, which was unmapped, moved or left out.")

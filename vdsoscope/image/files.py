@@ -15,6 +15,14 @@ from vdsoscope.opening import input_name, open_input
 from vdsoscope.shortages import cannot_read
 
 _WHAT_WORKS = "Give a vDSO dump, a core file or a kernel image."
+MINIDUMP = b"MDMP\x93\xa7"
+
+
+def minidump_error(name: str) -> InputError:
+    return InputError(
+        f"{name} is a minidump, as Breakpad and Crashpad write, and vdsoscope does not read those",
+        "Give what minidump_stackwalk prints for it to 'vdsoscope where'.",
+    )
 
 
 class _Unknown(Exception):
@@ -74,6 +82,10 @@ def images_of(data: Buffer, origin: str, depth: int = 0) -> list[Vdso]:
 
     if compression.format_at(data, 0) and depth < 2:
         return images_of(_whole(compression.pieces(data)), origin, depth + 1)
+    if data[: len(MINIDUMP)] == MINIDUMP:
+        raise minidump_error(origin)
+    if 0 < len(data) <= MAX_IMAGE and not any(data[:]):
+        raise _Unknown("is blank, and not an ELF file: it starts with nothing but zeros")
     if not kernels.is_wrapped(data):
         raise _Unknown("is not an ELF file or a kernel image" if data[:1] else "is empty")
     if found := kernels.kernel_vdsos(data, origin):

@@ -1,4 +1,4 @@
-"""The fault that a handler was dealing with when it killed its own process, from the kernel's frame on the stack."""
+"""The fault that a handler was dealing with when its process was dumped, from the kernel's frame on the stack."""
 
 import re
 from collections.abc import Iterator
@@ -10,6 +10,8 @@ from vdsoscope.image.core_state import (
     SEGV_MAPERR,
     SI_KERNEL,
     SIGBUS,
+    SIGFPE,
+    SIGILL,
     SIGINFO_SIZE,
     SIGSEGV,
     SIGSYS,
@@ -74,7 +76,7 @@ def _written_signal(core: CoreState, at: int, saved: dict[str, int]) -> Signal |
     if len(raw) < SIGINFO_SIZE:
         return None
     signal = parse_siginfo(core.file, raw)
-    if signal.number == SIGSYS:
+    if signal.number in (SIGSYS, SIGILL, SIGFPE):
         return signal if signal.address == saved["pc"] else None
     if signal.number in _FAULTS and (signal.code == SI_KERNEL or signal.address == saved["fault"]):
         return signal

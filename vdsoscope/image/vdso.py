@@ -1,5 +1,6 @@
 """One vDSO image, checked and with its exports."""
 
+import contextlib
 import functools
 import itertools
 from typing import TYPE_CHECKING, NamedTuple
@@ -136,10 +137,18 @@ class Vdso:
         return None if found is None else found.hex()
 
 
+def _is_mistyped(file: Elf) -> bool:
+    """Some kernels have linked their vDSO as ET_EXEC."""
+    with contextlib.suppress(Damaged):
+        if file.type == elf.ET_EXEC and file.header.e_phnum <= MAX_HEADERS and elf.DT_SONAME in file.tags:
+            return file.tag_strings(elf.DT_SONAME)[0].startswith(SONAMES) and not file.segments_of(elf.PT_INTERP)
+    return False
+
+
 def vdso_soname(file: Elf) -> str:
     """The soname, if `file` is a whole vDSO; else an error that says what it is."""
     kinds = {elf.ET_REL: "an object file", elf.ET_EXEC: "a program", elf.ET_CORE: "a core file"}
-    if file.type != elf.ET_DYN:
+    if file.type != elf.ET_DYN and not _is_mistyped(file):
         raise NotVdso(kinds.get(file.type, f"an ELF file of type {file.type}"))
     if (count := file.header.e_phnum) > MAX_HEADERS:
         raise Damaged(f"it claims {count:,} program headers, and the limit is {MAX_HEADERS}")

@@ -20,8 +20,8 @@ def show_info(screen: Screen, info: "Info") -> None:
         "versions": " ".join(info.versions) or "none",
     }
     screen.table([((key, "dim"), value) for key, value in facts.items()], indent=2)
-    if info.limits:
-        screen.line("  ", (info.limits, "yellow"))
+    for note in filter(None, (info.limits, info.remark)):
+        screen.line("  ", (note, "yellow"))
     if len(info.images) > 1:
         screen.heading("Images in this file (pick with --abi or --index)")
         shown = {info.sha256: "shown"}

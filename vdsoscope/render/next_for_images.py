@@ -95,7 +95,7 @@ def after_where(result: "Whereabouts", image: ImageChoice, program: str | None) 
         steps.append(Step("see which line of the program led there", words, "gdb"))
     if result.crash and result.crash.kind == "seccomp":
         steps.append(Step("see all that the filter's profile breaks", ("audit", "--seccomp", "PROFILE")))
-    addresses = [place.address for place in result.places if place.function]
+    addresses = [place.address for place in result.places if place.region == "code"]
     if addresses:
         commonest = hex(Counter(addresses).most_common(1)[0][0])
         steps += image.steps(f"see the whole function around {commonest}", "disasm", commonest)

@@ -32,6 +32,11 @@ def _show_code(screen: Screen, place: "Place") -> None:
 
 def _show_place(screen: Screen, place: "Place", times: int) -> None:
     repeated = f", {times:,} times" if times > 1 else ""
+    if place.region == "vsyscall":
+        where, _, advice = (place.remark or "").partition(". ")
+        screen.line((f"{place.address:#x} is {' '.join(filter(None, (place.function, where)))}", "bold"), repeated)
+        screen.table([("note", (advice, "yellow"))], indent=2)
+        return
     if not place.function:
         screen.line((f"{place.address:#x}", "bold"), f" is {place.remark}{repeated}")
         return
@@ -55,13 +60,13 @@ def _show_table(screen: Screen, counted: list[tuple["Place", int]]) -> None:
     for place, times in sorted(counted, key=lambda row: -row[1]):
         source = f"{place.file.rpartition('/')[2]}:{place.line}" if place.file else None
         what = "; ".join(filter(None, (place.block, compact_instruction(place.text or ""), source)))
-        marks = "*" * place.inferred + "?" * bool(place.function and place.remark)
+        marks = "*" * place.inferred + "?" * bool(place.text and place.remark)
         rows.append((f"{times:,}", f"{place.address:#x}", _name(place) + marks, what or place.remark or ""))
     screen.table(rows, (">count", ">address", "function", "block; instruction"))
     screen.line()
     if any(place.inferred for place, _ in counted):
         screen.line(("* An inferred name.", "dim"))
-    if any(place.function and place.remark for place, _ in counted):
+    if any(place.text and place.remark for place, _ in counted):
         screen.line(("? Deduced, only a function's start, or code that never runs. --json says which.", "yellow"))
 
 
@@ -72,6 +77,8 @@ def _show_crash(screen: Screen, crash: "Crash") -> None:
         verdict = "It is not known whether the crash began in the vDSO."
     elif crash.in_vdso:
         verdict = "The crash was in the vDSO."
+    elif crash.kind == "elsewhere" and crash.remark:
+        verdict = "The last signal was not in the vDSO, but an earlier one may have led to it."
     elif crash.kind == "elsewhere":
         verdict = "The crash was not in the vDSO."
     else:
@@ -112,10 +119,17 @@ def show_where(screen: Screen, result: "Whereabouts", of_core: bool) -> None:
                 screen.line()
     if of_core:
         return
-    found = f"{count(len(result.places), 'address')} in the {result.abi} vDSO of {result.origin}."
+    legacy = sum(place.region == "vsyscall" for place in result.places)
+    found = f"{count(len(result.places) - legacy, 'address')} in the {result.abi} vDSO of {result.origin}."
+    if legacy:
+        found = f"{count(legacy, 'address')} in the vsyscall page" + (
+            f", and {found}" if legacy < len(result.places) else "."
+        )
     screen.line((found, "dim" if result.places else ""))
-    if result.passed_over:
-        screen.line((f"Passed over {count(result.passed_over, 'line')} with no address in it.", "dim"))
+    if result.mismatched:
+        screen.line((f"Did not place {count(result.mismatched, 'line')}. For example, {result.mismatch}", "yellow"))
+    if others := result.passed_over - result.mismatched:
+        screen.line((f"Passed over {count(others, 'line')} with no address in it.", "dim"))
     if result.unplaced:
         lines = count(result.unplaced, "line")
         advice = "Give --pid or a core, or add --show-mmap-events to perf script."

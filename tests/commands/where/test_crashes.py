@@ -123,6 +123,16 @@ def test_a_fault_that_left_no_frame_is_not_denied(crash):
     assert "for the address 0x18" in found.remark
 
 
+@pytest.mark.mostly_slow
+@pytest.mark.parametrize("command", [("trace", "-c"), ("warp", "--offset", "1d")], ids=["trace", "warp"])
+@pytest.mark.parametrize(("way", "kind"), [("timespec", "bad-pointer"), ("fallback", "seccomp")])
+def test_our_own_patches_hide_nothing(abi, tmp_path, command, way, kind):
+    core = core_of(tmp_path, sys.executable, "-m", "vdsoscope", *command, "--", crashing(abi), way)
+    result = vdsoscope.where(file=core)
+    assert (result.crash.kind, result.crash.calls) == (kind, ("clock_gettime",))
+    assert result.places == vdsoscope.where(result.places[0].address, abi=abi).places
+
+
 def test_pythons_faulthandler(tmp_path):
     script = "import ctypes; ctypes.CDLL(None).clock_gettime(6, 8)"
     found = vdsoscope.where(file=core_of(tmp_path, sys.executable, "-X", "faulthandler", "-c", script)).crash

@@ -40,10 +40,12 @@ def registers(pc, sp=STACK + 0x100, **others):
     return struct.pack("<34Q", *(others.get(f"x{n}", 0) for n in range(31)), sp, pc, 0)
 
 
-def core(saved, signal, stack=b"", blocked=0, image=IMAGE, abi="aarch64"):
+def core(saved, signal, stack=b"", blocked=0, image=IMAGE, abi="aarch64", dumper=False):
     p = Packer(abi)
     status = struct.pack("<12xh2xQQi76x", signal[0], 0, blocked, 77) + saved
     notes = p.note(b"CORE", 1, status) + p.note(b"CORE", 0x53494749, signal)
+    if dumper:  # it starts with the process, and the thread that crashed need not be its first
+        notes = p.note(b"CORE", 3, bytes(136)) + p.note(b"CORE", 1, bytes(len(status))) + notes
     notes += p.note(b"CORE", 6, p.pack("4W", 33, BASE if image else 0, 0, 0))
     headers = p.header(4, 3) + p.segment(4, 0, 512, 0, len(notes)) + p.segment(1, 6, 4096, STACK, STACK_SIZE)
     headers += p.segment(1, 5, 4096 + STACK_SIZE, BASE, len(image))
@@ -88,12 +90,35 @@ def test_aarch64_seccomp(read):
 
 @pytest.mark.parametrize("in_handler", [True, False])
 def test_aarch64_signal_frame(read, in_handler):
-    context = bytes(176) + struct.pack("<Q", 24) + registers(pc_of("str x4, [x5, #8]"), STACK + 0x3000, x5=16)
-    frame = siginfo(SIGSEGV, 1, 24) + context + struct.pack("<8xII", 0x46508001, 528)
     blocked = in_handler << SIGSEGV - 1
-    found = read(core(registers(0x400000), siginfo(SIGABRT, SI_TKILL), bytes(0x800) + frame, blocked)).crash
+    found = read(core(registers(0x400000), siginfo(SIGABRT, SI_TKILL), fault_frame(), blocked)).crash
     assert (found.kind, found.reraised_as) == (("bad-pointer", "SIGABRT") if in_handler else ("elsewhere", None))
     assert in_handler or "may have been survived" in found.remark
+
+
+def fault_frame():
+    context = bytes(176) + struct.pack("<Q", 24) + registers(pc_of("str x4, [x5, #8]"), STACK + 0x3000, x5=16)
+    return bytes(0x800) + siginfo(SIGSEGV, 1, 24) + context + struct.pack("<8xII", 0x46508001, 528)
+
+
+@pytest.mark.parametrize(("stack", "kind"), [(fault_frame(), "bad-pointer"), (b"", "unknown")], ids=["frame", "none"])
+def test_a_dump_with_the_faults_signal_and_the_handlers_registers(read, stack, kind):
+    waiting = registers(STACK + 4)
+    stack = struct.pack("<I", CODE["svc #0"]) + stack[4:]
+    found = read(core(waiting, siginfo(SIGSEGV, 1, 24), stack, dumper=True)).crash
+    assert (found.kind, found.in_vdso, found.thread) == (kind, kind == "bad-pointer", 77)
+
+
+def test_an_old_frame_is_not_blamed_for_a_fault_at_the_same_address(read):
+    assert (
+        read(core(registers(0x400000), siginfo(SIGSEGV, 1, 24), fault_frame(), dumper=True)).crash.kind == "elsewhere"
+    )
+
+
+@pytest.mark.parametrize("signal", [siginfo(SIGABRT, SI_TKILL), siginfo(0, 0)], ids=["aborted", "running"])
+def test_a_dump_that_cannot_show_whether_a_handler_ran_denies_nothing(read, signal):
+    found = read(core(registers(0x400000), signal, fault_frame(), dumper=True)).crash
+    assert (found.kind, "survived" in found.remark) == ("unknown", True)
 
 
 @pytest.mark.parametrize("path", [path for path in CORPUS if path.name.startswith("aarch64")], ids=lambda p: p.name)

@@ -76,6 +76,7 @@ class Info:
     notes: tuple[Note, ...]
     images: tuple[ImageSummary, ...]
     limits: str | None = None  # what is missing, for an ABI whose code cannot be read
+    remark: str | None = None  # what is odd about the image
 
 
 def _note(vdso: Vdso, owner: str, kind: int, content: bytes) -> Note:
@@ -130,6 +131,7 @@ def describe(vdso: Vdso, images: list[Vdso]) -> Info:
         notes=notes,
         images=summaries,
         limits=None if vdso.arch.decodes else vdso.arch.limits,
+        remark=None if vdso.elf.type == elf.ET_DYN else "Its ELF type is ET_EXEC, where a vDSO's is normally ET_DYN.",
     )
 
 

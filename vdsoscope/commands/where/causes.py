@@ -9,12 +9,11 @@ from vdsoscope.calls import FUNCTIONS, VSYSCALL_PAGE, VSYSCALLS
 from vdsoscope.commands.where.accesses import Access, accesses_of
 from vdsoscope.commands.where.origins import ARGUMENT_CELLS, POINTERS, Origins, marked_argument
 from vdsoscope.commands.where.results import Crash
+from vdsoscope.commands.where.vsyscalls import REBUILD, VSYSCALL_RANGE, VSYSCALL_SPACING
 from vdsoscope.image.core_state import SI_KERNEL, SIGBUS, SIGSEGV, SIGSYS, SYS_SECCOMP, CoreState, Signal, Thread
 from vdsoscope.image.vdso import MAX_IMAGE, Vdso
 from vdsoscope.values import Address
 
-VSYSCALL_RANGE = range(VSYSCALL_PAGE, VSYSCALL_PAGE + 4096)
-_VSYSCALL_SPACING = 1024
 _KERNEL_VSYSCALL = "vsyscall"  # a 32-bit program makes every syscall through this export
 
 
@@ -151,11 +150,10 @@ def cause_in_vdso(crash: Crash, core: CoreState, thread: Thread, vdso: Vdso, ins
 def cause_at_vsyscall(crash: Crash, core: CoreState, thread: Thread) -> Crash:
     """For a thread that ran in the vsyscall page, or faulted on it."""
     signal, pc = thread.signal, thread.registers["pc"]
-    rebuild = "Rebuild the program with glibc 2.14 or later, or boot with"
     if pc not in VSYSCALL_RANGE:
         cause = "The program read or wrote the legacy vsyscall page. Only vsyscall=emulate lets it be read."
-        return replace(crash, kind="vsyscall", cause=cause, remedy=f"{rebuild} vsyscall=emulate.")
-    slot, within = divmod(pc - VSYSCALL_PAGE, _VSYSCALL_SPACING)
+        return replace(crash, kind="vsyscall", cause=cause, remedy=f"{REBUILD} vsyscall=emulate.")
+    slot, within = divmod(pc - VSYSCALL_PAGE, VSYSCALL_SPACING)
     if within or slot >= len(VSYSCALLS):
         cause = "The program jumped into the legacy vsyscall page, where no function starts."
         return replace(crash, kind="vsyscall", cause=cause, remedy="Look for a corrupted function pointer.")
@@ -167,7 +165,7 @@ def cause_at_vsyscall(crash: Crash, core: CoreState, thread: Thread) -> Crash:
         return crash
     if signal.address == pc:
         cause = f"The program called {call} in the legacy vsyscall page, which this kernel does not provide."
-        return replace(crash, kind="vsyscall", cause=cause, remedy=f"{rebuild} vsyscall=xonly.")
+        return replace(crash, kind="vsyscall", cause=cause, remedy=f"{REBUILD} vsyscall=xonly.")
     for n, (kind, register) in enumerate(zip(FUNCTIONS[call].arguments, ARGUMENT_CELLS["x86_64"], strict=False), 1):
         pointer = thread.registers[str(register)]
         if kind in POINTERS and pointer and core.is_unwritable(pointer):

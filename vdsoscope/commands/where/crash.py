@@ -5,17 +5,30 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from vdsoscope.arch.base import Insn
-from vdsoscope.commands.where.causes import VSYSCALL_RANGE, cause_at_vsyscall, cause_in_vdso, is_seccomp
+from vdsoscope.commands.where.causes import cause_at_vsyscall, cause_in_vdso, is_seccomp
 from vdsoscope.commands.where.origins import Origins
 from vdsoscope.commands.where.results import Crash
+from vdsoscope.commands.where.vsyscalls import VSYSCALL_RANGE
 from vdsoscope.errors import InputError
-from vdsoscope.image.core_state import CRASH_ABIS, DUMPING_SIGNALS, SIGSYS, CoreState, Thread
+from vdsoscope.image.core_state import (
+    CRASH_ABIS,
+    DUMPING_SIGNALS,
+    SIGBUS,
+    SIGFPE,
+    SIGILL,
+    SIGSEGV,
+    SIGSYS,
+    CoreState,
+    Thread,
+)
 from vdsoscope.image.flow import Code
 from vdsoscope.image.signal_frames import fault_frames
+from vdsoscope.image.unhooking import Unhooked
 from vdsoscope.image.vdso import Vdso
 from vdsoscope.values import Address
 
 _MOST_FRAMES = 64
+_FAULTS = (SIGSEGV, SIGBUS, SIGILL, SIGFPE)
 _UNEXPLAINED = ("elsewhere", "unknown", "sent")
 
 
@@ -64,7 +77,7 @@ def _examine(core: CoreState, thread: Thread, vdso: Vdso | None) -> Finding:
     return Finding(crash, insn.address - vdso.base)
 
 
-def find_crash(core: CoreState, vdso: Vdso | None) -> Finding | None:
+def find_crash(core: CoreState, vdso: Vdso | None, hooked: Unhooked | None = None) -> Finding | None:
     """None if the core was taken of a running process."""
     if core.file.abi not in CRASH_ABIS:
         raise InputError(
@@ -73,9 +86,53 @@ def find_crash(core: CoreState, vdso: Vdso | None) -> Finding | None:
         )
     thread = core.signalled_thread()
     if thread.signal.number not in DUMPING_SIGNALS:
-        return None
-    last = _examine(core, thread, vdso)
-    return _before_handler(core, thread, vdso, last) if thread.signal.was_sent else last
+        found = _in_any_handler(core, vdso)
+    elif thread.signal.was_sent or (thread.signal.code is None and core.is_in_syscall(thread)):
+        found = _before_handler(core, thread, vdso, _examine(core, thread, vdso))
+    elif not core.is_kernels and thread.signal.number in _FAULTS and core.is_in_syscall(thread):
+        found = _dumped_by_handler(core, thread, vdso)
+    else:
+        found = _examine(core, thread, vdso)
+    return _beside_hook(found, hooked) if found and hooked else found
+
+
+def _uncertain(finding: Finding, remark: str) -> Finding:
+    return finding._replace(crash=replace(finding.crash, kind="unknown", cause=None, remedy=None, remark=remark))
+
+
+def _beside_hook(found: Finding, hooked: Unhooked) -> Finding:
+    """Our own code is no place in the vDSO, and no caller of it."""
+    crash = found.crash
+    if crash.pc in hooked.thunks or crash.pc in hooked.hook:
+        remark = "The thread was in the code that vdsoscope adds to each vDSO call. Repeat the crash without vdsoscope."
+        return _uncertain(Finding(replace(crash, calls=(), caller=None)), remark)
+    if (crash.caller or "").startswith("0x") and int(crash.caller or "", 16) in hooked.hook:
+        return found._replace(crash=replace(crash, caller=None))
+    return found
+
+
+def _dumped_by_handler(core: CoreState, thread: Thread, vdso: Vdso | None) -> Finding:
+    """The core has the fault's signal, but the registers of a handler that waits for the dump to be written."""
+    for frame in itertools.islice(fault_frames(core, thread), _MOST_FRAMES):
+        if frame.thread.signal == thread.signal:
+            return _examine(core, frame.thread, vdso)
+    remark = "A crash handler wrote this dump, and the registers are that handler's. The fault's own are not in it."
+    return _uncertain(Finding(_examine(core, thread, None).crash), remark)
+
+
+def _in_any_handler(core: CoreState, vdso: Vdso | None) -> Finding | None:
+    """For a core with no fatal signal, which gcore may have taken while a crash handler waited."""
+    frames = (frame for thread in core.threads() for frame in fault_frames(core, thread) if frame.signal_is_known)
+    doubtful = None
+    for frame in itertools.islice(frames, _MOST_FRAMES):
+        first = _examine(core, frame.thread, vdso)
+        if first.crash.kind in _UNEXPLAINED:  # runtimes take such faults in their stride
+            continue
+        if frame.live:
+            return first._replace(crash=replace(first.crash, remark="The core was taken while a handler ran."))
+        doubtful = doubtful or first
+    remark = "The process was still running. Its stack holds traces of this signal, which it may have survived."
+    return _uncertain(doubtful, remark) if doubtful else None
 
 
 def _passed_on(first: Finding, last: Finding) -> Finding:
@@ -92,7 +149,7 @@ def _before_handler(core: CoreState, thread: Thread, vdso: Vdso | None, last: Fi
         if frame.live and (only_one or first.crash.kind not in _UNEXPLAINED):
             return _passed_on(first, last)
     # Go's handler waits while the other threads print their stacks, and the last of those aborts.
-    waiting = (frame for other in core.other_threads() for frame in fault_frames(core, other))
+    waiting = (frame for other in core.threads() if other.tid != thread.tid for frame in fault_frames(core, other))
     for frame in itertools.islice((each for each in waiting if each.live and each.signal_is_known), _MOST_FRAMES):
         first = _examine(core, frame.thread, vdso)
         if first.crash.kind not in _UNEXPLAINED:
@@ -104,9 +161,11 @@ def _before_handler(core: CoreState, thread: Thread, vdso: Vdso | None, last: Fi
                 f"This thread had faulted before, for the address {first.crash.fault_address:#x}, and the core does "
                 "not say where. Give the program's crash log too: vdsoscope where CORE LOG."
             )
-            return last._replace(crash=replace(last.crash, kind="unknown", cause=None, remark=remark))
+            return _uncertain(last, remark)
     for _, first in found:
         if first.crash.kind != "elsewhere":
             remark = f"The stack holds traces of a signal at {first.crash.location}, which may have been survived."
+            if not core.is_kernels:  # it lacks the blocked signals, which would show a handler that still runs
+                return _uncertain(last, remark)
             return last._replace(crash=replace(last.crash, remark=remark))
     return last

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from vdsoscope.calls import FUNCTIONS, short_name
 from vdsoscope.errors import InputError
 from vdsoscope.image import compression, elf
+from vdsoscope.image.files import MINIDUMP, minidump_error
 from vdsoscope.listing.addresses import HEX
 from vdsoscope.opening import decode, input_name, read_start
 
@@ -48,6 +49,8 @@ def sort_words(words: list[str], file: str | None) -> Inputs:
 
 def read_log(path: str) -> list[str]:
     name, raw = input_name(path), read_start(path, MAX_TEXT + 1)
+    if raw.startswith(MINIDUMP):
+        raise minidump_error(name)
     if _is_image(raw[:64]) or raw.startswith(b"PERFILE"):
         raise InputError(f"{name} is not text", "Give a core as --file, and a profile through 'perf script'.")
     if len(raw) > MAX_TEXT:

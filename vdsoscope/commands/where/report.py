@@ -1,13 +1,17 @@
 """Name the places that were asked for, or the one where a core's process crashed."""
 
+import contextlib
 from collections.abc import Iterable, Sequence
 
-from vdsoscope.commands.where.lines import NoBase, Reader
+from vdsoscope.commands.where.evidence import Mismatch, is_all_32_bit
+from vdsoscope.commands.where.lines import NoBase, Reader, frames_of
 from vdsoscope.commands.where.places import Atlas
-from vdsoscope.commands.where.results import Place, Whereabouts
+from vdsoscope.commands.where.results import Whereabouts
 from vdsoscope.commands.where.source import Source, open_source
+from vdsoscope.commands.where.vsyscalls import VSYSCALL_RANGE
 from vdsoscope.errors import InputError
 from vdsoscope.image.core_state import CRASH_ABIS
+from vdsoscope.image.elf import Damaged
 from vdsoscope.image.vdso import Vdso
 from vdsoscope.listing.annotate import list_code
 from vdsoscope.listing.debug_file import find_debug_file
@@ -19,16 +23,15 @@ def _crash_without_vdso(source: Source) -> Whereabouts | None:
 
     if source.core and source.core.file.abi in CRASH_ABIS:
         finding = find_crash(source.core, None)
-        if finding and finding.crash.kind != "elsewhere":
+        if finding and (finding.crash.kind == "vsyscall" or finding.crash.pc in VSYSCALL_RANGE):
             return Whereabouts(source.core.file.abi, source.origin, (), finding.crash)
     return None
 
 
-def _read(atlas: Atlas, addresses: Sequence[str], lines: Sequence[str]) -> tuple[list[Place], int, int]:
-    reader = Reader(atlas, [*addresses, *lines])
-    places = [reader.demand(text) for text in addresses if not reader.is_mapping(text)]
-    passed_over = unplaced = 0
-    first_unplaced = None
+def _read(reader: Reader, addresses: Sequence[str], lines: Sequence[str], debug_path: str | None) -> Whereabouts:
+    places = [reader.demand(text) for text in addresses if not reader.describes_module(text)]
+    passed_over = unplaced = mismatched = 0
+    first_unplaced = mismatch = None
     for line in filter(str.strip, lines):
         try:
             if place := reader.place_in(line):
@@ -38,19 +41,29 @@ def _read(atlas: Atlas, addresses: Sequence[str], lines: Sequence[str]) -> tuple
         except NoBase as error:
             first_unplaced = first_unplaced or error
             unplaced += 1
-    if first_unplaced and not places:
+        except Mismatch as error:
+            mismatch = mismatch or str(error)
+            mismatched += 1
+    if first_unplaced and not places and not mismatch:
         raise first_unplaced
-    return places, passed_over, unplaced
+    vdso, passed_over = reader.vdso, passed_over + mismatched
+    return Whereabouts(
+        vdso.abi, vdso.origin, tuple(places), None, passed_over, unplaced, debug_path, mismatched, mismatch
+    )
 
 
 def look_up(
     source: Source, addresses: Sequence[str], lines: Sequence[str] | None, debug_file: StrPath | None
 ) -> Whereabouts:
     asked = bool(addresses) or lines is not None
+    frames = frames_of([*addresses, *(lines or ())])
+    if is_all_32_bit(frames.values()):
+        source = source.narrowed()
     vdso = source.image
     if not isinstance(vdso, Vdso):
-        if not asked and (result := _crash_without_vdso(source)):
-            return result
+        with contextlib.suppress(Damaged):  # that it has no vDSO is the first thing to say
+            if not asked and (result := _crash_without_vdso(source)):
+                return result
         raise vdso
     if not asked and not source.core:
         raise InputError(
@@ -62,11 +75,10 @@ def look_up(
     if source.core and not asked:
         from vdsoscope.commands.where.crash import find_crash
 
-        crash, offset = find_crash(source.core, vdso) or (None, None)
+        crash, offset = find_crash(source.core, vdso, source.hooked) or (None, None)
         found = () if offset is None else (atlas.place(offset),)
         return Whereabouts(vdso.abi, vdso.origin, found, crash, debug_file=debug_path)
-    places, passed_over, unplaced = _read(atlas, addresses, lines or ())
-    return Whereabouts(vdso.abi, vdso.origin, tuple(places), None, passed_over, unplaced, debug_path)
+    return _read(Reader(atlas, frames), addresses, lines or (), debug_path)
 
 
 def where(

@@ -5,12 +5,15 @@ from dataclasses import dataclass, field
 from vdsoscope.listing.results import Instruction
 from vdsoscope.values import Address
 
-CODE, HEADERS, DATA, VVAR = "code", "headers", "data", "vvar"
+CODE, HEADERS, DATA, VVAR, VSYSCALL = "code", "headers", "data", "vvar", "vsyscall"
 
 
 @dataclass(frozen=True)
 class Place:
-    """What is at a link address. `region` is "code", "headers", "data" or "vvar"; only code has a function."""
+    """What is at a link address. `region` is "code", "headers", "data", "vvar" or "vsyscall".
+
+    Only code, and an entry of the vsyscall page, has a function.
+    """
 
     address: Address
     region: str
@@ -64,3 +67,5 @@ class Whereabouts:
     passed_over: int = 0  # lines with no address in the vDSO
     unplaced: int = 0  # more lines, with an absolute address that nothing gives a base for
     debug_file: str | None = None
+    mismatched: int = 0  # of those passed over, the lines that are about another vDSO
+    mismatch: str | None = None  # how that is known of the first, and what to do
