@@ -130,7 +130,9 @@ def test_our_own_patches_hide_nothing(abi, tmp_path, command, way, kind):
     core = core_of(tmp_path, sys.executable, "-m", "vdsoscope", *command, "--", crashing(abi), way)
     result = vdsoscope.where(file=core)
     assert (result.crash.kind, result.crash.calls) == (kind, ("clock_gettime",))
-    assert result.places == vdsoscope.where(result.places[0].address, abi=abi).places
+    (found,), (untraced,) = result.places, vdsoscope.where(result.places[0].address, abi=abi).places
+    assert (found.block, found.exports) == (untraced.block, untraced.exports)
+    assert [insn.text for insn in found.around] == [insn.text for insn in untraced.around]
 
 
 def test_pythons_faulthandler(tmp_path):

@@ -19,7 +19,8 @@ from vdsoscope.listing.addresses import HEX, named_address, process_base
 from vdsoscope.values import suggest
 
 _LONGEST_LINE = 2000  # what follows is not looked at
-_MOST_MAPPINGS = 1 << 16
+_MOST_MAPPINGS = _MOST_REMEMBERED = 1 << 16
+_SAMPLE_ENDS = ("([vdso])", "([vdso32])")
 
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _ALONE = re.compile(rf"(?:\[\.\]\s+)?({HEX})[:,]?")
@@ -52,16 +53,18 @@ def _is_of_other_object(line: str) -> bool:
 
 def frames_of(lines: Sequence[str]) -> dict[str, Frame]:
     """By the line as it is given."""
-    frames, module = {}, ""
+    frames, module, parse = {}, "", functools.lru_cache(_MOST_REMEMBERED)(frame_in)
     for given in lines:
         if given in frames or not (may_have_frame(given) or (module and "[.]" in given)):
             continue
         line = _cleaned(given)
+        if line.endswith(_SAMPLE_ENDS):  # the last three words say it all, and a profile repeats them
+            line = " ".join(line.rsplit(None, 3)[-3:])
         if heading := _PERF_HEADING.fullmatch(line):
             module = heading[1]
         elif _is_of_other_object(line) or (line.startswith(("<", "_")) and _NAME_ALONE.fullmatch(line)):
             continue  # a name alone is a question, and no tool's evidence
-        elif frame := frame_in(line, module if "[.]" in line else ""):
+        elif frame := parse(line, module if "[.]" in line else ""):
             frames[given] = frame
     return frames
 
