@@ -34,7 +34,7 @@ _BASES = _patterns(
     rf"^({HEX})-{HEX} r.xp .*\[vdso\]$",  # /proc/PID/maps, and the JVM's copy of it
     rf"^({HEX})\s+0x\w+\s+0x\w+\s+0x0\s.*\[vdso\]$",  # gdb's `info proc mappings`
     rf"system-supplied DSO at ({HEX})",
-    rf"PERF_RECORD_MMAP.*\[({HEX})\(0x\w+\) @ .*{_VDSO}$",
+    rf"PERF_RECORD_MMAP[^[]*\[({HEX})\(0x\w+\) @ ",
     rf"^({HEX}) - {HEX}\s+{_VDSO}",  # minidump_stackwalk
     rf"^Module\|{_VDSO}\|(?:[^|]*\|){{3}}({HEX})\|",  # the same, with -m
     rf"^({HEX})\+0x\w+ \w+@0x\w+ .*{_VDSO}",  # eu-unstrip -n
