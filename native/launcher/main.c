@@ -43,6 +43,11 @@ static bool replace_last_part(char path[PATH_MAX], const char *name) {
     return (size_t)snprintf(path + kept, PATH_MAX - kept, "%s", name) < PATH_MAX - kept;
 }
 
+static bool follow_link(char path[PATH_MAX]) {
+    char target[PATH_MAX] = "";
+    return readlink(path, target, sizeof target - 1) > 0 && replace_last_part(path, target);
+}
+
 /* Beside the last link on the way to us that has one: pipx links to its environment, and uv may link on from there
  * into a cache. /proc is not used, as the commands that read files do not need it. */
 static bool find_script(char found[PATH_MAX]) {
@@ -53,15 +58,56 @@ static bool find_script(char found[PATH_MAX]) {
     for (int hops = 0; has_next && hops < MOST_LINKS; hops++) {
         char script[PATH_MAX];
         memcpy(script, link, PATH_MAX);
-        if (replace_last_part(script, SCRIPT_NAME) && access(script, X_OK) == 0) {
+        if (replace_last_part(script, SCRIPT_NAME) && access(script, F_OK) == 0) {
             memcpy(found, script, PATH_MAX);
             is_found = true;
         }
-        char target[PATH_MAX] = "";
-        has_next = readlink(link, target, sizeof target - 1) > 0 && replace_last_part(link, target);
+        has_next = follow_link(link);
     }
-    errno = ENOENT;
     return is_found;
+}
+
+/* The program of the script's #! line, with its links followed as far as this user can see. */
+static bool find_python(const char *script, char python[PATH_MAX]) {
+    char line[PATH_MAX] = "";
+    FILE *file = fopen(script, "re");
+    if (file == NULL) {
+        return false;
+    }
+    bool has_line = fgets(line, sizeof line, file) != NULL && strncmp(line, "#!", 2) == 0;
+    fclose(file);
+    if (!has_line) {
+        return false;
+    }
+    char *name = line + 2 + strspn(line + 2, " \t");
+    name[strcspn(name, " \t\n")] = '\0';
+    snprintf(python, PATH_MAX, "%s", name);
+    int hops = 0;
+    while (hops < MOST_LINKS && follow_link(python)) {
+        hops++;
+    }
+    return true;
+}
+
+/* The kernel gives the same errors for a script as for its interpreter, so each is tried by itself. */
+static void explain_failure(const char *script, int error) {
+    char python[PATH_MAX];
+    const char *remedy = "Reinstall vdsoscope.";
+    if (access(script, R_OK | X_OK) != 0) {
+        fprintf(stderr, "vdsoscope: cannot run %s: %s\n", script, strerror(errno));
+        remedy = "Let this user read and run it, on a file system without noexec, or install vdsoscope as this user.";
+    } else if (find_python(script, python) && access(python, X_OK) != 0) {
+        bool is_forbidden = errno == EACCES;
+        fprintf(stderr, "vdsoscope: cannot run its Python, %s: %s\n", python, strerror(errno));
+        remedy = "That Python has moved or was removed. Reinstall vdsoscope.";
+        if (is_forbidden) {
+            remedy = "This user may not run it, or enter one of its folders. Reinstall vdsoscope with a Python that "
+                     "this user may run, such as /usr/bin/python3.";
+        }
+    } else {
+        fprintf(stderr, "vdsoscope: cannot run %s: %s\n", script, strerror(error));
+    }
+    fprintf(stderr, "  %s\n", remedy);
 }
 
 /* Such a command stands in for a program that it runs. cli/__init__.py has the same list. */
@@ -95,12 +141,15 @@ int main(int argument_count, char **arguments) {
     }
 
     char script[PATH_MAX];
-    const char *missing = SCRIPT_NAME;
-    if (note_ignored_signals() && find_script(script) && hold_back_variables(script, is_stand_in(command))) {
-        missing = script;
+    if (!find_script(script)) {
+        fputs("vdsoscope: cannot find " SCRIPT_NAME " beside this program\n"
+              "  Link to the installed vdsoscope instead of copying it.\n",
+              stderr);
+        return failure_of(command);
+    }
+    if (access(script, R_OK) == 0 && note_ignored_signals() && hold_back_variables(script, is_stand_in(command))) {
         execv(script, arguments);
     }
-    fprintf(stderr, "vdsoscope: cannot run %s: %s\n", missing, strerror(errno));
-    fputs("  Link to the installed vdsoscope instead of copying it. If its Python has moved, reinstall it.\n", stderr);
+    explain_failure(script, errno);
     return failure_of(command);
 }
