@@ -1,12 +1,17 @@
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 import vdsoscope
 from tests.support import output_of, run, tool
+from vdsoscope._native.protocol import Problem
 from vdsoscope.commands.doctor.clocks import check_values
 from vdsoscope.commands.doctor.measures import Order
+from vdsoscope.commands.doctor.surroundings import check_trace
+from vdsoscope.commands.trace.problems import PROBLEMS
+from vdsoscope.host.live import NoVdso
 
 
 def test_this_machine(slow):
@@ -48,6 +53,38 @@ def test_a_slow_or_wrong_call_is_a_problem(monkeypatch, function, change, proble
     monkeypatch.setattr("vdsoscope.commands.doctor.report.verify", lambda: replace(proof, calls=calls))
     (finding,) = (each for each in vdsoscope.doctor().findings if each.id == problem)
     assert (finding.severity, function in finding.evidence[0]) == ("problem", True)
+
+
+def test_without_a_vdso_trace_is_not_said_to_need_sudo(monkeypatch):
+    wording = PROBLEMS[Problem.NO_VDSO]
+    unhooked = SimpleNamespace(not_watched=[vdsoscope.NotWatched("probe", 1, wording.reason)], gaps=())
+
+    def no_vdso():
+        raise NoVdso("the kernel was booted with vdso=0", "Boot without vdso=0.")
+
+    monkeypatch.setattr("vdsoscope.commands.doctor.report.machine_vdso", no_vdso)
+    monkeypatch.setattr("vdsoscope.commands.doctor.surroundings.trace", lambda _: unhooked)
+    (finding,) = (each for each in vdsoscope.doctor().findings if each.id == "trace")
+    assert ("no vDSO" in finding.message, finding.remedy.startswith("Boot without vdso=0.")) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("problem", "uid", "remedy"),
+    [
+        ("UNREADABLE", 0, "with CAP_SYS_PTRACE"),
+        ("UNREADABLE", 1000, "with sudo"),
+        ("NO_EXECUTABLE_MEMORY", 0, "policy"),
+    ],
+)
+def test_a_failed_trial_of_trace_gets_the_remedy_for_its_cause(monkeypatch, problem, uid, remedy):
+    wording = PROBLEMS[Problem[problem]]
+    unhooked = SimpleNamespace(
+        not_watched=[vdsoscope.NotWatched("probe", 1, wording.reason)], gaps=[vdsoscope.Gap("probe", *wording)]
+    )
+    monkeypatch.setattr("vdsoscope.commands.doctor.surroundings.trace", lambda _: unhooked)
+    monkeypatch.setattr("os.geteuid", lambda: uid)
+    (finding,) = check_trace(None)
+    assert (finding.message.endswith(wording.cause), remedy in finding.remedy) == (True, True)
 
 
 def test_a_backward_step_is_a_problem():

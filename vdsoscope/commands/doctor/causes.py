@@ -3,6 +3,7 @@
 import re
 from typing import NamedTuple
 
+from vdsoscope.commands.doctor.finding import with_privilege
 from vdsoscope.errors import UnavailableError
 from vdsoscope.host.clocksource import CURRENT, Clocksource, clocksource
 from vdsoscope.host.datapage import paravirtual
@@ -99,7 +100,8 @@ def _demoted(demotions: list[str]) -> tuple[str, str]:
 def _unknown(clues: Clues) -> tuple[str, list[str], str]:
     cause = "the cause is not known"
     if clues.log is None:
-        return cause, ["the kernel's log is not readable"], "Run doctor with sudo, to look in the kernel's log."
+        remedy = f"Run doctor {with_privilege('CAP_SYSLOG')}, to look in the kernel's log."
+        return cause, ["the kernel's log is not readable"], remedy
     if "Linux version" not in clues.log:
         remedy = "Look for 'unstable' and 'workaround' in 'journalctl -k -b'."
         return cause, ["the kernel's log no longer reaches back to the boot"], remedy

@@ -80,10 +80,11 @@ def _check_without_vdso() -> list[DoctorFinding]:
 def doctor() -> Diagnosis:
     """Is anything slow or odd on this machine, why, and what is the remedy?"""
     findings: list[DoctorFinding] = []
-    vdso, cost = None, None
+    vdso, no_vdso, cost = None, None, None
     try:
         vdso = machine_vdso()
     except NoVdso as error:
+        no_vdso = error
         message = f"{error.message}, so every clock read is a syscall"
         findings.append(DoctorFinding("vdso", PROBLEM, message, error.remedy))
         findings += _attempt("clock-fallback", "the clock syscalls", _check_without_vdso)
@@ -103,7 +104,7 @@ def doctor() -> Diagnosis:
             findings += _attempt("clock-speed", "the clocks", partial(check_clocks, vdso))
         for abi in LIVE_ABIS[1:]:
             findings += _attempt("vdso32", "32-bit programs", partial(fallbacks.check_32_bit, abi))
-        findings += _attempt("trace", "trace", surroundings.check_trace)
+        findings += _attempt("trace", "trace", partial(surroundings.check_trace, no_vdso))
     mode = vsyscall_mode()
     findings += surroundings.check_vsyscall(mode)
     findings += _attempt("time-namespace", "the time namespace", surroundings.check_time_namespace)

@@ -2,12 +2,14 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from vdsoscope.commands.doctor.finding import OK, OUTSIDE, PROBLEM, WARNING, DoctorFinding
+from vdsoscope.commands.doctor.finding import OK, OUTSIDE, PROBLEM, WARNING, DoctorFinding, with_privilege
 from vdsoscope.commands.trace.api import trace
 from vdsoscope.errors import VdsoscopeError
+from vdsoscope.gates import Gap
 from vdsoscope.host.helpers import KILLED_BY_FILTER, NATIVE_ABI, helper, is_filtered
+from vdsoscope.host.live import NoVdso
 from vdsoscope.host.machine import hypervisor, is_gvisor, user_mode_emulator
 from vdsoscope.host.mitigations import mitigations, pti, vulnerabilities
 from vdsoscope.host.process import can_trace_any, in_container, read_text, yama_scope
@@ -65,7 +67,7 @@ def check_mitigations() -> Iterator[DoctorFinding]:
             "pti", WARNING, "PTI is on: every kernel entry switches page tables twice", remedy, (found[0].evidence,)
         )
     elif pti() is None:
-        remedy = "Run with sudo, so that the kernel's log can be read."
+        remedy = f"Run {with_privilege('CAP_SYSLOG')}, so that the kernel's log can be read."
         if is_gvisor() or NATIVE_ABI == "x86_64":
             remedy = OUTSIDE
         yield DoctorFinding("pti", WARNING, "whether PTI is on could not be told", remedy)
@@ -94,7 +96,20 @@ def check_sandbox() -> Iterator[DoctorFinding]:
         yield DoctorFinding("sandbox", OK, f"running {' and '.join(walls)}{whose}")
 
 
-def check_trace() -> Iterator[DoctorFinding]:
+def _not_hooked(reason: str, gaps: Sequence[Gap], no_vdso: NoVdso | None) -> DoctorFinding:
+    """trace knows the cause and its remedy, except why there is no vDSO."""
+    from vdsoscope._native.protocol import Problem
+    from vdsoscope.commands.trace.problems import PROBLEMS
+
+    if no_vdso and reason == PROBLEMS[Problem.NO_VDSO].reason:
+        remedy = f"{no_vdso.remedy} Until then, strace shows every clock read."
+        return DoctorFinding("trace", WARNING, "trace has nothing to hook, as programs get no vDSO", remedy)
+    gap = next((gap for gap in gaps if reason.startswith(gap.reason)), Gap("", reason, OUTSIDE))
+    remedy = gap.remedy.replace("with sudo", with_privilege("CAP_SYS_PTRACE"))
+    return DoctorFinding("trace", WARNING, f"trace will not work: a trial program was {gap.reason}", remedy)
+
+
+def check_trace(no_vdso: NoVdso | None) -> Iterator[DoctorFinding]:
     """By tracing a helper."""
     try:
         time.monotonic()
@@ -110,17 +125,13 @@ def check_trace() -> Iterator[DoctorFinding]:
         yield DoctorFinding("trace", WARNING, f"trace will not work: {cause}", advice)
         return
     if problem := next((each for each in report.not_watched if each.pid), None):
-        yield DoctorFinding(
-            "trace",
-            WARNING,
-            f"trace will not work: a trial program was {problem.reason}",
-            "Try with sudo, outside any sandbox.",
-        )
+        yield _not_hooked(problem.reason, report.gaps, no_vdso)
     elif is_gvisor():
         remedy = "Start the program under trace."
         yield DoctorFinding("trace", OK, "trace can run commands, but under gVisor it cannot attach", remedy)
     elif yama_scope() and not can_trace_any():
-        remedy = "To attach, run with sudo, or have an administrator set kernel.yama.ptrace_scope=0."
+        privileged = with_privilege("CAP_SYS_PTRACE")
+        remedy = f"To attach, run {privileged}, or have an administrator set kernel.yama.ptrace_scope=0."
         yield DoctorFinding("trace", OK, "trace can run commands, but Yama forbids this user to attach", remedy)
     else:
         yield DoctorFinding("trace", OK, "trace can run commands for this user")
