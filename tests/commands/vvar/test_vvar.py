@@ -27,6 +27,22 @@ def test_the_arithmetic_can_be_checked_by_hand(slow):
         assert before < c["base_seconds"] * 10**9 + fraction + c["namespace_offset_ns"] < time.monotonic_ns()
 
 
+def test_all_that_is_shown_comes_from_one_copy_of_the_page(monkeypatch):
+    honest = Sampler.sample
+
+    def after_a_tick(self, page, *clock):
+        if clock == (time.CLOCK_MONOTONIC,):
+            tick = honest(self, page).before
+            while honest(self, page).before == tick:
+                pass
+        return honest(self, page, *clock)
+
+    monkeypatch.setattr(Sampler, "sample", after_a_tick)
+    page = vdsoscope.vvar()
+    assert page.validated
+    assert {check.cycle_last for check in page.clocks} <= {page.cycle_last, None}
+
+
 def test_the_known_layouts_agree_with_btf(monkeypatch):
     first = vdsoscope.vvar()
     monkeypatch.setattr(Btf, "of_kernel", lambda: Btf(b"not BTF"))

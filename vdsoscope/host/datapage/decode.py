@@ -142,13 +142,35 @@ class Reader:
             clock_name(clock), seconds, fraction, *terms, offset, computed, sample.before, sample.after, error
         )
 
-    def _proven(self, clock: int) -> ClockCheck | None:
+    def _is_proven(self, clock: int) -> bool:
         for _ in range(3):  # the clock may be stepped, or the hypervisor's page change, between the readings
             sample = self._sample(clock)
             if not sample or not (check := self._check(clock, sample)):
                 break
             if check.error_ns <= TOLERANCE_NS:
-                return check
+                return True
+        return False
+
+    def _from_one_copy(self, clocks: list[int]) -> tuple[Sample, list[ClockCheck]] | None:
+        """The kernel rewrites the page at each tick, so every clock is computed again from one copy of it.
+
+        A fine clock runs on from that copy by the counter. A coarse one must lie between a reading that was made
+        before the copy and one that was made after it.
+        """
+        for _ in range(3):
+            earlier = {clock: self._sample(clock) for clock in COARSE_CLOCKS}
+            copy = self._sample(COARSE_CLOCKS[0])
+            checks = []
+            for clock in clocks:
+                later = self._sample(clock)
+                first = earlier.get(clock, later)
+                if not copy or not later or not first:
+                    return None
+                check = self._check(clock, later._replace(page=copy.page, before=first.before))
+                if check and check.error_ns <= TOLERANCE_NS:
+                    checks.append(check)
+            if copy and len(checks) == len(clocks):
+                return copy, checks
         return None
 
     def _generator(self, at: int | None) -> RandomGenerator | None:
@@ -175,11 +197,10 @@ class Reader:
         ):
             return None
         mode = self._mode(sample.page)
-        checks = []
-        for clock in sorted(COARSE_CLOCKS if mode in (None, "none") else COARSE_CLOCKS + FINE_CLOCKS):
-            if not (check := self._proven(clock)):
-                return None
-            checks.append(check)
+        clocks = sorted(COARSE_CLOCKS if mode in (None, "none") else COARSE_CLOCKS + FINE_CLOCKS)
+        if not all(map(self._is_proven, clocks)) or not (snapshot := self._from_one_copy(clocks)):
+            return None
+        sample, checks = snapshot
         west, dst, resolution = layout.zone_of(sample.page)
         number, seq, last, mult, shift = (
             layout.field(sample.page, name) for name in ("clock_mode", "seq", "cycle_last", "mult", "shift")
