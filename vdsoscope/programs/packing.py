@@ -1,9 +1,11 @@
-"""Programs that unpack their real code when they start."""
+"""Programs that unpack or load their real code when they start."""
 
 import zlib
 
-from vdsoscope.programs.program import Program
+from vdsoscope.image import elf
+from vdsoscope.programs.program import Program, Span
 
+_DOTNET_BUNDLE_MARK = bytes.fromhex("8b1202b96a612038727b930214d7a032")
 _EDGE = 4096  # packers sign the start or the end of the file
 _UPX_SIGNATURE = b"UPX!"
 _PYINSTALLER_COOKIE = b"MEI\x0c\x0b\x0a\x0b\x0e"
@@ -36,3 +38,9 @@ def packer_of(program: Program) -> str | None:
     if not program.frames and _looks_compressed(program):
         return "an unknown packer"
     return None
+
+
+def is_dotnet_host(program: Program) -> bool:
+    """Whether it is the native program that .NET's SDK puts beside an application's assemblies, or around them."""
+    writable = [Span(s.address, s.offset, s.filesz) for s in program.elf.loads[:64] if s.flags & elf.PF_W]
+    return next(program.find(_DOTNET_BUNDLE_MARK, writable), None) is not None

@@ -72,12 +72,12 @@ def test_a_path_that_would_not_run_is_not_suggested(tmp_path):
 def test_a_large_folder_fits_one_screen(tmp_path):
     shutil.copy(subject("others.c"), tmp_path / "rare")
     for n in range(300):
-        (tmp_path / f"clock{n}").symlink_to(subject("read_clock.c"))
+        shutil.copy(subject("read_clock.c"), tmp_path / f"clock{n}")
         (tmp_path / f"cut{n}").write_bytes(b"\x7fELF\2\1\1")
     text = text_of(vdsoscope.audit_programs(tmp_path))
     assert len(text.splitlines()) < SCREEN
-    assert re.search(r"vdso +301 +0 .*\n(.*\n)?  io_uring +1 +0  rare", text)
-    assert "296 more" in text
+    assert re.search(r"vdso +301 +0 .*\n(.*\n)?  io_uring +1 +0 +0  rare", text)
+    assert "cut0 and 299 more" in text
 
 
 def test_a_limit_that_was_reached_is_named(monkeypatch):

@@ -40,7 +40,9 @@ class Gate:
         self._audited: set[tuple[str | None, str]] = set()  # the ABI and a name of each target
         for file_set in file_sets:
             if file_set.members and (header := file_set.members[0].header):
-                self._audited.add((header.abi, os.path.basename(file_set.members[0].shown)))
+                aliases = () if file_set.interpreter else file_set.aliases
+                for path in (file_set.members[0].shown, *aliases):
+                    self._audited.add((header.abi, os.path.basename(path)))
         self._interpreters = {_without_version(name) for _, name in self._audited}
 
     def gaps_among(self, file_set: FileSet, parts: Iterable[Unread]) -> list[Unread]:

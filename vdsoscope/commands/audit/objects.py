@@ -15,7 +15,7 @@ from vdsoscope.programs.decoding import Decoder
 from vdsoscope.programs.libc import LIBC_FUNCTIONS, SIDE_EFFECT_OF
 from vdsoscope.programs.libc_routes import Routes, of_shared_file, vdso_prefix
 from vdsoscope.programs.names import demangled
-from vdsoscope.programs.packing import packer_of
+from vdsoscope.programs.packing import is_dotnet_host, packer_of
 from vdsoscope.programs.program import Program, Span
 from vdsoscope.programs.references import Imports
 from vdsoscope.programs.sites import Site
@@ -132,6 +132,9 @@ def _doubts(decoder: Decoder, libc: StaticLibc | None, found_code: bool) -> Iter
     elif libc and libc.name and (libc.is_guess or libc.start is None):
         reason = "its own code cannot be surely told from its static libc's"
         yield Unread("", reason, "Audit a build of it that is linked dynamically.", _THROUGH_LIBC | {"instruction"})
+    if is_dotnet_host(program):
+        reason = "it only starts a .NET application, whose managed code and runtime libraries are not read"
+        yield Unread("", reason, "Audit the running process with --pid, or trace it.")
     if decoder.is_exhausted:
         reason = "the limit on decoding was reached, so some sites were judged by their look alone, and may be wrong"
         yield Unread("", reason, TRACE_IT)

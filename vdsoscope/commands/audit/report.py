@@ -45,6 +45,8 @@ class AuditTarget:
     gaps: tuple[str, ...] = field(default=(), repr=False)  # the warnings about code that will run and was not read
     blind_spots: tuple[str, ...] = field(default=(), repr=False)  # the warnings about code that it can bring in
     can_run: bool = field(default=False, repr=False)  # by its path, on this machine
+    type: str | None = None  # "program", "library", "script" or "windows"
+    aliases: tuple[str, ...] = ()  # the other paths of the same file, in the folders that were audited
 
     @property
     def needless_syscalls(self) -> tuple[AuditFinding, ...]:
@@ -74,6 +76,7 @@ class ProgramAudit:
     gaps: tuple[Gap, ...] = ()  # with `fail_on`, only those that can hide a finding of its kinds
     excluded: tuple[str, ...] = ()  # the files and folders that `exclude` left out
     unused_patterns: tuple[str, ...] = field(default=(), repr=False)  # of `exclude`: they matched nothing
+    passed_over: tuple[Gap, ...] = ()  # archives and foreign code in the folders, which nothing runs as they are
 
 
 class _Audited(NamedTuple):
@@ -94,6 +97,8 @@ def _refused(file_set: FileSet, error: str) -> _Audited:
         tuple(file_set.warnings),
         file_set.named,
         remedy=file_set.remedy,
+        type=file_set.type,
+        aliases=tuple(file_set.aliases),
     )
     return _Audited(file_set, target, [Unread(file_set.path, error, file_set.remedy or _GIVE_WHOLE_FILES)])
 
@@ -168,6 +173,8 @@ def _audit_file_set(
         file_set.named,
         gaps=tuple(gaps),
         blind_spots=open_ended,
+        type=file_set.type,
+        aliases=tuple(file_set.aliases),
     )
     return _Audited(file_set, target, unread)
 
@@ -237,6 +244,18 @@ def _failure(path: str, found: tuple[str, ...], gaps: list[Unread]) -> AuditFail
     return AuditFailure(path, (), gap.reason if gap.subject == path else f"{gap.subject}: {gap.reason}", gap.remedy)
 
 
+def _each_gap_once(parts: list[Unread], file_sets: list[FileSet]) -> tuple[Gap, ...]:
+    """A library that is a target is named by that path alone, and not also by the links that programs load it by."""
+    targets = {each.members[0].real: each.path for each in file_sets if each.type == "library" and not each.is_link}
+    names = {
+        member.shown: targets[member.real]
+        for each in file_sets
+        for member in each.members[1:]
+        if member.real in targets
+    }
+    return tuple(dict.fromkeys(gap_of(part._replace(subject=names.get(part.subject, part.subject))) for part in parts))
+
+
 def _gaps_and_failures(
     audited: list[_Audited], folder_gaps: list[Unread], kinds: frozenset[str], image_is_clean: bool
 ) -> tuple[tuple[Gap, ...], tuple[AuditFailure, ...]]:
@@ -252,7 +271,7 @@ def _gaps_and_failures(
             failures.append(_failure(target.path, found, gaps))
         elif target.error and target.named:
             failures.append(AuditFailure(target.path, (), target.error, target.remedy or _GIVE_WHOLE_FILES))
-    return tuple(dict.fromkeys(map(gap_of, every_gap))), tuple(failures)
+    return _each_gap_once(every_gap, [each.file_set for each in audited]), tuple(failures)
 
 
 def audit_programs(
@@ -294,4 +313,5 @@ def audit_programs(
         has_open_scripts = any(map(_is_script_in_part_of_root, survey.file_sets))
         image_is_clean = has_open_scripts and _image_is_clean(image, kinds, patterns)
     gaps, failures = _gaps_and_failures(audited, survey.gaps, kinds, image_is_clean)
-    return ProgramAudit("programs", tuple(targets), failures, gaps, tuple(exclusions.left_out), exclusions.unused)
+    excluded = tuple(exclusions.left_out)
+    return ProgramAudit("programs", tuple(targets), failures, gaps, excluded, exclusions.unused, survey.passed_over)

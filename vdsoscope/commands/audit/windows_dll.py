@@ -25,6 +25,7 @@ _FIELDS = {
     0x320: "TickCount",
 }
 _LEAD_IN = 256
+_MOST_NAMED = 4
 
 
 def _stub_number(code: Code, pc: int) -> int | None:
@@ -46,12 +47,15 @@ def _stub_number(code: Code, pc: int) -> int | None:
     return None
 
 
-def _unread(imported_libraries: int) -> Iterator[Unread]:
+def _unread(imported_libraries: list[str]) -> Iterator[Unread]:
     advice = "Audit its Linux build."
     reason = "a PE file is searched only for syscall stubs and for reads of KUSER_SHARED_DATA"
     yield Unread("", reason, advice, frozenset(("instruction", "syscall")))
     if imported_libraries:
-        yield Unread("", "the DLLs that it imports are not read", advice, frozenset(("shared-data", "syscall")))
+        more = len(imported_libraries) - _MOST_NAMED
+        names = ", ".join(imported_libraries[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
+        reason = f"the DLLs that it imports, where its clock reads and syscalls are made, are not read: {names}"
+        yield Unread("", reason, advice, frozenset(("shared-data", "syscall")))
 
 
 def analyse_pe(data: bytes) -> Analysis:
@@ -103,5 +107,6 @@ def analyse_pe(data: bytes) -> Analysis:
                         insn.text,
                     )
                 )
-    imported = [library.name for library in (*binary.imports, *binary.delay_imports)]
-    return Analysis(tuple(findings), "Windows", None, unread=tuple(_unread(len(imported))))
+    libraries = (library.name for library in (*binary.imports, *binary.delay_imports))
+    imported = [name if isinstance(name, str) else decode_name(name) for name in libraries]
+    return Analysis(tuple(findings), "Windows", None, unread=tuple(_unread(imported)))

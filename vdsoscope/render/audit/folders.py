@@ -1,15 +1,18 @@
 """The text of an audit of many programs, on one screen however many they are."""
 
 import os
+from collections import Counter
 
 from vdsoscope.commands.audit.findings import KINDS
 from vdsoscope.commands.audit.here import Here
+from vdsoscope.commands.audit.inputs.targets import TYPES
 from vdsoscope.commands.audit.report import AuditTarget
 from vdsoscope.render.audit.parts import MOST_WARNINGS, labelled, show_this_machine, some
 from vdsoscope.render.screen import Cell, Screen
 from vdsoscope.values import count
 
 _MOST_LISTED = 12  # programs that get a line each
+_NOUNS = {"program": "program", "library": "library", "windows": "Windows file", "script": "script"}
 
 
 def _kinds_of(target: AuditTarget, own: bool) -> list[str]:
@@ -28,31 +31,48 @@ def _a_line_each(screen: Screen, targets: list[AuditTarget]) -> None:
     screen.table(rows, indent=2)
 
 
+def _name(target: AuditTarget) -> str:
+    """What is found in a script is its interpreter's."""
+    return os.path.basename(target.interpreter or target.path)
+
+
+def _best_examples(targets: list[AuditTarget], kind: str) -> list[AuditTarget]:
+    """Those with findings of this kind: own code before a library's, programs before the rest, then by the sites."""
+
+    def rank(target: AuditTarget) -> tuple[bool, bool, int, int]:
+        sites = sum(finding.own for finding in target.findings if finding.kind == kind)
+        return target.type == "script", not sites, TYPES.index(target.type or "program"), -sites
+
+    return sorted((target for target in targets if any(f.kind == kind for f in target.findings)), key=rank)
+
+
 def _a_line_a_kind(screen: Screen, targets: list[AuditTarget]) -> None:
-    own: dict[str, list[str]] = {kind: [] for kind in KINDS}
-    by_library: dict[str, list[str]] = {kind: [] for kind in KINDS}
-    for target in sorted(targets, key=lambda target: target.interpreter is not None):  # programs are better examples
-        for kind in _kinds_of(target, own=True):
-            own[kind].append(os.path.basename(target.path))
-        for kind in _kinds_of(target, own=False):
-            by_library[kind].append(os.path.basename(target.path))
-    rows = [
-        ((kind, "cyan"), f"{len(own[kind]):,}", f"{len(by_library[kind]):,}", ", ".join([*dict.fromkeys(names)][:3]))
-        for kind in KINDS
-        if (names := own[kind] + by_library[kind])
-    ]
+    rows: list[tuple[Cell, ...]] = []
+    for kind in KINDS:
+        if found := _best_examples(targets, kind):
+            files = [target for target in found if target.type != "script"]
+            own = sum(kind in _kinds_of(target, own=True) for target in files)
+            counts = (own, len(files) - own, len(found) - len(files))
+            examples = [*dict.fromkeys(map(_name, found))][:3]
+            rows.append(((kind, "cyan"), *(f"{n:,}" for n in counts), ", ".join(examples)))
     if rows:
-        screen.table(rows, header=("kind", ">own code", ">libraries only", "such as"), indent=2)
+        screen.table(rows, header=("kind", ">own code", ">libraries only", ">scripts", "such as"), indent=2)
+
+
+def _census(targets: list[AuditTarget]) -> str:
+    numbers = Counter(target.type for target in targets)
+    counts = (count(numbers[each], _NOUNS[each]) for each in TYPES if numbers[each])
+    return ", ".join(counts).replace("librarys", "libraries")
 
 
 def show_in_brief(screen: Screen, here: Here, targets: list[AuditTarget]) -> None:
     with_findings = sum(bool(target.findings) for target in targets)
-    screen.heading(f"{count(len(targets), 'program')}, {with_findings:,} with findings", gap=False)
+    screen.heading(f"{_census(targets)}; {with_findings:,} with findings", gap=False)
     if len(targets) <= _MOST_LISTED:
         _a_line_each(screen, targets)
     else:
         _a_line_a_kind(screen, targets)
-    if slow := [os.path.basename(t.path) for t in targets if any(finding.own for finding in t.needless_syscalls)]:
+    if slow := [_name(t) for t in targets if any(finding.own for finding in t.needless_syscalls)]:
         labelled(screen, "slow", f"syscalls where the vDSO would serve, in {some(slow, 3)}", "yellow")
     show_this_machine(screen, here, targets)
     _warnings_in_brief(screen, targets)
@@ -60,13 +80,16 @@ def show_in_brief(screen: Screen, here: Here, targets: list[AuditTarget]) -> Non
 
 def _warnings_in_brief(screen: Screen, targets: list[AuditTarget]) -> None:
     scripts = [os.path.basename(target.path) for target in targets if target.interpreter]
+    windows = [os.path.basename(target.path) for target in targets if target.type == "windows"]
     warned: dict[str, list[str]] = {}
     for target in targets:
         for warning in target.warnings:
-            if warning not in target.blind_spots and not (target.interpreter and warning in target.gaps):
+            if warning not in target.blind_spots and not (
+                target.type in ("script", "windows") and warning in target.gaps
+            ):
                 warned.setdefault(warning, []).append(os.path.basename(target.path))
     open_ended = sum(bool(target.blind_spots) for target in targets if not target.interpreter)
-    if warned or open_ended or scripts:
+    if warned or open_ended or scripts or windows:
         screen.heading("Warnings", gap=False)
     for warning in sorted(warned, key=lambda warning: -len(warned[warning]))[:MOST_WARNINGS]:
         screen.line("  ", (f"{some(warned[warning], 1)}: {warning}", "yellow"))
@@ -76,5 +99,8 @@ def _warnings_in_brief(screen: Screen, targets: list[AuditTarget]) -> None:
         screen.line(
             "  ", (f"{count(len(scripts), 'script')}: only the interpreter is audited, not what it runs", "yellow")
         )
+    if windows:
+        text = f"{some(windows, 1)}: of a Windows file only syscall stubs and shared data are read, and not its DLLs"
+        screen.line("  ", (text, "yellow"))
     if open_ended:
         screen.line("  ", (f"{open_ended:,} can load or start other code, which is not audited", "yellow"))

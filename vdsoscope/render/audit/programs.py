@@ -158,6 +158,8 @@ def _in_detail(screen: Screen, here: Here, target: AuditTarget, verbose: bool, g
         f"{len(target.libraries):,} librar{'y' if len(target.libraries) == 1 else 'ies'}" if target.libraries else None
     )
     screen.heading(f"{target.path}: {', '.join(filter(None, (through, target.abi, target.runtime, libraries)))}", gap)
+    if target.aliases:
+        labelled(screen, "also named", some(target.aliases, len(target.aliases) if verbose else _MOST_PLACES))
     _seccomp(screen, target)
     _own_code(screen, target, has_exclusions)
     _libraries(screen, target)
@@ -172,12 +174,21 @@ def _errors(screen: Screen, result: ProgramAudit, verbose: bool) -> None:
     unread = [target for target in result.targets if target.error]
     if len(result.targets) == 1 and result.failures:
         return
-    shown = unread if verbose else sorted(unread, key=lambda target: not target.named)[:MOST_WARNINGS]
-    for target in shown:
-        remedy = f". {target.remedy}" if target.remedy and (target.named or verbose) else ""
-        screen.line(("not audited  ", "red"), f"{target.path}: {target.error}{remedy}")
-    if len(shown) < len(unread):
-        screen.line(("not audited  ", "red"), f"{len(unread) - len(shown):,} more, which --verbose lists")
+    rows = [(target.path, target.error or "", target.remedy if target.named or verbose else None) for target in unread]
+    _not_read(screen, ("not audited  ", "red"), sorted(rows, key=lambda row: row[2] is None), verbose)
+
+
+def _not_read(screen: Screen, label: Cell, files: list[tuple[str, str, str | None]], verbose: bool) -> None:
+    """Each is a path, a reason, and a remedy if that is to be shown. Those with none share a line for each reason."""
+    groups: dict[tuple[str, str | None, str | None], list[str]] = {}
+    for path, reason, remedy in files:
+        groups.setdefault((reason, remedy, path if verbose or remedy else None), []).append(path)
+    shown = list(groups.items())[: None if verbose else MOST_WARNINGS]
+    for (reason, remedy, _), (path, *others) in shown:
+        more = f" and {len(others):,} more" if others else ""
+        screen.line(label, f"{path}{more}: {reason}{f'. {remedy}' if remedy else ''}")
+    if left := len(files) - sum(len(paths) for _, paths in shown):
+        screen.line(label, f"{left:,} more, which --verbose lists")
 
 
 def _next_steps(read: list[AuditTarget], pid: int | None, root: str | None) -> Iterator[Step]:
@@ -186,7 +197,8 @@ def _next_steps(read: list[AuditTarget], pid: int | None, root: str | None) -> I
         if read[0].seccomp == "filter":
             yield Step("see what its filter breaks", ("audit", "--seccomp", f"pid:{pid}"))
     elif len(read) > _MOST_IN_DETAIL:
-        fullest = max(read, key=lambda target: len({finding.kind for finding in target.findings if finding.own}))
+        programs = [target for target in read if target.type == "program"] or read
+        fullest = max(programs, key=lambda target: len({finding.kind for finding in target.findings if finding.own}))
         in_root = ("--root", root) if root else ()
         yield Step("see one of them in detail", ("audit", *in_root, as_argument(fullest.path)))
     elif runnable := [target.path for target in read if target.can_run]:
@@ -216,6 +228,8 @@ def show_programs(
             _in_detail(screen, here, target, verbose, gap=n > 0, has_exclusions=bool(result.excluded))
     if not is_gate:
         _errors(screen, result, verbose)
+    passed_over = [(each.subject, each.reason, each.remedy if verbose else None) for each in result.passed_over]
+    _not_read(screen, ("not opened  ", "yellow"), passed_over, verbose)
     if result.excluded:
         screen.line(("excluded  ", "yellow"), some(result.excluded, len(result.excluded) if verbose else _MOST_PLACES))
     if not verbose and any(target.findings for target in read):

@@ -63,6 +63,8 @@ _FORMATS = (
     (rb"\0asm", "a WebAssembly module", "Audit the runtime that runs it, such as wasmtime or node."),
     (rb".{514}HdrS|.{56}ARM\x64", "a Linux kernel", "For the vDSO in it, run 'vdsoscope info FILE'."),
 )
+_ANY_FORMAT = re.compile(b"|".join((_TAR.pattern, *(pattern for pattern, _, _ in _FORMATS))), re.DOTALL)
+_COMPRESSED_TAR = re.compile(r"\.(tar\.\w+|t[gx]z|tbz2?|tzst|apk)$|/[0-9a-f]{64}$")
 
 
 class Refusal(Damaged):
@@ -73,6 +75,10 @@ class Refusal(Damaged):
 
 class NotAProgram(Refusal):
     """Worth a word only if the user named it."""
+
+
+class HoldsCode(NotAProgram):
+    """An archive, or code for another runtime or system. In a folder, the audit says that it passed over it."""
 
 
 def explain(error: Exception) -> str:
@@ -151,14 +157,19 @@ def _unpacked_start(data: Buffer) -> bytes:
     return start[:_START]
 
 
+def may_hold_code(data: Buffer, name: str) -> bool:
+    """A quick look, which unpacks nothing. A tree has thousands of compressed manual pages."""
+    return bool(_ANY_FORMAT.match(data[:_START]) or _COMPRESSED_TAR.search(name))
+
+
 def identify(data: Buffer) -> NotAProgram:
     """What a file is that is neither ELF, PE nor a script."""
     packing = compression.format_at(data, 0)
     start = _unpacked_start(data) if packing else data[:_START]
     if _TAR.match(start):
         if _IMAGE_MEMBER.match(start):
-            return NotAProgram("it is a container image, as 'docker save' writes it", UNPACK_IMAGE)
-        return NotAProgram(
+            return HoldsCode("it is a container image, as 'docker save' writes it", UNPACK_IMAGE)
+        return HoldsCode(
             "it is a tar archive",
             "Unpack it with 'tar -xf FILE -C DIR', and audit that folder, with --root DIR if it is a whole system.",
         )
@@ -166,7 +177,7 @@ def identify(data: Buffer) -> NotAProgram:
         return NotAProgram(f"it is compressed with {packing}", "Decompress it, and audit what comes out.")
     for pattern, what, remedy in _FORMATS:
         if re.match(pattern, start, re.DOTALL):
-            return NotAProgram(f"it is {what}", remedy)
+            return HoldsCode(f"it is {what}", remedy)
     if _PROFILE.search(decode(start)):
         return NotAProgram("it looks like a seccomp profile", "Run 'vdsoscope audit --seccomp FILE'.")
     if not start:

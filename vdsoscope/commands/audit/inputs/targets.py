@@ -11,6 +11,7 @@ from vdsoscope.commands.audit.inputs.exclusions import Exclusions
 from vdsoscope.commands.audit.inputs.folders import Found, files_below
 from vdsoscope.commands.audit.inputs.places import Place, Places
 from vdsoscope.commands.audit.inputs.refusals import (
+    HoldsCode,
     NotAProgram,
     Refusal,
     check_elf,
@@ -19,15 +20,18 @@ from vdsoscope.commands.audit.inputs.refusals import (
     check_not_packed,
     explain,
     identify,
+    may_hold_code,
     remedy_for,
 )
 from vdsoscope.commands.audit.loading.loader import Header, Loader
 from vdsoscope.commands.audit.unread import Unread
 from vdsoscope.errors import InputError
+from vdsoscope.gates import Gap
 from vdsoscope.image import elf
 from vdsoscope.image.elf import Buffer, Damaged
 from vdsoscope.programs.program import mapped
 
+TYPES = ("program", "library", "windows", "script")  # what matters most comes first
 _MOST_INTERPRETERS = 5  # the kernel's limit
 _UNREADABLE = (OSError, ValueError, Damaged)
 _ZIP_MAGIC = b"PK\x03\x04"
@@ -53,11 +57,28 @@ class FileSet:
     gaps: list[Unread] = field(default_factory=list)
     in_whole_root: bool = False  # it was met in a walk of all the files that it could ever run
     missing_interpreter: str | None = None  # if that is the error
+    identity: tuple[int, int] | None = None  # the device and inode of the file at `path`
+    is_link: bool = False
+    aliases: list[str] = field(default_factory=list)  # the other paths by which a walk met the same file
+
+    @property
+    def type(self) -> str | None:
+        """One of TYPES, or None for a file that was refused."""
+        if self.interpreter or self.missing_interpreter:
+            return "script"
+        if not self.members:
+            return None
+        header = self.members[0].header
+        if header is None:
+            return "windows"
+        is_library = not header.interpreter and (header.soname or header.needed)
+        return "library" if is_library or header.is_libc else "program"
 
 
 class Survey(NamedTuple):
     file_sets: list[FileSet]
     gaps: list[Unread]  # of the folders in which there was nothing to audit
+    passed_over: tuple[Gap, ...] = ()  # archives and foreign code in the folders
 
 
 class _Module(NotAProgram):
@@ -90,17 +111,19 @@ def _other_paths(place: Place) -> list[str]:
 
 
 def _pass_over(data: Buffer, real: str) -> NotAProgram:
-    """For a file in a folder that is no program. It is not worth unpacking to say what it is."""
+    """For a file in a folder that is no program. Most are data, and are not worth unpacking to say what they are."""
     if data[:4] == _ZIP_MAGIC:
         check_no_library_inside(real)
-    return NotAProgram("it is not a program", "Give one.")
+    return identify(data) if may_hold_code(data, real) else NotAProgram("it is not a program", "Give one.")
 
 
 def _read(file_set: FileSet, place: Place, exclusions: Exclusions) -> str | None:
     """Add a program and its libraries to the set. For a script, return its #! line instead."""
     loader = place.loader
     real = place.real or loader.root.real(place.path)
-    mode = os.stat(real).st_mode
+    status = os.stat(real)
+    mode = status.st_mode
+    file_set.identity = file_set.identity or (status.st_dev, status.st_ino)
     if not stat.S_ISREG(mode):  # opening a device can have effects
         raise Refusal("it is not a regular file", "Save the program to a file, and give that.")
     is_asked_for = file_set.named or file_set.interpreter is not None
@@ -172,11 +195,32 @@ def _file_set(place: Place, shown: str, named: bool, exclusions: Exclusions) -> 
     return file_set
 
 
+def _each_once(file_sets: list[FileSet]) -> list[FileSet]:
+    """A file that a walk met by several names is one target, unless it gets other libraries by another name."""
+    kept: dict[object, FileSet] = {}
+    for file_set in sorted(file_sets, key=lambda each: (not each.named, each.is_link)):
+        missing = tuple(gap.subject for gap in file_set.gaps if gap.subject != file_set.path)
+        key = (file_set.identity, tuple(member.real for member in file_set.members[1:]), missing)
+        if not file_set.identity or (file_set.named and key in kept):
+            kept[id(file_set)] = file_set
+        elif (first := kept.setdefault(key, file_set)) is not file_set:
+            first.in_whole_root = first.in_whole_root and file_set.in_whole_root
+            if file_set.path not in (first.path, *first.aliases):
+                first.aliases.append(file_set.path)
+    wanted = set(map(id, kept.values()))
+    return [file_set for file_set in file_sets if id(file_set) in wanted]
+
+
+def _rank(file_set: FileSet) -> int:
+    return TYPES.index(file_set.type) if file_set.type else len(TYPES)
+
+
 class _Surveyor:
     def __init__(self, places: Places, exclusions: Exclusions) -> None:
         self._places = places
         self._exclusions = exclusions
         self._file_sets: list[FileSet] = []
+        self._passed_over: dict[str, Gap] = {}  # by the real path
         self._empty_folders: list[str] = []
         self._emptied_folders: list[str] = []  # by the exclusions
 
@@ -187,7 +231,7 @@ class _Surveyor:
         for top in self._emptied_folders:
             if not self._file_sets and not self._exclusions.leaves_out_exactly(top):
                 gaps.append(Unread(top, f"{reason}, but for what is excluded", "Narrow the patterns."))
-        return Survey(self._file_sets, gaps)
+        return Survey(_each_once(self._file_sets), gaps, tuple(self._passed_over.values()))
 
     def add_path(self, shown: str) -> None:
         try:
@@ -225,9 +269,13 @@ class _Surveyor:
                 file_set = _file_set(Place(place.loader, found.path), found.shown, False, self._exclusions)
             except NotAProgram as other:
                 has_modules = has_modules or isinstance(other, _Module)
+                if isinstance(other, HoldsCode):
+                    self._passed_over.setdefault(root.real(found.path), Gap(found.shown, str(other), other.remedy))
             else:
+                file_set.is_link = os.path.islink(root.prefix + found.path)
                 file_set.in_whole_root = is_whole_root
                 self._add(file_set)
+        self._file_sets[sets_before:] = sorted(self._file_sets[sets_before:], key=_rank)
         # An image keeps its interpreters' modules in folders with no program, so such a folder is no mistaken path.
         holds_modules_of_image = has_modules and bool(root.prefix) and not is_whole_root
         if len(self._file_sets) > sets_before or holds_modules_of_image:
