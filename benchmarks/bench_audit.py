@@ -1,4 +1,7 @@
-"""audit of node with its libraries, beside objdump and grep on node alone; and of all /usr/bin."""
+"""audit of node with its libraries, beside objdump and grep on node alone; of bun, beside node; and of all /usr/bin.
+
+bun has no unwind tables, and a thousand raw syscalls or more. It is measured if it is in PATH.
+"""
 
 import json
 import os
@@ -21,5 +24,10 @@ if __name__ == "__main__":
         for line in runs["objdump"].output.splitlines():
             if int(line.partition(":")[0], 16) not in ours:
                 print(f"  objdump alone, to be checked for data: {' '.join(line.split())}")
+    if node and (bun := shutil.which("bun")):
+        runs = fastest({path: [*VDSOSCOPE, "audit", "--json", path] for path in (node, bun)}, 3)
+        show(f"audit of bun, {os.path.getsize(bun) / 1e6:.0f} MB", runs[bun].seconds, "s")
+        per_byte = {path: run.seconds / os.path.getsize(path) for path, run in runs.items()}
+        show("bun / node, for their sizes", per_byte[bun] / per_byte[node], "x", 2)
     whole = measure([*VDSOSCOPE, "audit", "--json", "/usr/bin"])
     show(f"/usr/bin, {len(json.loads(whole.output)['targets']):,} programs", whole.seconds, "s")

@@ -37,6 +37,11 @@ def decode(encoding: Encoding, code: bytes, address: int, att: bool = False, ski
     return size, mnemonic, operands.strip()
 
 
+def sweep(encoding: Encoding, code: bytes, address: int) -> list[tuple[int, int, str, str]]:
+    """The address, size, mnemonic and operands of each instruction, up to the first that capstone does not know."""
+    return list(_engine(encoding).disasm_lite(code, address))
+
+
 def boundaries(encoding: Encoding, code: bytes) -> list[int]:
     """The offset of each instruction, up to the first that capstone does not know."""
     return [offset for offset, _, _, _ in _engine(encoding).disasm_lite(code, 0)]

@@ -104,9 +104,11 @@ class X86(Arch):
         return self.syscalls if insn.mnemonic == "syscall" else "i386"
 
     def is_padding(self, insn: Insn) -> bool:
+        if self.long_mode:
+            return super().is_padding(insn)
         # 32-bit assemblers pad with instructions that copy a register to itself.
         idle = re.fullmatch(r"(?:lea|mov|xchg) (\w+), (?:cs:)?\[?\1(?: \+ eiz)?\]?", insn.text)
-        return super().is_padding(insn) or (idle is not None and not self.long_mode)
+        return super().is_padding(insn) or idle is not None
 
     def indirect_target(self, insn: Insn, state: State) -> Value:
         return self._read(insn, insn.operands, state)

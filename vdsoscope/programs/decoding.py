@@ -11,14 +11,17 @@ from vdsoscope.arch.base import BRANCH, CALL, JUMP, NEXT, RAW, RETURN, STOP, Ins
 from vdsoscope.arch.state import NUMBER, STACK, Known, State, Value, known, offset
 from vdsoscope.image import elf
 from vdsoscope.image.flow import Code, Reach
+from vdsoscope.programs import straight_lines
 from vdsoscope.programs.caching import cached_method
 from vdsoscope.programs.program import Program, Span
 from vdsoscope.programs.references import calls_to
+from vdsoscope.programs.straight_lines import PAGE, Row
 
 _LEAD_IN = 96  # x86 decoding that starts anywhere falls into step well within this
 _LONGEST_INSTRUCTION = 15
 _CONTEXT = 6
 _LONGEST_RUN = 400
+_OUT_OF_STEP = 4  # instructions at the start of a sweep
 _SEARCH_BUDGET = 1 << 29  # bytes that may be searched for callers, so that time stays linear
 _ENDS = (JUMP, RETURN, STOP)
 # What compilers do not emit, and random bytes are full of.
@@ -29,8 +32,14 @@ _JUNK = re.compile(
 _ORDINARY = re.compile(r"mov|lea|push|pop|xor|or|and|add|sub|sh|sa|cmp|test|call|set|cset|ld|st|bl$|adr|orr|lfence|isb")
 
 
+@functools.lru_cache(4096)
+def _reads_as_junk(mnemonic: str, operands: str) -> bool:
+    text = f"{mnemonic} {operands}"
+    return bool(_JUNK.match(mnemonic.rpartition(" ")[2])) or text.startswith(("add byte ptr [", "ret 0x"))
+
+
 def _is_junk(insn: Insn) -> bool:
-    return bool(_JUNK.match(insn.mnemonic.rpartition(" ")[2])) or insn.text.startswith(("add byte ptr [", "ret 0x"))
+    return _reads_as_junk(insn.mnemonic, insn.operands)
 
 
 class Walk(NamedTuple):
@@ -52,6 +61,8 @@ class Decoder:
         self._walk = cached_method(self._descend, 4)
         self._reach = cached_method(self._analyse, 4)
         self._code = cached_method(self._bytes, 4)
+        self._number_after = cached_method(self._evaluate, 1024)
+        self._near_targets = cached_method(self._find_near_targets, 8)
 
     @property
     def is_exhausted(self) -> bool:
@@ -97,6 +108,12 @@ class Decoder:
         """What holds at `insn` if its function is entered with these values. None if the entry is not known."""
         return self._analyse(walk.code, walk.root, True, arguments).state_at(insn.pc) if walk.is_entry else None
 
+    def _state_after(self, line: list[Insn]) -> State:
+        state = State({self.arch.stack_pointer: known(STACK, 0)})
+        for insn in line:
+            self.arch.step(insn, state)
+        return state
+
     def constant(self, insn: Insn, walk: Walk, read: Callable[[State], Value]) -> Value:
         """Most are set in the same basic block. Only for the rest is the whole function analysed."""
         block, first = list[Insn](), insn
@@ -107,10 +124,7 @@ class Decoder:
             ):
                 break
             block.append(first := previous)
-        state = State({self.arch.stack_pointer: known(STACK, 0)})
-        for each in reversed(block):
-            self.arch.step(each, state)
-        if (value := read(state)) and value.kind == NUMBER:
+        if (value := read(self._state_after(block[::-1]))) and value.kind == NUMBER:
             return value
         whole = self._reach(walk.code, walk.root, walk.is_entry).state_at(insn.pc)
         return read(whole) if whole else None
@@ -134,6 +148,59 @@ class Decoder:
         return all(
             n + 2 + window[n + 1] in starts or window[n + 1] > at - n for n in starts if n < at and window[n] == 0xEB
         )
+
+    def _find_near_targets(self, span: Span, page: int) -> frozenset[int]:
+        return straight_lines.near_targets(self.program, span, page)
+
+    def _may_be_jumped_to(self, span: Span, addresses: list[int]) -> bool:
+        """From as far around as the control flow of code that no table lists is ever followed."""
+        page = addresses[-1] // PAGE
+        if any(not self._near_targets(span, near).isdisjoint(addresses) for near in (page - 1, page, page + 1)):
+            return True
+        jumps = straight_lines.short_jumps_to(self.program, span, addresses)
+        return not all(self._surely_inside_another(span, jump, span.address) for jump in jumps)
+
+    def _sweep_up_to(self, span: Span, address: int, lead_in: int) -> list[Row]:
+        """The instructions that lead to the one at `address`, and that one. None of them if they look like data."""
+        start = max(address - lead_in, span.address)
+        while start < address - lead_in // 2:
+            rows = capstone.sweep("x86-64", self.program.bytes_at(start, address - start + 6), start)
+            end = rows[-1][0] + rows[-1][1] if rows else start
+            junk = next(
+                (pc for pc, _, name, operands in rows if pc <= address and _reads_as_junk(name, operands)), None
+            )
+            if junk is None and end > address:
+                rows = [row for row in rows[_OUT_OF_STEP:] if row[0] <= address]
+                return rows if rows and rows[-1][0] == address else []
+            start = 1 + (end if junk is None else junk)  # the sweep may have begun inside an instruction
+        return []
+
+    def _evaluate(self, line: bytes, register: str) -> Known | None:
+        """The number that these instructions leave in the register, wherever they lie."""
+        instructions = list(Code(self.arch, 0, line).sweep(0, len(line)))
+        if any(insn.flow not in (NEXT, BRANCH) for insn in instructions):
+            return None
+        value = self._state_after(instructions).get(register)
+        return value if value and value.kind == NUMBER else None
+
+    def constant_set_just_before(self, address: int, register: str) -> tuple[Insn, Known] | None:
+        """The instruction at `address` and the register's value there, if a glance at unlisted x86-64 code tells.
+
+        None says nothing: `instruction_at` and `constant` must then be asked.
+        """
+        program, span = self.program, self.program.span_at(address)
+        if self.arch.abi != "x86_64" or not span or program.function_at(address) or program.symbol_at(address):
+            return None
+        for lead_in in (_LEAD_IN // 2, _LEAD_IN):
+            rows = self._sweep_up_to(span, address, lead_in)
+            if setting := straight_lines.line_that_sets(register, rows[:-1]):
+                break
+        else:
+            return None
+        value = self._number_after(program.bytes_at(setting[0][0], address - setting[0][0]), register)
+        if not value or self._may_be_jumped_to(span, [pc + size for pc, size, _, _ in setting]):
+            return None
+        return self.arch.decode(program.bytes_at(address, rows[-1][1]), address), value
 
     def _in_step_near(self, code: Code, address: int) -> int:
         """The start of an instruction. An x86 sweep that begins inside one makes good code look like junk."""
@@ -162,7 +229,7 @@ class Decoder:
                 last = len(swept)
             pc = insn.after
         here = next((insn for insn in swept if insn.pc <= address < insn.after), None)
-        skip = 4 * (start != code.start)  # the first few may be out of step
+        skip = _OUT_OF_STEP * (start != code.start)
         around = swept[max(first - _CONTEXT, skip) : first] + swept[last or len(swept) :]
         return (swept[max(first, min(skip, swept.index(here))) : last], around, here) if here else None
 
@@ -215,6 +282,8 @@ class Decoder:
                 return (insn, walk) if insn.mnemonic != RAW else None
             if bounds and self._steps > 0:
                 return self._in_gap(span, walk, address)
+        if is_opcode and not bounds and self.arch.alignment == 1 and self._surely_inside_another(span, address, floor):
+            return None
         return self._by_appearance(code, address, trusted=bool(bounds))
 
     def _in_gap(self, span: Span, walk: Walk, address: int) -> tuple[Insn, Walk] | None:
@@ -232,6 +301,8 @@ class Decoder:
 
     def argument(self, call: int) -> frozenset[int] | None:
         """The first argument of the call at this address, if it is a constant."""
+        if quick := self.constant_set_just_before(call, "di"):
+            return quick[1].choices
         found = self.instruction_at(call)
         value = self.constant(*found, functools.partial(self.first_argument, found[0])) if found else None
         return value.choices if value and value.kind == NUMBER else None

@@ -80,10 +80,10 @@ class Program:
 
     def bytes_at(self, address: int, size: int) -> bytes:
         """Fewer, or none, where they are not loaded."""
-        span = next((s for s in self.loaded if 0 <= address - s.address < s.size), Span(address, 0, 0))
-        return self.data[
-            span.offset + address - span.address : span.offset + min(address - span.address + size, span.size)
-        ]
+        for start, offset, length in self.loaded:
+            if 0 <= (at := address - start) < length:
+                return self.data[offset + at : offset + min(at + size, length)]
+        return b""
 
     def find(self, needle: bytes, spans: list[Span]) -> Iterator[int]:
         """The address of each occurrence."""
@@ -145,13 +145,14 @@ class Program:
     def symbol_at(self, address: int) -> Named | None:
         """The one that covers `address`, or a label without a size that is the last before it in a full table."""
         at = bisect.bisect(self._symbols, (address + 1,))
-        before = [Named(*row) for row in reversed(self._symbols[max(at - 8, 0) : at])]
-        if covering := next((s for s in before if address < s.start + s.size), None):
-            return covering
-        frame, span = self.frame_at(address), self.span_at(address)
+        before = self._symbols[max(at - 8, 0) : at]
+        if covering := next((row for row in reversed(before) if address < row[0] + row[1]), None):
+            return Named(*covering)
+        if not before or self._table is None or self._table.type != elf.SHT_SYMTAB:
+            return None
+        last, frame, span = Named(*before[-1]), self.frame_at(address), self.span_at(address)
         floor = frame[0] if frame else span.address if span else address
-        is_full = self._table is not None and self._table.type == elf.SHT_SYMTAB
-        return before[0] if before and is_full and not before[0].size and before[0].start >= floor else None
+        return last if not last.size and last.start >= floor else None
 
     def name_of(self, symbol: Named) -> str:
         return name_at(self._strings, symbol.name).partition("@")[0]

@@ -3,10 +3,11 @@
 import functools
 import re
 import struct
+import weakref
 from collections.abc import Iterator
 
 from vdsoscope.arch.base import signed
-from vdsoscope.image.elf import ET_EXEC
+from vdsoscope.image.elf import ET_EXEC, Buffer
 from vdsoscope.programs.program import Program, Span
 
 _DT_PLTGOT = 3
@@ -16,16 +17,31 @@ _DIRECT, _THROUGH_MEMORY = rb"(?<=[\xe8\xe9\x80-\x8f]....)", rb"(?<=\xff[\x15\x2
 
 # The same for an x86-64 lea or mov, whose ModRM byte says that the operand is relative to rip.
 _RIP_RELATIVE = rb"[\x05\x0d\x15\x1d\x25\x2d\x35\x3d]"
-_LEA, _LOAD = rb"(?<=\x8d" + _RIP_RELATIVE + rb"....)", rb"(?<=[\x8b\x63\x03]" + _RIP_RELATIVE + rb"....)"
+_LEA_OR_LOAD = rb"(?<=[\x8d\x8b\x63\x03]" + _RIP_RELATIVE + rb"....)"
+_PAGE = 4096
+_REFERENCES = weakref.WeakKeyDictionary[
+    Program, dict[int, list[tuple[int, int, int]]]
+]()  # by the page that they lead to
 _ADRP_TO_USE = 8  # instructions; a compiler may put others between the two
 
 
-@functools.lru_cache(4096)
+@functools.cache
 def _pattern(upper_half: int, before: bytes) -> re.Pattern[bytes]:
     low, high = (re.escape(bytes([byte])) for byte in upper_half.to_bytes(2, "little"))
     return re.compile(
         low + b"(?=" + high + b")" + before.replace(b"....", b"...") if low == high else low + high + before, re.S
     )
+
+
+def _upper_halves(data: Buffer, half: int, before: bytes, start: int, end: int) -> Iterator[int]:
+    """Where these two bytes end a field that follows `before`.
+
+    A pattern takes longer to compile than to run, so all searches share one for each half, but for the commonest.
+    """
+    if half in (0, 0xFFFF):
+        return (found.start() for found in _pattern(half, before).finditer(data, start, end))
+    follows = re.compile(before, re.S).match
+    return (at for found in _pattern(half, b"").finditer(data, start, end) if follows(data, (at := found.start()) + 2))
 
 
 def _fields(program: Program, spans: list[Span], targets: range, before: bytes = b"") -> Iterator[tuple[int, int, int]]:
@@ -42,11 +58,24 @@ def _fields(program: Program, spans: list[Span], targets: range, before: bytes =
             end = min(high - bias - upper * block + 4, span.address + span.size) + shift
             origin = bias + upper * block - shift
             for half in [upper & 0x3FF | 0x1400, upper & 0x3FF | 0x9400] if is_arm else [upper & 0xFFFF]:  # b and bl
-                for found in _pattern(half, before).finditer(data, first, max(end, 0)):
-                    offset = found.start() - 2
+                for found in _upper_halves(data, half, before, first, max(end, 0)):
+                    offset = found - 2
                     target = offset + origin + scale * field(data, offset)[0]
                     if low <= target <= high and (offset - shift) % scale == 0 and abs(upper) <= 1 << bits - 17:
                         yield offset - shift, offset, target % top
+
+
+def _references(program: Program, target: int, before: bytes) -> list[int]:
+    """The fields in x86-64 code that lead to `target`, and follow `_THROUGH_MEMORY` or `_LEA_OR_LOAD`.
+
+    A search reads all the code, and what is asked about lies close together. So each serves a whole page of targets.
+    """
+    pages, page = _REFERENCES.setdefault(program, {}), target - target % _PAGE
+    if page not in pages:
+        either = b"(?:" + _THROUGH_MEMORY + b"|" + _LEA_OR_LOAD + b")"
+        pages[page] = list(_fields(program, program.code, range(page, page + _PAGE), either))
+    follows = re.compile(before, re.S).match
+    return [address for address, at, to in pages[page] if to == target and follows(program.data, at + 4)]
 
 
 def calls_into(program: Program, targets: range) -> dict[int, list[int]]:
@@ -97,8 +126,7 @@ def uses_of(program: Program, target: int) -> Iterator[int]:
         yield from _after_adrp(program, target, 0xF9400000, 8)  # ldr
         return
     if program.elf.abi == "x86_64":
-        for opcode in (_LEA, _LOAD):
-            yield from (at for at, _, _ in _fields(program, program.code, range(target, target + 1), opcode))
+        yield from _references(program, target, _LEA_OR_LOAD)
     elif table := offset_table(program):
         from_table = (target - table) % 2**32
         for at in program.find(from_table.to_bytes(4, "little"), program.code):
@@ -123,7 +151,9 @@ def is_address_taken(program: Program, function: int) -> bool:
 
 def _through(program: Program, spans: list[Span], slot: int) -> Iterator[int]:
     """Calls and jumps through a slot of the global offset table."""
-    if program.elf.abi == "x86_64":
+    if program.elf.abi == "x86_64" and spans is program.code:
+        yield from (address - 2 for address in _references(program, slot, _THROUGH_MEMORY))
+    elif program.elf.abi == "x86_64":
         yield from (address - 2 for address, _, _ in _fields(program, spans, range(slot, slot + 1), _THROUGH_MEMORY))
     elif program.elf.abi == "i386":
         from_table = slot - offset_table(program)

@@ -1,18 +1,21 @@
 """Search the code for the bytes of the instructions that matter, and decode only around those."""
 
+import functools
 import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from vdsoscope.arch.base import CALL, JUMP, Insn, syscall_names
+from vdsoscope.arch.base import CALL, JUMP, Arch, Insn, syscall_names
+from vdsoscope.arch.state import Value
 from vdsoscope.calls import VSYSCALL_PAGE, VSYSCALLS
 from vdsoscope.image.elf import ET_EXEC
-from vdsoscope.programs.decoding import Decoder, Walk
+from vdsoscope.programs.decoding import Decoder
 from vdsoscope.programs.libc import kind_of_syscall
 from vdsoscope.programs.references import calls_into
 
 _X86 = re.compile(rb"\x0f(?:[\x05\x31\x34]|\x01\xf9|\xc7[\xf0-\xff])")
 _VSYSCALL_CONSTANT = re.compile(rb"\x60\xff(?<=\0[\0\x04\x08]..)", re.S)
+_SYSCALL = b"\x0f\x05"
 _X86_READS = ("rdtsc", "rdtscp", "rdrand", "rdseed", "rdpid")
 _CALL_KERNEL_VSYSCALL = b"\x65\xff\x15\x10\0\0\0"  # call *%gs:0x10, glibc's way to __kernel_vsyscall
 _ARM_READS = {0xE040: "cntvct", 0xE0C0: "cntvct", 0xE020: "cntpct", 0xE0A0: "cntpct", 0x2400: "rndr", 0x2420: "rndrrs"}
@@ -47,9 +50,7 @@ def _candidates(decoder: Decoder) -> list[int]:
     return sorted(found)
 
 
-def _entries(decoder: Decoder, insn: Insn, walk: Walk) -> Iterator[Site]:
-    arch = decoder.arch
-    value = decoder.constant(insn, walk, lambda state: arch.syscall_number(insn, state))
+def _entries(arch: Arch, insn: Insn, value: Value) -> Iterator[Site]:
     via = insn.text if insn.entry and insn.mnemonic != "svc" else "svc" if insn.entry else "__kernel_vsyscall"
     names: list[str | None] = [*sorted(arch.syscalls_at(insn, value) or ())]
     for name in names or [None]:
@@ -58,11 +59,16 @@ def _entries(decoder: Decoder, insn: Insn, walk: Walk) -> Iterator[Site]:
 
 def instruction_sites(decoder: Decoder) -> Iterator[Site]:
     for address in _candidates(decoder):
+        is_syscall = decoder.program.bytes_at(address, 2) == _SYSCALL
+        if is_syscall and (quick := decoder.constant_set_just_before(address, "ax")):
+            yield from _entries(decoder.arch, *quick)
+            continue
         if not (found := decoder.instruction_at(address)):
             continue
         insn, walk = found
         if insn.entry or insn.raw == _CALL_KERNEL_VSYSCALL:
-            yield from _entries(decoder, insn, walk)
+            number = decoder.constant(insn, walk, functools.partial(decoder.arch.syscall_number, insn))
+            yield from _entries(decoder.arch, insn, number)
         elif insn.mnemonic in _X86_READS:
             yield Site("instruction", insn.mnemonic, insn.pc, insn.mnemonic)
         elif insn.mnemonic == "mrs":
