@@ -76,7 +76,7 @@ class ProgramAudit:
     gaps: tuple[Gap, ...] = ()  # with `fail_on`, only those that can hide a finding of its kinds
     excluded: tuple[str, ...] = ()  # the files and folders that `exclude` left out
     unused_patterns: tuple[str, ...] = field(default=(), repr=False)  # of `exclude`: they matched nothing
-    passed_over: tuple[Gap, ...] = ()  # archives and foreign code in the folders, which nothing runs as they are
+    passed_over: tuple[Gap, ...] = ()  # archives and foreign code in the folders, which were not opened
 
 
 class _Audited(NamedTuple):
