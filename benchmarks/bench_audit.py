@@ -11,6 +11,12 @@ from benchmarks.harness import VDSOSCOPE, fastest, measure, show
 
 SITES = r"\t(syscall|sysenter|int +\$0x80|rdtscp?|rdrand|rdseed|rdpid)\b"
 
+
+def size_with_libraries(report: str) -> int:
+    (target,) = json.loads(report)["targets"]
+    return sum(map(os.path.getsize, (target["path"], *target["libraries"])))
+
+
 if __name__ == "__main__":
     print(__doc__)
     if node := shutil.which("node"):
@@ -29,5 +35,7 @@ if __name__ == "__main__":
         show(f"audit of bun, {os.path.getsize(bun) / 1e6:.0f} MB", runs[bun].seconds, "s")
         per_byte = {path: run.seconds / os.path.getsize(path) for path, run in runs.items()}
         show("bun / node, for their sizes", per_byte[bun] / per_byte[node], "x", 2)
+        per_byte = {path: run.seconds / size_with_libraries(run.output) for path, run in runs.items()}
+        show("the same, with their libraries' sizes", per_byte[bun] / per_byte[node], "x")
     whole = measure([*VDSOSCOPE, "audit", "--json", "/usr/bin"])
     show(f"/usr/bin, {len(json.loads(whole.output)['targets']):,} programs", whole.seconds, "s")
