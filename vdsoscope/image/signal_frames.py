@@ -125,3 +125,13 @@ def fault_frames(core: CoreState, thread: Thread) -> Iterator[Frame]:
             then = thread._replace(registers=saved, signal=signal)
             is_known = written is not None or _newly_blocked(core, thread, at, form) == 1 << signal.number - 1
             yield Frame(then, _is_live(core, thread, at, form, signal), is_known)
+
+
+def fault_returned_to(core: CoreState, thread: Thread) -> Thread | None:
+    """The fault whose handler has just returned. Its frame is still below the stack pointer, with these registers."""
+    now = thread.registers
+    if not (stack := core.mapping_at(now["sp"])):
+        return None
+    below = thread._replace(registers={**now, "sp": max(stack.address, now["sp"] - 2 * _LARGEST_FRAME)})
+    faults = (frame.thread for frame in fault_frames(core, below))
+    return next((each for each in faults if all(each.registers[name] == now[name] for name in ("pc", "sp"))), None)

@@ -127,7 +127,8 @@ def show_where(screen: Screen, result: "Whereabouts", of_core: bool) -> None:
         )
     screen.line((found, "dim" if result.places else ""))
     if result.mismatched:
-        screen.line((f"Did not place {count(result.mismatched, 'line')}. For example, {result.mismatch}", "yellow"))
+        lead = ", because" if result.mismatched == 1 else ". For example,"
+        screen.line((f"Did not place {count(result.mismatched, 'line')}{lead} {result.mismatch}", "yellow"))
     if others := result.passed_over - result.mismatched:
         screen.line((f"Passed over {count(others, 'line')} with no address in it.", "dim"))
     if result.unplaced:

@@ -117,3 +117,43 @@ def test_the_vsyscall_page_needs_no_base(read, line, function, said):
     (place,) = result.places
     assert (place.region, place.function, said in place.remark) == ("vsyscall", function, True)
     assert "1 address in the vsyscall page" in vdsoscope.to_text(result)
+
+
+@pytest.mark.parametrize(
+    ("lines", "placed"),
+    [
+        ("#0  0x00007ffff7fc9804 in time ()", 1),
+        ("=> 0x7ffff7fc9804 <time+4>:\tpop %rbp", 1),
+        ("#0  0x00007ffff7fc9804 in do_hres ()\n#1  0x00007ffff7e00804 in getcpu ()", 1),
+        ("#0  0x00007ffff7fc9804 in getcpu ()", 0),
+        ("=> 0x7ffff7fc9804 <time+5>:\tpop %rbp", 0),
+        ("rip  0x7ffff7fc9804  0x7ffff7fc9804 <time+5>", 0),
+        ("#0  0x00007ffff7fc9804 in ?? ()\n#1  0x00007ffff7fc9805 in getcpu ()", 0),
+    ],
+)
+def test_gdbs_plain_names_are_evidence(tmp_path, lines, placed):
+    (tmp_path / "vdso.so").write_bytes(vdso_image("x86_64", CODE, {"time": (0, 11), "getcpu": (11, 1)}))
+    result = vdsoscope.where(log=f"{lines}\n{MAPS}", file=tmp_path / "vdso.so")
+    assert (len(result.places), result.mismatch is None) == (placed, bool(placed))
+
+
+@pytest.mark.parametrize(
+    ("header", "ours", "other"),
+    [
+        ("F DEBUG   : ABI: '{}'", "x86_64", "arm64"),
+        ("ABI: '{}'", "x86_64", "x86"),
+        ("# Java VM: OpenJDK 64-Bit Server VM (17.0.9+9, mixed mode, g1 gc, linux-{})", "amd64", "aarch64"),
+        ("vm_info: OpenJDK 64-Bit Server VM (17.0.9+9) for linux-{} JRE (17.0.9+9)", "amd64", "ppc64le"),
+        ("CPU: {}", "amd64", "arm64"),
+        ("CPU|{}||8", "amd64", "arm"),
+    ],
+)
+def test_the_architecture_that_a_log_names(read, header, ours, other):
+    rest = "\nlinux-gate.so + 0x804\nClass path: netty-linux-aarch64.jar\nCPU: total 8"
+    assert len(read(header.format(ours) + rest).places) == 1
+    result = read(header.format(other) + rest)
+    assert (result.places, other in result.mismatch) == ((), True)
+
+
+def test_one_line_is_no_example(read):
+    assert "For example" not in vdsoscope.to_text(read("804 [unknown] ([vdsox32])"))

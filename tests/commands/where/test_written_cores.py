@@ -161,3 +161,16 @@ def test_a_damaged_core_is_answered_or_refused(read):
         with contextlib.suppress(vdsoscope.InputError):
             answered += bool(read(data).crash)
     assert 0 < answered < 150
+
+
+@pytest.mark.parametrize(("stack", "kind"), [(fault_frame(), "bad-pointer"), (b"", "unknown")], ids=["frame", "none"])
+def test_a_signal_that_was_raised_again_arrives_after_its_handler_has_returned(read, stack, kind):
+    back = registers(pc_of("str x4, [x5, #8]"), STACK + 0x3000, x5=16)
+    found = read(core(back, siginfo(SIGSEGV, SI_TKILL, 77), stack)).crash
+    assert (found.kind, found.in_vdso) == (kind, True)
+
+
+def test_a_handler_that_crashes_does_not_hide_the_fault_before(read):
+    result = read(core(registers(0x400000), siginfo(SIGSEGV, 1, 8), fault_frame()))
+    assert "[vdso]+" in result.crash.remark
+    assert "The crash was not in the vDSO" not in vdsoscope.to_text(result)

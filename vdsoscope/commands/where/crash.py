@@ -22,7 +22,7 @@ from vdsoscope.image.core_state import (
     Thread,
 )
 from vdsoscope.image.flow import Code
-from vdsoscope.image.signal_frames import fault_frames
+from vdsoscope.image.signal_frames import fault_frames, fault_returned_to
 from vdsoscope.image.unhooking import Unhooked
 from vdsoscope.image.vdso import Vdso
 from vdsoscope.values import Address
@@ -88,11 +88,11 @@ def find_crash(core: CoreState, vdso: Vdso | None, hooked: Unhooked | None = Non
     if thread.signal.number not in DUMPING_SIGNALS:
         found = _in_any_handler(core, vdso)
     elif thread.signal.was_sent or (thread.signal.code is None and core.is_in_syscall(thread)):
-        found = _before_handler(core, thread, vdso, _examine(core, thread, vdso))
+        found = _behind_sent_signal(core, thread, vdso)
     elif not core.is_kernels and thread.signal.number in _FAULTS and core.is_in_syscall(thread):
         found = _dumped_by_handler(core, thread, vdso)
     else:
-        found = _examine(core, thread, vdso)
+        found = _own_fault(core, thread, vdso)
     return _beside_hook(found, hooked) if found and hooked else found
 
 
@@ -139,6 +139,32 @@ def _passed_on(first: Finding, last: Finding) -> Finding:
     return first._replace(crash=replace(first.crash, reraised_as=last.crash.signal_name))
 
 
+def _traces_of(first: Finding) -> str:
+    return f"The stack holds traces of a signal at {first.crash.location}, which may have been survived."
+
+
+def _own_fault(core: CoreState, thread: Thread, vdso: Vdso | None) -> Finding:
+    """The last signal was a fault, but the code that faulted may be the handler of an earlier one."""
+    last = _examine(core, thread, vdso)
+    if last.crash.kind == "elsewhere":
+        for frame in itertools.islice(fault_frames(core, thread), _MOST_FRAMES):
+            if (first := _examine(core, frame.thread, vdso)).crash.kind != "elsewhere":
+                return last._replace(crash=replace(last.crash, remark=_traces_of(first)))
+    return last
+
+
+def _behind_sent_signal(core: CoreState, thread: Thread, vdso: Vdso | None) -> Finding:
+    """A signal that a handler raises while it is blocked arrives only once the thread is back where it faulted."""
+    last, signal = _examine(core, thread, vdso), thread.signal
+    by_itself = any(other.tid == signal.sender for other in core.threads())
+    if by_itself and (fault := fault_returned_to(core, thread)):
+        return _passed_on(_examine(core, fault, vdso), last)
+    found = _before_handler(core, thread, vdso, last)
+    if by_itself and found.crash.kind == "sent" and signal.number in _FAULTS and not core.is_in_syscall(thread):
+        return _uncertain(found, "The process sent itself this signal, as a handler does to pass on a fault.")
+    return found
+
+
 def _before_handler(core: CoreState, thread: Thread, vdso: Vdso | None, last: Finding) -> Finding:
     """The fault that a handler passed on, if that is certain. Else `last`."""
     frames = itertools.islice(fault_frames(core, thread), _MOST_FRAMES)
@@ -164,7 +190,7 @@ def _before_handler(core: CoreState, thread: Thread, vdso: Vdso | None, last: Fi
             return _uncertain(last, remark)
     for _, first in found:
         if first.crash.kind != "elsewhere":
-            remark = f"The stack holds traces of a signal at {first.crash.location}, which may have been survived."
+            remark = _traces_of(first)
             if not core.is_kernels:  # it lacks the blocked signals, which would show a handler that still runs
                 return _uncertain(last, remark)
             return last._replace(crash=replace(last.crash, remark=remark))

@@ -30,9 +30,9 @@ def is_all_32_bit(frames: Collection[Frame]) -> bool:
 
 
 class Evidence:
-    def __init__(self, vdso: Vdso, frames: Collection[Frame]) -> None:
+    def __init__(self, vdso: Vdso, frames: Collection[Frame], other_architecture: str | None) -> None:
         """`frames` are all that the log has, since one that contradicts the image casts doubt on the others."""
-        self.vdso = vdso
+        self.vdso, self._other_architecture = vdso, other_architecture
         self._starts = {e.name: vdso.arch.code_address(e.address) - vdso.base for e in vdso.functions}
         self._bits = {module: min(bits) for module, bits in _widths(frames).items() if len(bits) == 1}
         alike = [frame for frame in frames if not self._other_abi(frame)]
@@ -45,6 +45,9 @@ class Evidence:
         if reason := self._other_abi(frame):
             remedy = f"Pick that image with --abi, or with --file if it is another machine's. This is {self.vdso.abi}."
             raise Mismatch(f"the line is from another vDSO: {reason}", remedy)
+        if self._other_architecture and not self._has_this_id(frame):
+            reason = f"the text names the architecture {self._other_architecture}, and this image is {self.vdso.abi}"
+            raise Mismatch(f"the line is from another vDSO: {reason}", _OTHER_KERNEL)
         reason = self._other_build(frame) or self._other_id
         if not reason and self._doubt and not self._is_borne_out(frame):
             reason = f"elsewhere in the text, {self._doubt}"

@@ -62,6 +62,7 @@ _SYMBOLS = _patterns(
     rf"\[\.\]\s+(?!{HEX}(?!\S)){_NAMED}",  # perf report
 )
 _OWN_SYMBOL = re.compile(rf"(?:\b(?P<address>(?:0x)?[0-9a-f]{{8,16}}):?\s+(?:in\s+|<)?)?\b(?=(?:{OWN_NAME})\b){_NAMED}")
+_LABELLED = re.compile(rf"\b(?P<address>0x[0-9a-f]{{8,16}}):?\s+(?:in\s+|<){_NAMED}")  # gdb and the sanitizers
 
 
 class Frame(NamedTuple):
@@ -128,6 +129,12 @@ def _in_module(module: str, line: str) -> Frame:
         address = None
     named = _first(_SYMBOLS, line) or _OWN_SYMBOL.search(line)
     return Frame(module, offset, address, *_symbol(named), build_id=_build_id(line))
+
+
+def frame_at(address: int, line: str) -> Frame:
+    """For an address that is known to be in the vDSO, so that a name as common as `time` beside it is the vDSO's."""
+    label = next((found for found in _LABELLED.finditer(line) if int(found["address"], 16) == address), None)
+    return Frame("", None, address, *_symbol(label), bits=bits_of(address))
 
 
 def may_have_frame(line: str) -> bool:

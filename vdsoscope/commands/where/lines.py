@@ -8,8 +8,17 @@ import functools
 import re
 from collections.abc import Sequence
 
+from vdsoscope.commands.where.architectures import other_architecture
 from vdsoscope.commands.where.evidence import Evidence
-from vdsoscope.commands.where.frames import SMALLEST_ABSOLUTE, SYMBOL, Frame, bits_of, frame_in, may_have_frame
+from vdsoscope.commands.where.frames import (
+    SMALLEST_ABSOLUTE,
+    SYMBOL,
+    Frame,
+    bits_of,
+    frame_at,
+    frame_in,
+    may_have_frame,
+)
 from vdsoscope.commands.where.places import Atlas
 from vdsoscope.commands.where.results import Place
 from vdsoscope.commands.where.vsyscalls import vsyscall_in
@@ -70,17 +79,20 @@ def frames_of(lines: Sequence[str]) -> dict[str, Frame]:
 
 
 class Reader:
-    def __init__(self, atlas: Atlas, frames: dict[str, Frame]) -> None:
-        """`frames` are those of all lines that will be read: a crash log lists its mappings after its frames."""
+    def __init__(self, atlas: Atlas, frames: dict[str, Frame], lines: Sequence[str]) -> None:
+        """`frames` are those of all the `lines` to be read: a crash log lists its mappings after its frames."""
         self.atlas, self.vdso, self.frames = atlas, atlas.vdso, frames
         self.base = process_base(self.vdso)
         distinct = dict.fromkeys(frames.values())
-        self.evidence = Evidence(self.vdso, distinct)
         self.bases: dict[int, set[int]] = {}  # by each page that the image would cover
         for frame in distinct:
             if frame.base is not None and len(self.bases) < _MOST_MAPPINGS:
                 for page in range(frame.base, frame.base + len(self.vdso.data), PAGE):
                     self.bases.setdefault(page // PAGE, set()).add(frame.base)
+        if self.base is not None or self.bases:
+            labelled = (line for line in lines if (" in " in line or "<" in line) and line not in frames)
+            distinct.update(dict.fromkeys(filter(None, (self._frame_by_base(_cleaned(line)) for line in labelled))))
+        self.evidence = Evidence(self.vdso, distinct, other_architecture(lines, self.vdso.abi))
         self._named = functools.cache(self._offset_of_name)
         self._placed = functools.cache(self._place_of)
 
@@ -156,10 +168,16 @@ class Reader:
             found = _PROGRAM_COUNTER.search(line)
             if found and (number := int(found[found.lastindex or 0], 16)) >= SMALLEST_ABSOLUTE:
                 raise self._no_base(number)
-        elif not _MEMORY_DUMP.match(line):
+        elif frame := self._frame_by_base(line):
+            return self._placed(frame)
+        return None
+
+    def _frame_by_base(self, line: str) -> Frame | None:
+        """For a line that does not name the vDSO, but has an address in it."""
+        if not _MEMORY_DUMP.match(line):
             for number in (int(digits, 16) for digits in _LONG_NUMBER.findall(line)):
                 if (self._from_base(number) or 0) > 0:
-                    return self._number(number)
+                    return frame_at(number, line)
         return None
 
     def _number(self, number: int) -> Place | None:

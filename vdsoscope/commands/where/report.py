@@ -56,7 +56,8 @@ def look_up(
     source: Source, addresses: Sequence[str], lines: Sequence[str] | None, debug_file: StrPath | None
 ) -> Whereabouts:
     asked = bool(addresses) or lines is not None
-    frames = frames_of([*addresses, *(lines or ())])
+    texts = [*addresses, *(lines or ())]
+    frames = frames_of(texts)
     if is_all_32_bit(frames.values()):
         source = source.narrowed()
     vdso = source.image
@@ -78,7 +79,7 @@ def look_up(
         crash, offset = find_crash(source.core, vdso, source.hooked) or (None, None)
         found = () if offset is None else (atlas.place(offset),)
         return Whereabouts(vdso.abi, vdso.origin, found, crash, debug_file=debug_path)
-    return _read(Reader(atlas, frames), addresses, lines or (), debug_path)
+    return _read(Reader(atlas, frames, texts), addresses, lines or (), debug_path)
 
 
 def where(
