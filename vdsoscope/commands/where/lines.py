@@ -92,7 +92,8 @@ class Reader:
         if self.base is not None or self.bases:
             labelled = (line for line in lines if (" in " in line or "<" in line) and line not in frames)
             distinct.update(dict.fromkeys(filter(None, (self._frame_by_base(_cleaned(line)) for line in labelled))))
-        self.evidence = Evidence(self.vdso, distinct, other_architecture(lines, self.vdso.abi))
+        located = [self._with_offset(frame) for frame in distinct]
+        self.evidence = Evidence(self.vdso, located, other_architecture(lines, self.vdso.abi))
         self._named = functools.cache(self._offset_of_name)
         self._placed = functools.cache(self._place_of)
 
@@ -139,9 +140,13 @@ class Reader:
             f"That is {len(self.vdso.data):#x} bytes long{start}. Pick another with --abi, --pid or --file.",
         )
 
-    def _place_of(self, frame: Frame) -> Place | None:
+    def _with_offset(self, frame: Frame) -> Frame:
         if frame.offset is None and frame.address is not None:
-            frame = frame._replace(offset=self._offset_at(frame.address))
+            return frame._replace(offset=self._offset_at(frame.address))
+        return frame
+
+    def _place_of(self, frame: Frame) -> Place | None:
+        frame = self._with_offset(frame)
         self.evidence.check(frame)
         if frame.offset is not None:
             return self._at(frame.offset)
