@@ -154,6 +154,12 @@ def test_a_unit_and_its_drop_ins_are_read_together_from_either_end(write):
     ("name", "content", "reason"),
     [
         ("override.conf", drop_in("~mount"), "drop-in"),
+        ("piped", drop_in("ExecStartPre=/bin/x", "~mount"), "drop-in"),
+        ("piped", drop_in("ExecStart=", "ExecStart=/bin/x", "~mount"), "drop-in"),
+        ("piped", unit("~mount") + "[Socket]\nSystemCallFilter=\n", "kinds of unit"),
+        ("a.json", {"data": {"a.json": json.dumps(profile(ALLOW)), "b.json": '{{ .Files.Get "b" }}'}}, "template"),
+        ("a.json", {**seccompiler(default="allow"), "api": {"filter": [{"syscall": "read"}]}}, "lacks"),
+        ("a.json", {**seccompiler(default="allow"), "api": {"default_action": "trap"}}, "lacks"),
         ("a.service", unit("~@later"), "@later"),
         ("a.service", unit("~{{ denied }}"), "placeholder"),
         ("a.service", unit() + ".include /lib/b.service\n", "include"),
@@ -171,6 +177,54 @@ def test_no_gate_passes_over_what_was_not_followed(audit, tmp_path, name, conten
     result = audit(name, content)
     assert result.failures == ("gaps",)
     assert reason in result.gaps[0].reason
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["etc/systemd/system/multi-user.target.wants/y.service", "etc/systemd/system/alias.service", "z.service", "z"],
+)
+def test_a_unit_given_by_a_link_has_its_drop_ins(write, tmp_path, name):
+    main = write("usr/lib/systemd/system/y.service", unit("@system-service"))
+    write("etc/systemd/system/y.service.d/o.conf", drop_in("~gettimeofday"))
+    link = tmp_path / name
+    link.parent.mkdir(exist_ok=True)
+    link.symlink_to(main)
+    result = vdsoscope.audit_seccomp(link)
+    assert (answer(result), result.gaps, result.warnings) == ("kill-process", (), ())
+
+
+@pytest.mark.parametrize("name", ["x.service", "x.service.d/o.conf"])
+def test_a_file_that_etc_replaces_gives_way(write, name):
+    write("usr/lib/systemd/system/x.service", unit())
+    vendors = write(f"usr/lib/systemd/system/{name}", unit("~mount"))
+    effective = write(f"etc/systemd/system/{name}", unit("~gettimeofday"))
+    result = vdsoscope.audit_seccomp(vendors)
+    assert answer(result) == "kill-process"
+    assert str(effective) in result.warnings[0]
+
+
+def test_a_masked_unit_is_judged_as_it_is_written(write, tmp_path):
+    vendors = write("usr/lib/systemd/system/x.service", unit("~gettimeofday"))
+    (tmp_path / "etc/systemd/system").mkdir(parents=True)
+    (tmp_path / "etc/systemd/system/x.service").symlink_to(os.devnull)
+    assert answer(vdsoscope.audit_seccomp(vendors)) == "kill-process"
+
+
+@pytest.mark.parametrize(
+    ("name", "heading", "expected"),
+    [("a.service", "", "kill-process"), ("a.socket", "", "EPERM"), ("piped", "# /a.socket\n", "EPERM")],
+)
+def test_only_the_section_of_the_units_own_kind_counts(audit, name, heading, expected):
+    others = "[Socket]\nSystemCallFilter=~gettimeofday:EPERM\n[Mount]\nSystemCallFilter=\n"
+    result = audit(name, heading + unit("~gettimeofday") + others)
+    assert (answer(result), result.gaps) == (expected, ())
+    assert "outside" in result.warnings[0]
+
+
+def test_the_verdicts_on_a_part_of_a_filter_are_not_given_as_facts(audit):
+    text = vdsoscope.to_text(audit("a.policy", "read: 1\n@include absent.policy\n"))
+    assert ("May be bypassed" in text, "Bypassed" in text, "Denied, but" in text) == (True, False, False)
+    assert "Clocks work" not in vdsoscope.to_text(audit("override.conf", drop_in("~mount")))
 
 
 def test_a_drop_in_that_resets_the_filter_needs_no_unit(audit):

@@ -103,10 +103,14 @@ def _verdicts(verdict: SeccompVerdict) -> Iterator[tuple[Cell, str]]:
             ("Depends on libc", "yellow"),
             f"{some[0].only_with} fails on {_names(verdict, some)}. Others fall back to the old call, and work.",
         )
+    bypassed = "Bypassed" if verdict.is_complete else "May be bypassed"
     if served := [call for call in verdict.calls if call.here == SERVED]:
-        yield ("Bypassed", "yellow"), f"the vDSO still serves {_names(verdict, served)}."
+        yield (bypassed, "yellow"), f"the vDSO still serves {_names(verdict, served)}."
     if verdict.io_uring:
-        yield ("Bypassed", "yellow"), f"io_uring can do the work of {count(len(verdict.io_uring), 'denied syscall')}."
+        denied = count(len(verdict.io_uring), "denied syscall" if verdict.is_complete else "possibly denied syscall")
+        yield (bypassed, "yellow"), f"io_uring can do the work of {denied}."
+    if not verdict.is_complete:  # the part that was not judged could undo any good news
+        return
     if not failing:
         yield ("Clocks work", "green"), "no fallback of the vDSO is broken, whatever the clocksource."
     if not verdict.io_uring_open:
@@ -115,13 +119,17 @@ def _verdicts(verdict: SeccompVerdict) -> Iterator[tuple[Cell, str]]:
         yield ("No bypass", "green"), "io_uring is allowed, but can do nothing that is denied."
 
 
+def _denied(verdict: SeccompVerdict) -> str:
+    return "Denied" if verdict.is_complete else "Possibly denied"
+
+
 def _show_calls(screen: Screen, verdict: SeccompVerdict, clocksource: str | None, verbose: bool) -> None:
     abis_by_calls: dict[tuple[DeniedCall, ...], list[str]] = {}  # ABIs that fare alike share a table
     for abi in verdict.abis:
         if calls := tuple(dataclasses.replace(call, abi="") for call in verdict.calls if call.abi == abi):
             abis_by_calls.setdefault(calls, []).append(abi)
     for calls, abis in abis_by_calls.items():
-        screen.heading(f"Denied to {listed(abis)} programs")
+        screen.heading(f"{_denied(verdict)} to {listed(abis)} programs")
         rows: list[list[Cell]] = []
         for index, call in enumerate(calls):
             is_repeat = index > 0 and calls[index - 1].syscall == call.syscall
@@ -137,7 +145,7 @@ def _show_calls(screen: Screen, verdict: SeccompVerdict, clocksource: str | None
 
 
 def _show_ring(screen: Screen, verdict: SeccompVerdict, verbose: bool) -> None:
-    screen.heading("Denied, but io_uring can do their work")
+    screen.heading(f"{_denied(verdict)}, but io_uring can do their work")
     if verbose:
         rows = [(bypass.syscall, bypass.operation, bypass.since) for bypass in verdict.io_uring]
         screen.table(rows, ("syscall", "operation", "from Linux"), indent=2)

@@ -19,6 +19,8 @@ _SIGNS_OF_A_PROFILE = [
     re.compile(r"""syscalls\\*["']?\s*:""", re.IGNORECASE),
 ]
 _SIGNS_OF_OTHER_FORMATS = re.compile(r"""(mismatch|filter)_action\\*"\s*:|^[ \t]*+SystemCallFilter=""", re.MULTILINE)
+_NAME_OF_A_PROFILE = re.compile(r"\.(json|policy|service|socket|mount|swap)$")
+_PLACEHOLDER = re.compile(r"\s*(\{[{%]|<%|\$[{(])")
 
 
 class CannotUnpack(Exception):
@@ -29,6 +31,11 @@ def seems_to_hold_profile(text: str) -> bool:
     """One sign is not enough: prose may name an action, and a firewall has a defaultAction too."""
     signs = sum(bool(sign.search(text)) for sign in _SIGNS_OF_A_PROFILE)
     return signs >= 2 or bool(_SIGNS_OF_OTHER_FORMATS.search(text))
+
+
+def stands_in_for_profile(text: str, key: str) -> bool:
+    """Whether a template is yet to fill in a file that may be a profile."""
+    return bool(_NAME_OF_A_PROFILE.search(key) and _PLACEHOLDER.match(text))
 
 
 def decoded(text: str) -> bytes | None:

@@ -139,6 +139,9 @@ class _Search:
                 self._note_hidden_filters(content, position)
             if isinstance(kind, str) and kind not in _LISTS and (name or not position.owner):
                 position = position._replace(owner=f"{kind} {name}" if name else kind, keys=())
+            for key in seccompiler.unfinished_threads(content):
+                remedy = "Give it mismatch_action, match_action and filter."
+                self._add_gap(position.below(key, True), "it lacks two of a seccompiler filter's three keys", remedy)
             usual_keys = ("items",) if kind in _LISTS else ("linux", "seccomp")
             for key, value in content.items():
                 if key != _EARLIER_VERSION:
@@ -181,6 +184,11 @@ class _Search:
             return
         if read := recognition.reader_of_string(text, position.name):
             self._add_other(lambda name: read(self.source, name, text, None, self.family), position, False)
+            return
+        if embedded.stands_in_for_profile(text, position.name):
+            self._add_gap(
+                position, "it may be a profile, but is a template's placeholder", "Render the template first."
+            )
             return
         is_likely, count_before = embedded.seems_to_hold_profile(text), self.count
         if not is_likely and not text.lstrip().startswith("{"):

@@ -25,10 +25,24 @@ _OPERATORS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">
 _WIDTHS = {"dword": 2**32 - 1, "qword": ALL_BITS}
 
 
-def is_filter(content: dict[Any, Any]) -> bool:
-    """Any two of its three keys, so that one with a misspelt key is refused and not passed over."""
+def _count_keys(content: object) -> int:
+    """How many of a filter's three keys it has."""
+    if not isinstance(content, dict):
+        return 0
     has_rules = isinstance(content.get("filter"), list)
-    return has_rules + sum(any(key in content for key in keys) for keys in (_DEFAULT_KEYS, _MATCH_KEYS)) >= 2
+    return has_rules + sum(any(key in content for key in keys) for keys in (_DEFAULT_KEYS, _MATCH_KEYS))
+
+
+def is_filter(content: object) -> bool:
+    """Any two of its three keys, so that one with a misspelt key is refused and not passed over."""
+    return _count_keys(content) >= 2
+
+
+def unfinished_threads(threads: dict[Any, Any]) -> list[Any]:
+    """The names of those that have just one of the keys. That is sign enough beside a filter."""
+    if not any(map(is_filter, threads.values())):
+        return []
+    return [name for name, content in threads.items() if _count_keys(content) == 1]
 
 
 def _is_number(value: object, most: int) -> bool:

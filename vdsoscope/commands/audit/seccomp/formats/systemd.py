@@ -9,12 +9,13 @@ from vdsoscope.commands.audit.seccomp.filters import Abi, Outcomes
 from vdsoscope.commands.audit.seccomp.formats import unit_files
 from vdsoscope.commands.audit.seccomp.formats.common import Reader, errno_number
 from vdsoscope.commands.audit.seccomp.formats.systemd_groups import GROUPS, syscalls_of
-from vdsoscope.commands.audit.seccomp.formats.unit_files import Setting
+from vdsoscope.commands.audit.seccomp.formats.unit_files import UNIT_SUFFIXES, Setting, UnitFiles
 from vdsoscope.commands.audit.seccomp.subjects import Subject, title_of
 from vdsoscope.errors import InputError
 from vdsoscope.values import suggest
 
 _SECTIONS = ("Service", "Socket", "Mount", "Swap")
+_PURPOSE = re.compile(r"ExecStart|Listen\w+|What")  # what a service runs, a socket listens on, or a mount or swap uses
 _KEYS = ["SystemCallFilter", "SystemCallErrorNumber", "SystemCallArchitectures", "SystemCallLog"]
 _ARCH_NAMES = {"x86_64": "x86-64", "i386": "x86", "aarch64": "arm64"}
 _ARCHITECTURES = """native x86 x86-64 x32 arm arm64 loongarch64 mips mips64 mips64-n32 mips-le mips64-le mips64-le-n32
@@ -38,6 +39,7 @@ class _Unit(Reader):
 
     def __init__(self, label: str) -> None:
         super().__init__(label)
+        self.section = "Service"  # the one for its kind; systemd ignores those of other kinds
         self.listed: dict[str, int | None] | None = None  # each syscall, with its own denial if it has one
         self.is_allow_list = False
         self.was_reset = False
@@ -51,9 +53,9 @@ class _Unit(Reader):
         key, value = setting.key, setting.value
         if key.lower().startswith(("systemcall", "syscall")) and key not in _KEYS:
             self._ignore(key, setting, _KEYS)
-        elif setting.section not in _SECTIONS:
+        elif setting.section != self.section:
             if key in _KEYS:
-                self.warn(f"systemd ignores {key}= on {setting.place}, since it is outside [Service].")
+                self.warn(f"systemd ignores {key}= on {setting.place}, since it is outside [{self.section}].")
         elif key in _KEYS and _PLACEHOLDER.search(value):
             self.add_gap(f"{setting.place} has a template's placeholder", "Render the template first.")
         elif key == "SystemCallFilter":
@@ -156,13 +158,33 @@ class _Unit(Reader):
     def advice(self, names: Sequence[str]) -> str:
         """Such a line allows them in either kind of list."""
         last = self.last_filter
-        place = f"After the setting on {last.place}" if last else "In [Service]"
+        place = f"After the setting on {last.place}" if last else f"In [{self.section}]"
         return f"{place}, add the line: SystemCallFilter={' '.join(names)}"
+
+
+def _own_section(names: Sequence[str | None], settings: Sequence[Setting], reader: Reader) -> str:
+    """By the first of the names that is a unit's, or else by the sections that it has."""
+    for name in names:
+        if name and name.endswith(UNIT_SUFFIXES):
+            return name.rpartition(".")[2].capitalize()
+    sections = list(dict.fromkeys(each.section for each in settings if each.section and each.section in _SECTIONS))
+    if len(sections) > 1:
+        reader.add_gap(
+            f"it has sections for several kinds of unit, and only [{sections[0]}] was read",
+            "Give it as a file with the unit's name.",
+        )
+    return sections[0] if sections else "Service"
+
+
+def _states_its_purpose(settings: Sequence[Setting], section: str) -> bool:
+    """A whole unit does. A drop-in that changes the command first clears it, with an empty value."""
+    values = (each.value for each in settings if each.section == section and _PURPOSE.fullmatch(each.key))
+    return bool(next(values, ""))
 
 
 def read(source: str, name: str | None, text: str, path: str | None, family: Sequence[Abi]) -> Subject:
     unit = _Unit(title_of(source, name))
-    main, drop_ins = unit_files.files_of(path, unit) if path else (None, [])
+    unit_name, main, drop_ins = unit_files.files_of(path, unit) if path else UnitFiles(None, None, [])
     files = [each for each in (main, *drop_ins) if each]
     settings = [] if path else list(unit_files.settings_in(text, None, True, unit))
     for file in files:
@@ -170,15 +192,18 @@ def read(source: str, name: str | None, text: str, path: str | None, family: Seq
         settings += unit_files.settings_in(content or "", file, file == path, unit)
     if settings and not any(setting.section for setting in settings):
         raise InputError(f"{unit.label} has no section, so systemd ignores all of it", "Start it with [Service].")
+    printed_names = _PRINTED_NAME.findall(text)
+    unit.section = _own_section([unit_name, name, *printed_names], settings, unit)
     for setting in settings:
         unit.take(setting)
-    is_whole = main or (not (path or "").endswith(".conf") and any(key.startswith("Exec") for key in unit.others))
+    seems_whole = printed_names or _states_its_purpose(settings, unit.section)
+    is_whole = main or (seems_whole and not (path or "").endswith(".conf"))
     if not is_whole and not unit.was_reset:
         unit.add_gap(
             "it seems to be a drop-in, and its unit, whose own filter it would change, was not found",
             "Give them together: systemctl cat UNIT | vdsoscope audit --seccomp -",
         )
-    if len(set(_PRINTED_NAME.findall(text))) > 1:
+    if len(set(printed_names)) > 1:
         unit.add_gap("it holds several units, which were read as one", "Give 'systemctl cat' one unit at a time.")
     if unit.listed is None:
         unit.warn("It sets no SystemCallFilter=.")

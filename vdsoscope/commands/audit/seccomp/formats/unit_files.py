@@ -18,7 +18,10 @@ _FOLDERS = (
     "usr/lib/systemd/{}",
     "lib/systemd/{}",
 )
-_IN_STANDARD_FOLDER = re.compile(r"(.*?/)(?:etc|run|usr/local/lib|usr/lib|lib)/systemd/(system|user)(?:\.control)?")
+_IN_STANDARD_FOLDER = re.compile(
+    r"(.*?/)(?:etc|run|usr/local/lib|usr/lib|lib)/systemd/(system|user)(?:\.control)?"
+    r"(?:/[^/]+\.(?:wants|requires|upholds))?"
+)
 _TEMPLATE_LINE = ("{%", "{{", "<%", ".include")
 
 
@@ -29,10 +32,24 @@ class Setting(NamedTuple):
     place: str  # such as "line 3 of a.conf"
 
 
-def _search_path(folder: str) -> list[str]:
-    if found := _IN_STANDARD_FOLDER.fullmatch(os.path.abspath(folder)):
-        return [found[1] + each.format(found[2]) for each in _FOLDERS]
-    return [folder]
+class UnitFiles(NamedTuple):
+    name: str | None  # such as "a.service", if a path tells it
+    main: str | None  # the unit's own file, if it is found
+    drop_ins: list[str]
+
+
+def _standard_folders(folder: str) -> list[str]:
+    """Those under the same root, if this is one of them."""
+    found = _IN_STANDARD_FOLDER.fullmatch(os.path.abspath(folder))
+    return [found[1] + each.format(found[2]) for each in _FOLDERS] if found else []
+
+
+def _search_path(path: str) -> list[str]:
+    """For a unit's file or its folder of drop-ins. A link from outside systemd's folders leads to its target's."""
+    folder, real_folder = os.path.dirname(path), os.path.dirname(os.path.realpath(path))
+    if folders := _standard_folders(folder):
+        return folders
+    return [folder, *(_standard_folders(real_folder) or [real_folder])]
 
 
 def _own_names(unit: str) -> list[str]:
@@ -40,11 +57,17 @@ def _own_names(unit: str) -> list[str]:
     return list(dict.fromkeys([unit, re.sub(r"@.*(?=\.)", "@", unit)]))
 
 
-def _drop_ins(unit: str, folders: Sequence[str], reader: Reader) -> dict[str, str]:
-    """Their paths, by file name. Those of `a-.service` and of `service` apply to `a-b.service` too."""
+def _drop_in_names(unit: str) -> list[str]:
+    """The drop-ins of `a-.service` apply to `a-b.service` too."""
     stem, _, kind = unit.rpartition(".")
     dashes = reversed(list(re.finditer("-", stem.partition("@")[0])))
-    names = [*_own_names(unit), *(f"{stem[: dash.end()]}.{kind}" for dash in dashes)]
+    return [*_own_names(unit), *(f"{stem[: dash.end()]}.{kind}" for dash in dashes)]
+
+
+def _drop_ins(units: Sequence[str], folders: Sequence[str], reader: Reader) -> dict[str, str]:
+    """Their paths, by file name, for all the names of one unit. Those in `service.d` apply to every service."""
+    kind = units[0].rpartition(".")[2]
+    names = dict.fromkeys(name for unit in units for name in _drop_in_names(unit))
     places = [(folder, name) for folder in folders for name in names] + [(folder, kind) for folder in folders]
     found: dict[str, str] = {}
     for folder, name in places:
@@ -60,22 +83,47 @@ def _drop_ins(unit: str, folders: Sequence[str], reader: Reader) -> dict[str, st
     return found
 
 
-def files_of(path: str, reader: Reader) -> tuple[str | None, list[str]]:
-    """The unit's own file, if it is found, and its drop-ins. `path` is one of them."""
+def _unit_file(unit: str, folders: Sequence[str]) -> str | None:
+    """A link to /dev/null is passed over, so that a masked unit is judged as it would run."""
+    candidates = (os.path.join(each, name) for name in _own_names(unit) for each in folders)
+    return next((each for each in candidates if os.path.lexists(each) and os.path.realpath(each) != os.devnull), None)
+
+
+def _in_effect(path: str, found: str | None, reader: Reader) -> str:
+    """The file that was given, unless systemd finds another in its place."""
+    if found is None or os.path.realpath(found) == os.path.realpath(path):
+        return path
+    reader.warn(f"systemd reads {found} in its place, so that was judged.")
+    return found
+
+
+def _unit_and_drop_ins(
+    unit: str, folders: Sequence[str], given: str | None, reader: Reader
+) -> tuple[str | None, dict[str, str]]:
+    """An alias is a link to another name in the folders, and stands for the unit of that name."""
+    main, names = _unit_file(unit, folders) or given, [unit]
+    folder, target = os.path.split(os.path.realpath(main)) if main else ("", unit)
+    if target not in _own_names(unit) and target.endswith(UNIT_SUFFIXES) and folder in map(os.path.realpath, folders):
+        main, names = _unit_file(target, folders), [target, unit]
+    return main, _drop_ins(names, folders, reader)
+
+
+def files_of(path: str, reader: Reader) -> UnitFiles:
+    """The files in effect for the unit that `path` belongs to."""
     folder, file = os.path.split(path)
+    unit = os.path.basename(os.path.abspath(folder)).removesuffix(".d")
     if file.endswith(UNIT_SUFFIXES):
-        main: str | None = path
-        drop_ins = _drop_ins(file, _search_path(folder), reader)
+        unit = file
+        main, drop_ins = _unit_and_drop_ins(unit, _search_path(path), path, reader)
+        main = _in_effect(path, main, reader)
+    elif unit.endswith(UNIT_SUFFIXES) and os.path.abspath(folder).endswith(".d"):
+        main, drop_ins = _unit_and_drop_ins(unit, _search_path(os.path.abspath(folder)), None, reader)
+        drop_ins[file] = _in_effect(path, drop_ins.get(file), reader)
+    elif (real := os.path.realpath(path)) != os.path.abspath(path) and os.path.isfile(real):
+        return files_of(real, reader)
     else:
-        above, parent = os.path.split(os.path.abspath(folder))
-        unit = parent.removesuffix(".d")
-        if unit == parent or not unit.endswith(UNIT_SUFFIXES):
-            return None, [path]
-        folders = _search_path(above)
-        candidates = (os.path.join(each, name) for name in _own_names(unit) for each in folders)
-        main = next(filter(os.path.exists, candidates), None)
-        drop_ins = {**_drop_ins(unit, folders, reader), file: path}
-    return main, [drop_ins[name] for name in sorted(drop_ins)]
+        return UnitFiles(None, None, [path])
+    return UnitFiles(unit, main, [drop_ins[name] for name in sorted(drop_ins)])
 
 
 def _joined(lines: Sequence[str]) -> Iterator[tuple[int, str]]:
