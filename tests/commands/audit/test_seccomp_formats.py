@@ -203,6 +203,19 @@ def test_a_file_that_etc_replaces_gives_way(write, name):
     assert str(effective) in result.warnings[0]
 
 
+def test_a_link_from_elsewhere_leads_to_the_replacement(write, tmp_path):
+    (tmp_path / "x.service").symlink_to(write("usr/lib/systemd/system/x.service", unit()))
+    write("etc/systemd/system/x.service", unit("~gettimeofday"))
+    assert answer(vdsoscope.audit_seccomp(tmp_path / "x.service")) == "kill-process"
+
+
+def test_a_link_into_another_root_is_a_gap(write, tmp_path):
+    vendors = write("image/usr/lib/systemd/system/x.service", unit("~gettimeofday"))
+    (tmp_path / "image/etc/systemd/system").mkdir(parents=True)
+    (tmp_path / "image/etc/systemd/system/x.service").symlink_to(write("host/lib/systemd/system/x.service", unit()))
+    assert vdsoscope.audit_seccomp(vendors, fail_on=GATE).failures == ("gaps",)
+
+
 def test_a_masked_unit_is_judged_as_it_is_written(write, tmp_path):
     vendors = write("usr/lib/systemd/system/x.service", unit("~gettimeofday"))
     (tmp_path / "etc/systemd/system").mkdir(parents=True)

@@ -49,7 +49,7 @@ def _search_path(path: str) -> list[str]:
     folder, real_folder = os.path.dirname(path), os.path.dirname(os.path.realpath(path))
     if folders := _standard_folders(folder):
         return folders
-    return [folder, *(_standard_folders(real_folder) or [real_folder])]
+    return [*(_standard_folders(real_folder) or [real_folder]), folder]
 
 
 def _own_names(unit: str) -> list[str]:
@@ -103,7 +103,10 @@ def _unit_and_drop_ins(
     """An alias is a link to another name in the folders, and stands for the unit of that name."""
     main, names = _unit_file(unit, folders) or given, [unit]
     folder, target = os.path.split(os.path.realpath(main)) if main else ("", unit)
-    if target not in _own_names(unit) and target.endswith(UNIT_SUFFIXES) and folder in map(os.path.realpath, folders):
+    if folder not in map(os.path.realpath, folders):
+        if main and _standard_folders(folder):
+            reader.add_gap(f"{main} is a link to {folder}, under another root", "Make the link relative.")
+    elif target not in _own_names(unit) and target.endswith(UNIT_SUFFIXES):
         main, names = _unit_file(target, folders), [target, unit]
     return main, _drop_ins(names, folders, reader)
 
