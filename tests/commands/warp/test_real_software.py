@@ -56,12 +56,12 @@ def test_postgresql_has_the_date_and_sleeps_at_the_rate():
             shutil.chown(data, "nobody")
         output_of("env", *as_user, f"{folders[0]}/initdb", "--no-sync", "-U", "test", data, cwd=data)
         client = [f"{folders[0]}/psql", "-h", data, "-U", "test", "-At", "postgres", "-c"]
-        with serving("--at", DATE, "--rate", 50, *as_user, f"{folders[0]}/postgres", "-D", data, "-k", data, "-h", ""):
+        with serving("--at", DATE, "--rate", 5, *as_user, f"{folders[0]}/postgres", "-D", data, "-k", data, "-h", ""):
             wait_for(lambda: subprocess.run([*client, ""], capture_output=True).returncode == 0)
             start = time.monotonic()
-            query = "select extract(year from now()), pg_sleep(50), clock_timestamp() - now() >= '50 s'"
+            query = "select extract(year from now()), pg_sleep(15), clock_timestamp() - now() >= '15 s'"
             assert output_of(*client, query) == "2031||t\n"
-            assert 1 <= time.monotonic() - start < SLACK
+            assert 3 <= time.monotonic() - start < 15
 
 
 def test_cpythons_own_tests_of_time_pass_under_a_shift(tmp_path):

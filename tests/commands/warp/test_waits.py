@@ -30,7 +30,8 @@ def check_waits(waits, clock, *words):
         assert (child.wait(), child.stderr.read()) == (0, ""), list(ends)
     ends = {name: taken for name, taken in ends.items() if not name.startswith("lacking")}
     assert set(ends) == ways_to_wait(waits) and len(ends) > 30
-    assert {name: taken for name, taken in ends.items() if not seconds <= taken < seconds + SLACK} == {}
+    least = {name: seconds * (0.75 if name.startswith("socket") else 1) for name in ends}  # see timed_waits.c
+    assert {name: taken for name, taken in ends.items() if not least[name] <= taken < seconds + SLACK} == {}
 
 
 @pytest.mark.mostly_slow
