@@ -122,7 +122,8 @@ def test_many_are_counted_and_a_few_are_shown_in_full(image, tmp_path):
     shown = on_terminal("where", image, log, NO_COLOR="1").splitlines()
     assert shown[1].split()[:3] == ["3", "0x804", "__vdso_time+0x4"]
     assert "Passed over 1 line with no address in it." in shown
-    assert max(map(len, shown[:-1])) <= 80  # the last is a command, which is never wrapped
+    # The last line is a command, which is never wrapped. Nor is a path broken, however long the test's folder is.
+    assert max(len(line.replace(str(tmp_path), "")) for line in shown[:-1]) <= 80
     assert "> 804  call" in run("where", "--file", image, hex(TEXT + 4)).stdout
 
 
