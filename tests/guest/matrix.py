@@ -215,7 +215,8 @@ def steps(guest, programs):
         found["warm-up"] = ["trace", "--by", "caller", "--json", calls, "loop", 1]
         found["callers"] = ["trace", "--by", "caller", "--json", calls, "threads", N]
         found["go callers"] = ["trace", "--by", "caller", "--json", f"{programs}/now", N]
-        found["folded"] = ["trace", "--format", "folded", calls, "signals", 20 * N]
+        # A whole stack needs more files than the warm-up has read. Each run gives them another 5 s.
+        found["folded"] = ["trace", "--format", "folded", "sh", "-c", f"{calls} signals {4 * N}; " * 5]
         found |= {
             name: ["trace", "--all", "-c", "--json", f"{programs}/others", name, N] for name in ("uring", "polled")
         }
