@@ -1,6 +1,7 @@
 #include "tracer/target/proc.h"
 
 #include <ctype.h>
+#include <errno.h>
 #include <sched.h>
 #include <stdint.h>
 #include <stdlib.h>
@@ -8,6 +9,8 @@
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
+
+enum { NR_PIDFD_OPEN = 434, NR_PIDFD_GETFD = 438 };
 
 bool has_begun_to_end(int tid) {
     struct task_stat stat;
@@ -89,4 +92,16 @@ word initial_stack_pointer(int pid) {
     struct task_stat stat;
     read_task_stat(pid, &stat);
     return stat.stack_start;
+}
+
+int copy_descriptor(int pid, int descriptor) {
+    int process = (int)syscall(NR_PIDFD_OPEN, pid, 0);
+    if (process < 0) {
+        return -1;
+    }
+    int copy = (int)syscall(NR_PIDFD_GETFD, process, descriptor, 0);
+    int error = errno;
+    close(process);
+    errno = error;
+    return copy;
 }

@@ -33,4 +33,7 @@ bool read_cpu_time(int pid, u64 *time);
 /* Returns where the stack of the process's first thread began, or 0 if that cannot be read. */
 word initial_stack_pointer(int pid);
 
+/* Returns a descriptor of ours for the process's open file, or -1 with errno set. The caller closes it. */
+int copy_descriptor(int pid, int descriptor);
+
 #endif

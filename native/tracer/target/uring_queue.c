@@ -11,7 +11,6 @@
 
 #include "tracer/target/proc.h"
 
-enum { NR_PIDFD_OPEN = 434, NR_PIDFD_GETFD = 438 };
 enum { ENTRY_SIZE = 64, LARGEST_ARRAY_OFFSET = 1 << 24, BLOCK = SMALLEST_PAGE };
 
 /* One area, read a block at a time. */
@@ -106,9 +105,7 @@ static u8 *borrow(const struct uring_handle *handle, enum uring_area area, size_
     if (!names_its_ring(handle)) {
         return NULL;
     }
-    int process = (int)syscall(NR_PIDFD_OPEN, handle->pid, 0);
-    int ring = (int)syscall(NR_PIDFD_GETFD, process, handle->descriptor, 0);
-    close(process);
+    int ring = copy_descriptor(handle->pid, handle->descriptor);
     if (ring < 0) {
         return NULL;
     }

@@ -9,12 +9,11 @@
 #include <unistd.h>
 
 #include "common/memory.h"
+#include "tracer/target/proc.h"
 #include "tracer/warp/descriptors.h"
 #include "tracer/warp/timer_table.h"
 
 #define SET_TICKS _IOW('T', 0, u64)
-
-enum { NR_PIDFD_OPEN = 434, NR_PIDFD_GETFD = 438 };
 
 struct held_timerfd {
     struct timer_name name;
@@ -67,18 +66,6 @@ static bool is_cancelled_by_step(const struct timerfd_state *state) {
 static bool would_move(const struct timerfd_state *state, bool only_for_date) {
     bool is_armed = state->value != 0 || (state->interval != 0 && state->ticks != 0);
     return (is_armed || is_cancelled_by_step(state)) && (!only_for_date || is_for_date(state));
-}
-
-static int copy_descriptor(int pid, int descriptor) {
-    int process = (int)syscall(NR_PIDFD_OPEN, pid, 0);
-    if (process < 0) {
-        return -1;
-    }
-    int copy = (int)syscall(NR_PIDFD_GETFD, process, descriptor, 0);
-    int error = errno;
-    close(process);
-    errno = error;
-    return copy;
 }
 
 static void let_go(const struct held_timerfds *held) {
