@@ -68,7 +68,9 @@ static void warp_new_program(struct session *session, struct task *task) {
     if (session->started_at == 0) {
         start_clocks(session);
         note_wall_clock(session);
-        note_inherited_descriptors(session);
+        if (session->context.settings.warp.skips_idle_time) {
+            note_inherited_descriptors(session);
+        }
     }
     open_memory(task);
     if (session->launch->has_failed_filter) {
