@@ -57,7 +57,6 @@ def command(
             rich_help_panel="For CI",
         ),
     ] = None,
-    verbose: Annotated[bool, Option("--verbose", "-v", help="Leave nothing out of the text.")] = False,
     json: options.Json = False,
 ) -> None:
     """Check a program, a seccomp profile or this machine.
@@ -79,12 +78,9 @@ def command(
         raise InputError("-o names the file for a mended profile", "Add --seccomp FILE --fix, or redirect the report.")
     if exclude and not is_of_programs:
         warn("--exclude is ignored: it leaves files out of an audit of programs.")
-    if verbose and json:
-        warn("--verbose is ignored: the JSON always holds everything.")
-    elif verbose and fix and seccomp:
+    verbose = Screen.is_verbose
+    if verbose and fix and seccomp and not json:
         warn("--verbose is ignored: --fix prints only the profile.")
-    elif verbose and not (seccomp or is_of_programs or fail_on):
-        warn("--verbose is ignored: the audit of this machine leaves nothing out.")
 
     if seccomp:
         from vdsoscope.cli.audit_seccomp import run_on_profiles

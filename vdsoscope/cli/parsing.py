@@ -1,4 +1,4 @@
-"""What the options of every command have in common: none is dropped in silence, and JSON has both spellings."""
+"""What every command has in common: `-v`, both spellings of JSON, and a warning for each option that is ignored."""
 
 import copy
 from typing import Any
@@ -7,9 +7,10 @@ from typer.core import TyperCommand, TyperOption
 
 from vdsoscope.cli.help import GroupedOptions
 from vdsoscope.cli.options import chosen_format
-from vdsoscope.render.screen import warn
+from vdsoscope.render.screen import Screen, warn
 
 WARNINGS = "vdsoscope.warnings"  # in the context's `meta`
+_VERBOSE = "Show all that the short answer leaves out."
 
 
 def _takes_one_value(parameter: Any) -> bool:
@@ -19,6 +20,7 @@ def _takes_one_value(parameter: Any) -> bool:
 class Command(GroupedOptions):
     def __init__(self, *arguments: Any, **settings: Any) -> None:
         super().__init__(*arguments, **settings)
+        self.params.append(TyperOption(param_decls=["--verbose", "-v"], is_flag=True, default=False, help=_VERBOSE))
         self._has_own_formats = any(parameter.name == "format" for parameter in self.params)
         if not self._has_own_formats:
             self.params.append(TyperOption(param_decls=["--format"], hidden=True))
@@ -50,6 +52,9 @@ class Command(GroupedOptions):
             warn(warning)
 
     def invoke(self, ctx: Any) -> Any:
+        Screen.is_verbose = ctx.params.pop("verbose")
+        if Screen.is_verbose and (ctx.params["json"] or ctx.params["format"] not in (None, "text")):
+            ctx.meta[WARNINGS].append("--verbose is ignored: only text leaves anything out.")
         self.show_warnings(ctx.meta[WARNINGS])
         if not self._has_own_formats:
             format = chosen_format(ctx.params.pop("format"), ctx.params["json"], ["text", "json"])

@@ -4,7 +4,7 @@ import itertools
 import os
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TextIO
+from typing import ClassVar, TextIO
 
 from vdsoscope.render import progress
 from vdsoscope.values import printable
@@ -19,7 +19,9 @@ def text_of(cell: Cell) -> str:
 
 
 class Screen:
-    """Wraps and colours on a terminal; a pipe gets whole, plain lines."""
+    """A terminal gets a short answer, wrapped and coloured. A pipe gets the whole answer, in plain lines."""
+
+    is_verbose: ClassVar[bool] = False  # the command line sets it for `-v`
 
     def __init__(self, stream: TextIO | None = None, like: int | None = None) -> None:
         """`like` is the descriptor that the text is meant for, if `stream` only collects it."""
@@ -29,6 +31,7 @@ class Screen:
             like = self.stream.fileno()
         terminal = like is not None and os.isatty(like)
         self.width = (os.get_terminal_size(like or 0).columns or 80) if terminal else None
+        self.is_short = terminal and not self.is_verbose
         self.colour = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
 
     def _paint(self, text: str, cell: Cell) -> str:
