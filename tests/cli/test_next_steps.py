@@ -66,8 +66,8 @@ def test_a_trace_keeps_its_subject_and_its_filter():
 
 
 def test_a_process_that_has_ended_is_not_suggested_again():
-    (step,) = after_trace(count_of(row(9, native("now"))), make_request(Output(), pids=(os.getppid(),)))
-    assert step.words == ("top",)
+    request = make_request(Output(), pids=(os.getppid(),), only=("time",))
+    assert after_trace(count_of(row(9, native("now"))), request) == []
 
 
 @pytest.mark.parametrize(
@@ -146,8 +146,7 @@ def test_from_a_count_to_the_line_behind_a_wrapper(tmp_path):
         text = paste(suggestion(text), cwd=tmp_path).stderr
         assert expected in text
         assert "matched no caller" not in text
-    paste(suggestion(text), cwd=tmp_path)
-    assert len(list(tmp_path.glob("*.html"))) == 1
+    assert "Next, to" not in text
 
 
 @pytest.mark.slow
@@ -162,9 +161,9 @@ def test_a_gate_for_ci_has_every_profile(tmp_path):
 
 @pytest.mark.slow
 def test_a_log_suggests_something_only_on_a_terminal(tmp_path):
-    assert "Next, to" in on_terminal("trace", "date")
-    assert "Next, to" not in run("trace", "date").stderr
-    run("trace", "-c", "-o", tmp_path / "counts", "date")
+    assert "Next, to" in on_terminal("trace", "-e", "wall", "date")
+    assert "Next, to" not in run("trace", "-e", "wall", "date").stderr
+    run("trace", "-c", "-e", "wall", "-o", tmp_path / "counts", "date")
     assert "Next, to" not in (tmp_path / "counts").read_text()
 
 

@@ -79,7 +79,7 @@ def _give_away(path):
         (_fifo, "not a regular file"),
         (_give_away, "another user (uid 12345)"),
         (lambda path: os.utime(path, (1, 1)), "older than the process"),
-        (lambda path: os.truncate(path, 1 << 36), "past the limit"),
+        (lambda path: os.truncate(path, 1 << 36), "exceeds the limit"),
     ],
 )
 def test_a_map_that_cannot_be_trusted_is_refused(path, spoil, reason):

@@ -15,9 +15,9 @@ from vdsoscope.render.trace.table import show_counts
 CXX = "store::cache::Shard<std::pair<int, std::vector<char> >, 16ul>::evict_expired(std::chrono::seconds, bool) const"
 
 
-def table(count, width=80, by=("caller",)):
+def table(count, width=80, by=("caller",), is_verbose=False):
     screen = Screen(io.StringIO())
-    screen.width = width
+    screen.width, screen.is_short = width, bool(width) and not is_verbose
     show_counts(screen, count, by)
     return screen.stream.getvalue().splitlines()[:-1]
 
@@ -47,13 +47,13 @@ def test_the_heaviest_come_first_and_the_tail_is_summed():
     head, *rows, tail, remedy = table(count)
     assert head.split() == ["calls", "share", "CPU", "function", "caller"]
     assert re.fullmatch(r"30,000 +6.5% +<0.1% +clock_gettime CLOCK_MONOTONIC +step_30 at app.py:30", rows[0])
-    assert (len(rows), tail.split()[0], tail.endswith("10 more rows"), "-o FILE" in remedy) == (
+    assert (len(rows), tail.split()[0], tail.endswith("10 more rows"), "-v" in remedy) == (
         20,
         "55,000",
         True,
         True,
     )
-    assert len(table(count, width=None)) == 31
+    assert len(table(count, width=None)) == len(table(count, width=200, is_verbose=True)) == 31
 
 
 @pytest.mark.parametrize("width", [40, 60, 80, 120])

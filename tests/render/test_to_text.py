@@ -58,7 +58,7 @@ def test_top():
 def test_a_count_has_its_intervals_and_its_keys():
     report = vdsoscope.trace(["date"], by="program", interval=60)
     assert re.match(
-        r"--- interval 1: .* program .* date .*--- the whole ---.*Watched:", vdsoscope.to_text(report), re.S
+        r"--- interval 1: .* program .* date .*--- the whole run ---.*Watched:", vdsoscope.to_text(report), re.S
     )
 
 

@@ -7,7 +7,6 @@ import pytest
 from tests.render.counts import count_of, python, row
 from vdsoscope import Gap
 from vdsoscope.commands.trace.request import Output, make_request
-from vdsoscope.render.next_steps import TOP
 from vdsoscope.render.trace.costs import verdict
 from vdsoscope.render.trace.next_steps import after_trace
 
@@ -23,6 +22,11 @@ def taking(share, *others, **more):
 )
 def test_the_advice_comes_first(share, start):
     assert verdict(taking(share)).startswith(start)
+
+
+def test_the_cost_of_a_slow_clocksource_is_given_unless_it_is_tiny():
+    assert verdict(taking(0.02)).endswith("CPU. With a slow clocksource they would take 17% or more.")
+    assert verdict(taking(0.00001)).endswith("under 0.1% of this program's CPU.")
 
 
 def test_a_large_share_of_an_idle_program_is_little():
@@ -43,11 +47,12 @@ def steps(report, **options):
 
 
 def test_with_nothing_to_gain_there_is_no_closer_look():
-    assert steps(taking(0.006), by="caller") == steps(taking(0.006)) == [TOP]
-    assert "html" in steps(taking(0.3), by="caller")[0].words
+    assert steps(taking(0.006), by="caller") == steps(taking(0.006)) == []
+    assert "caller" in steps(taking(0.3))[0].words
+    assert steps(taking(0.3), by="caller") == []
 
 
 def test_who_looks_for_certain_calls_is_shown_their_callers_whatever_they_cost():
     assert "caller" in steps(taking(0.006), only=["wall"])[0].words
     assert "caller" in steps(taking(0.006, max_calls=0), max_calls=0)[0].words
-    assert steps(taking(0.006), only=["wall"], by="caller") == [TOP]
+    assert steps(taking(0.006), only=["wall"], by="caller") == []

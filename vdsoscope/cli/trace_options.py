@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-_SUBJECT = "What to attach to, instead of running a command"
-_CALLS = "Which calls"
+_SUBJECT = "Attach instead of running a command"
+_CALLS = "Choose the calls"
 _COUNT = "Count the calls, and find who makes them"
 _LOG = "Add to each line of the log"
 _OUTPUT = "Output"
@@ -15,12 +15,18 @@ def _option(job: str, *flags: str, **settings: Any) -> Any:
     return Option(*flags, rich_help_panel=job, **settings)
 
 
-Words = Annotated[list[str] | None, Argument(metavar="[--] COMMAND...", help="The program to run.")]
+Words = Annotated[list[str] | None, Argument(metavar="[--] COMMAND...", help="The program to run, with its arguments.")]
 
-Pids = Annotated[list[str] | None, _option(_SUBJECT, "-p", "--pid", metavar="PID,...", help="These running processes.")]
-Tree = Annotated[bool, _option(_SUBJECT, "--tree", help="With -p: their existing descendants too.")]
-Cgroups = Annotated[list[str] | None, _option(_SUBJECT, "--cgroup", metavar="PATH", help="Every process in a cgroup.")]
-Duration = Annotated[float | None, _option(_CALLS, "--duration", metavar="SECONDS", help="Detach after this long.")]
+Pids = Annotated[
+    list[str] | None, _option(_SUBJECT, "-p", "--pid", metavar="PID,...", help="Attach to these running processes.")
+]
+Tree = Annotated[bool, _option(_SUBJECT, "--tree", help="With -p, also attach to existing descendants.")]
+Cgroups = Annotated[
+    list[str] | None, _option(_SUBJECT, "--cgroup", metavar="PATH", help="Attach to every process in this cgroup.")
+]
+Duration = Annotated[
+    float | None, _option(_CALLS, "--duration", metavar="SECONDS", help="Detach after this many seconds.")
+]
 
 Only = Annotated[
     list[str] | None,
@@ -28,42 +34,70 @@ Only = Annotated[
         _CALLS,
         "-e",
         metavar="NAME,...",
-        help="Only these: wall, monotonic, cputime, random, a FUNCTION[:CLOCK] or a kind; !NAME for all but.",
+        help="Trace only these calls. NAME is a FUNCTION[:CLOCK], a group (wall, monotonic, cputime, random) "
+        "or a kind (vdso, syscall, vsyscall, io_uring). !NAME excludes calls.",
     ),
 ]
-Everything = Annotated[bool, _option(_CALLS, "--all", help="Syscalls, vsyscalls and io_uring too.")]
-NoVdso = Annotated[bool, _option(_CALLS, "--no-vdso", help="Hide the vDSO; show the syscalls made instead.")]
+Everything = Annotated[bool, _option(_CALLS, "--all", help="Also trace syscalls, vsyscalls and io_uring.")]
+NoVdso = Annotated[
+    bool,
+    _option(_CALLS, "--no-vdso", help="Hide the vDSO from the program, and show the syscalls that it makes instead."),
+]
 
-Count = Annotated[bool, _option(_COUNT, "-c", "--count", help="Print a table of counts, not a log.")]
+Count = Annotated[bool, _option(_COUNT, "-c", "--count", help="Print a table of counts instead of a log.")]
 Keys = Annotated[
     list[str] | None,
-    _option(_COUNT, "--by", metavar="KEY,...", help="Count by thread, process, program or caller too."),
+    _option(_COUNT, "--by", metavar="KEY,...", help="Split the counts by thread, process, program or caller."),
 ]
 Skip = Annotated[
     list[str] | None,
-    _option(_COUNT, "--skip", metavar="PATTERN", help="Look past functions, files or objects that match this glob."),
+    _option(
+        _COUNT,
+        "--skip",
+        metavar="PATTERN",
+        help="When finding a caller, skip functions, files and libraries that match this glob.",
+    ),
 ]
-Native = Annotated[bool, _option(_COUNT, "--native", help="Only frames of machine code.")]
+Native = Annotated[bool, _option(_COUNT, "--native", help="Show only native frames, without Python or JIT names.")]
 Interval = Annotated[
-    float | None, _option(_COUNT, "--interval", metavar="SECONDS", help="A count this often, then the whole.")
+    float | None,
+    _option(_COUNT, "--interval", metavar="SECONDS", help="Print counts this often, and totals at the end."),
 ]
 MaxCalls = Annotated[
-    int | None, _option(_COUNT, "--max-calls", metavar="N", help="Exit 1 on more calls, or an incomplete count.")
+    int | None,
+    _option(
+        _COUNT,
+        "--max-calls",
+        metavar="N",
+        help="Exit with status 1 if there are more than N calls, or if the count is incomplete.",
+    ),
 ]
 
 ClockTime = Annotated[
-    int, _option(_LOG, "-t", count=True, show_default=False, help="The time of day; -tt in microseconds.")
+    int, _option(_LOG, "-t", count=True, show_default=False, help="Show the time of day. -tt adds microseconds.")
 ]
-Relative = Annotated[bool, _option(_LOG, "-r", help="The time since the call before.")]
-Durations = Annotated[bool, _option(_LOG, "-T", help="The time spent in the call.")]
-Stacks = Annotated[bool, _option(_LOG, "-k", help="The call's stack.")]
+Relative = Annotated[bool, _option(_LOG, "-r", help="Show the time since the previous call.")]
+Durations = Annotated[bool, _option(_LOG, "-T", help="Show the time spent in each call.")]
+Stacks = Annotated[bool, _option(_LOG, "-k", help="Show the stack of each call.")]
 
-Path = Annotated[str | None, _option(_OUTPUT, "-o", "--output", metavar="FILE", help="Write here, not to stderr.")]
+Path = Annotated[
+    str | None, _option(_OUTPUT, "-o", "--output", metavar="FILE", help="Write to FILE instead of stderr.")
+]
 Format = Annotated[
     str | None,
-    _option(_OUTPUT, "--format", metavar="FORMAT", help="text (default), json, html, perfetto, folded or prometheus."),
+    _option(
+        _OUTPUT,
+        "--format",
+        metavar="FORMAT",
+        help="Write text (the default), json, html, perfetto, folded or prometheus.",
+    ),
 ]
 Json = Annotated[bool, _option(_OUTPUT, "--json", help="Short for --format json.")]
 
-ForceHook = Annotated[bool, Option("--force-hook", help="Hook even under an unknown seccomp filter.")]
-Follow = Annotated[bool, Option("-f", help="Changes nothing: children are always followed.")]
+ForceHook = Annotated[
+    bool,
+    Option(
+        "--force-hook", help="Trace a process even if its seccomp filter might kill it while the hook is installed."
+    ),
+]
+Follow = Annotated[bool, Option("-f", help="Accepted as in strace. Children are always followed.")]

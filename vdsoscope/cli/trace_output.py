@@ -19,7 +19,9 @@ from vdsoscope.render.trace.metrics import Series
 from vdsoscope.saving import PRIVATE, PUBLIC, OutputFile, check_writable, is_stream, save
 
 _STDOUT, _STDERR = 1, 2
-_OUTPUT_CLOSED = Gap("the trace", "it ended early, as its output could not be written", "Read the output to its end.")
+_OUTPUT_CLOSED = Gap(
+    "the trace", "it ended early, because its output could not be written", "Read the output to its end."
+)
 
 
 def _is_shared_with_stdout(descriptor: int) -> bool:

@@ -162,12 +162,12 @@ class Conversation:
         size = ctypes.sizeof(protocol.ExecutableMessage)
         number, path = unpack(protocol.ExecutableMessage, body[:size]).executable, body[size:]
         if not path or b"\0" in path:
-            raise disagreement(f"{len(path)} bytes are no path")
+            raise disagreement(f"{len(path)} bytes are not a path")
         self.handler.on_executable(number, decode_name(path).removesuffix(" (deleted)"))
 
     def _on_stack(self, body: bytes) -> None:
         size = ctypes.sizeof(protocol.StackMessage)
         number, frames = unpack(protocol.StackMessage, body[:size]).stack, body[size:]
         if len(frames) % ctypes.sizeof(ctypes.c_uint32):
-            raise disagreement(f"{len(frames)} bytes are no list of frames")
+            raise disagreement(f"{len(frames)} bytes are not a list of frames")
         self.handler.on_stack(number, memoryview(frames).cast("I").tolist())

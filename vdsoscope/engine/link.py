@@ -30,7 +30,7 @@ def disagreement(what: str) -> UnavailableError:
 
 def unpack(struct: type[_Struct], body: bytes) -> _Struct:
     if len(body) != ctypes.sizeof(struct):
-        raise disagreement(f"{len(body)} bytes are no {struct.__name__}")
+        raise disagreement(f"{len(body)} bytes are not a valid {struct.__name__}")
     return struct.from_buffer_copy(body)
 
 

@@ -71,12 +71,14 @@ def error_for_exit(status: int) -> UnavailableError:
 
 
 def _out_of_resources(error: int) -> UnavailableError:
-    return UnavailableError(f"the tracer could not go on: {os.strerror(error)}", "Check the limits (ulimit -a).")
+    return UnavailableError(f"the tracer could not continue: {os.strerror(error)}", "Check the limits (ulimit -a).")
 
 
 def _why_no_ptrace(pid: int | None, error: int) -> VdsoscopeError:
     if error in (errno.ENOSYS, errno.EIO, errno.EINVAL):
-        return UnavailableError("there is no ptrace here, as under qemu-user", "Run vdsoscope directly on the machine.")
+        return UnavailableError(
+            "ptrace is not available here (qemu-user, for example, lacks it)", "Run vdsoscope directly on the machine."
+        )
     return denial(pid)
 
 
@@ -95,12 +97,13 @@ def error_for_run(target: Target, failed: protocol.FailedMessage) -> VdsoscopeEr
     if failed.failure == Failure.LOST_PRIVILEGES:
         privilege = _PRIVILEGES[Privilege(failed.privilege)]
         return UnavailableError(
-            f"{target.command[0]} or its interpreter {privilege}, and traced it would run without those privileges",
-            "Run vdsoscope with sudo: that takes CAP_SYS_PTRACE, and for warp and trace --all CAP_SYS_ADMIN too.",
+            f"{target.command[0]} or its interpreter {privilege}, and tracing would run it without those privileges",
+            "Run vdsoscope with sudo. It needs CAP_SYS_PTRACE, and warp and trace --all also need CAP_SYS_ADMIN.",
         )
     if failed.failure == Failure.CHILD_ALREADY_TRACED:
         return UnavailableError(
-            "the command is already traced, as vdsoscope's children are", "Run outside strace -f, gdb, trace and warp."
+            "the command is already traced, because another tracer follows vdsoscope's children",
+            "Run outside strace -f, gdb, trace and warp.",
         )
     if failed.failure == Failure.RESOURCES:
         return _out_of_resources(failed.error)

@@ -30,7 +30,7 @@ class CannotRun(InputError):
 def _check_stream(name: str, stream: Stream) -> None:
     if stream == subprocess.PIPE:
         raise InputError(
-            f"{name} cannot be subprocess.PIPE: nobody would serve it before the command has ended",
+            f"{name} cannot be subprocess.PIPE: nothing could read or write the pipe until the command has ended",
             "Give an open file, a descriptor or subprocess.DEVNULL.",
         )
     if stream is None or stream == subprocess.DEVNULL or (name, stream) == ("stderr", subprocess.STDOUT):

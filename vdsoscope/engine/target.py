@@ -33,7 +33,9 @@ class Target:
         if bool(self.command) == self.attaches:
             raise ValueError("a target is either a command or running processes")
         if self.attaches and self.surroundings != Surroundings():
-            raise InputError("a running process has its own environment, folder and streams", "Leave them out.")
+            raise InputError(
+                "the environment, directory and streams of a running process cannot be set", "Leave them out."
+            )
         check_proc_is_our_childrens()
         if self.attaches:
             self._check_processes()
@@ -69,5 +71,6 @@ class Target:
             raise own_process() if status_of(self.pids[0]) else no_such_process(self.pids[0])
         if is_gvisor():
             raise self.cannot_attach(
-                "under gVisor the set-up can make an interrupted syscall fail", "Start the program under trace instead."
+                "under gVisor, installing the hook can make an interrupted syscall fail",
+                "Start the program under trace instead.",
             )

@@ -69,7 +69,7 @@ def test_a_handler_on_top_of_the_hook_does_no_harm_and_is_reported(struck, scena
     data = counted("--by", "caller", struck, scenario, under=without_privilege())
     assert int(data["stdout"]) > 0
     assert data["complete"] is False
-    assert any("handler ran on top of the hook" in reason for reason in reasons(data))
+    assert any("handler interrupted the hook" in reason for reason in reasons(data))
 
 
 @pytest.mark.mostly_slow

@@ -19,7 +19,7 @@ from vdsoscope.arch.base import syscall_numbers
 NUMBERS = syscall_numbers(descriptor(MACHINE).syscalls)
 ATTACH = [*COMMAND, "trace", "-c", "--json", "--duration", "0.05", "-o", "/dev/stdout", "-p"]
 FOREIGN = "its seccomp filter might kill it"
-UNREHEARSED = "refused a rehearsal"
+UNREHEARSED = "blocked a trial installation"
 MAP_FIXED, MAP_NORESERVE = 0x10, 0x4000
 
 

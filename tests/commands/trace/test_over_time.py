@@ -107,7 +107,7 @@ def test_intervals_in_text():
         child.stdin.close()
         text += child.stderr.read()
         assert child.wait(60) == 0
-    assert re.search(r"--- interval 1: .*--- interval 2: .*--- the whole ---.*these 2 calls", text, re.S)
+    assert re.search(r"--- interval 1: .*--- interval 2: .*--- the whole run ---.*these 2 calls", text, re.S)
 
 
 @pytest.mark.slow

@@ -140,7 +140,7 @@ def test_options_about_frames_are_not_dropped_silently(options, ignored, tmp_pat
 
 
 def test_text_in_a_file_named_as_a_page_gets_a_warning(tmp_path):
-    assert "--format html makes a page" in run("trace", "-o", tmp_path / "report.html", "true").stderr
+    assert "--format html to get an HTML report" in run("trace", "-o", tmp_path / "report.html", "true").stderr
 
 
 @pytest.mark.slow

@@ -161,7 +161,7 @@ def test_unknown_fallbacks_are_not_zero(tmp_path):
     data = json.loads((tmp_path / "report").read_text())
     assert [(row["count"], row["fell_back"]) for row in data["calls"]] == [(7, None)]
     assert (data["strace_would_see"], data["complete"]) == (None, False)
-    assert "How many of these 7 calls strace would have shown is unknown." in said
+    assert "It is not known how many of these 7 calls strace would have shown." in said
 
 
 @pytest.fixture
@@ -223,7 +223,7 @@ def test_the_library_raises_for_an_attach_that_hooks_nothing():
 
 
 def test_no_vdso_says_whose_timing_it_shows():
-    assert "ptrace's, not the syscall's" in run("trace", "--no-vdso", "-T", "true").stderr
+    assert "Do not use this run for timing" in run("trace", "--no-vdso", "-T", "true").stderr
 
 
 @pytest.mark.mostly_slow

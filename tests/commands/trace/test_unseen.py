@@ -143,7 +143,7 @@ def test_a_brief_process_that_is_created_in_the_cgroup(cgroup, service):
             pass
         with attached("count", None, options=["--cgroup", folder, "--max-calls", "1000"], status=1) as seen:
             start_brief_process_in(folder / "inner")
-    assert (undisturbed.summary["gaps"], "brief" in " ".join(undisturbed.summary["notes"])) == ([], False)
+    assert (undisturbed.summary["gaps"], "short-lived" in " ".join(undisturbed.summary["notes"])) == ([], False)
     assert seen.summary["complete"] is False
 
 
@@ -192,7 +192,7 @@ def test_a_cgroup_that_is_made_anew_is_a_gap(cgroup):
         wait_for(lambda: "populated 0" in (inner / "cgroup.events").read_text())
         inner.rmdir()
         inner.mkdir()
-    assert "made anew" in reasons(seen.summary)
+    assert "created again" in reasons(seen.summary)
 
 
 @pytest.fixture(params=["pids", "systemd"])
@@ -232,4 +232,4 @@ def test_version_1_cannot_tell_what_passed_through_a_new_cgroup(old_cgroup):
     ):
         (old_cgroup / "new").mkdir()
         (old_cgroup / "new").rmdir()
-    assert "was made below it" in reasons(seen.summary)
+    assert "child cgroup was created in it" in reasons(seen.summary)

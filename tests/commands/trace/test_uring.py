@@ -178,7 +178,7 @@ def test_every_name_in_fdinfo_is_understood(rings, tmp_path):
 @pytest.mark.parametrize(
     ("words", "reason"),
     [
-        ("rewind", "set-up was not seen"),
+        ("rewind", "io_uring_setup call was not seen"),
         ("index-only", "could not be matched"),
         ("polled", "polling thread"),
         ("polled registered", "polling thread"),

@@ -133,7 +133,7 @@ def test_the_table_keeps_every_column_and_splits_no_word(sized):
     name = "ConnectionPoolManager.evict_expired_connections_eagerly"
     heavy = row(123_456_789, python(name, 1234, "/srv/connection_pool.py"), pid=123456, program="gunicorn")
     sized.open(count_of(heavy, row(5, python("log"), pid=7, program="gunicorn"), strace_would_see=1))
-    titles = ["Caller", "Process", "Call", "Calls", "Share", "Est. cost", "CPU", "If slow", "strace sees"]
+    titles = ["Caller", "Process", "Call", "Calls", "Share", "Est. cost", "CPU", "CPU if slow clock", "strace sees"]
     assert sized.texts("th") == titles
     sized.browser.execute_script("document.getElementById('callers').scrollIntoView()")
     assert all(map(sized.is_in_view, sized.browser.find_elements("css selector", "th, td")))

@@ -168,4 +168,4 @@ def test_without_a_vdso_there_are_calls_but_no_stacks(page):
     run("trace", "--format", "html", "--no-vdso", "-o", page.path, subject("branching.c"), 9)
     page.open()
     assert page.texts("td")[:2] == ["clock_gettime MONOTONIC [syscall]", "9"]
-    assert "which --no-vdso hides" in page.one("main").text
+    assert "because --no-vdso hides" in page.one("main").text

@@ -32,7 +32,7 @@ class LogFailed(InputError):
         cause = "nobody read it" if error == errno.EINTR else os.strerror(error)
         lost = f", so {report.lost:,} of {report.total:,} events are lost" if report and report.lost else ""
         super().__init__(
-            f"cannot write the trace: {cause}{lost}", "Make room, choose another -o FILE, or count with -c."
+            f"cannot write the trace: {cause}{lost}", "Free some space, choose another -o FILE, or count with -c."
         )
         self.errno, self.report = error, report
 
@@ -103,15 +103,19 @@ def run_with_log(request: Request, file: OutputFile | None, listener: Listener, 
 def _check_log(format: str | None, timestamps: str | None, call_durations: bool) -> None:
     """`format` is None where there is no log."""
     if format == "prometheus":
-        raise InputError("metrics are no log", "Leave out the log, and give the result to to_prometheus().")
+        raise InputError(
+            "Prometheus metrics cannot be written as a log",
+            "Leave out the log, and give the result to to_prometheus().",
+        )
     if format == "html":
         raise InputError(
-            "a page is no log", 'Trace with by="caller" and stacks=True, and give the result to to_html().'
+            "an HTML report cannot be written as a log",
+            'Trace with by="caller" and stacks=True, and give the result to to_html().',
         )
     if format is not None and format not in FORMATS:
         raise InputError(f"there is no format '{format}'", suggest(format, FORMATS))
     if timestamps is not None and format != "text":
-        raise InputError("timestamps are for a text log", 'Give a log and format="text", or leave them out.')
+        raise InputError("timestamps need a text log", 'Give a log and format="text", or leave them out.')
     if call_durations and format not in LOG_FORMATS:
         raise InputError("call_durations needs a log of single calls", "Give a text, json or perfetto log.")
 

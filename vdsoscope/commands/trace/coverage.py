@@ -22,9 +22,9 @@ from vdsoscope.host.machine import is_gvisor
 from vdsoscope.host.vsyscall import vsyscall_mode
 from vdsoscope.values import count
 
-_BLIND = "some of its code could not be followed or diverted, as when something else has patched it"
+_BLIND = "part of its code could not be analysed or patched, perhaps because another tool has patched it"
 _NOT_EXPORTED = "the vDSO has none of the functions that were asked for"
-_SEE_SYSCALLS = "The program makes syscalls in their place, which --all shows."
+_SEE_SYSCALLS = "The program makes syscalls instead. Use --all to see them."
 _LEAVE_IT_OUT = "Leave the function out with -e, or start the program with --no-vdso, which needs no hook."
 
 
@@ -47,18 +47,19 @@ def watched(facts: Facts) -> tuple[str, ...]:
 def _beyond_the_vdso(facts: Facts) -> list[tuple[str, str]]:
     left = []
     if not facts.request.observation.everything:
-        those = "those in the place of the vDSO" if facts.request.observation.no_vdso else "the vDSO's own fallbacks"
+        hides_vdso = facts.request.observation.no_vdso
+        those = "the syscalls that replace vDSO calls" if hides_vdso else "the vDSO's own fallbacks"
         left.append((SYSCALLS, f"only {those} are seen; --all shows the others"))
         left.append((IO_URING, "its operations do not pass through the vDSO; --all shows them"))
     if vsyscall_mode() != "none" and not facts.session.sees_vsyscalls:
         if facts.request.observation.everything and is_gvisor():
-            left.append((VSYSCALL_PAGE, "under gVisor a call to it does not survive the stop that would show it"))
+            left.append((VSYSCALL_PAGE, "under gVisor, stopping a call to this page would break the call"))
         elif facts.request.observation.everything:
-            left.append((VSYSCALL_PAGE, "it takes a seccomp filter, which cannot be taken off again"))
+            left.append((VSYSCALL_PAGE, "watching it needs a seccomp filter, which could not be removed on detach"))
         else:
             left.append((VSYSCALL_PAGE, "--all shows calls to it"))
-    left.append((COUNTER, "a program can read the counter itself, with no call at all"))
-    left.append((RSEQ, "glibc's sched_getcpu reads the CPU number from memory, with no call"))
+    left.append((COUNTER, "a program can read the CPU's counter directly, without making a call"))
+    left.append((RSEQ, "glibc's sched_getcpu reads the CPU number from memory, without making a call"))
     return left
 
 
@@ -90,13 +91,15 @@ def watches_nothing(facts: Facts) -> bool:
 
 def _why_nothing_was_watched(facts: Facts) -> Gap:
     if facts.hooked():
-        return Gap("the filter", f"nothing was watched, as {_NOT_EXPORTED}", _SEE_SYSCALLS)
+        return Gap("the filter", f"nothing was watched, because {_NOT_EXPORTED}", _SEE_SYSCALLS)
     if facts.request.target.cgroups:
-        return Gap("the cgroup", "nothing was hooked, as no process was found in it", "Check that the service runs.")
+        return Gap(
+            "the cgroup", "nothing was hooked, because no process was found in it", "Check that the service is running."
+        )
     return Gap(
         "the command",
-        "nothing was hooked, as the trace ended before any exec of it was seen",
-        "Give it more time, or if a sandbox has only part of ptrace, run outside it.",
+        "nothing was hooked, because the trace ended before the command was seen to exec",
+        "Trace for longer. If a sandbox supports only part of ptrace, run outside the sandbox.",
     )
 
 
@@ -108,10 +111,10 @@ def gaps_of(facts: Facts, rows: Sequence[CallCount], lost: int, has_unwatched_ti
     gaps = [problem.gap for problem in facts.problems]
     if facts.unnamed_problems:
         subject = count(facts.unnamed_problems, "more problem")
-        gaps.append(Gap(subject, "there were too many to name", "Deal with those that are named, and trace again."))
+        gaps.append(Gap(subject, "there were too many to list", "Fix the listed problems, and trace again."))
     if facts.calls_of_unknown_threads:
         subject = count(facts.calls_of_unknown_threads, "call")
-        gaps.append(Gap(subject, "the thread that made them could not be told", 'Count with threads="all".'))
+        gaps.append(Gap(subject, "the thread that made them could not be identified", 'Count with threads="all".'))
     gaps += facts.cgroup_gaps
     if has_unwatched_time and not gaps:  # a process that is known to be unwatched accounts for that time
         gaps.append(RAN_UNSEEN)
@@ -120,12 +123,12 @@ def gaps_of(facts: Facts, rows: Sequence[CallCount], lost: int, has_unwatched_ti
     if not gaps and watches_nothing(facts):
         gaps.append(_why_nothing_was_watched(facts))
     for name in sorted({row.function for row in rows if row.fell_back is None}):
-        gaps.append(Gap(name, f"it was counted, but not its fallbacks: {_BLIND}", _LEAVE_IT_OUT))
+        gaps.append(Gap(name, f"its calls were counted, but not its fallbacks: {_BLIND}", _LEAVE_IT_OUT))
     if lost:
         gaps.append(
             Gap(
                 f"{count(lost, 'event')} lost from the log",
-                "the count includes what the log lacks",
+                "the totals still include them",
                 "Write the log to a faster file, log less with -e, or use -c.",
             )
         )
@@ -154,7 +157,7 @@ def check_attach(facts: Facts) -> None:
         if cause.startswith(NOT_HOOKED):
             raise cannot_attach(cause.removeprefix(NOT_HOOKED), remedy)
     if not facts.hooked():
-        raise cannot_attach("it ended or changed before it could be hooked", "Try again if it runs.")
+        raise cannot_attach("it ended or changed before it could be hooked", "Try again if it is still running.")
     if unhooked := [f"{name} could not be hooked: {reason}" for name, reason in _unhooked_functions(facts)]:
         raise cannot_attach("; ".join(unhooked), "Leave out -e, or look for syscalls with --all.")
     raise cannot_attach(_NOT_EXPORTED, _SEE_SYSCALLS)

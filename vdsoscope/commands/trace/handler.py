@@ -117,7 +117,8 @@ class TraceHandler(Handler):
         self._tells_next_problem = first is None
         if attached.descendants_left_out:
             whose = "its" if target.has_one_root else "their"
-            say(f"not watching {whose} {count(attached.descendants_left_out, 'existing descendant')}; --tree would")
+            descendants = count(attached.descendants_left_out, "existing descendant")
+            say(f"not watching {whose} {descendants}; add --tree to watch descendants")
 
     def _tell(self, problem: WordedProblem) -> None:
         self._tells_next_problem = False
@@ -139,7 +140,7 @@ def run(facts: Facts, listener: Listener, begin_log: Callable[[], int] = lambda:
         end = tracer.run(facts.session, TraceHandler(facts, listener, begin_log))
     except TracerKilled as killed:
         raise UnavailableError(
-            f"{killed.message}, so there are no counts", f"The traced program goes on. {killed.remedy}"
+            f"{killed.message}, so there are no counts", f"The traced program keeps running. {killed.remedy}"
         ) from None
     prints_no_costs = facts.session.is_foreground and (output.is_log or output.format == "folded")
     if not output.interval and not prints_no_costs:

@@ -21,7 +21,7 @@ def _table(calls: Counter[tuple[str, str, str | None]]) -> list[str]:
     rows = [("calls", "call", "caller")]
     rows += [(f"{n:,}", call, f"{name} at {place}" if place else name) for (call, name, place), n in heaviest]
     if rest := calls.total() - sum(n for _, n in heaviest):
-        rows.append((f"{rest:,}", "", f"{count(len(calls) - len(heaviest), 'more row')}, which `report` has"))
+        rows.append((f"{rest:,}", "", f"{count(len(calls) - len(heaviest), 'more row')}, listed in `report`"))
     figure_width, call_width = (max(len(row[column]) for row in rows) for column in (0, 1))
     return [f"{figure:>{figure_width}}  {call:<{call_width}}  {caller}" for figure, call, caller in rows]
 

@@ -141,7 +141,7 @@ def _what_else(line: _Line) -> str:
         return "is binary, like a Perfetto log or a compressed file, not JSON Lines"
     if not data and not line.is_whole and _HEADER_START.startswith(line.text[: len(_HEADER_START)]):
         return "is cut short within its first line"
-    return f"is not a vdsoscope log: line {line.number:,} is no trace's header"
+    return f"is not a vdsoscope log: line {line.number:,} is not a trace header"
 
 
 def _read_address(_: type, text: Any) -> Address:
@@ -233,7 +233,7 @@ class TraceLog(Iterator[TraceEvent]):
         self.end = self._typed(TraceEnd, data, line)
         if not self._nothing_follows():
             raise InputError(
-                f"{self._name} goes on after line {line.number:,}, which closes the log",
+                f"{self._name} continues after line {line.number:,}, which closes the log",
                 "Keep each log in a file of its own, as -o FILE does.",
             )
 
@@ -241,7 +241,7 @@ class TraceLog(Iterator[TraceEvent]):
         return InputError(
             f"{self._name} is cut short after {count(self._events, 'event')}: {how}",
             "The trace is still running, was killed or ran out of room, or the copy is partial. "
-            "Wait for it or record it again; the events so far are sound.",
+            "Wait for it or record it again; the events so far are valid.",
         )
 
     def _typed(self, kind: type[_Result], data: dict[str, Any], line: _Line) -> _Result:

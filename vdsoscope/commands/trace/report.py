@@ -19,8 +19,8 @@ from vdsoscope.values import count
 _UNKNOWN_OPCODES = {
     Unread.POLLED: "the kernel's polling thread took it from the ring before it could be read",
     Unread.POLLED_AND_MIXED: "a polling thread took it from a ring of mixed sizes; a 128-byte entry counts as two",
-    Unread.TOO_NEW: "its ring uses a set-up flag or an opcode that is newer than this vdsoscope",
-    Unread.NOT_DESCRIBED: "its ring's set-up was not seen, and the kernel's fdinfo did not list it",
+    Unread.TOO_NEW: "its ring uses a setup flag or an opcode that is newer than this vdsoscope",
+    Unread.NOT_DESCRIBED: "its ring's io_uring_setup call was not seen, and the kernel's fdinfo did not list it",
     Unread.WHICH_RING: "its ring was named by a registered index that could not be matched to a ring",
     Unread.NO_ACCESS: "its ring's memory could not be read",
     Unread.CHANGED: "its queue changed between being read and being submitted, as when threads share a ring",
@@ -41,13 +41,13 @@ def _note_on_unattributed(report: Trace, attaches: bool) -> str:
         f"{report.unattributed:,} of the {count(report.total, 'call')} {verb} unattributed: no caller is known."
     ]
     if not_found and attaches:
-        sentences.append("An attached process never waits, so the first calls at a new place can go without one.")
-        sentences.append("So can the calls of a process that ends at once, and those on a coroutine's stack.")
+        sentences.append("After an attach, the first calls from each new call site can lack a caller.")
+        sentences.append("So can calls in a very short-lived process, and calls on a coroutine's stack.")
     if not_found:
-        sentences.append("A stack may be unreadable, or there may be too many different ones to keep.")
+        sentences.append("A stack may be unreadable, or there may be too many different stacks to store.")
     if not_found < report.unattributed:
-        sentences.append("No stack is taken of vsyscalls and io_uring's operations.")
-    return " ".join([*sentences, "The totals include them."])
+        sentences.append("Callers are not recorded for vsyscalls or io_uring operations.")
+    return " ".join([*sentences, "The totals include these calls."])
 
 
 def _notes_on_filter(facts: Facts, done: protocol.DoneMessage, total: int) -> Iterator[str]:
@@ -72,7 +72,7 @@ def _notes(facts: Facts, done: protocol.DoneMessage, report: Trace) -> Iterator[
         more = f" and {len(others):,} more" if others else ""
         yield f"{first.program} (pid {first.pid}){more}: {wording.reason}"
     if observation.asks_for_all and not observation.all:
-        yield "The filter names a kind beyond the vDSO, so this ran as with --all, which stops at every syscall."
+        yield "-e names calls outside the vDSO, which implies --all. The program was stopped at every syscall."
     if observation.only:
         yield from _notes_on_filter(facts, done, total)
     filter_may_be_cause = observation.only and (done.left_out or not request.counts_every_function)
@@ -87,11 +87,11 @@ def _notes(facts: Facts, done: protocol.DoneMessage, report: Trace) -> Iterator[
             yield f"The vDSO also has {name}, which is not watched: it is {reason}."
     if done.logged_coarse_times and (output.format != "text" or output.stamps or output.durations):
         yield (
-            "Calls that do not read the CPU's counter themselves, or that fell back, are stamped by the coarse "
-            "clock and not timed: a fine reading could fault or enter the kernel."
+            "Calls that do not read the CPU's counter, or that fell back, have timestamps from the coarse clock and "
+            "no duration. Reading a precise clock there could fault or enter the kernel."
         )
     for unread in sorted({change.key.unread for change in facts.totals.whole()} - {Unread.NONE}):
-        yield f"An io_uring opcode is unknown where {_UNKNOWN_OPCODES[Unread(unread)]}."
+        yield f"An io_uring opcode is unknown because {_UNKNOWN_OPCODES[Unread(unread)]}."
     if report.unattributed:
         yield _note_on_unattributed(report, request.target.attaches)
     if observation.unwinds:
@@ -100,18 +100,18 @@ def _notes(facts: Facts, done: protocol.DoneMessage, report: Trace) -> Iterator[
         for pattern in facts.session.callers.unused_skips():
             yield (
                 f"--skip {shlex.quote(pattern)} matched no caller. A pattern must match the whole name of a function, "
-                "a file or an object; * stands for any part."
+                "a file or a library. Use * as a wildcard."
             )
     if _has_unjudged_reads(facts):
         yield (
-            "Which clock reads the vDSO would have served could not be observed here, so they are not marked. "
+            "vdsoscope could not find out which of these syscalls the vDSO would have served, so none is marked. "
             "'vdsoscope verify' says why."
         )
     if observation.no_vdso:
         yield "The vDSO was hidden, so these are real syscalls. Some programs break without a vDSO."
         yield (
-            "The timing of this run is ptrace's, not the syscall's: each stops twice for the tracer, which costs far "
-            "more than a slow clocksource would. 'vdsoscope bench' measures the syscall itself."
+            "Do not use this run for timing. Each syscall stops twice for ptrace, which costs far more than a slow "
+            "clocksource would. 'vdsoscope bench' measures the syscall itself."
         )
     elif observation.everything and output.times_calls:
         yield "A syscall's time includes its stops for ptrace, which cost far more than a quick syscall."

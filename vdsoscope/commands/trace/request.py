@@ -165,13 +165,15 @@ def _check_options(observation: Observation, output: Output, attaches: bool) -> 
     _check_seconds("an interval", output.interval, _SHORTEST_INTERVAL)
     check_limit(observation.max_calls)
     if observation.no_vdso and attaches:
-        raise InputError("a running process has already found its vDSO", "Use --no-vdso with a command.")
+        raise InputError("--no-vdso cannot hide the vDSO from a running process", "Use --no-vdso with a command.")
     if "caller" in observation.by and output.is_log:
-        raise InputError("callers are for counts", "For a log, use stacks (-k) alone.")
+        raise InputError("a log cannot be grouped by caller", "To see callers in a log, use stacks (-k).")
     if observation.no_vdso and observation.unwinds:
-        raise InputError("stacks are taken in the vDSO, which --no-vdso hides", "Leave one of the two out.")
+        raise InputError(
+            "callers and stacks are recorded in the vDSO, which --no-vdso hides", "Leave out --no-vdso to see them."
+        )
     if output.interval and output.is_log:
-        raise InputError("intervals are for counts", "Leave out the log, or the interval.")
+        raise InputError("a log cannot be split into intervals", "Leave out the log, or the interval.")
     observation.wanted_functions()  # raises if -e names something that does not exist
 
 
@@ -238,14 +240,14 @@ def make_request(
     _check_options(observation, output, attaches)
     if tree and not pids:
         warnings.append(
-            "--tree is ignored: it is for -p. A command's descendants and a cgroup's members are always watched."
+            "--tree is ignored: it needs -p. A command's descendants and a cgroup's members are always watched."
         )
     if force_hook and no_vdso:
         warnings.append("--force-hook is ignored: --no-vdso hooks nothing.")
     if observation.skip and "caller" not in observation.by:
-        warnings.append("--skip is ignored: it is for --by caller and --format html. A stack keeps every frame.")
+        warnings.append("--skip is ignored: it needs --by caller or --format html. Stacks always show every frame.")
     if native and not observation.unwinds:
-        warnings.append("--native is ignored: there are no callers or stacks.")
+        warnings.append("--native is ignored: no callers or stacks were asked for.")
 
     target = Target(
         command=words,

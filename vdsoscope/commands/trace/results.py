@@ -15,7 +15,7 @@ COUNTER = "counter instructions"
 RSEQ = "rseq"
 
 FILTERED = "left out by the filter"
-STARTED_BEFORE_ATTACH = "started before the attach, and only later children are followed"
+STARTED_BEFORE_ATTACH = "started before the attach, and only new children are followed"
 SYSCALLS_NOT_WATCHED = "Syscalls were not watched. Run again with --all to see clock reads that bypass the vDSO."
 
 UNATTRIBUTED = "[unattributed]"  # stands for the caller, or the whole stack, of calls that were charged to none

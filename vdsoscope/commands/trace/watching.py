@@ -168,7 +168,7 @@ class Watch:
     def __enter__(self) -> Self:
         if not _state.in_use.acquire(blocking=False):
             raise InputError(
-                "this process is being watched already", "End that block first: a process has one at a time."
+                "this process is being watched already", "End the other watch() block first. Only one can be active."
             )
         try:
             self._report = None
@@ -216,7 +216,9 @@ def watch(
     """
     names = one_or_several(only)
     if asks_beyond_the_vdso(names):
-        raise InputError("watch() counts only vDSO calls, as it makes syscalls itself", "Use trace() for the others.")
+        raise InputError(
+            "watch() counts only vDSO calls, because it makes syscalls itself", "Use trace() for other calls."
+        )
     if threads not in ("all", "current"):
         raise InputError(f"threads cannot be {threads!r}", 'Give "all" or "current".')
     check_limit(max_calls)

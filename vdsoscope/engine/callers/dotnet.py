@@ -60,5 +60,5 @@ class DotNet(OtherRuntime):
         return super()._frame_for(label, address)
 
     def notes(self) -> list[str]:
-        precompiled = "No map names precompiled .NET methods. To name them, set DOTNET_ReadyToRun=0 too."
+        precompiled = "Precompiled .NET methods are not in the perf map. To name them, also set DOTNET_ReadyToRun=0."
         return super().notes() + [precompiled] * self._has_precompiled

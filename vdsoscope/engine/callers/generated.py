@@ -118,5 +118,5 @@ class GeneratedCode:
         if self._is_native:
             return []
         if len(notes) > _MOST_NOTES:
-            return [*notes[:_MOST_NOTES], f"{len(notes) - _MOST_NOTES:,} more such notes are left out."]
+            return [*notes[:_MOST_NOTES], f"{len(notes) - _MOST_NOTES:,} similar notes are left out."]
         return notes

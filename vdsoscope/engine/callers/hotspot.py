@@ -133,28 +133,28 @@ class HotSpot(Runtime[Blob]):
 
     def _how_to_name(self) -> list[str]:
         if _MAP_AT_EXIT not in self._flags:
-            return ["This JVM cannot write the map that names Java methods. Java 17 and later can."]
+            return ["This JVM cannot write the perf map that names Java methods. Java 17 and later can."]
         ways = []
         if not self.is_retired and not self.map.process_has_ended():
             ways.append(f"run 'jcmd {self.map.pid} Compiler.perfmap' before or during the trace")
         if not self._flags[_MAP_AT_EXIT]:
-            ways.append(f"run java {self._flags_to_add(for_map=True)} (JAVA_TOOL_OPTIONS takes these too)")
+            ways.append(f"run java {self._flags_to_add(for_map=True)} (or put these flags in JAVA_TOOL_OPTIONS)")
         if ways:
             return [f"To name the Java methods, {', or '.join(ways)}."]
         if self.map.refusal:
             return []
-        return [f"Process {self.map.pid} ended without writing {self.map.path}, as a JVM does that is killed."]
+        return [f"Process {self.map.pid} ended without writing {self.map.path}. A killed JVM does not write it."]
 
     def notes(self) -> list[str]:
         if self._is_unreadable:
             return [
                 f"The tables of the JVM in process {self.map.pid} could not be read, so its stacks end at the first "
-                "Java frame, which has no name. That takes HotSpot 17 or later, and the right to read its memory."
+                "Java frame, which has no name. Reading them needs HotSpot 17 or later, and access to its memory."
             ]
         names = self.names()
         notes = self.refusal() if names else []
         if self._has_interpreted:
-            notes.append(f"No map names the methods that the JVM interprets, so their calls are under {UNNAMED}.")
+            notes.append(f"Interpreted Java methods are not in the perf map, so their calls are under {UNNAMED}.")
         remedy = self._flags_to_add(for_map=False)
         # A map that was written at exit lacks only code that had been freed, which nothing can name.
         is_final = self.map.lines and self._flags.get(_MAP_AT_EXIT) and self.map.process_has_ended()

@@ -127,7 +127,7 @@ class NativeObject:
             return go.frames(function, address)
         if not self._lines:
             if self._debug.mismatch:
-                self.problem = f"{self._debug.mismatch} is of another build"
+                self.problem = f"{self._debug.mismatch} belongs to another build"
             return []
         frames = self._lines.frames(address)
         self.problem = self._lines.problem or self.problem

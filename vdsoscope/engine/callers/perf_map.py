@@ -142,6 +142,6 @@ class PerfMap:
                 self.lines += 1
                 if 0 < length <= LARGEST_CODE and len(label) <= _LONGEST_LINE:
                     yield Entry(start, start + length, label)
-        self.refusal = f"it is past the limit of {LARGEST_MAP >> 20} MiB or {MOST_LINES:,} lines"
+        self.refusal = f"it exceeds the limit of {LARGEST_MAP >> 20} MiB or {MOST_LINES:,} lines"
         self.is_too_large = True
         self.close()

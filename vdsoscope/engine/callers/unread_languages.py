@@ -30,6 +30,6 @@ def unread_language(holder: NativeObject) -> str | None:
 
 def note_for(language: str, path: str) -> str:
     return (
-        f"The frames of {language} cannot be named, so its calls are charged to the interpreter's own machine code, "
+        f"The frames of {language} cannot be named, so its calls are listed under the interpreter's own machine code, "
         f"in {path}. The counts are not affected."
     )

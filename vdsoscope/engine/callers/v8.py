@@ -240,7 +240,9 @@ class V8(Runtime[_Seen]):
             return []
         notes = self.refusal()
         if self._has_reused:
-            notes.append(f"V8 reused some addresses for other functions. The calls from there are under {UNNAMED}.")
+            notes.append(
+                f"V8 reused some addresses for other functions. Calls from those addresses are under {UNNAMED}."
+            )
         if _MAP_FLAG in self._flags and not self.map.lines and not self.map.refusal:
             notes.append(f"Process {self.map.pid} has {_MAP_FLAG}, but {self.map.path} was missing or empty.")
         return notes + self._advice()

@@ -137,13 +137,13 @@ def make_plan(image: bytes) -> Plan:
         if not all([reach.complete, *diverted]):
             blind.append(name)
     if not hooked:
-        return Plan(b"", "its vDSO has no function that vdsoscope can divert")
+        return Plan(b"", "its vDSO has no function that vdsoscope can hook")
     place = _place_thunks(vdso, len(_assemble(thunks, windows.chosen, 0).code))
     if place is None:
-        return Plan(b"", "its vDSO's mapping has no room to spare")
+        return Plan(b"", "its vDSO's mapping has no room for the hook")
     origin, header_change = place
     if any(target is not None and origin <= thunks.offset_of(target) < len(image) for target in windows.branched_to):
-        return Plan(b"", "something else has patched its vDSO, and put code where the hook's must go")
+        return Plan(b"", "something else has patched its vDSO and taken the space that the hook needs")
     thunks = _assemble(thunks, windows.chosen, origin)
     packed = _pack(vdso, thunks, header_change | thunks.changes, blind)
     return Plan(packed, None, tuple(hooked), tuple(left_alone), tuple(blind))

@@ -8,12 +8,17 @@ from vdsoscope.commands.trace.results import CallCount, Occasion, Trace
 from vdsoscope.render.trace.rows import has_several_programs
 from vdsoscope.values import count
 
-CAVEAT = "Shares are estimates, from costs measured here. A slow device such as hpet costs more than a syscall."
+SLOW_TITLE = "CPU if slow clock"
+CAVEAT = (
+    f'CPU shares are estimates, based on what each call costs on this machine. "{SLOW_TITLE}" assumes that a slow '
+    "clocksource turns every high-resolution clock read into a syscall. Reading a device such as hpet costs even more."
+)
 
 _SCALES = ((1e9, "G", " billion"), (1e6, "M", " million"))
 _SHORTEST_FOR_RATE_NS = 10**8
 _FEWEST_FOR_RATE = 100
 _LEAST_TO_GAIN, _LEAST_WORTH_REDUCING = 0.01, 0.05  # shares of the CPU time
+_LEAST_SHOWN = 0.001  # a smaller share gets no figure
 _NEGLIGIBLE_LOAD = 0.001  # of one core
 _DEAR_CALL_NS = 10_000  # a generous price for a call that has no estimate, such as a getrandom of some kilobytes
 
@@ -41,7 +46,7 @@ def short_rate(each_second: float) -> str:
 def percent(share: float | None) -> str:
     if share is None:
         return "?"
-    if share < 0.001:
+    if share < _LEAST_SHOWN:
         return "<0.1%"
     return f"{100 * share:.1f}%" if share < 0.0995 else f"{100 * share:.0f}%"
 
@@ -81,7 +86,7 @@ def _how_many(rows: Sequence[CallCount], report: Trace) -> str:
 
 
 def _about(share: float) -> str:
-    return "under 0.1%" if share < 0.001 else f"about {percent(share)}"
+    return "under 0.1%" if share < _LEAST_SHOWN else f"about {percent(share)}"
 
 
 class Gain(enum.Enum):
@@ -131,24 +136,25 @@ def _what_calls_take(report: Trace) -> str:
     now = shares.now(sum(row.cost_ns or 0 for row in rows))
     slow = shares.slow(sum(row.slow_cost_ns or 0 for row in rows))
     if rows and report.cpu_ns and report.tracing_cpu_ns is None:
-        return "this mode adds too much CPU time of its own. Plain -c gives the calls' share."
+        return "tracing added too much CPU time for an estimate. Use -c alone to get one."
     if not rows or now is None or slow is None:
-        return "what share of the CPU these calls take could not be estimated."
+        return "the CPU time of these calls could not be estimated."
     whose = "these processes'" if occasion.is_of_several or has_several_programs(report) else "this program's"
     sentence = f"{_how_many(rows, report)} {_about(now)} of {whose} CPU"
     if occasion.filter:
-        sentence = f"of the calls that -e chose, {sentence}"
+        sentence = f"counting only the calls that match -e, {sentence}"
     in_kernel = sum(row.count if row.kind == "syscall" else row.fell_back or 0 for row in rows)
     calls = sum(row.count for row in rows)
     if 2 * in_kernel > calls:
-        sentence += ", and most are syscalls already."
+        sentence += ". Most of them are already syscalls."
     elif all(row.slow_cost_ns == row.cost_ns for row in rows):
-        sentence += "; a slow clocksource would not change that."
+        sentence += ". A slow clocksource would not change that."
+    elif slow < _LEAST_SHOWN:
+        sentence += "."
     else:
-        share = _about(slow).removeprefix("about ")
-        sentence += f"; as {'syscalls they' if calls > 1 else 'a syscall it'} would take {share}."
+        sentence += f". With a slow clocksource {'they' if calls > 1 else 'it'} would take {percent(slow)} or more."
     if now >= _LEAST_WORTH_REDUCING and _is_negligible(_cost_of(report), report):
-        sentence += " But they take under 0.1% of one core, which was mostly idle."
+        sentence += " But the program was mostly idle, so the calls use under 0.1% of one core."
     if others := _calls_without_cost(report):
         sentence += f" There is no estimate for {count(others, 'other call')}."
     return sentence

@@ -11,6 +11,7 @@ from vdsoscope.commands.trace.results import (
     IO_URING,
     RSEQ,
     SYSCALLS,
+    SYSCALLS_NOT_WATCHED,
     VSYSCALL_PAGE,
     Trace,
 )
@@ -29,17 +30,53 @@ _STDERR = 2
 _LIVE_RATE_SECONDS = 0.4
 
 
-def _routinely_not_watched(report: Trace) -> str:
-    """In one short line, so that a real gap stands out. Only the JSON lists trampolines and what -e left out."""
-    left = {each.name for each in report.not_watched if each.pid is None and each.reason != FILTERED}
-    words = {SYSCALLS: "syscalls", IO_URING: "io_uring", VSYSCALL_PAGE: "vsyscall"}
-    if SYSCALLS in left and any(row.kind == "syscall" for row in report.calls):
-        words[SYSCALLS] = "other syscalls"
-    calls = ", ".join(word for name, word in words.items() if name in left)
+def _left_out_everywhere(report: Trace) -> set[str]:
+    return {each.name for each in report.not_watched if each.pid is None and each.reason != FILTERED}
+
+
+def _has_syscalls(report: Trace) -> bool:
+    return any(row.kind == "syscall" for row in report.calls)
+
+
+def _routinely_not_watched(report: Trace) -> list[str]:
+    """In short lines, so that a real gap stands out. Only the JSON lists trampolines and what -e left out."""
+    left = _left_out_everywhere(report)
+    syscalls = "other syscalls" if _has_syscalls(report) else "syscalls"
+    kinds = {SYSCALLS: syscalls, IO_URING: "io_uring", VSYSCALL_PAGE: "the vsyscall page"}
+    calls = ", ".join(words for name, words in kinds.items() if name in left)
     if SYSCALLS in left:
         calls += " (see --all)"
-    no_calls = ", ".join(word for name, word in {COUNTER: "counter reads", RSEQ: "rseq"}.items() if name in left)
-    return "; ".join(filter(None, (calls, no_calls)))
+    reads = {COUNTER: "direct reads of the CPU's counter", RSEQ: "sched_getcpu through rseq"}
+    no_calls = ", ".join(words for name, words in reads.items() if name in left)
+    return list(filter(None, (calls, no_calls)))
+
+
+def _routine_in_one_line(report: Trace, has_costs: bool) -> str:
+    left = _left_out_everywhere(report)
+    sentences = ["CPU shares are estimates."] if has_costs else []
+    if SYSCALLS in left and _has_syscalls(report):
+        sentences.append("Other syscalls were not watched.")
+    elif SYSCALLS in left and SYSCALLS_NOT_WATCHED not in report.notes:
+        sentences.append("Syscalls were not watched (see --all).")
+    elif SYSCALLS not in left and VSYSCALL_PAGE in left:
+        sentences.append("The vsyscall page was not watched.")
+    return " ".join([*sentences, "-v shows more." if sentences else "-v shows what was watched."])
+
+
+def _show_routine(screen: Screen, report: Trace, has_table: bool) -> None:
+    has_costs = has_table and any(row.cost_ns is not None for row in report.calls)
+    if screen.is_short:
+        screen.line((_routine_in_one_line(report, has_costs), "dim"))
+        return
+    if has_table:
+        screen.line(("Time:        ", "dim"), (times(report), "dim"))
+    if has_costs:
+        screen.line(("Costs:       ", "dim"), (CAVEAT, "dim"))
+    screen.line(("Watched:     ", "dim"), (", ".join(report.watched) or "nothing", "dim"))
+    label = "Not watched: "
+    for text in _routinely_not_watched(report):
+        screen.line((label, "dim"), (text, "dim"))
+        label = " " * len(label)
 
 
 def show_closing(screen: Screen, report: Trace, has_table: bool = False) -> None:
@@ -47,14 +84,10 @@ def show_closing(screen: Screen, report: Trace, has_table: bool = False) -> None
         screen.line(("Incomplete:  ", "red"), (reason, "yellow"))
     screen.line((headline(report), "bold"))
     if bypassed := sum(row.count for row in report.calls if row.vdso_would_serve):
-        mark = f" ({BYPASS_MARK})" if has_table else ""
-        screen.line((f"The vDSO would have served {bypassed:,} of the syscalls{mark}, without the kernel.", "yellow"))
-    if has_table:
-        screen.line(("Time:        ", "dim"), (times(report), "dim"))
-    if has_table and any(row.cost_ns is not None for row in report.calls):
-        screen.line(("Costs:       ", "dim"), (CAVEAT, "dim"))
-    screen.line(("Watched:     ", "dim"), (", ".join(report.watched) or "nothing", "dim"))
-    screen.line(("Not watched: ", "dim"), (_routinely_not_watched(report), "dim"))
+        mark = f" (marked {BYPASS_MARK})" if has_table else ""
+        sentence = f"The vDSO would have served {bypassed:,} of the syscalls{mark} without entering the kernel."
+        screen.line((sentence, "yellow"))
+    _show_routine(screen, report, has_table)
     for note in report.notes:
         screen.line(("Note:        ", "dim"), note)
     if not report.within_limit:
@@ -64,7 +97,9 @@ def show_closing(screen: Screen, report: Trace, has_table: bool = False) -> None
 def closing_text(report: Trace, descriptor: int | None) -> str:
     """What every run ends by saying, for a file that has no room for it."""
     text = io.StringIO()
-    show_closing(Screen(text, like=descriptor), report)
+    screen = Screen(text, like=descriptor)
+    screen.is_short = False  # -v is only for the text format
+    show_closing(screen, report)
     return text.getvalue()
 
 
@@ -112,7 +147,7 @@ def _show_whole_count(screen: Screen, report: Trace, follows_intervals: bool) ->
     if report.signal:  # a count that a signal cut short must not pass for a whole run's
         _show_outcome(screen, report)
     if follows_intervals:
-        screen.line(("--- the whole ---", "bold"))
+        screen.line(("--- the whole run ---", "bold"))
     if sentence := verdict(report):
         screen.line((sentence, "bold"))
         screen.line()

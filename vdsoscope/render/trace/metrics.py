@@ -52,23 +52,23 @@ def trace_metrics(report: Trace) -> Iterator[Metric]:
     rows = [(_labels(row), row) for row in report.calls]
     by_row = (
         ("calls", "Calls that were counted.", [(labels, row.count) for labels, row in rows]),
-        ("fallbacks", "Those that ended in a real syscall.", [(labels, row.fell_back) for labels, row in rows]),
+        ("fallbacks", "Calls that fell back to a real syscall.", [(labels, row.fell_back) for labels, row in rows]),
         (
             "cost_seconds",
-            "An estimate of the CPU time that they take untraced.",
+            "Estimated CPU time that the calls take when they are not traced.",
             [(labels, _seconds(row.cost_ns)) for labels, row in rows],
         ),
         (
             "slow_cost_seconds",
-            "The same, if a slow clocksource made the fine clocks syscalls.",
+            "Estimated CPU time of the calls if a slow clocksource turned high-resolution reads into syscalls.",
             [(labels, _seconds(row.slow_cost_ns)) for labels, row in rows],
         ),
     )
     for name, meaning, samples in by_row:
         yield Metric(f"trace_{name}_total", "counter", meaning, samples)
-    yield Metric("trace_unattributed_total", "counter", "Calls charged to no caller.", [({}, report.unattributed)])
+    yield Metric("trace_unattributed_total", "counter", "Calls whose caller is not known.", [({}, report.unattributed)])
     cpu, elapsed = _seconds(report.cpu_ns), _seconds(report.elapsed_ns)
     yield Metric("trace_cpu_seconds_total", "counter", "CPU time of the watched processes.", [({}, cpu)])
-    yield Metric("trace_elapsed_seconds_total", "counter", "How long they have been watched.", [({}, elapsed)])
+    yield Metric("trace_elapsed_seconds_total", "counter", "How long the processes have been watched.", [({}, elapsed)])
     yield Metric("trace_complete", "gauge", "1 if every process was watched throughout.", [({}, int(report.complete))])
     yield from gap_metrics("trace", report.gaps)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from vdsoscope.calls import CLOCKS, FINE_CLOCKS
 from vdsoscope.commands.trace.request import Request
 from vdsoscope.commands.trace.results import STARTED_BEFORE_ATTACH, SYSCALLS_NOT_WATCHED, Trace
-from vdsoscope.render.next_steps import DOCTOR, TOP, Step
+from vdsoscope.render.next_steps import DOCTOR, Step
 from vdsoscope.render.trace.costs import Gain, gain_of
 from vdsoscope.render.trace.rows import likely_wrapper
 
@@ -53,33 +53,31 @@ def _closer_look(report: Trace, request: Request) -> Step | None:
     if not report.within_limit and report.total <= (report.max_calls or 0):
         return None  # a gap failed the limit, and each gap comes with its own remedy
     if observation.no_vdso:
-        return _again("count the calls with the vDSO in place", request, "-c")
+        return None
     if not report.total and observation.only and SYSCALLS_NOT_WATCHED not in report.notes:
         return _again("count the calls that the filter leaves out", request, "-c", is_filtered=False)
     if not report.total and not observation.everything:
         return _again("count syscalls, vsyscalls and io_uring too", request, "-c", "--all")
     if not any(row.kind == "vdso" for row in report.calls):
-        return TOP if report.within_limit else None
-    is_cheap = gain_of(report) is Gain.NOTHING
+        return None
+    has_no_known_gain = request.output.is_log or gain_of(report) is Gain.NOTHING
     # Whoever chooses calls with -e or sets a limit may want to find them whatever they cost.
-    if is_cheap and report.within_limit and not observation.only:
-        return TOP
+    if has_no_known_gain and report.within_limit and not observation.only:
+        return None
     if "caller" not in observation.by:
         return _again("see which lines make these calls", request, "--by", "caller")
     if wrapper := likely_wrapper(report):
         purpose = f"see who calls {wrapper.name}, which may only wrap the clock"
         return _again(purpose, request, *counting, *frames, "--skip", wrapper.pattern)
-    if is_cheap:
-        return TOP
-    return _again("get a page with the whole stacks, as a flame graph", request, "--format", "html", *frames)
+    return None
 
 
 def after_trace(report: Trace, request: Request) -> list[Step]:
     steps = [DOCTOR] if _has_slow_reads(report) else []
     if report.signal in _FAULTS:
         # This run's core file holds the patched vDSO, in which `where` cannot follow an argument to the fault.
-        steps.insert(0, Step("explain the crash, from the core file of a run without trace", ("where", "CORE")))
+        steps.insert(0, Step("explain the crash, get a core file without trace and run", ("where", "CORE")))
     if request.target.attaches and not report.detached:  # its processes are gone
-        return steps or [TOP]
+        return steps
     closer_look = _closer_look(report, request)
     return [*steps, closer_look] if closer_look else steps

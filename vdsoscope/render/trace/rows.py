@@ -13,7 +13,7 @@ from vdsoscope.engine.frames import Caller
 from vdsoscope.render.trace.shortening import bare_name
 
 BYPASS_MARK = "*"
-NO_CALLER = "no stack is taken of this kind"
+NO_CALLER = "not known for this kind of call"
 
 # A function whose name has one of the first words, and no others than the second, does little but read a clock.
 _HEADERS = "/usr/include/"

@@ -1,4 +1,4 @@
-"""The table of a count. A pipe gets every row and column in full; a terminal gets callers that fit it."""
+"""The table of a count. A pipe and -v get every row and column in full; a terminal gets callers that fit it."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -7,7 +7,7 @@ from vdsoscope.commands.trace.request import GROUPINGS
 from vdsoscope.commands.trace.results import CallCount, Trace, caller_name, is_unattributed
 from vdsoscope.render.screen import Cell, Screen, text_of
 from vdsoscope.render.trace import rows as trace_rows
-from vdsoscope.render.trace.costs import Shares, percent, rate
+from vdsoscope.render.trace.costs import SLOW_TITLE, Shares, percent, rate
 from vdsoscope.render.trace.shortening import cut, shortened, shortened_path, width_of
 from vdsoscope.values import printable
 
@@ -64,9 +64,9 @@ def _columns(report: Trace, by: Sequence[str]) -> _Columns:
         by = (*by, "program")
     columns: _Columns = {
         ">calls": lambda row: f"{row.count:,}",
-        ">per s": lambda row: rate(row.count, report),
+        ">calls/s": lambda row: rate(row.count, report),
         ">CPU": lambda row: percent(shares.now(row.cost_ns)),
-        ">if slow": lambda row: percent(shares.slow(row.slow_cost_ns)),
+        f">{SLOW_TITLE}": lambda row: percent(shares.slow(row.slow_cost_ns)),
         ">strace sees": _seen,
         "program": lambda row: programs[row.executable],
         "process": trace_rows.process_of,
@@ -117,7 +117,7 @@ def _show_callers(screen: Screen, width: int, report: Trace, rows: list[CallCoun
 
     wanted = max(width_of(text_of(each)) for each in callers)
     has_fallbacks = any(trace_rows.seen_by_strace(row) != 0 and row.kind != "syscall" for row in rows)
-    for title in [">strace sees"] * (not has_fallbacks) + [">per s", ">if slow"]:
+    for title in [">strace sees"] * (not has_fallbacks) + [">calls/s"]:
         if room() < wanted:
             del cells[title]
     if room() < wanted:
@@ -138,14 +138,16 @@ def _show_callers(screen: Screen, width: int, report: Trace, rows: list[CallCoun
         cells["caller"].append((f"{len(tail):,} more rows", "dim"))
     screen.table(zip(*cells.values(), strict=True), list(cells))
     if rest:
-        screen.line(("-o FILE and --json have every row, with names in full.", "dim"))
+        screen.line(("-v shows every row, with full names.", "dim"))
 
 
 def show_counts(screen: Screen, report: Trace, by: Sequence[str]) -> None:
     rows, columns = trace_rows.merged(report.calls), _columns(report, by)
     if not rows:
         return
-    if screen.width and "caller" in by:
+    if screen.is_short:
+        del columns[f">{SLOW_TITLE}"]  # the verdict gives its total
+    if screen.is_short and screen.width and "caller" in by:
         _show_callers(screen, screen.width, report, rows, columns)
     else:
         screen.table(*_fitted([[cell(row) for cell in columns.values()] for row in rows], list(columns), screen.width))

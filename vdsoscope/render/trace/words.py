@@ -30,7 +30,7 @@ def headline(report: Trace) -> str:
         return f"strace would have shown {report.strace_would_see:,} of {these}."
     if report.strace_would_see:
         return f"strace would have shown at least {report.strace_would_see:,} of {these}."
-    return f"How many of {these} strace would have shown is unknown."
+    return f"It is not known how many of {these} strace would have shown."
 
 
 def outcome(report: Trace) -> str:

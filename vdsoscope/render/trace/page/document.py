@@ -78,12 +78,10 @@ def _summary(report: Trace) -> Markup:
 def _table(report: Trace, rows: list[CallCount]) -> Markup:
     remarks = []
     if any(row.cost_ns is not None for row in report.calls):
-        remarks.append(
-            "CPU is a row's share of the CPU time; If slow, the same with a syscall for each fine clock read."
-        )
+        remarks.append('"Share" is a row\'s share of the calls, and "CPU" is its share of the CPU time.')
         remarks.append(CAVEAT)
     if any(row.vdso_would_serve for row in report.calls):
-        remarks.append(f"{BYPASS_MARK} The vDSO would have served these syscalls, without the kernel.")
+        remarks.append(f"{BYPASS_MARK} The vDSO would have served these syscalls without entering the kernel.")
     title = "Callers" if any(row.caller for row in report.calls) else "Calls"
     return _section(title, callers_table(report, rows), tag("p", " ".join(remarks), class_="aside"))
 
@@ -93,7 +91,7 @@ def _flame_graph(report: Trace, rows: list[CallCount]) -> Markup:
         data = tag("script", stacks_as_json(report, rows), id="stacks", type="application/json")
         return _section("Flame graph", _asset("flame.html"), data)
     why = (
-        "Stacks are taken in the vDSO, which --no-vdso hides."
+        "There are no stacks, because --no-vdso hides the vDSO, where they are recorded."
         if report.occasion.hides_vdso
         else "No stacks were taken."
     )

@@ -65,7 +65,9 @@ def rate_chart(readings: Sequence[tuple[int, int]]) -> Markup:
     spans = [_Span(start, end, after - before) for (start, before), (end, after) in itertools.pairwise(readings)]
     if len(spans) < 2 or not any(span.calls for span in spans):
         return tag(
-            "p", "There is no rate to draw: the trace was too short, or was not read as it went.", class_="aside"
+            "p",
+            "There is no rate to draw: the trace was too short, or did not record counts over time.",
+            class_="aside",
         )
     elapsed_ns, peak = spans[-1].end_ns, max(span.rate for span in spans)
     step = _round_step(peak, _RATE_STEPS)
@@ -75,5 +77,5 @@ def rate_chart(readings: Sequence[tuple[int, int]]) -> Markup:
     bars = (_bar(span, elapsed_ns, step * steps) for span in spans if span.calls)
     chart = tag("svg", *_rate_axis(step, steps), *_time_axis(elapsed_ns), *bars, role="img", aria_label=summary)
     method = f" Each bar is the mean over about {seconds(elapsed_ns // len(spans))}."
-    method += " This is as traced, and taking stacks slows a busy program."
+    method += " Recording stacks slows a busy program, so its untraced rate may be higher."
     return joined(tag("p", summary + method, class_="aside"), tag("div", chart, id="rate"))

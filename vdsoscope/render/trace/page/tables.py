@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from vdsoscope.commands.trace.results import CallCount, Trace, caller_name, is_unattributed
 from vdsoscope.render.trace import rows as trace_rows
-from vdsoscope.render.trace.costs import Shares, percent, seconds
+from vdsoscope.render.trace.costs import SLOW_TITLE, Shares, percent, seconds
 from vdsoscope.render.trace.page.markup import Markup, breakable, joined, tag
 from vdsoscope.render.trace.shortening import shortened
 
@@ -75,7 +75,7 @@ def _figures(report: Trace) -> _Columns:
         ("Share", "figure share"): lambda row: _share(row.count / (report.total or 1)),
         ("Est. cost", "figure minor"): lambda row: "?" if row.cost_ns is None else _cost(row.cost_ns),
         ("CPU", "figure"): lambda row: percent(shares.now(row.cost_ns)),
-        ("If slow", "figure minor"): lambda row: percent(shares.slow(row.slow_cost_ns)),
+        (SLOW_TITLE, "figure minor"): lambda row: percent(shares.slow(row.slow_cost_ns)),
     }
     if report.strace_would_see or not report.fallbacks_known:
         columns["strace sees", "figure count minor"] = _seen
