@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pty
+import re
 import shutil
 import subprocess
 import sys
@@ -177,3 +178,8 @@ def on_terminal(*arguments, columns=80, **environment):
                 shown += more
     os.close(master)
     return shown.decode()
+
+
+def terminal_lines(*arguments):
+    """What stays on an 80-column terminal, once the lines of progress have been erased."""
+    return re.sub(r".*\x1b\[K|\r", "", on_terminal(*arguments, NO_COLOR="1").replace("\r\n", "\n")).splitlines()

@@ -10,7 +10,7 @@ from tests.support import ROOT
 
 RELEASES = sorted(path.parent for path in (ROOT / "fixtures" / "released").glob("*/commands.json"))
 # For people to read, so the wording may change.
-PROSE = {"note", "limits", "reason", "message", "remedy"}
+PROSE = {"note", "limits", "reason", "message", "remedy", "remark", "explanation"}
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda release: release.name)
 
 
@@ -38,13 +38,18 @@ def each_entry(file, section=None, where=lambda release, name, entry: True):
     return pytest.mark.parametrize(("release", "name", "entry"), cases)
 
 
+def _is_text(value):
+    """A sentence, or a list of at least one."""
+    return isinstance(value, str) or (isinstance(value, list) and {*map(type, value)} == {str})
+
+
 def changed_answers(then, now, path=""):
     """Where `now` says something else than `then` did. It may have more keys."""
     if isinstance(then, dict) and isinstance(now, dict):
         for key, value in then.items():
             if key not in now:
                 yield f"{path}.{key} is gone"
-            elif not (key in PROSE and isinstance(value, str) and isinstance(now[key], str)):
+            elif not (key in PROSE and _is_text(value) and _is_text(now[key]) and type(value) is type(now[key])):
                 yield from changed_answers(value, now[key], f"{path}.{key}")
     elif isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
         for n, pair in enumerate(zip(then, now, strict=True)):

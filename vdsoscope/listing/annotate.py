@@ -14,6 +14,7 @@ from vdsoscope.listing.addresses import link_address
 from vdsoscope.listing.debug_file import DebugFile
 from vdsoscope.listing.explanation import explanation
 from vdsoscope.listing.fields import certain_fields
+from vdsoscope.listing.housekeeping import housekeeping
 from vdsoscope.listing.meaning.dataflow import ANALYSED_ABIS
 from vdsoscope.listing.meaning.exports import Meanings
 from vdsoscope.listing.names import inferred_name
@@ -129,6 +130,9 @@ class _Annotator:
             file=file,
             line=line,
             exports=tuple(sorted({name for reach in self._having(insn) for name in self.exports.get(reach, ())})),
+            purpose=purpose,
+            side_path=meaning.side_path if meaning else None,
+            housekeeping=housekeeping(insn) if meaning else None,
         )
 
     def function(self, body: Body) -> DisassembledFunction:
@@ -152,7 +156,7 @@ class _Annotator:
     def _layout_problem(self) -> str | None:
         is_of_a_process = self.vdso.regions and self.vdso.abi in LIVE_ABIS
         if is_of_a_process and self.pages and not self.fields:
-            return "No layout of the data page validated, so no field is named."
+            return "Fields have no names here, because the layout of [vvar] could not be confirmed."
         return None
 
     def _remark(self) -> str | None:
@@ -163,9 +167,9 @@ class _Annotator:
 
     def _missing_explanation(self) -> str | None:
         if self.vdso.abi not in ANALYSED_ABIS:
-            return "Blocks get headings on x86 and aarch64 only."
+            return "Headings and explanations are available for x86 and aarch64 only."
         if self.pages and not self.fields and not self._layout_problem():
-            return "Fields have their names only in the running kernel's vDSO, or in a kernel image with BTF."
+            return "Field names are known only for the running kernel's vDSO, or for a kernel image with BTF."
         return None
 
     def _listing(self, bodies: list[Body], reaches: list[Reach], name: str | None) -> Disassembly:
@@ -185,6 +189,7 @@ class _Annotator:
             explanation(name, self.meanings.topics_in(self.reached), counters) if name else (),
             self.debug_file.path if self.debug_file else None,
             remark=self._remark(),
+            common_path=tuple(map(Address, self.meanings.common_paths.get(name or "", ()))),
         )
 
     def of_all(self) -> Disassembly:
@@ -208,7 +213,7 @@ class _Annotator:
         for body in self.bodies:
             if any(0 <= address - insn.address < len(insn.raw) for insn in body.instructions):
                 return address, body
-        raise InputError(f"there is no code at {text}", f"'vdsoscope where {address:#x}' says what lies there.")
+        raise InputError(f"there is no code at {text}", f"'vdsoscope where {address:#x}' says what is there.")
 
 
 def list_code(

@@ -1,4 +1,4 @@
-"""How a call works, in a few sentences. Each is said only if the code for it was recognised."""
+"""How a call works, in a few sentences: the answer, then its steps. Each is said only if its code was recognised."""
 
 from vdsoscope.listing.meaning.topics import Topic
 
@@ -7,30 +7,39 @@ _FINE = {Topic.BEGIN, Topic.COUNTER, Topic.SCALE}
 
 def _of_fine_clock(topics: set[Topic], counter: str) -> list[str]:
     said = [
-        "At every timer tick, milliseconds apart, the kernel writes the time and the CPU's counter to a page "
-        "that each process can read: [vvar].",
-        f"This code reads that counter itself ({counter}), scales the cycles since the tick to nanoseconds, and adds "
-        "them to that time. None of that needs the kernel, so there is no syscall.",
+        "The call computes the time in user space, so there is no syscall.",
+        "At each timer tick, the kernel writes the time and the value of the CPU's counter to [vvar], a page that "
+        "every process can read.",
+        f"The call reads the counter again ({counter}), converts the cycles since the tick to nanoseconds, and adds "
+        "them to the tick's time.",
+        "One cycle lasts mult / 2^shift nanoseconds. The tick's nsec is stored shifted left by the same shift, which "
+        "keeps fractions of a nanosecond.",
     ]
     if Topic.RETRY in topics:
-        said.append("A count in the page (a seqlock) tells if the kernel wrote meanwhile, and then it starts again.")
+        said.append("If the kernel updates the page meanwhile, the seqlock's count changes and the call starts again.")
     if Topic.COARSE in topics:
-        said.append("The coarse clocks only copy the time of the last tick.")
+        said.append("The coarse clocks skip the counter and return the time of the last tick.")
     if Topic.FALLBACK in topics:
         others = "for other clocks, such as CPU time, and " * (Topic.CHOOSE in topics)
-        said.append(f"It makes the real syscall {others}when user space cannot read the clocksource.")
+        said.append(f"The call falls back to the real syscall {others}when user space cannot read the clocksource.")
     return said
 
 
 def _of_random(topics: set[Topic]) -> list[str]:
-    said = ["The caller lends a state with a key, from which this code makes random bytes itself, with ChaCha20."]
+    said = [
+        "The call generates random bytes in user space, with the ChaCha20 cipher.",
+        "The caller passes in a state, which holds the cipher's key.",
+    ]
     if {Topic.GENERATION, Topic.RESEED} <= topics:
         said.append(
-            "The kernel publishes no key, but a generation number, in [vvar]. When that differs from the state's, as "
-            "in a new state or after the kernel has reseeded, one real syscall fetches a new key."
+            "The kernel publishes a generation number in [vvar]. If the state is new, or the kernel has reseeded, the "
+            "state's number differs, and one real syscall fetches a new key."
         )
     if Topic.FALLBACK in topics:
-        said.append("It falls back to the syscall if the generator is not ready, or the state is in use or unfit.")
+        said.append(
+            "The call falls back to the real syscall if the kernel's generator is not ready, or if the state is "
+            "invalid or already in use."
+        )
     return said
 
 
@@ -40,12 +49,12 @@ def explanation(function: str, topics: set[Topic], counters: tuple[str, ...]) ->
     if Topic.CHACHA in topics:
         return tuple(_of_random(topics))
     if Topic.CPU in topics:
-        return ("The kernel has left each CPU's number and node where one instruction reads them, with no syscall.",)
+        return ("The kernel stores each CPU's number and node where one unprivileged instruction can read them.",)
     if Topic.DATA in topics and function.startswith("time"):
-        return ("It copies the seconds that the kernel wrote at its last tick to [vvar], which each process can read.",)
+        return ("At each tick the kernel writes the time to [vvar], and the call copies the seconds from there.",)
     if {Topic.CHOOSE, Topic.DATA} <= topics and "getres" in function:
-        said = "A fine clock's resolution lies in [vvar], which each process can read. A coarse one's is a constant."
-        return (said, *["Clocks that it does not know take the real syscall."] * (Topic.FALLBACK in topics))
+        said = "The call reads a fine clock's resolution from [vvar]. A coarse clock's resolution is a constant."
+        return (said + " For any other clock, it makes the real syscall." * (Topic.FALLBACK in topics),)
     if Topic.FALLBACK in topics and topics <= {Topic.FALLBACK, Topic.RETURN, Topic.CHECK, Topic.CHOOSE}:
-        return ("In this image it only makes the real syscall.",)
+        return ("In this image, the call always makes the real syscall.",)
     return ()

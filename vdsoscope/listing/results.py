@@ -26,6 +26,9 @@ class Instruction:
     line: int | None = None
     exports: tuple[str, ...] = field(default=(), repr=False)  # the short names of those asked for that reach it
     brief: str | None = field(default=None, repr=False)  # the note, without an offset that has a name
+    purpose: str | None = field(default=None, repr=False)  # the part of the note that says what it is for
+    side_path: str | None = field(default=None, repr=False)  # which rare case it serves, if it serves only that
+    housekeeping: str | None = field(default=None, repr=False)  # "push", "pop", "clear" or "frame"
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ class PathStep:
     decides: bool = False  # the last branch on the way to a syscall
     file: str | None = None  # the file and the line are known only from a debug file
     line: int | None = None
+    compares: bool = field(default=False, repr=False)  # it has no result, so `value` is its first operand
 
 
 @dataclass(frozen=True)
@@ -112,3 +116,4 @@ class Disassembly:
     remark: str | None = None  # why there are no headings, names of fields or source lines
     path: tuple[PathStep, ...] | None = None  # only if the call was run
     call: SteppedCall | None = None  # likewise
+    common_path: tuple[Address, ...] = field(default=(), repr=False)  # what an ordinary clock read runs, in order

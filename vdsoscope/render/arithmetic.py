@@ -22,7 +22,7 @@ def arithmetic_rows(
         if delta is None:
             delta = difference
         if delta != difference:
-            rows.append(("", f"  which the kernel takes as {delta}"))
+            rows.append(("", f"  which the vDSO treats as {delta}"))
         rows += [
             ("time", "= base.sec + ((base.nsec + delta * mult) >> shift) ns"),
             ("", f"= {terms.base_seconds} + (({terms.base_fraction} + {delta} * {terms.mult}) >> {terms.shift}) ns"),
@@ -30,3 +30,14 @@ def arithmetic_rows(
     if terms.namespace_offset_ns:
         rows.append(("", f"  + the namespace's {exact_seconds(terms.namespace_offset_ns)} s"))
     return [*rows, ("", f"= {exact_seconds(terms.computed_ns)}")]
+
+
+def scaling_in_words(terms: "ClockCheck | PathArithmetic") -> str | None:
+    """None for a coarse clock, which reads no counter."""
+    if terms.cycles is None or not terms.mult or terms.shift is None:
+        return None
+    ns_per_cycle = terms.mult / 2**terms.shift
+    return (
+        f"One cycle is mult / 2^shift = {ns_per_cycle:.6g} ns, so the counter runs at {1000 / ns_per_cycle:,.0f} MHz. "
+        f"base.nsec is stored shifted left by {terms.shift} bits, and means {terms.base_fraction >> terms.shift} ns."
+    )

@@ -54,7 +54,7 @@ class Narrator:
         known = (store for store in each.stores if store.address in self.outputs and store.value is not None)
         if written := ", ".join(f"{self.outputs[store.address]} = {store.value}" for store in known):
             return None, written
-        return None, None if each.value is None else self._pointer(each.value)
+        return None, None if each.value is None or each.compares else self._pointer(each.value)
 
     def steps(self, listing: Disassembly, path: list[Executed], att: bool) -> list[PathStep]:
         listed = {int(insn.address): insn for function in listing.functions for insn in function.instructions}
@@ -62,7 +62,7 @@ class Narrator:
         for each in path:
             kind, note = self._explain(each)
             text = self.vdso.arch.att_text(each.insn) if att else each.insn.text
-            step = PathStep(Address(each.insn.address), text, note, each.value, kind)
+            step = PathStep(Address(each.insn.address), text, note, each.value, kind, compares=each.compares)
             if known := listed.get(each.insn.address):
                 step = dataclasses.replace(step, block=known.block, file=known.file, line=known.line)
             steps.append(step)

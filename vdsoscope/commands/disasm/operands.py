@@ -26,6 +26,7 @@ class Effect(NamedTuple):
     accesses: tuple[Access, ...] = ()
     target: Register | None = None  # that `value` was put in
     replaces: bool = False  # the target's old value plays no part
+    compares: bool = False  # it only sets flags or branches, and `value` is its first operand
 
 
 class Machine:
@@ -85,7 +86,7 @@ class X86(Machine):
             return Effect()
         accesses = tuple(filter(None, (self._access(insn, op, before) for op in ops if name != "lea")))
         if name in ("cmp", "test", "bt", "push"):
-            return Effect(self.value(ops[0], before), accesses)
+            return Effect(self.value(ops[0], before), accesses, compares=name != "push")
         if name in ("div", "idiv"):
             return Effect(self.value(self.result, after), accesses)
         if "[" in ops[0]:
@@ -130,7 +131,7 @@ class Aarch64(Machine):
         if not ops or ops[0].startswith(("{", "#")) or name == "prfm":
             return Effect()
         if name in ("cmp", "cmn", "ccmp", "ccmn", "tst", "cbz", "cbnz", "tbz", "tbnz"):
-            return Effect(self.value(ops[0], before))
+            return Effect(self.value(ops[0], before), compares=True)
         if insn.flow != NEXT:
             return Effect()
         accesses = self._accesses(insn, before)

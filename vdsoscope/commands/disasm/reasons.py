@@ -6,7 +6,7 @@ from vdsoscope.commands.disasm.arithmetic import Fields
 from vdsoscope.commands.disasm.replay import Executed
 from vdsoscope.host.clocksource import clocksource
 
-_SHARED = "[vvar], a page that it maps read-only into every process"
+_SHARED = "[vvar], a read-only page that every process has"
 
 
 def why_syscall(clock: int | None, fields: Fields, before_entry: list[Executed]) -> str:
@@ -19,12 +19,12 @@ def why_syscall(clock: int | None, fields: Fields, before_entry: list[Executed])
                 f"{name} is 0 (none): {source} has no counter that the vDSO can read, so only the kernel can tell "
                 "the time since the last tick. 'vdsoscope doctor' says why."
             )
-        return f"The last of the kernel's data that it read before it turned off was {name}, which is {value}."
+        return f"The call fell back to the syscall after it read {name} = {value} from the kernel's data."
     if clock is None:
-        return "It went to the kernel without reading any of its data."
-    decided = f"The clock id, {clock}, is not among those that the vDSO serves."
+        return "The call made the syscall without reading any of the kernel's data."
+    decided = f"The vDSO does not serve clock id {clock}."
     if "CPUTIME" in clock_name(clock):
-        return f"{decided} CPU time is counted by the scheduler for each task, and is not in the shared [vvar] page."
+        return f"{decided} The scheduler counts CPU time for each task, so it is not in the shared [vvar] page."
     return f"{decided} Only the kernel can {'read it' if clock in CLOCKS else 'say whether there is such a clock'}."
 
 
@@ -36,11 +36,11 @@ def why_no_syscall(function: str, fields: Fields, path: list[Executed]) -> str:
     counter = next((_counter_name(each.insn) for each in path if each.insn.counter), None)
     if function == "getrandom":
         return (
-            "The process has its own ChaCha20 key, from a syscall in an earlier call, and makes the bytes itself. "
-            f"The kernel says when a new key is due, in {_SHARED}."
+            "An earlier call fetched a ChaCha20 key with a syscall, so this call generates the bytes itself. "
+            f"When a new key is needed, the kernel signals that through {_SHARED}."
         )
     if function == "getcpu" and counter:
-        return f"The kernel has left each CPU's number where {counter}, which needs no privilege, can read it."
+        return f"The kernel stores each CPU's number where the unprivileged instruction {counter} can read it."
     if not fields.reads:
         return "The answer is a constant in the vDSO's code."
     if function.startswith("clock_getres"):
@@ -48,7 +48,7 @@ def why_no_syscall(function: str, fields: Fields, path: list[Executed]) -> str:
     published = f"At each tick the kernel writes the time to {_SHARED}."
     if counter:
         return (
-            f"{published} The call reads it, and adds the time since then from the CPU's counter ({counter}), "
-            "which needs no privilege."
+            f"{published} The call reads that time and adds the time since the tick, which it gets from the CPU's "
+            f"counter ({counter}). Neither step needs any privilege."
         )
-    return f"{published} The time of the last tick is all that this call promises, so it only copies that."
+    return f"{published} This call needs only the time of the last tick, so it just copies it."

@@ -26,6 +26,7 @@ class Executed(NamedTuple):
     stores: tuple[Access, ...]
     taken: bool | None  # None unless it is a conditional branch
     syscall: str | None
+    compares: bool
 
 
 class _Secrets:
@@ -95,5 +96,5 @@ def replay(vdso: Vdso, recording: Recording, secret: bool) -> list[Executed] | N
             syscall = syscall_names(vdso.arch.syscall_table(insn)).get(number, str(number))
             value = signed(machine.value(machine.result, after) or 0, 8 * vdso.arch.word)
         taken = after[machine.pc] != pc + len(insn.raw) if insn.flow == BRANCH else None
-        path.append(Executed(insn, reads[0].value if reads else value, reads, stores, taken, syscall))
+        path.append(Executed(insn, reads[0].value if reads else value, reads, stores, taken, syscall, effect.compares))
     return path

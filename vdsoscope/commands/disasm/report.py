@@ -31,8 +31,8 @@ def disasm(
     if file is not None or pid is not None:
         option = "--pid" if file is None else "--file"
         raise InputError(
-            f"a call is run in a child of vdsoscope, on this machine's vDSO, so {option} cannot apply",
-            f"Leave out {option}, or else --run and the clock.",
+            f"a real call can only run on this machine's vDSO, so {option} cannot apply",
+            f"Leave out {option} to run the call. To list the code instead, leave out --run and the clock.",
         )
     from vdsoscope.commands.disasm.path import run_call
 

@@ -7,21 +7,22 @@ from vdsoscope.host.datapage.layouts import NAMESPACE_MODE
 from vdsoscope.image.vdso import PAGE
 from vdsoscope.listing.meaning.dataflow import CLOCK_BIT, COUNTER, SCALED, Argument, Dataflow, Load, Step, spread
 from vdsoscope.listing.meaning.effects import Operation
-from vdsoscope.listing.meaning.topics import OFFSET_ROLE, Findings, Topic
+from vdsoscope.listing.meaning.topics import OFFSET_ROLE, Findings, SidePath, Topic
 
 _X86_MODES = {0: "none, so a syscall", 1: "the TSC", 2: "KVM's or Xen's clock", 3: "Hyper-V's clock"}
 _ARM_MODES = {0: "none, so a syscall", 1: "the architected timer", 2: "that timer, for 64-bit code"}
 _PARAVIRTUAL_MODES = {2: Topic.PVCLOCK, 3: Topic.HVCLOCK}
 _SECOND = 10**9
 _CARRY_NOTES = {
-    _SECOND: "10^9 ns are a second",
+    _SECOND: "10^9 ns is one second",
     _SECOND - 1: "10^9 - 1: a second or more?",
-    **dict.fromkeys((-_SECOND, 2**32 - _SECOND, 2**64 - _SECOND), "takes off 10^9 ns, a second"),
+    **dict.fromkeys((-_SECOND, 2**32 - _SECOND, 2**64 - _SECOND), "subtracts 10^9 ns, one second"),
 }
 _FOR_MICROSECONDS = {1000, 0x10624DD3, 0x20C49BA5E353F7CF}  # the last two are 2^n / 1000
 _COUNT_SIZE = 4
 _TESTS = (Operation.COMPARE, Operation.AND)
 _CLOCK_ID = Argument(0)
+_AUXILIARY_MASK = sum(1 << clock for clock in AUXILIARY_CLOCKS)
 
 
 def _loads(sources: Iterable[object]) -> set[Load]:
@@ -116,6 +117,23 @@ class _Clocks:
             (e, step) for step in begins if step not in before_counter for e in step.preceding
         )
 
+    def _auxiliary(self) -> set[Step]:
+        return self.flow.only_through(
+            (branch, following)
+            for test, branch, if_zero in self.flow.decisions()
+            for following in branch.following
+            if CLOCK_BIT in test.copies and test.constants == (_AUXILIARY_MASK,) and following is not if_zero
+        )
+
+    def _side_paths(self, coarse: set[Step]) -> dict[Step, SidePath]:
+        """Where two apply, as to a coarse clock in a time namespace, the later one here names it."""
+        return {
+            **dict.fromkeys(coarse, SidePath.COARSE),
+            **dict.fromkeys(self.found.in_namespace, SidePath.NAMESPACE),
+            **dict.fromkeys(self._auxiliary(), SidePath.AUXILIARY),
+            **dict.fromkeys(self.paravirtual, SidePath.PARAVIRTUAL),
+        }
+
     def _is_offset(self, step: Step) -> bool:
         """In a namespace the usual page holds the offsets, and the time lies in another."""
         if step not in self.found.in_namespace or not step.loads:
@@ -131,9 +149,9 @@ class _Clocks:
         if not (is_test or step.loads):
             return None
         if copies & self.repeats:
-            return Topic.RETRY, "the same count as before?" if is_test else None
+            return Topic.RETRY, "is the count unchanged?" if is_test else None
         if copies & self.begins:
-            return Topic.BEGIN, "odd: the kernel is writing" if is_test else None
+            return Topic.BEGIN, "if odd, the kernel is writing" if is_test else None
         if copies & self.modes:
             return self._of_mode(step)
         return None
@@ -160,7 +178,7 @@ class _Clocks:
             return Topic.CHOOSE, f"mask of clock ids: {_clock_names(constant)}"
         if step.operation is Operation.COMPARE and _CLOCK_ID in step.copies and constant is not None:
             name = f", {CLOCKS[constant]}" if constant in CLOCKS else ""
-            return Topic.CHOOSE, f"clock id against {constant}{name}"
+            return Topic.CHOOSE, f"compares the clock id with {constant}{name}"
         return (Topic.CHOOSE, None) if step.operation in _TESTS else None
 
     def _of_arithmetic(self, step: Step) -> tuple[Topic, str | None] | None:
@@ -177,9 +195,10 @@ class _Clocks:
         if SCALED in sources:
             return None
         if operation is Operation.MULTIPLY and "the multiplier" in roles:
-            return Topic.SCALE, "cycles times the multiplier"
+            self.found.scalings.append(step)
+            return Topic.SCALE, "multiplies the cycles"
         if operation is Operation.SUBTRACT and "the counter at the last tick" in roles:
-            return Topic.SCALE, "cycles since the last tick"
+            return Topic.SCALE, "gives cycles since the tick"
         if _loads(sources) & self.factors.keys():
             return Topic.SCALE, None
         return (Topic.COUNTER, None) if COUNTER in sources else None
@@ -225,6 +244,7 @@ class _Clocks:
                 found.topics[step] = topic
             if note:
                 found.notes[step] = note
+        found.side_paths = self._side_paths(coarse)
         found.by_page = {step for step in self.flow.steps if set() < step.index.sources <= self.modes}
         found.roles = self._times() | self.factors
         found.roles |= dict.fromkeys((self.begins | self.repeats) - self.foreign, "the seqlock's count")

@@ -8,9 +8,10 @@ from vdsoscope.image.flow import Reach
 from vdsoscope.image.vdso import Vdso
 from vdsoscope.listing.meaning import clocks, random
 from vdsoscope.listing.meaning.blocks import place_all
+from vdsoscope.listing.meaning.common_path import common_path, side_paths
 from vdsoscope.listing.meaning.dataflow import ANALYSED_ABIS, Argument, Dataflow, Load
 from vdsoscope.listing.meaning.effects import Operation
-from vdsoscope.listing.meaning.topics import Topic, heading
+from vdsoscope.listing.meaning.topics import SidePath, Topic, heading
 
 
 @dataclass
@@ -24,6 +25,14 @@ class Meaning:
     roles: dict[int, str] = field(default_factory=dict)  # the same
     is_indexed_by_clock: bool = False
     is_indexed_by_page: bool = False
+    side_paths: set[SidePath | None] = field(default_factory=set)
+
+    @property
+    def side_path(self) -> str | None:
+        """None if the common path runs it too. Code that several side paths share counts under the first."""
+        if None in self.side_paths:
+            return None
+        return next((each.value for each in SidePath if each in self.side_paths), None)
 
     @property
     def topic(self) -> Topic | None:
@@ -39,6 +48,7 @@ class Meanings:
         """`reaches` are by short name."""
         self.by_pc: dict[int, Meaning] = {}
         self.sequence_offsets: set[int] = set()
+        self.common_paths: dict[str, tuple[int, ...]] = {}  # by export, in the order in which they run
         by_name = list(reaches)
         for name, reach in by_name:
             if name in FUNCTIONS and vdso.abi in ANALYSED_ABIS:
@@ -55,9 +65,13 @@ class Meanings:
             if step.insn.entry or step.insn.after in reach.syscalls_via:
                 found.topics.setdefault(step, Topic.FALLBACK)
         placed = place_all(flow.steps, found.topics)
+        path = common_path(flow, found, placed)
+        self.common_paths[name] = tuple(step.insn.pc for step in path)
+        aside = side_paths(path, found, placed)
         for step in flow.steps:
             meaning = self.by_pc.setdefault(step.insn.pc, Meaning())
             meaning.topics.add(placed.get(step))
+            meaning.side_paths.add(aside.get(step))
             meaning.in_namespace &= step in found.in_namespace
             meaning.note = meaning.note or found.notes.get(step)
             if step.operation is Operation.BARRIER:

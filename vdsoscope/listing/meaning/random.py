@@ -6,7 +6,7 @@ from vdsoscope.arch.base import CALL
 from vdsoscope.host.datapage.layouts import NAMESPACE_MODE
 from vdsoscope.listing.meaning.dataflow import Argument, Dataflow, Load, Step, spread
 from vdsoscope.listing.meaning.effects import Memory, Operation
-from vdsoscope.listing.meaning.topics import Findings, Topic
+from vdsoscope.listing.meaning.topics import Findings, SidePath, Topic
 
 _BUFFER, _FLAGS, _STATE, _STATE_SIZE = Argument(0), Argument(2), Argument(3), Argument(4)
 _CHACHA_CONSTANT = b"expand 32-byte k"
@@ -39,13 +39,13 @@ def _check_note(step: Step) -> str | None:
         is_query = bool(_MINUS_ONE.intersection(step.constants)) or step.insn.mnemonic.endswith("cmn")
         return "a size of ~0 is libc's query" if is_query else f"a state has {step.constants[0]} bytes"
     if _STATE in step.sources and _STATE not in step.copies:
-        return "the state must lie within one page"
-    return "only the flags that it knows" if _FLAGS in step.copies and any(step.constants) else None
+        return "the state must fit within one page"
+    return "rejects unknown flags" if _FLAGS in step.copies and any(step.constants) else None
 
 
 def _note(step: Step, topic: Topic | None) -> str | None:
     if step.constants == (_MOST_BYTES,):
-        return "the most bytes that one call gives"
+        return "the most bytes that one call returns"
     if topic is Topic.CLAIM:
         return "marks the state as in use" if step.stores else "is the state in use?"
     if topic is Topic.RELEASE:
@@ -108,6 +108,7 @@ class _Random:
 
 def recognise(flow: Dataflow) -> Findings:
     random, found = _Random(flow), Findings()
+    found.side_paths = dict.fromkeys(random.chacha, SidePath.CHACHA)
     for step in flow.steps:
         if topic := random.topic(step):
             found.topics[step] = topic

@@ -44,6 +44,21 @@ class Topic(enum.Enum):
     RELEASE = "Mark the state as free"
 
 
+class SidePath(enum.Enum):
+    """Code that an ordinary call does not run, or that is too long to read in passing."""
+
+    NAMESPACE = "time namespaces"
+    PARAVIRTUAL = "paravirtual clocks"
+    AUXILIARY = "auxiliary clocks"
+    COARSE = "coarse clocks"
+    OTHER_CLOCKS = "other clock ids"
+    OVERFLOW = "overflow or a lagging counter"
+    WAIT = "waiting for the kernel"
+    CARRY = "carrying a second"
+    CHACHA = "the ChaCha20 cipher"
+    OTHER = "other rare cases"
+
+
 @dataclass
 class Findings:
     """What one analysis has recognised for certain. The instructions between are placed afterwards."""
@@ -54,6 +69,8 @@ class Findings:
     in_namespace: set[Step] = field(default_factory=set)
     by_page: set[Step] = field(default_factory=set)  # their index only picks the page, for a time namespace
     sequence_offsets: set[int] = field(default_factory=set)
+    scalings: list[Step] = field(default_factory=list)  # they multiply the counter's cycles
+    side_paths: dict[Step, SidePath] = field(default_factory=dict)
 
 
 def heading(topic: Topic, in_namespace: bool) -> str:

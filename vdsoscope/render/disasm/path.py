@@ -6,16 +6,17 @@ import os
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from vdsoscope.render.arithmetic import arithmetic_rows
-from vdsoscope.render.screen import Screen
+from vdsoscope.render.arithmetic import arithmetic_rows, scaling_in_words
+from vdsoscope.render.disasm.housekeeping import fold_housekeeping
+from vdsoscope.render.screen import Cell, Screen
 from vdsoscope.render.words import KIND_COLOURS, compact_instruction
 from vdsoscope.values import count, spell_result
 
 if TYPE_CHECKING:
-    from vdsoscope.listing.results import PathStep, SteppedCall
+    from vdsoscope.listing.results import Disassembly, Instruction, PathStep, SteppedCall
 
 _SHORTEST_FOLD = 8  # instructions
-_TEXT_WIDTH = 32
+_TEXT_WIDTH = 30
 _MASKS = 2**61  # larger values are masks or negative, and read better in hex
 
 
@@ -27,75 +28,85 @@ def _runs(path: Sequence["PathStep"]) -> Iterator[tuple[bool, list["PathStep"]]]
         yield repeats and len(steps) >= _SHORTEST_FOLD, steps
 
 
-def _show_step(screen: Screen, step: "PathStep", digits: int) -> None:
-    colour, note = KIND_COLOURS[step.kind], step.note
+def _outcome(step: "PathStep") -> str:
+    """A bare number is always the instruction's result, so a comparison, which has none, shows no number."""
     if step.decides:
-        colour, note = "red", f"{note}: turns off to the syscall"
-    elif not note and step.value is not None:
-        note = hex(step.value) if step.value >= _MASKS else str(step.value)
-    text = compact_instruction(step.text)
-    style = colour or ("green" if step.note and " = " in step.note else "dim")
-    screen.line(
-        (f"  {step.address:{digits}x}  ", "dim"),
-        (f"{text:<{_TEXT_WIDTH}} ", colour),
-        ((note or "").replace("CLOCK_", ""), style),
-    )
+        return f"{step.note}, which leads to the syscall"
+    if step.note:
+        return step.note.replace("CLOCK_", "")
+    if step.value is None or step.compares:
+        return ""
+    return hex(step.value) if step.value >= _MASKS else str(step.value)
 
 
-def _show_steps(screen: Screen, path: Sequence["PathStep"]) -> None:
+def _show_step(screen: Screen, step: "PathStep", digits: int, purpose: str | None) -> None:
+    colour = "red" if step.decides else KIND_COLOURS[step.kind]
+    outcome = _outcome(step)
+    style = colour or ("green" if " = " in outcome else "dim")
+    said = " ".join(filter(None, (outcome, purpose and f"; {purpose}")))
+    text: Cell = f"{compact_instruction(step.text):<{_TEXT_WIDTH}} ", colour
+    screen.line((f"  {step.address:{digits}x}  ", "dim"), text, (said, style))
+
+
+def _show_steps(screen: Screen, path: Sequence["PathStep"], listed: dict[int, "Instruction"]) -> None:
     digits = len(f"{max(step.address for step in path):x}")
     margin = " " * (digits + 4)
     block, source = None, None
-    for folded, steps in _runs(path):
-        if folded:
+    for repeats, steps in _runs(path):
+        if repeats and screen.is_short:
             rounds = max(collections.Counter(step.address for step in steps).values())
             span = f"{min(step.address for step in steps):x} to {max(step.address for step in steps):x}"
             again = f"{span} again, up to {rounds} times" if rounds > 1 else f"{span} again"
-            screen.line(margin, (f"... {count(len(steps), 'instruction')} folded: {again}", "yellow"))
+            screen.line(margin, (f"... {count(len(steps), 'instruction')} folded: {again} (see -v)", "yellow"))
             continue
-        for step in steps:
+        for step, folded in fold_housekeeping(
+            steps, lambda step: listed.get(step.address) if screen.is_short else None
+        ):
             if step.block != block:
                 block = step.block
                 screen.line((block or "", "bold"))
+            if folded:
+                screen.line((f"  {step.address:{digits}x}  {folded}", "dim"))
+                continue
             if step.file and (step.file, step.line) != source:
                 source = step.file, step.line
                 screen.line(margin, (f"{os.path.basename(step.file)}:{step.line}", "dim"))
-            _show_step(screen, step, digits)
+            _show_step(screen, step, digits, listed[step.address].purpose if step.address in listed else None)
 
 
-def _remarks(call: "SteppedCall") -> Iterator[str]:
+def _remarks(call: "SteppedCall", is_short: bool) -> Iterator[str]:
     if call.clock_assumed:
-        yield f"No clock was given, so this is {call.clock}. For another, write {call.function}:CLOCK."
+        yield f"No clock was given, so this call used {call.clock}. To choose one, write {call.function}:CLOCK."
     if call.function == "getrandom":
-        yield "Values that may derive from the key or the random bytes are not shown."
-    if call.discarded:
+        yield "Values that could reveal the key or the random bytes are not shown."
+    if call.discarded and not is_short:
         yield (
-            f"Left out: {count(call.discarded, 'earlier call')} that a tick fell in. Stepping is slow, and a tick "
-            "makes the seqlock retry."
+            f"vdsoscope discarded {count(call.discarded, 'earlier attempt')}, because the kernel updated the time "
+            "while the call was being stepped."
         )
     if call.on_copy:
-        yield "This one ran on a copy of the vDSO and its data, taken just before, with the real counter."
+        yield "Stepping was too slow for the live [vvar] page, so this call ran on a fresh copy of it."
 
 
-def show_path(screen: Screen, path: Sequence["PathStep"], call: "SteppedCall") -> None:
+def show_path(screen: Screen, result: "Disassembly", path: Sequence["PathStep"], call: "SteppedCall") -> None:
     name = f"{call.function}({call.clock or ''})"
-    screen.heading(f"One real call of {name}, with what each step read or made", gap=False)
+    screen.heading(f"One real call of {name}, step by step", gap=False)
+    screen.line(("NAME = VALUE is what a step read or stored. A bare value is its result.", "dim"))
     screen.line()
-    _show_steps(screen, path)
+    _show_steps(screen, path, {insn.address: insn for function in result.functions for insn in function.instructions})
     screen.heading("The result")
     outputs = ", ".join(f"{output} = {value}" for output, value in call.outputs.items())
-    screen.line("  ", f"{name} returned {spell_result(call.returned)}")
-    if outputs:
-        screen.line("  ", (outputs, "green"))
-    entries = f"{len(call.syscalls)} kernel {'entry' if len(call.syscalls) == 1 else 'entries'}"
-    which = f" ({', '.join(call.syscalls)})" if call.syscalls else ""
-    screen.line(f"  {count(len(path), 'instruction')} run, ", (entries + which, "red" if call.syscalls else "green"))
+    screen.line(f"  Returned {spell_result(call.returned)}", (f", with {outputs}" if outputs else "", "green"))
+    entries = count(len(call.syscalls), "syscall") + (f" ({', '.join(call.syscalls)})" if call.syscalls else "")
+    screen.line(f"  Ran {count(len(path), 'instruction')} and ", (entries, "red" if call.syscalls else "green"))
     if call.arithmetic:
         screen.heading("The arithmetic")
         terms = call.arithmetic
         screen.table(arithmetic_rows(terms, terms.delta, terms.paravirtual), indent=2)
+        if words := scaling_in_words(terms):
+            screen.line("  ", words)
     screen.heading("Why it needs a syscall" if call.syscalls else "Why there is no syscall")
     screen.line("  ", call.reason)
-    if remarks := " ".join(_remarks(call)):
+    if remarks := " ".join(_remarks(call, screen.is_short)):
         screen.line()
         screen.line((remarks, "dim"))

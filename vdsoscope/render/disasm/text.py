@@ -1,11 +1,15 @@
 """The text of `disasm`."""
 
+import collections
+import itertools
 import os
 from typing import TYPE_CHECKING
 
 from vdsoscope.calls import short_name
+from vdsoscope.render.disasm.housekeeping import fold_housekeeping
 from vdsoscope.render.screen import Cell, Screen
 from vdsoscope.render.words import KIND_COLOURS, compact_instruction, fallback_text
+from vdsoscope.values import count
 
 if TYPE_CHECKING:
     from vdsoscope.listing.results import DisassembledFunction, Disassembly, Instruction
@@ -15,6 +19,8 @@ _TEXT_WIDTH = 30
 
 
 class _Listing:
+    """Every instruction, in order of address."""
+
     def __init__(self, screen: Screen, result: "Disassembly") -> None:
         self._screen, self._result = screen, result
         self._names: dict[int, str] = {function.address: function.name for function in result.functions}
@@ -26,20 +32,20 @@ class _Listing:
         here = [each for each in self._result.alternatives if each.address == insn.address]
         texts = ("; ".join(i.text for i in each.instructions) or "no-ops" for each in here)
         if here:
-            said = f"at boot, {here[0].size} bytes here may become: {', or '.join(texts)}"
+            said = f"at boot, the kernel may patch these {here[0].size} bytes to: {', or '.join(texts)}"
             self._screen.line((f"  {'':{self._digits}}  ; ", "dim"), (said, "dim"))
 
     def _new_source_line(self, insn: "Instruction") -> str | None:
         before, self._source = self._source, (insn.file, insn.line)
         return f"{os.path.basename(insn.file)}:{insn.line}" if insn.file and self._source != before else None
 
-    def _show_instruction(self, insn: "Instruction") -> None:
+    def _show_instruction(self, insn: "Instruction", remark: str | None) -> None:
         text, note = compact_instruction(insn.text), insn.brief
         head, _, last = text.rpartition(" ")
         if insn.target in self._names and last.lstrip("#")[:1].isdigit():
             text = f"{head} {self._names[insn.target]}"
             note = (note or "").removeprefix(self._names[insn.target]).removeprefix(", which ").removeprefix("; ")
-        note = "; ".join(filter(None, (note, None if insn.reached else "not reached", self._new_source_line(insn))))
+        note = "; ".join(filter(None, (note, remark, self._new_source_line(insn))))
         asked_for = self._result.asked_for
         is_asked_for = asked_for is not None and 0 <= asked_for - insn.address < len(insn.bytes)
         address = f"{'>' if is_asked_for else ' '} {insn.address:{self._digits}x}  ", "bold" if is_asked_for else "dim"
@@ -49,8 +55,19 @@ class _Listing:
         else:
             self._screen.line(address, text)
 
-    def show(self, function: "DisassembledFunction") -> None:
+    def _show_name(self, function: "DisassembledFunction") -> None:
         self._screen.line((f"{function.name}:", "bold"), (" (name inferred)" * function.inferred, "dim"))
+
+    def _show_heading(self, block: str | None) -> None:
+        if block:
+            self._screen.line(("# ", "green"), (block, "green"))
+
+    def _show_label(self, insn: "Instruction") -> None:
+        if insn.label:
+            self._screen.line((f"{insn.label}:", "yellow"))
+
+    def _show_function(self, function: "DisassembledFunction") -> None:
+        self._show_name(function)
         block, is_first = None, True
         for insn in function.instructions:
             is_shown = insn.reached or not insn.padding
@@ -58,21 +75,78 @@ class _Listing:
                 block = insn.block
                 if not is_first:
                     self._screen.line()
-                if block:
-                    self._screen.line(("# ", "green"), (block, "green"))
-            if insn.label:
-                self._screen.line((f"{insn.label}:", "yellow"))
+                self._show_heading(block)
+            self._show_label(insn)
             self._show_alternatives(insn)
             if is_shown:
-                self._show_instruction(insn)
+                self._show_instruction(insn, None if insn.reached else "not reached")
                 is_first = False
 
+    def show(self) -> None:
+        for number, function in enumerate(self._result.functions):
+            if number:
+                self._screen.line()
+            self._show_function(function)
 
-def _show_explanation(screen: Screen, result: "Disassembly") -> None:
-    screen.heading(f"How {short_name(result.functions[0].name)} works", gap=False)
-    for number, sentence in enumerate(result.explanation, 1):
-        screen.line(f"  {number}. ", sentence)
-    screen.line()
+
+class _ShortListing(_Listing):
+    """The common path in the order in which it runs, then the fallback, then a line for each side path."""
+
+    def __init__(self, screen: Screen, result: "Disassembly") -> None:
+        super().__init__(screen, result)
+        self._function_of = {i.address: function for function in result.functions for i in function.instructions}
+        self._code = {i.address: i for function in result.functions for i in function.instructions if i.reached}
+        in_order = dict.fromkeys([*result.common_path, *self._code])
+        self._shown = [self._code[at] for at in in_order if at in self._code and not self._code[at].side_path]
+        self._targets = {insn.target for insn in self._shown}
+
+    def _way_out(self, insn: "Instruction") -> str | None:
+        """Which folded code a branch leads to."""
+        for address in insn.successors:
+            following = self._code.get(address)
+            if following and following.side_path:
+                return f"{'folded' if address == insn.target else 'if not taken'}: {following.side_path}"
+        return None
+
+    def _show_code(self) -> None:
+        function, block = None, None
+        for insn, folded in self._with_folds():
+            if insn.block != block and function:
+                self._screen.line()
+            if self._function_of[insn.address] is not function:
+                function = self._function_of[insn.address]
+                self._show_name(function)
+            if insn.block != block:
+                block = insn.block
+                self._show_heading(block)
+            if insn.address in self._targets:
+                self._show_label(insn)
+            if folded:
+                self._screen.line((f"  {insn.address:{self._digits}x}  {folded}", "dim"))
+            else:
+                self._show_instruction(insn, self._way_out(insn))
+
+    def _with_folds(self) -> list[tuple["Instruction", str | None]]:
+        """A fold never swallows a label, or the first instruction of a function that is called."""
+        is_start = (insn.address in self._targets for insn in self._shown)
+        stretches = itertools.groupby(zip(itertools.accumulate(is_start), self._shown, strict=True), lambda at: at[0])
+        return [
+            each
+            for _, stretch in stretches
+            for each in fold_housekeeping((insn for _, insn in stretch), lambda insn: insn)
+        ]
+
+    def show(self) -> None:
+        self._show_code()
+        sizes = collections.Counter(insn.side_path for insn in self._code.values() if insn.side_path)
+        self._screen.heading("Folded (-v shows every instruction)")
+        self._screen.table([(name, count(size, "instruction")) for name, size in sizes.most_common()], indent=2)
+
+
+def _can_be_short(result: "Disassembly") -> bool:
+    """Only one export's listing is folded, and never when an address was asked for, since that may be anywhere."""
+    has_side_paths = any(insn.side_path for function in result.functions for insn in function.instructions)
+    return has_side_paths and bool(result.explanation) and result.asked_for is None
 
 
 def _show_summary(screen: Screen, result: "Disassembly") -> None:
@@ -80,11 +154,11 @@ def _show_summary(screen: Screen, result: "Disassembly") -> None:
     is_understood = result.explanation and not result.limits
     pages = ", ".join(result.data_pages) or ("none" if is_understood else "no page that could be resolved")
     if "page -" in pages:
-        pages += " (counted back from the image)"
+        pages += " (page -1 is just below the vDSO)"
     rows: list[tuple[str, Cell]] = [
         ("reads the counters", ", ".join(result.counters) or "none"),
         ("reads the data pages", pages),
-        ("falls back to", fallback_text(result.fallbacks)),
+        ("falls back to syscall", fallback_text(result.fallbacks)),
     ]
     if patched_in := {i.text for each in result.alternatives for i in each.instructions if i.kind}:
         rows.append(("may be patched to use", ", ".join(sorted(patched_in))))
@@ -95,16 +169,23 @@ def _show_summary(screen: Screen, result: "Disassembly") -> None:
         screen.line((said, "yellow"))
 
 
+def _show_explanation(screen: Screen, result: "Disassembly") -> None:
+    screen.heading(f"How {short_name(result.functions[0].name)} works")
+    answer, *details = result.explanation
+    screen.line("  ", answer)
+    for number, sentence in enumerate(details, 1):
+        screen.line(f"  {number}. ", sentence)
+
+
 def show_disasm(screen: Screen, result: "Disassembly") -> None:
+    """The explanation comes last, where it stays on the screen. Its first sentence also opens the listing."""
+    is_short = screen.is_short and _can_be_short(result)
+    if len(result.explanation) > 1:
+        screen.line((result.explanation[0], "bold"))
+        if is_short and result.common_path:
+            screen.line("Below is the path of an ordinary call, and then its fallback.")
+        screen.line()
+    (_ShortListing if is_short else _Listing)(screen, result).show()
+    _show_summary(screen, result)
     if result.explanation:
         _show_explanation(screen, result)
-    listing = _Listing(screen, result)
-    for number, function in enumerate(result.functions):
-        if number:
-            screen.line()
-        listing.show(function)
-    _show_summary(screen, result)
-    # The opening lines have long scrolled away.
-    if len(result.explanation) > 1:
-        screen.line()
-        screen.line(" ".join(result.explanation[:2]))

@@ -1,0 +1,118 @@
+"""The short listing on a terminal: it follows the path that a real call takes, and accounts for all the rest."""
+
+import re
+
+import pytest
+
+import vdsoscope
+from fixtures.elf_writer import vdso_image
+from tests.support import CORPUS, need, output_of, run, terminal_lines, x86_only
+from vdsoscope.listing.meaning.topics import SidePath, Topic
+
+ANALYSED = [path for path in CORPUS if path.name.startswith(("x86_64", "i386", "x32", "aarch64"))]
+LISTED = re.compile(r" +[0-9a-f]{3,}  (?:\.\.\. (\d+) instructions )?")
+# A fine read for the usual clocks, and a shorter copy of it for the auxiliary ones.
+WITH_AUXILIARY_CLOCKS = """
+.intel_syntax noprefix
+.macro read_clock page
+0:  mov r8d, [rip + start - \\page]
+    test r8b, 1
+    jne 0b
+    rdtsc
+    sub rax, [rip + start - \\page + 8]
+    mov ecx, [rip + start - \\page + 32]
+    imul rax, rcx
+    mov ecx, [rip + start - \\page + 36]
+    shr rax, cl
+    mov r9d, [rip + start - \\page]
+    cmp r9d, r8d
+    jne 0b
+    mov [rsi + 8], rax
+.endm
+start:
+    mov eax, 1
+    mov ecx, edi
+    shl eax, cl
+    test eax, 0xff0000
+    jne auxiliary
+    read_clock 0x4000
+    xor eax, eax
+    ret
+auxiliary:
+    read_clock 0x2000
+    ret
+"""
+
+
+def code_of(listing):
+    return {int(insn.address): insn for function in listing.functions for insn in function.instructions if insn.reached}
+
+
+def instructions_in(lines):
+    return sum(int(found[1] or 1) for found in map(LISTED.match, lines) if found)
+
+
+@pytest.mark.parametrize("function", ["clock_gettime", "gettimeofday"])
+def test_a_real_call_takes_the_common_path(abi, function):
+    need("fast-clock")
+    result = vdsoscope.disasm(function, run=True, abi=abi)
+    code, ran = code_of(result), [step.address for step in result.path]
+    paravirtual = result.call.arithmetic.paravirtual and SidePath.PARAVIRTUAL.value
+    assert {code[address].side_path for address in ran} <= {None, SidePath.CARRY.value, paravirtual}
+    if not any(code[address].side_path for address in ran):
+        assert ran == list(result.common_path)
+
+
+@pytest.mark.parametrize("path", [None, *ANALYSED], ids=lambda path: path.stem if path else "live")
+def test_each_instruction_is_listed_or_counted_in_a_fold(path):
+    choice = ("--file", path) if path else ()
+    lines = terminal_lines("disasm", "clock_gettime", *choice)
+    listing = vdsoscope.disasm("clock_gettime", file=path)
+    folds = dict(re.findall(r"^  (\w.*?)  +(\d+) instructions?$", "\n".join(lines), re.M))
+    assert instructions_in(lines) + sum(map(int, folds.values())) == len(code_of(listing))
+    assert {SidePath.NAMESPACE.value, SidePath.COARSE.value} <= folds.keys()
+    assert (SidePath.PARAVIRTUAL.value in folds) == (listing.abi != "aarch64")
+    assert {f"# {Topic[name].value}" for name in ("BEGIN", "COUNTER", "SCALE", "RETRY", "FALLBACK")} <= set(lines)
+    assert listing.abi == "i386" or len(lines) <= 130
+
+
+def test_verbose_and_a_pipe_have_every_instruction():
+    whole = run("disasm", "clock_gettime").stdout.splitlines()
+    assert instructions_in(whole) >= len(code_of(vdsoscope.disasm("clock_gettime")))
+    for lines in (whole, terminal_lines("disasm", "clock_gettime", "-v")):
+        assert sum(bool(LISTED.match(line)) for line in lines) == instructions_in(whole)
+
+
+def test_an_address_in_a_side_path_is_shown():
+    address = next(at for at, insn in code_of(vdsoscope.disasm("clock_gettime")).items() if insn.side_path)
+    assert any(re.match(rf"> +{address:x} ", line) for line in terminal_lines("disasm", hex(address)))
+
+
+@x86_only
+def test_auxiliary_clocks_are_a_side_path_even_if_their_code_is_shorter(tmp_path):
+    (tmp_path / "code.s").write_text(WITH_AUXILIARY_CLOCKS)
+    output_of("as", "code.s", "-o", "code.o", cwd=tmp_path)
+    output_of("objcopy", "-O", "binary", "-j", ".text", "code.o", "code", cwd=tmp_path)
+    code = (tmp_path / "code").read_bytes()
+    (tmp_path / "aux.so").write_bytes(vdso_image("x86_64", code, {"__vdso_clock_gettime": (0, len(code))}))
+    listing = vdsoscope.disasm("clock_gettime", file=tmp_path / "aux.so")
+    assert [insn.side_path for insn in code_of(listing).values()] == [None] * 20 + [SidePath.AUXILIARY.value] * 14
+    assert list(listing.common_path) == list(code_of(listing))[:20]
+
+
+def test_a_stepped_call_is_short_and_keeps_the_comments():
+    need("fast-clock")
+    lines = terminal_lines("disasm", "clock_gettime:MONOTONIC")
+    text = " ".join(" ".join(lines).split())
+    assert len(lines) <= 90
+    assert instructions_in(lines) == int(re.search(r"Ran (\d+) instructions", text)[1])
+    assert "if odd, the kernel is writing" in text
+    assert not [line for line in lines if re.match(r" +\w+  (test|tst|cmp) .*  (0x)?\d+\b", line)]
+
+
+def test_the_scaling_is_put_in_nanoseconds():
+    need("fast-clock")
+    text = run("disasm", "clock_gettime:MONOTONIC").stdout
+    fraction, mult, shift = map(int, re.search(r"\(\((\d+) \+ \d+ \* (\d+)\) >> (\d+)\)", text).groups())
+    assert float(re.search(r"2\^shift = ([\d.]+) ns", text)[1]) == pytest.approx(mult / 2**shift, rel=1e-5)
+    assert f"by {shift} bits, and means {fraction >> shift} ns" in text
