@@ -38,11 +38,11 @@ VSYSCALL_PAGE = 0xFFFFFFFFFF600000
 VSYSCALLS = ("gettimeofday", "time", "getcpu")  # in the page's order, 1024 bytes apart
 
 _LEFT_ALONE = {
-    "sigreturn": "a signal trampoline: the kernel knows its address, and it needs a signal frame",
-    "sigtramp": "a signal trampoline: the kernel knows its address, and it needs a signal frame",
-    "vsyscall": "the entry for every 32-bit syscall: the kernel knows its address",
-    "sgx_enter": "enters an SGX enclave: the kernel knows its addresses",
-    "futex_robust": "releases a robust futex: the kernel knows its addresses",
+    "sigreturn": "a signal trampoline, which only a signal handler returns to",
+    "sigtramp": "a signal trampoline, which only a signal handler returns to",
+    "vsyscall": "the entry point for every 32-bit syscall",
+    "sgx_enter": "enters an SGX enclave, and the kernel relies on its exact addresses",
+    "futex_robust": "releases a robust futex, and the kernel relies on its exact addresses",
 }
 UNKNOWN_EXPORT = "unknown to this version of vdsoscope, so its arguments are unknown too"
 
@@ -53,6 +53,11 @@ def why_left_alone(name: str) -> str:
         if part in name:
             return reason
     return UNKNOWN_EXPORT
+
+
+def is_left_alone(name: str) -> bool:
+    """Whether it is a known export that programs do not call as a function, such as a signal trampoline."""
+    return name not in FUNCTIONS and why_left_alone(name) != UNKNOWN_EXPORT
 
 
 def short_name(symbol: str) -> str:

@@ -11,10 +11,12 @@ from vdsoscope.render.screen import Screen
 
 
 def command(
-    pid: Annotated[int | None, Option("--pid", "-p", metavar="PID", help="Show a running process's.")] = None,
+    pid: Annotated[int | None, Option("--pid", "-p", metavar="PID", help="Show this running process.")] = None,
     json: options.Json = False,
 ) -> None:
-    """Show where the vDSO and its data pages lie, and auxv.
+    """Show where the vDSO and its data pages are mapped.
+
+    Also shows the auxiliary vector, through which libc finds the vDSO.
 
     \b
     Example:
@@ -25,4 +27,4 @@ def command(
         print_json(result)
     else:
         show_maps(Screen(), result)
-        show_next(Screen(), after_maps(result, pid))
+        show_next(Screen(), after_maps(result))

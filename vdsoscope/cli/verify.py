@@ -11,20 +11,30 @@ from vdsoscope.render.verify import show_verify
 
 
 def command(
-    abi: Annotated[str | None, Option("--abi", metavar="ABI", help="Call the vDSO of this ABI, such as i386.")] = None,
+    abi: Annotated[str | None, Option("--abi", metavar="ABI", help="Check the vDSO of this ABI, such as i386.")] = None,
     require: Annotated[
         list[str] | None,
-        Option(metavar="CALL", help="Exit 1 unless FUNCTION[:CLOCK] stays in user space. Repeatable."),
+        Option(
+            metavar="CALL", help="Exit with status 1 unless this FUNCTION[:CLOCK] stays in user space. Can be repeated."
+        ),
     ] = None,
     witness: Annotated[
-        str | None, Option(metavar="seccomp|sud", help="How the kernel reports syscalls. Default: one that works.")
+        str | None,
+        Option(
+            metavar="seccomp|sud",
+            help="Detect syscalls with a seccomp filter or Syscall User Dispatch. Default: the first that works.",
+        ),
     ] = None,
     json: options.Json = False,
 ) -> None:
     """Prove which calls stay in user space.
 
+    Calls every vDSO function with every clock, detects whether the call makes a syscall, and compares its result
+    with the real syscall's.
+
     \b
-    Example:
+    Examples:
+      vdsoscope verify
       vdsoscope verify --require clock_gettime:monotonic
     """
     leave_no_cores()
@@ -32,5 +42,5 @@ def command(
     if json:
         print_json(result)
     else:
-        show_verify(Screen(), result, any_required=bool(require))
+        show_verify(Screen(), result, require or ())
     raise Exit(not result.has_passed)

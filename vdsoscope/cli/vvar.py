@@ -14,10 +14,12 @@ from vdsoscope.render.vvar import after_vvar, show_reading, show_vvar
 
 def command(
     watch: Annotated[bool, Option("--watch", help="Print a line twice a second, until Ctrl-C.")] = False,
-    pid: Annotated[int | None, Option("--pid", "-p", metavar="PID", help="Show that process's time namespace.")] = None,
+    pid: Annotated[int | None, Option("--pid", "-p", metavar="PID", help="Use this process's time namespace.")] = None,
     json: options.Json = False,
 ) -> None:
-    """Decode the kernel's data page, and check it.
+    """Decode [vvar], the page that the vDSO reads the time from.
+
+    Computes each clock from the page, and compares the result with real calls.
 
     \b
     Examples:

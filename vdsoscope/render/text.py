@@ -32,10 +32,10 @@ from vdsoscope.render.disasm.text import show_disasm
 from vdsoscope.render.doctor.text import show_doctor
 from vdsoscope.render.dump import show_dump
 from vdsoscope.render.info import show_info
-from vdsoscope.render.kernel_path import after_kernel_path, show_kernel_path
+from vdsoscope.render.kernel_path import show_kernel_path
 from vdsoscope.render.maps import show_maps
 from vdsoscope.render.next_for_images import after_dump
-from vdsoscope.render.next_steps import TOP, show_next
+from vdsoscope.render.next_steps import show_next
 from vdsoscope.render.screen import Screen
 from vdsoscope.render.symbols import show_symbols
 from vdsoscope.render.top.text import show_table, show_top
@@ -62,29 +62,27 @@ def _show(screen: Screen, result: object) -> None:
             show_seccomp(screen, result)
         case Benchmark():
             show_bench(screen, result)
-            show_next(screen, [TOP])
         case Difference():
             show_diff(screen, result)
         case Diagnosis():
             show_doctor(screen, result)
         case Disassembly() if result.path and result.call:
-            show_path(screen, result.path, result.call)
+            show_path(screen, result, result.path, result.call)
         case Disassembly():
             show_disasm(screen, result)
         case Dump():
             show_dump(screen, result)
-            show_next(screen, after_dump(result) if result.path else [])
+            show_next(screen, after_dump(result))
         case Info():
             show_info(screen, result)
         case KernelPath():
             show_kernel_path(screen, result)
-            show_next(screen, after_kernel_path(result))
         case Maps():
             show_maps(screen, result)
         case Symbols():
             show_symbols(screen, result)
         case Verification():
-            show_verify(screen, result, any_required=False)
+            show_verify(screen, result)
         case Vvar():
             show_vvar(screen, result)
             show_next(screen, after_vvar(result))

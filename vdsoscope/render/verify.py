@@ -1,63 +1,112 @@
 """The text of `verify`."""
 
-import itertools
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from vdsoscope.calls import is_left_alone
 from vdsoscope.render.next_steps import DOCTOR, Step, show_next
 from vdsoscope.render.screen import Cell, Screen
-from vdsoscope.render.words import clock_list
+from vdsoscope.render.words import WITNESSES, clock_list, listed
 from vdsoscope.values import count
 
 if TYPE_CHECKING:
-    from vdsoscope.commands.verify.report import Verification
+    from vdsoscope.commands.verify.report import CallVerdict, Verification
+
+_SECTIONS = {"user-space": "Stay in user space", "kernel": "Enter the kernel", "not-called": "Not called"}
 
 
-_VERDICTS = {"user-space": ("user space", "green"), "kernel": ("kernel", "yellow"), "not-called": ("not called", "dim")}
-_VALUES: dict[bool | None, Cell] = {True: "correct", False: ("WRONG", "red"), None: ("unchecked", "dim")}
+def _remark(row: "CallVerdict") -> Cell:
+    """Empty for a call that just works."""
+    is_own_syscall = row.syscalls in ((), (row.function,))
+    parts = [
+        "WRONG RESULT" if row.correct is False else None,
+        None if is_own_syscall else f"makes the syscall {', '.join(row.syscalls)}",
+        row.reason,
+        row.error and f"it returns {row.error}{', as the syscall does' * bool(row.correct)}",
+    ]
+    style = "red" if row.correct is False else "yellow" if row.correct is None else "dim"
+    return "; ".join(filter(None, parts)), style
 
 
-def show_verify(screen: Screen, result: "Verification", any_required: bool) -> None:
-    screen.line(f"{result.abi} vDSO, clocksource {result.clocksource or 'unknown'}, witness {result.witness}")
-    for function, rows in itertools.groupby(result.calls, lambda row: row.function):
-        screen.heading(function)
-        alike: dict[tuple[str, bool | None, tuple[str, ...], str | None, str | None], list[str | None]] = {}
-        for row in rows:
-            alike.setdefault((row.verdict, row.correct, row.syscalls, row.error, row.reason), []).append(row.clock)
-        for (verdict, correct, syscalls, error, reason), clocks in alike.items():
-            label, colour = _VERDICTS[verdict]
-            value = _VALUES[correct] if verdict != "not-called" or correct is False else ""
-            lead: list[Cell] = [
-                "  ",
-                (f"{label:<12}", colour),
-                value,
-                " " * (11 - len(value if isinstance(value, str) else value[0])),
-            ]
-            how = f"syscall {', '.join(syscalls)}{f' gives {error}' if error else ''}: " if syscalls else ""
-            details: list[Cell] = [text for text in (clock_list(clocks),) if text]
-            details += [(how + reason, "dim")] if reason else []
-            for n, detail in enumerate(details or [""]):
-                screen.line(*([" " * 25] if n else lead), detail)
+def _show_section(screen: Screen, rows: list["CallVerdict"]) -> None:
+    """Functions share a line if they have the same clocks and the same remark."""
+    clocks: dict[tuple[str, Cell], list[str | None]] = {}
+    for row in rows:
+        clocks.setdefault((row.function, _remark(row)), []).append(row.clock)
+    functions: dict[tuple[str, Cell], list[str]] = {}
+    for (function, remark), names in clocks.items():
+        functions.setdefault((clock_list(names), remark), []).append(function)
+    for (clock_names, remark), alike in functions.items():
+        if clock_names:
+            ids = "clock ids " * (not clock_names[0].isalpha())
+            screen.line("  ", (f"{', '.join(alike)}  ", "cyan"), ids + clock_names)
+        else:
+            screen.line("  ", (", ".join(alike), "cyan"))
+        if remark[0]:
+            screen.line("    ", remark)
+
+
+def _results(rows: Sequence["CallVerdict"]) -> str:
+    judged = [row.correct for row in rows if row.verdict != "not-called" or row.correct is False]
+    correct, wrong, unchecked = (judged.count(each) for each in (True, False, None))
+    if judged and correct == len(judged):
+        return f"All {correct} results are correct."
+    parts = [
+        f"{count(correct, 'result')} {'is' if correct == 1 else 'are'} correct",
+        wrong and f"{wrong} {'is' if wrong == 1 else 'are'} wrong",
+        unchecked and f"{unchecked} could not be checked",
+    ]
+    return "; ".join(part for part in parts if part) + "."
+
+
+def _is_routine(row: "CallVerdict", result: "Verification") -> bool:
+    return row.correct is not False and (row.clock in result.unused_clocks or is_left_alone(row.function))
+
+
+def _show_left_out(screen: Screen, rows: list["CallVerdict"]) -> None:
+    calls = [row for row in rows if row.clock]
+    unchecked = sum(row.correct is None for row in calls)
+    doubt = f" ({unchecked} with a result that could not be checked)" if unchecked else ""
+    parts = [f"{count(len(calls), 'call')} with invalid or disabled clock ids{doubt}"] if calls else []
+    if functions := len(rows) - len(calls):
+        parts.append(f"{count(functions, 'function')} that vdsoscope never calls")
+    if parts:
+        screen.line((f"-v also shows {listed(parts)}.", "dim"))
+
+
+def _show_calls(screen: Screen, result: "Verification") -> None:
+    left_out = [row for row in result.calls if screen.is_short and _is_routine(row, result)]
+    shown = [row for row in result.calls if row not in left_out]
+    stay, enter = (sum(row.verdict == verdict for row in shown) for verdict in ("user-space", "kernel"))
+    screen.line((f"{stay} calls stay in user space and {enter} enter the kernel. {_results(shown)}", "bold"))
+    for verdict, title in _SECTIONS.items():
+        if rows := [row for row in shown if row.verdict == verdict]:
+            screen.heading(title)
+            _show_section(screen, rows)
     screen.line()
+    setting = f"{result.abi} vDSO, clocksource {result.clocksource or 'unknown'}"
+    screen.line((f"{setting}. Syscalls were detected with {WITNESSES[result.witness]}.", "dim"))
+    _show_left_out(screen, left_out)
+
+
+def _next_steps(result: "Verification") -> list[Step]:
+    if any(row.correct is False for row in result.calls):
+        return [Step("find out why a result is wrong", ("doctor",))]
+    verdicts = {row.clock: row.verdict for row in result.calls if row.function == "clock_gettime"}
+    return [DOCTOR] if verdicts.get("CLOCK_MONOTONIC") == "kernel" else []
+
+
+def show_verify(screen: Screen, result: "Verification", required: Sequence[str] = ()) -> None:
+    """`required` has the calls as the user wrote them. A short answer about those leaves the other calls out."""
     for failure in result.failures:
         screen.line(("FAILED  ", "red"), failure)
-    if not result.failures:
-        stay = sum(row.verdict == "user-space" for row in result.calls)
-        enter = sum(row.verdict == "kernel" for row in result.calls)
-        met = " Every required call stays in user space." if any_required else ""
-        unchecked = sum(row.verdict != "not-called" and row.correct is None for row in result.calls)
-        values = (
-            f"{count(unchecked, 'result')} could not be checked, and no other is wrong"
-            if unchecked
-            else "no result is wrong"
-        )
-        screen.line(f"{stay} calls stay in user space and {enter} enter the kernel; {values}.{met}")
-    show_next(screen, [_next_step(result)])
-
-
-def _next_step(result: "Verification") -> Step:
-    if any(row.correct is False for row in result.calls):
-        return Step("find out why a result is wrong", ("doctor",))
-    verdicts = {row.clock: row.verdict for row in result.calls if row.function == "clock_gettime"}
-    if verdicts.get("CLOCK_MONOTONIC") == "kernel":
-        return DOCTOR
-    return Step("see what a kernel entry costs", ("bench", "--quick", "--only", "vdso,syscall"))
+    if required and not result.failures:
+        screen.line(("PASSED  ", "green"), f"{listed(required)} {'stay' if required[1:] else 'stays'} in user space.")
+    if required and screen.is_short:
+        results = _results([row for row in result.calls if not _is_routine(row, result)]).lower()
+        screen.line((f"For the valid clock ids, {results} -v lists every call.", "dim"))
+    else:
+        if required or result.failures:
+            screen.line()
+        _show_calls(screen, result)
+    show_next(screen, _next_steps(result))

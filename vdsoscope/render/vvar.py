@@ -3,7 +3,7 @@
 import itertools
 from typing import TYPE_CHECKING
 
-from vdsoscope.render.arithmetic import arithmetic_rows, exact_seconds
+from vdsoscope.render.arithmetic import arithmetic_rows, exact_seconds, scaling_in_words
 from vdsoscope.render.next_steps import DOCTOR, Step
 from vdsoscope.render.screen import Screen
 
@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def _show_raw(screen: Screen, raw: bytes) -> None:
-    screen.line(("No layout gave the right time, so these are the raw bytes; rows of zeros are left out.", "yellow"))
+    screen.line(("The page matches no known layout. These are its raw bytes, without the rows of zeros.", "yellow"))
     for at, row in zip(itertools.count(0, 16), (raw[at : at + 16] for at in range(0, len(raw), 16))):
         if any(row):
             screen.line((f"  {at:04x}  ", "dim"), row.hex(" "))
@@ -31,7 +31,7 @@ def _show_process(screen: Screen, page: "Vvar") -> None:
     else:
         screen.line((f"Process {page.pid} is in no time namespace: it has the machine's clocks.", "bold"))
     if page.validated:
-        screen.line(("The page is the same for all. The readings are vdsoscope's own, moved to its offsets.", "dim"))
+        screen.line(("vdsoscope read the shared page itself, and added that process's offsets.", "dim"))
     screen.line()
 
 
@@ -54,10 +54,10 @@ def show_vvar(screen: Screen, page: "Vvar") -> None:
         "resolution": f"{page.resolution_ns} ns",
         "time zone": f"{page.time_zone.minutes_west} minutes west, dst {page.time_zone.dst}",
         "time namespace": _offsets(page),
-        "random generator": state or "none that this vDSO reads",
+        "random generator": state or "not used by this vDSO",
     }
     screen.table([((name, "dim"), str(value)) for name, value in facts.items()], indent=2)
-    screen.heading("Each clock, recomputed from the page and held against two real calls")
+    screen.heading("Each clock, computed from [vvar] and compared with two real calls")
     rows = [
         (c.clock.removeprefix("CLOCK_"), exact_seconds(c.base_seconds * 10**9 + (c.base_fraction >> (c.shift or 0))),
          exact_seconds(c.computed_ns), (f"{c.error_ns} ns", "yellow" if c.error_ns else "green"))
@@ -68,12 +68,12 @@ def show_vvar(screen: Screen, page: "Vvar") -> None:
     screen.heading(f"The arithmetic, for {check.clock}")
     real = f"  {exact_seconds(check.before_ns)} before, {exact_seconds(check.after_ns)} after"
     screen.table([*arithmetic_rows(check), ("real", real)], indent=2)
+    if words := scaling_in_words(check):
+        screen.line("  ", words)
 
 
 def after_vvar(page: "Vvar") -> list[Step]:
-    if page.clock_mode_name == "none":
-        return [DOCTOR]
-    return [Step("see the code that reads this page", ("disasm", "clock_gettime"))]
+    return [DOCTOR] if page.clock_mode_name == "none" else []
 
 
 def show_reading(screen: Screen, page: "Vvar", first: bool) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from vdsoscope.render.screen import Cell
 
 KIND_COLOURS = {"kernel-entry": "red", "counter-read": "magenta", "vvar-access": "cyan", None: ""}
+WITNESSES = {"seccomp": "a seccomp filter", "sud": "Syscall User Dispatch"}
 
 
 def compact_instruction(text: str) -> str:

@@ -1,5 +1,5 @@
 import vdsoscope
-from tests.support import report, x86_only
+from tests.support import has, report, terminal_lines, x86_only
 
 
 def test_the_vdso_rows_are_verifys():
@@ -17,3 +17,10 @@ def test_trials_agree_with_the_kernels_own_account():
         flags = next(line for line in cpuinfo if line.startswith("flags")).split()
         assert (("vsyscall", "time") in hidden) == ("[vsyscall]" in maps.read())
     assert {("instruction", name) for name in ("rdtscp", "rdrand", "rdpid") if name in flags} <= hidden
+
+
+def test_a_terminal_gets_only_the_clocks_that_exist():
+    short, whole = terminal_lines("audit"), terminal_lines("audit", "-v")
+    assert ["99" in " ".join(lines).split() for lines in (short, whole)] == [False, True]
+    assert "PROCESS_CPUTIME_ID" in "".join(short)
+    assert len(short) <= 20 or vdsoscope.audit_machine().unavailable or not has("fast-clock")

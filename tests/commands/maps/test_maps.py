@@ -3,7 +3,7 @@ import os
 import pytest
 
 import vdsoscope
-from tests.support import report, run, running, subject
+from tests.support import report, run, running, subject, terminal_lines
 from vdsoscope.host import process
 
 
@@ -50,3 +50,11 @@ def test_a_denial_names_its_cause(monkeypatch, uid, owner, scope, cause):
     monkeypatch.setattr(process, "yama_scope", lambda: scope)
     monkeypatch.setattr(os, "geteuid", lambda: uid)
     assert cause in process.denial(os.getpid()).message
+
+
+def test_a_terminal_gets_only_the_entries_that_matter():
+    short, whole = terminal_lines("maps"), terminal_lines("maps", "-v")
+    assert len(short) <= 20
+    assert any("AT_SYSINFO_EHDR" in line and "how libc finds the vDSO" in line for line in short)
+    assert ["AT_PHENT" in "".join(lines) for lines in (short, whole)] == [False, True]
+    assert run("maps").stdout.count(" AT_") == sum(bool(entry.name) for entry in vdsoscope.maps().auxv)

@@ -1,12 +1,18 @@
+import io
+import re
 import subprocess
+from dataclasses import replace
 
 import pytest
 
 import vdsoscope
-from tests.support import MACHINE, report, run, subject, tool, x86_only
-from vdsoscope.calls import clock_name
+from tests.support import MACHINE, has, report, run, subject, terminal_lines, tool, x86_only
+from vdsoscope.calls import UNKNOWN_EXPORT, clock_name
 from vdsoscope.commands.verify.checks import Observation
+from vdsoscope.commands.verify.report import CallVerdict
 from vdsoscope.host.caller import Caller
+from vdsoscope.render.screen import Screen
+from vdsoscope.render.verify import show_verify
 
 WITNESSES = ["seccomp", "sud"] if MACHINE == "x86_64" else ["seccomp"]
 
@@ -57,7 +63,7 @@ def test_a_required_call_that_cannot_be_made_is_a_gap(monkeypatch):
 
 def test_no_verdict_when_the_control_is_missed(monkeypatch):
     monkeypatch.setattr("vdsoscope.host.caller.Caller.control", lambda _: False)
-    with pytest.raises(vdsoscope.UnavailableError, match="missed a real syscall"):
+    with pytest.raises(vdsoscope.UnavailableError, match="did not detect a test syscall"):
         vdsoscope.verify()
 
 
@@ -84,3 +90,30 @@ def test_a_wrong_cpu_is_caught(monkeypatch):
 
     monkeypatch.setattr(Caller, "call", without_output)
     assert [c.function for c in vdsoscope.verify().calls if c.correct is False] == ["getcpu"]
+
+
+def test_a_terminal_gets_only_the_clocks_that_exist():
+    short, whole = terminal_lines("verify"), terminal_lines("verify", "-v")
+    assert len(short) <= 24
+    assert "calls stay in user space" in short[0]
+    assert ["99" in " ".join(lines).split() for lines in (short, whole)] == [False, True]
+    assert "99" in run("verify").stdout.split()
+
+
+def test_a_required_call_gets_only_its_verdict():
+    passed = terminal_lines("verify", "--require", "clock_gettime:monotonic_coarse")
+    failed = terminal_lines("verify", "--require", "clock_gettime:99")
+    assert passed[0] == "PASSED  clock_gettime:monotonic_coarse stays in user space."
+    assert failed[0].startswith("FAILED  clock_gettime:99 is required, but enters the kernel")
+    assert not has("fast-clock") or max(len(passed), len(failed)) <= 4
+
+
+def test_a_short_answer_hides_no_wrong_result_and_no_unknown_function():
+    result = vdsoscope.verify()
+    wrong = [replace(c, correct=False) if (c.function, c.clock) == ("clock_getres", "99") else c for c in result.calls]
+    unknown = CallVerdict("novelty", None, "not-called", (), None, UNKNOWN_EXPORT)
+    screen = Screen(text := io.StringIO())
+    screen.is_short = True
+    show_verify(screen, replace(result, calls=(*wrong, unknown)))
+    assert re.search(r"clock_getres  clock ids 99\n +WRONG RESULT", text.getvalue())
+    assert "Not called\n  novelty\n" in text.getvalue()

@@ -56,7 +56,7 @@ def test_a_wrong_layout_gives_raw_bytes_and_no_fields(monkeypatch):
     monkeypatch.setattr(layouts, "candidates", lambda _: wrong)
     page = vdsoscope.vvar()
     assert (page.validated, page.layout, page.mult, page.clocks, len(page.raw)) == (False, None, None, (), 4096)
-    assert "no field is named" in vdsoscope.disasm("clock_gettime").limits
+    assert "Fields have no names" in vdsoscope.disasm("clock_gettime").limits
 
 
 def test_a_page_that_gives_another_time_does_not_validate(monkeypatch):

@@ -1,6 +1,6 @@
 """What strace will miss on this machine, each mechanism found by trying it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from vdsoscope.calls import VSYSCALLS
 from vdsoscope.commands.verify.report import KERNEL, USER_SPACE, verify
@@ -30,11 +30,12 @@ class MachineAudit:
     visible: tuple[Channel, ...]
     unavailable: tuple[Channel, ...]  # tried, and does not work here
     not_checked: tuple[Channel, ...]
+    unused_clocks: frozenset[str] = field(default=frozenset(), repr=False)  # invalid or disabled ids that were tried
 
 
 def _why_unavailable(failure: str) -> str:
     if failure == KILLED_BY_FILTER:
-        return "a seccomp filter kills for it (SIGSYS)"
+        return "a seccomp filter kills the process for it (SIGSYS)"
     return f"trying it gave {failure}"
 
 
@@ -53,7 +54,7 @@ def audit_machine() -> MachineAudit:
         ("rseq", ("rseq",), "the kernel writes the CPU number into the thread's memory"),
     ]
     if NATIVE_ABI == "x86_64":
-        trials.insert(0, ("vsyscall", VSYSCALLS, "enters the kernel by a page fault: seccomp does see this one"))
+        trials.insert(0, ("vsyscall", VSYSCALLS, "these enter the kernel by a page fault, and seccomp does see them"))
     for kind, names, how in trials:
         if failure := try_mechanism(kind):
             unavailable.append(Channel(kind, kind, None, _why_unavailable(failure)))
@@ -64,5 +65,5 @@ def audit_machine() -> MachineAudit:
         (unavailable if failure else hidden).append(
             Channel("instruction", name, None, failure and _why_unavailable(failure))
         )
-    groups = map(tuple, (hidden, visible, unavailable, not_checked))
-    return MachineAudit("machine", proof.clocksource, proof.witness, *groups)
+    groups = tuple(hidden), tuple(visible), tuple(unavailable), tuple(not_checked)
+    return MachineAudit("machine", proof.clocksource, proof.witness, *groups, proof.unused_clocks)

@@ -36,7 +36,9 @@ def _refused(reference: Reply) -> bool:
 
 def _unchecked(replies: list[Reply], reference: Reply) -> Observation:
     outcome = spell_result(reference.result) if reference.result < 0 else "it stores nothing"
-    return Observation(replies, None, f"not checked, as the real syscall is refused here ({outcome})")
+    return Observation(
+        replies, None, f"the result was not checked, because the real syscall is refused here ({outcome})"
+    )
 
 
 def _is_no_reference(reference: Reply, call: Reply, clock: int | None) -> bool:
@@ -82,9 +84,9 @@ def check_clock(caller: Caller, function: Function, clock: int | None) -> Observ
             if reply.memory[: caller.arch.word] != reply.result.to_bytes(8, "little", signed=True)[: caller.arch.word]:
                 faults.append("it stored one time and returned another")
         elif _status(reply) != before.result:
-            text = f"it returns {spell_result(_status(reply))}, and the syscall {spell_result(before.result)}"
+            text = f"it returns {spell_result(_status(reply))}, but the syscall returns {spell_result(before.result)}"
             if clock is not None and clock in AUXILIARY_CLOCKS and before.result < 0:
-                return Observation(calls, None, f"warning: {text}; no such auxiliary clock is enabled")
+                return Observation(calls, None, f"the result was not checked, because this clock is disabled: {text}")
             faults.append(text)
         if before.result >= 0 and not faults:
             low, value, high = (_reading(caller, function, each) for each in (before, reply, after))
@@ -103,7 +105,7 @@ def check_getcpu(caller: Caller) -> Observation:
         try:
             os.sched_setaffinity(caller.child.pid, {cpu})
         except OSError as error:
-            remark = f"not checked, as the child cannot be moved to CPU {cpu} ({error.strerror})"
+            remark = f"the result was not checked, because a thread cannot be moved to CPU {cpu} ({error.strerror})"
             return Observation(caller.run(caller.call("getcpu", *arguments)), None, remark)
         reference, reply = caller.run(caller.syscall("getcpu", *arguments), caller.call("getcpu", *arguments))
         calls.append(reply)
@@ -115,7 +117,7 @@ def check_getcpu(caller: Caller) -> Observation:
                 break
             expected = cpu, got[1]
         if expected[0] != cpu:
-            doubt = "not checked, as the kernel here does not keep a thread on the CPU that it asks for"
+            doubt = "the result was not checked, because this kernel ignores CPU affinity"
         elif _status(reply) or got != expected:
             faults.append(f"on CPU {cpu} of node {expected[1]} it says CPU {got[0]} of node {got[1]}")
     os.sched_setaffinity(caller.child.pid, allowed)
@@ -161,8 +163,10 @@ def call_alone(caller: Caller, function: Function, clock: int | None) -> Observa
     except ChildDied as death:
         if str(death) != KILLED_BY_FILTER:
             raise
-        return Observation([], None, "a seccomp filter here kills it for that", fatal_syscall=function.syscall)
-    return Observation(replies, None, "not checked, as a seccomp filter here kills for the real syscall")
+        return Observation(
+            [], None, "a seccomp filter kills the process for that syscall", fatal_syscall=function.syscall
+        )
+    return Observation(replies, None, "the result was not checked, because a seccomp filter forbids the real syscall")
 
 
 def error_of(observation: Observation) -> int | None:

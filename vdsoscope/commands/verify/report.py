@@ -51,6 +51,12 @@ class Verification:
     gaps: tuple[Gap, ...] = ()  # required calls that could not be judged
 
     @property
+    def unused_clocks(self) -> frozenset[str]:
+        """The ids that were tried, but that name no clock here: they are invalid, or their clock is disabled."""
+        failing = (row.clock for row in self.calls if row.function == "clock_gettime" and row.error)
+        return frozenset(clock for clock in failing if clock and clock.isdigit())
+
+    @property
     def has_passed(self) -> bool:
         has_findings = len(self.failures) > len(self.gaps)
         return judge(has_findings, self.gaps) is Verdict.PASSED
@@ -64,19 +70,19 @@ def _why_kernel(function: str, clock: int | None, seen: Observation, slow_source
     if clock in (2, 3):
         return "only the scheduler knows how much CPU time was used"
     if clock in (8, 9):
-        return "alarm clocks need the RTC driver, which only the kernel can ask"
+        return "alarm clocks need the kernel's RTC driver"
     if clock is not None and clock < 0:
         return "a negative id names a process, thread or device that only the kernel can read"
     if clock is not None and clock in calls.AUXILIARY_CLOCKS:
-        return "no auxiliary clock with this id is published to the vDSO"
+        return "the vDSO has no auxiliary clock with this id"
     if clock is not None and clock not in calls.CLOCKS:
-        return "there is no such clock, and the vDSO leaves the error to the kernel"
+        return "there is no clock with this id"
     if seen.correct and error_of(seen) == -errno.EINVAL:
         return "this kernel does not have the clock"
     if slow_source and _is_fine_reading(function, clock):
         return f"{slow_source} cannot be read from user space"
     if function == "getrandom":
-        return "the kernel's generator is not ready, or this build passes every call on"
+        return "the kernel's generator is not ready, or this vDSO always makes the syscall"
     return "this vDSO has no user-space path for it"
 
 
@@ -89,7 +95,7 @@ def _verdict(function: str, clock: int | None, seen: Observation, slow_source: s
     if syscalls and not all(reply.syscalls for reply in seen.replies):
         reasons.append("only some of the calls entered the kernel")
     if seen.first and seen.first.syscalls and not syscalls:
-        reasons.append("the first call on a fresh state, and each after a reseed, asks the kernel for a key")
+        reasons.append("the first call, and the first after each reseed, fetch a key by syscall")
     reason = "; ".join(filter(None, (*reasons, seen.remark))) or None
     error = error_of(seen) if function != "time" else None
     return CallVerdict(
@@ -112,7 +118,7 @@ def _armed(stack: contextlib.ExitStack, vdso: Vdso, witnesses: Sequence[str]) ->
 
 def _observe_alone(vdso: Vdso, witness: str, name: str, clock: int | None) -> Observation:
     if name == "getrandom":  # its first call always needs the syscall
-        return Observation([], None, "a seccomp filter here kills its syscall")
+        return Observation([], None, "a seccomp filter would kill the process for its syscall")
     with contextlib.ExitStack() as stack:
         caller, _ = witnessed_caller(stack, vdso, [witness])
         try:
@@ -146,7 +152,9 @@ def _observe(vdso: Vdso, witnesses: Sequence[str], wanted: Sequence[Call]) -> tu
             if name in fatal:
                 observed[name, clock] = _observe_alone(vdso, witness, name, clock)
         if not caller.control():
-            raise UnavailableError(f"the {witness} witness missed its closing control", "Try the other --witness.")
+            raise UnavailableError(
+                f"the {witness} witness missed a real syscall at the end of the run", "Try the other --witness."
+            )
     return witness, observed
 
 

@@ -1,13 +1,15 @@
 """The screen of `audit` without a target."""
 
-from vdsoscope.calls import FUNCTIONS
+from collections.abc import Iterable
+
+from vdsoscope.calls import FUNCTIONS, is_left_alone
 from vdsoscope.commands.audit.machine import Channel, MachineAudit
-from vdsoscope.render.next_steps import DOCTOR, Step, show_next
+from vdsoscope.render.next_steps import DOCTOR, show_next
 from vdsoscope.render.screen import Cell, Screen
-from vdsoscope.render.words import clock_list
+from vdsoscope.render.words import WITNESSES, clock_list
 
 
-def _rows(channels: tuple[Channel, ...]) -> list[tuple[Cell, Cell]]:
+def _rows(channels: Iterable[Channel]) -> list[tuple[Cell, Cell]]:
     groups: dict[str, list[Channel]] = {}
     for channel in channels:
         groups.setdefault(channel.name if channel.clock else channel.kind, []).append(channel)
@@ -22,22 +24,33 @@ def _rows(channels: tuple[Channel, ...]) -> list[tuple[Cell, Cell]]:
     return rows
 
 
+def _show_not_called(screen: Screen, channels: list[Channel]) -> None:
+    names = dict.fromkeys(c.name + " (some clocks)" * (c.name in FUNCTIONS and bool(c.clock)) for c in channels)
+    if names:
+        screen.line(("Not called: ", "dim"), (" ".join(names), "dim"))
+
+
 def show_machine(screen: Screen, result: MachineAudit) -> None:
-    screen.heading(f"strace and seccomp will miss (clocksource {result.clocksource or 'unknown'})", gap=False)
-    screen.table(_rows(result.hidden), indent=2)
-    screen.heading("They will see these, which enter the kernel")
-    screen.table(_rows(result.visible), indent=2)
+    def shown(channels: tuple[Channel, ...]) -> list[Channel]:
+        routine = [
+            c for c in channels if c.kind == "vdso" and (c.clock in result.unused_clocks or is_left_alone(c.name))
+        ]
+        return [c for c in channels if not (screen.is_short and c in routine)]
+
+    screen.heading(f"strace and seccomp will miss these (clocksource {result.clocksource or 'unknown'})", gap=False)
+    screen.table(_rows(shown(result.hidden)), indent=2)
+    screen.heading("They will see these, which fall back to a syscall")
+    screen.table(_rows(shown(result.visible)), indent=2)
     slow = next((c for c in result.visible if (c.name, c.clock) == ("clock_gettime", "CLOCK_MONOTONIC")), None)
     if slow:
         screen.line("  ", (f"Clock reads are slow here: {slow.reason}.", "yellow"))
     if result.unavailable:
-        screen.heading("Tried, and not available here")
+        screen.heading("These were tried, and do not work here")
         screen.table(_rows(result.unavailable), indent=2)
     screen.line()
-    if result.not_checked:
-        names = dict.fromkeys(
-            c.name + " (some clocks)" * (c.name in FUNCTIONS and bool(c.clock)) for c in result.not_checked
-        )
-        screen.line(("Not called: ", "dim"), (" ".join(names), "dim"))
-    screen.line((f"Witness: {result.witness}.", "dim"))
-    show_next(screen, [DOCTOR if slow else Step("see the reason for each call", ("verify",))])
+    _show_not_called(screen, shown(result.not_checked))
+    if screen.is_short:
+        screen.line(("-v also shows invalid or disabled clock ids, and functions that are not called.", "dim"))
+    else:
+        screen.line((f"Syscalls were detected with {WITNESSES[result.witness]}.", "dim"))
+    show_next(screen, [DOCTOR] if slow else [])
