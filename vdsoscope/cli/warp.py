@@ -12,26 +12,45 @@ if TYPE_CHECKING:
 
 SETTINGS = {"context_settings": {"allow_interspersed_args": False}}
 _EXAMPLE = "vdsoscope warp --offset +31d -- date"
-_CLOCK, _RUN, _CHANGE = "The clock", "The run", "With --control and no command, also --at, --rate and --freeze"
+_CLOCK, _RUN = "Setting the clock", "Running the command"
+_CHANGE = "Changing a running warp (with --control and no command)"
 
 
 def _option(job: str, flag: str, help: str, value: str | None = None) -> Any:
     return Option(flag, help=help, metavar=value, rich_help_panel=job)
 
 
-At = Annotated[str | None, _option(_CLOCK, "--at", "Start at this date: ISO 8601, @SECONDS or spelt out.", "WHEN")]
-Offset = Annotated[str | None, _option(_CLOCK, "--offset", "Start this far from now: +31d, -1h30m.", "DURATION")]
-Freeze = Annotated[bool, _option(_CLOCK, "--freeze", "The date stands still. Timeouts go on.")]
-Rate = Annotated[str | None, _option(_CLOCK, "--rate", "Clocks, timeouts and timers run N times as fast.", "N")]
-Spec = Annotated[str | None, _option(_CLOCK, "-f", "All that in faketime's form: '+14d x10'.", "SPEC")]
-Files = Annotated[bool, _option(_RUN, "--files", "Files that change meanwhile show their warped time.")]
-SkipIdle = Annotated[bool, _option(_RUN, "--skip-idle", "When every thread waits, jump to the first deadline.")]
-Seed = Annotated[int | None, _option(_RUN, "--seed", "The same random bytes on every run.", "N")]
-Control = Annotated[str | None, _option(_RUN, "--control", "Take changes of the clock at this socket.", "PATH")]
-Step = Annotated[str | None, _option(_CHANGE, "--step", "Move the date, but not the timeouts.", "DURATION")]
-Advance = Annotated[str | None, _option(_CHANGE, "--advance", "That much time passes at once.", "DURATION")]
-Thaw = Annotated[bool, _option(_CHANGE, "--thaw", "A frozen date ticks again.")]
-Json = Annotated[bool, _option(_CHANGE, "--json", "Print the clock as JSON.")]
+At = Annotated[str | None, _option(_CLOCK, "--at", "Set the date, such as '2038-01-19 03:14:00' or @SECONDS.", "WHEN")]
+Offset = Annotated[
+    str | None, _option(_CLOCK, "--offset", "Shift the date by this much, such as +31d or -1h30m.", "DURATION")
+]
+Freeze = Annotated[bool, _option(_CLOCK, "--freeze", "Stop the wall clock. Timeouts still expire.")]
+Rate = Annotated[str | None, _option(_CLOCK, "--rate", "Run clocks, timeouts and timers N times as fast.", "N")]
+Spec = Annotated[str | None, _option(_CLOCK, "-f", "Set the clock in faketime's format, such as '+14d x10'.", "SPEC")]
+Files = Annotated[bool, _option(_RUN, "--files", "Warp the timestamps of files that change during the run.")]
+SkipIdle = Annotated[bool, _option(_RUN, "--skip-idle", "Jump to the next timeout when every thread is waiting.")]
+Seed = Annotated[int | None, _option(_RUN, "--seed", "Give the program the same random bytes on every run.", "N")]
+Control = Annotated[
+    str | None,
+    _option(
+        _RUN,
+        "--control",
+        "Listen for clock changes on this Unix socket. With no command, change the warp that listens there.",
+        "PATH",
+    ),
+]
+Step = Annotated[
+    str | None,
+    _option(_CHANGE, "--step", "Move the date by this much, without affecting relative timeouts.", "DURATION"),
+]
+Advance = Annotated[
+    str | None,
+    _option(
+        _CHANGE, "--advance", "Move every clock forward by this much, and fire the timers that become due.", "DURATION"
+    ),
+]
+Thaw = Annotated[bool, _option(_CHANGE, "--thaw", "Restart a frozen wall clock.")]
+Json = Annotated[bool, _option(_CHANGE, "--json", "Print the state of the clock as JSON.")]
 
 
 def _warn(text: str) -> None:
@@ -60,7 +79,7 @@ def _run(words: list[str], request: "Request", control: str | None) -> NoReturn:
             stack.enter_context(serving(control, run.change))
         end = run.run()
     if end.done.has_detached:
-        _warn("the processes that still ran have been killed, as they cannot run on without the warp")
+        _warn("the remaining processes have been killed, because they cannot run without vdsoscope")
     end_as_command(end.exit_status, end.signal)
 
 
@@ -92,7 +111,10 @@ def command(
     thaw: Thaw = False,
     json: Json = False,
 ) -> None:
-    """Run a program, and all that it starts, on another clock.
+    """Run a program with a different date or a faster clock.
+
+    The program and all its child processes see the warped clock. The machine's clock does not change. If you start
+    a warp with --control, you can change it while it runs with --advance, --step, --at, --rate, --freeze or --thaw.
 
     \b
     Examples:
@@ -111,7 +133,7 @@ def command(
         return
     if for_change:
         raise InputError(
-            f"{for_change[0]} changes a warp that is running already",
+            f"{for_change[0]} only applies to a warp that is already running",
             "Give it with --control and no command, as in 'vdsoscope warp --control clock.sock --advance 1h'.",
         )
     request = make_request(
@@ -126,9 +148,11 @@ def command(
         is_steered=control is not None,
     )
     if not for_start and not _given({"--at": at, "--freeze": freeze, "--rate": rate, "--control": control}):
-        raise InputError("no clock was given", f"Give --at, --offset, --freeze, --rate or -f, as in '{_EXAMPLE}'.")
+        raise InputError(
+            "no clock option was given", f"Give --at, --offset, --freeze, --rate or -f, as in '{_EXAMPLE}'."
+        )
     if not words:
         raise InputError("there is no command to run", f"Give one, as in '{_EXAMPLE}'.")
     if json:
-        _warn("--json is ignored: a run prints nothing of its own.")
+        _warn("--json is ignored: it only applies with --control and no command.")
     _run(words, request, control)

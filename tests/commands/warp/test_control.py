@@ -67,7 +67,7 @@ def test_garbled_and_stalled_clients_harm_nothing(tmp_path):
         (["--advance", "-1h"], "backwards"),
         (["--freeze", "--thaw"], "contradict"),
         (["--at", "@1", "--step", "1"], "both"),
-        (["--advance", "1h", "true"], "running already"),
+        (["--advance", "1h", "true"], "already running"),
         (["--offset", "1h"], "no command"),
         (["--seed", "-1", "true"], "out of range"),
     ],

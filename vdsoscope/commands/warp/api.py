@@ -23,7 +23,10 @@ if TYPE_CHECKING:
 
 
 class Warp:
-    """A running warp. Each change returns once it holds for every thread. Leaving the block kills what still runs."""
+    """A running warp. Each method that changes the clock returns once every thread has the new time.
+
+    Leaving the `with` block kills any processes that are still running.
+    """
 
     def __init__(self, run: "WarpRun", pipes: Mapping[str, IO[bytes]], cleanup: contextlib.ExitStack) -> None:
         self._run, self._pipes, self._cleanup = run, pipes, cleanup
@@ -63,12 +66,12 @@ class Warp:
 
     @property
     def pid(self) -> int:
-        """The command's."""
+        """The process id of the command."""
         return self._run.session.command_pid
 
     @property
     def stdin(self) -> IO[bytes] | None:
-        """Our end, if the stream was given as `subprocess.PIPE`. So are the next two."""
+        """A pipe to the command, if `stdin` was `subprocess.PIPE`. `stdout` and `stderr` work in the same way."""
         return self._pipes.get("stdin")
 
     @property
@@ -84,15 +87,15 @@ class Warp:
         return datetime.fromisoformat(self._change(Change()).now)
 
     def advance(self, duration: str | float | timedelta) -> WarpClock:
-        """That much time passes at once, on every clock. Timeouts and timers that fall due fire."""
+        """Move every clock forward, and fire the timeouts and timers that become due."""
         return self._change(make_change(advance=duration))
 
     def step(self, duration: str | float | timedelta) -> WarpClock:
-        """Move the date, as an administrator would. Waits for a date follow it, and others do not."""
+        """Move the date, as an administrator would. This affects waits until a date, but not relative timeouts."""
         return self._change(make_change(step=duration))
 
     def set(self, when: str | float | datetime) -> WarpClock:
-        """Step to that date."""
+        """Step the wall clock to the given date."""
         return self._change(make_change(at=when))
 
     def set_rate(self, rate: float) -> WarpClock:
@@ -105,7 +108,7 @@ class Warp:
         return self._change(make_change(thaw=True))
 
     def wait(self, timeout: float | None = None) -> int:
-        """Wait for the command and its daemons, for at most so many true seconds. The rest is as for `Popen.wait`."""
+        """Like `Popen.wait`, but also waits for the command's daemons. `timeout` is in real seconds."""
         self._thread.join(timeout)
         if timeout is not None and self._thread.is_alive():
             raise subprocess.TimeoutExpired(self._run.session.target.command, timeout)

@@ -133,7 +133,7 @@ def serving(path: StrPath, apply: Callable[[Change], WarpClock]) -> Iterator[Non
         except OSError as error:
             raise InputError(
                 f"cannot make a socket at {os.fspath(path)}: {error.strerror or error}",
-                "Give --control a short name in a folder that you can write.",
+                "Give --control a short name in a writable directory.",
             ) from None
         stack.callback(_Server(listener, apply).close)
         yield
@@ -141,7 +141,7 @@ def serving(path: StrPath, apply: Callable[[Change], WarpClock]) -> Iterator[Non
 
 def send(path: StrPath, change: Change) -> WarpClock:
     """This has no timeout. Inside the warp, an advance would make one expire."""
-    remedy = "Give the path that the running warp has for --control."
+    remedy = "Give the same --control path that the warp was started with."
     try:
         with socket.socket(socket.AF_UNIX) as connection, _short_name(path) as name:
             connection.connect(name)
@@ -150,7 +150,7 @@ def send(path: StrPath, change: Change) -> WarpClock:
     except OSError as error:
         raise InputError(f"no warp answers at {os.fspath(path)}: {error.strerror or error}", remedy) from None
     except (ValueError, msgspec.MsgspecError):
-        raise InputError(f"what answers at {os.fspath(path)} is not a running warp", remedy) from None
+        raise InputError(f"the socket {os.fspath(path)} does not belong to a running warp", remedy) from None
     if reply.clock is None:
         raise InputError(reply.message, reply.remedy)
     return reply.clock

@@ -46,7 +46,7 @@ def _in_named_zone(moment: datetime) -> datetime:
     local = [moment.replace(tzinfo=None, fold=fold).astimezone() for fold in (0, 1)]
     if named := [each for each in local if each.tzname() == name]:
         return named[0]
-    raise InputError(f"the time zone {name} is not known, or is not in force here at that date", _ADD_OFFSET)
+    raise InputError(f"the time zone {name} is not known, or is not the local zone on that date", _ADD_OFFSET)
 
 
 def _parse_spelling(text: str) -> datetime:
@@ -69,7 +69,9 @@ def _check_plainness(text: str) -> None:
     if text.isdigit() and len(text) != len("20380119"):
         raise InputError(f"the date '{text}' is ambiguous", f"For seconds since 1970, write @{text}. {_EXAMPLE}")
     if re.search(r"(?i)(?<![a-z])(z|utc?|gmt|[a-z]{1,3}[sd]t) *[+-] *\d", text):
-        raise InputError(f"the zone in '{text}' is ambiguous, as programs differ about its sign", _ADD_OFFSET)
+        raise InputError(
+            f"the zone in '{text}' is ambiguous: programs disagree on whether it is east or west of UTC", _ADD_OFFSET
+        )
     if re.fullmatch(r"\d{4}-?\d\d-?\d\d *[+-].*", text):
         raise InputError(f"the date '{text}' is ambiguous, as it has an offset but no time", _ADD_OFFSET)
     if re.search(r":\d\d(\.\d+)? *[+-]\d\d:?[6-9]\d$", text):
@@ -84,16 +86,18 @@ def _parse(text: str) -> datetime:
     try:
         return _parse_spelling(text)
     except (ValueError, ArithmeticError) as error:
-        cause = error.__cause__ or "it is not understood"
+        cause = error.__cause__ or "the format is not recognised"
         raise InputError(f"'{text}' is not a date: {cause}", _EXAMPLE) from None
 
 
 def _in_local_zone(naive: datetime) -> datetime:
     first, second = (naive.replace(fold=fold).astimezone() for fold in (0, 1))
     if first.replace(tzinfo=None) != naive:
-        raise InputError(f"{naive} does not exist here, as the clocks skip it", _ADD_OFFSET)
+        raise InputError(f"{naive} does not exist in the local time zone: a clock change skips it", _ADD_OFFSET)
     if first != second:
-        raise InputError(f"{naive} is ambiguous here, as the clocks pass it twice", _ADD_OFFSET)
+        raise InputError(
+            f"{naive} is ambiguous in the local time zone: a clock change makes it occur twice", _ADD_OFFSET
+        )
     return first
 
 

@@ -52,7 +52,7 @@ def _clock_of_spec(spec: str) -> Clock:
     if found := re.fullmatch(r"(?:(.*) )?x([0-9.,]+)", start):
         start, rate = (found[1] or "+0").strip(), found[2].replace(",", ".")
     if re.search(r"(^| )i[0-9.,]+$", start):
-        raise InputError(f"-f '{spec}' asks for a step at each read, which warp does not do", _SPEC_REMEDY)
+        raise InputError(f"-f '{spec}' advances the clock on each read, which warp does not support", _SPEC_REMEDY)
     if start.startswith(("+", "-")):
         return _clock(None, start.replace(",", "."), False, rate)
     if not re.match(r"@?\d{4}-", start):
@@ -74,7 +74,9 @@ def make_request(
 ) -> Request:
     has_own_clock = freeze or any(each is not None for each in (at, offset, rate))
     if spec is not None and has_own_clock:
-        raise InputError("-f says all about the clock by itself", "Leave out --at, --offset, --freeze and --rate.")
+        raise InputError(
+            "-f cannot be combined with --at, --offset, --freeze or --rate", "Use either -f or those options."
+        )
     if seed is not None and not 0 <= seed < 2**64:
         raise InputError(f"the seed {seed} is out of range", "Give a number from 0 to 2^64 - 1, as in --seed 7.")
     clock = _clock(at, offset, freeze, rate) if spec is None else _clock_of_spec(spec)
@@ -96,7 +98,7 @@ def make_change(
         raise InputError("--freeze and --thaw contradict each other", "Give one of them.")
     advance_ns = 0 if advance is None else duration_ns(advance)
     if advance_ns < 0:
-        raise InputError("time cannot pass backwards", "To set the date back, step it, as in --step -1h.")
+        raise InputError("the clock cannot advance backwards", "To set the date back, use a step, as in --step -1h.")
     return Change(
         date_ns=None if at is None else date_ns(at),
         step_ns=0 if step is None else duration_ns(step),
