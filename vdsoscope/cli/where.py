@@ -5,20 +5,18 @@ from typer import Argument
 
 from vdsoscope.cli import options
 from vdsoscope.render.json import print_json
-from vdsoscope.render.next_for_images import (
-    ImageChoice,
-    after_where,
-)
 from vdsoscope.render.next_steps import show_next
 from vdsoscope.render.screen import Screen
-from vdsoscope.render.where import show_where
+from vdsoscope.render.where import after_crash, show_where
 
 
 def command(
     addresses: Annotated[
         list[str] | None,
         Argument(
-            metavar="[ADDRESS]...", help="0x7a3, [vdso]+0x7a3, SYMBOL+0x1c, a core file or a log. Default: stdin."
+            metavar="[ADDRESS]...",
+            help="An address such as 0x7a3, [vdso]+0x7a3 or SYMBOL+0x1c, or the path of a core file or a log. "
+            "Default: read a log from stdin.",
         ),
     ] = None,
     abi: options.Abi = None,
@@ -28,7 +26,10 @@ def command(
     debug_file: options.DebugFile = None,
     json: options.Json = False,
 ) -> None:
-    """Name an address in the vDSO, or explain a crash there.
+    """Look up an address in the vDSO, or explain a crash there.
+
+    Shows the function and the instruction at each address. It also finds the addresses in backtraces, crash logs and
+    perf output. Given only a core file, it says whether the crash was in the vDSO, and why.
 
     \b
     Examples:
@@ -49,10 +50,9 @@ def command(
         # An empty stdin that nobody asked for is a missing argument.
         result = look_up(source, given.addresses, lines if lines or given.logs else None, debug_file)
         program = source.core.program if source.core and result.crash else None
-        if result.abi != getattr(source.image, "abi", result.abi):  # the lines have picked the 32-bit image
-            abi = result.abi
     if json:
         print_json(result)
     else:
         show_where(Screen(), result, of_core=source.core is not None and not (logs or given.addresses))
-        show_next(Screen(), after_where(result, ImageChoice(abi, pid, given.file, index, debug_file), program))
+        if result.crash:
+            show_next(Screen(), after_crash(result.crash, given.file, program))

@@ -3,6 +3,7 @@
 import collections
 from typing import TYPE_CHECKING
 
+from vdsoscope.render.next_steps import Step, as_argument, can_be_read_again
 from vdsoscope.render.screen import Cell, Screen
 from vdsoscope.render.words import compact_instruction
 from vdsoscope.values import count
@@ -11,6 +12,7 @@ if TYPE_CHECKING:
     from vdsoscope.commands.where.results import Crash, Place, Whereabouts
 
 _MOST_IN_FULL = 4  # more places than this get a line each
+_FAULTS_OF_THE_PROGRAM = ("bad-pointer", "bad-stack", "vsyscall", "elsewhere")
 
 
 def _name(place: "Place") -> str:
@@ -65,9 +67,9 @@ def _show_table(screen: Screen, counted: list[tuple["Place", int]]) -> None:
     screen.table(rows, (">count", ">address", "function", "block; instruction"))
     screen.line()
     if any(place.inferred for place, _ in counted):
-        screen.line(("* An inferred name.", "dim"))
+        screen.line(("* vdsoscope inferred this name. It is not a symbol in the vDSO.", "dim"))
     if any(place.text and place.remark for place, _ in counted):
-        screen.line(("? Deduced, only a function's start, or code that never runs. --json says which.", "yellow"))
+        screen.line(("? This location is uncertain. With --json, its 'remark' says why.", "yellow"))
 
 
 def _show_crash(screen: Screen, crash: "Crash") -> None:
@@ -86,7 +88,7 @@ def _show_crash(screen: Screen, crash: "Crash") -> None:
     screen.heading(verdict, gap=False)
     signal = f"{crash.signal_name} in thread {crash.thread}"
     if crash.fault_address is not None:
-        signal += f", for the address {crash.fault_address:#x}"
+        signal += f", accessing address {crash.fault_address:#x}"
     if crash.reraised_as:
         signal += f"; a handler caught it, and the process ended with {crash.reraised_as}"
     rows: list[tuple[str, Cell | None]] = [
@@ -107,7 +109,7 @@ def show_where(screen: Screen, result: "Whereabouts", of_core: bool) -> None:
         if result.places:
             screen.line()
     elif of_core:
-        screen.line("This core records no crash: it was taken of a running process.")
+        screen.line("This core records no crash: it was taken from a running process.")
     times = collections.Counter((place.address, place.remark) for place in result.places)
     distinct = {(place.address, place.remark): place for place in result.places}
     if len(distinct) > _MOST_IN_FULL:
@@ -128,10 +130,21 @@ def show_where(screen: Screen, result: "Whereabouts", of_core: bool) -> None:
     screen.line((found, "dim" if result.places else ""))
     if result.mismatched:
         lead = ", because" if result.mismatched == 1 else ". For example,"
-        screen.line((f"Did not place {count(result.mismatched, 'line')}{lead} {result.mismatch}", "yellow"))
+        screen.line((f"Could not look up {count(result.mismatched, 'line')}{lead} {result.mismatch}", "yellow"))
     if others := result.passed_over - result.mismatched:
-        screen.line((f"Passed over {count(others, 'line')} with no address in it.", "dim"))
+        screen.line((f"Skipped {count(others, 'line')} with no vDSO address.", "dim"))
     if result.unplaced:
         lines = count(result.unplaced, "line")
-        advice = "Give --pid or a core, or add --show-mmap-events to perf script."
-        screen.line((f"Could not place {lines} with an absolute address and no base. {advice}", "yellow"))
+        advice = "Give --pid or a core file, or add --show-mmap-events to perf script."
+        screen.line((f"Could not look up {lines}, because the vDSO's base address is unknown. {advice}", "yellow"))
+
+
+def after_crash(crash: "Crash", core: str | None, program: str | None) -> list[Step]:
+    """`program` is the executable that the core file names."""
+    if crash.kind == "seccomp":
+        return [Step("see which other calls the seccomp profile breaks", ("audit", "--seccomp", "PROFILE"))]
+    if crash.kind in _FAULTS_OF_THE_PROGRAM and core and can_be_read_again(core):
+        program = as_argument(program) if program and can_be_read_again(program) else "PROGRAM"
+        words = ("-batch", "-ex", "backtrace", program, as_argument(core))
+        return [Step("see which line of the program led to the crash", words, "gdb")]
+    return []

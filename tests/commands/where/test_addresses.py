@@ -99,7 +99,7 @@ def test_odd_places_say_so(image):
     ("words", "said"),
     [
         (["tiem+4"], "Did you mean time"),
-        (["0x90000"], "names no place"),
+        (["0x90000"], "is not in the x86_64 vDSO"),
         (["./core.7"], "cannot read"),
         ([], "no address to look up"),
     ],
@@ -121,9 +121,10 @@ def test_many_are_counted_and_a_few_are_shown_in_full(image, tmp_path):
     (log := tmp_path / "log").write_text("800\n801\n809\n80a\n" + "804\n" * 3 + "other text\n")
     shown = on_terminal("where", image, log, NO_COLOR="1").splitlines()
     assert shown[1].split()[:3] == ["3", "0x804", "__vdso_time+0x4"]
-    assert "Passed over 1 line with no address in it." in shown
-    # The last line is a command, which is never wrapped. Nor is a path broken, however long the test's folder is.
-    assert max(len(line.replace(str(tmp_path), "")) for line in shown[:-1]) <= 80
+    assert "Skipped 1 line with no vDSO address." in shown
+    # A path is never broken, however long the test's folder is.
+    assert max(len(line.replace(str(tmp_path), "")) for line in shown) <= 80
+    assert "Next, to" not in "".join(shown)
     assert "> 804  call" in run("where", "--file", image, hex(TEXT + 4)).stdout
 
 

@@ -54,7 +54,7 @@ def test_a_bad_pointer_is_traced_to_its_argument(abi, crash, slow, way, call, ar
         pytest.skip("needs a clocksource that the vDSO can read")
     found = crash(way)
     assert (found.kind, found.calls, found.argument, found.in_vdso) == ("bad-pointer", (call,), argument, True)
-    assert ("may not write" if way == "read-only" else "nothing is mapped") in found.cause
+    assert ("is not writable" if way == "read-only" else "nothing is mapped") in found.cause
     assert "crashing" in found.caller
 
 
@@ -120,7 +120,7 @@ def test_a_fault_that_was_survived_is_not_blamed(abi, crash):
 def test_a_fault_that_left_no_frame_is_not_denied(crash):
     found = crash("timespec", "panic")
     assert (found.kind, found.cause) == ("unknown", None)
-    assert "for the address 0x18" in found.remark
+    assert "accessing address 0x18" in found.remark
 
 
 @pytest.mark.mostly_slow

@@ -63,7 +63,7 @@ def test_each_reporters_form(read, log):
         ("# C  [linux-vdso.so.1+0x809]  __vdso_time+0x4", "it is at 0x804"),
         ("#0 0x7ffff7fc9804 in __vdso_getcpu (linux-vdso.so.1+0x804)", "starts at 0x80b"),
         (f"#0  0x00007ffff7fc9804 in __vdso_getcpu ()\n{MAPS}", "starts at 0x80b"),
-        ("linux-gate.so!__vdso_time + 0x10", "beyond that function"),
+        ("linux-gate.so!__vdso_time + 0x10", "past the end of that function"),
         (f"#0 0x7ffff7fc9804  (linux-vdso.so.1+0x804) (BuildId: {OTHER})", "build id"),
         (f"Module linux-vdso.so.1 with build-id {OTHER}\n#0  0x7ffff7fc9804 n/a (linux-vdso.so.1 + 0x804)", "build id"),
         (f" 0  linux-gate.so + 0x804\n{MODULE.format('AB' * 16 + '0')}", "build id"),
@@ -96,7 +96,7 @@ def test_the_32_bit_image_is_picked_unless_another_was_asked_for():
     result = vdsoscope.where(log=line)
     assert (result.abi, result.places) == ("i386", (entry,))
     assert vdsoscope.where(log=line, abi="x86_64").mismatched == 1
-    assert "--abi i386" in run("where", input=line).stdout
+    assert "1 address in the i386 vDSO" in run("where", input=line).stdout
 
 
 @pytest.mark.parametrize(

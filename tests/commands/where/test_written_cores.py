@@ -93,7 +93,7 @@ def test_aarch64_signal_frame(read, in_handler):
     blocked = in_handler << SIGSEGV - 1
     found = read(core(registers(0x400000), siginfo(SIGABRT, SI_TKILL), fault_frame(), blocked)).crash
     assert (found.kind, found.reraised_as) == (("bad-pointer", "SIGABRT") if in_handler else ("elsewhere", None))
-    assert in_handler or "may have been survived" in found.remark
+    assert in_handler or "the process may have survived" in found.remark
 
 
 def fault_frame():

@@ -28,7 +28,7 @@ def _call(crash: Crash) -> str:
 def _seccomp(crash: Crash, signal: Signal, abi: str) -> Crash:
     name = syscall_names(descriptor(abi).syscalls).get(signal.syscall or 0, str(signal.syscall))
     if crash.calls == (_KERNEL_VSYSCALL,):
-        cause = f"A seccomp filter forbids the syscall {name}. The program made it itself, through __kernel_vsyscall."
+        cause = f"A seccomp filter forbids the syscall {name}. The program called it through __kernel_vsyscall."
         return replace(crash, kind="seccomp", syscall=name, cause=cause, remedy=f"Allow {name} in the filter.")
     how = "fell back to" if set(crash.calls) & FUNCTIONS.keys() else "made"
     return replace(
@@ -37,7 +37,7 @@ def _seccomp(crash: Crash, signal: Signal, abi: str) -> Crash:
         syscall=name,
         cause=f"{_call(crash)} {how} the syscall {name}, which a seccomp filter forbids.",
         remedy=f"Allow {name} in the filter. 'vdsoscope audit --seccomp' lists the fallbacks that a profile denies, "
-        "and 'vdsoscope verify' the calls that need them.",
+        "and 'vdsoscope verify' shows which calls need them.",
     )
 
 
@@ -47,9 +47,9 @@ def _bad_pointer(crash: Crash, core: CoreState, argument: int, address: int) -> 
     if not core.is_mapped(address):
         state = "where nothing is mapped"
     elif crash.signal == SIGBUS:
-        state = "which is mapped, but has no page behind it, as past the end of a file"
+        state = "which is mapped but has no backing page (it may be past the end of a file)"
     else:
-        state = "which it may not write to"
+        state = "which is not writable"
     length = ", and the length that goes with it" if "buffer" in kinds else ""
     return replace(
         crash,
@@ -57,7 +57,7 @@ def _bad_pointer(crash: Crash, core: CoreState, argument: int, address: int) -> 
         argument=argument,
         fault_address=Address(address),
         cause=f"The caller passed a bad pointer as argument {argument} of {_call(crash)} ({what}). "
-        f"It led to {address:#x}, {state}.",
+        f"The fault was at {address:#x}, {state}.",
         remedy=f"Fix that pointer in the caller{length}. The vDSO runs in the process, so it faults where a syscall "
         "would return EFAULT.",
     )
@@ -67,16 +67,16 @@ def _bad_stack(crash: Crash, thread: Thread) -> Crash:
     return replace(
         crash,
         kind="bad-stack",
-        cause=f"{_call(crash)} could not use its stack: that has overflowed, or the stack pointer "
+        cause=f"{_call(crash)} could not use the stack. Either the stack has overflowed, or the stack pointer "
         f"({thread.registers['sp']:#x}) is wrong.",
-        remedy="Look for runaway recursion, or give the thread or coroutine a larger stack: the vDSO runs on its "
-        "caller's.",
+        remedy="Look for runaway recursion, or give the thread or coroutine a larger stack. The vDSO runs on its "
+        "caller's stack.",
     )
 
 
 def _missing_data_page(crash: Crash) -> Crash:
     if crash.signal == SIGBUS:
-        state = "the kernel has no page to give there"
+        state = "the kernel provides no page at that address"
     else:
         state = "the process has unmapped or protected it, or moved the vDSO away from it"
     return replace(
@@ -93,8 +93,8 @@ def _forbidden_counter(crash: Crash, insn: Insn) -> Crash:
         crash,
         kind="forbidden-counter",
         cause=f"{_call(crash)} read the CPU's counter ({insn.text}), which is forbidden to this thread.",
-        remedy="Remove the prctl(PR_SET_TSC, PR_TSC_SIGSEGV) or the strict seccomp mode that does that, here or in "
-        "a parent. Or use the coarse clocks, or the syscall.",
+        remedy="Remove the prctl(PR_SET_TSC, PR_TSC_SIGSEGV) call or the strict seccomp mode from this process or "
+        "its parent. Otherwise, use a coarse clock or make the syscall directly.",
     )
 
 

@@ -48,7 +48,7 @@ def _instruction(code: Code, address: int, thread: Thread) -> Insn | None:
 
 def _sent(crash: Crash, thread: Thread) -> Crash:
     sender = f" by process {thread.signal.sender}" if thread.signal.sender else ""
-    cause = f"The signal was sent{sender}, as by kill or abort. The vDSO did not fault: the thread only stood there."
+    cause = f"The signal was sent{sender}, for example with kill or abort. The vDSO did not fault."
     return replace(crash, kind="sent", cause=cause)
 
 
@@ -81,7 +81,7 @@ def find_crash(core: CoreState, vdso: Vdso | None, hooked: Unhooked | None = Non
     """None if the core was taken of a running process."""
     if core.file.abi not in CRASH_ABIS:
         raise InputError(
-            f"only a crash on {', '.join(CRASH_ABIS)} can be read, and this core is of {core.file.abi}",
+            f"this core is from {core.file.abi}, and crashes can only be explained for {', '.join(CRASH_ABIS)}",
             "Give the address that gdb shows, with this core as --file.",
         )
     thread = core.signalled_thread()
@@ -116,7 +116,7 @@ def _dumped_by_handler(core: CoreState, thread: Thread, vdso: Vdso | None) -> Fi
     for frame in itertools.islice(fault_frames(core, thread), _MOST_FRAMES):
         if frame.thread.signal == thread.signal:
             return _examine(core, frame.thread, vdso)
-    remark = "A crash handler wrote this dump, and the registers are that handler's. The fault's own are not in it."
+    remark = "A crash handler wrote this dump. It has the handler's registers, but not those at the time of the fault."
     return _uncertain(Finding(_examine(core, thread, None).crash), remark)
 
 
@@ -140,7 +140,7 @@ def _passed_on(first: Finding, last: Finding) -> Finding:
 
 
 def _traces_of(first: Finding) -> str:
-    return f"The stack holds traces of a signal at {first.crash.location}, which may have been survived."
+    return f"The stack holds traces of a signal at {first.crash.location}, which the process may have survived."
 
 
 def _own_fault(core: CoreState, thread: Thread, vdso: Vdso | None) -> Finding:
@@ -184,8 +184,8 @@ def _before_handler(core: CoreState, thread: Thread, vdso: Vdso | None, last: Fi
         # Go turns a fault into a panic and leaves the handler. Later frames remember the address, but not the pc.
         if frame.live and not frame.signal_is_known and first.crash.fault_address is not None:
             remark = (
-                f"This thread had faulted before, for the address {first.crash.fault_address:#x}, and the core does "
-                "not say where. Give the program's crash log too: vdsoscope where CORE LOG."
+                f"This thread had faulted earlier, accessing address {first.crash.fault_address:#x}, and the "
+                "core does not say where. Give the program's crash log too: vdsoscope where CORE LOG."
             )
             return _uncertain(last, remark)
     for _, first in found:

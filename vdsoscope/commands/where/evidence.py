@@ -10,7 +10,7 @@ from vdsoscope.image.vdso import PAGE, Vdso
 from vdsoscope.listing.addresses import process_base
 
 _X86_64_USER_END = 1 << 47
-_OTHER_KERNEL = "Give the dump, kernel or core of the machine that wrote it as --file."
+_OTHER_KERNEL = "Use --file with a vDSO dump, kernel image or core file from the machine that wrote the log."
 
 
 class Mismatch(InputError):
@@ -43,7 +43,7 @@ class Evidence:
     def check(self, frame: Frame) -> None:
         """Raises Mismatch. Without evidence either way, a line is taken to be about the image."""
         if reason := self._other_abi(frame):
-            remedy = f"Pick that image with --abi, or with --file if it is another machine's. This is {self.vdso.abi}."
+            remedy = f"This vDSO is {self.vdso.abi}. Choose another with --abi, or with --file for another machine."
             raise Mismatch(f"the line is from another vDSO: {reason}", remedy)
         if self._other_architecture and not self._has_this_id(frame):
             reason = f"the text names the architecture {self._other_architecture}, and this image is {self.vdso.abi}"
@@ -60,11 +60,11 @@ class Evidence:
         if (base is not None and 0 <= absolute - base < len(vdso.data)) or (absolute and vdso.holds(absolute)):
             return None
         if "x32" in frame.module and vdso.abi != "x32":
-            return "it is of an x32 program"
+            return "it comes from an x32 program"
         if (bits := frame.bits or self._bits.get(frame.module)) and bits != vdso.elf.bits:
-            return f"it is of a {bits}-bit program"
+            return f"it comes from a {bits}-bit program"
         if (frame.module, vdso.soname) == ("linux-vdso.so.1", "linux-gate.so.1"):
-            return f"it names {frame.module}, and this one is {vdso.soname}"
+            return f"it names {frame.module}, but this vDSO is {vdso.soname}"
         if vdso.abi == "x86_64" and absolute >= _X86_64_USER_END:
             return f"no x86-64 process has its vDSO at {absolute:#x}"
         return None
@@ -84,7 +84,7 @@ class Evidence:
         name = frame.symbol or ""
         if (start := self._starts.get(name)) is None:
             # Any other name may be an internal one, from a debug file.
-            return f"{name} is named, which this image does not export" if re.fullmatch(OWN_NAME, name) else None
+            return f"this image does not export {name}" if re.fullmatch(OWN_NAME, name) else None
         end = min((each for each in self._starts.values() if each > start), default=self.vdso.loaded)
         if frame.displacement is None:
             if frame.offset is None or start <= frame.offset < end:
@@ -96,7 +96,7 @@ class Evidence:
         if frame.address is not None and (frame.address - here) % PAGE:
             return f"{text} is said to be at {frame.address:#x}, and in this image its offset is {here:#x}"
         # A return address may lie just past its function's end.
-        return f"{text} is named, which lies beyond that function in this image" if here > end else None
+        return f"{text} is past the end of that function in this image" if here > end else None
 
     def _is_borne_out(self, frame: Frame) -> bool:
         """For a frame that does not contradict the image."""

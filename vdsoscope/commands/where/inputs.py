@@ -52,7 +52,7 @@ def read_log(path: str) -> list[str]:
     if raw.startswith(MINIDUMP):
         raise minidump_error(name)
     if _is_image(raw[:64]) or raw.startswith(b"PERFILE"):
-        raise InputError(f"{name} is not text", "Give a core as --file, and a profile through 'perf script'.")
+        raise InputError(f"{name} is not text", "Give a core file with --file. Convert perf.data with 'perf script'.")
     if len(raw) > MAX_TEXT:
         raise InputError(f"{name} is larger than {MAX_TEXT >> 20} MiB, which is the limit", "Filter it with grep.")
     return decode(raw).splitlines()

@@ -133,11 +133,13 @@ class Reader:
             known = sorted({*self.vdso.by_short_name, *(function.name for function in self.atlas.functions)})
             raise InputError(f"this {self.vdso.abi} vDSO has no function '{name[1]}'", suggest(name[1], known))
         if not re.search(r"\d", text):
-            raise InputError(f"'{text[:200]}' is no address and no file", "Write 0x7a3, [vdso]+0x7a3 or SYMBOL+0x1c.")
+            raise InputError(
+                f"'{text[:200]}' is neither an address nor a file", "Write 0x7a3, [vdso]+0x7a3 or SYMBOL+0x1c."
+            )
         start = "" if self.base is None else f" and starts at {self.base:#x}"
         raise InputError(
-            f"'{text[:200]}' names no place in the {self.vdso.abi} vDSO of {self.vdso.origin}",
-            f"That is {len(self.vdso.data):#x} bytes long{start}. Pick another with --abi, --pid or --file.",
+            f"'{text[:200]}' is not in the {self.vdso.abi} vDSO of {self.vdso.origin}",
+            f"That vDSO is {len(self.vdso.data):#x} bytes long{start}. Choose another with --abi, --pid or --file.",
         )
 
     def _with_offset(self, frame: Frame) -> Frame:
@@ -165,7 +167,7 @@ class Reader:
         if len(offsets) != 1:
             raise self._no_base(address)
         self.evidence.check(frame._replace(offset=offsets[0]))
-        remark = f"deduced, as no base was given: only this instruction's address can end in {address % PAGE:03x}"
+        remark = f"deduced without a base address: no other instruction's address can end in {address % PAGE:03x}"
         return dataclasses.replace(self.atlas.place(offsets[0]), remark=remark)
 
     def _in_other_line(self, line: str) -> Place | None:
@@ -207,10 +209,10 @@ class Reader:
         return number - next(iter(bases)) if len(bases) == 1 else None
 
     def _no_base(self, number: int) -> NoBase:
-        remedy = "Give that process's --pid, or its core as --file, or its line of /proc/PID/maps with the address."
+        remedy = "Give the process with --pid, its core with --file, or the [vdso] line of its /proc/PID/maps."
         if bits_of(number) == self.vdso.elf.bits and (offsets := self.atlas.candidates(number)):
             remedy += f" If it is in this vDSO at all, it is at {' or '.join(map(hex, offsets))}."
-        return NoBase(f"{number:#x} is an address in a process, and nothing says where that had its vDSO", remedy)
+        return NoBase(f"{number:#x} is an absolute address, and the vDSO's base address is unknown", remedy)
 
     def _offset_of_name(self, text: str) -> int | None:
         address = named_address(self.vdso, text, self.atlas.functions)

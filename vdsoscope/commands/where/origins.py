@@ -21,8 +21,8 @@ POINTERS = {
     "timeval": "the timeval to fill in",
     "timezone": "the timezone to fill in",
     "time": "the time_t to fill in",
-    "cpu": "the place for the CPU's number",
-    "node": "the place for the node's number",
+    "cpu": "the CPU number to fill in",
+    "node": "the NUMA node number to fill in",
     "buffer": "the buffer to fill",
     "state": "the generator's state",
 }

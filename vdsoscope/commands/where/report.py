@@ -68,7 +68,8 @@ def look_up(
         raise vdso
     if not asked and not source.core:
         raise InputError(
-            "there is no address to look up", "Give one, such as 0x7a3, or a core, or pipe a profile or a log in."
+            "there is no address to look up",
+            "Give an address such as 0x7a3, a core file or a log, or pipe in the output of 'perf script'.",
         )
     debug = find_debug_file(vdso, debug_file)
     atlas = Atlas(vdso, list_code(vdso, None, debug_file=debug).functions, source.data_pages())
