@@ -13,7 +13,7 @@ def test_a_refused_fallback_gets_a_full_report(seen):
     assert report["clock_read_ns"] is None
     assert [name for name in findings if findings[name]["severity"] == "problem"] == ["clock-speed", "clock-fallback"]
     assert "(cost not measured), with clocksource hpet" in findings["clock-speed"]["message"]
-    assert "a seccomp filter refuses the fallback: clock_gettime" in findings["clock-fallback"]["message"]
+    assert "a seccomp filter refuses the fallback syscall: clock_gettime" in findings["clock-fallback"]["message"]
     assert (findings["clock-values"]["severity"], findings["trace"]["severity"]) == ("warning", "warning")
 
 

@@ -9,7 +9,10 @@ from vdsoscope.render.screen import Screen
 
 
 def command(format: options.Format = None, json: options.Json = False) -> None:
-    """Find a slow or odd clock, its cause and its remedy.
+    """Check this machine for slow or incorrect clocks.
+
+    Lists problems first, each with its cause and how to fix it. The exit status is 1 if there is a problem. doctor
+    changes no settings, and does not need root.
 
     \b
     Examples:

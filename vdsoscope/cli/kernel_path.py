@@ -5,19 +5,30 @@ from typer import Argument, Option
 import vdsoscope
 from vdsoscope.cli import options
 from vdsoscope.render.json import print_json
-from vdsoscope.render.kernel_path import after_kernel_path, show_kernel_path
-from vdsoscope.render.next_steps import show_next
+from vdsoscope.render.kernel_path import show_kernel_path
 from vdsoscope.render.screen import Screen
 
 
 def command(
-    call: Annotated[str, Argument(metavar="CALL", help="FUNCTION[:CLOCK], getpid, write or nop.")],
+    call: Annotated[
+        str,
+        Argument(
+            metavar="CALL", help="The call to trace: a vDSO FUNCTION[:CLOCK], getpid, write, or nop (for io_uring)."
+        ),
+    ],
     mechanism: Annotated[
-        str | None, Option(metavar="NAME", help="One of bench's. Default: vdso, or else syscall.")
+        str | None,
+        Option(
+            metavar="NAME",
+            help="Make the call with this mechanism, such as vdso, libc or syscall. "
+            "Default: vdso if the vDSO has the function, otherwise syscall.",
+        ),
     ] = None,
     json: options.Json = False,
 ) -> None:
-    """Show the kernel functions that a call runs (root).
+    """Show the kernel functions that a call runs (needs root).
+
+    Makes the call in a helper process, records it with ftrace, and prints the kernel functions as a tree.
 
     \b
     Examples:
@@ -29,4 +40,3 @@ def command(
         print_json(result)
     else:
         show_kernel_path(Screen(), result)
-        show_next(Screen(), after_kernel_path(result))

@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from vdsoscope.render.next_steps import Step
 from vdsoscope.render.screen import Screen
 from vdsoscope.values import count
 
@@ -21,10 +20,8 @@ def show_kernel_path(screen: Screen, result: "KernelPath") -> None:
         time = "" if function.ns is None else f"{function.ns:,} ns"
         screen.line((f"{time:>12}" * timed + "  ", "dim"), "  " * function.depth + function.name)
     note = (
-        "Times include callees and ftrace's own cost." if timed else "No times: an instance here has no function_graph."
+        "Times include callees and ftrace's own cost."
+        if timed
+        else "No times are shown, because this kernel has no function_graph tracer for private ftrace instances."
     )
     screen.line((f"{note} Entry code and inlined functions cannot be traced.", "dim"))
-
-
-def after_kernel_path(result: "KernelPath") -> list[Step]:
-    return [Step("see what it costs without ftrace", ("bench", "--quick", "--only", result.mechanism))]

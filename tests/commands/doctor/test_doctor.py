@@ -1,4 +1,5 @@
 import json
+import re
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -11,6 +12,7 @@ from vdsoscope.commands.doctor.clocks import check_values
 from vdsoscope.commands.doctor.measures import Order
 from vdsoscope.commands.doctor.surroundings import check_trace
 from vdsoscope.commands.trace.problems import PROBLEMS
+from vdsoscope.host.clocksource import clocksource
 from vdsoscope.host.live import NoVdso
 
 
@@ -104,9 +106,20 @@ def test_one_rare_clock_in_the_kernel_is_no_slow_clocksource(monkeypatch, slow):
     calls = tuple(replace(call, verdict="kernel") if call.clock == "CLOCK_TAI" else call for call in proof.calls)
     monkeypatch.setattr("vdsoscope.commands.doctor.report.verify", lambda: replace(proof, calls=calls))
     (finding,) = (each for each in vdsoscope.doctor().findings if each.id == "clock-speed")
-    assert (finding.severity, finding.message) == ("warning", "clock reads stay in user space, but for CLOCK_TAI")
+    assert (finding.severity, finding.message) == ("warning", "clock reads stay in user space, except for CLOCK_TAI")
 
 
-def test_it_ends_with_the_next_command(slow):
-    last = run("doctor", status=slow).stdout.splitlines()[-1]
-    assert last == "  vdsoscope top" if slow else last.startswith("  vdsoscope ")
+@pytest.mark.parametrize(
+    ("check", "severity", "commands"),
+    [
+        ("clock-speed", "ok", []),
+        ("pti", "warning", []),
+        ("clock-speed", "problem", ["top"]),
+        ("wrong-clock", "problem", ["vvar"]),
+        ("clock-fallback", "warning", ["audit --seccomp PROFILE"]),
+    ],
+)
+def test_only_some_findings_lead_to_a_next_command(check, severity, commands):
+    finding = vdsoscope.DoctorFinding(check, severity, "the message", "The remedy.")
+    text = vdsoscope.to_text(vdsoscope.Diagnosis(True, clocksource(), "none", False, None, (finding,)))
+    assert re.findall(r"^  vdsoscope (.*)", text, re.M) == commands

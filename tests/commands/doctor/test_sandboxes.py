@@ -62,7 +62,7 @@ def test_a_clock_that_cannot_be_timed_is_not_measured(sandboxed, action):
     assert {findings[name]["severity"] for name in ("clock-speed", "clock-fallback", "clock-values")} == {"warning"}
     assert findings["clock-speed"]["message"].startswith("clock reads stay in user space")
     assert findings["clock-speed"]["message"].endswith("not measured")
-    expected = f"a seccomp filter refuses the fallback: clock_gettime {OUTCOMES[action]}"
+    expected = f"a seccomp filter refuses the fallback syscall: clock_gettime {OUTCOMES[action]}"
     assert findings["clock-fallback"]["message"] == expected
 
 
@@ -91,7 +91,7 @@ def test_every_other_syscall_of_either_width_is_named(sandboxed, action):
 @pytest.mark.parametrize(
     ("syscall", "action", "said"),
     [
-        ("clock_gettime64", "EPERM", "a seccomp filter refuses the fallback: clock_gettime64 fails with EPERM"),
+        ("clock_gettime64", "EPERM", "a seccomp filter refuses the fallback syscall: clock_gettime64 fails with EPERM"),
         (None, "kill-process", "could not be checked: a seccomp filter killed the i386 helper"),
     ],
 )

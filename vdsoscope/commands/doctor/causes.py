@@ -15,7 +15,7 @@ from vdsoscope.image.vdso import Vdso
 # Sources that a vDSO can read, the likeliest to work first.
 _READABLE = ("tsc", "arch_sys_counter", "hyperv_clocksource_tsc_page", "kvm-clock", "xen")
 _PARAVIRTUAL = ("kvm-clock", "xen")
-_COARSE = "use a _COARSE clock where a few milliseconds will do"
+_COARSE = "use a _COARSE clock where a resolution of a few milliseconds is enough"
 _INVARIANT = "Ask the host's operator for a stable, invariant counter."
 
 # The watchdog's own line, in its two spellings, and that of arch/x86/kernel/tsc.c, which gives any other reason.
@@ -31,7 +31,7 @@ _DISTRUST = {
     ),
     "running on Hyper-V": ("Hyper-V does not promise this guest an invariant counter", _INVARIANT),
     "TSCs unsynchronized|check_tsc_sync_source failed|UV BIOS": (
-        "the kernel does not find the CPUs' counters in step",
+        "the kernel found that the CPUs' counters are not synchronised",
         "Update the firmware. In a VM, expose the host's invariant counter (invtsc).",
     ),
     "TSC halt|cpufreq changes": (
@@ -92,7 +92,7 @@ def _demoted(demotions: list[str]) -> tuple[str, str]:
         if re.search(f"due to ({reason})", demotions[-1]):
             return answer
     return (
-        "the kernel found the CPU's counter unreliable and demoted it",
+        "the kernel found the CPU's counter unreliable and stopped using it",
         "Reboot, which gives the counter another chance; if it recurs, update the firmware or hypervisor.",
     )
 
@@ -111,11 +111,15 @@ def _unknown(clues: Clues) -> tuple[str, list[str], str]:
 def _cause(clues: Clues) -> tuple[str, list[str], str]:
     current, switch, demotions = clues.source.current, _switch(clues), _logged(clues, _DEMOTION)
     if clues.emulator:
-        return f"the vDSO of {clues.emulator} passes them on", [], "Run doctor directly on the machine, to compare."
+        return (
+            f"the vDSO of {clues.emulator} turns them into syscalls",
+            [],
+            "Run doctor directly on the machine, to compare.",
+        )
     if current == "arch_sys_counter" and (errata := _logged(clues, _ERRATUM)):
         name = re.findall(_ERRATUM, errata[-1])[0]
         cause = f"the CPU's counter has a flaw ({name}), and only the kernel can work around it"
-        return cause, errata, f"No setting mends this hardware: {_COARSE}."
+        return cause, errata, f"No setting can fix this hardware. Instead, {_COARSE}."
     for distrust in ("notsc", "tsc=unstable"):
         if distrust in clues.arguments.values():
             remedy = f"{switch}Remove {distrust} from the boot arguments, and reboot."
@@ -137,9 +141,13 @@ def _cause(clues: Clues) -> tuple[str, list[str], str]:
         cause, remedy = _demoted(demotions)
         return cause, demotions, switch + remedy
     if switch:
-        return "it was probably chosen after boot, by an administrator or a tuning tool", [], switch.strip()
+        return (
+            "this clocksource was probably chosen after boot, by an administrator or a tuning tool",
+            [],
+            switch.strip(),
+        )
     if "tsc" in clues.flags and (lacking := sorted({"constant_tsc", "nonstop_tsc"} - clues.flags)):
-        remedy = f"In a VM, expose the host's invariant counter (invtsc). Else {_COARSE}."
+        remedy = f"In a VM, expose the host's invariant counter (invtsc). Otherwise, {_COARSE}."
         return "the CPU's counter may change rate or stop", [f"the CPU lacks the flags {' '.join(lacking)}"], remedy
     return _unknown(clues)
 

@@ -43,8 +43,8 @@ def describe_costs(costs: Costs | NotMeasured) -> str:
     if isinstance(costs, NotMeasured):
         return f"not measured, as {costs.reason}"
     return (
-        f"CLOCK_MONOTONIC takes {costs.fine:,.0f} ns, its coarse form {costs.coarse:,.0f} ns, "
-        f"its syscall {costs.syscall:,.0f} ns"
+        f"CLOCK_MONOTONIC takes {costs.fine:,.0f} ns, CLOCK_MONOTONIC_COARSE {costs.coarse:,.0f} ns, "
+        f"and the syscall {costs.syscall:,.0f} ns"
     )
 
 
@@ -56,7 +56,9 @@ def _slow(vdso: Vdso, entering: Sequence[CallVerdict], costs: Costs | NotMeasure
         each = f"and cost {costs.fine:,.0f} ns each"
         price += f"; 100,000 reads a second would take {costs.fine / 100:.1f}% of a CPU"
     message = f"clock reads enter the kernel {each}{_with_source()}: {cause}"
-    return DoctorFinding("clock-speed", PROBLEM, message, remedy, (f"enter the kernel: {names}", price, *evidence))
+    return DoctorFinding(
+        "clock-speed", PROBLEM, message, remedy, (f"these calls enter the kernel: {names}", price, *evidence)
+    )
 
 
 def check_speed(vdso: Vdso, readings: Sequence[CallVerdict], costs: Costs | NotMeasured) -> DoctorFinding:
@@ -69,7 +71,7 @@ def check_speed(vdso: Vdso, readings: Sequence[CallVerdict], costs: Costs | NotM
         return DoctorFinding("clock-speed", WARNING, message, OUTSIDE, _reasons(unproven))
     if entering:
         names = " and ".join(str(call.clock) for call in entering)
-        message = f"clock reads stay in user space, but for {names}"
+        message = f"clock reads stay in user space, except for {names}"
         remedy = "Where speed matters, read CLOCK_MONOTONIC or CLOCK_REALTIME."
         return DoctorFinding("clock-speed", WARNING, message, remedy, (*_reasons(entering), measured))
     if isinstance(costs, NotMeasured):
@@ -92,14 +94,14 @@ def check_values(calls: Sequence[CallVerdict], order: Order | NotMeasured) -> It
     if steps_back or wrong:
         return
     unchecked = dict.fromkeys(call.function for call in readings_among(calls) if call.correct is None)
-    gaps = [f"{' and '.join(unchecked)} could not be held against the syscall"] if unchecked else []
+    gaps = [f"{' and '.join(unchecked)} could not be compared with the syscall"] if unchecked else []
     if not calls:
-        gaps.append("no reading was held against the syscall")
+        gaps.append("no reading was compared with the syscall")
     if isinstance(order, NotMeasured):
-        gaps.append(f"steps back were not looked for, as {order.reason}")
+        gaps.append(f"the check for backward steps did not run, because {order.reason}")
     if gaps or isinstance(order, NotMeasured):
-        message = "whether the readings are right was not fully checked"
+        message = "the clock readings could not be fully checked"
         yield DoctorFinding("clock-values", WARNING, message, OUTSIDE, tuple(gaps))
         return
     some = f" (tried on {order.cpus_visited} of {order.cpus_allowed} CPUs)" * (order.cpus_visited < order.cpus_allowed)
-    yield DoctorFinding("clock-values", OK, f"no reading was wrong or stepped back{some}")
+    yield DoctorFinding("clock-values", OK, f"clock readings were correct and never went backwards{some}")

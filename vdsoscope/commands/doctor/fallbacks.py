@@ -11,7 +11,7 @@ from vdsoscope.host.refusals import Refusal, refused_syscalls
 
 def describe(refusals: Sequence[Refusal]) -> str:
     who = "a seccomp filter" if is_filtered() else "the kernel"
-    return f"{who} refuses the fallback: " + ", ".join(f"{each.syscall} {each.outcome}" for each in refusals)
+    return f"{who} refuses the fallback syscall: " + ", ".join(f"{each.syscall} {each.outcome}" for each in refusals)
 
 
 def _remedy(refusals: Sequence[Refusal]) -> str:
@@ -24,10 +24,10 @@ def _remedy(refusals: Sequence[Refusal]) -> str:
 def check_fallbacks(refusals: Sequence[Refusal], needed: set[str]) -> DoctorFinding:
     """`needed` has the syscalls that ordinary clock reads make here."""
     if not refusals:
-        return DoctorFinding("clock-fallback", OK, "the clock syscalls, which are the vDSO's fallback, work")
+        return DoctorFinding("clock-fallback", OK, "the syscalls that the vDSO falls back to are working")
     if needed & {each.syscall for each in refusals}:
         return DoctorFinding("clock-fallback", PROBLEM, f"clock reads fail, as {describe(refusals)}", _remedy(refusals))
-    effect = "a call that the vDSO serves is not stopped, until the clocksource turns slow"
+    effect = "calls that stay in the vDSO still work, but they will need the syscall if the clocksource becomes slow"
     if any(each.syscall.startswith("clock_") for each in refusals):
         effect += "; a CPU-time clock always needs the syscall"
     return DoctorFinding("clock-fallback", WARNING, describe(refusals), _remedy(refusals), (effect,))

@@ -20,7 +20,7 @@ _INITIAL_TIME_NAMESPACE = "time:[4026531834]"
 def without_counter() -> Iterator[DoctorFinding]:
     remedy = "Remove the prctl(PR_SET_TSC, PR_TSC_SIGSEGV) from whatever started this, or run outside it."
     message = "reading the CPU's counter is forbidden here (PR_SET_TSC), and ends in SIGSEGV"
-    effect = "a fast clock read in the vDSO does that, and so does glibc's loader as a program starts"
+    effect = "the vDSO reads the counter to get the time, and glibc's loader reads it when a program starts"
     yield DoctorFinding("counter", PROBLEM, message, remedy, (effect,))
     yield DoctorFinding("clock-speed", WARNING, "the clocks were not measured, as the counter is forbidden", OUTSIDE)
     yield DoctorFinding("trace", WARNING, "trace will not work: the counter is forbidden", OUTSIDE)
@@ -28,20 +28,21 @@ def without_counter() -> Iterator[DoctorFinding]:
 
 def check_vsyscall(mode: str) -> Iterator[DoctorFinding]:
     if mode == "emulate":
-        message = (
-            "vsyscall=emulate: old binaries that call the page run, slowly, "
-            "and exploits get a readable page at a fixed address"
-        )
+        message = "vsyscall=emulate: the legacy vsyscall page is readable at a fixed address, which helps exploits"
         yield DoctorFinding(
-            "vsyscall", WARNING, message, "Boot with vsyscall=xonly, or vsyscall=none if you have no such binaries."
+            "vsyscall", WARNING, message, "Boot with vsyscall=xonly, or vsyscall=none if no old binary calls that page."
         )
     elif mode == "xonly":
-        yield DoctorFinding("vsyscall", OK, "vsyscall=xonly: old binaries can call the page, by a fault each time")
+        yield DoctorFinding(
+            "vsyscall",
+            OK,
+            "vsyscall=xonly: old binaries can call the legacy vsyscall page, but each call traps into the kernel",
+        )
     elif NATIVE_ABI == "x86_64":
         yield DoctorFinding(
             "vsyscall",
             OK,
-            "vsyscall=none: old binaries that call the page crash",
+            "vsyscall=none: old binaries that call the legacy vsyscall page will crash",
             "To run one, boot with vsyscall=xonly.",
         )
 
@@ -70,24 +71,24 @@ def check_mitigations() -> Iterator[DoctorFinding]:
         remedy = f"Run {with_privilege('CAP_SYSLOG')}, so that the kernel's log can be read."
         if is_gvisor() or NATIVE_ABI == "x86_64":
             remedy = OUTSIDE
-        yield DoctorFinding("pti", WARNING, "whether PTI is on could not be told", remedy)
+        yield DoctorFinding("pti", WARNING, "could not determine whether PTI is on", remedy)
     if not vulnerabilities():
-        message = "which mitigations kernel entries pay for is not known: sysfs does not list them here"
-        yield DoctorFinding("mitigations", WARNING, message, "Run doctor where /sys is the machine's own.")
+        message = "the active CPU mitigations are not known, because sysfs does not list them here"
+        yield DoctorFinding("mitigations", WARNING, message, "Run doctor on the host, with the real /sys mounted.")
         return
     names = ", ".join(each.name for each in found) or "none that the kernel reports"
-    yield DoctorFinding("mitigations", OK, f"kernel entries pay for: {names}", None, evidence)
+    yield DoctorFinding("mitigations", OK, f"CPU mitigations that slow down syscalls: {names}", None, evidence)
 
 
 def check_sandbox() -> Iterator[DoctorFinding]:
     if emulator := user_mode_emulator():
-        message = f"this is {emulator}, not the machine: clocks and syscalls pass through it, whatever sysfs may show"
+        message = f"running under {emulator}, which handles clock reads and syscalls itself, whatever sysfs shows"
         yield DoctorFinding("emulator", WARNING, message, "Run doctor directly on the machine.")
     elif "emulated" in (hypervisor() or ""):
         yield DoctorFinding(
             "emulator",
             WARNING,
-            "the CPU is emulated, so costs say nothing of real ones",
+            "the CPU is emulated, so timings do not reflect real hardware",
             "Measure under KVM, or on hardware.",
         )
     walls = ["in a container"] * in_container() + ["under a seccomp filter"] * is_filtered()
@@ -106,7 +107,7 @@ def _not_hooked(reason: str, gaps: Sequence[Gap], no_vdso: NoVdso | None) -> Doc
         return DoctorFinding("trace", WARNING, "trace has nothing to hook, as programs get no vDSO", remedy)
     gap = next((gap for gap in gaps if reason.startswith(gap.reason)), Gap("", reason, OUTSIDE))
     remedy = gap.remedy.replace("with sudo", with_privilege("CAP_SYS_PTRACE"))
-    return DoctorFinding("trace", WARNING, f"trace will not work: a trial program was {gap.reason}", remedy)
+    return DoctorFinding("trace", WARNING, f"trace will not work: a test program was {gap.reason}", remedy)
 
 
 def check_trace(no_vdso: NoVdso | None) -> Iterator[DoctorFinding]:
@@ -132,6 +133,8 @@ def check_trace(no_vdso: NoVdso | None) -> Iterator[DoctorFinding]:
     elif yama_scope() and not can_trace_any():
         privileged = with_privilege("CAP_SYS_PTRACE")
         remedy = f"To attach, run {privileged}, or have an administrator set kernel.yama.ptrace_scope=0."
-        yield DoctorFinding("trace", OK, "trace can run commands, but Yama forbids this user to attach", remedy)
+        yield DoctorFinding(
+            "trace", OK, "trace can run commands, but Yama does not let this user attach to a process", remedy
+        )
     else:
         yield DoctorFinding("trace", OK, "trace can run commands for this user")

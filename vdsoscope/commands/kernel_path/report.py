@@ -47,7 +47,7 @@ def _cases(call: str, mechanism: str | None) -> list[Case]:
     clock = 1 if clock is None and name in FUNCTIONS and FUNCTIONS[name].takes_clock else clock
     own = {"vdso": FUNCTIONS, "libc": FUNCTIONS, "vsyscall": VSYSCALLS, "io_uring": ["nop"], "function-call": ["empty"]}
     if mechanism and name not in own.get(mechanism, [*FUNCTIONS, "getpid", "write"]):
-        raise InputError(f"{mechanism} has no call {name}", "Leave out --mechanism.")
+        raise InputError(f"the mechanism {mechanism} cannot call {name}", "Leave out --mechanism.")
     ways = [mechanism] if mechanism else [_OTHERS[name]] if name in _OTHERS else ["vdso", "syscall"]
     narrow = mechanism in I386_ONLY or name.endswith("64")
     return [Case(way, name, clock, "i386" if narrow else "x86_64" if way == "vsyscall" else NATIVE_ABI) for way in ways]
@@ -96,7 +96,10 @@ def _record(job: Job, folder: str) -> tuple[str, list[Node]]:
         if len(found) == _ROUNDS:
             break
     if not found:
-        raise UnavailableError("ftrace did not record the control calls", "Check that kernel.ftrace_enabled is 1.")
+        raise UnavailableError(
+            "ftrace did not record the syscalls that mark the start and end of the call",
+            "Check that kernel.ftrace_enabled is 1.",
+        )
     # An interrupt only ever adds functions.
     return tracer, min(found, key=lambda trees: (len(_names(trees)), sum(tree.ns or 0 for tree in trees)))
 
@@ -121,7 +124,7 @@ def kernel_path(call: str, *, mechanism: str | None = None) -> KernelPath:
             with ftrace.instance() as folder:
                 tracer, trees = _record(job, folder)
         except OSError as error:
-            message = f"the kernel refuses ftrace's {os.path.basename(error.filename or 'setting')}: {error.strerror}"
+            message = f"cannot use ftrace's {os.path.basename(error.filename or 'settings')}: {error.strerror}"
             raise UnavailableError(message, "Use a kernel that is not locked down, outside any container.") from None
         except ChildDied as death:
             raise UnavailableError(f"the call ended in {death}", "Choose another --mechanism.") from None

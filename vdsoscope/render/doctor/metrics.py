@@ -12,7 +12,7 @@ def doctor_metrics(result: Diagnosis) -> Iterator[Metric]:
     gauges: list[tuple[str, str, list[Sample]]] = [
         ("vdso_present", "Whether native programs get a vDSO.", [({}, int(result.vdso))]),
         ("clocksource_info", "The current clocksource.", [({"current": source}, 1)] if source else []),
-        ("clock_read_seconds", "One CLOCK_MONOTONIC reading through the vDSO.", [({}, cost and cost / 1e9)]),
+        ("clock_read_seconds", "The cost of reading CLOCK_MONOTONIC through the vDSO.", [({}, cost and cost / 1e9)]),
         ("vsyscall_info", "The vsyscall mode.", [({"mode": result.vsyscall}, 1)]),
         ("pti_enabled", "Whether page-table isolation is on.", [({}, None if result.pti is None else int(result.pti))]),
         ("problems", "How many findings are problems.", [({}, len(result.problems))]),

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from vdsoscope.commands.doctor.finding import OK, PROBLEM, WARNING
-from vdsoscope.render.next_steps import TOP, Step, show_next
+from vdsoscope.render.next_steps import Step, show_next
 from vdsoscope.render.screen import Screen
 from vdsoscope.values import count
 
@@ -14,21 +14,15 @@ if TYPE_CHECKING:
 _LABELS = {OK: ("ok       ", "green"), WARNING: ("warning  ", "yellow"), PROBLEM: ("PROBLEM  ", "red")}
 
 
-def _next_step(result: "Diagnosis") -> Step:
+def _next_steps(result: "Diagnosis") -> list[Step]:
     unwell = {finding.id: finding.severity for finding in result.findings if finding.severity != OK}
-    if "counter" in unwell:
-        return Step("check the clocks, from outside the sandbox", ("doctor",))
     if "clock-fallback" in unwell:
-        return Step("see all that the filter's profile breaks", ("audit", "--seccomp", "PROFILE"))
+        return [Step("see which other calls the seccomp profile breaks", ("audit", "--seccomp", "PROFILE"))]
     if "wrong-clock" in unwell or "backward-clock" in unwell:
-        return Step("see what the kernel publishes in the data page", ("vvar",))
-    if "vdso" in unwell:
-        return Step("see what a process gets from the kernel", ("maps",))
+        return [Step("see the clock data that the kernel gives the vDSO", ("vvar",))]
     if unwell.get("clock-speed") == PROBLEM:
-        return Step("see which processes pay for the slow clock", ("top",))
-    if "clock-speed" in unwell or "trace" in unwell:
-        return Step("see which calls stay in user space", ("verify",))
-    return TOP
+        return [Step("see which processes the slow clock affects most", ("top",))]
+    return []
 
 
 def show_doctor(screen: Screen, result: "Diagnosis") -> None:
@@ -41,4 +35,4 @@ def show_doctor(screen: Screen, result: "Diagnosis") -> None:
             for evidence in finding.evidence:
                 screen.line(("         seen:   ", "dim"), (evidence, "dim"))
             screen.line(("         remedy: ", "bold"), finding.remedy or "")
-    show_next(screen, [_next_step(result)])
+    show_next(screen, _next_steps(result))
