@@ -138,9 +138,9 @@ class Caller:
     def arm(self, witness: str) -> str | None:
         """None once the witness is in place and has caught its control; else why not."""
         try:
-            return self.set_up(witness) or (None if self.control() else "it missed a real syscall")
+            return self.set_up(witness) or (None if self.control() else "it did not detect a test syscall")
         except ChildDied as death:
-            return f"its control ended in {death}"
+            return f"a test syscall ended in {death}"
 
     def control(self) -> bool:
         return self.run(self._request("control", self.number("getpid")))[0].syscalls == ("getpid",)
@@ -157,6 +157,8 @@ def witnessed_caller(
             return caller, witness
         refusals.append(f"{witness}: {refusal}")
     raise UnavailableError(
-        f"no verdict without a working witness ({'; '.join(refusals)})",
-        "Leave out --witness to try the other one." if len(witnesses) == 1 else "Run outside the sandbox or emulator.",
+        f"cannot detect whether calls enter the kernel ({'; '.join(refusals)})",
+        "Leave out --witness to try the other method."
+        if len(witnesses) == 1
+        else "Run outside the sandbox or emulator.",
     )

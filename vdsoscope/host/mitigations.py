@@ -18,7 +18,7 @@ _SIGNS = (
      "keeps kernel branch prediction apart; adds little to an entry"),
     # "BHI: Retpoline" only says that they cover that flaw too, and "Full AMD retpoline" is LFENCE.
     ("retpolines", r"\w+: Mitigation: (Retpolines|Full generic retpoline|Enhanced[^;,]*\+ Retpolines)",
-     "make each indirect call in the kernel a sure misprediction"),
+     "make each indirect call in the kernel a branch misprediction"),
     ("LFENCE", r"spectre_v2: \w+: ([^;,]*LFENCE|Full AMD retpoline)",
      "waits for earlier instructions before each indirect call in the kernel"),
     ("BHB clearing", r"\w+: (.*BHI: SW loop|.*, BHB$|Vulnerable: Unprivileged eBPF enabled)",
@@ -33,7 +33,7 @@ _SIGNS = (
      "send some of the kernel's indirect calls and returns through a thunk"),
     ("IBPB on entry", r"\w+: Mitigation: IBPB(;|,|$)", "flushes the branch predictor on every entry"),
     ("untraining or IBPB", r"\w+: Vulnerable: untrained return thunk / IBPB",
-     "was forced on, and costs on every entry, although it does not protect this CPU"),
+     "was forced on, and slows every entry, although it does not protect this CPU"),
     # Not where it is done only on the way into a guest.
     ("buffer clearing", r"\w+: \w+: Clear (CPU buffers(?!: VM)|Register File)",
      "overwrites CPU buffers on every return to user space"),

@@ -69,7 +69,7 @@ def _why_it_is_needed(path: str, named: Iterable[str], stdin: int | None) -> str
         return "it is the command's standard input"
     # A report may share its name with a word by chance, as in `trace -o log -- git log`.
     if any(_is_same(output, name) for name in named) and not _MARKS_OF_REPORT.search(sample):
-        return "the program's command line names it, and it is no earlier report"
+        return "the program's command line names it, and it is not an earlier report"
     return None
 
 

@@ -62,7 +62,7 @@ def check_proc_is_ours() -> None:
     if _link("/proc/self") != str(os.getpid()) or len(pids) > 1:
         raise UnavailableError(
             "/proc belongs to another pid namespace, so its pids are not the ones that vdsoscope sees",
-            "Mount this namespace's own: add --mount-proc to unshare, or --mount to nsenter.",
+            "Mount /proc for this namespace: add --mount-proc to unshare, or --mount to nsenter.",
         )
 
 
@@ -147,7 +147,9 @@ def denial(pid: int | None) -> UnavailableError:
     capable, scope = can_trace_any(), yama_scope()
     owners = set(status_of(pid).get("Uid", "").split()) if pid else set()
     if scope == 3:
-        return UnavailableError(f"{what}: Yama forbids ptrace (ptrace_scope is 3)", "Only a reboot lifts that.")
+        return UnavailableError(
+            f"{what}: Yama forbids ptrace (ptrace_scope is 3)", "Only a reboot can change that setting."
+        )
     if not capable and pid and os.geteuid() == 0:
         return UnavailableError(
             f"{what}: root lacks CAP_SYS_PTRACE here, as in a container",
@@ -169,7 +171,7 @@ def denial(pid: int | None) -> UnavailableError:
             "Allow ptrace there: for Docker, --cap-add=SYS_PTRACE.",
         )
     return UnavailableError(
-        f"{what}: it holds privileges that you lack, or a security module refuses",
+        f"{what}: it holds privileges that you lack, or a security module denies access",
         "Run with sudo, and look for SELinux or AppArmor denials in the audit log.",
     )
 

@@ -42,7 +42,8 @@ def _refusal(abi: str, status: int) -> UnavailableError:
     else:
         remedy = "Run outside any debugger or strace, and outside a seccomp filter that denies ptrace or the call."
     return UnavailableError(
-        f"cannot step a child with ptrace: {how}", f"{remedy} The listing, without a clock or --run, needs no ptrace."
+        f"cannot single-step the call with ptrace: {how}",
+        f"{remedy} Without a clock or --run, disasm does not need ptrace.",
     )
 
 

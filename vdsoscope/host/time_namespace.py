@@ -44,6 +44,7 @@ def time_namespace_of(pid: int) -> TimeNamespace | None:
         if offsets := _offsets_through(candidate, namespace):
             return offsets
     raise UnavailableError(
-        f"process {pid} is in {namespace}, whose offsets /proc shows for no process: it has since made another one",
+        f"process {pid} is in {namespace}, but /proc does not show that namespace's offsets, "
+        "because the process has since created another time namespace",
         f"Look from inside: sudo nsenter --time=/proc/{pid}/ns/time vdsoscope vvar.",
     )

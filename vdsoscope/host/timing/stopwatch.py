@@ -61,6 +61,6 @@ def choose_stopwatch(caller: Caller) -> Stopwatch:
             return stopwatch
     raise UnavailableError(
         f"the clock moves in steps of {min(step.ns for step in steps) / 1e6:.2g} ms, "
-        "and the CPU's counter keeps no steady rate against it",
+        "and the CPU's counter is not steady enough to use instead",
         "Try again when the machine is idle, or with a finer clocksource.",
     )

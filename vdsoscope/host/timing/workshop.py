@@ -105,7 +105,7 @@ class Workshop(contextlib.ExitStack):
     def prepare(self, case: Case, may_fail: bool = False) -> Job:
         """A job whose call has been made once, and has given a right result, or with `may_fail`, any."""
         if case.abi not in LIVE_ABIS:
-            raise CannotRun(f"it belongs to x86, and this machine is {NATIVE_ABI}")
+            raise CannotRun(f"it exists only on x86, and this machine is {NATIVE_ABI}")
         if case.mechanism == "vsyscall" and vsyscall_mode() == "none":
             raise CannotRun("the vsyscall page is not mapped (vsyscall=none)")
         way = MECHANISMS[case.mechanism][0]
