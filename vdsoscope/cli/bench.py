@@ -6,19 +6,27 @@ import vdsoscope
 from vdsoscope.cli import options
 from vdsoscope.render.bench.text import show_bench
 from vdsoscope.render.json import print_json
-from vdsoscope.render.next_steps import TOP, show_next
 from vdsoscope.render.screen import Screen
 
 
 def command(
-    quick: Annotated[bool, Option("--quick", help="Fewer rounds: under 5 s, not 20.")] = False,
-    only: Annotated[list[str] | None, Option(metavar="MECHANISM,...", help="Such as vdso,syscall.")] = None,
-    indirect: Annotated[bool, Option("--indirect", help="Also time the user code after a kernel entry.")] = False,
-    plot: Annotated[str | None, Option(metavar="FILE", help="Draw it, as .png or .svg.")] = None,
-    compare: Annotated[str | None, Option(metavar="FILE", help="Set it beside a run saved with --json.")] = None,
+    quick: Annotated[bool, Option("--quick", help="Run for under 5 seconds instead of about 20.")] = False,
+    only: Annotated[
+        list[str] | None, Option(metavar="MECHANISM,...", help="Time only these mechanisms, such as vdso,syscall.")
+    ] = None,
+    indirect: Annotated[
+        bool, Option("--indirect", help="Also measure how much a syscall slows the code that runs after it.")
+    ] = False,
+    plot: Annotated[str | None, Option(metavar="FILE", help="Save a chart as a .png or .svg file.")] = None,
+    compare: Annotated[
+        str | None, Option(metavar="FILE", help="Compare with an earlier run that was saved with --json.")
+    ] = None,
     json: options.Json = False,
 ) -> None:
-    """Time each way into, or around, the kernel.
+    """Measure what a vDSO call costs, compared with a syscall.
+
+    It also times the other ways to call the kernel, such as io_uring or a syscall under seccomp or ptrace. Add -v for
+    every mechanism, function and clock.
 
     \b
     Examples:
@@ -38,4 +46,3 @@ def command(
             print_json(result)
         else:
             show_bench(Screen(), result)
-            show_next(Screen(), [TOP])

@@ -46,9 +46,11 @@ def load(path: str | os.PathLike[str]) -> Saved:
     name = os.fspath(path)
     report = _read_json(name)
     if not isinstance(report, dict) or not isinstance(rows := report.get("results"), list) or not rows:
-        raise InputError(f"{name} is not a report of bench: it has no results", _REMEDY)
+        raise InputError(f"{name} is not a saved bench run: it has no results", _REMEDY)
     if report.get("schema") != SCHEMA:
-        raise InputError(f"{name} is not of schema {SCHEMA}", f"Upgrade vdsoscope if it is newer. {_REMEDY}")
+        raise InputError(
+            f"{name} does not use JSON schema {SCHEMA}", f"If a newer vdsoscope wrote it, upgrade. {_REMEDY}"
+        )
     costs: dict[tuple[str, str, str, int], float | None] = {}
     for n, row in enumerate(rows, 1):
         match row:

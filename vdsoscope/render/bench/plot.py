@@ -22,7 +22,7 @@ _STAY_OUT = ("function-call", "vdso", "libc")
 def check_plot(path: str) -> None:
     """Refuse a picture that could not be saved. This can be asked before a long run."""
     if os.path.splitext(path)[1].lower() not in (".png", ".svg"):
-        raise InputError(f"cannot tell a picture's format from {path}", "End the name in .png or .svg.")
+        raise InputError(f"cannot tell which image format to use for {path}", "End the name in .png or .svg.")
     if os.path.isdir(path) or not os.access(os.path.dirname(path) or ".", os.W_OK):
         raise InputError(f"cannot write {path}", "Choose a file in a folder that you can write.")
     if not importlib.util.find_spec("matplotlib"):

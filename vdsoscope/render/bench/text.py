@@ -3,27 +3,34 @@
 import math
 from typing import TYPE_CHECKING
 
+from vdsoscope.render.next_steps import DOCTOR, Step, show_next
 from vdsoscope.render.screen import Cell, Screen
+from vdsoscope.values import count
 
 if TYPE_CHECKING:
+    from vdsoscope.commands.bench.aftermath import Aftermath
     from vdsoscope.commands.bench.results import Benchmark, BenchmarkComparison, Cost, CostChange
 
 
 _IN_MATRIX = ("vdso", "libc", "syscall")
+_MAIN_ROWS = ("vdso", "syscall", "syscall getpid", "seccomp", "ptrace", "io_uring batch 64")  # by their labels
+_CHANGED = 1.15  # a smaller ratio between two runs is not worth a look
+_NO_SAVING = 0.8  # of the syscall's time; a vDSO call that takes more has probably made the syscall
+_SPREAD = "Each time is from the fastest round. Spread is how much slower the median was.", "dim"
 _WHAT_IT_IS = {
-    "function-call": "an empty function: the floor",
+    "function-call": "an empty function, as a baseline",
     "vdso": "a direct call into the vDSO",
-    "libc": "the same call as programs make it, through libc",
-    "syscall": "the syscall instruction: the least that a fallback costs",
-    "int80": "the software interrupt of old 32-bit programs",
-    "sysenter": "Intel's fast entry for 32-bit programs",
-    "kernel-vsyscall": "__kernel_vsyscall, with the CPU's best 32-bit entry",
-    "vsyscall": "the legacy page: a page fault that the kernel emulates",
+    "libc": "the same call through libc, as programs make it",
+    "syscall": "an ordinary syscall into the kernel",
+    "int80": "the software interrupt that old 32-bit programs use",
+    "sysenter": "Intel's fast syscall instruction for 32-bit programs",
+    "kernel-vsyscall": "a 32-bit syscall through the vDSO's __kernel_vsyscall",
+    "vsyscall": "a call to the legacy page, which the kernel emulates",
     "sud-allow": "a syscall that Syscall User Dispatch lets through",
-    "sud-trap": "one that it traps to a signal handler, as in Wine",
-    "seccomp": "a syscall under a filter, as in a container",
-    "ptrace": "a syscall that stops for a tracer, as under strace",
-    "io_uring": "a no-op in a ring; a batch shares one kernel entry",
+    "sud-trap": "a syscall that is trapped to a signal handler, as in Wine",
+    "seccomp": "a filtered syscall, as in a container",
+    "ptrace": "a traced syscall, as under strace",
+    "io_uring": "one no-op; a batch shares one syscall",
 }
 
 
@@ -43,15 +50,61 @@ def _number(value: float | None) -> str:
     return "-" if value is None else f"{value:,.{1 if abs(value) < 100 else 0}f}"
 
 
-def _spread(cost: "Cost") -> Cell:
+def _is_noisy(cost: "Cost") -> bool:
     from vdsoscope.commands.bench.report import NOISY
 
-    return "" if cost.spread is None else (f"{cost.spread:.0%}", "yellow" if cost.spread > NOISY else "dim")
+    return cost.spread is not None and cost.spread > NOISY
+
+
+def _spread(cost: "Cost") -> Cell:
+    return "" if cost.spread is None else (f"{cost.spread:.0%}", "yellow" if _is_noisy(cost) else "dim")
+
+
+def _main_rows(result: "Benchmark") -> "list[Cost]":
+    """Those of a short answer. A mechanism that the user has chosen with --only is never left out."""
+    timed = {label(cost): cost for cost in headline(result) if cost.ns}
+    if {cost.mechanism for cost in result.results} != set(_WHAT_IT_IS):
+        return list(timed.values())
+    return [timed[name] for name in _MAIN_ROWS if name in timed]
+
+
+def _show_answer(screen: Screen, result: "Benchmark") -> list[Step]:
+    """Returns what to run next."""
+    ns = {label(cost): cost.ns for cost in headline(result)}
+    vdso, syscall, entry = ns.get("vdso"), ns.get("syscall"), ns.get("syscall getpid")
+    if not (vdso and syscall):
+        return []
+    screen.heading(
+        f"gettimeofday takes {_number(vdso)} ns through the vDSO and {_number(syscall)} ns as a syscall.", gap=False
+    )
+    if entry:
+        screen.line(f"Just entering and leaving the kernel takes about {_number(entry)} ns (measured with getpid).")
+    is_slow = vdso > _NO_SAVING * syscall
+    if is_slow:
+        screen.line(("The vDSO saves little or nothing here. It probably falls back to the syscall.", "yellow"))
+    screen.line()
+    return [DOCTOR] * is_slow
+
+
+def _show_main_rows(screen: Screen, result: "Benchmark") -> None:
+    def meaning(cost: "Cost") -> str:
+        if (cost.mechanism, cost.abi) == ("vdso", "i386"):
+            return "the same call from a 32-bit program"
+        return "a syscall that does almost no work" if cost.call == "getpid" else _WHAT_IT_IS[cost.mechanism]
+
+    rows: list[tuple[Cell, ...]] = [
+        (label(c), _number(c.ns), _number(c.ratio), _spread(c), (meaning(c), "dim")) for c in _main_rows(result)
+    ]
+    if rows:
+        screen.table(rows, ("mechanism", ">ns", ">x vDSO", ">spread", ""))
+        screen.line(_SPREAD)
+    else:
+        screen.line("Nothing could be timed.")
 
 
 def _show_headline(screen: Screen, result: "Benchmark") -> None:
     costs = headline(result)
-    screen.heading("One gettimeofday by each mechanism (io_uring: one no-op of a batch)")
+    screen.heading("The cost of one gettimeofday by each mechanism (for io_uring, of one no-op)")
     longest = max(math.log(1 + (cost.ns or 0)) for cost in costs)
     block = "\u2588" if (screen.stream.encoding or "").lower().startswith("utf") else "#"
     rows: list[tuple[Cell, ...]] = [
@@ -60,8 +113,9 @@ def _show_headline(screen: Screen, result: "Benchmark") -> None:
         for c in costs if c.ns
     ]  # fmt: skip
     screen.table(rows, ("mechanism", ">ns", ">cycles", ">spread", ">x vDSO", "log scale"), indent=2)
+    screen.line("  ", _SPREAD)
     if over := [f"{c.mechanism} {c.overhead_ns:+,.1f} ns" for c in costs if c.overhead_ns is not None]:
-        screen.line("  Over the plain syscall: ", ", ".join(over))
+        screen.line("  Extra cost over a plain syscall: ", ", ".join(over))
 
 
 def _show_mechanisms(screen: Screen, result: "Benchmark") -> None:
@@ -76,7 +130,7 @@ def _show_matrix(screen: Screen, result: "Benchmark") -> None:
         if cost.mechanism in _IN_MATRIX and cost.abi != "i386" and cost.call != "getpid":
             table.setdefault(cost.call, {})[cost.mechanism] = cost
     if columns := [name for name in _IN_MATRIX if any(name in row for row in table.values())]:
-        screen.heading("Every function and clock: ns, and spread")
+        screen.heading("The cost of each function and clock, in ns, with its spread")
         rows = [
             [
                 call.replace("CLOCK_", ""),
@@ -91,73 +145,132 @@ def _show_matrix(screen: Screen, result: "Benchmark") -> None:
         screen.table([(label(c), _number(c.ns), _spread(c)) for c in rest], ("others", ">ns", ">spread"), indent=2)
 
 
+def _slowdown(each: "Aftermath") -> str:
+    extra, noise = each.extra_ns[0], f"noise is {each.noise_ns:,.1f} ns"
+    if not each.significant:
+        return f"no measurable change ({extra:+,.1f} ns; {noise})"
+    text = f"the first pass is {abs(extra):,.1f} ns {'slower' if extra > 0 else 'faster'} ({noise})"
+    if extra < 0:
+        return text
+    if each.recovered_after:
+        return f"{text}; back to normal by pass {each.recovered_after + 1}"
+    return f"{text}; still slower in the last pass"
+
+
 def _show_indirect(screen: Screen, result: "Benchmark") -> None:
-    screen.heading("The user code after a call: ns for each pass of the same work")
+    screen.heading("How much a call slows the code that runs after it")
     found = result.indirect or ()
-    rows = [(each.work, each.after, *(f"{ns:,.0f}" for ns in each.passes_ns[:6])) for each in found]
-    screen.table(rows, ("work", "after", *(f">pass {n}" for n in range(1, 7))), indent=2)
+    if not screen.is_short:
+        screen.line("  ", "The same work is repeated after each call. These are the times of its passes, in ns.")
+        rows = [(each.work, each.after, *(f"{ns:,.0f}" for ns in each.passes_ns[:6])) for each in found]
+        screen.table(rows, ("work", "after", *(f">pass {n}" for n in range(1, 7))), indent=2)
     for each in (each for each in found if each.after != "nothing"):
-        verdict = f"within the noise ({each.extra_ns[0]:+,.1f} ns, noise {each.noise_ns:,.1f})"
-        if each.significant:
-            end = f"gone by pass {each.recovered_after + 1}" if each.recovered_after else "not gone by the last"
-            verdict = f"{each.extra_ns[0]:+,.1f} ns in the first pass (noise {each.noise_ns:,.1f})"
-            verdict += f", {end}" * (each.extra_ns[0] > 0)
         counted = f"; {each.extra_events:+,.1f} {each.counter}" if each.counter else ""
-        screen.line(f"  {each.work} after {each.after}: ", (verdict + counted, "yellow" if each.significant else "dim"))
+        style = "yellow" if each.significant else "dim"
+        screen.line(f"  {each.work} after {each.after}: ", (_slowdown(each) + counted, style))
     if not any(each.counter for each in found):
-        screen.line("  ", ("No hardware counters are available here.", "dim"))
+        screen.line("  ", ("Misses were not counted: no hardware counters are available here.", "dim"))
 
 
-def _show_comparison(screen: Screen, comparison: "BenchmarkComparison") -> None:
-    screen.heading("Settings that differ from the saved run")
+def _colour_of(ratio: float) -> str:
+    return "red" if ratio > _CHANGED else "green" if ratio < 1 / _CHANGED else ""
+
+
+def _show_comparison(screen: Screen, result: "Benchmark", comparison: "BenchmarkComparison") -> None:
+    screen.heading("Settings that differ from the saved run", gap=not screen.is_short)
     for each in comparison.settings:
         saved, now = ("unknown" if value is None else value or "none" for value in (each.saved, each.now))
         screen.line(f"  {each.name}: ", f"{saved} then, {now} now")
     if not comparison.settings:
         screen.line("  none")
-    screen.heading("Beside the saved run")
+    screen.heading("Compared with the saved run")
+    every = [(c, cost) for c, cost in zip(comparison.results, result.results, strict=True) if c.ns or c.saved_ns]
+    main = _main_rows(result) if screen.is_short else result.results
     rows: list[tuple[Cell, ...]] = [
-        (label(c, with_call=True), _number(c.saved_ns), _number(c.ns),
-         (f"{c.ratio:.2f}", "red" if c.ratio > 1.15 else "green" if c.ratio < 0.87 else "") if c.ratio else "")
-        for c in comparison.results if c.ns or c.saved_ns
+        (label(c, with_call=True), _number(c.saved_ns), _number(c.ns), _spread(cost),
+         (f"{c.ratio:.2f}", _colour_of(c.ratio)) if c.ratio else "")
+        for c, cost in every if cost in main or not c.ratio or _colour_of(c.ratio)
     ]  # fmt: skip
-    screen.table(rows, ("", ">saved ns", ">now ns", ">ratio"), indent=2)
+    screen.table(rows, ("", ">saved ns", ">now ns", ">spread", ">now / saved"), indent=2)
+    if rest := len(every) - len(rows):
+        screen.line("  ", f"{count(rest, 'other row')} changed by {_CHANGED - 1:.0%} or less.")
 
 
-def show_bench(screen: Screen, result: "Benchmark") -> None:
+def _failing_clocks(result: "Benchmark") -> dict[str, str]:
+    """The clocks that fail alike in every row, with the reason. libc's reason is the same but for the errno."""
+    reasons: dict[str, list[str]] = {}
+    for cost in result.results:
+        if clock := cost.call.partition(":")[2]:
+            reasons.setdefault(clock, []).append(cost.reason or "")
+    fullest = {clock: max(found, key=len) for clock, found in reasons.items() if all(found)}
+    return {clock: reason for clock, reason in fullest.items() if all(map(reason.startswith, reasons[clock]))}
+
+
+def _show_missing(screen: Screen, result: "Benchmark") -> None:
+    clocks = _failing_clocks(result)
+    missing: dict[str, list[str]] = {}
+    for clock, reason in clocks.items():
+        missing.setdefault(reason, []).append(clock.removeprefix("CLOCK_"))
+    for cost in result.results:
+        if cost.reason and cost.call.partition(":")[2] not in clocks:
+            missing.setdefault(cost.reason, []).append(label(cost))
+    if missing:
+        screen.heading("Cannot run here")
+    for reason, labels in missing.items():
+        screen.line("  ", f"{', '.join(labels)}: {reason}")
+
+
+def _show_mitigations(screen: Screen, result: "Benchmark") -> None:
+    screen.heading("CPU mitigations that add to the cost of entering the kernel")
+    screen.table([(each.name, each.effect) for each in result.mitigations], indent=2)
+    if not result.mitigations_known:
+        screen.line("  ", "not known: /sys/devices/system/cpu/vulnerabilities cannot be read here")
+    elif not result.mitigations:
+        screen.line("  ", "none that the kernel reports")
+
+
+def _noise_warning(result: "Benchmark") -> str | None:
+    from vdsoscope.commands.bench.report import NOISY
+
+    if result.noisy:
+        return (
+            f"The machine was too noisy: most rounds ran over {NOISY:.0%} slower than the fastest. "
+            "Try again when it is idle."
+        )
+    if noisy := sum(map(_is_noisy, result.results)):
+        timed = count(sum(cost.ns is not None for cost in result.results), "figure")
+        return f"{noisy} of {timed} {'is' if noisy == 1 else 'are'} noisy, with a spread over {NOISY:.0%}."
+    return None
+
+
+def _show_every_figure(screen: Screen, result: "Benchmark") -> None:
     machine = result.machine
     screen.heading(f"{machine.cpu or 'Unknown CPU'}, Linux {machine.kernel}", gap=False)
     facts = f"clocksource {machine.clocksource or 'unknown'}, hypervisor {machine.hypervisor or 'unknown'}"
     screen.line(f"{facts}; fastest of {result.rounds} rounds on CPU {result.pinned_to}")
     _show_headline(screen, result)
     _show_mechanisms(screen, result)
-    if result.comparison:
-        _show_comparison(screen, result.comparison)
-    else:
+    if not result.comparison:
         _show_matrix(screen, result)
-    missing: dict[str, list[str]] = {}
-    for cost in (cost for cost in result.results if cost.reason):
-        missing.setdefault(cost.reason or "", []).append(label(cost))
-    if missing:
-        screen.heading("Cannot run here")
-    for reason, labels in missing.items():
-        screen.line("  ", f"{', '.join(labels)}: {reason}")
-    screen.heading("Mitigations that a kernel entry pays for")
-    screen.table([(each.name, each.effect) for each in result.mitigations], indent=2)
-    if not result.mitigations_known:
-        screen.line("  ", "not known: /sys/devices/system/cpu/vulnerabilities cannot be read here")
-    elif not result.mitigations:
-        screen.line("  ", "none that the kernel reports")
+
+
+def show_bench(screen: Screen, result: "Benchmark") -> None:
+    steps = _show_answer(screen, result)
+    if not screen.is_short:
+        _show_every_figure(screen, result)
+    elif not result.comparison:
+        _show_main_rows(screen, result)
+    if result.comparison:
+        _show_comparison(screen, result, result.comparison)
+    _show_mitigations(screen, result)
     if result.indirect:
         _show_indirect(screen, result)
-    if result.noisy:
+    _show_missing(screen, result)
+    warning = _noise_warning(result)
+    if warning or screen.is_short:
         screen.line()
-        screen.line(
-            (
-                (
-                    "The machine was too noisy: most rounds ran over 15% slower than the fastest. "
-                    "Try again when it is idle."
-                ),
-                "yellow",
-            )
-        )
+    if warning:
+        screen.line((warning, "yellow"))
+    if screen.is_short:
+        screen.line(("Add -v for the rest of the figures and the details of this machine.", "dim"))
+    show_next(screen, steps)
