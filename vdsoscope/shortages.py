@@ -6,8 +6,8 @@ import resource
 from vdsoscope.errors import InputError
 
 NO_ROOM = {
-    errno.ENOSPC: "Free some space there, or write elsewhere.",
-    errno.EDQUOT: "Free some of your quota there, or write elsewhere.",
+    errno.ENOSPC: "Free some space on that filesystem, or write elsewhere.",
+    errno.EDQUOT: "Free some of your disk quota, or write elsewhere.",
     errno.EFBIG: "Raise the limit on a file's size (ulimit -f), or write to a pipe.",
 }
 _REMEDIES = {

@@ -36,7 +36,7 @@ def test_a_repeated_option_warns_and_json_stays_pure():
 @pytest.mark.slow
 def test_a_format_that_a_command_lacks():
     assert "no format 'yaml'" in run("info", "--format", "yaml", status=2).stderr
-    assert "each choose" in run("info", "--format", "text", "--json", status=2).stderr
+    assert "ask for different formats" in run("info", "--format", "text", "--json", status=2).stderr
 
 
 @pytest.mark.slow
@@ -49,5 +49,5 @@ def test_a_file_needs_no_flag_and_help_is_a_word_too(tmp_path):
     run("dump", cwd=tmp_path)
     for command in ("info", "symbols"):
         assert run(command, "vdso.so", cwd=tmp_path).stdout == run(command, "--file", "vdso.so", cwd=tmp_path).stdout
-    assert "each name a vDSO" in run("info", "a", "--file", "b", status=2).stderr
+    assert "two files were given" in run("info", "a", "--file", "b", status=2).stderr
     assert run("help", "top").stdout == run("top", "--help").stdout

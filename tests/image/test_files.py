@@ -148,7 +148,7 @@ def test_such_an_image_comes_last_in_its_kernel(saved):
 def test_a_flood_of_empty_members(saved, packer):
     flood = PACKERS[packer](b"") * 200_000
     for data in (flood, uimage(flood, packed=True), b"MZ" + flood):
-        with pytest.raises(vdsoscope.InputError, match=r"more than 8,192 packed members.*limit"):
+        with pytest.raises(vdsoscope.InputError, match=r"more than 8,192 compressed members.*limit"):
             vdsoscope.info(file=saved(data))
 
 
@@ -157,7 +157,7 @@ def test_wrappers_that_are_cut_or_endless(saved):
     for data in (uimage(kernel), unified({".linux": kernel})):
         with pytest.raises(vdsoscope.InputError, match="9 bytes are missing"):
             vdsoscope.info(file=saved(data[:-9]))
-    with pytest.raises(vdsoscope.InputError, match="wrapped more than 4 times"):
+    with pytest.raises(vdsoscope.InputError, match="nested in more than 4 boot headers"):
         vdsoscope.info(file=saved(uimage(uimage(uimage(uimage(uimage(kernel)))))))
     with pytest.raises(vdsoscope.InputError, match="first 64 places"):
         vdsoscope.info(file=saved(b"MZ" + (PACKERS["gzip"](b"") + b"gap") * 65))

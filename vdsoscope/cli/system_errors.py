@@ -23,9 +23,9 @@ def _innermost_function(error: OSError) -> str:
 
 def _likely_remedy(error: OSError) -> str:
     if error.errno not in _REFUSALS:
-        return "The cause is not known: 'strace -f -Z' on this command shows the call that failed."
+        return "The cause is not known. To see which syscall failed, run this command under 'strace -f -Z'."
     if error.filename is None and status_of("self").get("Seccomp", "0") != "0":
-        return "vdsoscope runs under a seccomp filter, which may have refused it: run it outside the sandbox."
+        return "vdsoscope runs under a seccomp filter, which may have refused the call. Run it outside the sandbox."
     return "Check your permissions, and the policy of any sandbox or security module."
 
 

@@ -13,7 +13,7 @@ def load(abi: str | None, pid: int | None, file: StrPath | None, index: int | No
     if abi is not None:
         check_abi(abi)
     if pid is not None and file is not None:
-        raise InputError("--pid and --file each name a vDSO", "Give one of them.")
+        raise InputError("--pid and --file cannot be used together", "Give one of them.")
     if file is not None:
         from vdsoscope.image.files import images_in
 

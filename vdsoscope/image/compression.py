@@ -22,7 +22,7 @@ _LZ4_BLOCK = 8 << 20
 
 class TooLarge(PastLimit):
     def __init__(self, limit: int) -> None:
-        super().__init__(f"it comes to more than {limit >> 20} MiB, which is the limit")
+        super().__init__(f"it holds more than {limit >> 20} MiB, which is the limit")
 
 
 class Members:
@@ -34,7 +34,7 @@ class Members:
     def count(self, name: str) -> None:
         self._count += 1
         if self._count > MAX_MEMBERS:
-            raise PastLimit(f"it has more than {MAX_MEMBERS:,} packed members ({name}), which is the limit")
+            raise PastLimit(f"it has more than {MAX_MEMBERS:,} compressed members ({name}), which is the limit")
 
 
 def format_at(data: Buffer, start: int) -> str | None:
@@ -59,7 +59,7 @@ def _decompressor(name: str) -> tuple[Any, type[Exception]]:
 
         return lz4.frame.LZ4FrameDecompressor(), RuntimeError
     if name == "lzo":
-        raise Damaged("it is packed with lzo, which vdsoscope cannot unpack; use the kernel's vmlinux")
+        raise Damaged("it is compressed with lzo, which vdsoscope cannot unpack; use the kernel's vmlinux")
     import lzma
 
     return lzma.LZMADecompressor(memlimit=2 * MAX_UNPACKED), lzma.LZMAError

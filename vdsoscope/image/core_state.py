@@ -143,7 +143,7 @@ class CoreState:
         """The kernel and gdb write it first, and createdump gives no other a signal. Only for CRASH_ABIS."""
         signalled = (thread for thread in self._threads() if thread.signal.number)
         if not (thread := next(itertools.chain(signalled, self._threads()), None)):
-            raise Damaged("it has no thread's registers")
+            raise Damaged("it does not record the registers of any thread")
         raw = self._note(_NT_SIGINFO)
         if len(raw) >= SIGINFO_SIZE and (signal := parse_siginfo(self.file, raw)).number == thread.signal.number:
             return thread._replace(signal=signal)

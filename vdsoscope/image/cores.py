@@ -27,9 +27,9 @@ def _has_none(core: Elf, origin: str, reason: str, what: str = "no vDSO") -> Cor
 
 
 def _image(core: Elf, origin: str, data: bytes, base: int) -> CoreVdso:
-    instead = "Give a dump of that machine's vDSO, or its kernel, as --file."
+    instead = "Use --file with a dump of that machine's vDSO, or with its kernel image."
     if not any(data):
-        reason = f"Whatever wrote the core left only zeros at {base:#x}. {instead}"
+        reason = f"The core file has only zeros at {base:#x}. {instead}"
         raise _has_none(core, origin, reason, "blank pages in place of its vDSO")
     try:
         vdso = CoreVdso(data, origin, Placement(base))
@@ -37,7 +37,7 @@ def _image(core: Elf, origin: str, data: bytes, base: int) -> CoreVdso:
         reason = f"At {base:#x}, {error}. {instead}"
         raise _has_none(core, origin, reason, "only a part of its vDSO") from None
     except Damaged:
-        reason = f"What lies at {base:#x} is no sound vDSO, so the process may have replaced it. {instead}"
+        reason = f"The memory at {base:#x} is not a valid vDSO, so the process may have replaced it. {instead}"
         raise _has_none(core, origin, reason, "something else in place of its vDSO") from None
     vdso.core = core
     return vdso
@@ -46,12 +46,15 @@ def _image(core: Elf, origin: str, data: bytes, base: int) -> CoreVdso:
 def core_vdso(core: Elf, origin: str) -> Vdso:
     raw = next((content for owner, kind, content in core.notes() if (owner, kind) == ("CORE", _NT_AUXV)), None)
     if raw is None:
-        raise _has_none(core, origin, "It has no auxiliary vector, which would say where a process had one.")
+        raise _has_none(core, origin, "It has no auxiliary vector, which records the address of the vDSO.")
     base = dict(parse_auxv(raw, core.layout("W").format)).get(AT_SYSINFO_EHDR)
     if not base:
-        raise _has_none(core, origin, "Its process was given none, as with vdso=0 or under valgrind.")
+        raise _has_none(
+            core, origin, "The process was started without a vDSO, as happens with vdso=0 or under valgrind."
+        )
     for segment in core.segments:
         if segment.type == PT_LOAD and 0 <= (skip := base - segment.address) < segment.filesz:
             data = core.read(segment.offset + skip, min(segment.filesz - skip, MAX_IMAGE), "the core file's vDSO")
             return _image(core, origin, data, base)
-    raise _has_none(core, origin, f"Its process began with one at {base:#x}, which was unmapped, moved or left out.")
+    reason = f"The process started with a vDSO at {base:#x}. It was later unmapped, moved, or left out of the core."
+    raise _has_none(core, origin, reason)

@@ -176,7 +176,7 @@ class Elf:
 
     def read(self, offset: int, size: int, what: str) -> bytes:
         if offset < 0 or size < 0:
-            raise Damaged(f"{what} has a negative place or size")
+            raise Damaged(f"{what} has a negative offset or size")
         if offset + size > len(self.data):
             raise Truncated(what, offset + size - len(self.data))
         return self.data[offset : offset + size]
@@ -267,7 +267,7 @@ class Elf:
         for segment in self.loads:
             if 0 <= address - segment.address < segment.filesz:
                 return address - segment.address + segment.offset
-        raise Damaged(f"{what} lies outside the loaded part")
+        raise Damaged(f"{what} is outside the loaded part")
 
     def at(self, address: int, size: int, what: str) -> bytes:
         return self.read(self.offset_of(address, what), size, what)

@@ -20,8 +20,8 @@ MINIDUMP = b"MDMP\x93\xa7"
 
 def minidump_error(name: str) -> InputError:
     return InputError(
-        f"{name} is a minidump, as Breakpad and Crashpad write, and vdsoscope does not read those",
-        "Give what minidump_stackwalk prints for it to 'vdsoscope where'.",
+        f"{name} is a minidump (from Breakpad or Crashpad), which vdsoscope cannot read",
+        "Run minidump_stackwalk on it, and give the output to 'vdsoscope where'.",
     )
 
 
@@ -116,8 +116,8 @@ def images_in(path: str) -> list[Vdso]:
     except _Unknown as error:
         raise InputError(f"{name} {error}", _WHAT_WORKS) from None
     except NotVdso as error:
-        remedy = f"To see what it can do unseen by strace, run 'vdsoscope audit {path}'."
+        remedy = f"To see which of its calls strace would miss, run 'vdsoscope audit {path}'."
         raise InputError(f"{name} is {error}, not a vDSO", remedy) from None
     except Damaged as error:
-        remedy = "Unpack it to a file first." if isinstance(error, PastLimit) else "Copy or dump it again, whole."
+        remedy = "Unpack it to a file first." if isinstance(error, PastLimit) else "Try copying or dumping it again."
         raise InputError(f"cannot get a vDSO from {name}: {error}", remedy) from None

@@ -80,7 +80,9 @@ def _streams(data: Buffer) -> Iterator[int]:
     )
     for count, match in enumerate(pattern.finditer(data, 0, compression.MAX_UNPACKED)):
         if count == _MAX_STREAMS:
-            raise PastLimit(f"there is none in the first {_MAX_STREAMS} places that look packed, which is the limit")
+            raise PastLimit(
+                f"none was found in the first {_MAX_STREAMS} places that look compressed, which is the limit"
+            )
         yield match.start()
 
 
@@ -110,4 +112,4 @@ def kernel_vdsos(data: Buffer, origin: str, may_be_packed: bool = True) -> list[
         if (inner := wrappers.unwrap(data)) is None:
             return _embedded(data, origin) or (_self_extracted(data, origin) if may_be_packed else [])
         data = inner
-    raise PastLimit(f"its kernel is wrapped more than {_MAX_WRAPPERS} times, which is the limit")
+    raise PastLimit(f"its kernel is nested in more than {_MAX_WRAPPERS} boot headers, which is the limit")

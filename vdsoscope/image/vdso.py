@@ -72,7 +72,7 @@ class Vdso:
         self.base = self.elf.loads[0].address - self.elf.loads[0].offset
         self.loaded = max(s.offset + s.filesz for s in self.elf.loads)
         if any(s.address - s.offset != self.base for s in self.elf.loads) or self.base < 0:
-            raise Damaged("its segments are not laid out as one block")
+            raise Damaged("its segments do not form one contiguous block")
         if self.base + self.loaded > self.arch.mask:
             raise Damaged("its segments run past the end of the address space")
         self.exports = self._exports()
@@ -91,7 +91,7 @@ class Vdso:
         for symbol, index in zip(self.elf.dynamic_symbols(count), indexes, strict=True):
             name = elf.name_at(self.elf.strings, symbol.name)
             if symbol.name >= len(self.elf.strings) or (index > 1 and index not in versions):
-                raise Damaged("a symbol's name or version lies outside its table")
+                raise Damaged("a symbol's name or version is outside its table")
             if not name or not symbol.section or symbol.type == elf.STT_SECTION or name in versions.values():
                 continue
             # In a process that is a patch, which is worth showing.
@@ -100,7 +100,7 @@ class Vdso:
                 and not self.placement
                 and not self.holds(self.arch.code_address(symbol.value), symbol.size)
             ):
-                raise Damaged(f"the symbol {name} lies outside the image")
+                raise Damaged(f"the symbol {name} is outside the image")
             exports.append(Export(name, versions.get(index), symbol.value, symbol.size, symbol.bind, symbol.type))
         return sorted(exports, key=lambda e: (e.address, not e.name.startswith("__"), e.name))
 

@@ -70,11 +70,11 @@ def unwrap(data: Buffer) -> bytes | None:
         return None
     start, size, packed = payload
     if start + size > len(data):
-        raise Truncated("the packed kernel" if packed else "the kernel", start + size - len(data))
+        raise Truncated("the compressed kernel" if packed else "the kernel", start + size - len(data))
     if compression.format_at(data, start):
         return compression.gather(compression.pieces(data, start), compression.MAX_UNPACKED)
     if packed:
-        raise Damaged("its kernel is packed in a format that vdsoscope does not know")
+        raise Damaged("its kernel is compressed in a format that vdsoscope does not know")
     if size > compression.MAX_UNPACKED:
         raise compression.TooLarge(compression.MAX_UNPACKED)
     return data[start : start + size]

@@ -25,7 +25,7 @@ WRITTEN_BY_US = "vdsoscope"
 _STT_FILE = 4
 SYMBOL_SIZES = {32: 16, 64: 24}
 _WHERE_FROM = (
-    "Give the vdso*.so or vdso*.so.debug of this very kernel's debug package, or the vdso*.so.dbg of its build tree."
+    "Use vdso*.so or vdso*.so.debug from the debug package of the same kernel, or vdso*.so.dbg from its build tree."
 )
 
 
@@ -42,7 +42,7 @@ class DebugFile:
         self.has_lines = bool(file.section(".debug_info") or file.section(".zdebug_info"))
         for name, value, size, kind in defined_symbols(file):
             if (name, kind) == (WRITTEN_BY_US, _STT_FILE):
-                raise Damaged("`dump --symbols` wrote it, so its names may be inferred ones")
+                raise Damaged("`dump --symbols` wrote it, so its names may be inferred and not the kernel's")
             address = vdso.arch.code_address(value)
             if name and kind == elf.STT_FUNC and vdso.holds(address, size):
                 self.functions.setdefault(address, name)
@@ -133,7 +133,9 @@ def _given(vdso: Vdso, path: str) -> DebugFile:
     try:
         data = _read(path)
         if not vdso.build_id:
-            raise InputError(f"{vdso.origin} has no build id to match {path} by", "Leave --debug-file out.")
+            raise InputError(
+                f"{vdso.origin} has no build id, so {path} cannot be matched to it", "Leave --debug-file out."
+            )
         return _checked(vdso, path, data)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}", _WHERE_FROM) from None
