@@ -15,9 +15,9 @@ import pytest
 
 import vdsoscope
 from tests.render.counts import count_of, native, row
-from tests.support import COMMAND, has, need_i386, on_terminal, output_of, run, running, subject, tool
+from tests.support import COMMAND, has, need_i386, on_terminal, output_of, run, tool
 from vdsoscope.commands.trace.request import Output, make_request
-from vdsoscope.render.next_for_images import ImageChoice, after_symbols
+from vdsoscope.render.next_for_images import ImageChoice
 from vdsoscope.render.next_steps import Step, show_next
 from vdsoscope.render.screen import Screen
 from vdsoscope.render.trace.next_steps import after_trace
@@ -53,7 +53,7 @@ def test_a_shell_gets_the_word_back_from_a_narrow_terminal(word):
 
 @pytest.mark.parametrize("file", ["-", "/dev/stdin", "/dev/fd/63"])
 def test_an_image_that_came_through_a_pipe_is_not_suggested_again(file):
-    assert after_symbols(vdsoscope.symbols(), ImageChoice(file=file)) == []
+    assert ImageChoice(file=file).steps("read its code", "disasm") == []
 
 
 def test_a_trace_keeps_its_subject_and_its_filter():
@@ -89,31 +89,23 @@ def test_only_a_needless_fallback_leads_to_doctor(clock, first):
 
 @pytest.mark.slow
 def test_from_a_dump_to_its_code(tmp_path):
-    text, commands = run("dump", "-o", AWKWARD, cwd=tmp_path).stdout, []
-    for _ in range(3):
-        commands.append(suggestion(text))
-        text = paste(commands[-1], cwd=tmp_path).stdout
-    assert [command.split()[1] for command in commands] == ["symbols", "disasm", "diff"]
-    assert "No difference" in text
+    line = suggestion(run("dump", "-o", AWKWARD, cwd=tmp_path).stdout)
+    assert line.startswith("vdsoscope disasm clock_gettime --file ")
+    assert "__vdso_clock_gettime" in paste(line, cwd=tmp_path).stdout.replace("__kernel_", "__vdso_")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("words", ["info", "symbols", "diff live live", "dump --symbols"])
+def test_a_whole_answer_about_an_image_suggests_nothing(words, tmp_path):
+    assert "Next, to" not in run(*words.split(), cwd=tmp_path).stdout
 
 
 @pytest.mark.slow
 def test_the_abi_is_kept():
     need_i386()
-    text = run("info", "--abi", "i386").stdout
-    for _ in range(3):
-        assert suggestion(text).endswith(" --abi i386")
-        text = paste(suggestion(text)).stdout
-    assert "One real call" in text
-
-
-@pytest.mark.slow
-def test_the_pid_is_kept():
-    with running(subject("idle.c")) as child:
-        text = run("maps", "-p", child.pid).stdout
-        for _ in range(3):
-            assert suggestion(text).endswith(f" --pid {child.pid}")
-            text = paste(suggestion(text)).stdout
+    line = suggestion(run("disasm", "clock_gettime", "--abi", "i386").stdout)
+    assert line.endswith(" --abi i386")
+    assert "One real call" in paste(line).stdout
 
 
 @pytest.mark.slow
@@ -122,14 +114,11 @@ def test_the_pid_is_kept():
     [
         "audit",
         "audit /bin/true",
-        "diff live live",
         "disasm",
         "disasm clock_gettime:monotonic",
         "disasm clock_gettime:thread_cputime_id",
-        "doctor",
         "verify",
         "vvar",
-        "where clock_gettime",
     ],
 )
 def test_what_a_report_suggests_works(words):
@@ -190,4 +179,4 @@ def test_from_a_crash_to_the_line_that_caused_it(tmp_path):
     text = run("where", "saved", cwd=tmp_path).stdout
     backtrace = subprocess.run(suggestion(text), shell=True, cwd=tmp_path, capture_output=True, text=True)
     assert "bad.c:3" in backtrace.stdout
-    assert "\n> " in paste(text.splitlines()[-1], cwd=tmp_path).stdout
+    assert "Or, to" not in text

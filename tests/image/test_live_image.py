@@ -7,7 +7,7 @@ import re
 import pytest
 
 import vdsoscope
-from tests.support import MACHINE, output_of, report, run, running, subject, x86_only
+from tests.support import MACHINE, on_terminal, output_of, report, run, running, subject, x86_only
 
 
 def mapping_of(pid):
@@ -21,6 +21,18 @@ def test_dump_is_the_whole_mapping(tmp_path):
     image = (tmp_path / "vdso.so").read_bytes()
     assert image == mapping_of("self") == run("dump", "-o", "-", text=False).stdout
     assert (data["path"], data["size"], data["sha256"]) == ("vdso.so", len(image), hashlib.sha256(image).hexdigest())
+
+
+def test_dump_says_what_it_wrote(tmp_path):
+    text = run("dump", cwd=tmp_path).stdout
+    assert "ELF shared library" in text
+    assert {"clock_gettime", "gettimeofday"} <= set(re.search(r"functions:\n  (.*)", text)[1].split(", "))
+
+
+def test_a_terminal_gets_the_segments_only_when_asked():
+    short = on_terminal("info")
+    assert "build id" in short and "Add -v" in short and "LOAD" not in short
+    assert "LOAD" in on_terminal("info", "-v") and "LOAD" in run("info").stdout
 
 
 def test_a_process_of_either_width(abi):

@@ -2,11 +2,6 @@ import vdsoscope
 from vdsoscope.cli import options
 from vdsoscope.render.info import show_info
 from vdsoscope.render.json import print_json
-from vdsoscope.render.next_for_images import (
-    ImageChoice,
-    list_exports,
-)
-from vdsoscope.render.next_steps import show_next
 from vdsoscope.render.screen import Screen
 
 
@@ -18,10 +13,13 @@ def command(
     index: options.Index = None,
     json: options.Json = False,
 ) -> None:
-    """Say which vDSO this is, and how it is laid out.
+    """Show a vDSO's ABI, kernel version and build id.
+
+    For a kernel image, it also lists every vDSO inside. Add -v for the ELF segments, sections and notes.
 
     \b
     Examples:
+      vdsoscope info
       vdsoscope info /boot/vmlinuz
       vdsoscope info --pid 1234
     """
@@ -31,4 +29,3 @@ def command(
         print_json(info)
     else:
         show_info(Screen(), info)
-        show_next(Screen(), list_exports(ImageChoice(abi, pid, file, index)))

@@ -1,11 +1,6 @@
 import vdsoscope
 from vdsoscope.cli import options
 from vdsoscope.render.json import print_json
-from vdsoscope.render.next_for_images import (
-    ImageChoice,
-    after_symbols,
-)
-from vdsoscope.render.next_steps import show_next
 from vdsoscope.render.screen import Screen
 from vdsoscope.render.symbols import show_symbols
 
@@ -18,10 +13,14 @@ def command(
     index: options.Index = None,
     json: options.Json = False,
 ) -> None:
-    """List the exports and the syscalls they fall back to.
+    """List a vDSO's functions and the syscalls they can make.
+
+    A vDSO function falls back to a syscall when it cannot answer in user space. This command finds those syscalls by
+    reading the code. To see which calls really fall back on this machine, use 'vdsoscope verify'.
 
     \b
-    Example:
+    Examples:
+      vdsoscope symbols
       vdsoscope symbols --file vdso.so
     """
     file = options.chosen_file(path, file)
@@ -30,4 +29,3 @@ def command(
         print_json(result)
     else:
         show_symbols(Screen(), result)
-        show_next(Screen(), after_symbols(result, ImageChoice(abi, pid, file, index)))

@@ -13,8 +13,7 @@ if TYPE_CHECKING:
 
 _COLOURS = {"-": "red", "+": "green", " ": ""}
 _BINDINGS = {0: "local", 1: "global", 2: "weak"}
-_MOST_LINES = 20  # of one function's code
-_WHOLE_UP_TO = 30  # cutting off less is not worth its line
+_SHORT_CODE = 20  # lines; a short answer leaves out changed code that is longer, lest the summary scroll away
 _TEXT_WIDTH = 34  # notes start after it
 
 Changes = dict[tuple[str, ...], "ExportChange"]
@@ -40,13 +39,14 @@ def _summary(change: "ExportChange") -> str:
     parts = []
     if change.hunks:
         signs = [line.sign for hunk in change.hunks for line in hunk.lines]
-        parts.append(f"-{signs.count('-')} +{signs.count('+')} in {count(len(change.hunks), 'place')}")
+        removed, added, places = count(signs.count("-"), "line"), signs.count("+"), count(len(change.hunks), "place")
+        parts.append(f"{removed} removed, {added:,} added, in {places}")
     if change.fallbacks:
-        parts.append("fallback was {}, is {}".format(*(fallback_text(side)[0] for side in change.fallbacks)))
+        parts.append("fallback was {}, now {}".format(*(fallback_text(side)[0] for side in change.fallbacks)))
     if change.version:
-        parts.append("version was {}, is {}".format(*(side or "none" for side in change.version)))
+        parts.append("version was {}, now {}".format(*(side or "none" for side in change.version)))
     if change.binding:
-        parts.append("was {}, is {}".format(*(_BINDINGS.get(side, side) for side in change.binding)))
+        parts.append("binding was {}, now {}".format(*(_BINDINGS.get(side, side) for side in change.binding)))
     return "; ".join(parts)
 
 
@@ -84,7 +84,10 @@ def _verdict(image: "ImageDifference") -> Cell:
         more = f", and {image.patches_left_out:,} more that were not examined" * bool(image.patches_left_out)
         return text + more, "red" if foreign or more else ""
     if not (image.added or image.removed or image.changed):
-        return "another ABI" if image.a.abi != image.b.abi else "differs outside the exports", "yellow"
+        return (
+            "the ABIs differ" if image.a.abi != image.b.abi else "differs, but not in any exported function",
+            "yellow",
+        )
     return "differs", "yellow"
 
 
@@ -105,15 +108,17 @@ def _show_summary(screen: Screen, name: str, image: "ImageDifference") -> None:
         screen.line(("  same     ", "dim"), (same, "dim"))
 
 
-def _show_patches(screen: Screen, name: str, image: "ImageDifference") -> None:
-    screen.heading(f"{name}: patches")
-    for patch in image.patches:
+def _show_patches(screen: Screen, name: str, image: "ImageDifference", is_short: bool) -> None:
+    shown = [patch for patch in image.patches if not (is_short and patch.kind == "alternative")]
+    if shown or image.patches_left_out:
+        screen.heading(f"{name}: patches")
+    for patch in shown:
         label = ("boot-time alternative", "dim") if patch.kind == "alternative" else ("PATCHED", "red")
         screen.line((f"{patch.address:#x} in {patch.place}: ", "bold"), label)
         screen.line(("  - ", "red"), "; ".join(patch.a))
         screen.line(("  + ", "green"), "; ".join(patch.b))
         if patch.cut:
-            screen.line("  ", (f"... only the start of its {patch.size:,} bytes; --full shows all", "yellow"))
+            screen.line("  ", (f"... the patch is {patch.size:,} bytes long; --full shows all", "yellow"))
         if patch.leads_to:
             screen.line("  leads to ", (patch.leads_to, "yellow"))
     if image.patches_left_out:
@@ -133,19 +138,34 @@ def _hunk_lines(hunks: Sequence["Hunk"]) -> Iterator[tuple[Cell, ...]]:
                 yield lead, (line.text, colour)
 
 
-def _show_code(screen: Screen, name: str, image: "ImageDifference", full: bool) -> None:
+def _changed_code(name: str, image: "ImageDifference") -> Iterator[tuple[Cell, ...]]:
     shown: dict[tuple[Hunk, ...], list[str]] = {}  # exports that share their changed code show it once
     for names, change in _changes(image).items():
         if change.hunks:
             shown.setdefault(change.hunks, []).extend(names)
     for hunks, sharing in shown.items():
-        screen.heading(f"{name}: {_title(image, sharing)}")
-        lines = list(_hunk_lines(hunks))
-        most = len(lines) if full or len(lines) <= _WHOLE_UP_TO else _MOST_LINES
-        for line in lines[:most]:
-            screen.line(*line)
-        if most < len(lines):
-            screen.line((f"... and {count(len(lines) - most, 'more line')}; --full shows all", "yellow"))
+        yield ()
+        yield ((f"{name}: {_title(image, sharing)}", "bold"),)
+        yield from _hunk_lines(hunks)
+
+
+def _show_details(screen: Screen, named: Sequence[tuple[str, "ImageDifference"]], is_short: bool) -> None:
+    """A patch that the kernel did not make is always shown."""
+    code = {name: list(_changed_code(name, image)) for name, image in named if not image.patches}
+    length = sum(map(len, code.values()))
+    hides_code = is_short and length > _SHORT_CODE
+    for name, image in named:
+        if image.patches:
+            _show_patches(screen, name, image, is_short)
+        elif not hides_code:
+            for line in code[name]:
+                screen.line(*line)
+    left_out = [f"the changed code ({count(length, 'line')})"] * hides_code
+    if is_short and any(patch.kind == "alternative" for _, image in named for patch in image.patches):
+        left_out.append("the boot-time alternatives (the kernel's own patches for this CPU)")
+    if left_out:
+        screen.line()
+        screen.line((f"Add -v to see {' and '.join(left_out)}.", "dim"))
 
 
 def _source(side: "DiffSide", alone: bool) -> str:
@@ -153,7 +173,6 @@ def _source(side: "DiffSide", alone: bool) -> str:
 
 
 def show_diff(screen: Screen, result: "Difference", full: bool = False) -> None:
-    """Only a terminal has long code cut: a file or a pager gets all."""
     screen.line(("--- A: ", "red"), _source(result.a, len(result.images) == 1))
     screen.line(("+++ B: ", "green"), _source(result.b, len(result.images) == 1))
     named = [(_image_name(image, result), image) for image in result.images]
@@ -166,8 +185,4 @@ def show_diff(screen: Screen, result: "Difference", full: bool = False) -> None:
         screen.line(("Not compared: ", "yellow"), f"{images} of {source}")
     if result.identical:
         screen.line("No difference" + (" in what was compared." if result.left_out else "."))
-    for name, image in named:
-        if image.patches:
-            _show_patches(screen, name, image)
-        else:
-            _show_code(screen, name, image, full or screen.width is None)
+    _show_details(screen, named, screen.is_short and not full)

@@ -9,18 +9,32 @@ if TYPE_CHECKING:
     from vdsoscope.commands.dump.report import Dump
 
 
+def _show_what_it_is(screen: Screen, result: "Dump") -> None:
+    screen.line()
+    screen.line(
+        "The vDSO is an ELF shared library that the kernel maps into every process, "
+        "so that calls such as reading the clock need no syscall."
+    )
+    if result.exports:
+        screen.line(f"This one exports {count(len(result.exports), 'function')}:")
+        screen.line("  ", ", ".join(result.exports))
+
+
 def _show_functions(screen: Screen, result: "Dump") -> None:
     functions = result.functions or ()
     if not functions:
-        screen.heading("It has no internal functions: its symbol table has the exports alone")
+        screen.heading("This vDSO has no internal functions, so only its exports were given symbols")
         return
-    screen.heading(f"Symbols for {count(len(functions), 'internal function')}")
+    screen.heading(f"Added symbols for {count(len(functions), 'internal function')}")
     rows = [(hex(f.address), f"{f.size:,}", f.name, ("inferred" * f.inferred, "dim")) for f in functions]
     screen.table(rows, (">address", ">bytes", "name", ""), indent=2)
     if result.debug_file:
-        screen.line(f"The true names are from {result.debug_file}")
+        screen.line(f"The kernel's own names were read from {result.debug_file}")
     else:
-        screen.line("For the kernel's own names, install its debug package or give --debug-file.")
+        screen.line(
+            "These names were inferred from the code. "
+            "To get the kernel's own names, install its debug package or use --debug-file."
+        )
 
 
 def _show_commands(screen: Screen, title: str, commands: tuple[str, ...]) -> None:
@@ -34,12 +48,15 @@ def show_dump(screen: Screen, result: "Dump") -> None:
     screen.line(f"{what}: {result.size:,} bytes")
     screen.line((f"sha256 {result.sha256}", "dim"))
     if result.functions is None:
+        _show_what_it_is(screen, result)
         return
     _show_functions(screen, result)
     if result.gdb_commands:
-        _show_commands(screen, "For gdb (add your program, core or -p PID to the last line)", result.gdb_commands)
         _show_commands(
-            screen, "For perf report (as the user who runs it, before or after recording)", result.perf_commands
+            screen, "To use them in gdb (add your program, core file or -p PID to the last line):", result.gdb_commands
+        )
+        _show_commands(
+            screen, "To use them in perf report (run these as the user who runs perf):", result.perf_commands
         )
     elif not result.build_id:
-        screen.heading("gdb and perf cannot use it: they find symbols by build id, and this image has none")
+        screen.heading("gdb and perf cannot use this file: they need a build id, and this vDSO has none")

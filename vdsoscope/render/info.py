@@ -7,6 +7,8 @@ from vdsoscope.render.screen import Screen
 if TYPE_CHECKING:
     from vdsoscope.commands.info.report import Info
 
+_NO_SECTIONS = "The section headers are missing. Only 'dump --symbols' needs them."
+
 
 def show_info(screen: Screen, info: "Info") -> None:
     screen.heading(f"{info.soname} from {info.source}", gap=False)
@@ -23,10 +25,20 @@ def show_info(screen: Screen, info: "Info") -> None:
     for note in filter(None, (info.limits, info.remark)):
         screen.line("  ", (note, "yellow"))
     if len(info.images) > 1:
-        screen.heading("Images in this file (pick with --abi or --index)")
-        shown = {info.sha256: "shown"}
+        screen.heading("vDSOs in this file (choose one with --abi or --index)")
+        shown = {info.sha256: "shown above"}
         rows = [(str(i.index), i.abi, f"{i.size:,}", i.build_id or "", shown.get(i.sha256, "")) for i in info.images]
         screen.table(rows, (">index", "ABI", ">bytes", "build id", ""), indent=2)
+    if screen.is_short:
+        screen.line()
+        if not info.sections:
+            screen.line(_NO_SECTIONS)
+        screen.line((f"Add -v for its ELF segments{', sections' * bool(info.sections)} and notes.", "dim"))
+    else:
+        _show_structure(screen, info)
+
+
+def _show_structure(screen: Screen, info: "Info") -> None:
     screen.heading("Segments")
     rows = [(s.type, s.flags, hex(s.offset), hex(s.address), f"{s.file_size:,}") for s in info.segments]
     screen.table(rows, ("type", "flags", ">offset", ">address", ">bytes"), indent=2)
@@ -35,7 +47,7 @@ def show_info(screen: Screen, info: "Info") -> None:
         rows = [(s.name, s.type, s.flags, hex(s.address), f"{s.size:,}") for s in info.sections]
         screen.table(rows, ("name", "type", "flags", ">address", ">bytes"), indent=2)
     else:
-        screen.line("  The section headers are missing; nothing else needs them.")
+        screen.line("  ", _NO_SECTIONS)
     if info.notes:
         screen.heading("Notes")
         screen.table([(n.owner, n.name or f"type {n.type:#x}", n.value or "(empty)") for n in info.notes], indent=2)

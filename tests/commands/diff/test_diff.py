@@ -1,8 +1,15 @@
+import io
+from dataclasses import replace
+
 import pytest
 
 import vdsoscope
 from fixtures.elf_writer import vdso_image
 from tests.support import report, run, running, subject, x86_only
+from vdsoscope.commands.diff.patches import Patch
+from vdsoscope.render.diff import show_diff
+from vdsoscope.render.screen import Screen
+from vdsoscope.values import Address
 
 
 def write(path, lead=0, number="e4", names=("f", "g"), base=0):
@@ -49,6 +56,22 @@ def test_a_patch_cannot_pass_for_an_alternative(tmp_path):
     image[site.address : site.address + site.size] = b"\x31\xc0\x31\xd2".ljust(site.size, b"\x90")
     (tmp_path / "faked").write_bytes(image)
     assert [patch.kind for patch in vdsoscope.diff("live", tmp_path / "faked").patches] == ["patch"]
+
+
+def test_a_short_answer_has_every_patch_but_only_counts_alternatives():
+    same = vdsoscope.diff("live", "live")
+    patches = tuple(
+        Patch(Address(n), 1, f"place_of_{kind}", kind, ("clc",), ("stc",), None, None)
+        for n, kind in enumerate(("alternative", "patch"))
+    )
+    result = replace(same, identical=False, images=(replace(same.images[0], identical=False, patches=patches),))
+    screen = Screen(text := io.StringIO())
+    screen.is_short = True
+    show_diff(screen, result)
+    short = text.getvalue()
+    assert "1 boot-time alternative and 1 other patch" in short and "Add -v" in short
+    assert "place_of_patch: PATCHED" in short and "place_of_alternative" not in short
+    assert "place_of_alternative" in vdsoscope.to_text(result)
 
 
 @pytest.mark.mostly_slow

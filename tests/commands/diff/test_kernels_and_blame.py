@@ -33,7 +33,7 @@ def test_kernels_that_differ_only_in_the_32_bit_image(saved):
     found = vdsoscope.diff(*paths)
     assert (found.identical, found.changed, found.a.abi) == (False, NAMES, "x86_64")
     assert [(each.a.abi, each.identical) for each in found.images] == [("x86_64", True), ("i386", False)]
-    assert run("diff", *paths, status=1).stdout.count("  changed  time  -1 +2") == 1
+    assert run("diff", *paths, status=1).stdout.count("  changed  time  1 line removed, 2 added") == 1
     assert vdsoscope.diff(*paths, abi="x86_64").identical
 
 
@@ -85,9 +85,16 @@ def test_cuts_are_told(saved):
     paths = saved(*(image("x86_64", f"{first} f8f8f8f8f8" * 260 + "c3") for first in ("f9", "f5")))
     assert "and 4 more; --full shows all" in run("diff", *paths, status=1).stdout
     assert len(vdsoscope.diff(*paths, full=True).patches) == 260
+
+
+@pytest.mark.slow
+def test_a_terminal_gets_long_code_only_when_asked(saved):
     paths = saved(NATIVE, image("x86_64", "f8" * 50 + "c3"))
-    assert "32 more lines; --full shows all" in str(on_terminal("diff", *paths))
+    short = on_terminal("diff", *paths)
+    assert "50 added" in short and "Add -v to see the changed code (54 lines)" in short and "clc" not in short
     assert run("diff", *paths, status=1).stdout.count("clc") == 50
+    assert [on_terminal("diff", *paths, option).count("clc") for option in ("-v", "--full")] == [50, 50]
+    assert on_terminal("diff", *saved(NATIVE, image("x86_64", "f8 c3"))).count("clc") == 1
 
 
 def test_one_read_that_moves_to_another_page_is_blamed_but_not_all_of_them(saved):

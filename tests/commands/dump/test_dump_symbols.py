@@ -111,7 +111,7 @@ class User:
         assert list(self.home.iterdir()) == []
         self.functions = {name: int(at, 16) for at, name in re.findall(r"^ +(0x\w+) +[\d,]+  (\S+)", text, re.M)}
         self.commands = {
-            name: lines.rstrip() for name, lines in re.findall(r"^For (\w+) .*\n((?:  .*\n)+)", text, re.M)
+            name: lines.rstrip() for name, lines in re.findall(r"^To use them in (\w+) .*\n((?:  .*\n)+)", text, re.M)
         }
         if not self.functions and not machine.has_internal_vdso_functions():
             pytest.skip("needs a vDSO with internal functions")

@@ -15,7 +15,7 @@ Pair = tuple[Vdso | None, Vdso | None]
 def _images(name: str, abi: str | None) -> list[Vdso]:
     if name.startswith("pid:") and not os.path.exists(name):
         if not re.fullmatch(r"[0-9]{1,10}", name[4:]):
-            raise InputError(f"'{name}' names no process", "Write pid: and its number, as in pid:1234.")
+            raise InputError(f"'{name}' is not a valid pid", "Put a number after pid:, as in pid:1234.")
         return load(None, int(name[4:]), None, None)[1]
     return load(abi if name == "live" else None, None, None if name == "live" else name, None)[1]
 

@@ -111,7 +111,7 @@ def _compare(
     patched, left_out = patches(Layout(first), Layout(second), full) if same_build and not unread else ([], 0)
     differs = found.added or found.removed or changes or patched or (unread and _unread_code_differs(first, second))
     changed = {change.name for change in changes}
-    limits = f"vdsoscope cannot disassemble {unread}, so bytes were compared, and code that has only moved differs too."
+    limits = f"vdsoscope cannot disassemble {unread}, so bytes were compared. Code that only moved counts as changed."
     return dataclasses.replace(
         found,
         identical=not differs and first.abi == second.abi,

@@ -33,12 +33,14 @@ class Dump:
     gdb_commands: tuple[str, ...] = ()  # these two need a file and a build id
     perf_commands: tuple[str, ...] = ()
     build_id: str | None = field(default=None, repr=False)
+    exports: tuple[str, ...] = field(default=(), repr=False)  # the exported functions, by their short names
 
 
 def _of(vdso: Vdso, path: str | None, data: bytes) -> Dump:
     import hashlib
 
-    return Dump(path, len(data), hashlib.sha256(data).hexdigest(), vdso.abi, data, build_id=vdso.build_id)
+    sha256, exports = hashlib.sha256(data).hexdigest(), tuple(sorted(vdso.by_short_name))
+    return Dump(path, len(data), sha256, vdso.abi, data, build_id=vdso.build_id, exports=exports)
 
 
 def _with_symbols(vdso: Vdso, path: str | None, debug_file: StrPath | None) -> Dump:
@@ -82,7 +84,7 @@ def dump(
     from vdsoscope.saving import save
 
     if debug_file is not None and not symbols:
-        raise InputError("--debug-file gives names, and a plain dump has none", "Add --symbols, or leave it out.")
+        raise InputError("--debug-file works only with --symbols", "Add --symbols, or leave --debug-file out.")
     vdso, _ = load(abi, pid, file, index)
     path = None if output is None else os.fspath(output)
     result = _with_symbols(vdso, path, debug_file) if symbols else _of(vdso, path, vdso.data)

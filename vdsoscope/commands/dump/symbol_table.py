@@ -19,7 +19,7 @@ LONGEST_WRITE = 120  # seconds
 _CHILD = os.path.join(os.path.dirname(__file__), "lief_child.py")
 _STB_LOCAL = 0
 _SHF_ALLOC = 2
-_WHOLE_IMAGE = "Take the whole image again, from a process, a core or a kernel, or leave --symbols out."
+_WHOLE_IMAGE = "Dump the vDSO again from a process, a core file or a kernel image, or leave --symbols out."
 
 Internal = tuple[str, int, int, bool]  # name, link address, size, and whether the name is inferred
 _Row = tuple[str, int, int, int, int]  # name, value, size, binding and section
@@ -92,7 +92,7 @@ def _by_lief(vdso: Vdso, rows: list[_Row]) -> bytes:
         return b""
     except OSError as error:
         raise UnavailableError(
-            f"cannot start a child for lief: {error.strerror}", remedy_for(error, "Try again.")
+            f"cannot start the process that adds the symbols: {error.strerror}", remedy_for(error, "Try again.")
         ) from None
     return b"" if done.returncode else done.stdout
 
@@ -115,11 +115,11 @@ def _is_faithful(vdso: Vdso, data: bytes, rows: list[_Row]) -> bool:
 def with_symbol_table(vdso: Vdso, internal: list[Internal]) -> bytes:
     # gdb places a debug file by its sections' names and addresses, so made-up ones would shift every name.
     if not vdso.elf.sections:
-        raise InputError(f"{vdso.origin} has no section headers, and gdb and perf place symbols by them", _WHOLE_IMAGE)
+        raise InputError(f"{vdso.origin} has no section headers, which gdb and perf need", _WHOLE_IMAGE)
     if not importlib.util.find_spec("lief"):
         raise UnavailableError("the lief package is not installed", "Install it with pip, or leave --symbols out.")
     rows = _rows(vdso, internal)
     data = _by_lief(vdso, rows)
     if not _is_faithful(vdso, data, rows):
-        raise InputError(f"lief could not add symbols to {vdso.origin} and keep the rest as it is", _WHOLE_IMAGE)
+        raise InputError(f"lief could not add symbols to {vdso.origin} without changing the rest", _WHOLE_IMAGE)
     return data

@@ -131,7 +131,7 @@ def describe(vdso: Vdso, images: list[Vdso]) -> Info:
         notes=notes,
         images=summaries,
         limits=None if vdso.arch.decodes else vdso.arch.limits,
-        remark=None if vdso.elf.type == elf.ET_DYN else "Its ELF type is ET_EXEC, where a vDSO's is normally ET_DYN.",
+        remark=None if vdso.elf.type == elf.ET_DYN else "Its ELF type is ET_EXEC. A vDSO is normally ET_DYN.",
     )
 
 
