@@ -29,7 +29,7 @@ def test_a_count_is_short_and_still_gives_its_limits():
     ("options", "last"),
     [
         ((), "Syscalls were not watched (see --all). -v shows more."),
-        (("--all", "-e", "clock_gettime,!clock_gettime:monotonic", "-c"), "CPU shares are estimates. -v shows more."),
+        (("--all", "-c"), "CPU shares are estimates. -v shows more."),
     ],
 )
 def test_the_line_says_only_what_applies(options, last):

@@ -1,5 +1,6 @@
 """`to_text` gives what the commands print."""
 
+import os
 import re
 
 import pytest
@@ -52,7 +53,7 @@ def test_the_other_results(tmp_path):
 @pytest.mark.slow
 def test_top():
     need("perf")
-    assert "\nNext, to " in vdsoscope.to_text(vdsoscope.top(duration=0.1))
+    assert "\nNext, to " in vdsoscope.to_text(vdsoscope.top(os.getpid(), duration=0.1))
 
 
 def test_a_count_has_its_intervals_and_its_keys():

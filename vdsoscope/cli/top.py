@@ -20,25 +20,34 @@ _STDOUT = 1
 def command(
     pids: Annotated[
         list[str] | None,
-        Option("-p", "--pid", metavar="PID,...", help="Only these processes, and what they start."),
+        Option("-p", "--pid", metavar="PID,...", help="Sample only these processes and their new children."),
     ] = None,
-    tree: Annotated[bool, Option("--tree", help="With -p: their existing descendants too.")] = False,
-    cgroups: Annotated[list[str] | None, Option("--cgroup", metavar="PATH", help="Every process in a cgroup.")] = None,
+    tree: Annotated[bool, Option("--tree", help="With -p, also sample existing descendants.")] = False,
+    cgroups: Annotated[
+        list[str] | None, Option("--cgroup", metavar="PATH", help="Sample only the processes in this cgroup.")
+    ] = None,
     duration: Annotated[
-        float | None, Option(metavar="SECONDS", help="Stop after this long. Default: 5 for one report.")
+        float | None, Option(metavar="SECONDS", help="Stop after this many seconds (default: 5 for a single report).")
     ] = None,
     interval: Annotated[
         float | None,
-        Option(metavar="SECONDS", help="Refresh this often (default: 2). In a pipe: a report each, then the whole."),
+        Option(
+            metavar="SECONDS",
+            help="Refresh the live table this often (default: 2). In a pipe or a file, print a report this often, "
+            "and totals at the end.",
+        ),
     ] = None,
-    output: Annotated[str | None, Option("-o", "--output", metavar="FILE", help="Write the reports there.")] = None,
+    output: Annotated[
+        str | None, Option("-o", "--output", metavar="FILE", help="Write to FILE instead of stdout.")
+    ] = None,
     format: options.Format = None,
     json: options.Json = False,
 ) -> None:
-    """Rank processes by the CPU that they spend on hidden calls.
+    """Rank processes by the CPU time that they spend in vDSO calls.
 
-    It samples, and changes no process. A terminal gets a live table, which q
-    leaves; a pipe or a file gets one report.
+    top samples with perf events, so it does not stop or change any process.
+    On a terminal it shows a live table until you press q. In a pipe or a file
+    it prints one report.
 
     \b
     Examples:
@@ -55,7 +64,7 @@ def command(
     check_times(duration, interval)
     choice = Choice.checked(options.parse_pids(pids or []), tree, cgroups or [])
     if tree and not choice.pids:
-        warn("--tree is ignored: it is for -p.")
+        warn("--tree is ignored: it needs -p.")
     if interval and not can_hold_intervals(output, format):
         warn("--interval does not apply to --format prometheus, unless -o names a file to replace each time.")
         interval = None

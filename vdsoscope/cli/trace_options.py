@@ -35,7 +35,7 @@ Only = Annotated[
         "-e",
         metavar="NAME,...",
         help="Trace only these calls. NAME is a FUNCTION[:CLOCK], a group (wall, monotonic, cputime, random) "
-        "or a kind (vdso, syscall, vsyscall, io_uring). !NAME excludes calls.",
+        "or a kind (vdso, syscall, vsyscall, io_uring). Start the list with ! to trace all other calls.",
     ),
 ]
 Everything = Annotated[bool, _option(_CALLS, "--all", help="Also trace syscalls, vsyscalls and io_uring.")]

@@ -1,6 +1,7 @@
 """top in a pipe and on a terminal, and what it refuses."""
 
 import contextlib
+import io
 import os
 import pty
 import re
@@ -16,6 +17,9 @@ import pytest
 import vdsoscope
 from tests.commands.top.sampling import access, sampler_of, sampling, spending
 from tests.support import COMMAND, has, output_of, run, wait_for
+from vdsoscope.commands.top.results import CommandShare, ProcessShare, Top
+from vdsoscope.render.screen import Screen
+from vdsoscope.render.top.text import show_top
 
 HOSTILE = '\x1b[31m[b]"\\\n) é'
 SHOWN = '\\x1b[31m[b]"\\\\n) é'
@@ -32,7 +36,7 @@ def hostile():
 @pytest.mark.slow
 def test_a_pipe_gets_one_report_that_ends_with_a_command_that_runs(hostile):
     text = run("top", "-p", hostile, "--duration", 1).stdout
-    assert re.match(r"[\d.]+ s of the chosen processes, [\d,]+ samples at \d+ Hz, [\d,]+ lost", text)
+    assert re.match(r"Sampled the chosen processes for [\d.]+ s: [\d,]+ samples at \d+ Hz, [\d,]+ lost", text)
     assert SHOWN in text
     assert "\x1b" not in text
     program, *words = text.splitlines()[-1].split()
@@ -187,3 +191,45 @@ def test_the_librarys_intervals_add_up_to_the_whole(hostile):
     parts = []
     assert vdsoscope.top(hostile, duration=0.1, interval=0.1, on_interval=parts.append).intervals == ()
     assert [part.interval for part in parts] == [1]
+
+
+@pytest.fixture
+def busy_and_idle(hostile):
+    with subprocess.Popen(["sleep", "600"]) as idle:
+        yield f"{hostile},{idle.pid}"
+        idle.kill()
+
+
+LEFT_OUT = "1 process with no samples in vDSO calls is not shown. -v shows it."
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_verbose", [False, True])
+def test_a_terminal_gets_idle_rows_only_with_verbose(busy_and_idle, is_verbose):
+    with live("-p", busy_and_idle, *["-v"] * is_verbose) as terminal:
+        wait_for(lambda: "clock_gettime" in terminal.shown)
+        os.write(terminal.master, b"q")
+        assert terminal.wait_for_the_end() == 0
+        table, _, afterwards = terminal.shown.partition(USUAL_SCREEN)
+    for text in (table, afterwards):
+        assert ("sleep" in text, LEFT_OUT in text) == (is_verbose, not is_verbose)
+
+
+def short_or_whole(result, is_short):
+    screen = Screen(text := io.StringIO())
+    screen.is_short = is_short
+    show_top(screen, result)
+    return text.getvalue()
+
+
+def test_idle_processes_are_counted_and_unmeasured_ones_stay():
+    idle = ProcessShare(10, "idle", 500, 0.0, 0.0, (), 0, False, 0.0, "idle --password=secret")
+    unmeasured = ProcessShare(11, "unmeasured", 500, None, None, (), None, False)
+    ended = CommandShare("gone", 30, 500, 0.0, 0.0, (), 0, 0.0)
+    result = Top("machine", (idle, unmeasured), (ended,), 1500, 0, 0, 10**9, 997, True, (), (), None, None)
+    short, whole = short_or_whole(result, True), short_or_whole(result, False)
+    assert [name in short for name in ("idle", "gone", "unmeasured")] == [False, False, True]
+    assert "31 processes with no samples in vDSO calls are not shown. -v shows them." in short
+    assert [name in whole for name in ("idle", "gone", "unmeasured", "not shown")] == [True, True, True, False]
+    assert "Next, to" not in short + whole
+    assert "secret" not in whole

@@ -126,7 +126,7 @@ def test_a_process_that_is_created_in_the_cgroup_and_ends_unseen_is_a_gap(cgroup
 
 def test_a_cgroup_that_is_made_anew_is_a_gap(cgroup):
     inner = cgroup[1] / "inner"
-    assert "made anew" in reasons_after(lambda: (inner.rmdir(), inner.mkdir()), inner)
+    assert "created again" in reasons_after(lambda: (inner.rmdir(), inner.mkdir()), inner)
 
 
 @pytest.mark.slow

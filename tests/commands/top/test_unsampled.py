@@ -38,7 +38,7 @@ def test_a_masters_existing_worker_is_recorded_in_every_format():
     data = json.loads(data)
     (gap,) = (gap for gap in data["gaps"] if f"(pid {worker})" in gap["subject"])
     assert [each["pid"] for each in data["not_watched"]] == [worker]
-    assert (str(vdsoscope.Gap(**gap)) in text, "nothing in scope used the CPU" in text) == (True, False)
+    assert (str(vdsoscope.Gap(**gap)) in text, "used no measurable CPU time" in text) == (True, False)
     assert "vdsoscope_top_unwatched_processes 1\n" in metrics
     assert f"vdsoscope_top_gaps {len(data['gaps'])}\n" in metrics
     assert f'vdsoscope_top_gap_info{{subject="{gap["subject"]}",reason="{gap["reason"]}"' in metrics

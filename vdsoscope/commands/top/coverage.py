@@ -8,7 +8,7 @@ from vdsoscope.commands.top.results import NotSampled
 from vdsoscope.commands.top.tally import Counts, Tally
 from vdsoscope.gates import Gap, gap_sentences
 
-_UNPLACED = "its vDSO could not be located, for it had ended or is hidden from this user"
+_UNPLACED = "its vDSO could not be located, because the process had ended or is hidden from this user"
 _RUN_AGAIN = "Run top again."
 _ADD_TREE = "Add --tree."
 
@@ -49,15 +49,15 @@ def _gaps_of_run(tally: Tally, scope: str, sees_kernel: bool) -> Iterator[Gap]:
     if tally.outside and scope == "machine":
         yield Gap("other pid namespaces", "samples fell in processes that cannot be seen from here", "Run on the host.")
     if tally.lost:
-        reason = "some were lost because top was kept from reading them, so CPU times are too low"
+        reason = "some were lost because top could not read them in time, so CPU times are too low"
         yield Gap("samples", reason, "Give top a higher priority, with nice.")
     if tally.throttled:
         reason = "the kernel throttled the sampling, so CPU times are too low"
         yield Gap("samples", reason, "Have an administrator raise kernel.perf_event_max_sample_rate.")
     elif tally.has_stopped_cpu:  # throttling stops a CPU's timer too
-        yield Gap("a CPU", "it went offline during the run, and is not sampled once it is back", _RUN_AGAIN)
+        yield Gap("a CPU", "it went offline during the run, and was not sampled again", _RUN_AGAIN)
     for cpu in sorted(tally.unsampled_cpus):
-        yield Gap(f"CPU {cpu}", "it came into use during the run, and is not sampled", _RUN_AGAIN)
+        yield Gap(f"CPU {cpu}", "it became available during the run, and is not sampled", _RUN_AGAIN)
 
 
 def coverage_of(

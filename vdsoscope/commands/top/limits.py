@@ -30,7 +30,9 @@ def _be_privileged() -> str:
 def no_events(error: int) -> UnavailableError:
     level, cause = _paranoid_level(), os.strerror(error)
     if error == errno.EMFILE:
-        return UnavailableError("top needs a descriptor for each CPU, and may not open so many", "Raise ulimit -n.")
+        return UnavailableError(
+            "top needs a file descriptor for each CPU, and the limit is too low", "Raise ulimit -n."
+        )
     if error == errno.EACCES and level is not None and level > _MOST_OPEN_LEVEL and not _is_privileged():
         return UnavailableError(
             f"perf events are forbidden: {_SETTING} is {level}",
@@ -63,10 +65,13 @@ def no_rings(error: int) -> UnavailableError:
 def why_refused(error: int) -> tuple[str, str]:
     """The cause and the remedy."""
     if error in (errno.EMFILE, errno.ENFILE):
-        return "too many threads, which each need a descriptor for each CPU", "Raise ulimit -n, or run with sudo."
+        return (
+            "it has too many threads, and each needs a file descriptor for each CPU",
+            "Raise ulimit -n, or run with sudo.",
+        )
     if error in (errno.EACCES, errno.EPERM):
-        return "another user's, not dumpable, or with privileges that you lack", "Run with sudo."
-    return f"refused by the kernel ({os.strerror(error)})", "Run with sudo."
+        return "it belongs to another user, is not dumpable, or has privileges that you lack", "Run with sudo."
+    return f"the kernel refused to sample it ({os.strerror(error)})", "Run with sudo."
 
 
 def no_processes(only_pid: int | None, error: int) -> UnavailableError:
@@ -78,7 +83,7 @@ def no_processes(only_pid: int | None, error: int) -> UnavailableError:
 def _remedy_for_level(needed_level: int) -> str:
     level = _paranoid_level()
     if level is not None and level > needed_level:
-        return f"{_be_privileged()}: {_SETTING} is {level}, and this needs {needed_level}."
+        return f"{_be_privileged()}: {_SETTING} is {level}, and without privileges it must be {needed_level} or less."
     return "Look for the security policy that refuses it."
 
 
@@ -86,7 +91,7 @@ def gaps_in_access(scope: str, sees_kernel: bool, has_brief_threads: bool) -> It
     if scope == "user":
         yield Gap("other users' processes", "only your own processes are sampled", _remedy_for_level(0))
     if has_brief_threads:
-        yield Gap("brief threads", "some ended before their first sample", _remedy_for_level(0))
+        yield Gap("short-lived threads", "some ended before their first sample", _remedy_for_level(0))
     if not sees_kernel:
-        reason = "it is not seen, so fallbacks are unknown and shares are of user time"
+        reason = "it cannot be sampled, so fallbacks are unknown and shares cover only user time"
         yield Gap("kernel time", reason, _remedy_for_level(1))

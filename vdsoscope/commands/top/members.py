@@ -21,30 +21,34 @@ _LONGEST_TICK = 0.01  # the kernel splits CPU time into user and system time by 
 _TOLERATED_SHARE = 0.1
 _TOLERATED_DEVIATIONS = 5
 
-_SAMPLE_MORE = "Add whatever starts its processes with -p, or sample the whole machine."
-_EMPTY = Gap("the cgroup", "no process was found in it", "Check that the service runs.")
+_SAMPLE_MORE = "Use -p to add the process that starts its members, or sample the whole machine."
+_EMPTY = Gap("the cgroup", "no process was found in it", "Check that the service is running.")
 _JOINED = Gap(
-    "the cgroup", "a task came into it from outside or moved within it, and its start may be missing", _SAMPLE_MORE
+    "the cgroup",
+    "a task came into it from outside or moved within it, so its first samples may be missing",
+    _SAMPLE_MORE,
 )
 _RAN_UNSEEN = Gap(
-    "the cgroup", "it used more CPU time than was sampled, as when a brief process runs in it unseen", _SAMPLE_MORE
+    "the cgroup", "it used more CPU time than was sampled, so a short-lived process may have been missed", _SAMPLE_MORE
 )
-_REMADE = Gap("the cgroup", "it was removed and made anew, so brief processes may have run in it unseen", _SAMPLE_MORE)
+_REMADE = Gap(
+    "the cgroup", "it was removed and created again, so short-lived processes may have been missed", _SAMPLE_MORE
+)
 _NEW_BRANCH = Gap(
     "the cgroup",
-    "another cgroup was made below it, and cgroup v1 does not tell which processes have passed through that one",
-    "Use the cgroup's folder in cgroup v2.",
+    "a child cgroup was created in it, and cgroup v1 does not report which processes have run there",
+    "Use the cgroup's directory in cgroup v2.",
 )
 _MOVES_NOT_SEEN = Gap(
     "the cgroup",
-    "without inotify, a brief process that is moved into it goes unnoticed",
+    "without inotify, a short-lived process that is moved into it goes unnoticed",
     "Raise fs.inotify.max_user_instances and max_user_watches.",
 )
 _OUT_OF_SIGHT = Gap("the cgroup", "it has processes outside this pid namespace", "Run on the host.")
 _MAYBE_OUT_OF_SIGHT = Gap(
     "the cgroup",
     "it may have processes outside this pid namespace, which cgroup v1 does not list",
-    "Run on the host, or give the cgroup's folder in the pids hierarchy or in cgroup v2.",
+    "Run on the host, or give the cgroup's directory in the pids hierarchy or in cgroup v2.",
 )
 
 

@@ -29,9 +29,11 @@ Wait = Callable[[float], bool]  # sleeps for up to so many seconds, and says whe
 
 def check_times(duration: float | None, interval: float | None = None) -> None:
     if duration is not None and not 0 < duration <= _LONGEST_DURATION:
-        raise InputError(f"{duration:g} seconds is no usable duration", "Give more than 0, and at most ten years.")
+        raise InputError(
+            f"a duration of {duration:g} s is out of range", "Give more than 0 seconds, and at most ten years."
+        )
     if interval is not None and not SHORTEST_INTERVAL <= interval < math.inf:
-        raise InputError(f"{interval:g} seconds is no usable interval", f"Give {SHORTEST_INTERVAL} or more.")
+        raise InputError(f"an interval of {interval:g} s is out of range", f"Give {SHORTEST_INTERVAL} or more.")
 
 
 class Session:

@@ -7,8 +7,18 @@ from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
 from vdsoscope.commands.top.results import Top
-from vdsoscope.render.screen import Cell
-from vdsoscope.render.top.text import HEADER, LEGEND, Row, cells_of, headline, nothing_found, remarks, rows_of, title_of
+from vdsoscope.render.screen import Cell, Screen
+from vdsoscope.render.top.text import (
+    HEADER,
+    LEGEND,
+    Row,
+    cells_of,
+    headline,
+    nothing_found,
+    remarks,
+    rows_to_show,
+    title_of,
+)
 from vdsoscope.values import printable
 
 _MOST_LINES = 40  # drawing them is most of what top costs
@@ -38,14 +48,14 @@ def _table(result: Top, rows: list[Row], width: int) -> Text:
     lines = [_line(header, widths, "reverse")]
     for row, cells in zip(rows, body, strict=True):
         lines.append(_line(cells, widths))
-        if title := title_of(row):
+        if title := title_of(row, result):
             lines.append(_text((" " * (widths[0] + 1) + title[:width], "dim")))
     return Text("\n", no_wrap=True, overflow="ellipsis").join(lines)
 
 
-def _rows_that_fit(rows: list[Row], room: int) -> list[Row]:
+def _rows_that_fit(result: Top, rows: list[Row], room: int) -> list[Row]:
     """A title takes a line of its own. The first row is shown in any case."""
-    heights = itertools.accumulate(2 if title_of(row) else 1 for row in rows)
+    heights = itertools.accumulate(2 if title_of(row, result) else 1 for row in rows)
     return rows[: max(sum(height <= room for height in heights), 1)]
 
 
@@ -68,15 +78,16 @@ class LiveTable:
         self.draw()
 
     def draw(self) -> None:
-        self._console.update_screen(self._page(self._result) if self._result else Text("Sampling. q leaves."))
+        self._console.update_screen(self._page(self._result) if self._result else Text("Sampling. Press q to quit."))
 
     def _page(self, result: Top) -> RenderableType:
         head = Text(headline(result), "bold")
-        foot = [*(_text((remark, "yellow")) for remark in remarks(result)), Text(LEGEND, "dim")]
+        rows, left_out = rows_to_show(result, is_short=not Screen.is_verbose)
+        foot = [Text(left_out, "dim")] if left_out else []
+        foot += [*(_text((remark, "yellow")) for remark in remarks(result)), Text(LEGEND, "dim")]
         width, height = self._console.size
-        keys = Text("q leaves, with a report of the whole run.", "dim")
+        keys = Text("Press q to quit and print a report of the whole run.", "dim")
         taken = sum(len(text.wrap(self._console, width)) for text in (head, *foot, keys)) + 2  # the header, and a gap
-        rows = rows_of(result)
-        shown = _rows_that_fit(rows, min(height - taken, _MOST_LINES))
+        shown = _rows_that_fit(result, rows, min(height - taken, _MOST_LINES))
         more = Text(f"and {len(rows) - len(shown):,} more" if len(rows) > len(shown) else "", "dim")
         return Group(head, _table(result, shown, width), more, *foot, keys)

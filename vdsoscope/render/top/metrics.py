@@ -25,20 +25,22 @@ def top_metrics(result: Top) -> Iterator[Metric]:
     ]
     gauges: list[tuple[str, str, list[Sample]]] = [
         ("info", "Which processes were sampled.", [({"scope": result.scope}, 1)]),
-        ("elapsed_seconds", "For how long they were sampled.", [({}, result.elapsed_ns / 1e9)]),
+        ("elapsed_seconds", "How long the processes were sampled.", [({}, result.elapsed_ns / 1e9)]),
         ("samples", "All samples.", [({}, result.samples)]),
         ("lost_samples", "Samples and other records that the kernel dropped.", [({}, result.lost)]),
         ("throttles", "How often the kernel paused sampling.", [({}, result.throttled)]),
-        ("unwatched_processes", "Processes in scope that have no shares.", [({}, len(result.not_watched))]),
-        ("process_samples", "The samples that its shares rest on.", [(labels, row.samples) for labels, row in rows]),
+        ("unwatched_processes", "Processes that could not be sampled.", [({}, len(result.not_watched))]),
+        ("process_samples", "The samples of a process.", [(labels, row.samples) for labels, row in rows]),
         ("hidden_cpu_seconds", "Estimated CPU time in the vDSO and its fallbacks.",
          [(labels, row.hidden_ns and row.hidden_ns / 1e9) for labels, row in rows]),
-        ("cpu_ratio", "The share of its CPU time in the vDSO and its fallbacks.",
+        ("cpu_ratio", "The share of a process's CPU time in the vDSO and its fallbacks.",
          [(labels, row.cpu_share) for labels, row in rows]),
-        ("vdso_ratio", "The share of its samples in the vDSO.", [(labels, row.vdso_share) for labels, row in rows]),
-        ("fallback_ratio", "The share of its samples in syscalls that the vDSO made.",
+        ("vdso_ratio", "The share of a process's samples in the vDSO.",
+         [(labels, row.vdso_share) for labels, row in rows]),
+        ("fallback_ratio", "The share of a process's samples in syscalls that the vDSO made.",
          [(labels, row.fallback_share) for labels, row in rows]),
-        ("function_ratio", "The share of its samples in one function, with its fallbacks.", by_function),
+        ("function_ratio", "The share of a process's samples in one function and its fallbacks.",
+         by_function),
     ]  # fmt: skip
     yield from (Metric(f"top_{name}", "gauge", meaning, samples) for name, meaning, samples in gauges)
     yield from gap_metrics("top", result.gaps)

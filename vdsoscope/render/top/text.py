@@ -9,7 +9,10 @@ from vdsoscope.render.screen import Cell, Screen
 from vdsoscope.values import count
 
 HEADER = (">pid", "command", ">ms/s", ">CPU", ">vDSO", ">fallback", ">samples", "functions")
-LEGEND = "ms/s: the time in hidden calls each second. CPU: their share of the process's CPU time, vDSO plus fallback."
+LEGEND = (
+    "ms/s is the milliseconds spent in vDSO calls each second. CPU is their share of the process's CPU time: "
+    "the vDSO's own code plus its fallback syscalls."
+)
 _FEW_SAMPLES = 100  # below this a share may be off by ten points
 _NOTABLE_FALLBACK = 0.05
 _MOST_NAMED = 3
@@ -27,12 +30,28 @@ def percent(share: float | None) -> str:
 
 
 def rows_of(result: Top) -> list[Row]:
-    """Those with hidden calls, or all that were asked for. Ended processes of one name share a row."""
+    """Ended processes of one name share a row."""
     groups = [row for row in result.ended if row.processes > 1]
     grouped = {row.command for row in groups}
     single = [row for row in result.processes if not (row.ended and row.samples and row.command in grouped)]
     rows: list[Row] = [*single, *groups]
-    return sorted((row for row in rows if row.functions or result.scope == "pids"), key=lambda r: -(r.hidden_ns or 0))
+    return sorted(rows, key=lambda row: -(row.hidden_ns or 0))
+
+
+def _is_idle(row: Row) -> bool:
+    """A process that could not be measured is not idle."""
+    return row.hidden_ns == 0
+
+
+def rows_to_show(result: Top, is_short: bool) -> tuple[list[Row], str]:
+    """Return the rows, and a sentence about the idle ones that were left out, which is empty if there are none."""
+    rows = rows_of(result)
+    idle = sum(row.processes if isinstance(row, CommandShare) else 1 for row in rows if _is_idle(row))
+    if not (is_short and idle):
+        return rows, ""
+    verb, them = ("is", "it") if idle == 1 else ("are", "them")
+    left_out = f"{count(idle, 'process')} with no samples in vDSO calls {verb} not shown. -v shows {them}."
+    return [row for row in rows if not _is_idle(row)], left_out
 
 
 def _function_name(each: FunctionShare) -> str:
@@ -55,8 +74,10 @@ def _time_each_second(row: Row, result: Top) -> str:
     return "<0.1" if milliseconds < 0.05 else f"{milliseconds:.1f}"
 
 
-def title_of(row: Row) -> str:
-    """Empty if it would say no more than the row does."""
+def title_of(row: Row, result: Top) -> str:
+    """Empty if it would say no more than the row does. Titles may hold secrets, so a bystander's is left out too."""
+    if not row.functions and result.scope != "pids":
+        return ""
     return row.title if isinstance(row, ProcessShare) and row.title and row.title != row.command else ""
 
 
@@ -79,10 +100,10 @@ def cells_of(row: Row, result: Top) -> list[Cell]:
 
 
 def headline(result: Top) -> str:
-    lead = "" if result.interval is None else f"Interval {result.interval}: "
+    lead = "" if result.interval is None else f"Interval {result.interval}. "
     throttled = f", throttled {count(result.throttled, 'time')}" if result.throttled else ""
     return (
-        f"{lead}{result.elapsed_ns / 1e9:.1f} s of {_SCOPES[result.scope]}, "
+        f"{lead}Sampled {_SCOPES[result.scope]} for {result.elapsed_ns / 1e9:.1f} s: "
         f"{count(result.samples, 'sample')} at {result.sample_hz} Hz, {result.lost:,} lost{throttled}"
     )
 
@@ -93,39 +114,47 @@ def remarks(result: Top) -> list[str]:
 
 def nothing_found(result: Top) -> str:
     if result.samples:
-        return "No sample fell in a hidden call."
+        return "No samples were in vDSO calls."
     return (
-        "No samples, but not everything was watched." if result.gaps else "No samples: nothing in scope used the CPU."
+        "No samples, but not everything was watched."
+        if result.gaps
+        else "No samples: the processes used no measurable CPU time."
     )
 
 
 def show_table(screen: Screen, result: Top) -> None:
     screen.heading(headline(result), gap=False)
-    if rows := rows_of(result):
-        screen.table([cells_of(row, result) for row in rows], HEADER, captions=[title_of(row) for row in rows])
+    rows, left_out = rows_to_show(result, screen.is_short)
+    if rows:
+        titles = [title_of(row, result) for row in rows]
+        screen.table([cells_of(row, result) for row in rows], HEADER, captions=titles)
     else:
         screen.line(nothing_found(result))
+    if left_out:
+        screen.line((left_out, "dim"))
 
 
-def _next_steps(result: Top, rows: list[Row]) -> Iterator[Step]:
+def _next_steps(result: Top) -> Iterator[Step]:
+    rows = rows_of(result)
     if any((row.fallback_share or 0) >= _NOTABLE_FALLBACK for row in rows):
-        yield Step("learn whether the clocksource is why calls fall back", ("doctor",))
+        yield Step("check whether the clocksource causes the fallbacks", ("doctor",))
     if result.next_command:
         yield Step("count the calls exactly, and see which lines make them", tuple(result.next_command.split()[1:]))
     elif any(row.functions for row in rows):
         yield Step("count a program's calls exactly, from its start", ("trace", "--by", "caller", "--", "COMMAND"))
-    else:
+    elif result.scope == "pids":
         pids = [str(row.pid) for row in rows if isinstance(row, ProcessShare) and not row.ended]
-        words = ("trace", "-c", "--duration", "5", "-p", ",".join(pids[:_MOST_NAMED]) or "PID")
-        yield Step("count the rare calls that sampling misses", words)
+        if pids:
+            words = ("trace", "-c", "--duration", "5", "-p", ",".join(pids[:_MOST_NAMED]))
+            yield Step("count the rare calls that sampling misses", words)
 
 
 def show_top(screen: Screen, result: Top) -> None:
     show_table(screen, result)
-    rows = rows_of(result)
+    rows, _ = rows_to_show(result, screen.is_short)
     if rows:
         is_rough = any(row.functions and row.samples < _FEW_SAMPLES for row in rows)
-        screen.line((LEGEND + f" ~ rests on under {_FEW_SAMPLES} samples." * is_rough, "dim"))
+        screen.line((LEGEND + f" ~ marks a rough share, from under {_FEW_SAMPLES} samples." * is_rough, "dim"))
     for remark in remarks(result):
         screen.line((remark, "yellow"))
-    show_next(screen, _next_steps(result, rows))
+    show_next(screen, _next_steps(result))
