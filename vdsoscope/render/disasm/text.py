@@ -95,7 +95,7 @@ class _ShortListing(_Listing):
     def __init__(self, screen: Screen, result: "Disassembly") -> None:
         super().__init__(screen, result)
         self._function_of = {i.address: function for function in result.functions for i in function.instructions}
-        self._code = {i.address: i for function in result.functions for i in function.instructions if i.reached}
+        self._code = {int(i.address): i for function in result.functions for i in function.instructions if i.reached}
         in_order = dict.fromkeys([*result.common_path, *self._code])
         self._shown = [self._code[at] for at in in_order if at in self._code and not self._code[at].side_path]
         self._targets = {insn.target for insn in self._shown}
