@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from vdsoscope.errors import InputError, UnavailableError, VdsoscopeError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "Address",
     "Aftermath",

@@ -8,7 +8,7 @@ import io
 import os
 import signal
 import sys
-from typing import Annotated, Any, TextIO
+from typing import TYPE_CHECKING, Annotated, Any, TextIO
 
 import vdsoscope
 import vdsoscope.progress
@@ -18,12 +18,15 @@ from vdsoscope.host import launcher
 from vdsoscope.render import progress
 from vdsoscope.render.screen import Screen
 
+if TYPE_CHECKING:
+    from typer import Typer
+
 _JOBS = {
     "Find the calls that strace misses": ("top", "trace", "audit"),
     "Run a program on another clock": ("warp",),
     "Check this machine's clock": ("doctor", "verify", "vvar", "maps"),
-    "Read a vDSO, or a crash in one": ("dump", "info", "symbols", "disasm", "where", "diff"),
-    "Measure the ways into the kernel": ("bench", "kernel-path"),
+    "Inspect a vDSO, or explain a crash in it": ("dump", "info", "symbols", "disasm", "where", "diff"),
+    "Measure vDSO calls and syscalls": ("bench", "kernel-path"),
 }
 _JOB_OF = {name: job for job, names in _JOBS.items() for name in names}
 COMMANDS = tuple(_JOB_OF)
@@ -31,33 +34,34 @@ COMMANDS = tuple(_JOB_OF)
 # their own errors give 125, as env's do. A program that cannot be run gives 126 or 127, which `CannotRun` carries.
 _STAND_INS = ("trace", "warp")
 _OWN_ERROR_OF_STAND_IN = 125
-_HELP = """See what strace cannot: the calls that Linux serves from the vDSO.
+_HELP = """Inspect the vDSO, see what strace misses, and move a program's clock.
+
+Linux maps a small library, the vDSO, into every process. It answers calls such as clock_gettime without entering the
+kernel, so strace and seccomp never see them.
 
 \b
 Where to start:
-  vdsoscope disasm clock_gettime           how a clock read works
-  vdsoscope top                            who reads the clock most
-  vdsoscope trace --by caller -- date      from which line
-  vdsoscope warp --offset +31d -- date     what it does next month
-  vdsoscope where core                     why it crashed in the vDSO
-  vdsoscope audit --seccomp profile.json   what a profile breaks or misses
-  vdsoscope doctor                         why the clock is slow
+  vdsoscope disasm clock_gettime           see how a clock read works
+  vdsoscope top                            find who reads the clock most
+  vdsoscope trace --by caller -- date      find the code that reads it
+  vdsoscope warp --offset +31d -- date     run a program 31 days ahead
+  vdsoscope where core                     explain a crash in the vDSO
+  vdsoscope audit --seccomp profile.json   check a seccomp profile
+  vdsoscope doctor                         find why clock reads are slow
 """
 
 
-def _run(arguments: list[str]) -> None:
+def make_app(chosen: str | None = None) -> "Typer":
+    """The command line with only the chosen command, or else with all of them."""
     import typer
 
     from vdsoscope.cli.help import GroupedCommands
     from vdsoscope.cli.parsing import Command
 
-    if arguments[:1] == ["help"]:
-        arguments = [*arguments[1:2], "--help"]
-    chosen = arguments[0] if arguments and arguments[0] in COMMANDS else None
     app = typer.Typer(
         cls=GroupedCommands,
         help=_HELP,
-        epilog="'vdsoscope COMMAND --help' gives a command's options, with examples.",
+        epilog="Run 'vdsoscope COMMAND --help' for a command's options and examples.",
         add_completion=chosen is None,
         no_args_is_help=True,
         rich_markup_mode=None,
@@ -82,7 +86,14 @@ def _run(arguments: list[str]) -> None:
         module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
         settings: dict[str, Any] = {"cls": Command, **getattr(module, "SETTINGS", {})}
         app.command(name, rich_help_panel=_JOB_OF[name], **settings)(module.command)
-    app(arguments, prog_name="vdsoscope")
+    return app
+
+
+def _run(arguments: list[str]) -> None:
+    if arguments[:1] == ["help"]:
+        arguments = [*arguments[1:2], "--help"]
+    chosen = arguments[0] if arguments and arguments[0] in COMMANDS else None
+    make_app(chosen)(arguments, prog_name="vdsoscope")
 
 
 def _fail(error: VdsoscopeError) -> int:

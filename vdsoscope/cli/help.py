@@ -8,22 +8,28 @@ from typing import Any
 
 from typer.core import TyperCommand, TyperGroup
 
-_Entry = tuple[str, tuple[str, str]]  # a heading, and a row under it
-_ARGUMENTS, _OPTIONS, _OTHER_OPTIONS = "Arguments", "Options", "Other options"
+Row = tuple[str, str]  # a name, and its help
+Sections = dict[str, list[Row]]  # by heading
+ARGUMENTS, OPTIONS, _OTHER_OPTIONS = "Arguments", "Options", "Other options"
 
 
-def _write_sections(formatter: Any, entries: Iterable[_Entry]) -> None:
-    """In the order in which the headings first appear, and with the same columns in all."""
-    sections: dict[str, list[tuple[str, str]]] = {}
+def _grouped(entries: Iterable[tuple[str, Row]]) -> Sections:
+    """In the order in which the headings first appear."""
+    sections: Sections = {}
     for heading, row in entries:
         sections.setdefault(heading, []).append(row)
+    return sections
+
+
+def _write_sections(formatter: Any, sections: Sections) -> None:
+    """With the same columns in all."""
     width = max(len(name) for rows in sections.values() for name, _ in rows)
     for heading, rows in sections.items():
         with formatter.section(heading):
             formatter.write_dl([(name.ljust(width), text) for name, text in rows])
 
 
-def _parameters(command: TyperCommand | TyperGroup, context: Any) -> list[_Entry]:
+def parameter_sections(command: TyperCommand | TyperGroup, context: Any) -> Sections:
     by_job, others = [], []
     arguments = []
     for parameter in command.get_params(context):
@@ -31,25 +37,28 @@ def _parameters(command: TyperCommand | TyperGroup, context: Any) -> list[_Entry
         if row is None:  # it is hidden
             continue
         if parameter.param_type_name == "argument":
-            arguments.append((_ARGUMENTS, row))
+            arguments.append((ARGUMENTS, row))
         elif job := getattr(parameter, "rich_help_panel", None):
             by_job.append((job, row))
         else:
             others.append(row)
-    heading = _OTHER_OPTIONS if by_job else _OPTIONS
-    return [*arguments, *by_job, *((heading, row) for row in others)]
+    heading = _OTHER_OPTIONS if by_job else OPTIONS
+    return _grouped([*arguments, *by_job, *((heading, row) for row in others)])
+
+
+def command_sections(group: TyperGroup, longest_help: int) -> Sections:
+    return _grouped(
+        (getattr(command, "rich_help_panel", ""), (name, command.get_short_help_str(longest_help)))
+        for name, command in group.commands.items()
+    )
 
 
 class GroupedCommands(TyperGroup):
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        entries = [
-            (getattr(command, "rich_help_panel", ""), (name, command.get_short_help_str(formatter.width)))
-            for name, command in self.commands.items()
-        ]
-        _write_sections(formatter, entries)
-        _write_sections(formatter, _parameters(self, ctx))
+        _write_sections(formatter, command_sections(self, formatter.width))
+        _write_sections(formatter, parameter_sections(self, ctx))
 
 
 class GroupedOptions(TyperCommand):
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        _write_sections(formatter, _parameters(self, ctx))
+        _write_sections(formatter, parameter_sections(self, ctx))

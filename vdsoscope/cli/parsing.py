@@ -10,7 +10,7 @@ from vdsoscope.cli.options import chosen_format
 from vdsoscope.render.screen import Screen, warn
 
 WARNINGS = "vdsoscope.warnings"  # in the context's `meta`
-_VERBOSE = "Show all that the short answer leaves out."
+_VERBOSE = "Show the details that are left out on a terminal."
 
 
 def _takes_one_value(parameter: Any) -> bool:
@@ -54,7 +54,7 @@ class Command(GroupedOptions):
     def invoke(self, ctx: Any) -> Any:
         Screen.is_verbose = ctx.params.pop("verbose")
         if Screen.is_verbose and (ctx.params["json"] or ctx.params["format"] not in (None, "text")):
-            ctx.meta[WARNINGS].append("--verbose is ignored: only text leaves anything out.")
+            ctx.meta[WARNINGS].append("--verbose is ignored: it affects only text output.")
         self.show_warnings(ctx.meta[WARNINGS])
         if not self._has_own_formats:
             format = chosen_format(ctx.params.pop("format"), ctx.params["json"], ["text", "json"])
