@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shlex
-import shutil
 import signal
 import subprocess
 import sys
@@ -113,7 +112,7 @@ def test_the_abi_is_kept():
     "words",
     [
         "audit",
-        "audit /bin/true",
+        "audit /bin/date",
         "disasm",
         "disasm clock_gettime:monotonic",
         "disasm clock_gettime:thread_cputime_id",
@@ -139,13 +138,10 @@ def test_from_a_count_to_the_line_behind_a_wrapper(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_gate_for_ci_has_every_profile(tmp_path):
-    profile = {"defaultAction": "SCMP_ACT_ALLOW", "syscalls": []}
-    (tmp_path / AWKWARD).write_text(json.dumps(profile))
-    shutil.copy(tmp_path / AWKWARD, tmp_path / "second.json")
-    line = suggestion(run("audit", "--seccomp", AWKWARD, "--seccomp", "second.json", cwd=tmp_path).stdout)
-    assert "--seccomp second.json --fail-on" in line
-    paste(line, cwd=tmp_path)
+def test_the_fix_that_is_suggested_for_a_profile_works(tmp_path):
+    (tmp_path / AWKWARD).write_text(json.dumps({"defaultAction": "SCMP_ACT_ERRNO", "syscalls": []}))
+    paste(suggestion(run("audit", "--seccomp", AWKWARD, cwd=tmp_path).stdout), cwd=tmp_path)
+    assert "Next, to" not in run("audit", "--seccomp", AWKWARD, "--fail-on", "fallback_denied", cwd=tmp_path).stdout
 
 
 @pytest.mark.slow

@@ -8,27 +8,48 @@ from vdsoscope.errors import InputError
 from vdsoscope.render.json import print_json
 from vdsoscope.render.screen import Screen, warn
 
-_PROGRAMS = "What a program can do that strace misses"
-_PROFILES = "What a seccomp profile breaks, or fails to block"
+_PROGRAMS = "Auditing programs"
+_PROFILES = "Auditing seccomp profiles"
 
 
 def command(
     paths: Annotated[
-        list[str] | None, Argument(metavar="[PATH]...", help="Programs, libraries, scripts or folders.")
+        list[str] | None, Argument(metavar="[PATH]...", help="The programs, libraries, scripts or folders to audit.")
     ] = None,
     pid: Annotated[
-        int | None, Option("--pid", "-p", metavar="PID", help="Audit a running process.", rich_help_panel=_PROGRAMS)
+        int | None,
+        Option(
+            "--pid",
+            "-p",
+            metavar="PID",
+            help="Audit the files that this running process has loaded.",
+            rich_help_panel=_PROGRAMS,
+        ),
     ] = None,
     root: Annotated[
         str | None,
-        Option(metavar="DIR", help="Find paths and libraries under this root folder.", rich_help_panel=_PROGRAMS),
+        Option(
+            metavar="DIR",
+            help="Look up each PATH and its libraries inside DIR, such as an unpacked container image.",
+            rich_help_panel=_PROGRAMS,
+        ),
     ] = None,
     seccomp: Annotated[
         list[str] | None,
-        Option(metavar="SOURCE", help="Audit a profile, a unit, BPF or pid:PID.", rich_help_panel=_PROFILES),
+        Option(
+            metavar="SOURCE",
+            help="Audit a seccomp profile, systemd unit or BPF file, or with pid:PID the filter of a running process. "
+            "Can be repeated.",
+            rich_help_panel=_PROFILES,
+        ),
     ] = None,
     fix: Annotated[
-        bool, Option("--fix", help="Print the profile with the vDSO's fallbacks allowed.", rich_help_panel=_PROFILES)
+        bool,
+        Option(
+            "--fix",
+            help="Print the profile, changed to allow the syscalls that the vDSO falls back to.",
+            rich_help_panel=_PROFILES,
+        ),
     ] = False,
     output: Annotated[
         str | None,
@@ -36,7 +57,7 @@ def command(
             "--output",
             "-o",
             metavar="FILE",
-            help="With --fix: write the profile there. It may be the file that was read.",
+            help="Write the profile from --fix to FILE, which may be the original file.",
             rich_help_panel=_PROFILES,
         ),
     ] = None,
@@ -44,8 +65,9 @@ def command(
         list[str] | None,
         Option(
             metavar="KIND,...",
-            help="Exit 1 on such a finding. Programs: vdso, vsyscall, io_uring, instruction, rseq, shared-data, "
-            "syscall. Profiles: fallback_denied, io_uring_bypassed, or another list of the JSON.",
+            help="Exit with 1 if there is a finding of one of these kinds, or with 2 if something could not be "
+            "checked. For programs: vdso, vsyscall, io_uring, instruction, rseq, shared-data, syscall. For profiles: "
+            "fallback_denied, io_uring_bypassed, other_fallbacks_denied, broken_here, bypassed, conditional, warnings.",
             rich_help_panel="For CI",
         ),
     ] = None,
@@ -53,13 +75,17 @@ def command(
         list[str] | None,
         Option(
             metavar="GLOB",
-            help="Leave out these programs, libraries or folders, as to accept one that cannot be read. Repeats.",
+            help="Skip files and folders that match GLOB, so that --fail-on can pass without them. Can be repeated.",
             rich_help_panel="For CI",
         ),
     ] = None,
     json: options.Json = False,
 ) -> None:
-    """Check a program, a seccomp profile or this machine.
+    """Find what strace and seccomp miss in a program or on this machine.
+
+    With no arguments, audit lists the calls that do not enter this machine's kernel. With a PATH or --pid, it
+    searches the program and its libraries for such calls, without running anything. With --seccomp, it reports which
+    clock calls a profile breaks, and which of its rules the vDSO or io_uring can bypass.
 
     \b
     Examples:
@@ -70,26 +96,27 @@ def command(
     """
     is_of_programs = bool(paths or pid is not None or root)
     if seccomp and is_of_programs:
-        remedy = "Run the two audits apart." if pid is None else f"For that process's filters: --seccomp pid:{pid}."
+        remedy = "Run the two audits separately."
+        if pid is not None:
+            remedy = f"To audit the filter of that process, use --seccomp pid:{pid}."
         raise InputError("--seccomp audits a profile, not programs", remedy)
     if fix and not seccomp:
-        warn("--fix is ignored: it needs a profile, from --seccomp.")
+        warn("--fix is ignored: it works only with --seccomp.")
     if output is not None and not (fix and seccomp):
-        raise InputError("-o names the file for a mended profile", "Add --seccomp FILE --fix, or redirect the report.")
+        raise InputError("-o works only with --seccomp and --fix", "To save a report, redirect it with >.")
     if exclude and not is_of_programs:
-        warn("--exclude is ignored: it leaves files out of an audit of programs.")
-    verbose = Screen.is_verbose
-    if verbose and fix and seccomp and not json:
+        warn("--exclude is ignored: it works only with a PATH or --pid.")
+    if Screen.is_verbose and fix and seccomp and not json:
         warn("--verbose is ignored: --fix prints only the profile.")
 
     if seccomp:
         from vdsoscope.cli.audit_seccomp import run_on_profiles
 
-        raise Exit(run_on_profiles(seccomp, fail_on or [], fix, output, json, verbose))
+        raise Exit(run_on_profiles(seccomp, fail_on or [], fix, output, json))
     if is_of_programs or fail_on:
         from vdsoscope.cli.audit_programs import run_on_programs
 
-        raise Exit(run_on_programs(paths or [], pid, root, fail_on or [], exclude or [], json, verbose))
+        raise Exit(run_on_programs(paths or [], pid, root, fail_on or [], exclude or [], json))
     if json:
         print_json(vdsoscope.audit_machine())
     else:

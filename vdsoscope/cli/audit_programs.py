@@ -20,18 +20,17 @@ def run_on_programs(
     fail_on: list[str],
     exclude: list[str],
     json: bool,
-    verbose: bool,
 ) -> int:
     result = vdsoscope.audit_programs(paths, pid=pid, root=root, fail_on=fail_on, exclude=exclude)
     if json:
         print_json(result)
     else:
-        show_programs(Screen(), result, on_this_machine(result), pid, verbose, root, is_gate=bool(fail_on))
+        show_programs(Screen(), result, on_this_machine(result), pid, is_gate=bool(fail_on))
     sys.stdout.flush()
     for pattern in result.unused_patterns:
         warn(f"--exclude {pattern} matched no file.")
     if fail_on:
-        show_gaps(Screen(sys.stderr), result, verbose)
+        show_gaps(Screen(sys.stderr), result)
         show_failures(Screen(sys.stderr), result)
         return _STATUS[judge(any(failure.kinds for failure in result.failures), result.gaps)]
     if result.failures:

@@ -25,15 +25,13 @@ def _check_stdout_is_not(source: str) -> None:
     if not stat.S_ISREG(read.st_mode) or not os.path.samestat(read, written):
         return
     both = f"{input_name(source)} is the same file as standard output"
-    advice = "To mend a profile in place, use --fix -o with its name, and no redirection."
+    advice = "To fix a profile in place, use --fix -o FILE instead of a redirection."
     if read.st_size == 0:
         raise InputError(f"{both}, and the shell has emptied it", f"Restore it from a copy. {advice}")
-    raise InputError(f"{both}, so the output would spoil it", advice)
+    raise InputError(f"{both}, so the output would corrupt it", advice)
 
 
-def run_on_profiles(
-    sources: list[str], fail_on: list[str], fix: bool, output: str | None, json: bool, verbose: bool
-) -> int:
+def run_on_profiles(sources: list[str], fail_on: list[str], fix: bool, output: str | None, json: bool) -> int:
     for source in sources:
         _check_stdout_is_not(source)
     if output == "-":
@@ -48,7 +46,7 @@ def run_on_profiles(
             print_fixed(result.fixed)
         show_fix(Screen(sys.stderr), result, output)
     else:
-        show_seccomp(Screen(), result, verbose)
+        show_seccomp(Screen(), result)
     sys.stdout.flush()
     if fail_on or fix:
         show_gaps(Screen(sys.stderr), result)

@@ -182,7 +182,7 @@ def test_a_library_of_a_process_is_excluded():
 def test_a_pattern_that_is_too_wide_or_matches_nothing(tmp_path):
     shutil.copy(subject("numbered.c"), tmp_path)
     said = run("audit", tmp_path, *GATE, "--exclude", "*", "--exclude", "typo", status=2).stderr
-    assert ("but for what is excluded" in said, "--exclude typo matched no file" in said) == (True, True)
+    assert ("that is not excluded" in said, "--exclude typo matched no file" in said) == (True, True)
 
 
 def test_a_pattern_for_a_program_does_not_take_its_namesake_folder(tmp_path):
@@ -250,4 +250,6 @@ def test_an_interpreter_that_the_image_has_under_another_name(image, line, path)
 
 def test_a_program_with_an_excluded_library_gets_no_clean_bill(tmp_path):
     program, _ = missing_library(tmp_path)
-    assert "Nothing was found in what was read" in run("audit", program, *GATE, "--exclude", "libpart.so").stdout
+    assert (
+        "Nothing was found in the code that was read" in run("audit", program, *GATE, "--exclude", "libpart.so").stdout
+    )

@@ -45,7 +45,7 @@ def test_gos_raw_syscalls(monkeypatch, compiler, machine, flags):
         ("io_uring_register", "main.layered"),
     }
     assert [gap.reason for gap in result.gaps if "run time" in gap.reason] == [
-        "it makes a syscall whose number is only known at run time (main.fromVariable)"
+        "it makes a syscall whose number is only known at run time (at main.fromVariable)"
     ]
 
 

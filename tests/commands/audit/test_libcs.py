@@ -116,7 +116,7 @@ def test_the_libc_that_runs_counts_and_not_the_one_at_link_time(tmp_path):
         shutil.copy(sysroot("2.12") / "lib64" / name, tmp_path / "lib64")
     assert found("/program", root=tmp_path) == pairs(DYNAMIC["2.12"])
     (tmp_path / "lib64/libc.so.6").unlink()
-    assert any("are assumed" in warning for warning in audit("/program", root=tmp_path).warnings)
+    assert any("the audit assumes" in warning for warning in audit("/program", root=tmp_path).warnings)
 
 
 @pytest.mark.slow
@@ -134,7 +134,7 @@ def test_a_libc_that_may_call_the_vsyscall_page_by_itself_is_named():
 @pytest.mark.slow
 def test_no_word_of_user_space_for_a_program_that_makes_syscalls():
     text = run("audit", linked("2.17", "-static")).stdout
-    assert "its libc makes syscalls" in text
+    assert "Its libc makes syscalls" in text
     assert "user space" not in text
 
 

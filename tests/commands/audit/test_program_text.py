@@ -20,8 +20,10 @@ SCREEN = 24
 UNCHECKED = Here("none", {})
 
 
-def text_of(result, here=UNCHECKED, pid=None, verbose=False):
-    show_programs(Screen(stream := io.StringIO()), result, here, pid, verbose)
+def text_of(result, here=UNCHECKED, pid=None, is_short=False):
+    screen = Screen(stream := io.StringIO())
+    screen.is_short = is_short
+    show_programs(screen, result, here, pid)
     return stream.getvalue()
 
 
@@ -32,22 +34,23 @@ def test_curl_fits_one_screen():
     assert max(len(line.rpartition("\r")[2]) for line in lines) <= 80
 
 
-def test_a_library_stands_apart_and_verbose_keeps_every_site():
+def test_a_library_stands_apart_and_verbose_keeps_every_site(monkeypatch):
     library = subject("library.c", "-shared", "-fPIC")
     result = vdsoscope.audit_programs(subject("every_clock.c", "-DCALL=getpid()", "-Wl,--no-as-needed", library))
-    own, libraries = text_of(result).split("What its libraries contain")
+    own, libraries = text_of(result).split("In its libraries")
     assert ("clock_gettime" in own, "clock_gettime" in libraries, "0x" in libraries) == (False, True, False)
     (finding,) = result.targets[0].findings
     assert not finding.own
-    assert f"{finding.address:#x} in library_poll" in text_of(result, verbose=True)
+    monkeypatch.setattr(Screen, "is_verbose", True)
+    assert f"{finding.address:#x} in library_poll" in text_of(result)
 
 
 def test_each_function_gets_the_machines_own_verdict():
     result = vdsoscope.audit_programs(subject("every_clock.c"))
     here = Here("none", {result.targets[0].abi: {"clock_gettime": "kernel", "gettimeofday": "user-space"}})
     machine = text_of(result, here).partition("On this machine")[2]
-    assert "enters the kernel for clock_gettime:" in machine
-    assert "in user space: gettimeofday\n" in machine
+    assert "falls back to a syscall for clock_gettime." in machine
+    assert "answers gettimeofday in user space.\n" in machine
     assert "could not be checked for clock_getres" in machine
 
 
@@ -57,15 +60,30 @@ def test_each_function_gets_the_machines_own_verdict():
 def test_the_next_command_can_be_pasted(tmp_path, monkeypatch, given, suggested):
     monkeypatch.chdir(tmp_path)
     os.mkdir("d")
-    shutil.copy(subject("idle.c"), given)
+    shutil.copy(subject("read_clock.c"), given)
     assert shlex.split(text_of(vdsoscope.audit_programs(given)).splitlines()[-1])[-2:] == ["--", suggested]
 
 
 def test_a_path_that_would_not_run_is_not_suggested(tmp_path):
-    shutil.copy(subject("idle.c"), tmp_path / "x")
+    shutil.copy(subject("read_clock.c"), tmp_path / "x")
     library = subject("library.c", "-shared", "-fPIC")
     for result in (vdsoscope.audit_programs("/x", root=tmp_path), vdsoscope.audit_programs(library)):
-        assert "-- COMMAND" in text_of(result)
+        assert result.targets[0].findings
+        assert "Next, to" not in text_of(result)
+
+
+def test_a_program_without_vdso_calls_gets_no_suggestion():
+    assert "Next, to" not in text_of(vdsoscope.audit_programs(subject("idle.c")))
+
+
+def test_a_short_screen_hides_no_gap(tmp_path):
+    for n in range(8):
+        shutil.copy(subject("idle.c"), tmp_path / f"idle{n}")
+        (tmp_path / f"job{n}").write_text(f"#!/absent/shell{n}\n")
+        (tmp_path / f"job{n}").chmod(0o755)
+    for gate in ((), ("--fail-on", "vdso")):
+        text = on_terminal("audit", tmp_path, *gate)
+        assert [f"/absent/shell{n}" in text for n in range(8)] == [True] * 8
 
 
 @pytest.mark.slow
@@ -74,7 +92,9 @@ def test_a_large_folder_fits_one_screen(tmp_path):
     for n in range(300):
         shutil.copy(subject("read_clock.c"), tmp_path / f"clock{n}")
         (tmp_path / f"cut{n}").write_bytes(b"\x7fELF\2\1\1")
-    text = text_of(vdsoscope.audit_programs(tmp_path))
+    result = vdsoscope.audit_programs(tmp_path)
+    assert text_of(result).count(f"{tmp_path}/cut") == 300
+    text = text_of(result, is_short=True)
     assert len(text.splitlines()) < SCREEN
     assert re.search(r"vdso +301 +0 .*\n(.*\n)?  io_uring +1 +0 +0  rare", text)
     assert "cut0 and 299 more" in text
@@ -89,7 +109,7 @@ def test_a_limit_that_was_reached_is_named(monkeypatch):
 
 def test_a_syscall_whose_number_is_not_a_constant():
     text = text_of(vdsoscope.audit_programs(subject("every_clock.c", "-DCALL=syscall(result)")))
-    assert "a number set at run time" in text
+    assert "a syscall chosen at run time" in text
 
 
 def test_a_process_under_a_filter():

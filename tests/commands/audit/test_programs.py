@@ -97,7 +97,7 @@ def test_go(flags):
     target = audit(subject("now.go", *flags))
     assert target.runtime.startswith("Go")
     assert ("vdso", "runtime.nanotime1", "code") in {(f.kind, f.symbol, f.evidence) for f in target.findings}
-    assert "raw syscalls where" not in run("audit", target.path).stdout
+    assert "Has raw syscalls for" not in run("audit", target.path).stdout
 
 
 @pytest.mark.slow
@@ -114,8 +114,8 @@ def test_the_sites_are_objdumps():
 
 def test_the_verdict():
     own, machine = run("audit", subject("others.c")).stdout.split("On this machine")
-    assert re.match(r".*glibc.*\nIts own code\n  vdso .*clock_gettime.*in_turn", own)
-    assert "raw syscalls where the vDSO would serve: clock_gettime" in own
+    assert re.match(r".*glibc.*\nIn its own code\n  vdso .*clock_gettime.*in_turn", own)
+    assert "Has raw syscalls for clock_gettime, which the vDSO could answer" in own
     assert ("user space" in own, "vdsoscope trace" in machine) == (False, True)
 
 
@@ -200,13 +200,13 @@ def test_a_windows_dll(tmp_path, machine, stub, reader):
         (f.address, f.symbol, f.name) for f in findings if f.kind == "shared-data"
     ]
     path.write_bytes(path.read_bytes()[:5000])
-    assert "cut PE file" in run("audit", path, status=2).stderr
+    assert "truncated PE file" in run("audit", path, status=2).stderr
 
 
 @pytest.mark.slow
 def test_a_dll_of_an_unknown_machine(tmp_path):
     (path := tmp_path / "test.dll").write_bytes(dll(0x1234, {"Plain": b"\xc3"}))
-    assert "machine that audit cannot read" in run("audit", path, status=2).stderr
+    assert "architecture that audit does not support" in run("audit", path, status=2).stderr
 
 
 @pytest.mark.slow
@@ -214,4 +214,4 @@ def test_nt_and_zw_are_one_stub(tmp_path):
     stubs = {"NtClose": bytes.fromhex("4c8bd1 b80f000000 0f05 c3")}
     (path := tmp_path / "ntdll.dll").write_bytes(dll(0x8664, stubs, aliases={"ZwClose": "NtClose"}))
     assert [(f.name, f.aliases, f.number) for f in audit(path).findings] == [("NtClose", ("ZwClose",), 0xF)]
-    assert "exports 1 syscall stub:" in run("audit", path).stdout
+    assert "Exports 1 syscall stub:" in run("audit", path).stdout

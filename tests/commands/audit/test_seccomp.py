@@ -103,7 +103,7 @@ def test_with_a_slow_clocksource_every_fine_read_fails(audit, monkeypatch):
 
 def test_a_vdso_that_cannot_be_tried_is_said_to_be_assumed(audit, monkeypatch):
     monkeypatch.setattr(vdso_calls, "served_reads", lambda abi: None)
-    assert "could not be tried" in audit(PROFILE).warnings[0]
+    assert "could not be tested" in audit(PROFILE).warnings[0]
 
 
 def test_a_rule_for_one_clock_is_judged_for_that_clock(audit):
@@ -227,7 +227,7 @@ def test_a_comparison_under_an_empty_mask_is_none(audit, tmp_path):
 
 def test_ranges_that_libseccomp_can_merge_wrongly_get_a_warning(audit):
     args = [{"index": 0, "op": "SCMP_CMP_GE", "value": 2**32 + 1}, {"index": 0, "op": "SCMP_CMP_LE", "value": 1}]
-    assert "merge wrongly" in audit(profile(ALLOW, rule(DENY, "clock_gettime", args=args))).warnings[0]
+    assert "wrongly merge" in audit(profile(ALLOW, rule(DENY, "clock_gettime", args=args))).warnings[0]
 
 
 def test_a_misspelt_name_gets_the_nearest(audit):
@@ -302,15 +302,15 @@ BAD = [
     ("kind: Pod\n", "no seccomp profile"),
     (manifest("web", {}), "web in .* no defaultAction"),
     ({"defaultAction": "allow"}, "no known action"),
-    (profile(ALLOW, {"names": "time", "action": DENY}), "rule 1 .* names is no list"),
+    (profile(ALLOW, {"names": "time", "action": DENY}), "rule 1 .* names is not a list"),
     (profile(ALLOW, rule(DENY, "time", name="time")), "both name and names"),
     (profile(ALLOW, rule(DENY, "time", errno="EPREM")), "Did you mean EPERM"),
     (profile(ALLOW, rule(DENY, "time", args=[{"index": 6, "op": "SCMP_CMP_EQ"}])), "0 to 5"),
     (profile(ALLOW, architectures=BOTH, archMap=[{}]), "both architectures and archMap"),
     (profile(ALLOW, architectures=["SCMP_ARCH_X86_46"]), "no known architecture"),
-    (manifest("a", profile(DENY, baseProfileName="a")), "circle"),
+    (manifest("a", profile(DENY, baseProfileName="a")), "cycle"),
     ('{"defaultAction": "SCMP_ACT_ALLOW",}', "not JSON.*line 1"),
-    ("// ours\n{}", "no comments"),
+    ("// ours\n{}", "not accept comments"),
     ("a: [\n", "not JSON or YAML.*line 2"),
     ("a: 2020-13-45\n", "not JSON or YAML"),
     ("a: !!python/object/apply:os.getpid []\n", "not JSON or YAML"),

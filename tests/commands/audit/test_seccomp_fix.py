@@ -135,7 +135,7 @@ def test_mixed_line_ends_lose_nothing_of_the_line_before(tmp_path):
 
 def test_it_warns_if_runcs_enosys_stub_moves(tmp_path):
     path = save(tmp_path, profile(DENY, rule(ALLOW, *OLD_CALLS), architectures=BOTH))
-    assert "EPERM in place of ENOSYS" in vdsoscope.audit_seccomp(path, fix=True).warnings[-1]
+    assert "EPERM instead of ENOSYS" in vdsoscope.audit_seccomp(path, fix=True).warnings[-1]
 
 
 def test_the_command_prints_the_text_alone_and_never_writes_the_file(tmp_path):
@@ -147,9 +147,9 @@ def test_the_command_prints_the_text_alone_and_never_writes_the_file(tmp_path):
 
 
 def test_what_cannot_be_fixed(tmp_path):
-    with pytest.raises(vdsoscope.InputError, match="a compiled program"):
+    with pytest.raises(vdsoscope.InputError, match="a compiled BPF program"):
         vdsoscope.audit_seccomp(save(tmp_path, answering("gettimeofday", 0)), fix=True)
-    with pytest.raises(vdsoscope.InputError, match="one file"):
+    with pytest.raises(vdsoscope.InputError, match="exactly one profile file"):
         vdsoscope.audit_seccomp("pid:1", fix=True)
 
 
@@ -195,7 +195,7 @@ def test_the_output_is_kept_if_there_are_several_sources_or_a_bad_one(tmp_path, 
 @pytest.mark.mostly_slow
 @pytest.mark.parametrize(
     ("mode", "source", "words"),
-    [("wb", "profile.json", "has emptied"), ("wb", "-", "has emptied"), ("ab", "profile.json", "would spoil")],
+    [("wb", "profile.json", "has emptied"), ("wb", "-", "has emptied"), ("ab", "profile.json", "would corrupt")],
 )
 def test_a_redirection_onto_the_profile_is_explained(tmp_path, mode, source, words):
     path = save(tmp_path, BROKEN)

@@ -58,7 +58,13 @@ def clock_is(op, value):
 def test_getrandom_has_one_verdict(audit):
     result = audit("p.json", profile(ALLOW, rule(DENY, "getrandom")))
     text = vdsoscope.to_text(result)
-    assert ("Breaks now" in text, "Bypassed" in text) == ("getrandom" in result.broken_here, False)
+    assert ("Breaks now" in text, "Still works" in text) == ("getrandom" in result.broken_here, False)
+
+
+def test_the_vdso_and_io_uring_have_labels_of_their_own(audit):
+    text = vdsoscope.to_text(audit("p.json", profile(ALLOW, rule(DENY, "socket"))))
+    assert ("Can be evaded" in text, "Still works" in text, "Next, to" in text) == (True, False, False)
+    assert "since Linux" in text
 
 
 @pytest.mark.parametrize(
@@ -166,7 +172,7 @@ def test_a_unit_and_its_drop_ins_are_read_together_from_either_end(write):
         ("printed", f"# /a.service\n{unit('~mount')}\n# /b.service\n{unit('')}", "several units"),
         ("a.json", [profile(ALLOW), {"script": f"cat > a.service <<END\n{unit('~@default')}END"}], "seems to hold"),
         ("a.policy", CLOCKS_ALLOWED + "@include ./absent.policy\n", "missing"),
-        ("a.policy", CLOCKS_ALLOWED + "@include ./a.policy\n", "circle"),
+        ("a.policy", CLOCKS_ALLOWED + "@include ./a.policy\n", "cycle"),
         ("a.policy", CLOCKS_ALLOWED + "@include ./fifo\n", "regular"),
         ("a.policy", CLOCKS_ALLOWED + "io@libc: 1\n", "line 5"),
         ("a.policy", CLOCKS_ALLOWED + "{time, io@libc}: {arg0 == 1; log, return 1}\n", "line 5"),
@@ -236,7 +242,8 @@ def test_only_the_section_of_the_units_own_kind_counts(audit, name, heading, exp
 
 def test_the_verdicts_on_a_part_of_a_filter_are_not_given_as_facts(audit):
     text = vdsoscope.to_text(audit("a.policy", "read: 1\n@include absent.policy\n"))
-    assert ("May be bypassed" in text, "Bypassed" in text, "Denied, but" in text) == (True, False, False)
+    assert ("May still work" in text, "Still works" in text, "Denied syscalls" in text) == (True, False, False)
+    assert ("May be evaded" in text, "Can be evaded" in text) == (True, False)
     assert "Clocks work" not in vdsoscope.to_text(audit("override.conf", drop_in("~mount")))
 
 
@@ -323,6 +330,21 @@ def test_a_key_that_only_firecracker_takes_gets_a_warning(audit):
 def test_a_unit_on_stdin():
     done = run("audit", "--seccomp", "-", "--fail-on", *GATE, input=unit("~gettimeofday"), status=1)
     assert "systemd unit" in done.stdout
+
+
+@pytest.mark.parametrize("header", ["#", "### Editing"])
+def test_a_piped_drop_in_that_adds_a_command_is_known_by_its_header(header):
+    text = f"{header} /etc/systemd/system/a.service.d/override.conf\n{unit('~mount')}"
+    assert "drop-in" in run("audit", "--seccomp", "-", "--fail-on", *GATE, input=text, status=2).stderr
+    run("audit", "--seccomp", "-", "--fail-on", *GATE, input=f"# /usr/lib/systemd/system/a.service\n{unit()}\n{text}")
+
+
+@pytest.mark.parametrize(("name", "status"), [("override.conf", 2), ("a.service", 0)])
+def test_a_drop_in_that_adds_a_command_is_known_by_its_name(write, name, status):
+    with open(write(name, unit("~mount"))) as stdin:
+        run("audit", "--seccomp", "-", "--fail-on", *GATE, stdin=stdin, status=status)
+    config_map = write("map.json", {"kind": "ConfigMap", "data": {name: unit("~mount")}})
+    run("audit", "--seccomp", config_map, "--fail-on", *GATE, status=status)
 
 
 REFUSED = {

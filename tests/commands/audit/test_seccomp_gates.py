@@ -152,7 +152,7 @@ WORSE_UNDER_ONE_RUNTIME = {
 def test_the_worse_reading_decides(tmp_path, name):
     verdict = vdsoscope.audit_seccomp(save(tmp_path, WORSE_UNDER_ONE_RUNTIME[name])).profiles[-1]
     assert verdict.io_uring or any(map(vdso_calls.is_needed_when_slow, verdict.calls))
-    assert any("there the answer to" in warning for warning in verdict.warnings)
+    assert any("In that case the action for" in warning for warning in verdict.warnings)
 
 
 def denylist(*syscalls, checks_architecture=True, refuses_x32=False):

@@ -274,7 +274,7 @@ def test_strict_mode_and_no_filter_need_no_root(sleeper):
     assert ({"clock_gettime", "gettimeofday"} <= set(result.fallback_denied), result.io_uring_bypassed) == (True, ())
     assert "strict mode" in result.warnings[0]
     with sleeper("poll") as child:
-        assert "no seccomp filter" in run("audit", "--seccomp", f"pid:{child.pid}", under=without_privilege()).stdout
+        assert "No seccomp filter is" in run("audit", "--seccomp", f"pid:{child.pid}", under=without_privilege()).stdout
 
 
 def test_without_root_it_says_why_not(sleeper):
@@ -284,7 +284,7 @@ def test_without_root_it_says_why_not(sleeper):
         assert ends_well(child)
 
 
-@pytest.mark.parametrize(("source", "words"), [("pid:", "names no pid"), ("pid:4194305", "no process")])
+@pytest.mark.parametrize(("source", "words"), [("pid:", "not a valid pid"), ("pid:4194305", "no process")])
 def test_bad_pids(source, words):
     with pytest.raises(vdsoscope.InputError, match=words):
         vdsoscope.audit_seccomp(source)

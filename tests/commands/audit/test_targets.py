@@ -122,7 +122,7 @@ FILES = [
     (b'{"defaultAction": "SCMP_ACT_ALLOW"}', "seccomp profile", "--seccomp"),
     ("kind: SeccompProfile".encode("utf-16"), "seccomp profile", "--seccomp"),
     (b"import time\n", "not an ELF", "interpreter"),
-    (b"", "empty", "whole"),
+    (b"", "empty", "Give a program"),
 ]
 
 
@@ -162,7 +162,7 @@ def test_an_oci_layout_is_not_an_empty_folder(tmp_path):
 def test_the_command_gives_that_remedy_alone(tmp_path):
     (tmp_path / "file").write_bytes(tar_of("bin/sh"))
     said = " ".join(run("audit", tmp_path / "file", status=2).stderr.split())
-    assert ("tar -xf" in said, "Give whole programs" in said) == (True, False)
+    assert ("tar -xf" in said, "a complete program" in said) == (True, False)
 
 
 def test_a_script_does_not_pass_a_gate_in_silence(tmp_path):

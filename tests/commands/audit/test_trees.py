@@ -68,7 +68,7 @@ def test_programs_come_before_libraries_and_scripts(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "what"),
     [
-        ("app.jar", zip_of("META-INF/MANIFEST.MF"), "a Java archive"),
+        ("app.jar", zip_of("META-INF/MANIFEST.MF"), "a Java archive with no native programs in it"),
         ("tools.tar.gz", gzip.compress(tar_of("bin/sh")), "a tar archive"),
         ("module.wasm", b"\0asm\1\0\0\0", "a WebAssembly module"),
     ],
@@ -79,7 +79,7 @@ def test_what_was_not_opened_is_named(tmp_path, name, content, what):
     (tmp_path / name).write_bytes(content)
     (tmp_path / "page.1.gz").write_bytes(gzip.compress(b"text"))
     result = vdsoscope.audit_programs(tmp_path)
-    assert f"not opened  {tmp_path / name}: it is {what}\n" in text_of(result)
+    assert f"skipped  {tmp_path / name}: it is {what}. " in text_of(result)
     assert len(result.passed_over) == 1
 
 
@@ -87,7 +87,7 @@ def test_assemblies_share_a_line_and_a_windows_program_names_its_dlls(tmp_path):
     for n in range(9):
         (tmp_path / f"Part{n}.dll").write_bytes(dll(I386, {"Plain": b"\xc3"}, is_managed=True))
     (tmp_path / "app.exe").write_bytes(dll(X86_64, {"Plain": b"\xc3"}, imports="kernel32.dll"))
-    text = text_of(vdsoscope.audit_programs(tmp_path))
+    text = text_of(vdsoscope.audit_programs(tmp_path), is_short=True)
     assert "Part0.dll and 8 more: it is a .NET assembly" in text
     assert "are not read: kernel32.dll" in text
 

@@ -12,7 +12,7 @@ from vdsoscope.commands.audit.objects import Analysis, analyse, analyse_libc
 from vdsoscope.image.elf import Damaged
 from vdsoscope.programs.program import Program, mapped
 
-UNFORESEEN = "its analysis failed, which is a fault of vdsoscope's"
+UNFORESEEN = "the analysis failed because of a bug in vdsoscope"
 MAX_PE = 512 << 20
 
 

@@ -130,16 +130,16 @@ def _doubts(decoder: Decoder, libc: StaticLibc | None, found_code: bool) -> Iter
         reason = "it has no section headers or unwind tables, and may be packed: little of its code can be read"
         yield Unread("", reason, TRACE_IT)
     elif libc and libc.name and (libc.is_guess or libc.start is None):
-        reason = "its own code cannot be surely told from its static libc's"
+        reason = "audit cannot reliably separate its own code from its statically linked libc"
         yield Unread("", reason, "Audit a build of it that is linked dynamically.", _THROUGH_LIBC | {"instruction"})
     if is_dotnet_host(program):
         reason = "it only starts a .NET application, whose managed code and runtime libraries are not read"
         yield Unread("", reason, "Audit the running process with --pid, or trace it.")
     if decoder.is_exhausted:
-        reason = "the limit on decoding was reached, so some sites were judged by their look alone, and may be wrong"
+        reason = "the limit on disassembly was reached, so some findings rest on byte patterns alone and may be wrong"
         yield Unread("", reason, TRACE_IT)
     if libc and libc.is_exhausted:
-        reason = "the limit on searches for callers was reached, so some calls of its static libc may be missing"
+        reason = "the limit on searches for callers was reached, so some calls into its static libc may be missed"
         yield Unread("", reason, "Audit a build of it that is linked dynamically.")
 
 
@@ -150,8 +150,8 @@ def _unknown_numbers(program: Program, addresses: list[int]) -> Iterator[Unread]
     places = [program.name_at(address) or hex(address) for address in addresses]
     places = [place for place in dict.fromkeys(places) if place != _PERL_BUILTIN]
     if places:
-        others = f" and {len(places) - 1:,} more" if len(places) > 1 else ""
-        reason = f"it makes a syscall whose number is only known at run time ({demangled(places[0])}{others})"
+        where = f"in {len(places):,} places, for example " if len(places) > 1 else "at "
+        reason = f"it makes a syscall whose number is only known at run time ({where}{demangled(places[0])})"
         yield Unread("", reason, TRACE_IT, _CHOSEN_BY_NUMBER)
 
 
@@ -226,7 +226,9 @@ def analyse(program: Program, is_libc: bool = False) -> Analysis:
         places = calls or program.imports[symbol][:1]
         findings += [finding(Site(kind, name, address, demangled(symbol)), "import") for address in places]
     if len(imported) > _MOST_SEARCHES:
-        warnings.append(f"past the limit of {_MOST_SEARCHES} imports, each is listed without the places that call it")
+        warnings.append(
+            f"the limit of {_MOST_SEARCHES} imports was reached, so the rest are listed without their callers"
+        )
     return Analysis(
         tuple(each for each in findings if each.kind != "libc"),
         _language(program),

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from vdsoscope.commands.audit import blind_spots, runtime
 from vdsoscope.commands.audit.analysing import analyse_all, analyse_file
 from vdsoscope.commands.audit.findings import AuditFinding
-from vdsoscope.commands.audit.gate import Gate, gap_of, kinds_to_fail_on
+from vdsoscope.commands.audit.gate import Gate, gap_of, gaps_of, kinds_to_fail_on
 from vdsoscope.commands.audit.inputs.exclusions import Exclusions
 from vdsoscope.commands.audit.inputs.processes import file_set_of_process
 from vdsoscope.commands.audit.inputs.targets import FileSet, Member, Survey, survey_paths
@@ -23,7 +23,7 @@ from vdsoscope.programs.libc_routes import Routes, assumed
 from vdsoscope.values import StrPath
 
 _SECCOMP_MODES = {"0": "none", "1": "strict", "2": "filter"}
-_GIVE_WHOLE_FILES = "Give whole programs, libraries or scripts."
+_GIVE_WHOLE_FILES = "Check that the file is a complete program, library or script."
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class ProgramAudit:
     gaps: tuple[Gap, ...] = ()  # with `fail_on`, only those that can hide a finding of its kinds
     excluded: tuple[str, ...] = ()  # the files and folders that `exclude` left out
     unused_patterns: tuple[str, ...] = field(default=(), repr=False)  # of `exclude`: they matched nothing
-    passed_over: tuple[Gap, ...] = ()  # archives and foreign code in the folders, which were not opened
+    passed_over: tuple[Gap, ...] = ()  # archives and foreign code in the folders; some are gaps too
 
 
 class _Audited(NamedTuple):
@@ -120,7 +120,7 @@ def _unread_of_libc(file_set: FileSet, routes: Routes | None) -> Iterator[Unread
         return
     if routes and routes.vsyscalls:
         functions = ", ".join(routes.vsyscalls)
-        reason = f"its libc calls the vsyscall page for {functions}, and can do so for its own needs too"
+        reason = f"its libc calls the vsyscall page for {functions}, and may also do so internally"
         yield Unread(program, reason, TRACE_IT, frozenset(("vsyscall",)))
 
 
@@ -149,7 +149,7 @@ def _audit_file_set(
     routes = main.routes or shared
     findings = runtime.findings_of(file_set, read, routes or assumed(abi, runtime.is_musl(file_set)))
     if routes is None and any(finding.in_libc and finding.evidence != "code" for finding in findings):
-        warnings.append("its libc could not be read, so its clock calls are assumed to go the way of a recent one")
+        warnings.append("its libc could not be read, so the audit assumes that it reads clocks as a recent libc does")
     unread += _unread_of_libc(file_set, routes)
     gaps = [part.reason if part.subject == file_set.path else f"{part.subject}: {part.reason}" for part in unread]
     open_ended = tuple(
@@ -231,7 +231,7 @@ def _image_is_clean(root: str, kinds: frozenset[str], patterns: Sequence[str]) -
     """A script in a part of an image can run any program of that image, and nothing else."""
     survey = survey_paths(["/"], root, Exclusions(patterns))
     gate = Gate(kinds, survey.file_sets)
-    return not any(
+    return not gate.gaps_of_folders(survey.gaps) and not any(
         _kinds_found(target, kinds) or gate.gaps_among(file_set, unread)
         for file_set, target, unread in _audit_all(survey.file_sets)
     )
@@ -253,7 +253,7 @@ def _each_gap_once(parts: list[Unread], file_sets: list[FileSet]) -> tuple[Gap, 
         for member in each.members[1:]
         if member.real in targets
     }
-    return tuple(dict.fromkeys(gap_of(part._replace(subject=names.get(part.subject, part.subject))) for part in parts))
+    return gaps_of(part._replace(subject=names.get(part.subject, part.subject)) for part in parts)
 
 
 def _gaps_and_failures(
@@ -261,8 +261,8 @@ def _gaps_and_failures(
 ) -> tuple[tuple[Gap, ...], tuple[AuditFailure, ...]]:
     """With no gate, a target fails only if it was named and could not be read at all."""
     gate = Gate(kinds, [each.file_set for each in audited])
-    every_gap = list(folder_gaps)
-    failures = [_failure(gap.subject, (), [gap]) for gap in folder_gaps if kinds]
+    every_gap = gate.gaps_of_folders(folder_gaps)
+    failures = [_failure(gap.subject, (), [gap]) for gap in every_gap if kinds]
     for file_set, target, unread in audited:
         gaps = [] if image_is_clean and _is_script_in_part_of_root(file_set) else gate.gaps_among(file_set, unread)
         every_gap += gaps
@@ -292,7 +292,7 @@ def audit_programs(
     exclusions = Exclusions(patterns)
     names = [os.fspath(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     if bool(names) == (pid is not None) or (root is not None and not names):
-        raise InputError("audit needs either paths, with or without --root, or --pid", "Give one of the two.")
+        raise InputError("audit needs either a PATH or --pid", "Give only one of them. --root needs a PATH.")
     if root is not None and not os.path.isdir(root):
         raise InputError(
             f"the root {os.fspath(root)} is not a folder", "Give the folder that the image was unpacked into."

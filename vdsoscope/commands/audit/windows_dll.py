@@ -25,7 +25,6 @@ _FIELDS = {
     0x320: "TickCount",
 }
 _LEAD_IN = 256
-_MOST_NAMED = 4
 
 
 def _stub_number(code: Code, pc: int) -> int | None:
@@ -52,9 +51,8 @@ def _unread(imported_libraries: list[str]) -> Iterator[Unread]:
     reason = "a PE file is searched only for syscall stubs and for reads of KUSER_SHARED_DATA"
     yield Unread("", reason, advice, frozenset(("instruction", "syscall")))
     if imported_libraries:
-        more = len(imported_libraries) - _MOST_NAMED
-        names = ", ".join(imported_libraries[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
-        reason = f"the DLLs that it imports, where its clock reads and syscalls are made, are not read: {names}"
+        names = ", ".join(imported_libraries)
+        reason = f"it reads clocks and makes syscalls through DLLs, which are not read: {names}"
         yield Unread("", reason, advice, frozenset(("shared-data", "syscall")))
 
 
@@ -70,9 +68,9 @@ def analyse_pe(data: bytes) -> Analysis:
         or not binary.sections
         or any(s.pointerto_raw_data + s.sizeof_raw_data > len(data) for s in binary.sections)
     ):
-        raise Damaged("it is a damaged or cut PE file")
+        raise Damaged("it is a damaged or truncated PE file")
     if not (abi := _MACHINES.get(int.from_bytes(data[binary.dos_header.addressof_new_exeheader + 4 :][:2], "little"))):
-        raise Damaged("it is a PE file for a machine that audit cannot read")
+        raise Damaged("it is a PE file for an architecture that audit does not support")
     base, table = binary.optional_header.imagebase, binary.get_export()
     entries = [(e.name, e.address) for e in table.entries if e.name and not e.is_forwarded] if table else []
     exports = sorted((base + at, name if isinstance(name, str) else decode_name(name)) for name, at in entries)

@@ -29,8 +29,8 @@ def show_fix(screen: Screen, result: SeccompAudit, output: str | None) -> None:
     if allowed and output is not None:
         screen.line("vdsoscope: ", f"wrote {output}, which allows {listed(allowed)}.")
     elif allowed:
-        screen.line("vdsoscope: ", f"this allows {listed(allowed)}. No file has changed; to write one, add -o FILE.")
+        screen.line("vdsoscope: ", f"the new profile allows {listed(allowed)}. To save it, add -o FILE.")
     else:
-        screen.line("vdsoscope: ", "there is nothing to fix: no fallback was found to be broken.")
+        screen.line("vdsoscope: ", "nothing to fix: the audit found no denied syscall that the vDSO needs.")
     if result.io_uring_bypassed:
-        screen.line("vdsoscope: ", "io_uring still gets round it; to close that, deny io_uring_setup.")
+        screen.line("vdsoscope: ", "io_uring can still evade the profile. Deny io_uring_setup to stop that.")

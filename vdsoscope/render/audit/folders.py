@@ -1,4 +1,4 @@
-"""The text of an audit of many programs, on one screen however many they are."""
+"""The text of an audit of many programs, as a summary."""
 
 import os
 from collections import Counter
@@ -7,7 +7,7 @@ from vdsoscope.commands.audit.findings import KINDS
 from vdsoscope.commands.audit.here import Here
 from vdsoscope.commands.audit.inputs.targets import TYPES
 from vdsoscope.commands.audit.report import AuditTarget
-from vdsoscope.render.audit.parts import MOST_WARNINGS, labelled, show_this_machine, some
+from vdsoscope.render.audit.parts import labelled, show_this_machine, some
 from vdsoscope.render.screen import Cell, Screen
 from vdsoscope.values import count
 
@@ -26,7 +26,7 @@ def _a_line_each(screen: Screen, targets: list[AuditTarget]) -> None:
     for target in targets:
         kinds = " ".join(_kinds_of(target, own=True)) or "-"
         if others := _kinds_of(target, own=False):
-            kinds += f" (libraries: {' '.join(others)})"
+            kinds += f" (in its libraries: {' '.join(others)})"
         rows.append((target.path, (kinds, "cyan")))
     screen.table(rows, indent=2)
 
@@ -56,7 +56,7 @@ def _a_line_a_kind(screen: Screen, targets: list[AuditTarget]) -> None:
             examples = [*dict.fromkeys(map(_name, found))][:3]
             rows.append(((kind, "cyan"), *(f"{n:,}" for n in counts), ", ".join(examples)))
     if rows:
-        screen.table(rows, header=("kind", ">own code", ">libraries only", ">scripts", "such as"), indent=2)
+        screen.table(rows, header=("kind", ">own code", ">libraries only", ">scripts", "examples"), indent=2)
 
 
 def _census(targets: list[AuditTarget]) -> str:
@@ -73,7 +73,9 @@ def show_in_brief(screen: Screen, here: Here, targets: list[AuditTarget]) -> Non
     else:
         _a_line_a_kind(screen, targets)
     if slow := [_name(t) for t in targets if any(finding.own for finding in t.needless_syscalls)]:
-        labelled(screen, "slow", f"syscalls where the vDSO would serve, in {some(slow, 3)}", "yellow")
+        labelled(
+            screen, "slow", f"These make clock syscalls that the vDSO could answer: {some(screen, slow, 3)}", "yellow"
+        )
     show_this_machine(screen, here, targets)
     _warnings_in_brief(screen, targets)
 
@@ -91,16 +93,14 @@ def _warnings_in_brief(screen: Screen, targets: list[AuditTarget]) -> None:
     open_ended = sum(bool(target.blind_spots) for target in targets if not target.interpreter)
     if warned or open_ended or scripts or windows:
         screen.heading("Warnings", gap=False)
-    for warning in sorted(warned, key=lambda warning: -len(warned[warning]))[:MOST_WARNINGS]:
-        screen.line("  ", (f"{some(warned[warning], 1)}: {warning}", "yellow"))
-    if len(warned) > MOST_WARNINGS:
-        screen.line("  ", (f"and {len(warned) - MOST_WARNINGS:,} more, which --verbose lists", "yellow"))
+    for warning in sorted(warned, key=lambda warning: -len(warned[warning])):
+        screen.line("  ", (f"{some(screen, warned[warning], 1)}: {warning}", "yellow"))
     if scripts:
-        screen.line(
-            "  ", (f"{count(len(scripts), 'script')}: only the interpreter is audited, not what it runs", "yellow")
-        )
-    if windows:
-        text = f"{some(windows, 1)}: of a Windows file only syscall stubs and shared data are read, and not its DLLs"
+        text = f"{count(len(scripts), 'script')}: only the interpreter was audited, not what the script runs"
         screen.line("  ", (text, "yellow"))
+    if windows:
+        text = "a Windows file is searched only for syscall stubs and shared data, and its DLLs are not read"
+        screen.line("  ", (f"{some(screen, windows, 1)}: {text}", "yellow"))
     if open_ended:
-        screen.line("  ", (f"{open_ended:,} can load or start other code, which is not audited", "yellow"))
+        text = f"{count(open_ended, 'file')} can load or start other code at run time, which was not audited"
+        screen.line("  ", (text, "yellow"))

@@ -103,7 +103,7 @@ def files_below(root: Root, top: Found, is_excluded: Callable[[Found], bool]) ->
         if any(_is_within(folder.path, each) for each in passed_over) or is_excluded(folder):
             continue
         if _is_within(top.path, folder.path):
-            reason = f"it is a link back out to {folder.path}, and is not followed"
+            reason = f"it is a link to the parent folder {folder.path}, so it was not followed"
             yield link._replace(error=Refusal(reason, "Audit that folder, if its programs are run through the link."))
         else:
             entered.add(folder.path)

@@ -58,7 +58,7 @@ def file_set_of_process(pid: int, exclusions: Exclusions) -> FileSet:
             file_set.gaps.append(member)
     if size := sum(line.end - line.start for line in executable if not line.inode):
         file_set.warnings.append(
-            f"{size >> 10:,} KiB of executable memory belong to no file, as generated code does, and are not audited"
+            f"{size >> 10:,} KiB of executable memory have no backing file, as with JIT code, and were not audited"
         )
     if not file_set.members:
         file_set.error, file_set.remedy = "none of its code could be read", "Run with sudo."

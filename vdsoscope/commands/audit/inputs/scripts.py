@@ -17,9 +17,9 @@ _CLEARS = re.compile(r"-|-v*i[iv]*|--ignore-environment")
 _SHELL = re.compile(r"(a|ba|da|k|mk|z|c|tc|fi|ya|rba)?sh[\d.]*|busybox")
 _UNREAD = (
     (_SHELL, "the commands that {} runs"),
-    (re.compile(r"python.*|pypy.*"), "the extension modules that {} imports, and the programs that it starts,"),
-    (re.compile(r"node(js)?|bun|deno"), "the native addons that {} loads, and the programs that it starts,"),
-    (re.compile(r".*", re.DOTALL), "the native modules that {} loads, and the programs that it starts,"),
+    (re.compile(r"python.*|pypy.*"), "the extension modules that {} imports or the programs that it starts"),
+    (re.compile(r"node(js)?|bun|deno"), "the native addons that {} loads or the programs that it starts"),
+    (re.compile(r".*", re.DOTALL), "the native modules that {} loads or the programs that it starts"),
 )
 
 
@@ -42,7 +42,7 @@ def _command_of_env(arguments: str, search: str) -> tuple[str | None, str]:
     try:
         words = shlex.split(_SPLIT.sub(lambda split: f"-{split[1]} " if split[1] else "", arguments))
     except ValueError:
-        raise Refusal("its #! line has a quote that is not closed", "Mend its first line.") from None
+        raise Refusal("its #! line has a quote that is not closed", "Correct its first line.") from None
     rest = iter(words)
     for word in rest:
         if _TAKES_A_VALUE.fullmatch(word):
@@ -75,5 +75,5 @@ def interpreter_of(line: str, loader: Loader) -> str:
 
 def unread_part(script: str, interpreter: str) -> Unread:
     what = next(text for pattern, text in _UNREAD if pattern.fullmatch(os.path.basename(interpreter)))
-    reason = f"{what.format(os.path.basename(script))} are not audited, only its interpreter, {interpreter}"
+    reason = f"only its interpreter, {interpreter}, was audited, not {what.format(os.path.basename(script))}"
     return Unread(script, reason, "Audit the programs and modules that it runs.", is_script=True)

@@ -7,20 +7,21 @@ from typing import NamedTuple
 
 from vdsoscope import progress
 from vdsoscope.commands.audit.inputs import scripts
+from vdsoscope.commands.audit.inputs.archives import pass_over
 from vdsoscope.commands.audit.inputs.exclusions import Exclusions
 from vdsoscope.commands.audit.inputs.folders import Found, files_below
 from vdsoscope.commands.audit.inputs.places import Place, Places
 from vdsoscope.commands.audit.inputs.refusals import (
+    Archive,
     HoldsCode,
     NotAProgram,
     Refusal,
     check_elf,
-    check_no_library_inside,
     check_not_managed,
     check_not_packed,
     explain,
     identify,
-    may_hold_code,
+    is_pe,
     remedy_for,
 )
 from vdsoscope.commands.audit.loading.loader import Header, Loader
@@ -28,13 +29,12 @@ from vdsoscope.commands.audit.unread import Unread
 from vdsoscope.errors import InputError
 from vdsoscope.gates import Gap
 from vdsoscope.image import elf
-from vdsoscope.image.elf import Buffer, Damaged
+from vdsoscope.image.elf import Damaged
 from vdsoscope.programs.program import mapped
 
 TYPES = ("program", "library", "windows", "script")  # what matters most comes first
 _MOST_INTERPRETERS = 5  # the kernel's limit
 _UNREADABLE = (OSError, ValueError, Damaged)
-_ZIP_MAGIC = b"PK\x03\x04"
 _PE_SUFFIXES = (".exe", ".dll")
 
 
@@ -77,7 +77,7 @@ class FileSet:
 
 class Survey(NamedTuple):
     file_sets: list[FileSet]
-    gaps: list[Unread]  # of the folders in which there was nothing to audit
+    gaps: list[Unread]  # archives, and the folders in which there was nothing to audit
     passed_over: tuple[Gap, ...] = ()  # archives and foreign code in the folders
 
 
@@ -87,11 +87,6 @@ class _Module(NotAProgram):
 
 def _failed(shown: str, error: Exception, named: bool) -> FileSet:
     return FileSet(shown, error=explain(error), named=named, remedy=remedy_for(error))
-
-
-def _is_pe(data: Buffer) -> bool:
-    at = int.from_bytes(data[60:64], "little")
-    return data[:2] == b"MZ" and data[at : at + 4] == b"PE\0\0"
 
 
 def _library(loader: Loader, path: str, exclusions: Exclusions) -> Member:
@@ -110,13 +105,6 @@ def _other_paths(place: Place) -> list[str]:
         return [place.path]
 
 
-def _pass_over(data: Buffer, real: str) -> NotAProgram:
-    """For a file in a folder that is no program. Most are data, and are not worth unpacking to say what they are."""
-    if data[:4] == _ZIP_MAGIC:
-        check_no_library_inside(real)
-    return identify(data) if may_hold_code(data, real) else NotAProgram("it is not a program", "Give one.")
-
-
 def _read(file_set: FileSet, place: Place, exclusions: Exclusions) -> str | None:
     """Add a program and its libraries to the set. For a script, return its #! line instead."""
     loader = place.loader
@@ -132,14 +120,14 @@ def _read(file_set: FileSet, place: Place, exclusions: Exclusions) -> str | None
             if not is_asked_for and not mode & (stat.S_IXUSR | stat.S_IXGRP | stat.S_IXOTH):
                 raise _Module("it is not executable", "Name it, to have its interpreter audited.")
             return line
-        if _is_pe(data):
+        if is_pe(data):
             check_not_managed(data)
             file_set.members.append(Member(file_set.path, real, None))
             return None
         if data[:2] == b"MZ" and (is_asked_for or real.lower().endswith(_PE_SUFFIXES)):
-            raise Refusal("it is a cut PE file, or a DOS program", "Give the whole file.")
+            raise Refusal("it is a truncated PE file or a DOS program", "Give the whole file.")
         if data[:4] != elf.MAGIC:
-            raise identify(data) if is_asked_for else _pass_over(data, real)
+            raise identify(data) if is_asked_for else pass_over(data, real)
         check_not_packed(data)
         check_elf(data)
     shown = file_set.interpreter or file_set.path
@@ -220,7 +208,7 @@ class _Surveyor:
         self._places = places
         self._exclusions = exclusions
         self._file_sets: list[FileSet] = []
-        self._passed_over: dict[str, Gap] = {}  # by the real path
+        self._passed_over: dict[str, Unread] = {}  # by the real path
         self._empty_folders: list[str] = []
         self._emptied_folders: list[str] = []  # by the exclusions
 
@@ -230,8 +218,11 @@ class _Surveyor:
         gaps = [Unread(top, reason, advice) for top in self._empty_folders if not self._exclusions.leaves_out(top)]
         for top in self._emptied_folders:
             if not self._file_sets and not self._exclusions.leaves_out_exactly(top):
-                gaps.append(Unread(top, f"{reason}, but for what is excluded", "Narrow the patterns."))
-        return Survey(_each_once(self._file_sets), gaps, tuple(self._passed_over.values()))
+                gaps.append(Unread(top, f"{reason} that is not excluded", "Narrow the --exclude patterns."))
+        passed_over = self._passed_over.values()
+        gaps += [each for each in passed_over if each.hides]
+        listed = tuple(Gap(each.subject, each.reason, each.advice) for each in passed_over)
+        return Survey(_each_once(self._file_sets), gaps, listed)
 
     def add_path(self, shown: str) -> None:
         try:
@@ -248,6 +239,12 @@ class _Surveyor:
     def _add(self, file_set: FileSet) -> None:
         self._file_sets.append(file_set)
         progress.report("Finding programs", len(self._file_sets))
+
+    def _note_passed_over(self, shown: str, real: str, path: str, why: HoldsCode) -> None:
+        """A file's own name is preferred to a link's, since a pattern for that name excludes the links too."""
+        if real not in self._passed_over or not os.path.islink(path):
+            hides = why.hides if isinstance(why, Archive) else frozenset()
+            self._passed_over[real] = Unread(shown, str(why), why.remedy, hides)
 
     def _walk(self, place: Place, top: str) -> None:
         def is_excluded(found: Found) -> bool:
@@ -270,7 +267,7 @@ class _Surveyor:
             except NotAProgram as other:
                 has_modules = has_modules or isinstance(other, _Module)
                 if isinstance(other, HoldsCode):
-                    self._passed_over.setdefault(root.real(found.path), Gap(found.shown, str(other), other.remedy))
+                    self._note_passed_over(found.shown, root.real(found.path), root.prefix + found.path, other)
             else:
                 file_set.is_link = os.path.islink(root.prefix + found.path)
                 file_set.in_whole_root = is_whole_root

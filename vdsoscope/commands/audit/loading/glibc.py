@@ -103,7 +103,7 @@ class GlibcSearch(Search):
             for name in re.findall(r"[^:]+", self.start.environment.get("LD_AUDIT", "")):
                 self._load_auditor(name, is_optional=True)
         for path in self._loader.unreadable_settings:
-            reason = "it tells the loader which libraries to take, and cannot be read"
+            reason = "this configuration file of the dynamic loader cannot be read"
             self.note(Unread(path, reason, "Run as a user who may read it, or with sudo."))
 
     def _load_auditor(self, name: str, is_optional: bool) -> None:

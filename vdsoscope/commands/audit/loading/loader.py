@@ -69,8 +69,8 @@ class Loader:
         gaps = list(search.gaps)
         if header.interpreter and (image := self._image_around(path, header.interpreter)):
             flag = f"--root {shlex.quote(image)}"
-            reason = f"it lies in an image with a libc of its own, which is read only with {flag}"
-            gaps.append(Unread("", reason, f"Give {flag}, to audit it as it runs there."))
+            reason = f"it is inside an image that has its own libc, which audit reads only with {flag}"
+            gaps.append(Unread("", reason, f"Add {flag} to use the image's libraries."))
         return Libraries([library.path for library in search.loaded[1:]], gaps)
 
     def _image_around(self, path: str, interpreter: str) -> str | None:

@@ -16,7 +16,7 @@ from vdsoscope.programs.roots import Root
 MOST_LIBRARIES = 2048
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)  # ours, and no sign that a file is absent
 _LARGEST_SETTINGS = 64 << 20  # Debian's ld.so.cache has some hundred KiB
-_FIND_IT = "Install it, name its folder in LD_LIBRARY_PATH, or give --root if the program belongs to an image."
+_FIND_IT = "Install it, add its folder to LD_LIBRARY_PATH, or use --root if the program belongs to an image."
 
 
 class Loaded(NamedTuple):
@@ -141,7 +141,7 @@ class Search(abc.ABC):
                 self._add(name, Loaded(self.start.root.absolute(path), header, needed_by), status)
                 return
             if not is_optional:
-                gap = missing._replace(reason=f"this {what}, at {path}, is for {header.abi or 'another machine'}")
+                gap = missing._replace(reason=f"this {what}, at {path}, is for {header.abi or 'another architecture'}")
             if not self.skips_other_abis:
                 break
         if gap:

@@ -72,11 +72,11 @@ Program = tuple[Instruction, ...]
 def _fault(instruction: Instruction, following: int) -> str | None:
     code, constant = instruction.code, instruction.constant
     if code not in _CODES:
-        return f"has the code {code:#x}, which seccomp does not take"
+        return f"has the opcode {code:#x}, which seccomp does not allow"
     if any(skip >= following for skip in instruction.skips()):
         return "jumps past the end"
     if code == _LD_ABS and (constant >= _DATA_SIZE or constant % 4):
-        return "loads no word of seccomp_data"
+        return "loads from an invalid offset in seccomp_data"
     if code in (_LD_MEM, _LDX_MEM, _ST, _STX) and constant >= _SCRATCH_WORDS:
         return "uses a scratch word that does not exist"
     if code == _DIV and constant == 0:
@@ -104,7 +104,7 @@ def _check_scratch_is_written_first(program: Program) -> None:
 def parse(raw: bytes) -> Program:
     """An array of struct sock_filter."""
     if not raw or len(raw) % _LAYOUT.size:
-        raise BadProgram(f"{len(raw):,} bytes are no whole number of 8-byte instructions")
+        raise BadProgram(f"its size, {len(raw):,} bytes, is not a whole number of 8-byte instructions")
     if len(raw) > MOST_INSTRUCTIONS * _LAYOUT.size:
         raise BadProgram(f"it has more than {MOST_INSTRUCTIONS:,} instructions, which is the kernel's limit")
     program = tuple(map(Instruction._make, _LAYOUT.iter_unpack(raw)))

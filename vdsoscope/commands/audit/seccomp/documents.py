@@ -92,7 +92,7 @@ def _load_json(text: str, name: str) -> list[Any]:
     except json.JSONDecodeError as error:
         raise InputError(
             f"{name} is not JSON: {error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}",
-            "Mend it there. Runtimes take no comments and no trailing commas.",
+            "Correct the syntax. Runtimes do not accept comments or trailing commas.",
         ) from None
     except RecursionError:
         raise _too_deep(name) from None
@@ -160,9 +160,7 @@ def _load_yaml(text: str, name: str) -> list[Any]:
         raise InputError(f"{name} is not JSON or YAML: {error.problem}{place}", remedy) from None
     except (yaml.YAMLError, ValueError, LookupError, AttributeError, OverflowError, RecursionError):
         # PyYAML lets Python's own errors out for a date or a number that is none.
-        raise InputError(
-            f"{name} is not JSON or YAML: it holds a character or a value that is neither", REMEDY
-        ) from None
+        raise InputError(f"{name} is not JSON or YAML: it has an invalid character or value", REMEDY) from None
 
 
 def load(text: str, name: str) -> list[Any]:

@@ -186,9 +186,9 @@ def _side_effects(before: Sequence[Profile], after: Sequence[Profile], family: S
         moved = [name for name in moved if name not in new.rules and new.outcomes(abi, name) != old.outcomes(abi, name)]
         if moved:
             yield (
-                f"With this fix runc answers {len(moved)} more {abi.name} syscalls, such as {moved[0]}, with "
-                f"{filters.spell(new.default)} in place of ENOSYS. "
-                "A default of SCMP_ACT_ERRNO with a defaultErrnoRet of 38 avoids that."
+                f"After this fix, runc answers {len(moved)} more {abi.name} syscalls, such as {moved[0]}, with "
+                f"{filters.spell(new.default)} instead of ENOSYS. "
+                "To avoid that, set defaultAction to SCMP_ACT_ERRNO and defaultErrnoRet to 38."
             )
 
 
@@ -207,7 +207,7 @@ def fixed_text(text: str, source: str, family: Sequence[Abi], machine: Machine) 
     except (_CannotEdit, InputError):
         raise InputError(
             f"--fix cannot change {source} safely: its rules are encoded, shared by aliases, or laid out unusually",
-            f"By hand, take {', '.join(sorted(needed))} out of the rules that deny them, and allow them.",
+            f"Edit it by hand: remove {', '.join(sorted(needed))} from the deny rules, and add an allow rule.",
         ) from None
     effects = (effect for pair in zip(before, after, strict=True) for effect in _side_effects(*pair, family))
     return fixed, list(dict.fromkeys(effects))

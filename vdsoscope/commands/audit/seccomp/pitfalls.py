@@ -48,9 +48,9 @@ def _unknown_names(profile: Profile, speller: Speller) -> Iterator[str]:
                 unknown.setdefault(name, rule.number)
     for name, number in list(unknown.items())[:_MOST_OF_A_KIND]:
         advice = speller.advice(name)
-        yield f"Rule {number} names '{name[:60]}', which is no known syscall, so runtimes ignore it. {advice}"
+        yield f"Rule {number} names '{name[:60]}', which is not a known syscall, so runtimes ignore it. {advice}"
     if len(unknown) > _MOST_OF_A_KIND:
-        yield f"{len(unknown) - _MOST_OF_A_KIND:,} more names are no known syscalls."
+        yield f"{len(unknown) - _MOST_OF_A_KIND:,} more names are not known syscalls."
 
 
 def _mistaken_arches(profile: Profile, family: Sequence[Abi], judged: set[str]) -> Iterator[str]:
@@ -85,7 +85,10 @@ def _overridden(filter: RuleFilter, syscall: str) -> Iterator[str]:
     for rule in rules:
         if filter.value_of(rule.action) == filter.default:
             if is_contested:
-                yield f"Rule {rule.number} makes no exception for {syscall}: runtimes drop what repeats the default."
+                yield (
+                    f"Rule {rule.number} makes no exception for {syscall}: "
+                    "runtimes drop a rule that repeats the default action."
+                )
             continue
         for comparisons in alternatives(rule):
             first = seen.setdefault(frozenset(comparisons), rule)
@@ -123,7 +126,7 @@ def _differences(chain: Sequence[Profile], family: Sequence[Abi], written: RuleF
                 if before != after:
                     changed.setdefault((after, before), {})[name] = None
         for (after, before), names in changed.items():
-            yield f"{cause}: there the answer to {', '.join(names)} is {after}, not {before}."
+            yield f"{cause}. In that case the action for {', '.join(names)} is {after}, not {before}."
 
 
 def _spell(outcomes: filters.Outcomes) -> str:
@@ -133,7 +136,7 @@ def _spell(outcomes: filters.Outcomes) -> str:
 def _first_few(warnings: Iterator[str]) -> list[str]:
     every = list(dict.fromkeys(warnings))
     if len(every) > _MOST_OF_A_KIND:
-        return [*every[:_MOST_OF_A_KIND], f"{len(every) - _MOST_OF_A_KIND:,} more warnings are like the last."]
+        return [*every[:_MOST_OF_A_KIND], f"{len(every) - _MOST_OF_A_KIND:,} similar warnings were left out."]
     return every
 
 
@@ -143,7 +146,9 @@ def warnings_of(chain: Sequence[Profile], family: Sequence[Abi], speller: Spelle
     warnings = [*profile.notes, *_unknown_names(profile, speller)]
     warnings += _first_few(_mistaken_arches(profile, family, judged))
     if profile.architectures and not {family[0].in_profile, "SCMP_ARCH_NATIVE"} & set(profile.architectures):
-        warnings.append(f"Its architectures lack {family[0].in_profile}; runtimes add that here all the same.")
+        warnings.append(
+            f"The profile does not list {family[0].in_profile}, but runtimes always add the native architecture."
+        )
     if filter.default == filters.NOTIFY:
         warnings.append("runc refuses SCMP_ACT_NOTIFY as the default action.")
     if len(chain) == 1:  # a base's rules have numbers of their own

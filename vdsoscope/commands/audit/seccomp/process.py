@@ -108,7 +108,7 @@ def _check_we_may_read(pid: int) -> None:
         raise _needs_root(pid)
     if status_of("self").get("Seccomp") != UNFILTERED:
         raise UnavailableError(
-            f"the filter of process {pid} cannot be read from under another seccomp filter, and vdsoscope has one here",
+            f"the filter of process {pid} cannot be read, because vdsoscope itself is running under a seccomp filter",
             f"Run it outside the container or sandbox. {_INSTEAD}",
         )
 
@@ -121,7 +121,7 @@ def _failure(pid: int, error: int) -> VdsoscopeError:
     if error == errno.ETIMEDOUT:
         return UnavailableError(f"process {pid} was continued while its filter was read", f"Try again. {_INSTEAD}")
     return UnavailableError(
-        f"this kernel does not hand out the filter of process {pid}: {os.strerror(error)}",
+        f"this kernel refused to return the filter of process {pid}: {os.strerror(error)}",
         f"That needs CONFIG_CHECKPOINT_RESTORE. {_INSTEAD}",
     )
 
@@ -155,7 +155,9 @@ def _read_filters(pid: int, tids: list[int]) -> tuple[dict[int, Programs], list[
         found = kernel_filters.read_filters(pid, tids)
     except kernel_filters.Unreadable as error:
         reason = f"{error}, and ptrace would have to stop it, which can restart a timeout or cut a write short"
-        remedy = f"If it can bear that, run kill -STOP {pid}, audit it, and run kill -CONT {pid}. {_INSTEAD}"
+        remedy = (
+            f"If the process can safely be paused, run kill -STOP {pid}, audit it, and run kill -CONT {pid}. {_INSTEAD}"
+        )
         stopped = [tid for tid in tids if status_of(tid).get("State", "").startswith("T")]
         found = _read_by_ptrace(pid, stopped) if stopped else {}
     unread = [tid for tid in tids if tid not in found and _is_still_filtered(pid, tid)]

@@ -117,7 +117,7 @@ class _Fields:
     def __init__(self, content: object, where: str, keys: list[str], profile: Profile) -> None:
         self.where = where
         if not isinstance(content, dict):
-            raise InputError(f"{where} of {profile.label} is malformed: it is no object", "Write it as {...}.")
+            raise InputError(f"{where} of {profile.label} is malformed: it is not an object", "Write it as {...}.")
         self.profile = profile
         self.values: dict[str, Any] = {}
         known = {key.lower(): key for key in keys}
@@ -130,7 +130,9 @@ class _Fields:
 
     def _take(self, spelling: str, key: str, value: object, is_repeated: bool) -> None:
         if is_repeated or self.values.get(key, value) != value:
-            self._add_gap(f"{self.where} has '{key}' more than once, and runtimes differ on which counts", "Keep one.")
+            self._add_gap(
+                f"{self.where} has '{key}' more than once, and runtimes differ on which one they use", "Keep one."
+            )
         elif spelling != key and self.profile.format != DOCKER:
             self._add_gap(f"{self.where} has '{spelling}', which only some runtimes read", f"Spell it '{key}'.")
         self.values[key] = value
@@ -154,24 +156,26 @@ class _Fields:
     def text(self, key: str) -> str:
         value = self.values.get(key)
         if not isinstance(value, str | None):
-            raise self.malformed(f"is malformed: {key} is no string", "Put it in quotes.")
+            raise self.malformed(f"is malformed: {key} is not a string", "Put it in quotes.")
         return value or ""
 
     def number(self, key: str) -> int | None:
         value = self.values.get(key)
         if value is not None and (type(value) is not int or not 0 <= value < 2**64):
-            raise self.malformed(f"is malformed: {key} is no unsigned 64-bit number", "Write digits, without quotes.")
+            raise self.malformed(
+                f"is malformed: {key} is not an unsigned 64-bit number", "Write digits, without quotes."
+            )
         return value
 
     def items(self, key: str) -> list[Any]:
         value = self.values.get(key)
         if not isinstance(value, list | None):
-            raise self.malformed(f"is malformed: {key} is no list", f'Write "{key}": [...].')
+            raise self.malformed(f"is malformed: {key} is not a list", f'Write "{key}": [...].')
         return value or []
 
     def texts(self, key: str) -> tuple[str, ...]:
         if not all(isinstance(item, str) for item in self.items(key)):
-            raise self.malformed(f"is malformed: {key} holds more than strings", "Put each in quotes.")
+            raise self.malformed(f"is malformed: {key} has an item that is not a string", "Put each in quotes.")
         return tuple(self.items(key))
 
     def check_known(self, word: str, noun: str, known: list[str]) -> str:
@@ -226,7 +230,7 @@ def _rule(content: object, number: int, profile: Profile) -> Rule:
     names = fields.texts("names")
     if name := fields.text("name"):
         if names:
-            raise fields.malformed("has both name and names, which Docker and Podman refuse", "Keep names alone.")
+            raise fields.malformed("has both name and names, which Docker and Podman refuse", "Use only names.")
         names = (name,)
     return Rule(
         number,

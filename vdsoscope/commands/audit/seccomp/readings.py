@@ -25,17 +25,19 @@ def _departures(chain: Sequence[Profile]) -> dict[str, Reading]:
     if chain[0].is_embedded:  # it is on its way to a Kubernetes node
         found["containerd ignores name, includes and excludes"] = Reading(ignores_docker_keys=True)
     if len(chain) > 1:
-        found["The operator may put a base's rules first"] = Reading(base_comes_first=True)
-        found["The operator may let a rule that allows cancel every denial"] = Reading(milder_rule_wins=True)
+        found["The Security Profiles Operator may put the base profile's rules first"] = Reading(base_comes_first=True)
+        found["The Security Profiles Operator may let an allow rule override every denial"] = Reading(
+            milder_rule_wins=True
+        )
     return found
 
 
 def other_readings(chain: Sequence[Profile]) -> dict[str, Reading]:
     """Each differs from the written one on one point, which its key names."""
     return {
-        "libseccomp can merge wrongly where a syscall has several tests of its arguments": WRONG_MERGE,
+        "libseccomp can wrongly merge rules that test the arguments of the same syscall": WRONG_MERGE,
         **_departures(chain),
-        "runc, unlike crun, refuses syscalls newer than any that the profile names with ENOSYS": ENOSYS_STUB,
+        "runc, unlike crun, returns ENOSYS for syscalls newer than any that the profile names": ENOSYS_STUB,
     }
 
 

@@ -33,7 +33,7 @@ def _keys(fail_on: Sequence[str]) -> list[str]:
     keys = list(dict.fromkeys(key.strip() for text in texts for key in text.split(",")))
     for key in keys:
         if key not in KEYS:
-            raise InputError(f"a seccomp audit has no list '{key}'", suggest(key, KEYS))
+            raise InputError(f"--fail-on has no kind '{key}' for seccomp profiles", suggest(key, KEYS))
     return keys
 
 
@@ -90,17 +90,19 @@ def _judge(subject: Subject, machine: Machine) -> SeccompVerdict:
     calls = [call for abi in abis for call in vdso_calls.denied_calls(filter, abi, machine, subject.has_counter)]
     warnings = list(subject.warnings)
     for name in _untried_abis(calls, machine):
-        warnings.append(f"The {name} vDSO could not be tried here, and is taken to serve what one usually does.")
+        warnings.append(
+            f"The {name} vDSO could not be tested here, so the audit assumes that it answers the usual calls."
+        )
     makers = ring.abis_that_make_rings(filter, abis)
     is_open = bool(makers)
     if makers and abis[0] not in makers:
-        warning = f"It denies io_uring_setup to {abis[0].name}, but not under the number that {makers[0].name} has."
+        warning = f"The filter denies io_uring_setup for {abis[0].name}, but allows it for {makers[0].name}."
         if makers == [X32]:
-            warning += " That works where the kernel has x32. To close it, refuse all numbers from 0x40000000 on."
+            warning += " If the kernel has x32, any program can use that. Deny syscall numbers from 0x40000000 up."
         warnings.append(warning)
     if subject.holds_ring and not is_open:
         is_open = True
-        warnings.append("It cannot make an io_uring, but it holds one already.")
+        warnings.append("The process cannot create an io_uring, but it already has one open.")
     intended_abis = abis if subject.checks_architecture else abis[:1]
     needed = sorted({call.syscall for call in calls if vdso_calls.is_needed(call)})
     return dataclasses.replace(
@@ -119,13 +121,13 @@ def _gaps_of_gate(keys: Sequence[str], subject: Subject, verdict: SeccompVerdict
         for name in _untried_abis(verdict.calls, machine):
             yield Gap(
                 subject.title,
-                f"the {name} vDSO could not be tried here, so what it serves is not known",
-                "Use a machine that runs such programs, or gate on fallback_denied, which needs no trial.",
+                f"the {name} vDSO could not be tested here, so it is not known which calls it answers",
+                "Use a machine that runs this ABI, or use --fail-on fallback_denied, which needs no test.",
             )
     if "io_uring_bypassed" in keys and subject.holds_ring is None and not verdict.io_uring_open:
         yield Gap(
             subject.title,
-            "its descriptors could not be read, so it may hold an io_uring already",
+            "its file descriptors could not be read, so it may already have an io_uring open",
             "Run as root, with CAP_SYS_PTRACE.",
         )
 
@@ -185,13 +187,13 @@ def audit_seccomp(
     if not sources:
         raise InputError("there is no seccomp profile to audit", documents.REMEDY)
     if fix and (len(sources) > 1 or _is_process(sources[0])):
-        raise InputError("--fix mends one file of profiles", "Give it one such file at a time.")
+        raise InputError("--fix needs exactly one profile file", "Run it once for each file.")
     if NATIVE_ABI not in FAMILIES:
-        raise UnavailableError(f"seccomp filters cannot be judged on {NATIVE_ABI}", "Use x86-64 or aarch64.")
+        raise UnavailableError(f"seccomp filters cannot be checked on {NATIVE_ABI}", "Use x86-64 or aarch64.")
     family, machine = FAMILIES[NATIVE_ABI], Machine()
     found, gaps, texts = _read(sources, family)
     if not found:
-        raise InputError(f"{gaps[0].subject} cannot be judged: {gaps[0].reason}", gaps[0].remedy)
+        raise InputError(f"{gaps[0].subject} cannot be checked: {gaps[0].reason}", gaps[0].remedy)
     verdicts = [_judge(subject, machine) for subject in found]
     for subject, verdict in zip(found, verdicts, strict=True):
         gaps += _gaps_of_gate(keys, subject, verdict, machine)
@@ -204,7 +206,7 @@ def audit_seccomp(
         name = os.fspath(sources[0])
         if name not in texts:
             raise InputError(
-                f"--fix cannot change {name}, a compiled program", "Give the profile that it was made from."
+                f"--fix cannot change {name}, a compiled BPF program", "Give the profile that it was made from."
             )
         _refuse_to_edit(verdicts)
         fixed, side_effects = fixed_text(texts[name], name, family, machine)

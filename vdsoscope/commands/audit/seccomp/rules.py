@@ -67,7 +67,7 @@ def with_bases(profile: Profile, others: Sequence[Profile]) -> list[Profile]:
     while bases := possible_bases(chain[-1], profile.namespace, others):
         if len(chain) > MOST_BASES:
             raise InputError(
-                f"the bases of {profile.label} form a circle, or are more than {MOST_BASES} deep",
+                f"the base profiles of {profile.label} form a cycle, or are more than {MOST_BASES} deep",
                 "Check each baseProfileName.",
             )
         chain.append(bases[0])

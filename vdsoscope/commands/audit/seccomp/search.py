@@ -176,7 +176,9 @@ class _Search:
     def _note_hidden_filters(self, content: documents.AmbiguousObject, position: _Position) -> None:
         for key in sorted(content.repeated_keys):
             if isinstance(content[key], dict) and seccompiler.is_filter(content[key]):
-                self._add_gap(position.below(key, True), "several filters have this name", "Keep one.")
+                self._add_gap(
+                    position.below(key, True), "several filters have this name", "Give each filter its own name."
+                )
 
     def _visit_string(self, text: str, position: _Position) -> None:
         if (raw := embedded.decoded(text)) is not None:
@@ -187,7 +189,7 @@ class _Search:
             return
         if embedded.stands_in_for_profile(text, position.name):
             self._add_gap(
-                position, "it may be a profile, but is a template's placeholder", "Render the template first."
+                position, "it is a template placeholder that may stand for a profile", "Render the template first."
             )
             return
         is_likely, count_before = embedded.seems_to_hold_profile(text), self.count
@@ -202,7 +204,7 @@ class _Search:
         parts = [None if isinstance(each, str) else each for each in inner]  # YAML takes any prose for one string
         self.visit(parts, position.inside(position.place))
         if is_likely and self.count == count_before:
-            self._add_gap(position, "it seems to hold a profile, but amid other text")
+            self._add_gap(position, "it seems to hold a profile mixed with other text, such as a script")
 
     def _visit_bytes(self, raw: bytes, position: _Position) -> None:
         try:
@@ -212,7 +214,11 @@ class _Search:
             return
         with contextlib.suppress(bpf.BadProgram):
             bpf.parse(raw)
-            self._add_gap(position, "it holds a compiled filter", "Audit that as a file, and leave this document out.")
+            self._add_gap(
+                position,
+                "it holds a compiled filter",
+                "Audit the filter as a separate file, and leave this document out.",
+            )
             return
         self.visit(decode(raw), position)
 

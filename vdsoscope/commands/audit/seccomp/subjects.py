@@ -44,10 +44,10 @@ def _gaps_of_bases(chain: Sequence[Profile], others: Sequence[Profile]) -> Itera
     for profile in chain:
         bases = possible_bases(profile, chain[0].namespace, others)
         if profile.base_name and not bases:
-            reason = f"its base, {profile.base_name}, was not given"
-            yield Gap(profile.label, reason, "Add the base's file with another --seccomp.")
+            reason = f"its base profile, {profile.base_name}, was not given"
+            yield Gap(profile.label, reason, "Add the file of the base profile with another --seccomp.")
         elif any((base.rules, base.base_name) != (bases[0].rules, bases[0].base_name) for base in bases[1:]):
-            reason = f"different profiles have the name of its base, {profile.base_name}, and only the first was used"
+            reason = f"its base profile, {profile.base_name}, has conflicting definitions, and only the first was used"
             yield Gap(profile.label, reason, "Give just one of them at a time.")
 
 
@@ -73,13 +73,13 @@ def _with_stack(subject: Subject, stack: bpf.Stack, family: Sequence[Abi]) -> Su
             if abi != own
             and any(map(may_allow, stack.outcomes(abi, "exit_group") | stack.outcomes(abi, "io_uring_setup")))
         ]
-        warning = "It never checks the architecture. A program can get round it with another ABI's syscall numbers."
+        warning = "The filter never checks the architecture, so a program can evade it with another ABI's syscalls."
         return subject._replace(abis=[own, *others], warnings=[warning], checks_architecture=False)
     for candidates in (family, *FAMILIES.values()):
         if abis := [abi for abi in every_abi(candidates) if stack.may_allow_any_syscall(abi)]:
             if candidates == family:
                 return subject._replace(abis=sorted(abis, key=lambda abi: abi != own))
-            warning = f"It allows no syscall of this machine, and is judged for {abis[0].name}."
+            warning = f"The filter allows no syscall of this machine, so it was checked for {abis[0].name}."
             return subject._replace(abis=abis, warnings=[warning])
     reason = "it allows no syscall of x86 or Arm, so it may be meant for another architecture"
     return subject._replace(gaps=[Gap(subject.title, reason, "Audit the profile that it was made from.")])
@@ -91,9 +91,7 @@ def of_program(source: str, raw: bytes, family: Sequence[Abi]) -> Subject:
     try:
         stack = bpf.Stack([bpf.parse(raw)])
     except bpf.BadProgram as error:
-        raise InputError(
-            f"{source} is not text, nor a BPF program that seccomp takes: {error}", documents.REMEDY
-        ) from None
+        raise InputError(f"{source} is not text, nor a valid seccomp BPF program: {error}", documents.REMEDY) from None
     return _with_stack(Subject(source, None, BPF, None, family[:1]), stack, family)
 
 
@@ -109,7 +107,7 @@ def _stack_from_kernel(source: str, programs: Sequence[bytes]) -> bpf.Stack:
         return bpf.Stack([bpf.parse(program) for program in programs])
     except bpf.BadProgram as error:
         raise UnavailableError(
-            f"this kernel runs a filter for {source} that vdsoscope cannot follow: {error}", "Audit its profile."
+            f"this kernel runs a filter for {source} that vdsoscope cannot interpret: {error}", "Audit its profile."
         ) from None
 
 
@@ -118,7 +116,9 @@ def of_process(source: str, family: Sequence[Abi]) -> list[Subject]:
     from vdsoscope.commands.audit.seccomp import process
 
     if not re.fullmatch("pid:[0-9]{1,10}", source):
-        raise InputError(f"'{source}' names no pid", "Write it as pid:1234. Find the one you mean with ps or pgrep.")
+        raise InputError(
+            f"'{source}' is not a valid pid", "Write it as pid:1234. Find the one you mean with ps or pgrep."
+        )
     found = process.read_process(int(source.removeprefix("pid:")), family)
     subjects = []
     for confinement, tids in found.threads.items():
@@ -127,10 +127,10 @@ def of_process(source: str, family: Sequence[Abi]) -> list[Subject]:
         if confinement.mode == process.FILTERED:
             subject = _with_stack(subject, _stack_from_kernel(source, confinement.programs), family)
         elif confinement.mode == process.STRICT:
-            warning = "It is in strict mode: any syscall but read, write, exit and sigreturn kills it."
+            warning = "The process is in strict mode: any syscall but read, write, exit and sigreturn kills it."
             has_counter = family != FAMILIES["x86_64"]
             if not has_counter:
-                warning += " That forbids rdtsc too, so reading a fine clock from the TSC ends in SIGSEGV."
+                warning += " Strict mode also disables rdtsc, so a clock read that uses the TSC ends in SIGSEGV."
             subject = subject._replace(filter=Strict(), warnings=[warning], has_counter=has_counter)
         else:
             subject = subject._replace(warnings=["It has no seccomp filter, so nothing is denied."])

@@ -90,9 +90,7 @@ def _fate_in_kernel(filter: Filter, abi: Abi, read: Read, outcomes: Outcomes) ->
     """What becomes of a call that makes the denied syscall."""
     function, clock = read
     if function == "getrandom":
-        return _Fate(
-            FAILS, "Each thread's first call needs the syscall for its key; so does every call of an older libc."
-        )
+        return _Fate(FAILS, "The vDSO needs the syscall to seed each thread. An older libc makes it for every call.")
     old_call = _OLD_CALLS.get(function)
     if not old_call or filters.is_denied(filter.outcomes(abi, old_call, clock)):
         return _Fate(FAILS)
@@ -102,8 +100,8 @@ def _fate_in_kernel(filter: Filter, abi: Abi, read: Read, outcomes: Outcomes) ->
         return _Fate(RETRIED, f"On ENOSYS libc falls back to {old_call}, which is allowed.")
     return _Fate(
         FAILS,
-        f"On ENOSYS musl, and glibc up to 2.33, fall back to {old_call}, which is allowed, and work. "
-        "From 2.34 on, glibc hands the vDSO's error to the program.",
+        f"On ENOSYS, musl and glibc up to 2.33 retry with {old_call}, which is allowed. "
+        "glibc 2.34 and later return the error to the program.",
         only_with="glibc 2.34 or later",
     )
 

@@ -69,10 +69,10 @@ def abi_of(names: Collection[str], family: Sequence[Abi], reader: Reader) -> Abi
     candidates = [*family, *(abi for each in FAMILIES.values() for abi in each)]
     abi = min(candidates, key=lambda abi: sum(name not in abi.numbers for name in names))
     if abi != family[0]:
-        reader.warn(f"It names syscalls that {family[0].name} lacks, and is judged for {abi.name}.")
+        reader.warn(f"The filter names syscalls that {family[0].name} lacks, so it was checked for {abi.name}.")
     if unknown := sorted(name[:60] for name in names if name not in abi.numbers):
         named = ", ".join(unknown[:_MOST_NAMED]) + (" and more" if len(unknown) > _MOST_NAMED else "")
-        reader.warn(f"It names {named}, which {abi.name} does not have, so its compiler may refuse it.")
+        reader.warn(f"The filter names {named}, which {abi.name} does not have, so its compiler may refuse it.")
     return abi
 
 

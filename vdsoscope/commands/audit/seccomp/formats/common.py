@@ -56,7 +56,7 @@ class Reader:
                 return ""
             if stat.S_ISREG(status.st_mode):
                 return decode(read_start(path, 4 * MOST_TEXT + 8))  # enough to pass the limit, in any encoding
-            problem = "is no regular file"
+            problem = "is not a regular file"
         except (FileNotFoundError, ValueError):
             problem = "is missing"
         except (OSError, InputError):

@@ -154,16 +154,19 @@ class _PolicyReader(Reader):
 
     def _include(self, target: str, path: str | None, parents: tuple[str, ...]) -> None:
         if path is None and not os.path.isabs(target):
-            self.add_gap(f"it includes {target[:200]}, but is in no folder", "Give the policy as a file.")
+            self.add_gap(
+                f"it includes {target[:200]}, but has no folder in which to look for that file",
+                "Give the policy as a file.",
+            )
             return
         folder = os.path.dirname(path or "")
         included, beside = os.path.join(folder, target), os.path.join(folder, os.path.basename(target))
         if path and not os.path.exists(included) and os.path.isfile(beside):
-            self.warn(f"It includes {target[:200]}, which is missing, so {beside} was read in its place.")
+            self.warn(f"The policy includes {target[:200]}, which is missing, so {beside} was read in its place.")
             included = beside
         included = os.path.normpath(included)
         if included in parents or len(parents) >= _MOST_DEPTH:
-            self.add_gap(f"its includes form a circle, or are more than {_MOST_DEPTH} deep", "Check each @include.")
+            self.add_gap(f"its includes form a cycle, or are more than {_MOST_DEPTH} deep", "Check each @include.")
         elif (text := self.text_at(included)) is not None:
             self.read(text, included, (*parents, included))
 
@@ -212,7 +215,7 @@ def _readings(reader: _PolicyReader, abi: Abi) -> list[dict[str, list[Case]]]:
         elif choice.action is not None and any(choice.alternatives):
             reader.warn(
                 f"libminijail returns the error for {syscall[:60]} when its test fails, "
-                "but compile_seccomp_policy when it holds."
+                "but compile_seccomp_policy does so when the test passes."
             )
         seen.add(syscall)
     return [_as_compiled(statements), _as_loaded(statements)]
@@ -228,9 +231,9 @@ def read(source: str, name: str | None, text: str, path: str | None, family: Seq
 
     def advice(names: Sequence[str]) -> str:
         if filters.allows(reader.default):
-            return f"Take out the lines for {', '.join(names)}."
+            return f"Remove the lines for {', '.join(names)}."
         lines = ", ".join(f"'{each}: 1'" for each in names)
-        return f"In place of any lines for the same syscalls, add {lines}."
+        return f"Add {lines}, and remove any other lines for the same syscalls."
 
     abis = abis_that_run(abi, reader.default)
     return Subject(source, name, "minijail", filter, abis, reader.warnings, reader.gaps, advise=advice)

@@ -51,7 +51,7 @@ def _is_number(value: object, most: int) -> bool:
 
 class _FilterReader(Reader):
     def malformed(self, where: str, remedy: str) -> InputError:
-        return InputError(f"{where} of {self.label} is not as seccompiler takes it", remedy)
+        return InputError(f"{where} of {self.label} is not valid for seccompiler", remedy)
 
     def fields(self, content: object, where: str, keys: Sequence[str]) -> dict[Any, Any]:
         if not isinstance(content, dict):
@@ -109,7 +109,7 @@ def read(source: str, name: str | None, content: dict[Any, Any], family: Sequenc
     for syscall in cases:
         if narrow[syscall] != cases[syscall]:
             reader.warn(
-                f"{syscall[:60]} has rules with args and without. "
+                f"{syscall[:60]} has rules both with and without args. "
                 "rust-vmm's seccompiler keeps only the former, and Firecracker's only the latter."
             )
     abi = abi_of(cases, family, reader)
@@ -119,7 +119,7 @@ def read(source: str, name: str | None, content: dict[Any, Any], family: Sequenc
             step = f'Take the rules for {", ".join(names)} out of its "filter"'
             return f"{step}." if filters.allows(default) else f"{step}, and make one of its two actions allow."
         rules = ", ".join(f'{{"syscall": "{each}"}}' for each in names)
-        return f'In its "filter", in place of any rules for the same syscalls, add {rules}.'
+        return f'Add {rules} to its "filter", and remove any other rules for the same syscalls.'
 
     filter = CaseFilter([cases, narrow], frozenset([default]))
     return Subject(source, name, "seccompiler", filter, abis_that_run(abi, default), reader.warnings, advise=advice)

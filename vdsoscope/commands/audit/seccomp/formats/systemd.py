@@ -1,6 +1,7 @@
 """The seccomp filters that systemd installs for a unit."""
 
 import errno
+import os
 import re
 from collections.abc import Sequence
 
@@ -23,6 +24,7 @@ parisc parisc64 ppc ppc64 ppc64-le riscv64 s390 s390x"""
 _TRUE = ("1", "yes", "y", "true", "t", "on")
 _PLACEHOLDER = re.compile(r"\{[{%]|<%|\$[{(]|@\w+@")
 _PRINTED_NAME = re.compile(r"^# (/\S*\.(?:service|socket|mount|swap))$", re.MULTILINE)  # by `systemctl cat`
+_PRINTED_DROP_IN = re.compile(r"^#+ (?:Editing )?/\S*\.d/[^/\s]+\.conf$", re.MULTILINE)  # by `systemctl cat` or `edit`
 _TAKE_A_MODE = ("open", "openat", "creat", "mkdir", "mkdirat")
 _MOST_SPELLINGS = 20  # each takes milliseconds
 
@@ -57,7 +59,7 @@ class _Unit(Reader):
             if key in _KEYS:
                 self.warn(f"systemd ignores {key}= on {setting.place}, since it is outside [{self.section}].")
         elif key in _KEYS and _PLACEHOLDER.search(value):
-            self.add_gap(f"{setting.place} has a template's placeholder", "Render the template first.")
+            self.add_gap(f"{setting.place} has a template placeholder", "Render the template first.")
         elif key == "SystemCallFilter":
             self._take_filter(setting)
         elif key == "SystemCallErrorNumber":
@@ -120,7 +122,7 @@ class _Unit(Reader):
             name, has_denial, suffix = word.replace("\\", "").partition(":")
             denial = _denial(suffix) if has_denial else None
             if has_denial and (denial is None or not denies):
-                reason = "that is no errno" if denies else "only a line with '~' takes an errno"
+                reason = "that is not an errno" if denies else "only a line with '~' takes an errno"
                 self.warn(f"systemd ignores '{word[:60]}' on {setting.place}: {reason}.")
             elif has_denial or denies != self.is_allow_list:
                 self.listed.update(dict.fromkeys(self._syscalls(name, setting), denial))
@@ -182,6 +184,12 @@ def _states_its_purpose(settings: Sequence[Setting], section: str) -> bool:
     return bool(next(values, ""))
 
 
+def _is_called_a_drop_in(source: str, name: str | None, text: str) -> bool:
+    """A drop-in that adds a command has the settings of a whole unit, so only a name can tell the two apart."""
+    file = os.path.realpath("/proc/self/fd/0") if source == "-" else ""
+    return (name or file).endswith(".conf") or bool(_PRINTED_DROP_IN.search(text))
+
+
 def read(source: str, name: str | None, text: str, path: str | None, family: Sequence[Abi]) -> Subject:
     unit = _Unit(title_of(source, name))
     unit_name, main, drop_ins = unit_files.files_of(path, unit) if path else UnitFiles(None, None, [])
@@ -196,17 +204,19 @@ def read(source: str, name: str | None, text: str, path: str | None, family: Seq
     unit.section = _own_section([unit_name, name, *printed_names], settings, unit)
     for setting in settings:
         unit.take(setting)
-    seems_whole = printed_names or _states_its_purpose(settings, unit.section)
+    seems_whole = printed_names or (
+        _states_its_purpose(settings, unit.section) and not _is_called_a_drop_in(source, name, text)
+    )
     is_whole = main or (seems_whole and not (path or "").endswith(".conf"))
     if not is_whole and not unit.was_reset:
         unit.add_gap(
-            "it seems to be a drop-in, and its unit, whose own filter it would change, was not found",
+            "it seems to be a drop-in, and the unit that it modifies was not found",
             "Give them together: systemctl cat UNIT | vdsoscope audit --seccomp -",
         )
     if len(set(printed_names)) > 1:
         unit.add_gap("it holds several units, which were read as one", "Give 'systemctl cat' one unit at a time.")
     if unit.listed is None:
-        unit.warn("It sets no SystemCallFilter=.")
+        unit.warn("The unit sets no SystemCallFilter=.")
     return Subject(
         source,
         name,

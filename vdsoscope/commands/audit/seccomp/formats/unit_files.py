@@ -93,7 +93,7 @@ def _in_effect(path: str, found: str | None, reader: Reader) -> str:
     """The file that was given, unless systemd finds another in its place."""
     if found is None or os.path.realpath(found) == os.path.realpath(path):
         return path
-    reader.warn(f"systemd reads {found} in its place, so that was judged.")
+    reader.warn(f"systemd reads {found} instead of this file, so the audit did too.")
     return found
 
 
@@ -151,7 +151,9 @@ def settings_in(text: str, path: str | None, is_source: bool, reader: Reader) ->
         place = f"line {number}" if is_source else f"line {number} of {path}"
         key, has_value, value = line.partition("=")
         if line.startswith(_TEMPLATE_LINE):
-            reader.add_gap(f"{place} is a template's or an include", "Give the unit as 'systemctl cat' prints it.")
+            reader.add_gap(
+                f"{place} is a template directive or an include", "Give the unit as 'systemctl cat' prints it."
+            )
         elif line.startswith("[") and line.endswith("]"):
             section = line[1:-1]
         elif line.startswith("["):
