@@ -1,4 +1,4 @@
-"""How every text ends: with a command to run next, which can be pasted."""
+"""Suggest a command to run next, quoted so that it can be pasted into a shell."""
 
 import os
 import shlex
@@ -44,4 +44,3 @@ def show_next(screen: Screen, steps: Iterable[Step]) -> None:
 
 
 DOCTOR = Step("find out why clock reads enter the kernel", ("doctor",))
-TOP = Step("see which processes spend CPU on hidden calls", ("top",))

@@ -172,7 +172,7 @@ def test_an_endless_line_is_refused_at_the_limit():
         (changed(CALLS[0], pid=True), "line 3 of .* got `bool`.*pid"),
         (changed(CALLS[0], stack=[{"symbol": "f", "object": None, "address": "x"}]), "an address.*stack.*address"),
         ('{"level": "info"}\n', "missing required field `time_ns`"),
-        (END + HEADER, "goes on after line 3"),
+        (END + HEADER, "continues after line 3"),
     ],
     ids=range(6),
 )
