@@ -76,7 +76,7 @@ def test_a_process_that_has_ended_is_not_suggested_again():
 )
 def test_a_failed_limit_is_not_followed_by_advice_about_something_else(options):
     done = run("trace", "--max-calls", "0", *options, status=1)
-    assert "--max-calls 0" in done.stderr
+    assert re.search("^Failed: .*--max-calls", done.stderr, re.M)
     assert "Next, to" not in done.stderr
 
 

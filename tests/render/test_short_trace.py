@@ -48,11 +48,24 @@ def test_a_pipe_and_verbose_get_everything():
         assert "-v shows" not in text
 
 
+@pytest.mark.parametrize(
+    ("limit", "first"),
+    [
+        (9, "Within the limit: 9 calls, and --max-calls allows 9."),
+        (8, "Failed: 9 calls, but --max-calls allows 8."),
+    ],
+)
+def test_a_count_with_a_limit_opens_with_the_result_of_that_check(limit, first):
+    show_trace(Screen(text := io.StringIO()), count_of(row(9, python("main")), max_calls=limit))
+    assert text.getvalue().splitlines()[0] == first
+    assert text.getvalue().count("--max-calls") == 1
+
+
 def test_gaps_notes_and_a_failed_limit_are_never_left_out():
     screen = Screen(text := io.StringIO())
     screen.width, screen.is_short = 80, True
     gaps = (Gap("worker", "not hooked", "Run with sudo."),)
     show_trace(screen, count_of(row(9, python("main")), gaps=gaps, notes=("A note.",), max_calls=1))
-    for words in ("Incomplete:  worker: not hooked. Run with sudo.", "Note:        A note.", "Failed:      9 calls"):
+    for words in ("Incomplete:  worker: not hooked. Run with sudo.", "Note:        A note.", "Failed: 9 calls"):
         assert words in text.getvalue()
     assert [words for words in ROUTINE if words in text.getvalue()] == []

@@ -108,7 +108,7 @@ def test_perfetto_has_the_threads_last_names(tmp_path):
 )
 def test_max_calls(limit, ending, status):
     done = run("trace", "--max-calls", limit, "sh", "-c", f"{subject('calls.c')} loop 10; {ending}", status=status)
-    assert ("10 calls: more than --max-calls 9" in done.stderr) == (limit == 9)
+    assert ("10 calls, but --max-calls allows 9" in done.stderr) == (limit == 9)
 
 
 def test_max_calls_never_passes_on_an_incomplete_count(tmp_path):

@@ -18,13 +18,13 @@ from vdsoscope.commands.trace.results import (
 from vdsoscope.render import progress
 from vdsoscope.render.json import to_json
 from vdsoscope.render.next_steps import show_next
-from vdsoscope.render.screen import Screen
+from vdsoscope.render.screen import Cell, Screen
 from vdsoscope.render.trace.costs import CAVEAT, verdict
 from vdsoscope.render.trace.next_steps import after_trace
 from vdsoscope.render.trace.rows import BYPASS_MARK
 from vdsoscope.render.trace.table import show_counts
 from vdsoscope.render.trace.words import headline, outcome, over_limit, times
-from vdsoscope.values import printable
+from vdsoscope.values import count, printable
 
 _STDERR = 2
 _LIVE_RATE_SECONDS = 0.4
@@ -90,7 +90,7 @@ def show_closing(screen: Screen, report: Trace, has_table: bool = False) -> None
     _show_routine(screen, report, has_table)
     for note in report.notes:
         screen.line(("Note:        ", "dim"), note)
-    if not report.within_limit:
+    if not report.within_limit and not has_table:  # a table has it above
         screen.line(("Failed:      ", "red"), (over_limit(report), "red"))
 
 
@@ -143,13 +143,23 @@ def _show_outcome(screen: Screen, report: Trace) -> None:
     screen.line((f"+++ {outcome(report)} +++", "dim"))
 
 
+def _answer(report: Trace) -> Cell | None:
+    """With a limit, the user asks whether it holds. Otherwise, whether the calls are worth reducing."""
+    if not report.within_limit:
+        return f"Failed: {over_limit(report)}", "red"
+    if report.max_calls is not None:
+        return f"Within the limit: {count(report.total, 'call')}, and --max-calls allows {report.max_calls:,}.", "bold"
+    sentence = verdict(report)
+    return (sentence, "bold") if sentence else None
+
+
 def _show_whole_count(screen: Screen, report: Trace, follows_intervals: bool) -> None:
     if report.signal:  # a count that a signal cut short must not pass for a whole run's
         _show_outcome(screen, report)
     if follows_intervals:
         screen.line(("--- the whole run ---", "bold"))
-    if sentence := verdict(report):
-        screen.line((sentence, "bold"))
+    if answer := _answer(report):
+        screen.line(answer)
         screen.line()
     show_counts(screen, report, report.occasion.by)
     show_closing(screen, report, has_table=True)

@@ -16,7 +16,7 @@ def over_limit(report: Trace) -> str:
     if report.total > (report.max_calls or 0):
         calls = count(report.total, "call")
         remedy = "" if any(row.caller for row in report.calls) else " '--by caller' shows who makes them."
-        return f"{calls}: more than --max-calls {report.max_calls}.{remedy}"
+        return f"{calls}, but --max-calls allows {report.max_calls:,}.{remedy}"
     return f"--max-calls {report.max_calls} cannot pass on an incomplete count."
 
 
