@@ -43,6 +43,11 @@ def test_the_main_page_names_all_the_others(folder):
     assert re.findall(r"^ +vdsoscope-(\S+)\(1\)$", rendered(folder / "vdsoscope.1"), re.M) == list(COMMANDS)
 
 
+@pytest.mark.parametrize("name", ["vdsoscope.1", "vdsoscope-trace.1", "vdsoscope-warp.1"])
+def test_the_statuses_of_commands_that_run_a_program_are_given(folder, name):
+    assert "125" in rendered(folder / name).partition("EXIT STATUS")[2]
+
+
 @pytest.mark.parametrize("name", PAGES)
 def test_a_page_has_all_options_arguments_and_examples(folder, name):
     page = rendered(folder / name)

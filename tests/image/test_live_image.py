@@ -81,7 +81,7 @@ def test_kernel_entries_and_counters_match_objdump(dumped):
 @pytest.mark.mostly_slow
 def test_disasm_teaches_the_call(abi):
     text = run("disasm", "clock_gettime", "--abi", abi).stdout
-    assert re.search(r"falls back to syscall +clock_gettime", text)
+    assert re.search(r"fallback syscall +clock_gettime", text)
     assert re.search(r"; reads seq", text)
     assert "counter" in text
     assert ".L1:" in text

@@ -59,7 +59,7 @@ def test_a_real_images_clock_gettime(path):
     check_clock_gettime(listing)
     assert (Topic.PVCLOCK.value in {insn.block for insn in code_of(listing)}) == (listing.abi != "aarch64")
     notes = "\n".join(insn.note or "" for insn in code_of(listing))
-    assert all(role in notes for role in ("the seqlock's count", "the multiplier", "the shift"))
+    assert all(role in notes for role in ("the seqlock's seq", "the multiplier", "the shift"))
     assert not re.search(r"cycle_last|basetime", notes)  # nothing makes its layout certain
 
 
@@ -159,7 +159,7 @@ def test_the_first_and_the_last_screen_say_why_there_is_no_syscall():
     lines = re.sub(r"\x1b\[\d+m", "", on_terminal("disasm", "clock_gettime")).splitlines()
     assert max(map(len, lines)) <= 80
     for screen in (lines[:23], lines[-23:]):
-        assert "so there is no syscall" in " ".join(" ".join(screen).split())
+        assert "without a syscall" in " ".join(" ".join(screen).split())
     assert "Summary" in lines[-23:]
 
 
@@ -225,7 +225,7 @@ def test_kernel_vsyscall_is_no_fallback():
 
 @x86_only
 def test_getcpu_reads_no_page():
-    assert re.search(r"reads the data pages +none", run("disasm", "getcpu").stdout)
+    assert re.search(r"data pages +none", run("disasm", "getcpu").stdout)
 
 
 @pytest.mark.slow

@@ -76,6 +76,13 @@ def test_each_instruction_is_listed_or_counted_in_a_fold(path):
     assert listing.abi == "i386" or len(lines) <= 130
 
 
+@x86_only
+def test_a_branch_to_folded_code_says_whether_that_can_fall_back():
+    text = " ".join(" ".join(terminal_lines("disasm", "clock_gettime")).split())
+    assert f"{SidePath.PARAVIRTUAL.value}, or the fallback" in text
+    assert f"{SidePath.CARRY.value}, or the fallback" not in text
+
+
 def test_verbose_and_a_pipe_have_every_instruction():
     whole = run("disasm", "clock_gettime").stdout.splitlines()
     assert instructions_in(whole) >= len(code_of(vdsoscope.disasm("clock_gettime")))
@@ -115,4 +122,4 @@ def test_the_scaling_is_put_in_nanoseconds():
     text = run("disasm", "clock_gettime:MONOTONIC").stdout
     fraction, mult, shift = map(int, re.search(r"\(\((\d+) \+ \d+ \* (\d+)\) >> (\d+)\)", text).groups())
     assert float(re.search(r"2\^shift = ([\d.]+) ns", text)[1]) == pytest.approx(mult / 2**shift, rel=1e-5)
-    assert f"by {shift} bits, and means {fraction >> shift} ns" in text
+    assert f"by {shift} bits; unshifted, it is {fraction >> shift} ns" in text

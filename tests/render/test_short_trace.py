@@ -21,14 +21,14 @@ def shown(*arguments):
 def test_a_count_is_short_and_still_gives_its_limits():
     lines = shown("-c", "date")
     assert len(lines) <= 12
-    assert lines[-1] == "CPU shares are estimates. Syscalls were not watched (see --all). -v shows more."
+    assert lines[-1] == "CPU shares are estimates. Add --all to trace syscalls too. -v shows more."
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "last"),
     [
-        ((), "Syscalls were not watched (see --all). -v shows more."),
+        ((), "Add --all to trace syscalls too. -v shows more."),
         (("--all", "-c"), "CPU shares are estimates. -v shows more."),
     ],
 )

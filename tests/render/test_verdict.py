@@ -25,8 +25,8 @@ def test_the_advice_comes_first(share, start):
 
 
 def test_the_cost_of_a_slow_clocksource_is_given_unless_it_is_tiny():
-    assert verdict(taking(0.02)).endswith("CPU. With a slow clocksource they would take 17% or more.")
-    assert verdict(taking(0.00001)).endswith("under 0.1% of this program's CPU.")
+    assert verdict(taking(0.02)).endswith("If the clocksource became slow, that share would be 17% or more.")
+    assert verdict(taking(0.00001)).endswith("under 0.1% of its CPU time on 500 clock reads a second.")
 
 
 def test_a_large_share_of_an_idle_program_is_little():

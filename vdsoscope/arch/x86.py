@@ -10,7 +10,7 @@ from vdsoscope.arch.state import ADDRESS, NUMBER, STACK, Known, State, Value, ad
 
 COUNTERS = {
     "rdtsc": "reads the time-stamp counter",
-    "rdtscp": "reads the time-stamp counter, in order, and the CPU number",
+    "rdtscp": "reads the time-stamp counter and the CPU number",
     "rdpid": "reads the CPU and node number",
     "lsl": "reads the CPU and node number from a segment limit",
 }

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 _JOBS = {
     "Find the calls that strace misses": ("top", "trace", "audit"),
-    "Run a program on another clock": ("warp",),
+    "Run a program at another date or speed": ("warp",),
     "Check this machine's clock": ("doctor", "verify", "vvar", "maps"),
     "Inspect a vDSO, or explain a crash in it": ("dump", "info", "symbols", "disasm", "where", "diff"),
     "Measure vDSO calls and syscalls": ("bench", "kernel-path"),
@@ -34,7 +34,7 @@ COMMANDS = tuple(_JOB_OF)
 # their own errors give 125, as env's do. A program that cannot be run gives 126 or 127, which `CannotRun` carries.
 _STAND_INS = ("trace", "warp")
 _OWN_ERROR_OF_STAND_IN = 125
-_HELP = """Inspect the vDSO, see what strace misses, and move a program's clock.
+_HELP = """Inspect the vDSO, see what strace misses, and fake the time for a program.
 
 Linux maps a small library, the vDSO, into every process. It answers calls such as clock_gettime without entering the
 kernel, so strace and seccomp never see them.

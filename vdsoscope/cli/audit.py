@@ -38,8 +38,8 @@ def command(
         list[str] | None,
         Option(
             metavar="SOURCE",
-            help="Audit a seccomp profile, systemd unit or BPF file, or with pid:PID the filter of a running process. "
-            "Can be repeated.",
+            help="Audit a seccomp profile, a systemd unit or a BPF file. Write pid:PID to audit the filter of a "
+            "running process. Can be repeated.",
             rich_help_panel=_PROFILES,
         ),
     ] = None,
@@ -83,9 +83,9 @@ def command(
 ) -> None:
     """Find what strace and seccomp miss in a program or on this machine.
 
-    With no arguments, audit lists the calls that do not enter this machine's kernel. With a PATH or --pid, it
-    searches the program and its libraries for such calls, without running anything. With --seccomp, it reports which
-    clock calls a profile breaks, and which of its rules the vDSO or io_uring can bypass.
+    With no arguments, audit lists the calls that strace cannot see on this machine. With a PATH or --pid, it
+    searches the program and its libraries for such calls, without running anything. With --seccomp, it checks a
+    seccomp profile: which clock calls would fail under it, and which calls get past it through the vDSO or io_uring.
 
     \b
     Examples:

@@ -23,7 +23,7 @@ def command(
         Argument(
             metavar="[FUNCTION]",
             help="A function such as clock_gettime, or an address. Write FUNCTION:CLOCK to step through a real call "
-            "with that clock. Without it, all the code is listed.",
+            "with that clock. With no FUNCTION, the whole vDSO is listed.",
         ),
     ] = None,
     run: Annotated[

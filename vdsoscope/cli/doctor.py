@@ -9,7 +9,7 @@ from vdsoscope.render.screen import Screen
 
 
 def command(format: options.Format = None, json: options.Json = False) -> None:
-    """Check this machine for slow or incorrect clocks.
+    """Check that clock reads on this machine are fast and correct.
 
     Lists problems first, each with its cause and how to fix it. The exit status is 1 if there is a problem. doctor
     changes no settings, and does not need root.

@@ -34,8 +34,8 @@ Only = Annotated[
         _CALLS,
         "-e",
         metavar="NAME,...",
-        help="Trace only these calls. NAME is a FUNCTION[:CLOCK], a group (wall, monotonic, cputime, random) "
-        "or a kind (vdso, syscall, vsyscall, io_uring). Start the list with ! to trace all other calls.",
+        help="Trace only these calls. A NAME is a function such as time or clock_gettime:REALTIME, or one of wall, "
+        "monotonic, cputime, random, vdso, syscall, vsyscall and io_uring. With ! in front, trace all except these.",
     ),
 ]
 Everything = Annotated[bool, _option(_CALLS, "--all", help="Also trace syscalls, vsyscalls and io_uring.")]
@@ -97,7 +97,9 @@ Json = Annotated[bool, _option(_OUTPUT, "--json", help="Short for --format json.
 ForceHook = Annotated[
     bool,
     Option(
-        "--force-hook", help="Trace a process even if its seccomp filter might kill it while the hook is installed."
+        "--force-hook",
+        help="Trace a process even if its seccomp filter may forbid the syscalls that trace makes inside it. "
+        "The filter could then kill the process.",
     ),
 ]
-Follow = Annotated[bool, Option("-f", help="Accepted as in strace. Children are always followed.")]
+Follow = Annotated[bool, Option("-f", help="Does nothing, because children are always followed.")]

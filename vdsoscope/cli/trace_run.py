@@ -55,7 +55,7 @@ def run_and_exit(request: Request, path: str | None) -> NoReturn:
         if not report.within_limit:
             say(over_limit(report))
     if is_page:
-        say(f"the page is in {path}")
+        say(f"wrote the report to {path}")
     status_of_limit = int(not report.within_limit)
     if request.target.attaches:
         end_as_command(status_of_limit)

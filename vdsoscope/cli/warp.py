@@ -35,13 +35,13 @@ Control = Annotated[
     _option(
         _RUN,
         "--control",
-        "Listen for clock changes on this Unix socket. With no command, change the warp that listens there.",
+        "Create a Unix socket here, through which the clock can be changed later. With no COMMAND, connect to it.",
         "PATH",
     ),
 ]
 Step = Annotated[
     str | None,
-    _option(_CHANGE, "--step", "Move the date by this much, without affecting relative timeouts.", "DURATION"),
+    _option(_CHANGE, "--step", "Move only the date by this much. Sleeps and timeouts are unaffected.", "DURATION"),
 ]
 Advance = Annotated[
     str | None,
@@ -115,6 +115,8 @@ def command(
 
     The program and all its child processes see the warped clock. The machine's clock does not change. If you start
     a warp with --control, you can change it while it runs with --advance, --step, --at, --rate, --freeze or --thaw.
+
+    A WHEN without a time zone is local time. A DURATION has the units ms, s, m, h, d, w and y.
 
     \b
     Examples:

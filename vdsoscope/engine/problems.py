@@ -87,7 +87,7 @@ def error_for_attach(pid: int, failed: protocol.FailedMessage) -> VdsoscopeError
         tracer = f"process {failed.other_tracer} ({read_text(f'/proc/{failed.other_tracer}/comm') or 'gone'})"
         return UnavailableError(f"process {pid} is already traced, by {tracer}", "Detach that tracer first.")
     if failed.failure == Failure.GONE or int(status_of(pid).get("Kthread", 0)):
-        return InputError(f"process {pid} has ended, or is a kernel thread", "Choose a running user process.")
+        return InputError(f"{pid} is not a running user process", "Check the pid. Kernel threads cannot be traced.")
     return _why_no_ptrace(pid, failed.error)
 
 

@@ -26,7 +26,7 @@ _SIGNS = (
     ("branch predictor hardening", r"\w+: Mitigation: Branch predictor hardening",
      "flushes the branch predictor on a context switch and on some faults; adds little to a syscall"),
     ("return-stack untraining", r"\w+: (Mitigation: (untrained return|[Ss]afe RET)|Vulnerable: Safe RET)",
-     "retrains the return predictor on every entry, and sends each return through a thunk"),
+     "resets return prediction on every entry, and slows each function return in the kernel"),
     ("call depth tracking", r"\w+: Mitigation: (Retpolines, )?Stuffing",
      "counts each call and return in the kernel, to refill the return predictor in time"),
     ("aligned thunks", r"\w+: Mitigation: Aligned branch/return thunks",

@@ -7,16 +7,16 @@ _FINE = {Topic.BEGIN, Topic.COUNTER, Topic.SCALE}
 
 def _of_fine_clock(topics: set[Topic], counter: str) -> list[str]:
     said = [
-        "The call computes the time in user space, so there is no syscall.",
+        "The call normally computes the time in user space, without a syscall.",
         "At each timer tick, the kernel writes the time and the value of the CPU's counter to [vvar], a page that "
         "every process can read.",
         f"The call reads the counter again ({counter}), converts the cycles since the tick to nanoseconds, and adds "
         "them to the tick's time.",
-        "One cycle lasts mult / 2^shift nanoseconds. The tick's nsec is stored shifted left by the same shift, which "
-        "keeps fractions of a nanosecond.",
+        "One cycle lasts mult / 2^shift nanoseconds. To keep fractions of a nanosecond, the kernel stores the tick's "
+        "nsec shifted left, as nanoseconds * 2^shift.",
     ]
     if Topic.RETRY in topics:
-        said.append("If the kernel updates the page meanwhile, the seqlock's count changes and the call starts again.")
+        said.append("If the kernel updates the page during the call, seq changes and the call starts over.")
     if Topic.COARSE in topics:
         said.append("The coarse clocks skip the counter and return the time of the last tick.")
     if Topic.FALLBACK in topics:

@@ -15,7 +15,7 @@ def arithmetic_rows(
     terms: "ClockCheck | PathArithmetic", delta: int | None = None, counter: str | None = None
 ) -> list[tuple[str, str]]:
     """`delta` is what the kernel's code made of the difference, and `counter` a hypervisor's clock, if known."""
-    rows = [("time", "= base.sec + base.nsec ns"), ("", f"= {terms.base_seconds} + {terms.base_fraction} ns")]
+    rows = [("time", "= sec + nsec ns"), ("", f"= {terms.base_seconds} + {terms.base_fraction} ns")]
     if terms.cycles is not None and terms.cycle_last is not None:
         rows = [("delta", f"= {counter or 'counter'} - cycle_last = {terms.cycles} - {terms.cycle_last}")]
         difference = terms.cycles - terms.cycle_last
@@ -24,7 +24,7 @@ def arithmetic_rows(
         if delta != difference:
             rows.append(("", f"  which the vDSO treats as {delta}"))
         rows += [
-            ("time", "= base.sec + ((base.nsec + delta * mult) >> shift) ns"),
+            ("time", "= sec + ((nsec + delta * mult) >> shift) ns"),
             ("", f"= {terms.base_seconds} + (({terms.base_fraction} + {delta} * {terms.mult}) >> {terms.shift}) ns"),
         ]
     if terms.namespace_offset_ns:
@@ -39,5 +39,5 @@ def scaling_in_words(terms: "ClockCheck | PathArithmetic") -> str | None:
     ns_per_cycle = terms.mult / 2**terms.shift
     return (
         f"One cycle is mult / 2^shift = {ns_per_cycle:.6g} ns, so the counter runs at {1000 / ns_per_cycle:,.0f} MHz. "
-        f"base.nsec is stored shifted left by {terms.shift} bits, and means {terms.base_fraction >> terms.shift} ns."
+        f"nsec is stored shifted left by {terms.shift} bits; unshifted, it is {terms.base_fraction >> terms.shift} ns."
     )

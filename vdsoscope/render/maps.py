@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from vdsoscope.render.next_steps import Step
 from vdsoscope.render.screen import Screen
+from vdsoscope.render.words import listed
 from vdsoscope.values import count
 
 if TYPE_CHECKING:
@@ -25,8 +26,8 @@ _VSYSCALL_MODES = {
 _WHY_IT_MATTERS = {
     "AT_SYSINFO_EHDR": "how libc finds the vDSO",
     "AT_SYSINFO": "what a 32-bit program calls to make a syscall",
-    "AT_RANDOM": "random bytes without a syscall",
-    "AT_RSEQ_FEATURE_SIZE": "rseq gives libc the CPU number",
+    "AT_RANDOM": "the address of 16 random bytes",
+    "AT_RSEQ_FEATURE_SIZE": "the kernel has rseq, which tells a thread its CPU",
 }
 
 
@@ -35,12 +36,12 @@ def _readable_pages(mapping: "KernelMapping") -> str:
     if None in readable:
         return f"{readable.count(None)} of {len(readable)} unknown"
     numbers = [str(number) for number, is_readable in enumerate(readable) if is_readable]
-    which = f" (page {', '.join(numbers)})" if 0 < len(numbers) < len(readable) else ""
+    which = f" (only page {listed(numbers)})" if 0 < len(numbers) < len(readable) else ""
     return f"{len(numbers)} of {len(readable)}{which}"
 
 
 def _show_mappings(screen: Screen, result: "Maps") -> None:
-    screen.heading(f"Kernel mappings in process {result.pid}", gap=False)
+    screen.heading(f"What the kernel has mapped into process {result.pid}", gap=False)
     screen.table(
         [(each.name, f"{each.start:x}-{each.end:x}", each.perms, _readable_pages(each)) for each in result.mappings],
         ("name", "addresses", "perms", "readable pages"),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from vdsoscope.calls import is_left_alone
 from vdsoscope.render.next_steps import DOCTOR, Step, show_next
 from vdsoscope.render.screen import Cell, Screen
-from vdsoscope.render.words import WITNESSES, clock_list, listed
+from vdsoscope.render.words import clock_list, how_syscalls_were_caught, listed
 from vdsoscope.values import count
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def _remark(row: "CallVerdict") -> Cell:
         "WRONG RESULT" if row.correct is False else None,
         None if is_own_syscall else f"makes the syscall {', '.join(row.syscalls)}",
         row.reason,
-        row.error and f"it returns {row.error}{', as the syscall does' * bool(row.correct)}",
+        row.error and f"here the call fails with {row.error}{', as the syscall does' * bool(row.correct)}",
     ]
     style = "red" if row.correct is False else "yellow" if row.correct is None else "dim"
     return "; ".join(filter(None, parts)), style
@@ -38,8 +38,9 @@ def _show_section(screen: Screen, rows: list["CallVerdict"]) -> None:
         functions.setdefault((clock_list(names), remark), []).append(function)
     for (clock_names, remark), alike in functions.items():
         if clock_names:
-            ids = "clock ids " * (not clock_names[0].isalpha())
-            screen.line("  ", (f"{', '.join(alike)}  ", "cyan"), ids + clock_names)
+            if not clock_names[0].isalpha():
+                clock_names = f"with clock id {listed(clock_names.split(), 'or')}"
+            screen.line("  ", (f"{', '.join(alike)}  ", "cyan"), clock_names)
         else:
             screen.line("  ", (", ".join(alike), "cyan"))
         if remark[0]:
@@ -66,12 +67,13 @@ def _is_routine(row: "CallVerdict", result: "Verification") -> bool:
 def _show_left_out(screen: Screen, rows: list["CallVerdict"]) -> None:
     calls = [row for row in rows if row.clock]
     unchecked = sum(row.correct is None for row in calls)
-    doubt = f" ({unchecked} with a result that could not be checked)" if unchecked else ""
-    parts = [f"{count(len(calls), 'call')} with invalid or disabled clock ids{doubt}"] if calls else []
+    said = [f"Add -v to see {count(len(calls), 'call')} with invalid or disabled clock ids."] if calls else []
+    if unchecked:
+        said.append(f"The results of {unchecked} of those could not be checked.")
     if functions := len(rows) - len(calls):
-        parts.append(f"{count(functions, 'function')} that vdsoscope never calls")
-    if parts:
-        screen.line((f"-v also shows {listed(parts)}.", "dim"))
+        said.append(f"-v also lists {count(functions, 'function')} that cannot safely be called.")
+    if said:
+        screen.line((" ".join(said), "dim"))
 
 
 def _show_calls(screen: Screen, result: "Verification") -> None:
@@ -85,7 +87,7 @@ def _show_calls(screen: Screen, result: "Verification") -> None:
             _show_section(screen, rows)
     screen.line()
     setting = f"{result.abi} vDSO, clocksource {result.clocksource or 'unknown'}"
-    screen.line((f"{setting}. Syscalls were detected with {WITNESSES[result.witness]}.", "dim"))
+    screen.line((f"{setting}. {how_syscalls_were_caught(result.witness)}", "dim"))
     _show_left_out(screen, left_out)
 
 

@@ -35,39 +35,52 @@ def _show_process(screen: Screen, page: "Vvar") -> None:
     screen.line()
 
 
+def _show_answer(screen: Screen, page: "Vvar", slow: bool) -> None:
+    if slow:
+        answer = "The vDSO cannot read this clocksource, so only the coarse clocks avoid a syscall."
+    elif worst_ns := max(abs(check.error_ns) for check in page.clocks):
+        answer = f"The times computed from [vvar] differ from real calls by up to {worst_ns} ns."
+    else:
+        answer = "The times computed from [vvar] agree with real calls."
+    screen.line((answer, "bold"))
+
+
 def show_vvar(screen: Screen, page: "Vvar") -> None:
     if page.pid is not None:
         _show_process(screen, page)
     if not page.validated or not page.time_zone:
         _show_raw(screen, page.raw or b"")
         return
-    screen.heading(f"[vvar]: {page.layout}", gap=False)
     slow = page.clock_mode_name == "none"
+    _show_answer(screen, page, slow)
+    screen.heading("The kernel's data in [vvar]")
     unused = " (not in use)" * slow
     generator = page.random_generator
-    state = generator and f"{'ready' if generator.ready else 'not ready'}, generation {generator.generation}"
+    state = generator and f"{'ready' if generator.ready else 'not ready'}, key generation {generator.generation}"
     facts = {
+        "layout": page.layout,
         "seq": page.seq,
         "clock_mode": f"{page.clock_mode} ({page.clock_mode_name or 'unknown'}){': fine clocks need a syscall' * slow}",
         "cycle_last": f"{page.cycle_last}{unused}",
         "mult, shift": f"{page.mult}, {page.shift}{unused}",
         "resolution": f"{page.resolution_ns} ns",
-        "time zone": f"{page.time_zone.minutes_west} minutes west, dst {page.time_zone.dst}",
+        "kernel time zone": f"{page.time_zone.minutes_west} minutes west of UTC, dst {page.time_zone.dst}",
         "time namespace": _offsets(page),
-        "random generator": state or "not used by this vDSO",
+        "getrandom": state or "not used by this vDSO",
     }
     screen.table([((name, "dim"), str(value)) for name, value in facts.items()], indent=2)
-    screen.heading("Each clock, computed from [vvar] and compared with two real calls")
+    screen.heading("Each clock, computed from [vvar] between two real calls")
     rows = [
         (c.clock.removeprefix("CLOCK_"), exact_seconds(c.base_seconds * 10**9 + (c.base_fraction >> (c.shift or 0))),
          exact_seconds(c.computed_ns), (f"{c.error_ns} ns", "yellow" if c.error_ns else "green"))
         for c in page.clocks
     ]  # fmt: skip
-    screen.table(rows, ("clock", ">base", ">computed", ">error"), indent=2)
+    screen.table(rows, ("clock", ">at the last tick", ">computed now", ">error"), indent=2)
     check = next(c for c in page.clocks if c.clock.startswith("CLOCK_MONOTONIC"))
     screen.heading(f"The arithmetic, for {check.clock}")
-    real = f"  {exact_seconds(check.before_ns)} before, {exact_seconds(check.after_ns)} after"
-    screen.table([*arithmetic_rows(check), ("real", real)], indent=2)
+    screen.table(arithmetic_rows(check), indent=2)
+    before, after = exact_seconds(check.before_ns), exact_seconds(check.after_ns)
+    screen.line("  ", f"Real calls returned {before} just before and {after} just after.")
     if words := scaling_in_words(check):
         screen.line("  ", words)
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from vdsoscope.render.screen import Cell
 
 KIND_COLOURS = {"kernel-entry": "red", "counter-read": "magenta", "vvar-access": "cyan", None: ""}
-WITNESSES = {"seccomp": "a seccomp filter", "sud": "Syscall User Dispatch"}
+_WITNESSES = {"seccomp": "a seccomp filter", "sud": "a Syscall User Dispatch handler"}
 
 
 def compact_instruction(text: str) -> str:
@@ -31,5 +31,9 @@ def fallback_text(fallbacks: Sequence[str] | None) -> Cell:
     return (", ".join(names), "yellow") if names else ("none", "green")
 
 
-def listed(words: Sequence[str]) -> str:
-    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
+def listed(words: Sequence[str], conjunction: str = "and") -> str:
+    return f" {conjunction} ".join(filter(None, (", ".join(words[:-1]), words[-1])))
+
+
+def how_syscalls_were_caught(witness: str) -> str:
+    return f"Each call ran under {_WITNESSES[witness]} that catches every syscall."

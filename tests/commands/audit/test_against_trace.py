@@ -85,7 +85,7 @@ def test_only_a_program_that_can_run_other_code_is_warned_of(link):
 
     assert warnings() == ()
     assert warnings("-DCALL=execl(name, name, NULL)") == (
-        "it can run code that was not audited: programs that it starts",
+        "it can also run code that this audit could not read: programs that it starts",
     )
 
 
@@ -93,4 +93,6 @@ def test_dlopen_is_warned_of_and_a_name_for_dlsym_is_found():
     call = '-DCALL=(long)dlsym(dlopen(name, RTLD_NOW), "clock_gettime")'
     (target,) = vdsoscope.audit_programs(subject("every_clock.c", "-include", "dlfcn.h", call)).targets
     assert [(f.kind, f.name, f.via) for f in target.findings] == [("vdso", "clock_gettime", "dlsym")]
-    assert target.warnings == ("it can run code that was not audited: libraries that it opens with dlopen",)
+    assert target.warnings == (
+        "it can also run code that this audit could not read: libraries that it opens with dlopen",
+    )

@@ -44,7 +44,7 @@ def test_a_failure_or_noise_in_a_row_that_is_left_out_is_still_reported():
     failed = {"ns": None, "spread": None, "reason": "it is broken"}
     short = text_of(benchmark({"sud-trap": failed, "libc": {"spread": 0.5}}))
     assert "sud-trap: it is broken" in short
-    assert "figures is noisy, with a spread over 15%" in short
+    assert "figures that -v shows is noisy, with a spread over 15%" in short
     assert "too noisy" in text_of(replace(benchmark(), noisy=True))
 
 

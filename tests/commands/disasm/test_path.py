@@ -119,7 +119,7 @@ def test_a_cpu_time_clock_turns_off_to_the_syscall(abi, on_copy, monkeypatch):
     marks = [step.kind or "decides" for step in result.path if step.decides or step.kind == "kernel-entry"]
     assert marks == ["decides", "kernel-entry"]
     assert (result.call.syscalls, result.call.arithmetic) == (("clock_gettime",), None)
-    assert "clock id 2." in result.call.reason
+    assert "cannot read CLOCK_PROCESS_CPUTIME_ID" in result.call.reason
 
 
 @pytest.mark.slow
@@ -174,7 +174,7 @@ def test_the_last_screen_says_why_there_is_no_syscall():
     lines = re.sub(r"\x1b\[\d+m", "", shown).splitlines()
     assert "\x1b[36m" in shown
     assert max(map(len, lines)) <= 80
-    assert all(words in "\n".join(lines[-23:]) for words in ("and 0 syscalls", "Why there is no syscall", "base.sec"))
+    assert all(words in "\n".join(lines[-23:]) for words in ("and 0 syscalls", "Why there is no syscall", "= sec + "))
 
 
 @x86_only

@@ -59,7 +59,7 @@ def test_what_gvisor_hides_is_not_known(inside):
 
 def test_audit(inside):
     assert ("clock_gettime", "CLOCK_MONOTONIC") in {(row["name"], row["clock"]) for row in inside["audit"]["hidden"]}
-    assert "strace and seccomp will miss" in inside["text"]
+    assert "What strace misses" in inside["text"]
     assert "slow" not in inside["text"]
 
 

@@ -94,7 +94,7 @@ def test_node_says_which_flags_name_its_functions_and_they_do(noting_pid):
     report = counted("--by", "caller", "--", tool("node"), SCRIPT, ROUNDS)
     assert totals(report)["[JavaScript generated code]"] >= HOT
     assert f'NODE_OPTIONS="{" ".join(NAMING)}"' in report["notes"][-1]
-    flags = re.search(r"run node ([-a-z ]+)", report["notes"][-1])[1].split()
+    flags = re.search(r"start node with ([-a-z ]+)", report["notes"][-1])[1].split()
 
     report = counted("--by", "caller", "--skip", "now[M]s", "--", *noting_pid, "node", *flags, SCRIPT, ROUNDS, "worker")
     heaviest = report["calls"][0]
@@ -102,7 +102,7 @@ def test_node_says_which_flags_name_its_functions_and_they_do(noting_pid):
     assert (heaviest["count"], named.items() <= heaviest["caller"].items()) == (HOT, True)
     found = totals(report)
     assert (found["get age"] > ROUNDS / 2, found["stampReply"] >= ROUNDS, found["nowMs"]) == (True, True, 0)
-    assert not [note for note in report["notes"] if "run node" in note]
+    assert not [note for note in report["notes"] if "start node" in note]
 
 
 @pytest.mark.slow

@@ -24,7 +24,7 @@ def script(tmp_path):
 def test_a_page_without_o_gets_a_file_of_its_own(tmp_path):
     said = run("trace", "--format", "html", "sh", "-c", "exit 3", status=3, cwd=tmp_path).stderr
     (page,) = tmp_path.iterdir()
-    assert said.endswith(f"the page is in {page.name}\n")
+    assert said.endswith(f"wrote the report to {page.name}\n")
     assert "exited with 3" in page.read_text()
     run("trace", "--format", "html", "./missing", status=127, cwd=tmp_path)
     assert list(tmp_path.iterdir()) == [page]

@@ -115,5 +115,5 @@ def test_a_short_answer_hides_no_wrong_result_and_no_unknown_function():
     screen = Screen(text := io.StringIO())
     screen.is_short = True
     show_verify(screen, replace(result, calls=(*wrong, unknown)))
-    assert re.search(r"clock_getres  clock ids 99\n +WRONG RESULT", text.getvalue())
+    assert re.search(r"clock_getres  with clock id 99\n +WRONG RESULT", text.getvalue())
     assert "Not called\n  novelty\n" in text.getvalue()

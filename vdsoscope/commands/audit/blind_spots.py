@@ -42,4 +42,4 @@ def describe(
     if "exec" in own:
         unread.append("programs that it starts")
     if unread:
-        yield f"it can run code that was not audited: {'; '.join(unread)}"
+        yield f"it can also run code that this audit could not read: {'; '.join(unread)}"

@@ -50,11 +50,11 @@ def audit_machine() -> MachineAudit:
         group = {USER_SPACE: hidden, KERNEL: visible}.get(call.verdict, not_checked)
         group.append(Channel("vdso", call.function, call.clock, call.reason))
     trials: list[tuple[str, tuple[str, ...], str]] = [
-        ("io_uring", ("io_uring",), "strace and seccomp see io_uring_enter, not the operations"),
-        ("rseq", ("rseq",), "the kernel writes the CPU number into the thread's memory"),
+        ("io_uring", ("io_uring",), "its reads and writes; only io_uring_enter is a syscall"),
+        ("rseq", ("rseq",), "sched_getcpu, which reads the CPU number from memory"),
     ]
     if NATIVE_ABI == "x86_64":
-        trials.insert(0, ("vsyscall", VSYSCALLS, "these enter the kernel by a page fault, and seccomp does see them"))
+        trials.insert(0, ("vsyscall", VSYSCALLS, "these enter the kernel through a page fault"))
     for kind, names, how in trials:
         if failure := try_mechanism(kind):
             unavailable.append(Channel(kind, kind, None, _why_unavailable(failure)))

@@ -41,7 +41,7 @@ class Narrator:
     def _explain(self, each: Executed) -> tuple[str | None, str | None]:
         """A step's kind and note."""
         if each.syscall:
-            return KERNEL_ENTRY, f"enters the kernel: {each.syscall} = {spell_result(each.value or 0)}"
+            return KERNEL_ENTRY, f"enters the kernel: {each.syscall} returns {spell_result(each.value or 0)}"
         if each.insn.counter:
             return (
                 COUNTER_READ,

@@ -6,7 +6,7 @@ from vdsoscope.commands.disasm.arithmetic import Fields
 from vdsoscope.commands.disasm.replay import Executed
 from vdsoscope.host.clocksource import clocksource
 
-_SHARED = "[vvar], a read-only page that every process has"
+_SHARED = "[vvar], a page that every process can read"
 
 
 def why_syscall(clock: int | None, fields: Fields, before_entry: list[Executed]) -> str:
@@ -22,7 +22,7 @@ def why_syscall(clock: int | None, fields: Fields, before_entry: list[Executed])
         return f"The call fell back to the syscall after it read {name} = {value} from the kernel's data."
     if clock is None:
         return "The call made the syscall without reading any of the kernel's data."
-    decided = f"The vDSO does not serve clock id {clock}."
+    decided = f"The vDSO cannot read {clock_name(clock) if clock in CLOCKS else f'clock id {clock}'} by itself."
     if "CPUTIME" in clock_name(clock):
         return f"{decided} The scheduler counts CPU time for each task, so it is not in the shared [vvar] page."
     return f"{decided} Only the kernel can {'read it' if clock in CLOCKS else 'say whether there is such a clock'}."

@@ -93,7 +93,7 @@ def check_sandbox() -> Iterator[DoctorFinding]:
         )
     walls = ["in a container"] * in_container() + ["under a seccomp filter"] * is_filtered()
     if walls:
-        whose = "" if emulator else "; the clocksource is the host's"
+        whose = "" if emulator else ", so only the host can change the clocksource"
         yield DoctorFinding("sandbox", OK, f"running {' and '.join(walls)}{whose}")
 
 
@@ -129,12 +129,12 @@ def check_trace(no_vdso: NoVdso | None) -> Iterator[DoctorFinding]:
         yield _not_hooked(problem.reason, report.gaps, no_vdso)
     elif is_gvisor():
         remedy = "Start the program under trace."
-        yield DoctorFinding("trace", OK, "trace can run commands, but under gVisor it cannot attach", remedy)
+        yield DoctorFinding("trace", OK, "trace can start a program, but under gVisor it cannot attach to one", remedy)
     elif yama_scope() and not can_trace_any():
         privileged = with_privilege("CAP_SYS_PTRACE")
         remedy = f"To attach, run {privileged}, or have an administrator set kernel.yama.ptrace_scope=0."
         yield DoctorFinding(
-            "trace", OK, "trace can run commands, but Yama does not let this user attach to a process", remedy
+            "trace", OK, "trace can start a program, but Yama does not let this user attach to one", remedy
         )
     else:
-        yield DoctorFinding("trace", OK, "trace can run commands for this user")
+        yield DoctorFinding("trace", OK, "this user can run trace")

@@ -25,6 +25,7 @@ _UNKNOWN_OPCODES = {
     Unread.NO_ACCESS: "its ring's memory could not be read",
     Unread.CHANGED: "its queue changed between being read and being submitted, as when threads share a ring",
 }
+_FEW_UNATTRIBUTED = 0.02  # of the calls; the start of an attach explains so many
 
 
 def _has_unjudged_reads(facts: Facts) -> bool:
@@ -37,17 +38,17 @@ def _has_unjudged_reads(facts: Facts) -> bool:
 def _note_on_unattributed(report: Trace, attaches: bool) -> str:
     not_found = sum(row.count for row in report.calls if is_unattributed(row))
     verb = "is" if report.unattributed == 1 else "are"
-    sentences = [
-        f"{report.unattributed:,} of the {count(report.total, 'call')} {verb} unattributed: no caller is known."
-    ]
+    calls = f"{report.unattributed:,} of the {count(report.total, 'call')}"
+    sentences = [f"{calls} {verb} unattributed: counted, but with no known caller."]
     if not_found and attaches:
-        sentences.append("After an attach, the first calls from each new call site can lack a caller.")
-        sentences.append("So can calls in a very short-lived process, and calls on a coroutine's stack.")
-    if not_found:
+        sentences.append("An attach misses the first callers at each call site.")
+    if not_found > (_FEW_UNATTRIBUTED * report.total if attaches else 0):
+        if attaches:
+            sentences.append("It also misses those in very short-lived processes and in coroutines.")
         sentences.append("A stack may be unreadable, or there may be too many different stacks to store.")
     if not_found < report.unattributed:
         sentences.append("Callers are not recorded for vsyscalls or io_uring operations.")
-    return " ".join([*sentences, "The totals include these calls."])
+    return " ".join(sentences)
 
 
 def _notes_on_filter(facts: Facts, done: protocol.DoneMessage, total: int) -> Iterator[str]:

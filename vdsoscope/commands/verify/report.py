@@ -70,11 +70,11 @@ def _why_kernel(function: str, clock: int | None, seen: Observation, slow_source
     if clock in (2, 3):
         return "only the scheduler knows how much CPU time was used"
     if clock in (8, 9):
-        return "alarm clocks need the kernel's RTC driver"
+        return "alarm clocks need a hardware clock (RTC) and its driver"
     if clock is not None and clock < 0:
         return "a negative id names a process, thread or device that only the kernel can read"
     if clock is not None and clock in calls.AUXILIARY_CLOCKS:
-        return "the vDSO has no auxiliary clock with this id"
+        return "the id is reserved for an auxiliary clock, which this vDSO does not provide"
     if clock is not None and clock not in calls.CLOCKS:
         return "there is no clock with this id"
     if seen.correct and error_of(seen) == -errno.EINVAL:
@@ -95,7 +95,7 @@ def _verdict(function: str, clock: int | None, seen: Observation, slow_source: s
     if syscalls and not all(reply.syscalls for reply in seen.replies):
         reasons.append("only some of the calls entered the kernel")
     if seen.first and seen.first.syscalls and not syscalls:
-        reasons.append("the first call, and the first after each reseed, fetch a key by syscall")
+        reasons.append("it makes a syscall only when it needs a new key; glibc before 2.41 does not use it")
     reason = "; ".join(filter(None, (*reasons, seen.remark))) or None
     error = error_of(seen) if function != "time" else None
     return CallVerdict(

@@ -223,15 +223,15 @@ class V8(Runtime[_Seen]):
         inlining = self._inlining_flags() if lacks_map or self._flags_of_tiers_seen - self._flags else ""
         if naming and inlining:
             return [
-                f"To name the JavaScript functions, run node {naming} {inlining}. It is faster with only "
-                f'NODE_OPTIONS="{naming}", but a function that V8 inlines is then counted with its caller.'
+                f"To name the JavaScript functions, start node with {naming} {inlining}. With only "
+                f'NODE_OPTIONS="{naming}" node runs faster, but an inlined function is counted as its caller.'
             ]
         if naming:
-            return [f'To name the JavaScript functions, run node {naming}, or set NODE_OPTIONS="{naming}".']
+            return [f'To name the JavaScript functions, start node with {naming}, or set NODE_OPTIONS="{naming}".']
         if inlining:
             return [
                 "A JavaScript function that V8 inlines is counted with its caller. "
-                f"To keep them apart, at a cost in speed, run node {inlining}."
+                f"To keep them apart, at a cost in speed, start node with {inlining}."
             ]
         return []
 

@@ -130,7 +130,7 @@ class Workshop(contextlib.ExitStack):
         except ChildDied as death:
             on_amd = job.way == "sysenter" and cpu_info().get("vendor_id") == "AuthenticAMD"
             raise CannotRun(
-                f"it ends in {death}{': AMD CPUs have no sysenter under a 64-bit kernel' * on_amd}"
+                f"the call dies with {death}{', because AMD CPUs have no sysenter under a 64-bit kernel' * on_amd}"
             ) from None
         if checked and (fault := self._fault(job, reply)):
             raise CannotRun(fault)

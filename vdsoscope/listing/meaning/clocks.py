@@ -149,7 +149,7 @@ class _Clocks:
         if not (is_test or step.loads):
             return None
         if copies & self.repeats:
-            return Topic.RETRY, "is the count unchanged?" if is_test else None
+            return Topic.RETRY, "compares with the first read of seq" if is_test else None
         if copies & self.begins:
             return Topic.BEGIN, "if odd, the kernel is writing" if is_test else None
         if copies & self.modes:
@@ -196,9 +196,9 @@ class _Clocks:
             return None
         if operation is Operation.MULTIPLY and "the multiplier" in roles:
             self.found.scalings.append(step)
-            return Topic.SCALE, "multiplies the cycles"
+            return Topic.SCALE, "cycles * mult"
         if operation is Operation.SUBTRACT and "the counter at the last tick" in roles:
-            return Topic.SCALE, "gives cycles since the tick"
+            return Topic.SCALE, "counter - cycle_last"
         if _loads(sources) & self.factors.keys():
             return Topic.SCALE, None
         return (Topic.COUNTER, None) if COUNTER in sources else None
@@ -247,7 +247,7 @@ class _Clocks:
         found.side_paths = self._side_paths(coarse)
         found.by_page = {step for step in self.flow.steps if set() < step.index.sources <= self.modes}
         found.roles = self._times() | self.factors
-        found.roles |= dict.fromkeys((self.begins | self.repeats) - self.foreign, "the seqlock's count")
+        found.roles |= dict.fromkeys((self.begins | self.repeats) - self.foreign, "the seqlock's seq")
         found.roles |= dict.fromkeys(self.modes, "the clock mode")
         return found
 

@@ -6,7 +6,7 @@ from vdsoscope.calls import FUNCTIONS, is_left_alone
 from vdsoscope.commands.audit.machine import Channel, MachineAudit
 from vdsoscope.render.next_steps import DOCTOR, show_next
 from vdsoscope.render.screen import Cell, Screen
-from vdsoscope.render.words import WITNESSES, clock_list
+from vdsoscope.render.words import clock_list, how_syscalls_were_caught
 
 
 def _rows(channels: Iterable[Channel]) -> list[tuple[Cell, Cell]]:
@@ -37,9 +37,9 @@ def show_machine(screen: Screen, result: MachineAudit) -> None:
         ]
         return [c for c in channels if not (screen.is_short and c in routine)]
 
-    screen.heading(f"strace and seccomp will miss these (clocksource {result.clocksource or 'unknown'})", gap=False)
+    screen.heading(f"What strace misses on this machine (clocksource {result.clocksource or 'unknown'})", gap=False)
     screen.table(_rows(shown(result.hidden)), indent=2)
-    screen.heading("They will see these, which fall back to a syscall")
+    screen.heading("What strace sees, because the vDSO falls back to a syscall")
     screen.table(_rows(shown(result.visible)), indent=2)
     slow = next((c for c in result.visible if (c.name, c.clock) == ("clock_gettime", "CLOCK_MONOTONIC")), None)
     if slow:
@@ -49,8 +49,7 @@ def show_machine(screen: Screen, result: MachineAudit) -> None:
         screen.table(_rows(result.unavailable), indent=2)
     screen.line()
     _show_not_called(screen, shown(result.not_checked))
-    if screen.is_short:
-        screen.line(("-v also shows invalid or disabled clock ids, and functions that are not called.", "dim"))
-    else:
-        screen.line((f"Syscalls were detected with {WITNESSES[result.witness]}.", "dim"))
+    exception = ", except for vsyscall" * any(c.kind == "vsyscall" for c in result.hidden)
+    more = "-v also shows invalid clock ids." if screen.is_short else how_syscalls_were_caught(result.witness)
+    screen.line(f"seccomp misses the same{exception}. ", (more, "dim"))
     show_next(screen, [DOCTOR] if slow else [])

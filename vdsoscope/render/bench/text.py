@@ -16,7 +16,7 @@ _IN_MATRIX = ("vdso", "libc", "syscall")
 _MAIN_ROWS = ("vdso", "syscall", "syscall getpid", "seccomp", "ptrace", "io_uring batch 64")  # by their labels
 _CHANGED = 1.15  # a smaller ratio between two runs is not worth a look
 _NO_SAVING = 0.8  # of the syscall's time; a vDSO call that takes more has probably made the syscall
-_SPREAD = "Each time is from the fastest round. Spread is how much slower the median was.", "dim"
+_SPREAD = "ns is the fastest of many rounds. spread is how much slower a typical round was.", "dim"
 _WHAT_IT_IS = {
     "function-call": "an empty function, as a baseline",
     "vdso": "a direct call into the vDSO",
@@ -30,7 +30,7 @@ _WHAT_IT_IS = {
     "sud-trap": "a syscall that is trapped to a signal handler, as in Wine",
     "seccomp": "a filtered syscall, as in a container",
     "ptrace": "a traced syscall, as under strace",
-    "io_uring": "one no-op; a batch shares one syscall",
+    "io_uring": "an empty operation, sent in batches",
 }
 
 
@@ -96,7 +96,7 @@ def _show_main_rows(screen: Screen, result: "Benchmark") -> None:
         (label(c), _number(c.ns), _number(c.ratio), _spread(c), (meaning(c), "dim")) for c in _main_rows(result)
     ]
     if rows:
-        screen.table(rows, ("mechanism", ">ns", ">x vDSO", ">spread", ""))
+        screen.table(rows, ("mechanism", ">ns", ">/ vdso", ">spread", ""))
         screen.line(_SPREAD)
     else:
         screen.line("Nothing could be timed.")
@@ -112,7 +112,7 @@ def _show_headline(screen: Screen, result: "Benchmark") -> None:
          (block * max(1, round(22 * math.log(1 + c.ns) / longest)), "cyan"))
         for c in costs if c.ns
     ]  # fmt: skip
-    screen.table(rows, ("mechanism", ">ns", ">cycles", ">spread", ">x vDSO", "log scale"), indent=2)
+    screen.table(rows, ("mechanism", ">ns", ">cycles", ">spread", ">/ vdso", "log scale"), indent=2)
     screen.line("  ", _SPREAD)
     if over := [f"{c.mechanism} {c.overhead_ns:+,.1f} ns" for c in costs if c.overhead_ns is not None]:
         screen.line("  Extra cost over a plain syscall: ", ", ".join(over))
@@ -229,7 +229,7 @@ def _show_mitigations(screen: Screen, result: "Benchmark") -> None:
         screen.line("  ", "none that the kernel reports")
 
 
-def _noise_warning(result: "Benchmark") -> str | None:
+def _noise_warning(result: "Benchmark", is_short: bool) -> str | None:
     from vdsoscope.commands.bench.report import NOISY
 
     if result.noisy:
@@ -238,8 +238,8 @@ def _noise_warning(result: "Benchmark") -> str | None:
             "Try again when it is idle."
         )
     if noisy := sum(map(_is_noisy, result.results)):
-        timed = count(sum(cost.ns is not None for cost in result.results), "figure")
-        return f"{noisy} of {timed} {'is' if noisy == 1 else 'are'} noisy, with a spread over {NOISY:.0%}."
+        timed = count(sum(cost.ns is not None for cost in result.results), "figure") + " that -v shows" * is_short
+        return f"{noisy} of the {timed} {'is' if noisy == 1 else 'are'} noisy, with a spread over {NOISY:.0%}."
     return None
 
 
@@ -266,7 +266,7 @@ def show_bench(screen: Screen, result: "Benchmark") -> None:
     if result.indirect:
         _show_indirect(screen, result)
     _show_missing(screen, result)
-    warning = _noise_warning(result)
+    warning = _noise_warning(result, screen.is_short)
     if warning or screen.is_short:
         screen.line()
     if warning:

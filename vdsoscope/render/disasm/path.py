@@ -85,13 +85,13 @@ def _remarks(call: "SteppedCall", is_short: bool) -> Iterator[str]:
             "while the call was being stepped."
         )
     if call.on_copy:
-        yield "Stepping was too slow for the live [vvar] page, so this call ran on a fresh copy of it."
+        yield "The kernel kept updating [vvar] during the steps, so this call ran on a copy of that page."
 
 
 def show_path(screen: Screen, result: "Disassembly", path: Sequence["PathStep"], call: "SteppedCall") -> None:
     name = f"{call.function}({call.clock or ''})"
     screen.heading(f"One real call of {name}, step by step", gap=False)
-    screen.line(("NAME = VALUE is what a step read or stored. A bare value is its result.", "dim"))
+    screen.line(("Each line shows the instruction's result, or the field that it read or wrote.", "dim"))
     screen.line()
     _show_steps(screen, path, {insn.address: insn for function in result.functions for insn in function.instructions})
     screen.heading("The result")

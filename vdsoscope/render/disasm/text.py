@@ -6,6 +6,7 @@ import os
 from typing import TYPE_CHECKING
 
 from vdsoscope.calls import short_name
+from vdsoscope.listing.results import KERNEL_ENTRY
 from vdsoscope.render.disasm.housekeeping import fold_housekeeping
 from vdsoscope.render.screen import Cell, Screen
 from vdsoscope.render.words import KIND_COLOURS, compact_instruction, fallback_text
@@ -99,13 +100,29 @@ class _ShortListing(_Listing):
         in_order = dict.fromkeys([*result.common_path, *self._code])
         self._shown = [self._code[at] for at in in_order if at in self._code and not self._code[at].side_path]
         self._targets = {insn.target for insn in self._shown}
+        self._fallbacks = {insn.block for insn in self._shown if insn.kind == KERNEL_ENTRY}
+
+    def _can_fall_back(self, start: "Instruction") -> bool:
+        """Whether a side path has a way to the syscall."""
+        seen, pending = {int(start.address)}, [start]
+        while pending:
+            insn = pending.pop()
+            if insn.side_path != start.side_path:
+                if not insn.side_path and insn.block in self._fallbacks:
+                    return True
+                continue
+            new = [address for address in insn.successors if address in self._code and address not in seen]
+            seen.update(new)
+            pending += (self._code[address] for address in new)
+        return False
 
     def _way_out(self, insn: "Instruction") -> str | None:
         """Which folded code a branch leads to."""
         for address in insn.successors:
             following = self._code.get(address)
             if following and following.side_path:
-                return f"{'folded' if address == insn.target else 'if not taken'}: {following.side_path}"
+                condition = "if taken" if address == insn.target else "if not taken"
+                return f"{condition}: {following.side_path}{', or the fallback' * self._can_fall_back(following)}"
         return None
 
     def _show_code(self) -> None:
@@ -139,7 +156,7 @@ class _ShortListing(_Listing):
     def show(self) -> None:
         self._show_code()
         sizes = collections.Counter(insn.side_path for insn in self._code.values() if insn.side_path)
-        self._screen.heading("Folded (-v shows every instruction)")
+        self._screen.heading("Left out of this listing (-v shows every instruction)")
         self._screen.table([(name, count(size, "instruction")) for name, size in sizes.most_common()], indent=2)
 
 
@@ -154,14 +171,14 @@ def _show_summary(screen: Screen, result: "Disassembly") -> None:
     is_understood = result.explanation and not result.limits
     pages = ", ".join(result.data_pages) or ("none" if is_understood else "no page that could be resolved")
     if "page -" in pages:
-        pages += " (page -1 is just below the vDSO)"
+        pages += " (a file does not say where [vvar] starts, so pages count back from the vDSO)"
     rows: list[tuple[str, Cell]] = [
-        ("reads the counters", ", ".join(result.counters) or "none"),
-        ("reads the data pages", pages),
-        ("falls back to syscall", fallback_text(result.fallbacks)),
+        ("CPU counter", ", ".join(result.counters) or "none"),
+        ("data pages", pages),
+        ("fallback syscall", fallback_text(result.fallbacks)),
     ]
     if patched_in := {i.text for each in result.alternatives for i in each.instructions if i.kind}:
-        rows.append(("may be patched to use", ", ".join(sorted(patched_in))))
+        rows.append(("patched at boot to one of", ", ".join(sorted(patched_in))))
     if result.debug_file:
         rows.append(("names and lines from", result.debug_file))
     screen.table(rows, indent=2)
@@ -183,7 +200,7 @@ def show_disasm(screen: Screen, result: "Disassembly") -> None:
     if len(result.explanation) > 1:
         screen.line((result.explanation[0], "bold"))
         if is_short and result.common_path:
-            screen.line("Below is the path of an ordinary call, and then its fallback.")
+            screen.line("This listing shows the code that a typical call runs, then the fallback.")
         screen.line()
     (_ShortListing if is_short else _Listing)(screen, result).show()
     _show_summary(screen, result)

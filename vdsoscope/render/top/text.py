@@ -10,8 +10,8 @@ from vdsoscope.values import count
 
 HEADER = (">pid", "command", ">ms/s", ">CPU", ">vDSO", ">fallback", ">samples", "functions")
 LEGEND = (
-    "ms/s is the milliseconds spent in vDSO calls each second. CPU is their share of the process's CPU time: "
-    "the vDSO's own code plus its fallback syscalls."
+    "ms/s is the milliseconds spent in vDSO calls each second. CPU is that time as a share of the process's CPU time. "
+    "The next two columns split it into the vDSO's own code and the syscalls that it falls back to."
 )
 _FEW_SAMPLES = 100  # below this a share may be off by ten points
 _NOTABLE_FALLBACK = 0.05
@@ -101,10 +101,11 @@ def cells_of(row: Row, result: Top) -> list[Cell]:
 
 def headline(result: Top) -> str:
     lead = "" if result.interval is None else f"Interval {result.interval}. "
+    lost = f", {result.lost:,} lost" if result.lost else ""
     throttled = f", throttled {count(result.throttled, 'time')}" if result.throttled else ""
     return (
         f"{lead}Sampled {_SCOPES[result.scope]} for {result.elapsed_ns / 1e9:.1f} s: "
-        f"{count(result.samples, 'sample')} at {result.sample_hz} Hz, {result.lost:,} lost{throttled}"
+        f"{count(result.samples, 'sample')} at {result.sample_hz} Hz{lost}{throttled}"
     )
 
 
@@ -149,12 +150,30 @@ def _next_steps(result: Top) -> Iterator[Step]:
             yield Step("count the rare calls that sampling misses", words)
 
 
+def _legend(rows: list[Row]) -> str:
+    sentences = [LEGEND]
+    if any(row.functions and row.samples < _FEW_SAMPLES for row in rows):
+        sentences.append(f"~ marks a rough share, from under {_FEW_SAMPLES} samples.")
+    if group := next((row for row in rows if isinstance(row, CommandShare)), None):
+        sentences.append(f"{group.processes:,}x stands for that many ended processes with the same name.")
+    return " ".join(sentences)
+
+
+def _answer(busiest: Row, result: Top) -> str:
+    who = f"pid {busiest.pid}" if isinstance(busiest, ProcessShare) else count(busiest.processes, "process")
+    among = " of those that were watched" * bool(result.gaps)
+    milliseconds = _time_each_second(busiest, result)
+    return f"{busiest.command or '?'} ({who}) spends the most time in vDSO calls{among}: {milliseconds} ms a second."
+
+
 def show_top(screen: Screen, result: Top) -> None:
-    show_table(screen, result)
     rows, _ = rows_to_show(result, screen.is_short)
+    if len(rows) > 1 and rows[0].hidden_ns:
+        screen.line((_answer(rows[0], result), "bold"))
+        screen.line()
+    show_table(screen, result)
     if rows:
-        is_rough = any(row.functions and row.samples < _FEW_SAMPLES for row in rows)
-        screen.line((LEGEND + f" ~ marks a rough share, from under {_FEW_SAMPLES} samples." * is_rough, "dim"))
+        screen.line((_legend(rows), "dim"))
     for remark in remarks(result):
         screen.line((remark, "yellow"))
     show_next(screen, _next_steps(result))

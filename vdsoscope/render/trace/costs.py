@@ -78,11 +78,11 @@ def _how_many(rows: Sequence[CallCount], report: Trace) -> str:
     calls, elapsed = sum(row.count for row in rows), report.elapsed_ns or 0
     noun = "clock read" if all(row.function in CLOCK_FUNCTIONS for row in rows) else "call"
     if calls < _FEWEST_FOR_RATE or elapsed < max(_SHORTEST_FOR_RATE_NS, 1) or calls * 1e9 < 2 * elapsed:
-        return f"{count(calls, noun)} in {seconds(elapsed)} take{'s' * (calls == 1)}"
+        return count(calls, noun)
     each_second = calls * 1e9 / elapsed
     scaled = (_rounded(each_second / size) + word for size, _, word in _SCALES if each_second >= size)
     digits = len(str(round(each_second)))
-    return f"{next(scaled, f'{round(each_second, min(2 - digits, 0)):,.0f}')} {noun}s a second take"
+    return f"{next(scaled, f'{round(each_second, min(2 - digits, 0)):,.0f}')} {noun}s a second"
 
 
 def _about(share: float) -> str:
@@ -139,8 +139,9 @@ def _what_calls_take(report: Trace) -> str:
         return "tracing added too much CPU time for an estimate. Use -c alone to get one."
     if not rows or now is None or slow is None:
         return "the CPU time of these calls could not be estimated."
-    whose = "these processes'" if occasion.is_of_several or has_several_programs(report) else "this program's"
-    sentence = f"{_how_many(rows, report)} {_about(now)} of {whose} CPU"
+    are_several = occasion.is_of_several or has_several_programs(report)
+    who, whose = ("these processes spend", "their") if are_several else ("this program spends", "its")
+    sentence = f"{who} {_about(now)} of {whose} CPU time on {_how_many(rows, report)}"
     if occasion.filter:
         sentence = f"counting only the calls that match -e, {sentence}"
     in_kernel = sum(row.count if row.kind == "syscall" else row.fell_back or 0 for row in rows)
@@ -152,7 +153,7 @@ def _what_calls_take(report: Trace) -> str:
     elif slow < _LEAST_SHOWN:
         sentence += "."
     else:
-        sentence += f". With a slow clocksource {'they' if calls > 1 else 'it'} would take {percent(slow)} or more."
+        sentence += f". If the clocksource became slow, that share would be {percent(slow)} or more."
     if now >= _LEAST_WORTH_REDUCING and _is_negligible(_cost_of(report), report):
         sentence += " But the program was mostly idle, so the calls use under 0.1% of one core."
     if others := _calls_without_cost(report):

@@ -38,7 +38,7 @@ def _has_syscalls(report: Trace) -> bool:
     return any(row.kind == "syscall" for row in report.calls)
 
 
-def _routinely_not_watched(report: Trace) -> list[str]:
+def _routinely_not_watched(report: Trace) -> list[tuple[str, str]]:
     """In short lines, so that a real gap stands out. Only the JSON lists trampolines and what -e left out."""
     left = _left_out_everywhere(report)
     syscalls = "other syscalls" if _has_syscalls(report) else "syscalls"
@@ -48,16 +48,16 @@ def _routinely_not_watched(report: Trace) -> list[str]:
         calls += " (see --all)"
     reads = {COUNTER: "direct reads of the CPU's counter", RSEQ: "sched_getcpu through rseq"}
     no_calls = ", ".join(words for name, words in reads.items() if name in left)
-    return list(filter(None, (calls, no_calls)))
+    return [(label, text) for label, text in (("Not watched: ", calls), ("Untraceable: ", no_calls)) if text]
 
 
 def _routine_in_one_line(report: Trace, has_costs: bool) -> str:
     left = _left_out_everywhere(report)
     sentences = ["CPU shares are estimates."] if has_costs else []
     if SYSCALLS in left and _has_syscalls(report):
-        sentences.append("Other syscalls were not watched.")
+        sentences.append("Add --all to trace the other syscalls too.")
     elif SYSCALLS in left and SYSCALLS_NOT_WATCHED not in report.notes:
-        sentences.append("Syscalls were not watched (see --all).")
+        sentences.append("Add --all to trace syscalls too.")
     elif SYSCALLS not in left and VSYSCALL_PAGE in left:
         sentences.append("The vsyscall page was not watched.")
     return " ".join([*sentences, "-v shows more." if sentences else "-v shows what was watched."])
@@ -73,10 +73,8 @@ def _show_routine(screen: Screen, report: Trace, has_table: bool) -> None:
     if has_costs:
         screen.line(("Costs:       ", "dim"), (CAVEAT, "dim"))
     screen.line(("Watched:     ", "dim"), (", ".join(report.watched) or "nothing", "dim"))
-    label = "Not watched: "
-    for text in _routinely_not_watched(report):
+    for label, text in _routinely_not_watched(report):
         screen.line((label, "dim"), (text, "dim"))
-        label = " " * len(label)
 
 
 def show_closing(screen: Screen, report: Trace, has_table: bool = False) -> None:
@@ -212,5 +210,5 @@ class LiveRate:
             return
         if now - self.start >= 1:
             rate = max(calls - self.calls, 0) / (now - self.time)
-            progress.status(f"vdsoscope: {calls:,} calls in {now - self.start:.0f} s, now {rate:,.0f} a second")
+            progress.status(f"vdsoscope: {calls:,} calls in {now - self.start:.1f} s, now {rate:,.0f} a second")
         self.time, self.calls = now, calls

@@ -67,7 +67,7 @@ def _closer_look(report: Trace, request: Request) -> Step | None:
     if "caller" not in observation.by:
         return _again("see which lines make these calls", request, "--by", "caller")
     if wrapper := likely_wrapper(report):
-        purpose = f"see who calls {wrapper.name}, which may only wrap the clock"
+        purpose = f"see who calls {wrapper.name}, which looks like a thin wrapper"
         return _again(purpose, request, *counting, *frames, "--skip", wrapper.pattern)
     return None
 

@@ -128,5 +128,5 @@ def likely_wrapper(report: Trace) -> Wrapper | None:
 def skip_hint(report: Trace) -> str | None:
     """For a page, which suggests no commands."""
     if wrapper := likely_wrapper(report):
-        return f"If {wrapper.name} only wraps the clock, --skip {shlex.quote(wrapper.pattern)} shows who calls it."
+        return f"If {wrapper.name} is just a thin wrapper, --skip {shlex.quote(wrapper.pattern)} shows who calls it."
     return None

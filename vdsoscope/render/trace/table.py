@@ -12,6 +12,8 @@ from vdsoscope.render.trace.shortening import cut, shortened, shortened_path, wi
 from vdsoscope.values import printable
 
 _MOST_CALLERS = 20
+_FEWEST_CALLERS = 5
+_MINOR_SHARE = 0.005  # of the calls
 _GAP = 2
 _ROOM_FOR_OWNER = 18
 _ROOM_FOR_RARE_CALL = 12
@@ -90,7 +92,9 @@ def _fitted(rows: list[list[Cell]], titles: list[str], width: int | None) -> tup
 
 def _head_and_tail(rows: list[CallCount]) -> tuple[list[CallCount], list[CallCount]]:
     """The rows to show, and those to add up. The heaviest row of unattributed calls is always shown."""
-    head, tail = rows[:_MOST_CALLERS], rows[_MOST_CALLERS:]
+    least = _MINOR_SHARE * sum(row.count for row in rows)
+    shown = min(max(sum(row.count >= least for row in rows), _FEWEST_CALLERS), _MOST_CALLERS)
+    head, tail = rows[:shown], rows[shown:]
     unattributed = next(filter(is_unattributed, rows), None)
     if unattributed in tail:
         tail.remove(unattributed)

@@ -26,6 +26,8 @@ def headline(report: Trace) -> str:
     these = "this 1 call" if report.total == 1 else f"these {report.total:,} calls"
     if report.fallbacks_known and report.total == 1:
         return f"strace would {'have' if report.strace_would_see else 'not have'} shown this call."
+    if report.fallbacks_known and not report.strace_would_see:
+        return f"strace would have shown none of {these}."
     if report.fallbacks_known:
         return f"strace would have shown {report.strace_would_see:,} of {these}."
     if report.strace_would_see:
