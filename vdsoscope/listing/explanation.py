@@ -12,8 +12,8 @@ def _of_fine_clock(topics: set[Topic], counter: str) -> list[str]:
         "every process can read.",
         f"The call reads the counter again ({counter}), converts the cycles since the tick to nanoseconds, and adds "
         "them to the tick's time.",
-        "One cycle lasts mult / 2^shift nanoseconds. To keep fractions of a nanosecond, the kernel stores the tick's "
-        "nsec shifted left, as nanoseconds * 2^shift.",
+        "One cycle lasts mult / 2^shift nanoseconds. The tick's nsec is stored shifted left, in units of 1 / 2^shift "
+        "nanoseconds, so that no fraction is lost.",
     ]
     if Topic.RETRY in topics:
         said.append("If the kernel updates the page during the call, seq changes and the call starts over.")

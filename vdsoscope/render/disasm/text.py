@@ -178,7 +178,7 @@ def _show_summary(screen: Screen, result: "Disassembly") -> None:
         ("fallback syscall", fallback_text(result.fallbacks)),
     ]
     if patched_in := {i.text for each in result.alternatives for i in each.instructions if i.kind}:
-        rows.append(("patched at boot to one of", ", ".join(sorted(patched_in))))
+        rows.append(("may be patched in at boot", ", ".join(sorted(patched_in))))
     if result.debug_file:
         rows.append(("names and lines from", result.debug_file))
     screen.table(rows, indent=2)
