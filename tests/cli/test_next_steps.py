@@ -14,7 +14,7 @@ import pytest
 
 import vdsoscope
 from tests.render.counts import count_of, native, row
-from tests.support import COMMAND, has, need_i386, on_terminal, output_of, run, tool
+from tests.support import COMMAND, need, need_i386, on_terminal, output_of, run, tool
 from vdsoscope.commands.trace.request import Output, make_request
 from vdsoscope.render.next_for_images import ImageChoice
 from vdsoscope.render.next_steps import Step, show_next
@@ -112,7 +112,6 @@ def test_the_abi_is_kept():
     "words",
     [
         "audit",
-        "audit /bin/date",
         "disasm",
         "disasm clock_gettime:monotonic",
         "disasm clock_gettime:thread_cputime_id",
@@ -120,10 +119,14 @@ def test_the_abi_is_kept():
         "vvar",
     ],
 )
-def test_what_a_report_suggests_works(words):
-    line = suggestion(run(*words.split(), status=None).stdout)
-    done = paste(line + " --duration 0.2" * line.endswith(" top"), status=None)
-    assert done.returncode in (0, 1) or (line.endswith(" top") and not has("perf"))
+def test_a_whole_answer_about_a_healthy_machine_suggests_nothing(words):
+    need("fast-clock")
+    assert "Next, to" not in run(*words.split()).stdout
+
+
+@pytest.mark.slow
+def test_from_an_audit_to_the_calls_that_are_made():
+    assert "clock_gettime CLOCK_REALTIME" in paste(suggestion(run("audit", "/bin/date").stdout)).stderr
 
 
 @pytest.mark.slow

@@ -5,7 +5,7 @@ import re
 CUT = re.compile(r"^ *\.\.\.\n", re.M)
 VARYING = [
     (r"^\w{3} \w{3} +\d+ [\d:]+ \w+ \d{4}$", "DATE"),
-    (r"^ *\d+x?  [^\d\s].*%.*  [\d,]+  \S.*", "PROCESS"),  # a row of top: any other may be busier than ours
+    (r"^ *\d+x?  [^\d\s].*%.*  [\d,]+\s+\S.*", "PROCESS"),  # a row of top: any other may be busier than ours
     (r"^[ >]+[0-9a-f]{3,}  [a-z].*(\n {20,}\S.*)?", "INSTRUCTION"),
     (r"(?<= )/[\w./-]+/", "FOLDER/"),
     (r"\brdtscp?\b", "COUNTER"),
