@@ -40,11 +40,11 @@ def _note_on_unattributed(report: Trace, attaches: bool) -> str:
     verb = "is" if report.unattributed == 1 else "are"
     calls = f"{report.unattributed:,} of the {count(report.total, 'call')}"
     sentences = [f"{calls} {verb} unattributed: counted, but with no known caller."]
-    if not_found and attaches:
-        sentences.append("An attach misses the first callers at each call site.")
-    if not_found > (_FEW_UNATTRIBUTED * report.total if attaches else 0):
+    if attaches and 0 < not_found <= _FEW_UNATTRIBUTED * report.total:
+        sentences.append("That is normal just after an attach.")
+    elif not_found:
         if attaches:
-            sentences.append("It also misses those in very short-lived processes and in coroutines.")
+            sentences.append("This happens just after an attach, in very short-lived processes and in coroutines.")
         sentences.append("A stack may be unreadable, or there may be too many different stacks to store.")
     if not_found < report.unattributed:
         sentences.append("Callers are not recorded for vsyscalls or io_uring operations.")

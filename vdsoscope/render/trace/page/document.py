@@ -55,7 +55,7 @@ def _circumstances(report: Trace) -> str:
 def _lead(sentence: str) -> Markup:
     """The words before a colon are the answer, and the rest is the reason."""
     answer, colon, reason = sentence.partition(": ")
-    return tag("p", tag("strong", answer + colon), reason, id="verdict")
+    return tag("p", tag("strong", answer + colon), reason[:1].upper() + reason[1:], id="verdict")
 
 
 def _summary(report: Trace) -> Markup:
