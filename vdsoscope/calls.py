@@ -41,8 +41,8 @@ _LEFT_ALONE = {
     "sigreturn": "a signal trampoline, which only a signal handler returns to",
     "sigtramp": "a signal trampoline, which only a signal handler returns to",
     "vsyscall": "the entry point for every 32-bit syscall",
-    "sgx_enter": "enters an SGX enclave; the kernel recognises this code by its address, so it must not be moved",
-    "futex_robust": "unlocks a robust futex; the kernel recognises this code by its address, so it must not be moved",
+    "sgx_enter": "enters an SGX enclave, and needs the kernel to find it at its own address",
+    "futex_robust": "unlocks a robust futex, and needs the kernel to find it at its own address",
 }
 UNKNOWN_EXPORT = "unknown to this version of vdsoscope, so its arguments are unknown too"
 

@@ -77,10 +77,11 @@ def test_each_instruction_is_listed_or_counted_in_a_fold(path):
 
 
 @x86_only
-def test_a_branch_to_folded_code_says_whether_that_can_fall_back():
+def test_a_branch_to_folded_code_says_where_else_that_leads():
     text = " ".join(" ".join(terminal_lines("disasm", "clock_gettime")).split())
-    assert f"{SidePath.PARAVIRTUAL.value}, or the fallback" in text
-    assert f"{SidePath.CARRY.value}, or the fallback" not in text
+    assert f"{SidePath.PARAVIRTUAL.value} or the fallback" in text
+    assert f"{SidePath.CARRY.value} or the fallback" not in text
+    assert f"{SidePath.WAIT.value} or {SidePath.NAMESPACE.value}" in text
 
 
 def test_verbose_and_a_pipe_have_every_instruction():

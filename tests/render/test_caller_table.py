@@ -2,6 +2,7 @@
 
 import io
 import re
+from dataclasses import replace
 
 import pytest
 
@@ -107,3 +108,11 @@ def test_a_module_of_node_does_not_look_like_the_users_file(file, width):
 def test_a_caller_in_a_system_header_gets_a_hint():
     waiting = Caller("wait_for", "/bin/app", 1, "/usr/include/c++/12/condition_variable", 163, inlined=True)
     assert "--skip '/usr/include/*'" in skip_hint(count_of(row(9, waiting), row(1, native("main"))))
+
+
+def test_a_rare_caller_is_shown_if_its_calls_are_costly_or_enter_the_kernel():
+    minor = [row(100, python(f"minor{n}")) for n in range(15)]
+    costly = row(50, python("costly"), cost_ns=10**6)
+    in_kernel = replace(row(1, python("in_kernel")), fell_back=1)
+    text = "\n".join(table(count_of(row(10**6, python("hot")), *minor, costly, in_kernel)))
+    assert ("costly" in text, "in_kernel" in text, "6 more rows" in text) == (True, True, True)

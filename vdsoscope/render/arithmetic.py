@@ -21,6 +21,7 @@ def arithmetic_rows(
         difference = terms.cycles - terms.cycle_last
         if delta is None:
             delta = difference
+        rows.append(("", f"= {difference}"))
         if delta != difference:
             rows.append(("", f"  which the vDSO treats as {delta}"))
         rows += [

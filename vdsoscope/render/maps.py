@@ -1,5 +1,6 @@
 """The text of `maps`."""
 
+import os
 from typing import TYPE_CHECKING
 
 from vdsoscope.render.next_steps import Step
@@ -36,12 +37,13 @@ def _readable_pages(mapping: "KernelMapping") -> str:
     if None in readable:
         return f"{readable.count(None)} of {len(readable)} unknown"
     numbers = [str(number) for number, is_readable in enumerate(readable) if is_readable]
-    which = f" (only page {listed(numbers)})" if 0 < len(numbers) < len(readable) else ""
+    which = f" (only page{'s' * (len(numbers) > 1)} {listed(numbers)})" if 0 < len(numbers) < len(readable) else ""
     return f"{len(numbers)} of {len(readable)}{which}"
 
 
 def _show_mappings(screen: Screen, result: "Maps") -> None:
-    screen.heading(f"What the kernel has mapped into process {result.pid}", gap=False)
+    whose = " (vdsoscope itself)" * (result.pid == os.getpid())
+    screen.heading(f"What the kernel has mapped into process {result.pid}{whose}", gap=False)
     screen.table(
         [(each.name, f"{each.start:x}-{each.end:x}", each.perms, _readable_pages(each)) for each in result.mappings],
         ("name", "addresses", "perms", "readable pages"),

@@ -50,7 +50,7 @@ def audit_machine() -> MachineAudit:
         group = {USER_SPACE: hidden, KERNEL: visible}.get(call.verdict, not_checked)
         group.append(Channel("vdso", call.function, call.clock, call.reason))
     trials: list[tuple[str, tuple[str, ...], str]] = [
-        ("io_uring", ("io_uring",), "its reads and writes; only io_uring_enter is a syscall"),
+        ("io_uring", ("io_uring",), "the queued operations, such as reads, opens and connects"),
         ("rseq", ("rseq",), "sched_getcpu, which reads the CPU number from memory"),
     ]
     if NATIVE_ABI == "x86_64":

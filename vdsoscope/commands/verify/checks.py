@@ -86,7 +86,7 @@ def check_clock(caller: Caller, function: Function, clock: int | None) -> Observ
         elif _status(reply) != before.result:
             text = f"it returns {spell_result(_status(reply))}, but the syscall returns {spell_result(before.result)}"
             if clock is not None and clock in AUXILIARY_CLOCKS and before.result < 0:
-                return Observation(calls, None, f"the result was not checked, because this clock is disabled: {text}")
+                return Observation(calls, None, f"{text}; this does not count as wrong, because the clock is disabled")
             faults.append(text)
         if before.result >= 0 and not faults:
             low, value, high = (_reading(caller, function, each) for each in (before, reply, after))

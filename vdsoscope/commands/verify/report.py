@@ -95,7 +95,7 @@ def _verdict(function: str, clock: int | None, seen: Observation, slow_source: s
     if syscalls and not all(reply.syscalls for reply in seen.replies):
         reasons.append("only some of the calls entered the kernel")
     if seen.first and seen.first.syscalls and not syscalls:
-        reasons.append("it makes a syscall only when it needs a new key; glibc before 2.41 does not use it")
+        reasons.append("a syscall is needed only for a new key; glibc uses this function from 2.41")
     reason = "; ".join(filter(None, (*reasons, seen.remark))) or None
     error = error_of(seen) if function != "time" else None
     return CallVerdict(

@@ -198,7 +198,7 @@ class _Clocks:
             self.found.scalings.append(step)
             return Topic.SCALE, "cycles * mult"
         if operation is Operation.SUBTRACT and "the counter at the last tick" in roles:
-            return Topic.SCALE, "counter - cycle_last"
+            return Topic.SCALE, "subtracts it from the counter"
         if _loads(sources) & self.factors.keys():
             return Topic.SCALE, None
         return (Topic.COUNTER, None) if COUNTER in sources else None

@@ -52,9 +52,9 @@ class SidePath(enum.Enum):
     AUXILIARY = "auxiliary clocks"
     COARSE = "coarse clocks"
     OTHER_CLOCKS = "other clock ids"
-    OVERFLOW = "overflow, or a counter that went back"
+    OVERFLOW = "overflow or a backward counter"
     WAIT = "waiting for the kernel"
-    CARRY = "a second or more of nanoseconds"
+    CARRY = "nsec exceeds a second"
     CHACHA = "the ChaCha20 cipher"
     OTHER = "other rare cases"
 

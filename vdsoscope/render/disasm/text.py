@@ -9,7 +9,7 @@ from vdsoscope.calls import short_name
 from vdsoscope.listing.results import KERNEL_ENTRY
 from vdsoscope.render.disasm.housekeeping import fold_housekeeping
 from vdsoscope.render.screen import Cell, Screen
-from vdsoscope.render.words import KIND_COLOURS, compact_instruction, fallback_text
+from vdsoscope.render.words import KIND_COLOURS, compact_instruction, fallback_text, listed
 from vdsoscope.values import count
 
 if TYPE_CHECKING:
@@ -102,19 +102,19 @@ class _ShortListing(_Listing):
         self._targets = {insn.target for insn in self._shown}
         self._fallbacks = {insn.block for insn in self._shown if insn.kind == KERNEL_ENTRY}
 
-    def _can_fall_back(self, start: "Instruction") -> bool:
-        """Whether a side path has a way to the syscall."""
+    def _destinations(self, start: "Instruction") -> list[str]:
+        """The side path of `start`, the other side paths that it leads to, and the fallback if it leads there."""
+        names, can_fall_back = {start.side_path: None}, False
         seen, pending = {int(start.address)}, [start]
         while pending:
-            insn = pending.pop()
-            if insn.side_path != start.side_path:
-                if not insn.side_path and insn.block in self._fallbacks:
-                    return True
-                continue
-            new = [address for address in insn.successors if address in self._code and address not in seen]
-            seen.update(new)
-            pending += (self._code[address] for address in new)
-        return False
+            insn = pending.pop(0)
+            names[insn.side_path] = None
+            can_fall_back |= not insn.side_path and insn.block in self._fallbacks
+            if insn.side_path == start.side_path:
+                new = [address for address in insn.successors if address in self._code and address not in seen]
+                seen.update(new)
+                pending += (self._code[address] for address in new)
+        return [*filter(None, names), *["the fallback"] * can_fall_back]
 
     def _way_out(self, insn: "Instruction") -> str | None:
         """Which folded code a branch leads to."""
@@ -122,7 +122,7 @@ class _ShortListing(_Listing):
             following = self._code.get(address)
             if following and following.side_path:
                 condition = "if taken" if address == insn.target else "if not taken"
-                return f"{condition}: {following.side_path}{', or the fallback' * self._can_fall_back(following)}"
+                return f"{condition}: {listed(self._destinations(following), 'or')}"
         return None
 
     def _show_code(self) -> None:
@@ -170,8 +170,6 @@ def _show_summary(screen: Screen, result: "Disassembly") -> None:
     screen.heading("Summary")
     is_understood = result.explanation and not result.limits
     pages = ", ".join(result.data_pages) or ("none" if is_understood else "no page that could be resolved")
-    if "page -" in pages:
-        pages += " (a file does not say where [vvar] starts, so pages count back from the vDSO)"
     rows: list[tuple[str, Cell]] = [
         ("CPU counter", ", ".join(result.counters) or "none"),
         ("data pages", pages),
@@ -201,6 +199,9 @@ def show_disasm(screen: Screen, result: "Disassembly") -> None:
         screen.line((result.explanation[0], "bold"))
         if is_short and result.common_path:
             screen.line("This listing shows the code that a typical call runs, then the fallback.")
+    if any("page -" in page for page in result.data_pages):  # a file does not say where the mappings start
+        screen.line('"[vvar] page -N" is the page of kernel data that lies N pages below the vDSO.')
+    if len(result.explanation) > 1:
         screen.line()
     (_ShortListing if is_short else _Listing)(screen, result).show()
     _show_summary(screen, result)

@@ -11,7 +11,8 @@ from vdsoscope.values import count
 HEADER = (">pid", "command", ">ms/s", ">CPU", ">vDSO", ">fallback", ">samples", "functions")
 LEGEND = (
     "ms/s is the milliseconds spent in vDSO calls each second. CPU is that time as a share of the process's CPU time. "
-    "The next two columns split it into the vDSO's own code and the syscalls that it falls back to."
+    "The next two columns split it into the vDSO's own code and the syscalls that it falls back to. "
+    "samples is the process's total."
 )
 _FEW_SAMPLES = 100  # below this a share may be off by ten points
 _NOTABLE_FALLBACK = 0.05

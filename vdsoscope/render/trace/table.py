@@ -12,8 +12,8 @@ from vdsoscope.render.trace.shortening import cut, shortened, shortened_path, wi
 from vdsoscope.values import printable
 
 _MOST_CALLERS = 20
-_FEWEST_CALLERS = 5
-_MINOR_SHARE = 0.005  # of the calls
+_FEWEST_CALLERS = 10
+_MINOR_SHARE = 0.005  # of the calls, or of their cost
 _GAP = 2
 _ROOM_FOR_OWNER = 18
 _ROOM_FOR_RARE_CALL = 12
@@ -92,9 +92,14 @@ def _fitted(rows: list[list[Cell]], titles: list[str], width: int | None) -> tup
 
 def _head_and_tail(rows: list[CallCount]) -> tuple[list[CallCount], list[CallCount]]:
     """The rows to show, and those to add up. The heaviest row of unattributed calls is always shown."""
-    least = _MINOR_SHARE * sum(row.count for row in rows)
-    shown = min(max(sum(row.count >= least for row in rows), _FEWEST_CALLERS), _MOST_CALLERS)
-    head, tail = rows[:shown], rows[shown:]
+    least_calls = _MINOR_SHARE * sum(row.count for row in rows)
+    least_cost = _MINOR_SHARE * sum(row.cost_ns or 0 for row in rows)
+
+    def is_notable(row: CallCount) -> bool:
+        return row.count >= least_calls or (row.cost_ns or 0) > least_cost or bool(row.fell_back)
+
+    head = [row for number, row in enumerate(rows) if number < _FEWEST_CALLERS or is_notable(row)][:_MOST_CALLERS]
+    tail = [row for row in rows if row not in head]
     unattributed = next(filter(is_unattributed, rows), None)
     if unattributed in tail:
         tail.remove(unattributed)
