@@ -15,8 +15,8 @@ _PART_OF_WORD = re.compile(r"""'([^']*)'|"([^"]*)"|([^\s'"=;|&<>()`,@]+)""")
 # If the start or the end of a file matches one of these, then vdsoscope wrote that file.
 _MARKS_OF_REPORT = re.compile(
     rb"""
-      ^Not\ watched:\  | ^\+\+\+\ .*\ \+\+\+$ | ^---\ interval\ 1:     # text
-    | \ samples?\ at\ \d+\ Hz,                                          # top's text
+      ^Watched:\ {5}\w | ^\+\+\+\ .*\ \+\+\+$ | ^---\ interval\ 1:      # text
+    | \d\.\d\ s\b.{1,50}\ samples?\ at\ \d+\ Hz                         # top's text
     | \A\{\s*"schema":\ \d+,\s*"(?:wall_time_ns|calls|scope)"           # JSON
     | <title>vdsoscope:                                                 # a page
     | ^\#\ HELP\ vdsoscope_                                             # metrics

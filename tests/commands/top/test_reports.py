@@ -116,11 +116,11 @@ def test_only_an_earlier_report_is_overwritten_of_what_a_process_names(tmp_path,
     path = tmp_path / "named"
     with running(subject("idle.c"), path) as child:
         words = ["top", "-p", child.pid, "--duration", 0.01, "--format", format, "-o", path]
-        for content in ("its settings\n", "#!/bin/sh\n"):
+        for content in ("its settings\n", "1024 samples at 44100 Hz, mono\n", "#!/bin/sh\n"):
             path.write_text(content)
             assert "would overwrite" in run(*words, status=2).stderr
             assert path.read_text() == content
-        path.unlink()
+        path.write_text("1.0 s of the chosen processes, 991 samples at 997 Hz, 0 lost\n")  # as 0.2.0 wrote it
         run(*words)
         run(*words)
 

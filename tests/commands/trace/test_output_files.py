@@ -142,6 +142,11 @@ def test_a_report_may_have_the_name_of_a_word_of_the_command(tmp_path, options):
         run("trace", *options, "-o", "log", "sh", "-c", "date; echo log", cwd=tmp_path)
 
 
+def test_a_count_that_left_nothing_unwatched_is_a_report_too(tmp_path):
+    for _ in range(2):
+        run("trace", "-c", "--all", "-o", "log", "echo", "log", cwd=tmp_path)
+
+
 @pytest.mark.mostly_slow
 @each_format
 def test_a_new_file_is_its_owners_alone_unless_it_is_for_a_collector(tmp_path, options):
