@@ -40,7 +40,7 @@ def check_clock_gettime(listing):
     notes = "\n".join(insn.note or "" for insn in code)
     for said in ("10^9", "mask of clock ids: REALTIME MONOTONIC BOOTTIME TAI", "marks a time namespace", "mode "):
         assert said in notes
-    assert "there is no syscall" in " ".join(listing.explanation)
+    assert "in user space, without a syscall" in listing.explanation[0]
 
 
 @pytest.mark.slow

@@ -36,7 +36,7 @@ def hostile():
 @pytest.mark.slow
 def test_a_pipe_gets_one_report_that_ends_with_a_command_that_runs(hostile):
     text = run("top", "-p", hostile, "--duration", 1).stdout
-    assert re.match(r"Sampled the chosen processes for [\d.]+ s: [\d,]+ samples at \d+ Hz, [\d,]+ lost", text)
+    assert re.match(r"Sampled the chosen processes for [\d.]+ s: [\d,]+ samples at \d+ Hz(, [\d,]+ lost)?\n", text)
     assert SHOWN in text
     assert "\x1b" not in text
     program, *words = text.splitlines()[-1].split()

@@ -159,7 +159,7 @@ def test_live_rates_on_a_terminal():
     shown = on_terminal(
         "trace", "-c", sys.executable, "-c", "import time\nend = time.time() + 2\nwhile time.time() < end: pass"
     )
-    assert re.search(r"[1-9][\d,]+ calls in \d s, now [\d,]+ a second", shown)
+    assert re.search(r"[1-9][\d,]+ calls in \d\.\d s, now [\d,]+ a second", shown)
 
 
 @pytest.mark.slow

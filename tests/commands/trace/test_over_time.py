@@ -69,7 +69,7 @@ def test_rows_have_costs_and_the_summary_opens_with_them(calls, slow):
     assert 0 < coarse["cost_ns"] == coarse["slow_cost_ns"] < fine["slow_cost_ns"]
     assert slow or 0 < fine["cost_ns"] < fine["slow_cost_ns"]
     text = run("trace", "-c", calls, "loop", 10**6).stderr
-    assert re.match(r".* clock reads .* take about [\d.]+% of this program's CPU", text)
+    assert re.match(r".*: this program spends about [\d.]+% of its CPU time on 1,000,000 clock reads", text)
     assert ("estimates" in text, "hpet" in text) == (True, True)
 
 

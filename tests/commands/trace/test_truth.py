@@ -73,11 +73,13 @@ def test_a_whole_trace_is_complete(calls):
 
 @pytest.mark.mostly_slow
 @pytest.mark.parametrize("options", [[], ["--all"], ["--no-vdso"], ["-e", "time"]], ids=" ".join)
-def test_the_routine_list_is_one_short_line(calls, options):
+def test_the_routine_lists_are_one_short_line_each(calls, options):
     text = run("trace", "-c", *options, calls, "loop", 3).stderr
-    (line,) = (line for line in text.splitlines() if line.startswith("Not watched:"))
-    assert len(line) <= 80
-    assert ("syscalls" in line) == (options != ["--all"])
+    lines = [line for line in text.splitlines() if line.startswith(("Not watched:", "Untraceable:"))]
+    assert lines[-1].startswith("Untraceable:")
+    assert len(lines) <= 2
+    assert max(map(len, lines)) <= 80
+    assert ("syscalls" in lines[0]) == (options != ["--all"])
     assert not re.search("lost|Incomplete", text)
 
 

@@ -24,7 +24,7 @@ def test_a_traced_program(page):
     run("trace", "--format", "html", "-o", page.path, subject("branching.c"), 8)
     page.open()
     assert page.texts("h1") == [f"{subject('branching.c')} 8"]
-    assert "of this program's CPU" in page.one("#verdict").text
+    assert re.search("This program spends .* of its CPU time on 8 clock reads", page.one("#verdict").text)
     assert re.match(r"accept_client branching.c:\d+ clock_gettime MONOTONIC 8 100% ", " ".join(page.texts("td")))
     assert "syscalls" in page.texts("dt")
     page.one("#search").send_keys("main")

@@ -1,5 +1,6 @@
 """What the page says first, and how it tells programs and unattributed calls apart."""
 
+import re
 import shutil
 from dataclasses import replace
 
@@ -23,7 +24,7 @@ def test_a_shell_that_runs_two_programs(page, tmp_path):
     script = f"{tmp_path}/first 8; {tmp_path}/second 3; {tmp_path}/first 4"
     run("trace", "--format", "html", "-o", page.path, "sh", "-c", script)
     page.open()
-    assert "these processes' CPU" in page.one("#verdict").text
+    assert re.search("These processes spend .* of their CPU time on 15 clock reads", page.one("#verdict").text)
     assert (cells(page, "programs", "Program"), cells(page, "programs", "Calls")) == (["first", "second"], ["12", "3"])
     assert (cells(page, "callers", "Program"), cells(page, "callers", "Calls")) == (["first", "second"], ["12", "3"])
     assert (page.share("first"), page.share("second")) == (0.8, 0.2)
