@@ -19,7 +19,7 @@ from docutils.utils import new_document
 from typer.core import TyperCommand, TyperGroup
 
 import vdsoscope
-from vdsoscope.cli import make_app
+from vdsoscope.cli import STAND_INS, make_app
 from vdsoscope.cli.help import ARGUMENTS, OPTIONS, Row, Sections, command_sections, parameter_sections
 
 _PROGRAM = "vdsoscope"
@@ -33,7 +33,6 @@ _STATUSES = [
     ("2", "Bad usage or bad input."),
     ("3", "This machine or this user cannot do what you asked."),
 ]
-_STAND_INS = ("trace", "warp")
 _STATUS_OF_STAND_INS = (
     "trace and warp exit with the status of the command that they run. Their own errors give 125, "
     "and a command that cannot be run gives 126 or 127."
@@ -108,7 +107,7 @@ def _page(name: str, command: TyperCommand | TyperGroup, context: typer.Context)
     page += _section("Examples", *examples)
     if isinstance(command, TyperGroup):
         page += _section("Exit status", _table(_STATUSES), nodes.paragraph(text=_STATUS_OF_STAND_INS))
-    elif context.info_name in _STAND_INS:
+    elif context.info_name in STAND_INS:
         page += _section("Exit status", nodes.paragraph(text=_STATUS_OF_STAND_INS))
     page += _section("See also", nodes.paragraph(text=f"{_PROGRAM}(1)" if context.parent else "strace(1), vdso(7)"))
     return page

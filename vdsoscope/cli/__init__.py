@@ -32,7 +32,7 @@ _JOB_OF = {name: job for job, names in _JOBS.items() for name in names}
 COMMANDS = tuple(_JOB_OF)
 # These commands stand in for a program that they run, and end as it did. Any low status could be the program's, so
 # their own errors give 125, as env's do. A program that cannot be run gives 126 or 127, which `CannotRun` carries.
-_STAND_INS = ("trace", "warp")
+STAND_INS = ("trace", "warp")
 _OWN_ERROR_OF_STAND_IN = 125
 _HELP = """Inspect the vDSO, see what strace misses, and fake the time for a program.
 
@@ -122,7 +122,7 @@ def main() -> None:
     sys.stdout, sys.stderr = _losing_nothing(sys.stdout), _losing_nothing(sys.stderr)
     if os.isatty(2) and os.environ.get("TERM") != "dumb":
         vdsoscope.progress.listener = progress.show
-    is_stand_in = len(sys.argv) > 1 and sys.argv[1] in _STAND_INS
+    is_stand_in = len(sys.argv) > 1 and sys.argv[1] in STAND_INS
     status: int | str | None = 0
     try:
         sys.stderr = sys.stderr or io.StringIO()
