@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from vdsoscope.calls import AUXILIARY_CLOCKS, CLOCKS, Function
 from vdsoscope.host.datapage.layouts import NAMESPACE_MODE
 from vdsoscope.image.vdso import PAGE
-from vdsoscope.listing.meaning.dataflow import CLOCK_BIT, COUNTER, SCALED, Argument, Dataflow, Load, Step, spread
+from vdsoscope.listing.graph import spread
+from vdsoscope.listing.meaning.dataflow import CLOCK_BIT, COUNTER, SCALED, Argument, Dataflow, Load, Step
 from vdsoscope.listing.meaning.effects import Operation
 from vdsoscope.listing.meaning.topics import OFFSET_ROLE, Findings, SidePath, Topic
 

@@ -4,7 +4,8 @@ from collections import deque
 from collections.abc import Callable
 
 from vdsoscope.arch.base import RETURN
-from vdsoscope.listing.meaning.dataflow import Dataflow, Step, spread
+from vdsoscope.listing.graph import spread
+from vdsoscope.listing.meaning.dataflow import Dataflow, Step
 from vdsoscope.listing.meaning.topics import Findings, SidePath, Topic
 
 # A side path that was not recognised by itself is named after the step at which it leaves the common path.

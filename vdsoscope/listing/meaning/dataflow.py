@@ -10,6 +10,7 @@ from vdsoscope.arch.state import ADDRESS, INDEXED, NUMBER, STACK, State
 from vdsoscope.arch.x86 import X86
 from vdsoscope.image.flow import Place, Reach
 from vdsoscope.image.vdso import Vdso
+from vdsoscope.listing.graph import spread
 from vdsoscope.listing.meaning import aarch64, x86
 from vdsoscope.listing.meaning.effects import FLAGS, Effect, Memory, Operand, Operation
 
@@ -246,14 +247,3 @@ def _join(known: _Cells, more: _Cells) -> _Cells:
         if (earlier := known.get(cell)) != origin:
             joined[cell] = _merged((earlier or _NONE, origin))
     return joined
-
-
-def spread(starts: Iterable[Step], neighbours: Callable[[Step], Iterable[Step]]) -> set[Step]:
-    """`starts`, and all that can be reached from them."""
-    found = set(starts)
-    pending = list(found)
-    while pending:
-        fresh = set(neighbours(pending.pop())) - found
-        found |= fresh
-        pending += fresh
-    return found

@@ -4,7 +4,8 @@ from collections import defaultdict
 
 from vdsoscope.arch.base import CALL
 from vdsoscope.host.datapage.layouts import NAMESPACE_MODE
-from vdsoscope.listing.meaning.dataflow import Argument, Dataflow, Load, Step, spread
+from vdsoscope.listing.graph import spread
+from vdsoscope.listing.meaning.dataflow import Argument, Dataflow, Load, Step
 from vdsoscope.listing.meaning.effects import Memory, Operation
 from vdsoscope.listing.meaning.topics import Findings, SidePath, Topic
 

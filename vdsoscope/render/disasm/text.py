@@ -6,6 +6,7 @@ import os
 from typing import TYPE_CHECKING
 
 from vdsoscope.calls import short_name
+from vdsoscope.listing.graph import spread
 from vdsoscope.listing.results import KERNEL_ENTRY
 from vdsoscope.render.disasm.housekeeping import fold_housekeeping
 from vdsoscope.render.screen import Cell, Screen
@@ -104,17 +105,16 @@ class _ShortListing(_Listing):
 
     def _destinations(self, start: "Instruction") -> list[str]:
         """The side path of `start`, the other side paths that it leads to, and the fallback if it leads there."""
-        names, can_fall_back = {start.side_path: None}, False
-        seen, pending = {int(start.address)}, [start]
-        while pending:
-            insn = pending.pop(0)
-            names[insn.side_path] = None
-            can_fall_back |= not insn.side_path and insn.block in self._fallbacks
-            if insn.side_path == start.side_path:
-                new = [address for address in insn.successors if address in self._code and address not in seen]
-                seen.update(new)
-                pending += (self._code[address] for address in new)
-        return [*filter(None, names), *["the fallback"] * can_fall_back]
+
+        def onward(address: int) -> list[int]:
+            insn = self._code[address]
+            return [at for at in insn.successors if at in self._code] if insn.side_path == start.side_path else []
+
+        reached = [self._code[address] for address in sorted(spread([int(start.address)], onward))]
+        names = list(dict.fromkeys(insn.side_path for insn in (start, *reached) if insn.side_path))
+        if any(not insn.side_path and insn.block in self._fallbacks for insn in reached):
+            names.append("the fallback")
+        return names
 
     def _way_out(self, insn: "Instruction") -> str | None:
         """Which folded code a branch leads to."""
