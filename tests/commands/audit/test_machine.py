@@ -23,4 +23,5 @@ def test_a_terminal_gets_only_the_clocks_that_exist():
     short, whole = terminal_lines("audit"), terminal_lines("audit", "-v")
     assert ["99" in " ".join(lines).split() for lines in (short, whole)] == [False, True]
     assert "PROCESS_CPUTIME_ID" in "".join(short)
+    assert short[-1] == "-v also shows invalid clock ids." or not has("fast-clock")
     assert len(short) <= 20 or vdsoscope.audit_machine().unavailable or not has("fast-clock")

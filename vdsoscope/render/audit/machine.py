@@ -51,5 +51,6 @@ def show_machine(screen: Screen, result: MachineAudit) -> None:
     _show_not_called(screen, shown(result.not_checked))
     exception = ", but it does see vsyscalls" * any(c.kind == "vsyscall" for c in result.hidden)
     more = "-v also shows invalid clock ids." if screen.is_short else how_syscalls_were_caught(result.witness)
-    screen.line(f"seccomp misses the same calls as strace{exception}. ", (more, "dim"))
+    screen.line(f"seccomp misses the same calls as strace{exception}.")
+    screen.line((more, "dim"))
     show_next(screen, [DOCTOR] if slow else [])
