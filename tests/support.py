@@ -119,6 +119,14 @@ def in_own_mount_namespace(mounting):
     return prefix
 
 
+def in_own_pid_namespace():
+    """A command prefix. The command gets its own /proc, and sees no process but its descendants."""
+    prefix = [tool("unshare"), *["--map-root-user"] * (os.geteuid() != 0), "--pid", "--fork", "--mount-proc"]
+    if subprocess.run([*prefix, "true"], capture_output=True).returncode:
+        pytest.skip("needs the right to make pid and mount namespaces")
+    return prefix
+
+
 def counted(*arguments, status=0, **options):
     """The report of `trace -c`, with `table` added: (count, fell_back) by CALL."""
     with tempfile.NamedTemporaryFile("r") as file:

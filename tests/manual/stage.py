@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from fixtures.subjects import PROGRAMS
-from tests.support import ROOT, core_in, need, output_of, running, subject, tool, wait_for
+from tests.support import ROOT, core_in, in_own_pid_namespace, need, output_of, running, subject, tool, wait_for
 
 PID = re.compile(r"(?:(?<=-p )|(?<=jcmd ))\d+")
 CGROUP = "/system.slice/shop.service"
@@ -92,7 +92,13 @@ class Stage(contextlib.ExitStack):
         return child.returncode, re.sub(r"\x1b\[[\d;?]*[a-zA-Z]|\r", "", text)
 
     def run_script(self, script):
-        return self.run(tool("bash"), "-o", "pipefail", "-c", PRELUDE + self.prepare(script))
+        script = self.prepare(script)
+        prefix = []
+        if "sudo vdsoscope top " in script and os.geteuid() == 0:
+            # Root would also sample the other tests' processes, and get advice about them that the page does not show.
+            prefix = in_own_pid_namespace()
+            script = f"read < <(python3 shop.py {LONG_ENOUGH})\n{script}"
+        return self.run(*prefix, tool("bash"), "-o", "pipefail", "-c", PRELUDE + script)
 
     def start_service(self):
         if not self.service:

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import re
 import signal
 import subprocess
@@ -18,13 +17,13 @@ from tests.support import (
     COMMAND,
     MACHINE,
     counted,
+    in_own_pid_namespace,
     logged,
     need,
     on_terminal,
     run,
     running,
     subject,
-    tool,
     wait_for,
     without_privilege,
     x86_only,
@@ -273,10 +272,7 @@ def test_warnings_and_closing_lines_fit_a_terminal():
 @pytest.fixture
 def sealed_off():
     """A prefix for a pid namespace with its own /proc, so that a wrong pid can name no process but the test's."""
-    prefix = [tool("unshare"), *["--map-root-user"] * (os.geteuid() != 0), "--pid", "--fork", "--mount-proc"]
-    if subprocess.run([*prefix, "true"], capture_output=True).returncode:
-        pytest.skip("needs the right to make pid and mount namespaces")
-    return prefix
+    return in_own_pid_namespace()
 
 
 @pytest.mark.parametrize("inner", [["--pid", "--fork"], ["--pid"]], ids=["forked", "for children"])
