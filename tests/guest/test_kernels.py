@@ -6,10 +6,13 @@ import statistics
 
 import pytest
 
+import vdsoscope
 from tests.commands.trace.python_frames import callers_in, innermost, own_stacks
+from tests.guest.debian import kernel
 from tests.guest.matrix import HABITS, SIGNALS, N
 from tests.release.kept import RELEASES, changed_forms, load
 from tests.support import table_of
+from vdsoscope.listing.meaning.topics import SidePath
 
 pytestmark = pytest.mark.guest
 with_vdso = pytest.mark.where(holds=lambda guest: guest.has_vdso)
@@ -104,6 +107,15 @@ def check_stepped(report, guest):
 @with_vdso
 def test_a_stepped_call(guest, seen):
     check_stepped(seen.json("stepped"), guest)
+
+
+@thorough
+def test_the_short_listing_of_a_kernel_file_shows_what_its_guest_ran(guest, seen):
+    listing = vdsoscope.disasm("clock_gettime", file=kernel(guest.arch, guest.version) / "vmlinuz")
+    ran = {int(step["address"], 16) for step in seen.json("stepped")["path"]}
+    code = [insn for function in listing.functions for insn in function.instructions if insn.address in ran]
+    assert "counter-read" in {insn.kind for insn in code}
+    assert {insn.side_path for insn in code} <= {None, SidePath.CARRY.value}
 
 
 @thorough

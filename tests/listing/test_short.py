@@ -42,6 +42,52 @@ auxiliary:
     read_clock 0x2000
     ret
 """
+# As in Linux 6.1 for x86-64: a helper reads the counter, and its way of failing is shorter than the read.
+WITH_COUNTER_HELPER = """
+.intel_syntax noprefix
+start:
+    mov r8d, [rip + start - 0x4000]
+    test r8b, 1
+    jne start
+    mov ecx, [rip + start - 0x4000 + 4]
+    call read_cycles
+    test rax, rax
+    js fallback
+    sub rax, [rip + start - 0x4000 + 8]
+    mov ecx, [rip + start - 0x4000 + 32]
+    imul rax, rcx
+    mov ecx, [rip + start - 0x4000 + 36]
+    shr rax, cl
+    mov r9d, [rip + start - 0x4000]
+    cmp r9d, r8d
+    jne start
+    mov [rsi + 8], rax
+    xor eax, eax
+    ret
+fallback:
+    mov eax, 228
+    syscall
+    ret
+read_cycles:
+    cmp ecx, 1
+    jne no_counter
+    rdtsc
+    shl rdx, 32
+    or rax, rdx
+    ret
+no_counter:
+    mov rax, -1
+    ret
+"""
+
+
+def listing_of(source, folder):
+    (folder / "code.s").write_text(source)
+    output_of("as", "code.s", "-o", "code.o", cwd=folder)
+    output_of("objcopy", "-O", "binary", "-j", ".text", "code.o", "code", cwd=folder)
+    code = (folder / "code").read_bytes()
+    (folder / "vdso.so").write_bytes(vdso_image("x86_64", code, {"__vdso_clock_gettime": (0, len(code))}))
+    return vdsoscope.disasm("clock_gettime", file=folder / "vdso.so")
 
 
 def code_of(listing):
@@ -63,6 +109,14 @@ def test_a_real_call_takes_the_common_path(abi, function):
         assert ran == list(result.common_path)
 
 
+@pytest.mark.parametrize("function", ["clock_gettime", "gettimeofday"])
+@pytest.mark.parametrize("path", [None, *ANALYSED], ids=lambda path: path.stem if path else "live")
+def test_the_common_path_reads_the_counter_once(path, function):
+    listing = vdsoscope.disasm(function, file=path)
+    code = code_of(listing)
+    assert [code[address].kind for address in listing.common_path].count("counter-read") == 1
+
+
 @pytest.mark.parametrize("path", [None, *ANALYSED], ids=lambda path: path.stem if path else "live")
 def test_each_instruction_is_listed_or_counted_in_a_fold(path):
     choice = ("--file", path) if path else ()
@@ -74,6 +128,16 @@ def test_each_instruction_is_listed_or_counted_in_a_fold(path):
     assert (SidePath.PARAVIRTUAL.value in folds) == (listing.abi != "aarch64")
     assert {f"# {Topic[name].value}" for name in ("BEGIN", "COUNTER", "SCALE", "RETRY", "FALLBACK")} <= set(lines)
     assert listing.abi == "i386" or len(lines) <= 130
+
+
+@pytest.mark.parametrize("path", [None, *ANALYSED], ids=lambda path: path.stem if path else "live")
+def test_a_test_of_the_clock_mode_does_not_lead_to_time_namespaces(path):
+    """A namespace is found by its odd seq. Its copy of the read may share a helper with the usual one."""
+    listing = vdsoscope.disasm("clock_gettime", file=path)
+    code = code_of(listing)
+    checks = [code[address] for address in listing.common_path if code[address].block == Topic.MODE.value]
+    leads_to = {code[address].side_path for insn in checks for address in insn.successors}
+    assert leads_to - {None} == (set() if listing.abi == "aarch64" else {SidePath.PARAVIRTUAL.value})
 
 
 @x86_only
@@ -98,14 +162,17 @@ def test_an_address_in_a_side_path_is_shown():
 
 @x86_only
 def test_auxiliary_clocks_are_a_side_path_even_if_their_code_is_shorter(tmp_path):
-    (tmp_path / "code.s").write_text(WITH_AUXILIARY_CLOCKS)
-    output_of("as", "code.s", "-o", "code.o", cwd=tmp_path)
-    output_of("objcopy", "-O", "binary", "-j", ".text", "code.o", "code", cwd=tmp_path)
-    code = (tmp_path / "code").read_bytes()
-    (tmp_path / "aux.so").write_bytes(vdso_image("x86_64", code, {"__vdso_clock_gettime": (0, len(code))}))
-    listing = vdsoscope.disasm("clock_gettime", file=tmp_path / "aux.so")
+    listing = listing_of(WITH_AUXILIARY_CLOCKS, tmp_path)
     assert [insn.side_path for insn in code_of(listing).values()] == [None] * 20 + [SidePath.AUXILIARY.value] * 14
     assert list(listing.common_path) == list(code_of(listing))[:20]
+
+
+@x86_only
+def test_the_common_path_reads_the_counter_even_if_failing_is_shorter(tmp_path):
+    listing = listing_of(WITH_COUNTER_HELPER, tmp_path)
+    code = code_of(listing)
+    assert [code[address].text for address in listing.common_path].count("rdtsc") == 1
+    assert [insn.text for insn in code.values() if insn.side_path] == ["mov rax, 0xffffffffffffffff", "ret"]
 
 
 def test_a_stepped_call_is_short_and_keeps_the_comments():

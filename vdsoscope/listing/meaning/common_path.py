@@ -1,5 +1,6 @@
 """Find the path that an ordinary clock read takes, and name the side paths that a short listing folds."""
 
+import itertools
 from collections import deque
 from collections.abc import Callable
 
@@ -40,17 +41,20 @@ def _returns_to_caller(step: Step) -> bool:
 
 
 def common_path(flow: Dataflow, found: Findings, topics: dict[Step, Topic]) -> list[Step]:
-    """The shortest way through the function that scales the counter. It is empty if the function has none.
+    """The shortest way through the function that reads the counter and scales it. It is empty if there is none.
 
-    Overflow and carries only ever add instructions, so the shortest way is the one without them.
+    Overflow and carries only ever add instructions, so the shortest way is the one without them. The read must be
+    asked for: a helper that reads the counter can also fail, in fewer instructions, and return to the same place.
     """
     avoided = {*found.side_paths, *(step for step, topic in topics.items() if topic is Topic.FALLBACK)}
+    reads = [step for step in flow.steps if step.reads_time and step not in avoided]
     paths = []
-    for scaling in found.scalings:
-        before = flow.root and _shortest(flow.root, {scaling}.__contains__, avoided)
+    for read, scaling in itertools.product(reads, found.scalings):
+        before = flow.root and _shortest(flow.root, {read}.__contains__, avoided)
+        between = _shortest(read, {scaling}.__contains__, avoided)
         after = _shortest(scaling, _returns_to_caller, avoided)
-        if before and after:
-            paths.append(before + after[1:])
+        if before and between and after:
+            paths.append(before + between[1:] + after[1:])
     return min(paths, key=len, default=[])
 
 

@@ -47,9 +47,7 @@ class Topic(enum.Enum):
 class SidePath(enum.Enum):
     """Code that an ordinary call does not run, or that is too long to read in passing."""
 
-    NAMESPACE = "time namespaces"
     PARAVIRTUAL = "paravirtual clocks"
-    AUXILIARY = "auxiliary clocks"
     COARSE = "coarse clocks"
     OTHER_CLOCKS = "other clock ids"
     OVERFLOW = "overflow or a backward counter"
@@ -57,6 +55,10 @@ class SidePath(enum.Enum):
     CARRY = "nsec exceeds a second"
     CHACHA = "the ChaCha20 cipher"
     OTHER = "other rare cases"
+    # Shared code counts under the first of its side paths. These two come last, because they repeat the whole read
+    # and call the same helpers as the usual one.
+    AUXILIARY = "auxiliary clocks"
+    NAMESPACE = "time namespaces"
 
 
 @dataclass
