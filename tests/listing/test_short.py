@@ -72,6 +72,9 @@ read_cycles:
     cmp ecx, 1
     jne no_counter
     rdtsc
+    nop
+    nop
+    nop
     shl rdx, 32
     or rax, rdx
     ret
@@ -173,6 +176,14 @@ def test_the_common_path_reads_the_counter_even_if_failing_is_shorter(tmp_path):
     code = code_of(listing)
     assert [code[address].text for address in listing.common_path].count("rdtsc") == 1
     assert [insn.text for insn in code.values() if insn.side_path] == ["mov rax, 0xffffffffffffffff", "ret"]
+
+
+@x86_only
+def test_no_ops_are_folded_and_a_blank_line_parts_the_functions(tmp_path):
+    listing_of(WITH_COUNTER_HELPER, tmp_path)
+    lines = terminal_lines("disasm", "clock_gettime", "--file", tmp_path / "vdso.so")
+    assert "... 3 instructions that do nothing" in lines[next(n for n, line in enumerate(lines) if "rdtsc" in line) + 1]
+    assert [lines[n - 1] for n, line in enumerate(lines) if line == "__vdso_clock_gettime:"] == ["", ""]
 
 
 def test_a_stepped_call_is_short_and_keeps_the_comments():

@@ -169,7 +169,7 @@ class _Annotator:
         if self.vdso.abi not in ANALYSED_ABIS:
             return "Headings and explanations are available for x86 and aarch64 only."
         if self.pages and not self.fields and not self._layout_problem():
-            return "Field names are known only for the running kernel's vDSO, or for a kernel image with BTF."
+            return "Field names are known only for the running kernel, or a kernel image with BTF."
         return None
 
     def _listing(self, bodies: list[Body], reaches: list[Reach], name: str | None) -> Disassembly:

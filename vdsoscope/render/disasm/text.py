@@ -128,9 +128,10 @@ class _ShortListing(_Listing):
     def _show_code(self) -> None:
         function, block = None, None
         for insn, folded in self._with_folds():
-            if insn.block != block and function:
+            is_new_function = self._function_of[insn.address] is not function
+            if function and (is_new_function or insn.block != block):
                 self._screen.line()
-            if self._function_of[insn.address] is not function:
+            if is_new_function:
                 function = self._function_of[insn.address]
                 self._show_name(function)
             if insn.block != block:
