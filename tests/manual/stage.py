@@ -97,6 +97,7 @@ class Stage(contextlib.ExitStack):
         if "sudo vdsoscope top " in script and os.geteuid() == 0:
             # Root would also sample the other tests' processes, and get advice about them that the page does not show.
             prefix = in_own_pid_namespace()
+            # The namespace needs a service of its own. `read` waits for the line that says it has started.
             script = f"read < <(python3 shop.py {LONG_ENOUGH})\n{script}"
         return self.run(*prefix, tool("bash"), "-o", "pipefail", "-c", PRELUDE + script)
 

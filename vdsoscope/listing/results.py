@@ -28,7 +28,7 @@ class Instruction:
     brief: str | None = field(default=None, repr=False)  # the note, without an offset that has a name
     purpose: str | None = field(default=None, repr=False)  # the part of the note that says what it is for
     side_path: str | None = field(default=None, repr=False)  # which rare case it serves, if it serves only that
-    housekeeping: str | None = field(default=None, repr=False)  # "push", "pop", "clear", "frame" or "nop"
+    housekeeping: str | None = field(default=None, repr=False)  # "push", "pop", "clear" or "frame"
 
 
 @dataclass(frozen=True)

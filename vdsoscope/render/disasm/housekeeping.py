@@ -1,10 +1,10 @@
-"""One line in the place of a function's pushes, pops, clearing of registers and no-ops."""
+"""One line in the place of a function's pushes, pops and clearing of registers."""
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, TypeVar
 
-from vdsoscope.listing.housekeeping import CLEAR, NOP, POP, PUSH
+from vdsoscope.listing.housekeeping import CLEAR, POP, PUSH
 from vdsoscope.render.words import listed
 
 if TYPE_CHECKING:
@@ -16,12 +16,7 @@ _SHORTEST_FOLD = 3  # instructions
 
 def _summary(kinds: list[str | None]) -> str:
     verbs = [kind for kind in (PUSH, POP, CLEAR) if kind in kinds]
-    if verbs:
-        work = f"{listed(verbs)} registers"
-    elif set(kinds) == {NOP}:
-        work = "do nothing"
-    else:
-        work = "adjust the stack"
+    work = f"{listed(verbs)} registers" if verbs else "adjust the stack"
     return f"... {len(kinds)} instructions that {work} (see -v)"
 
 
