@@ -97,6 +97,10 @@ def code_of(listing):
     return {int(insn.address): insn for function in listing.functions for insn in function.instructions if insn.reached}
 
 
+def short_listing(function, path):
+    return terminal_lines("disasm", function, *(("--file", path) if path else ()))
+
+
 def instructions_in(lines):
     return sum(int(found[1] or 1) for found in map(LISTED.match, lines) if found)
 
@@ -122,11 +126,11 @@ def test_the_common_path_reads_the_counter_once(path, function):
 
 @pytest.mark.parametrize("path", [None, *ANALYSED], ids=lambda path: path.stem if path else "live")
 def test_each_instruction_is_listed_or_counted_in_a_fold(path):
-    choice = ("--file", path) if path else ()
-    lines = terminal_lines("disasm", "clock_gettime", *choice)
+    lines = short_listing("clock_gettime", path)
     listing = vdsoscope.disasm("clock_gettime", file=path)
     folds = dict(re.findall(r"^  (\w.*?)  +(\d+) instructions?$", "\n".join(lines), re.M))
-    assert instructions_in(lines) + sum(map(int, folds.values())) == len(code_of(listing))
+    no_ops = [insn for insn in code_of(listing).values() if insn.padding and not insn.side_path]
+    assert instructions_in(lines) + sum(map(int, folds.values())) + len(no_ops) == len(code_of(listing))
     assert {SidePath.NAMESPACE.value, SidePath.COARSE.value} <= folds.keys()
     assert (SidePath.PARAVIRTUAL.value in folds) == (listing.abi != "aarch64")
     assert {f"# {Topic[name].value}" for name in ("BEGIN", "COUNTER", "SCALE", "RETRY", "FALLBACK")} <= set(lines)
@@ -143,12 +147,35 @@ def test_a_test_of_the_clock_mode_does_not_lead_to_time_namespaces(path):
     assert leads_to - {None} == (set() if listing.abi == "aarch64" else {SidePath.PARAVIRTUAL.value})
 
 
-@x86_only
-def test_a_branch_to_folded_code_says_where_else_that_leads():
-    text = " ".join(" ".join(terminal_lines("disasm", "clock_gettime")).split())
-    assert f"{SidePath.PARAVIRTUAL.value} or the fallback" in text
+@pytest.mark.parametrize("path", [None, *ANALYSED], ids=lambda path: path.stem if path else "live")
+def test_a_branch_to_folded_code_says_where_that_leads(path):
+    text = " ".join(" ".join(short_listing("clock_gettime", path)).split())
+    assert (f"{SidePath.PARAVIRTUAL.value} or the fallback" in text) == ("rdtsc" in text)
     assert f"{SidePath.CARRY.value} or the fallback" not in text
     assert f"{SidePath.WAIT.value} or {SidePath.NAMESPACE.value}" in text
+    assert f"taken: {SidePath.OTHER.value}" not in text
+    assert "taken: the time zone" in " ".join(" ".join(short_listing("gettimeofday", path)).split())
+
+
+@pytest.mark.parametrize("path", [None, *ANALYSED], ids=lambda path: path.stem if path else "live")
+def test_each_listed_instruction_follows_from_another(path):
+    code = code_of(vdsoscope.disasm("clock_gettime", file=path)).values()
+    arrivals = {address for insn in code if not insn.side_path for address in insn.successors}
+    assert not [
+        insn for insn in code if insn.text.startswith("jmp") and not insn.side_path and insn.address not in arrivals
+    ]
+
+
+@pytest.mark.parametrize("path", [None, *ANALYSED], ids=lambda path: path.stem if path else "live")
+def test_boot_patches_of_the_listed_code_are_shown(path):
+    exported = {
+        symbol.name.removeprefix("__vdso_").removeprefix("__kernel_") for symbol in vdsoscope.symbols(file=path).symbols
+    }
+    for function in exported & {"clock_gettime", "getrandom"}:
+        listing = vdsoscope.disasm(function, file=path)
+        listed = {address for address, insn in code_of(listing).items() if not insn.side_path}
+        sites = listed & {each.address for each in listing.alternatives}
+        assert sum("; at boot" in line for line in short_listing(function, path)) == len(sites)
 
 
 def test_verbose_and_a_pipe_have_every_instruction():
@@ -168,6 +195,7 @@ def test_auxiliary_clocks_are_a_side_path_even_if_their_code_is_shorter(tmp_path
     listing = listing_of(WITH_AUXILIARY_CLOCKS, tmp_path)
     assert [insn.side_path for insn in code_of(listing).values()] == [None] * 20 + [SidePath.AUXILIARY.value] * 14
     assert list(listing.common_path) == list(code_of(listing))[:20]
+    assert "  data pages        [vvar] pages -2, -4" in short_listing("clock_gettime", tmp_path / "vdso.so")
 
 
 @x86_only
@@ -179,10 +207,14 @@ def test_the_common_path_reads_the_counter_even_if_failing_is_shorter(tmp_path):
 
 
 @x86_only
-def test_no_ops_are_folded_and_a_blank_line_parts_the_functions(tmp_path):
+def test_the_listing_of_a_helper_names_the_fallback_and_has_no_no_ops(tmp_path):
     listing_of(WITH_COUNTER_HELPER, tmp_path)
     lines = terminal_lines("disasm", "clock_gettime", "--file", tmp_path / "vdso.so")
-    assert "... 3 instructions that do nothing" in lines[next(n for n, line in enumerate(lines) if "rdtsc" in line) + 1]
+    assert re.search(
+        r"mode 1 is the TSC \w+ jne \S+ ; if taken: [\w ]+ or the fallback", " ".join(" ".join(lines).split())
+    )
+    assert "shl rdx" in lines[next(n for n, line in enumerate(lines) if "rdtsc" in line) + 1]
+    assert "  data pages        [vvar] page -4" in lines
     assert [lines[n - 1] for n, line in enumerate(lines) if line == "__vdso_clock_gettime:"] == ["", ""]
 
 

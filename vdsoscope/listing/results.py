@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from vdsoscope.values import Address
 
 KERNEL_ENTRY, COUNTER_READ, VVAR_ACCESS = "kernel-entry", "counter-read", "vvar-access"
+NO_COUNTER_HEADING = "No counter can be read: return -1, which makes the caller fall back"
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,8 @@ _FOR_MICROSECONDS = {1000, 0x10624DD3, 0x20C49BA5E353F7CF}  # the last two are 2
 _COUNT_SIZE = 4
 _TESTS = (Operation.COMPARE, Operation.AND)
 _CLOCK_ID = Argument(0)
+_TIME_ZONE = Argument(1)  # of gettimeofday
+_ALL_ONES = {-1, 2**32 - 1, 2**64 - 1}
 _AUXILIARY_MASK = sum(1 << clock for clock in AUXILIARY_CLOCKS)
 
 
@@ -126,10 +128,19 @@ class _Clocks:
             if CLOCK_BIT in test.copies and test.constants == (_AUXILIARY_MASK,) and following is not if_zero
         )
 
+    def _time_zone(self) -> set[Step]:
+        return self.flow.only_through(
+            (branch, following)
+            for test, branch, if_null in self.flow.decisions()
+            for following in branch.following
+            if self.function.name == "gettimeofday" and test.copies == {_TIME_ZONE} and following is not if_null
+        )
+
     def _side_paths(self, coarse: set[Step]) -> dict[Step, SidePath]:
         """Where two apply, as to a coarse clock in a time namespace, the later one here names it."""
         return {
             **dict.fromkeys(coarse, SidePath.COARSE),
+            **dict.fromkeys(self._time_zone(), SidePath.TIME_ZONE),
             **dict.fromkeys(self.found.in_namespace, SidePath.NAMESPACE),
             **dict.fromkeys(self._auxiliary(), SidePath.AUXILIARY),
             **dict.fromkeys(self.paravirtual, SidePath.PARAVIRTUAL),
@@ -142,6 +153,13 @@ class _Clocks:
         usual = (each for each in self.flow.steps if each not in self.found.in_namespace)
         pages = {offset // PAGE for each in usual for load in self.begins & {*each.loads} for offset in load.offsets}
         return all(offset // PAGE in pages for load in step.loads for offset in load.offsets)
+
+    def _is_failure_to_read(self, step: Step) -> bool:
+        """A helper that reads the counter returns all ones if it cannot."""
+        _, calls = step.place
+        if not calls or step.operation is not Operation.COPY or step.sources or _ALL_ONES.isdisjoint(step.constants):
+            return False
+        return any(each.reads_time and each.place[1] == calls for each in self.flow.steps)
 
     def _of_seqlock(self, step: Step) -> tuple[Topic, str | None] | None:
         copies, is_test = step.copies, step.operation in _TESTS
@@ -209,6 +227,8 @@ class _Clocks:
             return self.paravirtual[step], None
         if step.insn.counter:
             return Topic.CPU if self.function.name == "getcpu" else Topic.COUNTER, None
+        if self._is_failure_to_read(step):
+            return Topic.NO_COUNTER, None
         if found := self._of_seqlock(step) or self._of_clock_id(step):
             return found
         if self._is_offset(step):
@@ -221,7 +241,7 @@ class _Clocks:
             return Topic.DATA, None
         is_null_test = step.operation in _TESTS and step.constants in ((), (0,)) and step.copies == step.sources
         is_of_arguments = bool(step.sources) and all(isinstance(source, Argument) for source in step.sources)
-        return (Topic.CHECK, "was a pointer given?") if is_null_test and is_of_arguments else None
+        return (Topic.CHECK, "checks for a null pointer") if is_null_test and is_of_arguments else None
 
     def _times(self) -> dict[Load, str]:
         """Under a seqlock that the clocks share, what the clock id picks is its time, or a namespace's offset."""

@@ -4,7 +4,7 @@ import itertools
 from collections import deque
 from collections.abc import Callable
 
-from vdsoscope.arch.base import RETURN
+from vdsoscope.arch.base import JUMP, RETURN
 from vdsoscope.listing.graph import spread
 from vdsoscope.listing.meaning.dataflow import Dataflow, Step
 from vdsoscope.listing.meaning.topics import Findings, SidePath, Topic
@@ -13,6 +13,7 @@ from vdsoscope.listing.meaning.topics import Findings, SidePath, Topic
 _LEAVING_AT = {
     Topic.BEGIN: SidePath.WAIT,
     Topic.SCALE: SidePath.OVERFLOW,
+    Topic.RETRY: SidePath.RETRY,
     Topic.CARRY: SidePath.CARRY,
     Topic.CHOOSE: SidePath.OTHER_CLOCKS,
 }
@@ -62,6 +63,8 @@ def side_paths(path: list[Step], found: Findings, topics: dict[Step, Topic]) -> 
     """What each step off the common path is for. The fallback is left out, since a listing always shows it."""
     named = dict(found.side_paths)
     known = {*path, *(step for step, topic in topics.items() if topic is Topic.FALLBACK and step not in named)}
+    # A jump into the fallback belongs to the code that it ends.
+    known -= {step for step in known if step.insn.flow == JUMP and step.preceding and known.isdisjoint(step.preceding)}
     leaving_at = dict(_LEAVING_AT)
     if SidePath.PARAVIRTUAL in named.values():
         leaving_at[Topic.MODE] = SidePath.PARAVIRTUAL

@@ -4,6 +4,7 @@ import enum
 from dataclasses import dataclass, field
 
 from vdsoscope.listing.meaning.dataflow import Load, Step
+from vdsoscope.listing.results import NO_COUNTER_HEADING
 
 OFFSET_ROLE = "the namespace's offset"
 
@@ -16,6 +17,7 @@ class Topic(enum.Enum):
     WAIT_OR_NAMESPACE = "Seqlock: seq is odd, so either wait or handle a time namespace"
     MODE = "Check that user space may read this clocksource"
     COUNTER = "Read the CPU's counter"
+    NO_COUNTER = NO_COUNTER_HEADING
     DATA = "Read the kernel's data"
     NAMESPACE = "See whether the process is in a time namespace"
     SCALE = "Scale the cycles since the last tick to nanoseconds"
@@ -52,7 +54,9 @@ class SidePath(enum.Enum):
     OTHER_CLOCKS = "other clock ids"
     OVERFLOW = "overflow or a backward counter"
     WAIT = "waiting for the kernel"
+    RETRY = "starting over"
     CARRY = "nsec exceeds a second"
+    TIME_ZONE = "the time zone"
     CHACHA = "the ChaCha20 cipher"
     OTHER = "other rare cases"
     # Shared code counts under the first of its side paths. These two come last, because they repeat the whole read

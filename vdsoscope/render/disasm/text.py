@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from vdsoscope.calls import short_name
 from vdsoscope.listing.graph import spread
-from vdsoscope.listing.results import KERNEL_ENTRY
+from vdsoscope.listing.results import KERNEL_ENTRY, NO_COUNTER_HEADING
 from vdsoscope.render.disasm.housekeeping import fold_housekeeping
 from vdsoscope.render.screen import Cell, Screen
 from vdsoscope.render.words import KIND_COLOURS, compact_instruction, fallback_text, listed
@@ -34,7 +34,7 @@ class _Listing:
         here = [each for each in self._result.alternatives if each.address == insn.address]
         texts = ("; ".join(i.text for i in each.instructions) or "no-ops" for each in here)
         if here:
-            said = f"at boot, the kernel may patch these {here[0].size} bytes to: {', or '.join(texts)}"
+            said = f"at boot, these {here[0].size} bytes may be patched to: {', or '.join(texts)}"
             self._screen.line((f"  {'':{self._digits}}  ; ", "dim"), (said, "dim"))
 
     def _new_source_line(self, insn: "Instruction") -> str | None:
@@ -103,6 +103,9 @@ class _ShortListing(_Listing):
         self._targets = {insn.target for insn in self._shown}
         self._fallbacks = {insn.block for insn in self._shown if insn.kind == KERNEL_ENTRY}
 
+    def _falls_back(self, insn: "Instruction") -> bool:
+        return insn.block == NO_COUNTER_HEADING or (not insn.side_path and insn.block in self._fallbacks)
+
     def _destinations(self, start: "Instruction") -> list[str]:
         """The side path of `start`, the other side paths that it leads to, and the fallback if it leads there."""
 
@@ -112,7 +115,7 @@ class _ShortListing(_Listing):
 
         reached = [self._code[address] for address in sorted(spread([int(start.address)], onward))]
         names = list(dict.fromkeys(insn.side_path for insn in (start, *reached) if insn.side_path))
-        if any(not insn.side_path and insn.block in self._fallbacks for insn in reached):
+        if any(map(self._falls_back, reached)):
             names.append("the fallback")
         return names
 
@@ -139,14 +142,16 @@ class _ShortListing(_Listing):
                 self._show_heading(block)
             if insn.address in self._targets:
                 self._show_label(insn)
+            self._show_alternatives(insn)
             if folded:
                 self._screen.line((f"  {insn.address:{self._digits}x}  {folded}", "dim"))
-            else:
+            elif not insn.padding:
                 self._show_instruction(insn, self._way_out(insn))
 
     def _with_folds(self) -> list[tuple["Instruction", str | None]]:
-        """A fold never swallows a label, or the first instruction of a function that is called."""
-        is_start = (insn.address in self._targets for insn in self._shown)
+        """A fold never swallows a label, a boot patch, or the first instruction of a function that is called."""
+        starts = self._targets | {each.address for each in self._result.alternatives}
+        is_start = (insn.address in starts for insn in self._shown)
         stretches = itertools.groupby(zip(itertools.accumulate(is_start), self._shown, strict=True), lambda at: at[0])
         return [
             each
@@ -167,16 +172,26 @@ def _can_be_short(result: "Disassembly") -> bool:
     return has_side_paths and bool(result.explanation) and result.asked_for is None
 
 
-def _show_summary(screen: Screen, result: "Disassembly") -> None:
+def _page_list(pages: tuple[str, ...]) -> str:
+    """Each mapping is named once, as in "[vvar] pages 0, 1; [vvar_vclock] page 0"."""
+    numbers = collections.defaultdict(list)
+    for page in pages:
+        mapping, _, number = page.rpartition(" page ")
+        numbers[mapping].append(number)
+    return "; ".join(f"{name} page{'s' * (len(each) > 1)} {', '.join(each)}" for name, each in numbers.items())
+
+
+def _show_summary(screen: Screen, result: "Disassembly", is_short: bool) -> None:
     screen.heading("Summary")
     is_understood = result.explanation and not result.limits
-    pages = ", ".join(result.data_pages) or ("none" if is_understood else "no page that could be resolved")
+    pages = _page_list(result.data_pages) or ("none" if is_understood else "no page that could be resolved")
     rows: list[tuple[str, Cell]] = [
         ("CPU counter", ", ".join(result.counters) or "none"),
         ("data pages", pages),
         ("fallback syscall", fallback_text(result.fallbacks)),
     ]
-    if patched_in := {i.text for each in result.alternatives for i in each.instructions if i.kind}:
+    patched_in = {i.text for each in result.alternatives for i in each.instructions if i.kind}
+    if patched_in and not is_short:  # a short listing has just shown each patch in its place
         rows.append(("may be patched in at boot", ", ".join(sorted(patched_in))))
     if result.debug_file:
         rows.append(("names and lines from", result.debug_file))
@@ -205,6 +220,6 @@ def show_disasm(screen: Screen, result: "Disassembly") -> None:
     if len(result.explanation) > 1:
         screen.line()
     (_ShortListing if is_short else _Listing)(screen, result).show()
-    _show_summary(screen, result)
+    _show_summary(screen, result, is_short)
     if result.explanation:
         _show_explanation(screen, result)
