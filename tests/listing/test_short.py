@@ -10,6 +10,7 @@ from tests.support import CORPUS, need, output_of, run, terminal_lines, x86_only
 from vdsoscope.listing.meaning.topics import SidePath, Topic
 
 ANALYSED = [path for path in CORPUS if path.name.startswith(("x86_64", "i386", "x32", "aarch64"))]
+each_image = pytest.mark.parametrize("path", [None, *ANALYSED], ids=lambda path: path.stem if path else "live")
 LISTED = re.compile(r" +[0-9a-f]{3,}  (?:\.\.\. (\d+) instructions )?")
 # A fine read for the usual clocks, and a shorter copy of it for the auxiliary ones.
 WITH_AUXILIARY_CLOCKS = """
@@ -101,6 +102,10 @@ def short_listing(function, path):
     return terminal_lines("disasm", function, *(("--file", path) if path else ()))
 
 
+def unwrapped(lines):
+    return " ".join(" ".join(lines).split())
+
+
 def instructions_in(lines):
     return sum(int(found[1] or 1) for found in map(LISTED.match, lines) if found)
 
@@ -117,14 +122,14 @@ def test_a_real_call_takes_the_common_path(abi, function):
 
 
 @pytest.mark.parametrize("function", ["clock_gettime", "gettimeofday"])
-@pytest.mark.parametrize("path", [None, *ANALYSED], ids=lambda path: path.stem if path else "live")
+@each_image
 def test_the_common_path_reads_the_counter_once(path, function):
     listing = vdsoscope.disasm(function, file=path)
     code = code_of(listing)
     assert [code[address].kind for address in listing.common_path].count("counter-read") == 1
 
 
-@pytest.mark.parametrize("path", [None, *ANALYSED], ids=lambda path: path.stem if path else "live")
+@each_image
 def test_each_instruction_is_listed_or_counted_in_a_fold(path):
     lines = short_listing("clock_gettime", path)
     listing = vdsoscope.disasm("clock_gettime", file=path)
@@ -137,7 +142,7 @@ def test_each_instruction_is_listed_or_counted_in_a_fold(path):
     assert listing.abi == "i386" or len(lines) <= 130
 
 
-@pytest.mark.parametrize("path", [None, *ANALYSED], ids=lambda path: path.stem if path else "live")
+@each_image
 def test_a_test_of_the_clock_mode_does_not_lead_to_time_namespaces(path):
     """A namespace is found by its odd seq. Its copy of the read may share a helper with the usual one."""
     listing = vdsoscope.disasm("clock_gettime", file=path)
@@ -147,18 +152,18 @@ def test_a_test_of_the_clock_mode_does_not_lead_to_time_namespaces(path):
     assert leads_to - {None} == (set() if listing.abi == "aarch64" else {SidePath.PARAVIRTUAL.value})
 
 
-@pytest.mark.parametrize("path", [None, *ANALYSED], ids=lambda path: path.stem if path else "live")
+@each_image
 def test_a_branch_to_folded_code_says_where_that_leads(path):
-    text = " ".join(" ".join(short_listing("clock_gettime", path)).split())
+    text = unwrapped(short_listing("clock_gettime", path))
     assert (f"{SidePath.PARAVIRTUAL.value} or the fallback" in text) == ("rdtsc" in text)
     assert f"{SidePath.CARRY.value} or the fallback" not in text
     assert f"{SidePath.WAIT.value} or {SidePath.NAMESPACE.value}" in text
     assert f"taken: {SidePath.OTHER.value}" not in text
-    assert "taken: the time zone" in " ".join(" ".join(short_listing("gettimeofday", path)).split())
+    assert "taken: the time zone" in unwrapped(short_listing("gettimeofday", path))
 
 
-@pytest.mark.parametrize("path", [None, *ANALYSED], ids=lambda path: path.stem if path else "live")
-def test_each_listed_instruction_follows_from_another(path):
+@each_image
+def test_listed_code_leads_to_each_listed_jump(path):
     code = code_of(vdsoscope.disasm("clock_gettime", file=path)).values()
     arrivals = {address for insn in code if not insn.side_path for address in insn.successors}
     assert not [
@@ -166,7 +171,7 @@ def test_each_listed_instruction_follows_from_another(path):
     ]
 
 
-@pytest.mark.parametrize("path", [None, *ANALYSED], ids=lambda path: path.stem if path else "live")
+@each_image
 def test_boot_patches_of_the_listed_code_are_shown(path):
     exported = {
         symbol.name.removeprefix("__vdso_").removeprefix("__kernel_") for symbol in vdsoscope.symbols(file=path).symbols
@@ -209,10 +214,8 @@ def test_the_common_path_reads_the_counter_even_if_failing_is_shorter(tmp_path):
 @x86_only
 def test_the_listing_of_a_helper_names_the_fallback_and_has_no_no_ops(tmp_path):
     listing_of(WITH_COUNTER_HELPER, tmp_path)
-    lines = terminal_lines("disasm", "clock_gettime", "--file", tmp_path / "vdso.so")
-    assert re.search(
-        r"mode 1 is the TSC \w+ jne \S+ ; if taken: [\w ]+ or the fallback", " ".join(" ".join(lines).split())
-    )
+    lines = short_listing("clock_gettime", tmp_path / "vdso.so")
+    assert re.search(r"mode 1 is the TSC \w+ jne \S+ ; if taken: [\w ]+ or the fallback", unwrapped(lines))
     assert "shl rdx" in lines[next(n for n, line in enumerate(lines) if "rdtsc" in line) + 1]
     assert "  data pages        [vvar] page -4" in lines
     assert [lines[n - 1] for n, line in enumerate(lines) if line == "__vdso_clock_gettime:"] == ["", ""]
@@ -221,7 +224,7 @@ def test_the_listing_of_a_helper_names_the_fallback_and_has_no_no_ops(tmp_path):
 def test_a_stepped_call_is_short_and_keeps_the_comments():
     need("fast-clock")
     lines = terminal_lines("disasm", "clock_gettime:MONOTONIC")
-    text = " ".join(" ".join(lines).split())
+    text = unwrapped(lines)
     assert len(lines) <= 90
     assert instructions_in(lines) == int(re.search(r"Ran (\d+) instructions", text)[1])
     assert "if odd, the kernel is writing" in text

@@ -1,6 +1,6 @@
 """Recognise the parts of the functions that read a clock, or the CPU's number."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from vdsoscope.calls import AUXILIARY_CLOCKS, CLOCKS, Function
 from vdsoscope.host.datapage.layouts import NAMESPACE_MODE
@@ -83,14 +83,17 @@ class _Clocks:
             if test.operation is Operation.COMPARE and test.constants == (mode,) and test.copies & self.modes
         )
 
-    def _while_odd(self) -> set[Step]:
-        tests = (each for each in self.flow.decisions() if each.test.copies & self.begins)
+    def _only_if_not_zero(self, is_test: Callable[[Step], bool]) -> set[Step]:
+        """The steps that run only after such a test has found a bit set, or a pointer that is not null."""
         return self.flow.only_through(
             (branch, following)
-            for test, branch, if_even in tests
+            for test, branch, if_zero in self.flow.decisions()
             for following in branch.following
-            if test.operation is Operation.AND and following is not if_even
+            if is_test(test) and following is not if_zero
         )
+
+    def _while_odd(self) -> set[Step]:
+        return self._only_if_not_zero(lambda test: test.operation is Operation.AND and bool(test.copies & self.begins))
 
     def _paravirtual(self) -> dict[Step, Topic]:
         modes = {} if self.flow.vdso.abi == "aarch64" else _PARAVIRTUAL_MODES
@@ -121,20 +124,12 @@ class _Clocks:
         )
 
     def _auxiliary(self) -> set[Step]:
-        return self.flow.only_through(
-            (branch, following)
-            for test, branch, if_zero in self.flow.decisions()
-            for following in branch.following
-            if CLOCK_BIT in test.copies and test.constants == (_AUXILIARY_MASK,) and following is not if_zero
-        )
+        return self._only_if_not_zero(lambda test: CLOCK_BIT in test.copies and test.constants == (_AUXILIARY_MASK,))
 
     def _time_zone(self) -> set[Step]:
-        return self.flow.only_through(
-            (branch, following)
-            for test, branch, if_null in self.flow.decisions()
-            for following in branch.following
-            if self.function.name == "gettimeofday" and test.copies == {_TIME_ZONE} and following is not if_null
-        )
+        if self.function.name != "gettimeofday":
+            return set()
+        return self._only_if_not_zero(lambda test: test.copies == {_TIME_ZONE})
 
     def _side_paths(self, coarse: set[Step]) -> dict[Step, SidePath]:
         """Where two apply, as to a coarse clock in a time namespace, the later one here names it."""

@@ -44,8 +44,8 @@ def _returns_to_caller(step: Step) -> bool:
 def common_path(flow: Dataflow, found: Findings, topics: dict[Step, Topic]) -> list[Step]:
     """The shortest way through the function that reads the counter and scales it. It is empty if there is none.
 
-    Overflow and carries only ever add instructions, so the shortest way is the one without them. The read must be
-    asked for: a helper that reads the counter can also fail, in fewer instructions, and return to the same place.
+    Overflow and carries only ever add instructions, so the shortest way is the one without them. It must pass
+    through a read of the counter, or it would take the shorter error return of a helper that does the reading.
     """
     avoided = {*found.side_paths, *(step for step, topic in topics.items() if topic is Topic.FALLBACK)}
     reads = [step for step in flow.steps if step.reads_time and step not in avoided]
@@ -63,7 +63,7 @@ def side_paths(path: list[Step], found: Findings, topics: dict[Step, Topic]) -> 
     """What each step off the common path is for. The fallback is left out, since a listing always shows it."""
     named = dict(found.side_paths)
     known = {*path, *(step for step, topic in topics.items() if topic is Topic.FALLBACK and step not in named)}
-    # A jump into the fallback belongs to the code that it ends.
+    # A jump to the fallback that only a side path reaches is part of that side path.
     known -= {step for step in known if step.insn.flow == JUMP and step.preceding and known.isdisjoint(step.preceding)}
     leaving_at = dict(_LEAVING_AT)
     if SidePath.PARAVIRTUAL in named.values():
